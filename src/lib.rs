@@ -1,0 +1,3 @@
+//! A sampling profiler that needs no operating system.
+
+#![no_std]

@@ -1,0 +1,51 @@
+//! Questions about a profile, asked of its folded stacks.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use crate::tickprof;
+
+/// A profile's stacks, root first, each with its weight.
+#[derive(Debug)]
+pub struct Folded(pub Vec<(Vec<String>, u64)>);
+
+impl Folded {
+    /// Exports `dump`, with `options` such as `--elf PATH`.
+    #[track_caller]
+    pub fn export(dump: &Path, options: &[&str]) -> Self {
+        let export = ["export", "--format", "folded"].iter().chain(options).map(OsStr::new);
+        let text = tickprof(export.chain([dump.as_os_str()])).stdout;
+        let stacks = text.lines().map(|line| {
+            let (frames, weight) = line.rsplit_once(' ').expect("a stack, a space and a weight");
+            (frames.split(';').map(String::from).collect(), weight.parse().expect("a weight"))
+        });
+        Self(stacks.collect())
+    }
+
+    /// The weight of all stacks.
+    pub fn total(&self) -> u64 {
+        self.under(&[])
+    }
+
+    /// The weight of the stacks that have a frame containing each of `names`, in that order.
+    pub fn under(&self, names: &[&str]) -> u64 {
+        self.weight_where(|frames| {
+            let mut rest = frames.iter();
+            names.iter().all(|name| rest.any(|frame| frame.contains(name)))
+        })
+    }
+
+    /// The weight of the stacks that `accept` chooses.
+    pub fn weight_where(&self, accept: impl Fn(&[String]) -> bool) -> u64 {
+        self.0.iter().filter(|(frames, _)| accept(frames)).map(|(_, weight)| weight).sum()
+    }
+
+    /// What percentage each of `names` has of the weight under all of them.
+    #[track_caller]
+    pub fn shares<const N: usize>(&self, names: [&str; N]) -> [f64; N] {
+        let weights = names.map(|name| self.under(&[name]) as f64);
+        let sum: f64 = weights.iter().sum();
+        assert!(sum > 0.0, "none of {names:?} is in the profile: {self:?}");
+        weights.map(|weight| 100.0 * weight / sum)
+    }
+}
