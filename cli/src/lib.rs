@@ -1,0 +1,3 @@
+//! The `tickprof` command as a library, for its tests and fuzzers. Not a stable interface.
+
+#![doc(hidden)]
