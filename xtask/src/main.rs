@@ -1,1 +1,43 @@
-fn main() {}
+use std::process::ExitCode;
+
+use clap::Parser;
+use xtask::{bench, parts, soak, suites};
+
+/// Builds, runs and checks everything in this repository, installing what it lacks.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Run the test suites
+    Test {
+        /// Which ones; all by default
+        #[arg(value_parser = parts::names(suites::ALL))]
+        suites: Vec<String>,
+    },
+    /// Measure the profiler's cost
+    Bench {
+        /// Which parts; all by default
+        #[arg(value_parser = parts::names(bench::ALL))]
+        parts: Vec<String>,
+    },
+    /// Take millions of samples while control calls race them
+    Soak {
+        /// Which parts; all by default
+        #[arg(value_parser = parts::names(soak::ALL))]
+        parts: Vec<String>,
+    },
+}
+
+fn main() -> ExitCode {
+    let outcome = match Task::parse() {
+        Task::Test { suites } => parts::run(suites::ALL, &suites),
+        Task::Bench { parts } => parts::run(bench::ALL, &parts),
+        Task::Soak { parts } => parts::run(soak::ALL, &parts),
+    };
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

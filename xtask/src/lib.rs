@@ -1,0 +1,11 @@
+//! Builds, runs and checks everything in this repository: `cargo xtask --help`.
+//!
+//! Each command has a module. They are a library so that the end-to-end tests can install and
+//! build things the same way.
+
+pub mod bench;
+pub mod parts;
+pub mod setup;
+pub mod shell;
+pub mod soak;
+pub mod suites;

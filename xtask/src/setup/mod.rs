@@ -1,0 +1,9 @@
+//! Installs what a command lacks, saying what it does. What is there already is left alone.
+
+mod python;
+mod rust;
+mod system;
+
+pub use python::python_packages;
+pub use rust::{rust_sources, rust_targets};
+pub use system::{Package, system_packages};

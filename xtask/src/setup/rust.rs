@@ -1,0 +1,160 @@
+//! The standard library for other targets: from rustup, or else compiled from its sources.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::shell::{Run, cargo, find_program, lock, repository, target_dir};
+
+/// Makes `cargo build --target` work for each of `targets`.
+pub fn rust_targets(targets: &[&str]) -> Result<()> {
+    let _installing = lock("rust-targets")?;
+    let rustlib = rustlib()?;
+    for target in targets {
+        let libraries = rustlib.join(target).join("lib");
+        if has_core(&libraries) {
+            continue;
+        }
+        eprintln!("installing the Rust target {target}");
+        if let Err(error) = tool("rustup").args(["target", "add", target]).read() {
+            eprintln!("{}", error.to_string().lines().next().unwrap_or_default());
+            eprintln!("compiling the standard library for {target} instead");
+            compile_standard_library(target, &libraries).with_context(|| {
+                format!("cannot install {target}; run `rustup target add {target}`")
+            })?;
+        }
+    }
+    Ok(())
+}
+
+/// Installs the standard library's sources, which `-Zbuild-std` needs, and returns their folder.
+pub fn rust_sources() -> Result<PathBuf> {
+    let _installing = lock("rust-sources")?;
+    let sources = rustlib()?.join("src");
+    let library = sources.join("rust/library");
+    if library.is_dir() {
+        return Ok(library);
+    }
+    eprintln!("installing the sources of Rust's standard library");
+    if tool("rustup").args(["component", "add", "rust-src"]).read().is_ok() {
+        return Ok(library);
+    }
+
+    ensure!(
+        find_program("micromamba").is_some(),
+        "run `rustup component add rust-src`, then try again"
+    );
+    eprintln!("rustup cannot fetch them; taking conda-forge's copy");
+    let version = tool("rustc").arg("--version").read()?;
+    let version = version.split(' ').nth(1).context("rustc gave no version")?;
+    let scratch = empty_folder(target_dir("setup")?.join("rust-src"))?;
+    let prefix = scratch.join("prefix");
+    tool("micromamba")
+        .args(["create", "--quiet", "--yes", "--channel", "conda-forge", "--prefix"])
+        .arg(&prefix)
+        .arg(format!("rust-src={version}"))
+        .run()?;
+    install_folder(&sources, |staged| copy_tree(&prefix.join("lib/rustlib/src"), staged))?;
+    fs::remove_dir_all(scratch)?;
+    Ok(library)
+}
+
+/// Builds an empty crate with `-Zbuild-std`, and keeps the libraries that were built for it.
+fn compile_standard_library(target: &str, libraries: &Path) -> Result<()> {
+    const MANIFEST: &str = "[package]\nname = 'seed'\nedition = '2024'\n[lib]\npath = 'seed.rs'\n\
+                            [profile.release]\ndebug = 1\n[workspace]\n";
+    let sources = rust_sources()?;
+    let project = empty_folder(target_dir("setup")?.join(target))?;
+    fs::write(project.join("Cargo.toml"), MANIFEST)?;
+    fs::write(project.join("seed.rs"), "#![no_std]\n")?;
+
+    // The same choices as in the libraries that rustup ships.
+    let (crates, features, flags) = if target.contains("-none") {
+        ("core,alloc", "compiler-builtins-mem", "")
+    } else {
+        ("std,test", "backtrace,panic-unwind", "-Cforce-frame-pointers=yes")
+    };
+    cargo(&format!("build --quiet --release --target-dir out --target {target}"))
+        .args([format!("-Zbuild-std={crates}"), format!("-Zbuild-std-features={features}")])
+        .current_dir(&project)
+        .env("RUSTC_BOOTSTRAP", "1")
+        .env("RUSTFLAGS", format!("-Cembed-bitcode=yes {flags}"))
+        .env_remove("CARGO_ENCODED_RUSTFLAGS")
+        .run()?;
+
+    install_folder(libraries, |staged| {
+        for entry in fs::read_dir(project.join("out").join(target).join("release/deps"))? {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if (name.ends_with(".rlib") || name.ends_with(".rmeta")) && !name.starts_with("libseed")
+            {
+                fs::copy(entry.path(), staged.join(name))?;
+            }
+        }
+        if target.ends_with("-windows-gnu") {
+            compile_startup_objects(target, &sources, staged)?;
+        }
+        Ok(())
+    })?;
+    Ok(fs::remove_dir_all(project)?)
+}
+
+/// The two objects that rustc puts around every MinGW program.
+fn compile_startup_objects(target: &str, sources: &Path, folder: &Path) -> Result<()> {
+    ["rsbegin", "rsend"].into_iter().try_for_each(|name| {
+        tool("rustc")
+            .env("RUSTC_BOOTSTRAP", "1")
+            .args(["--emit=obj", "--target", target, "-o"])
+            .arg(folder.join(format!("{name}.o")))
+            .arg(sources.join(format!("rtstartup/{name}.rs")))
+            .run()
+    })
+}
+
+/// Runs in the checkout, where `rust-toolchain.toml` picks the toolchain.
+fn tool(program: &str) -> Command {
+    let mut command = Command::new(program);
+    command.current_dir(repository());
+    command
+}
+
+fn rustlib() -> Result<PathBuf> {
+    let sysroot = tool("rustc").args(["--print", "sysroot"]).read()?;
+    Ok(Path::new(sysroot.trim()).join("lib/rustlib"))
+}
+
+fn has_core(libraries: &Path) -> bool {
+    let mut files = fs::read_dir(libraries).into_iter().flatten().flatten();
+    files.any(|file| file.file_name().to_string_lossy().starts_with("libcore-"))
+}
+
+/// Fills a folder beside `path` and then renames it, so that an interruption leaves no half.
+fn install_folder(path: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+    let staged = empty_folder(path.with_extension("partial"))?;
+    fill(&staged)?;
+    fs::rename(staged, path).with_context(|| format!("cannot create {}", path.display()))
+}
+
+fn empty_folder(path: PathBuf) -> Result<PathBuf> {
+    if path.exists() {
+        fs::remove_dir_all(&path)?;
+    }
+    fs::create_dir_all(&path).with_context(|| format!("cannot create {}", path.display()))?;
+    Ok(path)
+}
+
+fn copy_tree(from: &Path, to: &Path) -> Result<()> {
+    fs::create_dir_all(to)?;
+    for entry in fs::read_dir(from)? {
+        let entry = entry?;
+        let (from, to) = (entry.path(), to.join(entry.file_name()));
+        if from.is_dir() {
+            copy_tree(&from, &to)?;
+        } else {
+            fs::copy(from, to)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,8 @@
+//! `cargo xtask soak`: long runs that look for races, each part in a file of its own.
+
+use crate::parts::Part;
+
+/// The soak tests, in the order they run.
+#[rustfmt::skip]
+pub const ALL: &[Part] = &[
+];

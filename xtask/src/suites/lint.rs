@@ -1,0 +1,71 @@
+//! What can be checked without running anything.
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use crate::setup::{rust_sources, rust_targets};
+use crate::shell::{Run, cargo};
+
+const BARE_METAL: &[&str] = &[
+    "x86_64-unknown-none",
+    "aarch64-unknown-none-softfloat",
+    "riscv64imac-unknown-none-elf",
+    "riscv64gc-unknown-none-elf",
+    // 32 bits, and no 64-bit atomics.
+    "riscv32imac-unknown-none-elf",
+];
+
+const HOSTED: &[&str] = &[
+    "x86_64-unknown-linux-gnu",
+    "aarch64-unknown-linux-gnu",
+    "x86_64-pc-windows-gnu",
+    "aarch64-apple-darwin",
+    "x86_64-apple-darwin",
+];
+
+/// Targets that rustc does not know, as many kernels describe theirs.
+const CUSTOM: &[&str] = &["xtask/targets/x86_64-custom.json", "xtask/targets/i386-custom.json"];
+
+pub fn run() -> Result<()> {
+    cargo("fmt --all --check").run()?;
+    cargo("clippy --workspace --all-targets --all-features -- -D warnings").run()?;
+    cargo("doc --workspace --no-deps --all-features").env("RUSTDOCFLAGS", "-D warnings").run()?;
+    core_on_every_target()?;
+    core_on_custom_targets()
+}
+
+fn core_on_every_target() -> Result<()> {
+    rust_targets(&[BARE_METAL, HOSTED].concat())?;
+    let features = core_features()?;
+    let check = |targets: &[&str], features: &str| {
+        cargo("clippy --package tickprof")
+            .args(targets.iter().map(|target| format!("--target={target}")))
+            .arg(format!("--features={features}"))
+            .args(["--", "-D", "warnings"])
+            .run()
+    };
+    check(BARE_METAL, "")?;
+    check(HOSTED, "")?;
+    for feature in &features {
+        check(HOSTED, feature)?;
+        if feature != "std" {
+            check(BARE_METAL, feature)?;
+        }
+    }
+    check(HOSTED, &features.join(","))
+}
+
+fn core_features() -> Result<Vec<String>> {
+    let manifest: Value = serde_json::from_str(&cargo("read-manifest").read()?)?;
+    let features = manifest["features"].as_object().context("cargo listed no features")?;
+    Ok(features.keys().cloned().collect())
+}
+
+fn core_on_custom_targets() -> Result<()> {
+    rust_sources()?;
+    cargo("build --package tickprof -Zbuild-std=core -Zjson-target-spec")
+        .args(CUSTOM.iter().map(|target| format!("--target={target}")))
+        // Only to let the pinned cargo take `-Zbuild-std`; the checks above prove the crate stable.
+        .env("RUSTC_BOOTSTRAP", "1")
+        .run()
+}

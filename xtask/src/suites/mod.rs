@@ -1,0 +1,13 @@
+//! `cargo xtask test`: every suite, each in a file of its own that installs what it needs.
+
+mod lint;
+mod unit;
+
+use crate::parts::Part;
+
+/// The suites, in the order they run.
+#[rustfmt::skip]
+pub const ALL: &[Part] = &[
+    Part { name: "lint", about: "formatting, clippy, rustdoc, and the core on every target", run: lint::run },
+    Part { name: "unit", about: "the tests that need Rust alone", run: unit::run },
+];
