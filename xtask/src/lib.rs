@@ -3,8 +3,10 @@
 //! Each command has a module. They are a library so that the end-to-end tests can install and
 //! build things the same way.
 
+pub mod arch;
 pub mod bench;
 pub mod parts;
+pub mod qemu;
 pub mod setup;
 pub mod shell;
 pub mod soak;
