@@ -1,3 +1,80 @@
 //! A sampling profiler that needs no operating system.
+//!
+//! ```text
+//! interrupt handler ── record ───────────┐
+//!                                        ├─▶ walk ─▶ store ─▶ dump ═▶ the `tickprof` command
+//! profiler thread ── signal ─▶ posted PC ┘
+//! ```
+//!
+//! A kernel with a timer interrupt needs no more than this:
+//!
+//! ```
+//! use tickprof::{Config, FramePointers, Sample, StackRange, StaticProfiler};
+//! # struct TrapFrame { pc: usize, sp: usize, fp: usize }
+//! # let mut serial = String::new();
+//!
+//! static PROFILER: StaticProfiler<1024> = StaticProfiler::new(); // KiB
+//!
+//! fn on_timer(frame: &TrapFrame) {
+//!     // SAFETY: this kernel's stacks are 16 KiB, and aligned to that.
+//!     let stack = unsafe { StackRange::to_boundary(frame.sp, 16 * 1024) };
+//!     PROFILER.record_stack(Sample::new(frame.pc), FramePointers::new(frame.sp, frame.fp, stack));
+//! }
+//!
+//! PROFILER.init(Config::new())?;
+//! // … later, on a key, at exit or in the panic handler:
+//! PROFILER.dump(&mut serial)?;
+//! # Ok::<(), tickprof::Error>(())
+//! ```
+//!
+//! A kernel with threads can implement [`Sys`] and run a [`Sampler`] instead. An ordinary program
+//! turns on the feature `std` and calls `tickprof::init()`.
+//!
+//! # Rules of the sample path
+//!
+//! - It does not allocate, wait, panic, format or use floating point, and its time and stack are
+//!   bounded. It may interrupt anything, itself and a dump included.
+//! - It reads stacks only through a [`StackReader`]. A bad frame pointer ends the walk; it never faults.
+//! - Every sample is kept or counted as a [`Loss`], and the counts travel in the dump.
+//! - It stores addresses. Names are found on the host.
 
 #![no_std]
+#![warn(missing_docs, missing_debug_implementations)]
+
+#[cfg(feature = "decode")]
+extern crate alloc;
+
+mod allocation;
+mod arch;
+mod config;
+mod dump;
+mod error;
+#[cfg(not(feature = "decode"))]
+mod format;
+#[cfg(feature = "decode")]
+#[doc(hidden)]
+pub mod format;
+mod ids;
+mod jitter;
+mod loss;
+mod profiler;
+mod random;
+mod sample;
+mod sampler;
+mod store;
+mod walk;
+mod word;
+
+pub use allocation::{Allocation, SampledAllocator};
+pub use arch::Registers;
+pub use config::{Config, Store, WhenFull};
+pub use error::Error;
+#[doc(inline)]
+pub use format::SourceLine;
+pub use ids::{Name, Nanos, Phase, ThreadId};
+pub use jitter::Divider;
+pub use loss::Loss;
+pub use profiler::{Code, Module, Profiler, Recorded, Stamp, StaticProfiler, Status};
+pub use sample::Sample;
+pub use sampler::{Sampler, Sys, SysError, Task};
+pub use walk::{FramePointers, Frames, StackRange, StackReader, StackScan, Walker};

@@ -1,0 +1,68 @@
+//! The little that differs between architectures: their name, and reading their registers.
+
+#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
+#[cfg_attr(target_arch = "x86", path = "x86.rs")]
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(any(target_arch = "riscv64", target_arch = "riscv32"), path = "riscv.rs")]
+mod other;
+
+pub(crate) use other::NATIVE;
+
+use crate::format::Flags;
+use crate::{FramePointers, Sample, StackReader};
+
+/// The registers that a sample and a walk start from, captured by [`here`](Self::here) or by
+/// `interrupted_registers!`. A kernel that has a trap frame needs neither.
+#[derive(Clone, Copy, Debug)]
+pub struct Registers {
+    pub(crate) pc: usize,
+    pub(crate) sp: usize,
+    pub(crate) fp: usize,
+    pub(crate) link: usize,
+    pub(crate) flags: Flags,
+}
+
+impl Registers {
+    /// The caller's own registers. They are good until the calling function returns.
+    #[inline(always)]
+    pub fn here() -> Self {
+        let [pc, sp, fp, link] = other::pc_sp_fp_link();
+        Self { pc, sp, fp, link, flags: Flags::empty() }
+    }
+
+    /// The program counter.
+    #[inline(always)]
+    pub const fn pc(&self) -> usize {
+        self.pc
+    }
+
+    /// The stack pointer.
+    #[inline(always)]
+    pub const fn sp(&self) -> usize {
+        self.sp
+    }
+
+    /// The frame pointer.
+    #[inline(always)]
+    pub const fn fp(&self) -> usize {
+        self.fp
+    }
+
+    /// Whether these are the registers of user mode, whose stack pointer cannot be trusted.
+    #[inline(always)]
+    pub const fn is_user(&self) -> bool {
+        self.flags.contains(Flags::USER)
+    }
+
+    /// A sample at the program counter, flagged as user mode or as masked if it was.
+    #[inline(always)]
+    pub const fn sample(&self) -> Sample {
+        Sample::new(self.pc).flag(self.flags, true)
+    }
+
+    /// A walk along frame pointers from these registers.
+    #[inline(always)]
+    pub const fn frame_pointers<R: StackReader>(&self, stack: R) -> FramePointers<R> {
+        FramePointers::new(self.sp, self.fp, stack).link(self.link)
+    }
+}

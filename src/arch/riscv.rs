@@ -1,0 +1,20 @@
+//! RISC-V, 32-bit and 64-bit.
+
+use crate::format::Architecture;
+
+pub(crate) const NATIVE: Architecture =
+    if usize::BITS == 64 { Architecture::Riscv64 } else { Architecture::Riscv32 };
+
+#[inline(always)]
+pub(super) fn pc_sp_fp_link() -> [usize; 4] {
+    let (pc, sp, fp, link);
+    // SAFETY: only reads registers. The outputs are named so that none of them can be ra.
+    unsafe {
+        core::arch::asm!(
+            "auipc t0, 0", "mv t1, sp", "mv t2, s0", "mv t3, ra",
+            out("t0") pc, out("t1") sp, out("t2") fp, out("t3") link,
+            options(nomem, nostack, preserves_flags),
+        );
+    }
+    [pc, sp, fp, link]
+}

@@ -1,0 +1,64 @@
+//! x86_64.
+
+use crate::Registers;
+use crate::format::{Architecture, Flags};
+
+pub(crate) const NATIVE: Architecture = Architecture::X86_64;
+
+#[inline(always)]
+pub(super) fn pc_sp_fp_link() -> [usize; 4] {
+    let (pc, sp, fp);
+    // SAFETY: only reads registers. The outputs are named so that none of them can be rbp.
+    unsafe {
+        core::arch::asm!(
+            "lea rax, [rip]", "mov rcx, rsp", "mov rdx, rbp",
+            out("rax") pc, out("rcx") sp, out("rdx") fp,
+            options(nomem, nostack, preserves_flags),
+        );
+    }
+    [pc, sp, fp, 0]
+}
+
+impl Registers {
+    /// Reads an interrupt frame, for `interrupted_registers!`.
+    ///
+    /// # Safety
+    /// `frame` points at the saved rbp, with the CPU's rip, cs, rflags and rsp above it.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub unsafe fn from_interrupt_frame(frame: *const [usize; 5]) -> Self {
+        const INTERRUPTS_ENABLED: usize = 1 << 9;
+        // SAFETY: the caller vouches for these five words.
+        let [fp, pc, cs, rflags, sp] = unsafe { frame.read_volatile() };
+        let mut flags = Flags::empty();
+        flags.set(Flags::USER, cs & 3 != 0);
+        flags.set(Flags::MASKED, rflags & INTERRUPTS_ENABLED == 0);
+        Self { pc, sp, fp, link: 0, flags }
+    }
+}
+
+/// The interrupted code's [`Registers`], inside an `extern "x86-interrupt"` handler.
+///
+/// Such a handler is given no general registers, but the interrupted frame pointer is the first
+/// thing that it pushes. This is a macro because a function, even an inlined one, would read its
+/// own frame in a debug build. It works at every optimization level, with or without frame pointers.
+///
+/// # Safety
+/// Use it in an `unsafe` block, in the handler's own body and not in a closure or a function that it
+/// calls, for a vector that pushes no error code: any timer, and the NMI.
+#[macro_export]
+macro_rules! interrupted_registers {
+    () => {{
+        // A local that needs more alignment than the stack has forces a frame pointer.
+        #[repr(align(32))]
+        struct Aligned(::core::mem::MaybeUninit<u8>);
+        let aligned = Aligned(::core::mem::MaybeUninit::uninit());
+        let frame: *const [usize; 5];
+        ::core::arch::asm!(
+            "mov {0}, rbp",
+            inout(reg) aligned.0.as_ptr() => frame,
+            options(readonly, nostack, preserves_flags),
+        );
+        $crate::Registers::from_interrupt_frame(frame)
+    }};
+}

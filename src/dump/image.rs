@@ -1,0 +1,156 @@
+//! Making a dump out of an image of a machine's memory, for a kernel that never wrote one.
+//!
+//! The profiler's pages are found by their tags and put back in order. The result is a profiler
+//! like any other, which then dumps itself.
+
+#![allow(missing_docs, reason = "part of `format`, which is not a stable interface")]
+
+use alloc::collections::BTreeMap;
+use alloc::string::String;
+use alloc::vec::Vec;
+use core::fmt;
+
+use crate::Profiler;
+use crate::store::{LAYOUT_VERSION, PAGE, TAG_WORDS, tag};
+use crate::word::Word;
+
+/// The longest that a page can be.
+const PAGE_BYTES: usize = PAGE * 8;
+
+/// Why a profiler that was found in an image cannot be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ImageError {
+    /// Some of its pages are not in the image.
+    Incomplete { found: usize, pages: Option<usize> },
+    /// It is of another version of this crate.
+    OtherLayout,
+    /// Its stacks are too deep for its pages to be tagged.
+    TooDeep,
+    /// Its header makes no sense.
+    Corrupt,
+}
+
+impl fmt::Display for ImageError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match *self {
+            Self::Incomplete { found, pages: Some(pages) } => write!(
+                f,
+                "the image holds only {found} of the profiler's {pages} pages; save all of the guest's memory"
+            ),
+            Self::Incomplete { pages: None, .. } => {
+                f.write_str("the image lacks the profiler's first page; save all of the guest's memory")
+            }
+            Self::OtherLayout => f.write_str(
+                "the profiler in the image is of another tickprof version; read it with the command of that version",
+            ),
+            Self::TooDeep => f.write_str(
+                "a profiler with a depth over 480 cannot be read from an image; lower the depth, or dump it",
+            ),
+            Self::Corrupt => f.write_str("the profiler's memory was overwritten; take the image earlier"),
+        }
+    }
+}
+
+impl core::error::Error for ImageError {}
+
+/// Collects the pages of profilers from a little-endian memory image that is fed in pieces.
+#[derive(Debug, Default)]
+pub struct MemoryImage {
+    /// The end of what has been fed, where a page may have begun.
+    unscanned: Vec<u8>,
+    /// Pages by word size and address of their profiler, then by index.
+    profilers: BTreeMap<(usize, u32), BTreeMap<u32, Vec<u8>>>,
+}
+
+fn words(bytes: &[u8], word_bytes: usize) -> impl Iterator<Item = u64> {
+    bytes
+        .chunks_exact(word_bytes)
+        .map(|word| word.iter().rev().fold(0, |sum, &byte| sum << 8 | u64::from(byte)))
+}
+
+impl MemoryImage {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Looks through the next piece. Only tagged pages are kept. They need only be aligned to four
+    /// bytes in the file, so the image may be wrapped in an ELF core file.
+    pub fn feed(&mut self, piece: &[u8]) {
+        let mut bytes = core::mem::take(&mut self.unscanned);
+        bytes.extend_from_slice(piece);
+        let scanned = self.scan(&bytes, bytes.len().saturating_sub(PAGE_BYTES));
+        bytes.drain(..scanned);
+        self.unscanned = bytes;
+    }
+
+    /// Keeps the pages that start before `limit`, and returns where to go on.
+    fn scan(&mut self, bytes: &[u8], limit: usize) -> usize {
+        let magic = tag(0, 0)[TAG_WORDS - 1].to_le_bytes();
+        let mut at = 0;
+        while let Some(found) =
+            bytes[at.min(limit)..limit].chunks_exact(4).position(|word| word == magic)
+        {
+            at += 4 * found;
+            at += [8, 4]
+                .into_iter()
+                .find_map(|word_bytes| self.keep(&bytes[at..], word_bytes))
+                .unwrap_or(4);
+        }
+        at.max(limit - limit % 4)
+    }
+
+    fn keep(&mut self, bytes: &[u8], word_bytes: usize) -> Option<usize> {
+        let page = bytes.get(..PAGE * word_bytes)?;
+        let found: Vec<u64> = words(page, word_bytes).take(TAG_WORDS).collect();
+        let (address, index) = (found[1] as u32, found[2] as u32);
+        if !found.into_iter().rev().eq(tag(address, index).map(u64::from)) {
+            return None;
+        }
+        let pages = self.profilers.entry((word_bytes, address)).or_default();
+        pages.entry(index).or_insert_with(|| page.to_vec());
+        Some(page.len())
+    }
+
+    /// A dump of each profiler in the image. There is none if the image holds no profiler.
+    pub fn finish(mut self) -> Vec<Result<String, ImageError>> {
+        let rest = core::mem::take(&mut self.unscanned);
+        self.scan(&rest, rest.len());
+        self.profilers.iter().map(|(&(word_bytes, _), pages)| dump_of(pages, word_bytes)).collect()
+    }
+}
+
+fn dump_of(pages: &BTreeMap<u32, Vec<u8>>, word_bytes: usize) -> Result<String, ImageError> {
+    let found = pages.keys().zip(0..).take_while(|&(&index, expected)| index == expected).count();
+    if found == 0 {
+        return Err(ImageError::Incomplete { found: pages.len(), pages: None });
+    }
+    let in_order = pages.values().take(found).flat_map(|page| words(page, word_bytes));
+    let memory: Vec<Word> = in_order.map(|word| Word::new(word as usize)).collect();
+    // SAFETY: there is at least one page. Only `dump` is called, which never runs the waker.
+    let profiler = unsafe { Profiler::from_words(&memory) };
+    let settings = &profiler.header().settings;
+    if settings.layout_version.get() != LAYOUT_VERSION {
+        return Err(ImageError::OtherLayout);
+    }
+    if profiler
+        .lanes()
+        .next()
+        .is_some_and(|(.., lane)| lane.block_bytes() > PAGE * size_of::<usize>())
+    {
+        return Err(ImageError::TooDeep);
+    }
+    if found < settings.pages.get() {
+        return Err(ImageError::Incomplete {
+            found: pages.len(),
+            pages: Some(settings.pages.get()),
+        });
+    }
+    let blocks = profiler.lanes().try_fold(0_usize, |sum, (.., lane)| {
+        sum.checked_add(lane.capacity_in_blocks()[2]).filter(|_| lane.fits_in_pages())
+    });
+    let sound = settings.word_bytes.get() == word_bytes
+        && profiler.lanes().count() == settings.lanes.get()
+        && blocks.is_some_and(|blocks| blocks <= found);
+    let mut dump = String::new();
+    if sound && profiler.dump(&mut dump).is_ok() { Ok(dump) } else { Err(ImageError::Corrupt) }
+}

@@ -1,0 +1,139 @@
+//! Whole records: reading them from a line, and writing any of them, which tests need.
+
+use alloc::string::String;
+
+use super::digits::{Digits, Input, Malformed};
+use super::records::*;
+use super::samples::{Sample, read_samples};
+use super::{Appended, LINE_BYTES, Line, LineBuffer, LineWriter, SampleEncoder};
+
+macro_rules! record_enum {
+    ($($name:ident $(<$life:lifetime>)?),*) => {
+        /// A record of any kind that this version knows.
+        #[derive(Clone, Debug, PartialEq, Eq)]
+        pub enum Record<'a> {
+            Sample(Sample<'a>),
+            /// A thread's stack, taken on request. It stands for no time.
+            Snapshot(Sample<'a>),
+            $($name($name $(<$life>)?),)*
+        }
+
+        impl Record<'_> {
+            fn read(kind: u8, body: Input<'_>, visit: &mut impl FnMut(Record<'_>)) -> Result<(), Malformed> {
+                match kind {
+                    SAMPLES_KIND => read_samples(body, |sample| visit(Record::Sample(sample)))?,
+                    SNAPSHOT_KIND => read_samples(body, |sample| visit(Record::Snapshot(sample)))?,
+                    $($name::KIND => visit(Record::$name($name::read(body)?)),)*
+                    _ => {}
+                }
+                Ok(())
+            }
+
+            fn write(&self, out: &mut dyn Digits) {
+                match self {
+                    Self::Sample(sample) => write_alone(out, SAMPLES_KIND, sample),
+                    Self::Snapshot(sample) => write_alone(out, SNAPSHOT_KIND, sample),
+                    $(Self::$name(record) => record.write(out),)*
+                }
+            }
+        }
+    };
+}
+
+record_enum!(
+    Header<'a>,
+    Counts<'a>,
+    Status,
+    End,
+    Module<'a>,
+    Unload,
+    Thread<'a>,
+    Name<'a>,
+    Code<'a>,
+    CodeMove,
+    CodeRetire,
+    Event<'a>,
+    Mark<'a>,
+    Frame,
+    Unsampled
+);
+
+fn write_alone(out: &mut dyn Digits, kind: u8, sample: &Sample<'_>) {
+    SampleEncoder::write_alone(out, kind, &sample.head, sample.callers, |&address| address);
+}
+
+impl Line<'_> {
+    /// Visits the line's records in order, skipping those of unknown kinds.
+    pub fn records(&self, mut visit: impl FnMut(Record<'_>)) -> Result<(), Malformed> {
+        let mut rest = self.body;
+        while !rest.is_empty() {
+            let kind = u8::try_from(rest.number()?).unwrap_or(u8::MAX);
+            let length = match rest.count()? {
+                0 => rest.0.len(),
+                length => length,
+            };
+            let body = rest.0.split_off(..length).ok_or(Malformed)?;
+            Record::read(kind, Input(body), &mut visit)?;
+        }
+        Ok(())
+    }
+}
+
+/// Writes a dump of whatever records it is given.
+#[derive(Debug)]
+pub struct Writer {
+    text: String,
+    id: u32,
+    sequence: u64,
+}
+
+impl Writer {
+    pub fn new(id: u32) -> Self {
+        Self { text: String::new(), id, sequence: 0 }
+    }
+
+    /// The sequence number of the next line.
+    pub fn sequence(&self) -> u64 {
+        self.sequence
+    }
+
+    /// Writes `records` on as few lines as they fit on, starting a new one.
+    pub fn write(&mut self, mut records: &[Record<'_>]) {
+        let mut buffer = LineBuffer::new();
+        let mut line = LineWriter::new(&mut self.text, &mut buffer);
+        let mut encoder = SampleEncoder::new();
+        while !records.is_empty() {
+            line.begin(self.id, self.sequence, LINE_BYTES, true);
+            self.sequence += 1;
+            let mut previous: Option<&[u64]> = None;
+            while let Some(record) = records.first() {
+                let appended = match (record, previous) {
+                    (Record::Sample(sample), _) => line.append(|out| {
+                        if previous.is_none() {
+                            encoder.begin_record(out, 0);
+                        }
+                        let before = previous.replace(sample.callers).unwrap_or_default();
+                        encoder.write(out, &sample.head, sample.callers, Some(before), |&a| a);
+                        true
+                    }),
+                    // Samples run to the end of their line.
+                    (_, Some(_)) => Appended::NoRoom,
+                    (_, None) => line.append(|out| {
+                        record.write(out);
+                        true
+                    }),
+                };
+                if appended != Appended::Yes {
+                    break;
+                }
+                records = &records[1..];
+            }
+            line.end().expect("a string accepts all text");
+        }
+    }
+
+    /// Takes the lines written so far.
+    pub fn take(&mut self) -> String {
+        core::mem::take(&mut self.text)
+    }
+}

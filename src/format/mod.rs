@@ -1,0 +1,44 @@
+//! The dump format, specified in `docs/format.md`. Each file has an encoder and, with the feature
+//! `decode`, its decoder.
+//!
+//! The format is stable. This module is not: it is public for the `tickprof` command alone, which
+//! depends on an exact version of this crate.
+
+#![allow(missing_docs)]
+
+mod digits;
+mod line;
+mod records;
+mod samples;
+
+pub(crate) use digits::{Digits, Length};
+pub(crate) use line::{Appended, LINE_BYTES, LineBuffer, LineWriter};
+pub use records::*;
+pub use samples::{ELIDED, Flags, SampleHead};
+pub(crate) use samples::{SampleEncoder, time_shift};
+
+#[cfg(feature = "decode")]
+mod decode;
+#[cfg(feature = "decode")]
+pub use {
+    crate::dump::image::{ImageError, MemoryImage},
+    decode::{Record, Writer},
+    digits::Malformed,
+    line::{Damage, Line, Lines, MARKER, lines},
+    samples::{MAX_FRAMES, Sample},
+};
+
+/// The version that this crate writes, and the newest that it reads.
+#[cfg(feature = "decode")]
+pub const VERSION: u32 = 1;
+
+/// Stands once in the image that holds the profiler. A dump gives its run-time address, so the
+/// command learns where the image was loaded, even from a stripped file.
+pub static ANCHOR: [u8; 16] = *b"\xc7tickprof\x9d\x1e\xa4\x63\xf0\x0b\x58";
+
+/// A function whose address is in every dump. Its distance from [`ANCHOR`] changes when the image
+/// is rebuilt, which tells builds apart that have no build id.
+#[inline(never)]
+pub(crate) extern "C" fn tickprof_landmark() -> usize {
+    ANCHOR.as_ptr().addr()
+}

@@ -1,0 +1,295 @@
+//! Every kind of record but samples. Fields are written in the order that they are declared in;
+//! new ones go at the end.
+
+use super::digits::{Digits, Length};
+#[cfg(feature = "decode")]
+use super::digits::{Input, Malformed};
+
+/// Borrowed when written, owned when read.
+#[cfg(feature = "decode")]
+pub type List<'a, T> = alloc::borrow::Cow<'a, [T]>;
+#[cfg(not(feature = "decode"))]
+pub type List<'a, T> = &'a [T];
+
+/// Bytes, or text that is usually UTF-8.
+pub type Bytes<'a> = List<'a, u8>;
+
+#[allow(clippy::useless_conversion, reason = "it converts with the feature `decode`")]
+pub(crate) fn list<T: Clone>(items: &[T]) -> List<'_, T> {
+    items.into()
+}
+
+pub(crate) const SAMPLES_KIND: u8 = 1;
+pub(crate) const SNAPSHOT_KIND: u8 = 2;
+
+/// Writes a record: its kind, the length of its body, and the body.
+#[inline(never)]
+pub(crate) fn write_record(out: &mut dyn Digits, kind: u8, body: &dyn Fn(&mut dyn Digits)) {
+    out.number(kind.into());
+    out.number(Length::of(body) as u64);
+    body(out);
+}
+
+/// A record that can be written.
+pub(crate) trait Body {
+    const KIND: u8;
+
+    fn write_fields(&self, out: &mut dyn Digits);
+
+    fn write(&self, out: &mut dyn Digits) {
+        write_record(out, Self::KIND, &|out| self.write_fields(out));
+    }
+}
+
+/// A value inside a record.
+pub(super) trait Value: Sized {
+    fn write(&self, out: &mut dyn Digits);
+
+    #[cfg(feature = "decode")]
+    fn read(input: &mut Input<'_>) -> Result<Self, Malformed>;
+}
+
+macro_rules! value {
+    ($type:ty, |$value:ident, $out:ident| $write:expr, |$input:ident| $read:expr) => {
+        impl Value for $type {
+            fn write(&self, $out: &mut dyn Digits) {
+                let $value = self;
+                $write
+            }
+
+            #[cfg(feature = "decode")]
+            fn read($input: &mut Input<'_>) -> Result<Self, Malformed> {
+                Ok($read)
+            }
+        }
+    };
+}
+
+value!(u64, |value, out| out.number(*value), |input| input.number()?);
+value!(Bytes<'_>, |value, out| out.bytes(value), |input| input.bytes()?.into());
+value!(Option<u64>, |value, out| write_list(value.as_slice(), out), |input| read_list(input)?
+    .pop());
+value!(List<'_, u64>, |value, out| write_list(value, out), |input| read_list(input)?.into());
+value!(List<'_, SourceLine>, |value, out| write_list(value, out), |input| read_list(input)?.into());
+value!(
+    SourceLine,
+    |value, out| [value.offset, value.line].iter().for_each(|&number| out.number(number.into())),
+    |input| {
+        let mut number = || u32::try_from(input.number()?).map_err(|_| Malformed);
+        SourceLine { offset: number()?, line: number()? }
+    }
+);
+
+fn write_list<T: Value>(items: &[T], out: &mut dyn Digits) {
+    out.number(items.len() as u64);
+    items.iter().for_each(|item| item.write(out));
+}
+
+#[cfg(feature = "decode")]
+fn read_list<T: Value>(input: &mut Input<'_>) -> Result<alloc::vec::Vec<T>, Malformed> {
+    (0..input.count()?).map(|_| T::read(input)).collect()
+}
+
+/// From `offset` in a piece of generated code up to the next entry, the code is of `line`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(C)]
+pub struct SourceLine {
+    /// Bytes from the start of the code.
+    pub offset: u32,
+    /// The line in the source file, counted from 1.
+    pub line: u32,
+}
+
+/// Declares choices that are written as numbers. One that a reader does not know reads as the first.
+macro_rules! choices {
+    ($($(#[$doc:meta])* $name:ident { $(#[$first_doc:meta])* $first:ident, $($(#[$choice_doc:meta])* $choice:ident,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+        pub enum $name {
+            #[default]
+            $(#[$first_doc])*
+            $first,
+            $($(#[$choice_doc])* $choice,)*
+        }
+
+        impl $name {
+            pub(crate) fn from_code(code: u64) -> Self {
+                match code {
+                    $(_ if code == Self::$choice as u64 => Self::$choice,)*
+                    _ => Self::$first,
+                }
+            }
+        }
+
+        value!($name, |value, out| out.number(*value as u64), |input| Self::from_code(input.number()?));
+    )*};
+}
+
+choices! {
+    Architecture { Other, X86_64, Aarch64, Riscv64, I386, Riscv32, }
+    /// The operating system of a hosted dump.
+    System { None, Linux, Windows, MacOs, }
+    WayIn { Handler, ProfilerThread, }
+    /// What samples are spread evenly over.
+    Clock { Ticks, Cpu, Wall, }
+    /// Whether the profiler was sampling, and if not, why.
+    State { Running, Paused, Stopped, StoppedFull, StoppedAtLimit, }
+}
+
+impl Architecture {
+    #[inline(always)]
+    pub const fn word_bytes(self) -> usize {
+        match self {
+            Self::X86_64 | Self::Aarch64 | Self::Riscv64 => 8,
+            Self::I386 | Self::Riscv32 => 4,
+            Self::Other => size_of::<usize>(),
+        }
+    }
+}
+
+macro_rules! records {
+    ($($(#[$doc:meta])* $kind:literal $name:ident $(<$life:lifetime>)? { $($(#[$field_doc:meta])* $field:ident: $type:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Debug, Default, PartialEq, Eq)]
+        pub struct $name $(<$life>)? {
+            $($(#[$field_doc])* pub $field: $type,)*
+        }
+
+        impl $(<$life>)? Body for $name $(<$life>)? {
+            const KIND: u8 = $kind;
+
+            fn write_fields(&self, out: &mut dyn Digits) {
+                $(self.$field.write(out);)*
+            }
+        }
+
+        #[cfg(feature = "decode")]
+        impl $(<$life>)? $name $(<$life>)? {
+            /// Fields that an older writer left out are zero; those that a newer one added are ignored.
+            pub(super) fn read(mut input: Input<'_>) -> Result<Self, Malformed> {
+                Ok(Self {
+                    $($field: if input.is_empty() { Default::default() } else { Value::read(&mut input)? },)*
+                })
+            }
+        }
+    )*};
+}
+
+records! {
+    3 Header<'a> {
+        architecture: Architecture,
+        system: System,
+        way_in: WayIn,
+        clock: Clock,
+        /// Samples a second as first configured, or 0 if unknown.
+        rate: u64,
+        /// Units of time in a second, or 0 if unknown.
+        clock_hz: u64,
+        cpus: u64,
+        depth: u64,
+        process: u64,
+        /// The run-time address of [`ANCHOR`](super::ANCHOR).
+        anchor: u64,
+        /// The run-time address of the function `tickprof_landmark`.
+        landmark: u64,
+        build_id: Bytes<'a>,
+        /// 1 for counted stacks, 0 for a ring.
+        counted: u64,
+        /// Mean bytes between allocation samples, or 0.
+        allocation_interval: u64,
+        /// 1 if the data was taken out of the profiler, 0 if a later dump may hold it again.
+        drained: u64,
+    }
+    /// Totals so far. The one with the highest sequence number holds.
+    4 Counts<'a> {
+        /// 0 for samples of time, 1 for allocations.
+        stream: u64,
+        /// All samples: those in the dump, those still to come, and those lost.
+        taken: u64,
+        /// In the order of [`Loss::ALL`](crate::Loss::ALL).
+        lost: List<'a, u64>,
+    }
+    /// The one with the highest sequence number holds.
+    5 Status {
+        state: State,
+        /// The rate now.
+        rate: u64,
+        /// How often sampling was restarted, resumed, or changed its rate.
+        interruptions: u64,
+        /// Ticks that the profiler thread has served, over `active_micros`.
+        ticks: u64,
+        active_micros: u64,
+        events_refused: u64,
+        names_refused: u64,
+    }
+    /// The dump is whole.
+    6 End {
+        /// How many lines it has, this one included.
+        lines: u64,
+    }
+    7 Module<'a> {
+        generation: u64,
+        program: u64,
+        start: u64,
+        end: u64,
+        build_id: Bytes<'a>,
+        path: Bytes<'a>,
+    }
+    8 Unload {
+        generation: u64,
+        program: u64,
+        start: u64,
+    }
+    9 Thread<'a> {
+        id: u64,
+        name: Bytes<'a>,
+    }
+    10 Name<'a> {
+        id: u64,
+        text: Bytes<'a>,
+    }
+    11 Code<'a> {
+        generation: u64,
+        start: u64,
+        size: u64,
+        name: Bytes<'a>,
+        file: Bytes<'a>,
+        lines: List<'a, SourceLine>,
+    }
+    12 CodeMove {
+        generation: u64,
+        from: u64,
+        to: u64,
+    }
+    13 CodeRetire {
+        generation: u64,
+        start: u64,
+    }
+    14 Event<'a> {
+        time: Option<u64>,
+        thread: Option<u64>,
+        code: u64,
+        bytes: Bytes<'a>,
+    }
+    15 Mark<'a> {
+        time: Option<u64>,
+        thread: Option<u64>,
+        text: Bytes<'a>,
+    }
+    16 Frame {
+        time: Option<u64>,
+        thread: Option<u64>,
+    }
+    /// CPU time that no sample stands for. These add up.
+    #[allow(dead_code, reason = "only the hosted adapters write it")]
+    17 Unsampled {
+        /// `None` for threads that came and went without being seen.
+        thread: Option<u64>,
+        micros: u64,
+    }
+}
+
+/// Whether records of this kind are written again now and then, for a log that has lost its start.
+pub(crate) fn is_repeated(kind: u8) -> bool {
+    matches!(kind, Module::KIND | Unload::KIND | Thread::KIND | Name::KIND)
+}

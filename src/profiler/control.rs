@@ -1,0 +1,108 @@
+//! Changing what is sampled while sampling runs.
+
+use crate::store::{Interest, ThreadChange};
+use crate::word::briefly;
+use crate::{Config, Error, Phase, Profiler, ThreadId};
+
+impl Profiler {
+    /// Changes the rate. A [`Sampler`](crate::Sampler) follows at once; where you call `record`
+    /// yourself, change the timer too. Samples are weighted so that shares stay true.
+    pub fn set_rate(&self, rate: u32) -> Result<(), Error> {
+        let header = self.ready()?;
+        Error::check_range("rate", rate as usize, 1, Config::MAX_RATE)?;
+        header.settings.rate.update(|first| (first == 0).then_some(rate as usize));
+        if header.rate.swap(rate as usize) != rate as usize {
+            self.use_extras();
+            header.interruptions.add(1);
+            self.wake_profiler_thread();
+        }
+        Ok(())
+    }
+
+    /// Uses only this much of each CPU's memory for samples, rounded up to whole pages. It can be
+    /// raised again, as far as [`Status::max_capacity_kib`](crate::Status::max_capacity_kib).
+    /// What no longer fits an overwriting ring counts as overwritten.
+    pub fn set_capacity_kib(&self, kib: usize) -> Result<(), Error> {
+        self.ready()?;
+        for (_, _, lane) in self.lanes() {
+            let block_kib = (lane.block_bytes() / 1024).max(1);
+            let [_, least, most] = lane.capacity_in_blocks();
+            Error::check_range("capacity in KiB", kib, least * block_kib, most * block_kib)?;
+            lane.set_capacity_in_blocks(kib.div_ceil(block_kib));
+        }
+        Ok(())
+    }
+
+    /// Stops after this many more samples, over all CPUs; `None` takes the limit away.
+    pub fn stop_after(&self, samples: Option<usize>) -> Result<(), Error> {
+        self.ready()?;
+        Error::check_range("stop_after", samples.unwrap_or(1), 1, usize::MAX - 1)?;
+        self.set_limit(samples);
+        self.use_extras();
+        Ok(())
+    }
+
+    pub(super) fn set_limit(&self, samples: Option<usize>) {
+        let limit = samples.map_or(0, |samples| samples.saturating_add(1));
+        self.header().limit.set(limit);
+        self.header().remaining.set(limit);
+    }
+
+    /// Discards the samples, events and counts, and keeps names, modules and code. A drain after
+    /// this begins a new dump. Returns how many samples, kept or lost, were forgotten.
+    pub fn clear(&self) -> Result<usize, Error> {
+        let header = self.ready()?;
+        let _taking = briefly(|| header.taker.try_lock()).ok_or(Error::Busy)?;
+        let mut forgotten = 0_usize;
+        for (_, _, lane) in self.lanes() {
+            forgotten = forgotten.wrapping_add(lane.discard()?);
+        }
+        self.events().discard();
+        self.gather_losses();
+        let lost = header.gathered.as_flattened().iter().chain(&header.drain.overwritten);
+        forgotten = lost.fold(forgotten, |sum, lost| sum.wrapping_add(lost.get()));
+        self.reset_counts();
+        Ok(forgotten)
+    }
+
+    /// Sets the phase of the whole program, and returns the one before, to be set again after.
+    pub fn set_phase(&self, phase: Option<Phase>) -> Option<Phase> {
+        self.use_extras();
+        Phase::from_raw(self.header().phase.swap(phase.map_or(0, Phase::to_raw)))
+    }
+
+    /// Drops one thread's samples and events until a matching [`resume_thread`](Self::resume_thread).
+    /// It still marks frames. Up to 128 threads can be paused, hidden or chosen at a time.
+    pub fn pause_thread(&self, thread: ThreadId) -> Result<(), Error> {
+        self.change_thread(thread, ThreadChange::Pause)
+    }
+
+    /// Lifts one pause of a thread.
+    pub fn resume_thread(&self, thread: ThreadId) -> Result<(), Error> {
+        self.change_thread(thread, ThreadChange::Resume)
+    }
+
+    /// Leaves a thread out altogether, with its frames and snapshots; or lets it in again.
+    pub fn hide_thread(&self, thread: ThreadId, hidden: bool) -> Result<(), Error> {
+        self.change_thread(thread, ThreadChange::Hide(hidden))
+    }
+
+    /// While any thread is chosen, all others are hidden.
+    pub fn choose_thread(&self, thread: ThreadId, chosen: bool) -> Result<(), Error> {
+        self.change_thread(thread, ThreadChange::Choose(chosen))
+    }
+
+    /// Undoes all of these for a thread that has ended, so that its id can be used again.
+    pub fn forget_thread(&self, thread: ThreadId) -> Result<(), Error> {
+        self.change_thread(thread, ThreadChange::Forget)
+    }
+
+    fn change_thread(&self, thread: ThreadId, change: ThreadChange) -> Result<(), Error> {
+        self.use_extras();
+        self.header().threads.change(thread, change)
+    }
+
+    pub(crate) fn wants_samples_of(&self, thread: ThreadId) -> bool {
+        self.header().threads.interest(Some(thread)) == Interest::Everything
+    }
+}

@@ -1,0 +1,121 @@
+//! What gives samples their context: events, marks, frame boundaries, names and snapshots.
+
+use crate::format::{self, Body, SNAPSHOT_KIND, SampleEncoder, SampleHead, list};
+use crate::sample::Field;
+use crate::store::{Interest, describe};
+use crate::word::{Word, repeated};
+use crate::{Error, Frames, Name, Profiler, Sample, ThreadId, Walker};
+
+/// When, and on which thread, something happened. Both are optional.
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct Stamp {
+    time: Option<u64>,
+    thread: Option<ThreadId>,
+}
+
+impl Stamp {
+    /// A stamp with no time and no thread.
+    pub const fn new() -> Self {
+        Self { time: None, thread: None }
+    }
+
+    /// The time, on the same clock as [`Sample::time`].
+    pub const fn time(self, time: u64) -> Self {
+        Self { time: Some(time), ..self }
+    }
+
+    /// The thread.
+    pub fn thread(self, thread: impl Into<ThreadId>) -> Self {
+        Self { thread: Some(thread.into()), ..self }
+    }
+
+    fn thread_number(&self) -> Option<u64> {
+        self.thread.map(|thread| thread.0 as u64)
+    }
+}
+
+impl Profiler {
+    /// Notes an event with a code and bytes of your choice. Like marks and frames, it is dropped
+    /// while the profiler is not running, and never takes the place of a sample.
+    pub fn event(&self, stamp: Stamp, code: u32, bytes: &[u8]) -> Result<(), Error> {
+        let (time, thread) = (stamp.time, stamp.thread_number());
+        let event = format::Event { time, thread, code: code.into(), bytes: list(bytes) };
+        self.note(stamp, Interest::Everything, &event)
+    }
+
+    /// Notes a named moment.
+    pub fn mark(&self, stamp: Stamp, text: &str) -> Result<(), Error> {
+        let mark = format::Mark {
+            time: stamp.time,
+            thread: stamp.thread_number(),
+            text: list(text.as_bytes()),
+        };
+        self.note(stamp, Interest::Everything, &mark)
+    }
+
+    /// Notes that one frame ends and the next begins, so that reports can pick the slow ones.
+    pub fn frame(&self, stamp: Stamp) -> Result<(), Error> {
+        self.note(
+            stamp,
+            Interest::Frames,
+            &format::Frame { time: stamp.time, thread: stamp.thread_number() },
+        )
+    }
+
+    fn note(&self, stamp: Stamp, needs: Interest, record: &impl Body) -> Result<(), Error> {
+        let unwanted = |_| self.header().threads.interest(stamp.thread) < needs;
+        if !self.is_running() || stamp.thread.is_some_and(unwanted) {
+            return Ok(());
+        }
+        self.events().push(&|out| record.write(out))
+    }
+
+    /// Stores text for a label or a phase. Each call stores it again, so keep the result.
+    pub fn name(&self, text: &str) -> Result<Name, Error> {
+        let id = self.ready()?.names_given.add(1).wrapping_add(1);
+        self.define(&format::Name { id: id as u64, text: list(text.as_bytes()) })?;
+        Name::from_raw(id).ok_or(Error::QueueFull)
+    }
+
+    /// Names a thread. The last name given holds.
+    pub fn name_thread(&self, thread: ThreadId, name: &str) -> Result<(), Error> {
+        self.define(&format::Thread { id: thread.0 as u64, name: list(name.as_bytes()) })
+    }
+
+    pub(crate) fn define(&self, record: &impl Body) -> Result<(), Error> {
+        self.ready()?;
+        self.names().push(&|out| record.write(out))
+    }
+
+    /// Notes where one thread is now, to 64 frames, for "where is it stuck?". Call it for each
+    /// thread with its saved registers. It counts for no time, and works while stopped too.
+    #[inline(never)]
+    pub fn snapshot(&self, sample: Sample, mut walker: impl Walker) -> Result<(), Error> {
+        self.snapshot_in(&repeated![Word::new(0); 63], sample, &mut walker)
+    }
+
+    pub(crate) fn snapshot_in(
+        &self,
+        slots: &[Word],
+        mut sample: Sample,
+        walker: &mut dyn Walker,
+    ) -> Result<(), Error> {
+        if self.ready()?.threads.interest(sample.get(Field::Thread).map(ThreadId))
+            == Interest::Nothing
+        {
+            return Ok(());
+        }
+        self.add_context(&mut sample);
+        let mut frames = Frames::new(slots, false);
+        walker.walk(&mut frames);
+        let callers = slots.get(..frames.finish()).unwrap_or_default();
+        sample.flags |= frames.flags;
+        sample.set(Field::Link, frames.link);
+        let mut head = SampleHead { count: 1, ..SampleHead::default() };
+        describe(&mut head, sample.pc, sample.flags, sample.cpu, &|field| sample.get(field));
+        let address = |caller: &Word| caller.get() as u64;
+        self.events()
+            .push(&|out| SampleEncoder::write_alone(out, SNAPSHOT_KIND, &head, callers, address))
+    }
+}

@@ -1,0 +1,134 @@
+//! The one word that says whether samples are wanted, and waking the profiler thread when it changes.
+
+use crate::format::State;
+use crate::{Error, Profiler, Task};
+
+/// The whole gate, when samples go straight into a ring.
+pub(super) const STARTED: usize = 1;
+/// A feature is in use that each sample must be checked against. It is never cleared.
+pub(super) const EXTRAS: usize = 1 << 1;
+const ONE_PAUSE: usize = 1 << 2;
+
+impl Profiler {
+    /// Whether samples are being taken: started, and not paused.
+    #[inline]
+    pub fn is_running(&self) -> bool {
+        self.header().gate.acquire() & !EXTRAS == STARTED
+    }
+
+    /// Stops sampling, and keeps what has been collected.
+    pub fn stop(&self) {
+        self.stop_because(State::Stopped);
+        self.wake_profiler_thread();
+    }
+
+    /// Starts sampling again. A limit on the number of samples counts from here.
+    pub fn start(&self) -> Result<(), Error> {
+        let header = self.ready()?;
+        if header.gate.get() & STARTED == 0 {
+            header.finished.set(0);
+            header.remaining.set(header.limit.get());
+            header.interruptions.add(1);
+            self.change_gate(|gate| Some(gate | STARTED));
+        }
+        Ok(())
+    }
+
+    /// Drops samples and events until a matching [`resume`](Self::resume). Pauses nest, and are
+    /// independent of start and stop.
+    pub fn pause(&self) {
+        self.change_gate(|gate| gate.checked_add(ONE_PAUSE));
+    }
+
+    /// Lifts one pause.
+    pub fn resume(&self) -> Result<(), Error> {
+        self.change_gate(|gate| gate.checked_sub(ONE_PAUSE)).ok_or(Error::NotPaused)?;
+        self.header().interruptions.add(1);
+        Ok(())
+    }
+
+    /// True once, after the profiler has stopped by itself because it was full or had reached its
+    /// limit. This is how a kernel that never exits gets its dump:
+    ///
+    /// ```
+    /// # use tickprof::{Config, Sample, StaticProfiler};
+    /// # static PROFILER: StaticProfiler<64> = StaticProfiler::new();
+    /// # let (pc, mut serial) = (0x1000, String::new());
+    /// PROFILER.init(Config::new().stop_after(1000))?;
+    /// # for _ in 0..2000 {
+    /// // In the timer handler:
+    /// PROFILER.record(Sample::new(pc));
+    /// if PROFILER.just_finished() {
+    ///     PROFILER.dump(&mut serial)?;
+    /// #   assert_eq!(PROFILER.status().samples(), 1000);
+    /// }
+    /// # }
+    /// # assert!(!serial.is_empty());
+    /// # Ok::<(), tickprof::Error>(())
+    /// ```
+    #[inline]
+    pub fn just_finished(&self) -> bool {
+        let finished = &self.header().finished;
+        finished.get() != 0 && finished.swap(0) != 0
+    }
+
+    pub(crate) fn state(&self) -> State {
+        let header = self.header();
+        match header.gate.acquire() {
+            gate if gate & STARTED == 0 => match State::from_code(header.stopped_by.get() as u64) {
+                State::Running => State::Stopped,
+                reason => reason,
+            },
+            ONE_PAUSE.. => State::Paused,
+            _ => State::Running,
+        }
+    }
+
+    pub(super) fn open_gate(&self, paused: bool, extras: bool) {
+        let bits = STARTED | if extras { EXTRAS } else { 0 };
+        self.change_gate(|gate| (gate | bits).checked_add(if paused { ONE_PAUSE } else { 0 }));
+    }
+
+    pub(super) fn use_extras(&self) {
+        self.header().gate.update(|gate| (gate & EXTRAS == 0).then_some(gate | EXTRAS));
+    }
+
+    /// This wakes nobody, since it can happen in an NMI. The profiler thread finds out at its next
+    /// tick, and then sleeps for good.
+    #[inline(never)]
+    pub(super) fn stop_because(&self, reason: State) {
+        let header = self.header();
+        let was_started = header.gate.update(|gate| {
+            (gate & STARTED != 0).then(|| {
+                header.stopped_by.set(reason as usize);
+                gate & !STARTED
+            })
+        });
+        if was_started.is_some() && reason != State::Stopped {
+            header.finished.publish(1);
+        }
+    }
+
+    fn change_gate(&self, change: impl FnMut(usize) -> Option<usize>) -> Option<usize> {
+        self.header().gate.update(change).inspect(|_| self.wake_profiler_thread())
+    }
+
+    /// Has `waker` run whenever the profiler thread should look at the controls again.
+    pub(crate) fn set_waker(&self, waker: Task) {
+        let (entry, argument) = waker.into_raw();
+        self.header().waker_argument.set(argument);
+        self.header().waker_entry.publish((entry as *const ()).expose_provenance());
+    }
+
+    pub(crate) fn wake_profiler_thread(&self) {
+        let entry = self.header().waker_entry.acquire();
+        if entry != 0 {
+            let entry = core::ptr::with_exposed_provenance::<()>(entry);
+            // SAFETY: only `set_waker` writes these two words, once, from the parts of a `Task`.
+            unsafe {
+                let entry = core::mem::transmute::<*const (), unsafe extern "C" fn(usize)>(entry);
+                entry(self.header().waker_argument.get());
+            }
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! The profiler: its memory, and setting it up. What it can do is in the files beside this one.
+
+mod code;
+mod control;
+mod events;
+mod gate;
+mod read;
+mod record;
+mod status;
+
+use core::mem::MaybeUninit;
+use core::ops::Deref;
+
+pub use code::{Code, Module};
+pub use events::Stamp;
+pub use read::Recorded;
+pub use status::Status;
+
+use crate::format::{ANCHOR, tickprof_landmark};
+use crate::store::{Header, Lane, Layout, PAGE, Queue, Stream};
+use crate::word::{Word, const_fn, repeated};
+use crate::{Config, Error, Store, arch};
+
+const WORDS_PER_KIB: usize = 1024 / size_of::<usize>();
+const ALIGNMENT: usize = 4096;
+
+// How far `init` has got.
+const UNTOUCHED: usize = 0;
+const CLAIMED: usize = 1;
+const READY: usize = 2;
+
+/// A [`Profiler`] with `KIB` KiB of memory, to be a `static`. It is all zero, so it takes no space
+/// in the image.
+///
+/// A sample takes two words, one for each value given to [`Sample`](crate::Sample), and with a
+/// stack one more than it has callers. So 96 KiB hold 4,096 bare PCs, and 1 MiB holds about 8,000
+/// stacks of ten frames.
+#[repr(C, align(4096))]
+pub struct StaticProfiler<const KIB: usize>([[Word; WORDS_PER_KIB]; KIB]);
+
+impl<const KIB: usize> StaticProfiler<KIB> {
+    const_fn! {
+        /// A profiler that ignores samples until [`init`](Profiler::init).
+        #[allow(clippy::new_without_default, reason = "it belongs in a static, not on a stack")]
+        pub fn new() -> Self {
+            Self(repeated![repeated![Word::new(0); WORDS_PER_KIB]; KIB])
+        }
+    }
+
+    /// The profiler without its size. Dereferencing does the same, but not in a `const`.
+    #[inline(always)]
+    pub const fn as_profiler(&self) -> &Profiler {
+        const { assert!(KIB * WORDS_PER_KIB >= PAGE, "a profiler needs at least 20 KiB") };
+        // SAFETY: there is a page of words, as just asserted.
+        unsafe { Profiler::from_words(self.0.as_flattened()) }
+    }
+}
+
+impl<const KIB: usize> Deref for StaticProfiler<KIB> {
+    type Target = Profiler;
+
+    #[inline(always)]
+    fn deref(&self) -> &Profiler {
+        self.as_profiler()
+    }
+}
+
+/// Collects samples, events and names in fixed memory, and writes them out as a dump.
+///
+/// Get one from [`StaticProfiler`] or [`in_memory`](Self::in_memory). Every method takes `&self`,
+/// may be called from any CPU or interrupt handler at any time, and never waits for another.
+#[repr(transparent)]
+pub struct Profiler([Word]);
+
+impl Profiler {
+    /// # Safety
+    /// `words` has at least a page.
+    #[inline(always)]
+    pub(crate) const unsafe fn from_words(words: &[Word]) -> &Self {
+        // SAFETY: `Profiler` is a transparent wrapper.
+        unsafe { &*(core::ptr::from_ref(words) as *const Self) }
+    }
+
+    /// Makes a profiler in memory whose size is only known at run time. The memory is zeroed; what
+    /// lies before its first 4 KiB boundary is not used.
+    #[cfg(not(loom))]
+    pub fn in_memory(memory: &mut [MaybeUninit<u8>]) -> Result<&Self, Error> {
+        let skipped = memory.as_ptr().addr().wrapping_neg() % ALIGNMENT;
+        let memory = memory.get_mut(skipped..).unwrap_or_default();
+        let words = memory.len() / size_of::<Word>();
+        Layout::plan(&Config::new(), words)?;
+        memory.fill(MaybeUninit::new(0));
+        // SAFETY: the memory is aligned, zeroed and borrowed for as long as the result. Any plan
+        // needs more than a page.
+        Ok(unsafe {
+            Self::from_words(core::slice::from_raw_parts(memory.as_mut_ptr().cast(), words))
+        })
+    }
+
+    /// Divides the memory and starts sampling. A second call is an error, and one that fails
+    /// leaves the profiler as it was.
+    pub fn init(&self, config: Config<'_>) -> Result<(), Error> {
+        self.init_with(&config, || Ok(()))
+    }
+
+    /// Like `init`, with a last step that can fail, taken before anything is written.
+    pub(crate) fn init_with(
+        &self,
+        config: &Config<'_>,
+        prepare: impl FnOnce() -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        let header = self.header();
+        let claim = |setup| (setup == UNTOUCHED).then_some(CLAIMED);
+        header.setup.update(claim).ok_or(Error::AlreadyInitialized)?;
+        let layout =
+            Layout::plan(config, self.0.len()).and_then(|layout| prepare().map(|()| layout));
+        let layout = layout.inspect_err(|_| header.setup.publish(UNTOUCHED))?;
+        layout.apply(config, header, &self.0);
+        self.write_settings(config);
+        header.setup.publish(READY);
+        self.open_gate(
+            config.paused,
+            config.store == Store::Counted || config.stop_after.is_some(),
+        );
+        Ok(())
+    }
+
+    fn write_settings(&self, config: &Config<'_>) {
+        let header = self.header();
+        let settings = &header.settings;
+        settings.architecture.set(arch::NATIVE as usize);
+        settings.system.set(config.system as usize);
+        settings.way_in.set(config.way_in as usize);
+        settings.clock.set(config.clock as usize);
+        settings.rate.set(config.rate as usize);
+        settings.clock_hz.set(config.clock_hz);
+        settings.depth.set(config.depth);
+        settings.process.set(config.process as usize);
+        settings.anchor.set(ANCHOR.as_ptr().addr());
+        settings.landmark.set((tickprof_landmark as *const ()).addr());
+        settings.counted.set(usize::from(config.store == Store::Counted));
+        settings.allocation_interval.set(config.allocation_interval as usize);
+        settings.seed.set(config.seed as usize);
+        settings.build_id_len.set(config.build_id.len());
+        for (index, &byte) in config.build_id.iter().enumerate() {
+            if let Some(word) = settings.build_id.get(index / 4) {
+                word.bump(usize::from(byte) << (index % 4 * 8));
+            }
+        }
+        header.rate.set(config.rate as usize);
+        self.set_limit(config.stop_after);
+    }
+
+    #[inline(always)]
+    pub(crate) fn header(&self) -> &Header {
+        // SAFETY: a `Header` is an overlay of less than a page, and there is always a page.
+        unsafe { &*self.0.as_ptr().cast() }
+    }
+
+    /// The header, once `init` has filled it in.
+    pub(crate) fn ready(&self) -> Result<&Header, Error> {
+        let header = self.header();
+        if header.setup.acquire() == READY { Ok(header) } else { Err(Error::NotInitialized) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn lane(&self, stream: Stream, cpu: usize) -> Option<Lane<'_>> {
+        let settings = &self.header().settings;
+        let cpus = settings.cpus.get();
+        match stream {
+            _ if cpu >= cpus => None,
+            Stream::Time => Lane::at(&self.0, cpu),
+            Stream::Allocations if settings.lanes.get() == cpus => None,
+            Stream::Allocations => Lane::at(&self.0, cpus.wrapping_add(cpu)),
+        }
+    }
+
+    /// The lane numbered `index` among all of them, with its stream and CPU.
+    #[inline(never)]
+    pub(crate) fn lane_numbered(&self, index: usize) -> Option<(Stream, usize, Lane<'_>)> {
+        let (stream, cpu) = match index.checked_sub(self.header().settings.cpus.get()) {
+            Some(cpu) => (Stream::Allocations, cpu),
+            None => (Stream::Time, index),
+        };
+        Some((stream, cpu, self.lane(stream, cpu)?))
+    }
+
+    pub(crate) fn lanes(&self) -> impl Iterator<Item = (Stream, usize, Lane<'_>)> {
+        (0..usize::MAX).map_while(|index| self.lane_numbered(index))
+    }
+
+    pub(crate) fn events(&self) -> Queue<'_> {
+        Queue::new(&self.header().events, &self.0, self.header().settings.word_bytes.get())
+    }
+
+    pub(crate) fn names(&self) -> Queue<'_> {
+        Queue::new(&self.header().names, &self.0, self.header().settings.word_bytes.get())
+    }
+}
+
+impl core::fmt::Debug for Profiler {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_tuple("Profiler").field(&self.status()).finish()
+    }
+}
+
+impl<const KIB: usize> core::fmt::Debug for StaticProfiler<KIB> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        self.as_profiler().fmt(f)
+    }
+}

@@ -1,0 +1,157 @@
+//! What is known about the interrupted code, apart from its stack.
+
+use crate::format::Flags;
+use crate::{Allocation, Name, Phase, ThreadId};
+
+/// The values that a sample may have. Only those that it has take up memory.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Field {
+    Time,
+    /// The upper half of the time, where words have 32 bits.
+    TimeHigh,
+    Thread,
+    Program,
+    Label,
+    Phase,
+    Generation,
+    Weight,
+    Size,
+    /// Stored only where a store is shared between CPUs.
+    Cpu,
+    Count,
+    Link,
+}
+
+impl Field {
+    pub(crate) const COUNT: usize = Self::Link as usize + 1;
+
+    #[inline(always)]
+    pub(crate) const fn bit(self) -> u16 {
+        1 << self as u16
+    }
+}
+
+/// One observation of a CPU or thread. Only the PC is required.
+///
+/// ```
+/// # let (pc, cpu, now, task) = (0x1000, 0, 0, 7);
+/// let sample = tickprof::Sample::new(pc).cpu(cpu).time(now).thread(task);
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct Sample {
+    pub(crate) pc: usize,
+    pub(crate) cpu: usize,
+    pub(crate) flags: Flags,
+    pub(crate) present: u16,
+    pub(crate) values: [usize; Field::COUNT],
+}
+
+impl Sample {
+    /// A sample of the instruction at `pc`, on CPU 0.
+    #[inline(always)]
+    pub const fn new(pc: usize) -> Self {
+        Self { pc, cpu: 0, flags: Flags::empty(), present: 0, values: [0; Field::COUNT] }
+    }
+
+    /// The CPU that is recording, numbered from 0. It chooses the ring.
+    #[inline(always)]
+    pub const fn cpu(self, cpu: usize) -> Self {
+        Self { cpu, ..self }
+    }
+
+    /// The time, on the clock that [`Config::clock_hz`](crate::Config::clock_hz) describes.
+    #[inline(always)]
+    pub const fn time(self, time: u64) -> Self {
+        let sample = self.with(Field::Time, time as usize);
+        if usize::BITS < 64 { sample.with(Field::TimeHigh, (time >> 32) as usize) } else { sample }
+    }
+
+    /// The thread that was interrupted.
+    #[inline(always)]
+    pub fn thread(self, thread: impl Into<ThreadId>) -> Self {
+        self.with(Field::Thread, thread.into().0)
+    }
+
+    /// The CPU was in user mode, running `program`: a number of your choice, above 0, that
+    /// [`Module::program`](crate::Module::program) ties to a file.
+    #[inline(always)]
+    pub const fn user(self, program: usize) -> Self {
+        self.with(Field::Program, program).flag(Flags::USER, true)
+    }
+
+    /// Whether the CPU had nothing to do. Reports give idle time apart.
+    #[inline(always)]
+    pub const fn idle(self, idle: bool) -> Self {
+        self.flag(Flags::IDLE, idle)
+    }
+
+    /// Whether the interrupted code had interrupts off, which only an NMI or FIQ can see.
+    #[inline(always)]
+    pub const fn masked(self, masked: bool) -> Self {
+        self.flag(Flags::MASKED, masked)
+    }
+
+    /// The task or request that the thread was working on.
+    #[inline(always)]
+    pub const fn label(self, label: Option<Name>) -> Self {
+        match label {
+            Some(label) => self.with(Field::Label, label.to_raw()),
+            None => self,
+        }
+    }
+
+    /// The thread's own phase, which overrides [`Profiler::set_phase`](crate::Profiler::set_phase).
+    #[inline(always)]
+    pub const fn phase(self, phase: Option<Phase>) -> Self {
+        match phase {
+            Some(phase) => self.with(Field::Phase, phase.to_raw()),
+            None => self,
+        }
+    }
+
+    /// The microseconds that this sample stands for, where that is not one interval.
+    #[inline(always)]
+    pub const fn weight(self, micros: u32) -> Self {
+        self.with(Field::Weight, micros as usize)
+    }
+
+    /// Makes this a sample of an allocation, not of time.
+    #[inline(always)]
+    pub const fn allocation(self, allocation: Allocation) -> Self {
+        self.with(Field::Size, allocation.size)
+            .with(Field::Weight, allocation.stands_for)
+            .flag(Flags::ALLOCATION, true)
+    }
+
+    #[inline(always)]
+    pub(crate) const fn flag(mut self, flag: Flags, on: bool) -> Self {
+        self.flags = if on { self.flags.union(flag) } else { self.flags.difference(flag) };
+        self
+    }
+
+    #[inline(always)]
+    pub(crate) const fn with(mut self, field: Field, value: usize) -> Self {
+        self.present |= field.bit();
+        self.values[field as usize] = value;
+        self
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, field: Field) -> Option<usize> {
+        (self.present & field.bit() != 0).then_some(self.values[field as usize])
+    }
+
+    #[inline(always)]
+    pub(crate) fn set(&mut self, field: Field, value: usize) {
+        self.present |= field.bit();
+        self.values[field as usize] = value;
+    }
+
+    #[inline(always)]
+    pub(crate) fn take(&mut self, field: Field) -> Option<usize> {
+        let value = self.get(field);
+        self.present &= !field.bit();
+        value
+    }
+}

@@ -1,0 +1,109 @@
+//! The profiler thread, for every system: sleep, signal those that are due, wake on their posts.
+
+use core::sync::atomic::Ordering::{Acquire, Release};
+
+use crate::jitter::Jitter;
+use crate::random::Random;
+use crate::word::{AtomicU32, const_fn};
+use crate::{Nanos, Profiler, Sys};
+
+/// The word that the profiler thread sleeps on. It counts rings, so none is missed.
+#[derive(Debug)]
+pub(crate) struct Bell(AtomicU32);
+
+impl Bell {
+    const_fn! {
+        pub(crate) fn new() -> Self {
+            Self(AtomicU32::new(0))
+        }
+    }
+
+    pub(crate) fn ring(&self, sys: &impl Sys) {
+        self.0.fetch_add(1, Release);
+        sys.wake(&self.0);
+    }
+
+    /// Read this before looking for work, and give it to `wait` after finding none.
+    pub(crate) fn rings(&self) -> u32 {
+        self.0.load(Acquire)
+    }
+
+    pub(crate) fn wait(&self, sys: &impl Sys, rings: u32, deadline: Option<Nanos>) {
+        sys.wait(&self.0, rings, deadline);
+    }
+}
+
+/// A deadline that has come.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tick {
+    pub(crate) now: Nanos,
+    /// How many before it passed while the profiler thread was kept from running.
+    pub(crate) missed: usize,
+}
+
+/// Decides who is sampled, and with what weight.
+pub(crate) trait Targets {
+    /// Whether the profiler thread should end.
+    fn is_over(&self) -> bool;
+
+    /// Takes in the answers that have come, and gives up on targets that have been silent too long.
+    fn collect(&mut self, now: Nanos);
+
+    /// Signals all that are due, without waiting for any.
+    fn ask(&mut self, tick: Tick);
+
+    /// Sampling has stopped or paused: nothing more is to be signalled until the next `ask`.
+    fn rest(&mut self);
+}
+
+/// The deadlines of one stretch of sampling at one rate.
+struct Pace {
+    period: u32,
+    deadline: Nanos,
+}
+
+pub(crate) fn run(sys: &impl Sys, profiler: &Profiler, bell: &Bell, targets: &mut impl Targets) {
+    let header = profiler.header();
+    let mut jitter = None;
+    let mut pace: Option<Pace> = None;
+    let mut unreported_nanos = 0;
+    loop {
+        let rings = bell.rings();
+        if targets.is_over() {
+            return targets.rest();
+        }
+        let now = sys.now();
+        targets.collect(now);
+        if !profiler.is_running() {
+            if pace.take().is_some() {
+                targets.rest();
+            }
+            bell.wait(sys, rings, None);
+            continue;
+        }
+        let random = Random(header.settings.seed.get() as u32);
+        let jitter = jitter.get_or_insert(Jitter { random, offset: 0 });
+        let period = 1_000_000_000 / (header.rate.get() as u32).max(1);
+        pace.take_if(|pace| pace.period != period);
+        // A random start gives a stretch that is shorter than a period its fair chance of a sample.
+        let pace = pace.get_or_insert_with(|| {
+            jitter.offset = jitter.random.below(period);
+            Pace { period, deadline: Nanos(now.0.saturating_add(jitter.offset.into())) }
+        });
+        if let Some(late) = now.0.checked_sub(pace.deadline.0) {
+            let missed = late / u64::from(period.max(1));
+            targets.ask(Tick { now, missed: missed as usize });
+            // From the deadline and not from now, so that lateness never adds up.
+            let skipped = missed * u64::from(period);
+            pace.deadline =
+                Nanos(pace.deadline.0.saturating_add(skipped + jitter.next_interval(period)));
+            unreported_nanos += skipped + u64::from(period);
+            header
+                .active_micros
+                .set(header.active_micros.get().wrapping_add(unreported_nanos / 1000));
+            unreported_nanos %= 1000;
+            header.ticks.add(1);
+        }
+        bell.wait(sys, rings, Some(pace.deadline));
+    }
+}

@@ -1,0 +1,93 @@
+//! The start of a profiler's memory: what all CPUs share.
+
+use super::layout::TAG_WORDS;
+use super::queue::QueueState;
+use super::threads::ThreadTable;
+use crate::word::{Overlay, Wide, Word};
+use crate::{Config, Loss};
+
+#[repr(C)]
+pub(crate) struct Header {
+    tag: [Word; TAG_WORDS],
+    /// The one word that every `record` reads first; see `profiler::gate`.
+    pub(crate) gate: Word,
+    pub(crate) settings: Settings,
+    /// How far `init` has got.
+    pub(crate) setup: Word,
+
+    /// A `format::State`, while the gate is not started.
+    pub(crate) stopped_by: Word,
+    /// Set when the profiler stops by itself, until somebody has been told.
+    pub(crate) finished: Word,
+    pub(crate) interruptions: Word,
+    pub(crate) rate: Word,
+    pub(crate) limit: Word,
+    /// One more than the samples left before the limit, or 0 without a limit.
+    pub(crate) remaining: Word,
+    pub(crate) phase: Word,
+    pub(crate) generation: Word,
+    pub(crate) names_given: Word,
+    /// A `Task` that wakes the profiler thread, if there is one.
+    pub(crate) waker_entry: Word,
+    pub(crate) waker_argument: Word,
+    pub(crate) threads: ThreadTable,
+
+    pub(crate) ticks: Word,
+    pub(crate) active_micros: Wide,
+    pub(crate) events: QueueState,
+    pub(crate) names: QueueState,
+
+    /// Held by whoever takes or discards data. Reading it needs no lock.
+    pub(crate) taker: Word,
+    pub(crate) dumps: Word,
+    pub(crate) drain: Progress,
+    /// Losses that the taker has moved here from the lanes, by stream.
+    pub(crate) gathered: [[Word; Loss::COUNT]; 2],
+}
+
+// SAFETY: `repr(C)`, and so is every field, down to words.
+unsafe impl Overlay for Header {}
+
+/// What `init` writes once.
+#[repr(C)]
+pub(crate) struct Settings {
+    pub(crate) cpus: Word,
+    pub(crate) lanes: Word,
+    pub(crate) layout_version: Word,
+    pub(crate) word_bytes: Word,
+    pub(crate) pages: Word,
+    pub(crate) architecture: Word,
+    pub(crate) system: Word,
+    pub(crate) way_in: Word,
+    pub(crate) clock: Word,
+    pub(crate) rate: Word,
+    pub(crate) clock_hz: Wide,
+    pub(crate) depth: Word,
+    pub(crate) process: Word,
+    pub(crate) anchor: Word,
+    pub(crate) landmark: Word,
+    pub(crate) counted: Word,
+    pub(crate) allocation_interval: Word,
+    pub(crate) seed: Word,
+    pub(crate) build_id_len: Word,
+    /// Four bytes to a word.
+    pub(crate) build_id: [Word; Config::MAX_BUILD_ID / 4],
+}
+
+/// How far a dump has got. That of the drain lasts from one call to the next.
+#[repr(C)]
+#[derive(Default)]
+pub(crate) struct Progress {
+    /// The dump id plus one, or 0 before the first line.
+    pub(crate) id: Word,
+    pub(crate) sequence: Word,
+    /// The sequence numbers at which the summary and the names are next repeated.
+    pub(crate) summary_due: Word,
+    pub(crate) repeat_due: Word,
+    /// Positions in the name queue: of the first not yet repeated, and the first not yet written.
+    pub(crate) repeated: Word,
+    pub(crate) names: Word,
+    pub(crate) next_lane: Word,
+    pub(crate) kept: [Word; 2],
+    pub(crate) overwritten: [Word; 2],
+}

@@ -1,0 +1,88 @@
+//! Dividing a profiler's memory.
+
+use super::lane::{BLOCK_HEADER, LANE_WORDS, LANES_AT, Lane};
+use super::record::MAX_FIXED_WORDS;
+use super::{Header, counted};
+use crate::word::Word;
+use crate::{Config, Error, Store};
+
+/// Words in a page: 4 KiB or less, so that one never spans two physical pages.
+pub(crate) const PAGE: usize = 512;
+pub(crate) const TAG_WORDS: usize = 4;
+/// Changes whenever the meaning of any word does, since the command reads memory images.
+pub(crate) const LAYOUT_VERSION: usize = 1;
+
+/// The start of page `index` of the profiler at `address`, last word first. Each word has 32 bits
+/// on any machine.
+pub(crate) fn tag(address: u32, index: u32) -> [u32; TAG_WORDS] {
+    const MAGIC: u32 = 0x9f70_74c5;
+    [crate::random::scramble(address ^ !index), index, address, MAGIC]
+}
+
+/// Where everything goes, in pages.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Layout {
+    lanes: usize,
+    control: usize,
+    events: usize,
+    names: usize,
+    block: usize,
+    blocks_per_lane: usize,
+}
+
+impl Layout {
+    pub(crate) fn plan(config: &Config<'_>, words: usize) -> Result<Self, Error> {
+        const PAGE_KIB: usize = (PAGE * size_of::<usize>()).div_ceil(1024);
+        config.check()?;
+        let pages = words / PAGE;
+        let lanes = config.cpus * if config.allocation_interval > 0 { 2 } else { 1 };
+        let control = (LANES_AT + lanes * LANE_WORDS).div_ceil(PAGE);
+        let longest = BLOCK_HEADER + counted::ENTRY_HEADER + MAX_FIXED_WORDS + config.depth;
+        let block = longest.div_ceil(PAGE).next_power_of_two();
+        let min_blocks = match config.store {
+            Store::Ring => 2,
+            Store::Counted => counted::MIN_BLOCKS,
+        };
+        let least = control + lanes * min_blocks * block;
+        let queue = |kib: Option<usize>| match kib {
+            Some(kib) => kib.div_ceil(PAGE_KIB).next_power_of_two(),
+            None => (pages.saturating_sub(least) / 64 + 1).next_power_of_two(),
+        };
+        let (events, names) = (queue(config.events_kib), queue(config.names_kib));
+        if pages < least + events + names {
+            return Err(Error::TooLittleMemory { needed_kib: (least + events + names) * PAGE_KIB });
+        }
+        let blocks_per_lane =
+            (pages - control - events - names).checked_div(lanes * block).unwrap_or(0);
+        Ok(Self { lanes, control, events, names, block, blocks_per_lane })
+    }
+
+    /// Writes the layout into memory that is all zero.
+    pub(crate) fn apply(&self, config: &Config<'_>, header: &Header, memory: &[Word]) {
+        let first_lane = self.control + self.events + self.names;
+        let lane_pages = self.blocks_per_lane * self.block;
+        header.settings.cpus.set(config.cpus);
+        header.settings.lanes.set(self.lanes);
+        header.settings.layout_version.set(LAYOUT_VERSION);
+        header.settings.word_bytes.set(size_of::<usize>());
+        header.settings.pages.set(first_lane + self.lanes * lane_pages);
+        header.events.place(self.control * PAGE, self.events * PAGE);
+        header.names.place((self.control + self.events) * PAGE, self.names * PAGE);
+        for index in 0..self.lanes {
+            if let Some(lane) = Lane::at(memory, index) {
+                let base = (first_lane + index * lane_pages) * PAGE;
+                lane.place(config, index, base, self.block * PAGE, self.blocks_per_lane);
+            }
+        }
+        // A record that spans pages leaves no room for their tags. The first page always has one,
+        // so that the command can say why it cannot read such an image.
+        let tagged = if self.block == 1 { header.settings.pages.get() } else { 1 };
+        let address = (memory.as_ptr().addr() / PAGE) as u32;
+        for (index, page) in memory.chunks_exact(PAGE).take(tagged).enumerate() {
+            // The order is turned round here, so that no copy on the stack passes for a page.
+            for (word, value) in page.iter().take(TAG_WORDS).rev().zip(tag(address, index as u32)) {
+                word.set(value as usize);
+            }
+        }
+    }
+}

@@ -1,0 +1,33 @@
+//! A profiler's memory: one run of atomic words with no pointers in it, all zero before `init`.
+//!
+//! ```text
+//! header, lane states | event queue | name queue | lane 0's blocks | lane 1's blocks | …
+//! ```
+//!
+//! A lane is the store of one CPU, for time or for allocations. Every page starts with a tag, so
+//! that the pages can be found and put in order in an image of physical memory.
+
+mod counted;
+mod header;
+mod lane;
+mod layout;
+mod queue;
+mod record;
+mod ring;
+mod threads;
+
+pub(crate) use header::{Header, Progress, Settings};
+pub(crate) use lane::{Lane, Reader, Reading};
+#[cfg(feature = "decode")]
+pub(crate) use layout::{LAYOUT_VERSION, TAG_WORDS, tag};
+pub(crate) use layout::{Layout, PAGE};
+pub(crate) use queue::{Queue, QueueReader};
+pub(crate) use record::describe;
+pub(crate) use threads::{Interest, ThreadChange};
+
+/// What is being sampled. Each has its own lanes and its own counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stream {
+    Time,
+    Allocations,
+}

@@ -1,0 +1,60 @@
+//! Turning an interrupted stack into return addresses.
+
+mod frame_pointers;
+mod frames;
+mod reader;
+mod scan;
+
+pub use frame_pointers::FramePointers;
+pub use frames::Frames;
+pub use reader::{StackRange, StackReader};
+pub use scan::StackScan;
+
+/// Finds the callers of the interrupted code.
+///
+/// A walker runs on the sample path: it must not allocate, wait, panic or fault. A closure is a
+/// walker, and so is a slice of return addresses, innermost first.
+///
+/// ```
+/// # use tickprof::{Config, Frames, Sample, StaticProfiler};
+/// # static PROFILER: StaticProfiler<64> = StaticProfiler::new();
+/// # PROFILER.init(Config::new())?;
+/// # let (pc, shadow_stack) = (0x1000, [0x3000, 0x2000]);
+/// PROFILER.record_stack(Sample::new(pc), |frames: &mut Frames| {
+///     for &address in shadow_stack.iter().rev() {
+///         if !frames.push(address) {
+///             break;
+///         }
+///     }
+/// });
+/// # Ok::<(), tickprof::Error>(())
+/// ```
+pub trait Walker {
+    /// Pushes return addresses, innermost first, until the stack ends or `push` returns false.
+    fn walk(&mut self, frames: &mut Frames<'_>);
+
+    /// The most addresses that `walk` will push. Knowing it saves memory.
+    #[inline(always)]
+    fn max_frames(&self) -> usize {
+        usize::MAX
+    }
+}
+
+impl<F: FnMut(&mut Frames<'_>)> Walker for F {
+    #[inline(always)]
+    fn walk(&mut self, frames: &mut Frames<'_>) {
+        self(frames);
+    }
+}
+
+impl Walker for &[usize] {
+    #[inline(always)]
+    fn walk(&mut self, frames: &mut Frames<'_>) {
+        let _all_fitted = self.iter().all(|&address| frames.push(address));
+    }
+
+    #[inline(always)]
+    fn max_frames(&self) -> usize {
+        self.len()
+    }
+}

@@ -1,0 +1,102 @@
+//! Reading stack memory without faulting.
+
+use core::ops::Range;
+
+const WORD: usize = size_of::<usize>();
+
+/// Knows which stack memory is safe to read. Walkers touch memory through nothing else.
+///
+/// [`StackRange`] serves most kernel stacks. For user stacks, pass a closure around the kernel's
+/// own checked copy-in: every `Fn(usize) -> Option<usize>` is a reader.
+pub trait StackReader {
+    /// The word at `address`, or `None` if it is not safe to read. `address` can be anything.
+    fn read(&self, address: usize) -> Option<usize>;
+
+    /// The two words at `address`. Worth overriding where one check can cover both.
+    #[inline(always)]
+    fn read_pair(&self, address: usize) -> Option<[usize; 2]> {
+        Some([self.read(address)?, self.read(address.checked_add(WORD)?)?])
+    }
+
+    /// The address just above the stack, if known. A walk that gets there has ended well.
+    #[inline(always)]
+    fn top(&self) -> Option<usize> {
+        None
+    }
+}
+
+impl<F: Fn(usize) -> Option<usize>> StackReader for F {
+    #[inline(always)]
+    fn read(&self, address: usize) -> Option<usize> {
+        self(address)
+    }
+}
+
+/// A reader for one range of mapped memory.
+#[derive(Clone, Copy, Debug)]
+pub struct StackRange {
+    start: usize,
+    end: usize,
+}
+
+impl StackRange {
+    /// A stack whose bounds are known.
+    ///
+    /// # Safety
+    /// All of `range` must be readable, without side effects, whenever the reader is used.
+    #[inline(always)]
+    pub const unsafe fn new(range: Range<usize>) -> Self {
+        // Nothing can be read at address zero, mapped or not.
+        Self { start: if range.start == 0 { 1 } else { range.start }, end: range.end }
+    }
+
+    /// The `bytes` above the stack pointer, for a kernel that does not know where its stacks end.
+    ///
+    /// # Safety
+    /// As for [`new`](Self::new): that much must be mapped above any stack pointer. Where stacks
+    /// have an unmapped page above them, use [`to_boundary`](Self::to_boundary).
+    #[inline(always)]
+    pub const unsafe fn above(sp: usize, bytes: usize) -> Self {
+        // SAFETY: the caller vouches for this range.
+        unsafe { Self::new(sp..sp.saturating_add(bytes)) }
+    }
+
+    /// From the stack pointer up to the next multiple of `alignment`, a power of two: the rest of a
+    /// stack that is aligned to its size. Empty if `sp` is such a multiple, as the stack may be.
+    ///
+    /// # Safety
+    /// As for [`new`](Self::new). With the page size, it holds for any valid stack pointer.
+    #[inline(always)]
+    pub const unsafe fn to_boundary(sp: usize, alignment: usize) -> Self {
+        // SAFETY: the caller vouches for this range.
+        unsafe { Self::above(sp, sp.wrapping_neg() & alignment.wrapping_sub(1)) }
+    }
+
+    #[inline(always)]
+    fn words<const N: usize>(&self, address: usize) -> Option<[usize; N]> {
+        let last = self.end.saturating_sub(N * WORD);
+        if address < self.start || address > last || !address.is_multiple_of(WORD) {
+            return None;
+        }
+        let first = core::ptr::with_exposed_provenance::<usize>(address);
+        // SAFETY: the words are aligned and inside the range that the constructor was promised.
+        Some(core::array::from_fn(|index| unsafe { first.wrapping_add(index).read_volatile() }))
+    }
+}
+
+impl StackReader for StackRange {
+    #[inline(always)]
+    fn read(&self, address: usize) -> Option<usize> {
+        self.words(address).map(|[word]| word)
+    }
+
+    #[inline(always)]
+    fn read_pair(&self, address: usize) -> Option<[usize; 2]> {
+        self.words(address)
+    }
+
+    #[inline(always)]
+    fn top(&self) -> Option<usize> {
+        Some(self.end)
+    }
+}

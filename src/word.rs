@@ -1,0 +1,159 @@
+//! The atomic word that all of a profiler's memory is made of.
+
+use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
+
+#[cfg(not(loom))]
+pub(crate) use core::sync::atomic::{AtomicU32, AtomicUsize, fence};
+#[cfg(loom)]
+pub(crate) use loom::sync::atomic::{AtomicU32, AtomicUsize, fence};
+
+/// Declares a function `const`, except under loom, whose atomics cannot be built that way.
+macro_rules! const_fn {
+    ($(#[$attribute:meta])* $visibility:vis fn $($rest:tt)*) => {
+        #[cfg(not(loom))]
+        $(#[$attribute])* $visibility const fn $($rest)*
+        #[cfg(loom)]
+        $(#[$attribute])* $visibility fn $($rest)*
+    };
+}
+pub(crate) use const_fn;
+
+/// An array of values that are not `Copy`, inside a [`const_fn`].
+macro_rules! repeated {
+    ($value:expr; $length:expr) => {{
+        #[cfg(not(loom))]
+        let array = [const { $value }; $length];
+        #[cfg(loom)]
+        let array = core::array::from_fn::<_, { $length }, _>(|_| $value);
+        array
+    }};
+}
+pub(crate) use repeated;
+
+/// One machine word, shared between interrupt handlers, threads and CPUs.
+#[repr(transparent)]
+#[derive(Debug, Default)]
+pub(crate) struct Word(AtomicUsize);
+
+impl Word {
+    const_fn! {
+        pub(crate) fn new(value: usize) -> Self {
+            Self(AtomicUsize::new(value))
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self) -> usize {
+        self.0.load(Relaxed)
+    }
+
+    #[inline(always)]
+    pub(crate) fn set(&self, value: usize) {
+        self.0.store(value, Relaxed);
+    }
+
+    /// Reads the word, and sees all that was written before it was [`publish`](Self::publish)ed.
+    #[inline(always)]
+    pub(crate) fn acquire(&self) -> usize {
+        self.0.load(Acquire)
+    }
+
+    #[inline(always)]
+    pub(crate) fn publish(&self, value: usize) {
+        self.0.store(value, Release);
+    }
+
+    /// Adds, wrapping, to a word that only the caller writes.
+    #[inline(always)]
+    pub(crate) fn bump(&self, amount: usize) {
+        self.set(self.get().wrapping_add(amount));
+    }
+
+    /// Adds, wrapping, to a word that anyone may write. Returns the value before.
+    #[inline]
+    pub(crate) fn add(&self, amount: usize) -> usize {
+        self.0.fetch_add(amount, AcqRel)
+    }
+
+    #[inline]
+    pub(crate) fn swap(&self, value: usize) -> usize {
+        self.0.swap(value, AcqRel)
+    }
+
+    /// Applies `change` atomically. Returns the value before, or `None` if `change` declined.
+    #[inline]
+    pub(crate) fn update(&self, mut change: impl FnMut(usize) -> Option<usize>) -> Option<usize> {
+        let mut seen = self.acquire();
+        loop {
+            match self.0.compare_exchange(seen, change(seen)?, AcqRel, Acquire) {
+                Ok(before) => return Some(before),
+                Err(current) => seen = current,
+            }
+        }
+    }
+
+    /// Uses the word as a lock that nobody waits for.
+    #[inline(always)]
+    pub(crate) fn try_lock(&self) -> Option<Held<'_>> {
+        if self.0.swap(1, Acquire) == 0 { Some(Held(self)) } else { None }
+    }
+}
+
+/// Keeps a [`Word`] locked.
+pub(crate) struct Held<'a>(&'a Word);
+
+impl Drop for Held<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {
+        self.0.publish(0);
+    }
+}
+
+/// Retries `attempt` for about a millisecond. Control calls use this in place of waiting, since
+/// they may have interrupted the very code that they would wait for.
+pub(crate) fn briefly<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+    const ATTEMPTS: usize = if cfg!(loom) { 2 } else { 1 << 15 };
+    (0..ATTEMPTS).find_map(|_| {
+        attempt().or_else(|| {
+            core::hint::spin_loop();
+            None
+        })
+    })
+}
+
+/// A 64-bit value on any word size. Written once, or read where a torn value does no harm.
+#[repr(C)]
+pub(crate) struct Wide([Word; 2]);
+
+impl Wide {
+    pub(crate) fn get(&self) -> u64 {
+        self.0[0].get() as u64 | (self.0[1].get() as u64) << 32
+    }
+
+    pub(crate) fn set(&self, value: u64) {
+        self.0[0].set(value as u32 as usize);
+        self.0[1].set((value >> 32) as usize);
+    }
+}
+
+/// A structure that can be laid over any run of words.
+///
+/// # Safety
+/// It is `repr(C)` and consists of nothing but [`Word`]s.
+pub(crate) unsafe trait Overlay: Sized {
+    const WORDS: usize = size_of::<Self>() / size_of::<Word>();
+
+    /// The structure at the start of `words`, if it fits.
+    #[inline(always)]
+    fn over(words: &[Word]) -> Option<&Self> {
+        let words = words.get(..Self::WORDS)?;
+        // SAFETY: by the trait's contract `Self` has the layout of exactly these words.
+        Some(unsafe { &*words.as_ptr().cast::<Self>() })
+    }
+}
+
+/// Whether wrapping counter `a` has not yet reached `b`.
+#[inline]
+pub(crate) fn precedes(a: usize, b: usize) -> bool {
+    (a.wrapping_sub(b) as isize) < 0
+}
