@@ -1,6 +1,7 @@
 //! `cargo xtask test`: every suite, each in a file of its own that installs what it needs.
 
 mod lint;
+mod stacks;
 mod unit;
 
 use crate::parts::Part;
@@ -10,4 +11,5 @@ use crate::parts::Part;
 pub const ALL: &[Part] = &[
     Part { name: "lint", about: "formatting, clippy, rustdoc, and the core on every target", run: lint::run },
     Part { name: "unit", about: "the tests that need Rust alone", run: unit::run },
+    Part { name: "stacks", about: "stacks at every instruction, and names from every kind of binary", run: stacks::run },
 ];

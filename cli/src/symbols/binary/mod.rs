@@ -1,0 +1,232 @@
+//! One binary with its debug information. Addresses here are the file's own.
+
+mod demangle;
+mod dwarf;
+mod functions;
+mod pdb;
+mod table;
+
+use std::cell::{OnceCell, RefCell};
+use std::ops::Range;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use object::{Object, ObjectSegment};
+
+use self::demangle::{demangle, is_cold_part};
+use self::dwarf::Dwarf;
+use self::pdb::Pdb;
+use self::table::{Kind, SymbolTable};
+use super::code::{Callee, Machine, Routine, Standing, Text, UnwindData};
+use super::file::File;
+
+/// Code longer than this under one name is not read: it is not a compiler's function.
+const LONGEST_ROUTINE: u64 = 1 << 20;
+
+/// A function, and the place in it, that an address stands for.
+#[derive(Default)]
+pub struct Source {
+    pub name: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+/// What the code says about the instruction that an address lies in.
+#[derive(Clone, Copy, Default)]
+pub struct Facts {
+    pub standing: Option<Standing>,
+    pub instruction_start: Option<u64>,
+    pub function_start: Option<u64>,
+    /// The call that returns to the next address.
+    pub ends_call: Option<Callee>,
+    /// A whole function that returns, so it surely has a caller.
+    pub has_caller: bool,
+    pub handles_traps: bool,
+}
+
+pub struct Binary {
+    pub file: Rc<File>,
+    debug: Option<Rc<File>>,
+    pub base: u64,
+    segments: Vec<Range<u64>>,
+    /// `None` for a debug file alone, and for an instruction set that is not known.
+    pub text: Option<Text>,
+    table: SymbolTable,
+    unwind: UnwindData,
+    /// Sorted, from the unwind data.
+    functions: Vec<Range<u64>>,
+    /// Sorted: no function reaches across one of these.
+    bounds: Vec<u64>,
+    supplement: Option<Rc<File>>,
+    dwarf: OnceCell<Option<Dwarf>>,
+    pdb: Option<Pdb>,
+    routines: RefCell<HashMap<u64, Option<Rc<Routine>>>>,
+    facts: RefCell<HashMap<u64, Facts>>,
+}
+
+impl Binary {
+    pub fn new(file: Rc<File>, debug: Option<Rc<File>>, supplement: Option<Rc<File>>) -> Self {
+        let files = || debug.iter().chain([&file]);
+        let objects = || files().filter_map(|file| file.object.as_ref());
+        let sections = file.code();
+        let machine = file.architecture().and_then(Machine::of).filter(|_| !sections.is_empty());
+        let text = machine.map(|machine| Text { machine, sections });
+
+        let unwind = UnwindData::read(objects());
+        let functions: Vec<_> = unwind.functions().collect();
+        let mut bounds: Vec<_> = objects().flat_map(functions::function_bounds).collect();
+        bounds.extend(functions.iter().map(|function| function.start));
+        bounds.sort_unstable();
+
+        let segments = file.object.iter().flat_map(Object::segments);
+        let extent =
+            |found: object::Segment| found.address()..found.address().saturating_add(found.size());
+        let segments = segments.map(extent).collect();
+        let pdb = files().find(|file| file.object.is_none()).and_then(|file| Pdb::read(file.bytes));
+        Self {
+            base: file.base(),
+            segments,
+            table: SymbolTable::read(objects(), &bounds, text.as_ref()),
+            pdb,
+            text,
+            unwind,
+            functions,
+            bounds,
+            supplement,
+            dwarf: OnceCell::new(),
+            routines: RefCell::default(),
+            facts: RefCell::default(),
+            file,
+            debug,
+        }
+    }
+
+    /// Whether the file loads anything at `address`.
+    pub fn holds(&self, address: u64) -> bool {
+        address >= self.base && self.segments.iter().any(|segment| segment.contains(&address))
+    }
+
+    /// From the lowest address that the file loads to the highest.
+    pub fn extent(&self) -> Range<u64> {
+        self.base..self.segments.iter().map(|segment| segment.end).max().unwrap_or(self.base)
+    }
+
+    /// Whether it knows no more names than a program needs to run.
+    pub fn is_stripped(&self) -> bool {
+        let knows_names = |file: &Rc<File>| {
+            let has_local_symbols = |object: &object::File| {
+                use object::ObjectSymbol;
+                object.symbols().any(|symbol| symbol.is_local() && symbol.is_definition())
+            };
+            file.has_debug_info() || file.object.as_ref().is_some_and(has_local_symbols)
+        };
+        !self.debug.iter().chain([&self.file]).any(knows_names)
+    }
+
+    /// The address and demangled name of each function whose symbol contains `word`.
+    pub fn functions_named(&self, word: &str) -> impl Iterator<Item = (u64, String)> {
+        let symbols = self.table.symbols().iter().filter(move |symbol| symbol.name.contains(word));
+        symbols.map(|symbol| (symbol.range.start, demangle(&symbol.name)))
+    }
+
+    pub fn producer(&self, address: u64) -> Option<String> {
+        self.dwarf()?.producer(address)
+    }
+
+    fn dwarf(&self) -> Option<&Dwarf> {
+        let read = || {
+            let files = self.debug.iter().chain([&self.file]).filter(|file| file.has_debug_info());
+            let object = files.filter_map(|file| file.object.as_ref()).next()?;
+            Dwarf::read(object, self.supplement.as_ref().and_then(|file| file.object.as_ref()))
+        };
+        self.dwarf.get_or_init(read).as_ref()
+    }
+
+    /// The functions at `address`, the innermost inlined one first. Never empty.
+    pub fn sources(&self, address: u64) -> Vec<Source> {
+        if let Some(sources) = self.sources_in_pdb(address) {
+            return sources;
+        }
+        let mut sources = self.dwarf().map(|dwarf| dwarf.sources(address)).unwrap_or_default();
+        let mut outermost = sources.pop().unwrap_or_default();
+        // The symbol has the whole path of the name, which line tables alone do not.
+        if let Some(symbol) = self.table.find(address)
+            && (symbol.kind == Kind::Function || outermost.name.is_none())
+        {
+            outermost.name = Some(demangle(&symbol.name));
+        }
+        sources.retain(|inlined| inlined.name.is_some());
+        sources.push(outermost);
+        sources
+    }
+
+    fn sources_in_pdb(&self, address: u64) -> Option<Vec<Source>> {
+        let (sources, start) = self.pdb.as_ref()?.sources(address.checked_sub(self.base)?)?;
+        // A public symbol has no size, and seems to cover the unnamed functions after it.
+        let before = &self.bounds[..self.bounds.partition_point(|&bound| bound <= address)];
+        let in_later_function = before.last().is_some_and(|&bound| bound - self.base > start);
+        let outermost = sources.last()?;
+        let trusted = outermost.name.is_some() && (outermost.line.is_some() || !in_later_function);
+        trusted.then_some(sources)
+    }
+
+    pub fn facts(&self, address: u64) -> Facts {
+        *self.facts.borrow_mut().entry(address).or_insert_with(|| self.learn(address))
+    }
+
+    fn learn(&self, address: u64) -> Facts {
+        let Some(text) = self.text.as_ref().filter(|text| text.holds(address)) else {
+            return Facts::default();
+        };
+        let routine = self.routine(address);
+        let routine = routine.as_deref();
+        let instruction = routine.and_then(|routine| routine.instruction_at(address));
+        let symbol = self.table.find(address);
+        let function =
+            symbol.map(|symbol| symbol.range.clone()).or_else(|| self.unnamed_function(address));
+        let by_unwind_data = || self.unwind.standing(address, text.machine);
+        Facts {
+            standing: instruction.map(|(_, standing)| standing).or_else(by_unwind_data),
+            instruction_start: instruction.map(|(start, _)| start),
+            function_start: function.as_ref().map(|function| function.start),
+            ends_call: text.call_before(address.wrapping_add(1)),
+            has_caller: symbol.is_none_or(|symbol| symbol.kind == Kind::Function)
+                && routine.map_or(function.is_some(), |routine| routine.returns),
+            handles_traps: routine.is_some_and(|routine| routine.returns_from_trap),
+        }
+    }
+
+    /// Whether `pc` is where an interrupt arrives that had to wait for interrupts to come on.
+    pub fn follows_unmasking(&self, pc: u64) -> bool {
+        let after_call = || match self.text.as_ref()?.call_before(pc)? {
+            Callee::At(callee) => self.routine(callee),
+            Callee::Computed => None,
+        };
+        self.routine(pc).is_some_and(|routine| routine.follows_unmasking(pc))
+            || after_call().is_some_and(|callee| callee.returns_unmasking)
+    }
+
+    fn unnamed_function(&self, address: u64) -> Option<Range<u64>> {
+        let after = self.functions.partition_point(|function| function.start <= address);
+        self.functions[..after].last().filter(|function| function.contains(&address)).cloned()
+    }
+
+    fn routine(&self, address: u64) -> Option<Rc<Routine>> {
+        let text = self.text.as_ref()?;
+        let symbols = self.table.routine(address).unwrap_or_default();
+        let range = match (symbols.first(), symbols.last()) {
+            (Some(first), Some(last)) => first.range.start..last.range.end,
+            _ => self.unnamed_function(address)?,
+        };
+        let read = || {
+            let labels = symbols.iter().skip(1).map(|symbol| symbol.range.start);
+            let entries: Vec<u64> = [range.start].into_iter().chain(labels).collect();
+            let at_start = self.unwind.standing(range.start, text.machine);
+            let is_called = at_start.is_none_or(|standing| standing == Standing::AT_ENTRY)
+                && !symbols.iter().any(|symbol| is_cold_part(&symbol.name));
+            let readable = is_called && range.end - range.start <= LONGEST_ROUTINE;
+            readable.then(|| Rc::new(Routine::read(text, range.clone(), &entries)))
+        };
+        self.routines.borrow_mut().entry(range.start).or_insert_with(read).clone()
+    }
+}

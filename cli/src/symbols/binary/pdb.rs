@@ -1,0 +1,31 @@
+//! Functions, inlined calls, files and lines from a PDB.
+
+use std::io::Cursor;
+
+use pdb_addr2line::pdb::PDB;
+use pdb_addr2line::{Context, ContextPdbData, TypeFormatterFlags};
+
+use super::Source;
+use super::demangle::demangle;
+
+pub struct Pdb(Context<'static, 'static>);
+
+impl Pdb {
+    pub fn read(bytes: &'static [u8]) -> Option<Self> {
+        let data = ContextPdbData::try_from_pdb(PDB::open(Cursor::new(bytes)).ok()?).ok()?;
+        let flags = TypeFormatterFlags::default() | TypeFormatterFlags::NO_ARGUMENTS;
+        Box::leak(Box::new(data)).make_context_with_formatter_flags(flags).ok().map(Self)
+    }
+
+    /// The functions at `offset` from the image's base, the innermost inlined one first, and the
+    /// offset at which the outermost starts.
+    pub fn sources(&self, offset: u64) -> Option<(Vec<Source>, u64)> {
+        let function = self.0.find_frames(offset.try_into().ok()?).ok()??;
+        let sources = function.frames.into_iter().map(|frame| Source {
+            name: frame.function.as_deref().map(demangle),
+            file: frame.file.map(String::from),
+            line: frame.line,
+        });
+        Some((sources.collect(), function.start_rva.into()))
+    }
+}

@@ -1,0 +1,251 @@
+//! Turns what a frame-pointer walk found into the true chain of callers.
+//!
+//! The walk sees frame records only. It passes over the caller of a function that has no record at
+//! that moment, and goes on into junk at the root. Each step is checked against the code here.
+
+use super::binary::Facts;
+use super::code::{Callee, Chain, Standing};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Step {
+    /// An instruction that was about to run.
+    Pc(u64),
+    Return(u64),
+    Elided,
+    Unknown,
+    Truncated,
+}
+
+impl Step {
+    /// An address in the instruction that the step stands for: a return address means its call.
+    pub fn instruction(self) -> Option<u64> {
+        match self {
+            Self::Pc(address) => Some(address),
+            Self::Return(address) => Some(address.wrapping_sub(1)),
+            _ => None,
+        }
+    }
+}
+
+/// What can be told about a run-time address.
+#[derive(Clone, Copy)]
+pub enum Site {
+    /// In a binary whose code can be read. Adding `bias` to its addresses gives run-time ones.
+    Read {
+        facts: Facts,
+        bias: u64,
+        calls_push: bool,
+    },
+    /// In known code that cannot be read.
+    Opaque,
+    Foreign,
+}
+
+impl Site {
+    fn facts(self) -> Facts {
+        match self {
+            Self::Read { facts, .. } => facts,
+            _ => Facts::default(),
+        }
+    }
+
+    /// Whether a call may end here.
+    fn ends_call(self) -> bool {
+        matches!(self, Self::Opaque) || self.facts().ends_call.is_some()
+    }
+
+    fn is_framed(self) -> bool {
+        self.facts().standing.is_some_and(|standing| standing.chain == Chain::Own)
+    }
+
+    /// How likely it is that the call that ends here went to `function`.
+    fn calls(self, function: Site) -> Likelihood {
+        match (self, function) {
+            _ if !self.ends_call() => Likelihood::No,
+            (
+                Self::Read {
+                    facts: Facts { ends_call: Some(Callee::At(target)), .. }, bias, ..
+                },
+                function,
+            ) => match function {
+                Self::Read { facts, bias: other, .. } if bias == other => {
+                    match facts.function_start {
+                        Some(start) if start == target => Likelihood::Yes,
+                        Some(_) => Likelihood::No,
+                        None => Likelihood::Maybe,
+                    }
+                }
+                _ => Likelihood::No,
+            },
+            _ => Likelihood::Maybe,
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Likelihood {
+    No,
+    Maybe,
+    Yes,
+}
+
+pub struct Walk<'a> {
+    pub pc: u64,
+    /// 0 when there is none.
+    pub link: u64,
+    /// Leaf first; 0 marks an elided middle.
+    pub callers: &'a [u64],
+    pub truncated: bool,
+}
+
+impl Walk<'_> {
+    /// The steps of a stack that is known to be right.
+    pub fn as_found(&self, steps: &mut Vec<Step>) {
+        steps.push(Step::Pc(self.pc));
+        let step = |&address| if address == 0 { Step::Elided } else { Step::Return(address) };
+        steps.extend(self.callers.iter().map(step));
+        steps.extend(self.truncated.then_some(Step::Truncated));
+    }
+
+    /// The steps of a stack walked by frame pointers. Returns the first function, if any, whose
+    /// caller was lost for want of a frame record.
+    pub fn mended(&self, site_at: impl Fn(u64) -> Site, steps: &mut Vec<Step>) -> Option<Step> {
+        let return_site = |address: u64| match address {
+            0 => Site::Foreign,
+            _ => site_at(address - 1),
+        };
+        let mut chain =
+            Mended { steps, sure: 0, callee: Site::Foreign, gap: Gap::None, culprit: None };
+        let leaf = site_at(self.pc);
+        let link = return_site(self.link);
+        let first = self.callers.first().map(|&address| (address, return_site(address)));
+        let standing = leaf.facts().standing.unwrap_or_else(|| self.guess(leaf, link, first));
+
+        let mut callers = self.callers;
+        chain.push(Step::Pc(self.pc), leaf);
+        if standing.chain != Chain::Own && standing.link_is_caller && link.ends_call() {
+            chain.push(Step::Return(self.link), link);
+            chain.note_standing(link.facts().standing.map(|standing| standing.chain));
+            let follows_link = |address| return_site(address).calls(link) != Likelihood::No;
+            match (standing.chain, callers) {
+                (Chain::Inherited, _) => {}
+                (Chain::Unfinished, [_stale, next, ..]) if follows_link(*next) => {
+                    callers = &callers[1..]
+                }
+                // A stale frame pointer in the slot has made the walk step over the record.
+                (Chain::Unfinished, [next, ..]) if follows_link(*next) => {}
+                _ => chain.note_standing(Some(Chain::Junk)),
+            }
+        } else {
+            chain.note_standing(Some(standing.chain));
+        }
+
+        for &address in callers {
+            if chain.gap == Gap::Final {
+                break;
+            } else if address == 0 {
+                chain.push(Step::Elided, Site::Opaque);
+            } else if let Some((step, site)) = chain.judge(address, return_site(address), &site_at)
+            {
+                chain.push(step, site);
+                chain.note_standing(site.facts().standing.map(|standing| standing.chain));
+            } else {
+                chain.gap = Gap::Open;
+            }
+        }
+        chain.finish(self.truncated)
+    }
+
+    /// The standing of code that says nothing itself, from what its possible callers call.
+    fn guess(&self, leaf: Site, link: Site, first: Option<(u64, Site)>) -> Standing {
+        use Likelihood::{Maybe, No, Yes};
+        let by_chain = first.map_or(No, |(_, site)| site.calls(leaf));
+        let same = first.is_some_and(|(address, _)| address == self.link);
+        let by_link = if same { No } else { link.calls(leaf) };
+        match (by_chain, by_link) {
+            (Yes, _) | (Maybe, No) => Standing::FRAMED,
+            (Maybe, Maybe) if matches!(leaf, Site::Opaque) => Standing::FRAMED,
+            (No, Maybe) if first.is_none() && matches!(link, Site::Opaque) => Standing::FRAMED,
+            (_, Yes) | (No, Maybe) => Standing::AT_ENTRY,
+            (Maybe, Maybe) | (No, No) => Standing::CALLER_UNKNOWN,
+        }
+    }
+}
+
+/// Whether callers are missing after the last step.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Gap {
+    None,
+    /// Some are, and the chain may take up again.
+    Open,
+    /// All the rest are.
+    Final,
+}
+
+struct Mended<'a> {
+    steps: &'a mut Vec<Step>,
+    /// How many steps stay if only foreign addresses follow.
+    sure: usize,
+    callee: Site,
+    gap: Gap,
+    culprit: Option<Step>,
+}
+
+impl Mended<'_> {
+    fn push(&mut self, step: Step, site: Site) {
+        if self.gap == Gap::Open && step != Step::Elided {
+            self.steps.push(Step::Unknown);
+        }
+        self.steps.push(step);
+        if self.sure == 0 || !matches!(site, Site::Foreign) {
+            self.sure = self.steps.len();
+        }
+        (self.callee, self.gap) = (site, Gap::None);
+    }
+
+    /// Takes in what the walk finds from the step just pushed.
+    fn note_standing(&mut self, chain: Option<Chain>) {
+        self.gap = match chain {
+            None | Some(Chain::Own) => return,
+            Some(Chain::Inherited) => Gap::Open,
+            Some(Chain::Unfinished | Chain::Junk) => Gap::Final,
+        };
+        if self.callee.facts().has_caller {
+            self.culprit = self.culprit.or(self.steps.last().copied());
+        }
+    }
+
+    /// The step that `address` stands for, or `None` if it is junk.
+    fn judge(
+        &self,
+        address: u64,
+        site: Site,
+        site_at: impl Fn(u64) -> Site,
+    ) -> Option<(Step, Site)> {
+        if self.gap == Gap::Open {
+            // Stale return addresses lie all over a stack. One that belongs to the chain leads on.
+            let leads_on = matches!(site, Site::Opaque) || (site.ends_call() && site.is_framed());
+            return leads_on.then_some((Step::Return(address), site));
+        }
+        if let Site::Read { facts: Facts { handles_traps: true, .. }, calls_push, .. } = self.callee
+        {
+            // A handler's record holds the interrupted PC, or else the link register of that time.
+            let interrupted = site_at(address);
+            let is_pc = interrupted.facts().instruction_start.is_some()
+                && (calls_push || !site.ends_call());
+            return is_pc.then_some((Step::Pc(address), interrupted));
+        }
+        (site.ends_call() || matches!(site, Site::Foreign)).then_some((Step::Return(address), site))
+    }
+
+    fn finish(self, truncated: bool) -> Option<Step> {
+        if truncated && self.gap != Gap::Final {
+            self.steps.push(Step::Truncated);
+        } else if self.sure < self.steps.len() {
+            self.steps.truncate(self.sure);
+        } else if self.culprit.is_some() && self.culprit == self.steps.last().copied() {
+            self.steps.push(Step::Unknown);
+        }
+        self.culprit
+    }
+}

@@ -1,0 +1,100 @@
+//! What `.eh_frame` and `.debug_frame` say: where functions are, and the state of their frames.
+
+use std::ops::Range;
+
+use gimli::{
+    BaseAddresses, CfaRule, CieOrFde, DebugFrame, EhFrame, FrameDescriptionEntry, RegisterRule,
+    UnwindContext, UnwindSection,
+};
+use object::{Object, ObjectSection};
+
+use super::machine::{Family, Machine};
+use super::state::{Chain, Standing};
+use crate::symbols::file::{Reader, section_reader};
+
+enum Section {
+    Eh(EhFrame<Reader>),
+    Debug(DebugFrame<Reader>),
+}
+
+#[derive(Default)]
+pub struct UnwindData {
+    sections: Vec<(Section, BaseAddresses)>,
+    /// Sorted by address, each with the index of its section.
+    entries: Vec<(FrameDescriptionEntry<Reader>, usize)>,
+}
+
+impl UnwindData {
+    pub fn read<'a>(objects: impl IntoIterator<Item = &'a object::File<'static>>) -> Self {
+        let mut data = Self::default();
+        for object in objects {
+            let address_size = if object.is_64() { 8 } else { 4 };
+            let address = |name| object.section_by_name(name).map_or(0, |found| found.address());
+            let bases = BaseAddresses::default()
+                .set_eh_frame(address(".eh_frame"))
+                .set_text(address(".text"))
+                .set_got(address(".got"));
+
+            let mut eh_frame = EhFrame::from(section_reader(object, ".eh_frame"));
+            eh_frame.set_address_size(address_size);
+            data.index(&eh_frame, &bases);
+            data.sections.push((Section::Eh(eh_frame), bases.clone()));
+
+            let mut debug_frame = DebugFrame::from(section_reader(object, ".debug_frame"));
+            debug_frame.set_address_size(address_size);
+            data.index(&debug_frame, &bases);
+            data.sections.push((Section::Debug(debug_frame), bases));
+        }
+        data.entries.sort_by_key(|(entry, _)| entry.initial_address());
+        data
+    }
+
+    fn index<S: UnwindSection<Reader>>(&mut self, section: &S, bases: &BaseAddresses) {
+        let mut entries = section.entries(bases);
+        while let Ok(Some(entry)) = entries.next() {
+            // Linkers leave the entries of discarded functions at address 0.
+            if let CieOrFde::Fde(partial) = entry
+                && let Ok(entry) = partial.parse(S::cie_from_offset)
+                && entry.initial_address() != 0
+            {
+                self.entries.push((entry, self.sections.len()));
+            }
+        }
+    }
+
+    pub fn functions(&self) -> impl Iterator<Item = Range<u64>> {
+        self.entries.iter().map(|(entry, _)| entry.initial_address()..entry.end_address())
+    }
+
+    /// The standing at `address`, where the unwind data settles it.
+    pub fn standing(&self, address: u64, machine: Machine) -> Option<Standing> {
+        let after = self.entries.partition_point(|(entry, _)| entry.initial_address() <= address);
+        let (entry, section) = &self.entries[after.checked_sub(1)?];
+        let mut context = UnwindContext::new();
+        let row = match &self.sections[*section] {
+            (Section::Eh(section), bases) => {
+                entry.unwind_info_for_address(section, bases, &mut context, address)
+            }
+            (Section::Debug(section), bases) => {
+                entry.unwind_info_for_address(section, bases, &mut context, address)
+            }
+        }
+        .ok()?;
+
+        let (sp, fp) = machine.dwarf_registers();
+        let &CfaRule::RegisterAndOffset { register, offset } = row.cfa() else { return None };
+        let is_saved = |register| matches!(row.register(register), Some(RegisterRule::Offset(_)));
+        match machine.family {
+            _ if register == fp => Some(Standing::FRAMED),
+            _ if register != sp => None,
+            Family::X86 if offset == machine.word => Some(Standing::AT_ENTRY),
+            Family::X86 if !is_saved(fp) => Some(Standing::CALLER_UNKNOWN),
+            Family::X86 if offset == 2 * machine.word => Some(Standing::AT_ENTRY),
+            Family::X86 => Some(Standing { chain: Chain::Junk, link_is_caller: false }),
+            // Whether a saved frame pointer has been set since, the data does not say.
+            _ if is_saved(fp) => None,
+            _ if is_saved(entry.cie().return_address_register()) => Some(Standing::CALLER_UNKNOWN),
+            _ => Some(Standing::AT_ENTRY),
+        }
+    }
+}

@@ -1,0 +1,259 @@
+//! What is wrong with the binaries or the way they were sampled, each with its mend.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use foldhash::HashMap;
+use tickprof::format::Flags;
+
+use super::binary::Binary;
+use super::layout::Layout;
+use super::matching::{Absence, Image};
+use super::memory::{Memory, Origin, Place, Region};
+
+/// Below this share of the samples, a fault does not change what a reader concludes.
+const NOTABLE_PERCENT: u64 = 5;
+/// Precompiled libraries without frame pointers take a share that a user can do little about.
+const FRAMELESS_PERCENT: u64 = 10;
+/// Fewer samples than this in one place are chance, not a pile.
+const SMALLEST_PILE: u64 = 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum FindingKind {
+    NoBinary,
+    WrongBinary,
+    Stripped,
+    NoFramePointers,
+    Unoptimized,
+    InterruptsOff,
+}
+
+impl FindingKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::NoBinary => "missing-binary",
+            Self::WrongBinary => "wrong-binary",
+            Self::Stripped => "stripped",
+            Self::NoFramePointers => "no-frame-pointers",
+            Self::Unoptimized => "unoptimized",
+            Self::InterruptsOff => "interrupt-pile-up",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub kind: FindingKind,
+    /// One line with the cause and the mend. Paths and names in it are not escaped.
+    pub message: String,
+}
+
+/// Samples by region and run-time address.
+#[derive(Default)]
+struct Counts {
+    at: HashMap<(usize, u64), u64>,
+    all: u64,
+}
+
+impl Counts {
+    fn add(&mut self, found: Option<(Place<'_>, u64)>, count: u64) {
+        self.all = self.all.saturating_add(count);
+        if let Some((Place::Region(region, _), address)) = found {
+            let total = self.at.entry((region, address)).or_default();
+            *total = total.saturating_add(count);
+        }
+    }
+
+    fn percent(&self, samples: u64) -> u64 {
+        (u128::from(samples) * 100 / u128::from(self.all.max(1))) as u64
+    }
+
+    /// The samples at the addresses that `name` gives a name to, and the name with the most.
+    fn sum(&self, name: impl Fn(usize, u64) -> Option<String>) -> Option<(u64, String)> {
+        let mut by_name: BTreeMap<String, u64> = BTreeMap::new();
+        for (&(region, address), &count) in &self.at {
+            if let Some(name) = name(region, address) {
+                let total = by_name.entry(name).or_default();
+                *total = total.saturating_add(count);
+            }
+        }
+        let samples = by_name.values().copied().fold(0, u64::saturating_add);
+        let (name, _) = by_name.into_iter().min_by_key(|&(_, count)| Reverse(count))?;
+        Some((samples, name))
+    }
+
+    /// As `sum`, with a share in place of the count, if that is at least `least` percent.
+    fn share(
+        &self,
+        least: u64,
+        name: impl Fn(usize, u64) -> Option<String>,
+    ) -> Option<(u64, String)> {
+        let (samples, name) = self.sum(name)?;
+        Some((self.percent(samples), name)).filter(|&(percent, _)| percent >= least)
+    }
+}
+
+#[derive(Default)]
+pub struct Observations {
+    leaves: Counts,
+    /// Kernel samples that were not idle.
+    busy: Counts,
+    /// Walked stacks, at the function that broke their chain.
+    frameless: Counts,
+    sees_masked_code: bool,
+}
+
+impl Observations {
+    pub fn sampled(&mut self, place: Place<'_>, pc: u64, flags: Flags, count: u64) {
+        self.leaves.add(Some((place, pc)), count);
+        self.sees_masked_code |= flags.contains(Flags::MASKED);
+        if !flags.intersects(Flags::IDLE | Flags::ALLOCATION) {
+            self.busy.add(Some((place, pc)).filter(|_| !flags.contains(Flags::USER)), count);
+        }
+    }
+
+    pub fn walked(&mut self, frameless: Option<(Place<'_>, u64)>, count: u64) {
+        self.frameless.add(frameless, count);
+    }
+
+    pub fn findings(&self, memory: &Memory<'_>, layout: &Layout) -> Vec<Finding> {
+        let regions = &memory.regions[..];
+        let sees_interrupts = !layout.is_hosted() && !self.sees_masked_code;
+        let others = [
+            (FindingKind::NoBinary, self.missing(regions)),
+            (FindingKind::Stripped, self.stripped(regions)),
+            (FindingKind::NoFramePointers, self.without_frame_pointers(regions)),
+            (FindingKind::Unoptimized, self.unoptimized(regions)),
+            (FindingKind::InterruptsOff, sees_interrupts.then(|| self.pile_up(regions)).flatten()),
+        ];
+        let wrong = regions.iter().map(|region| (FindingKind::WrongBinary, wrong(region)));
+        let all = wrong
+            .chain(others)
+            .filter_map(|(kind, message)| Some(Finding { kind, message: message? }));
+        let mut findings: Vec<Finding> = Vec::new();
+        for finding in all {
+            if !findings.contains(&finding) {
+                findings.push(finding);
+            }
+        }
+        findings
+    }
+
+    fn missing(&self, regions: &[Region<'_>]) -> Option<String> {
+        let (percent, mend) = self.leaves.share(NOTABLE_PERCENT, |region, _| {
+            let region = &regions[region];
+            let Some(Err(Absence::NotFound)) = region.found() else { return None };
+            Some(match region.origin {
+                // Linux makes this one up: it has no file.
+                Origin::Module(module) if module.path.contains("vdso") => return None,
+                Origin::Module(module) => {
+                    format!(
+                        "{} was not found; give it, or a directory that holds it, with --elf",
+                        module.path
+                    )
+                }
+                Origin::Program(id) => {
+                    format!("give the binary of program {id} with --elf {id}=PATH")
+                }
+                Origin::Host => "give the binary that was profiled with --elf PATH".into(),
+            })
+        })?;
+        Some(format!("{percent}% of the samples have no names: {mend}"))
+    }
+
+    fn stripped(&self, regions: &[Region<'_>]) -> Option<String> {
+        let stripped = per_binary(regions, Binary::is_stripped);
+        let (percent, path) = self.leaves.share(NOTABLE_PERCENT, |region, address| {
+            let (binary, address) =
+                in_binary(&regions[region], address).filter(|_| stripped[region])?;
+            function_name(binary, address).is_none().then(|| binary.file.path.display().to_string())
+        })?;
+        Some(format!(
+            "{path} is stripped, so {percent}% of the samples have no names; give an unstripped copy \
+             or its debug file with --elf, or install its debug symbols"
+        ))
+    }
+
+    fn without_frame_pointers(&self, regions: &[Region<'_>]) -> Option<String> {
+        let (percent, function) = self.frameless.share(FRAMELESS_PERCENT, |region, address| {
+            let (binary, address) = in_binary(&regions[region], address)?;
+            Some(function_label(binary, address))
+        })?;
+        Some(format!(
+            "{percent}% of the stacks lose callers in code without frame pointers, such as {function}; \
+             build with -C force-frame-pointers=yes (Rust) or -fno-omit-frame-pointer (C)"
+        ))
+    }
+
+    fn unoptimized(&self, regions: &[Region<'_>]) -> Option<String> {
+        let unoptimized_rust = per_binary(regions, has_unoptimized_rust);
+        let (percent, name) = self.leaves.share(NOTABLE_PERCENT, |region, address| {
+            let (binary, address) = in_binary(&regions[region], address)?;
+            let by_gcc = || binary.producer(address).is_some_and(|gcc| is_unoptimized_gcc(&gcc));
+            (unoptimized_rust[region] || by_gcc()).then(|| binary.file.name().into_owned())
+        })?;
+        Some(format!(
+            "{name} ({percent}% of the samples) was built without optimization, which spends its time \
+             elsewhere than a real build does; build with --release or -O2"
+        ))
+    }
+
+    fn pile_up(&self, regions: &[Region<'_>]) -> Option<String> {
+        let (samples, function) = self.busy.sum(|region, address| {
+            let (binary, address) = in_binary(&regions[region], address)?;
+            binary.follows_unmasking(address).then(|| function_label(binary, address))
+        })?;
+        let percent = self.busy.percent(samples);
+        (samples >= SMALLEST_PILE && percent >= NOTABLE_PERCENT).then(|| {
+            format!(
+                "{percent}% of the samples land where interrupts are turned back on, as in {function}, \
+                 and belong to the code that ran with them off; sample from an NMI or FIQ to see it \
+                 (docs/porting.md)"
+            )
+        })
+    }
+}
+
+fn wrong(region: &Region<'_>) -> Option<String> {
+    let Some(Err(Absence::Wrong { file, reason })) = region.found() else { return None };
+    Some(format!(
+        "{} is not the binary that was profiled ({reason}), so its names are not used; give the \
+         build that ran with --elf, or profile again",
+        file.path.display()
+    ))
+}
+
+fn in_binary<'a>(region: &'a Region<'_>, address: u64) -> Option<(&'a Binary, u64)> {
+    let Image { binary, bias } = region.found()?.as_ref().ok()?;
+    Some((binary, address.wrapping_sub(*bias)))
+}
+
+fn per_binary(regions: &[Region<'_>], test: fn(&Binary) -> bool) -> Vec<bool> {
+    let holds = |region| in_binary(region, 0).is_some_and(|(binary, _)| test(binary));
+    regions.iter().map(holds).collect()
+}
+
+fn function_name(binary: &Binary, address: u64) -> Option<String> {
+    binary.sources(address).pop()?.name
+}
+
+fn function_label(binary: &Binary, address: u64) -> String {
+    function_name(binary, address).unwrap_or_else(|| format!("{address:#x}"))
+}
+
+/// Every `for` loop calls `into_iter` on its iterator, which does nothing. Any optimization removes it.
+fn has_unoptimized_rust(binary: &Binary) -> bool {
+    binary.functions_named("into_iter").any(|(_, name)| {
+        name.ends_with(" as core::iter::traits::collect::IntoIterator>::into_iter")
+            && (name.starts_with("<I as") || name.starts_with("<core::ops::range::Range<"))
+    })
+}
+
+/// GCC records its flags, unless told not to. The last `-O` holds.
+fn is_unoptimized_gcc(producer: &str) -> bool {
+    let flags = || producer.split(' ').filter(|word| word.starts_with('-'));
+    let level = flags().rfind(|flag| flag.starts_with("-O"));
+    producer.starts_with("GNU C")
+        && flags().next().is_some()
+        && level.is_none_or(|level| level == "-O0")
+}

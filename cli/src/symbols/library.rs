@@ -1,0 +1,209 @@
+//! Finding files: those the user gave, those a dump names, and their separate debug files.
+
+use std::cell::{OnceCell, RefCell};
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use object::Object;
+
+use super::binary::Binary;
+use super::error::Error;
+use super::file::File;
+
+const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
+/// How many levels of a directory are searched.
+const SEARCH_DEPTH: usize = 8;
+
+/// A file named on the command line.
+pub struct Given {
+    pub file: Rc<File>,
+    /// The program that the user tied it to.
+    pub program: Option<u64>,
+}
+
+#[derive(Default)]
+pub struct Library {
+    /// Those with code come before debug files.
+    pub given: Vec<Given>,
+    directories: Vec<PathBuf>,
+    in_directories: OnceCell<Vec<Rc<File>>>,
+    opened: RefCell<HashMap<PathBuf, Vec<Rc<File>>>>,
+    loaded: RefCell<HashMap<*const File, Rc<Binary>>>,
+}
+
+impl Library {
+    pub fn new(arguments: &[PathBuf]) -> Result<Self, Error> {
+        let mut library = Self::default();
+        for argument in arguments {
+            let (program, path) = split_program(argument);
+            let paths = if path.extension().is_some_and(|found| found == "dSYM") && path.is_dir() {
+                in_bundle(path)
+            } else if path.is_dir() && program.is_none() {
+                library.directories.push(path.into());
+                continue;
+            } else {
+                vec![path.into()]
+            };
+            for path in paths {
+                let files = File::open(&path)?.into_iter();
+                library.given.extend(files.map(|file| Given { file: Rc::new(file), program }));
+            }
+        }
+        library.given.sort_by_cached_key(|given| given.file.code().is_empty());
+        Ok(library)
+    }
+
+    /// The files in the directories given.
+    pub fn searched(&self) -> impl Iterator<Item = Rc<File>> {
+        let search = || {
+            let mut paths = Vec::new();
+            self.directories.iter().for_each(|found| list(found, SEARCH_DEPTH, &mut paths));
+            let mut files: Vec<_> = paths.iter().flat_map(|path| self.open(path)).collect();
+            files.sort_by_cached_key(|file| file.code().is_empty());
+            files
+        };
+        self.in_directories.get_or_init(search).iter().cloned()
+    }
+
+    /// The files given, then those in the directories given.
+    pub fn offered(&self) -> impl Iterator<Item = Rc<File>> {
+        self.given.iter().map(|given| given.file.clone()).chain(self.searched())
+    }
+
+    /// The files that might be the module that a dump calls `path`, the likeliest first.
+    pub fn candidates(&self, path: &str, build_id: &[u8]) -> Vec<Rc<File>> {
+        let name = file_name(path);
+        let same_build = |file: &File| !build_id.is_empty() && file.build_id == build_id;
+        let mut files: Vec<_> =
+            self.offered().filter(|file| same_build(file) || file.name() == name).collect();
+        files.extend(self.open(Path::new(path)));
+        if !build_id.is_empty() {
+            // Wine shows the host's files as drive Z.
+            let under_wine = path.strip_prefix("Z:").map(|rest| rest.replace('\\', "/").into());
+            let elsewhere = [under_wine, Some(name.into()), by_build_id(build_id)];
+            let found = elsewhere.iter().flatten().flat_map(|path| self.open(path));
+            files.extend(found.filter(|file| same_build(file)));
+        }
+        files.sort_by_cached_key(|file| file.code().is_empty());
+        files
+    }
+
+    pub fn load(&self, file: &Rc<File>) -> Rc<Binary> {
+        let mut loaded = self.loaded.borrow_mut();
+        let load = || {
+            let debug = self.debug_file(file);
+            let supplement = self.supplement(debug.as_ref().unwrap_or(file));
+            Rc::new(Binary::new(file.clone(), debug, supplement))
+        };
+        loaded.entry(Rc::as_ptr(file)).or_insert_with(load).clone()
+    }
+
+    fn open(&self, path: &Path) -> Vec<Rc<File>> {
+        let open = || File::open(path).into_iter().flatten().map(Rc::new).collect();
+        self.opened.borrow_mut().entry(path.into()).or_insert_with(open).clone()
+    }
+
+    /// Another file of the same build that knows more names than `file` does.
+    fn debug_file(&self, file: &File) -> Option<Rc<File>> {
+        let object = file.object.as_ref().filter(|_| !file.has_debug_info() || has_pdb(file))?;
+        let link = object.gnu_debuglink().ok().flatten();
+        let is_given = |other: &File| self.given.iter().any(|given| given.file.path == other.path);
+        let same_build = |other: &File| match link {
+            _ if !file.build_id.is_empty() && other.build_id == file.build_id => true,
+            Some((name, checksum)) => {
+                let named = other.name().as_bytes() == name;
+                (named || is_given(other)) && crc32fast::hash(other.bytes) == checksum
+            }
+            None => file.build_id.is_empty() && is_given(other) && file.has_sections_of(other),
+        };
+        let usual = usual_debug_paths(file, object).into_iter().flat_map(|path| self.open(&path));
+        let worth =
+            |file: &File| (file.object.is_none(), file.has_debug_info(), file.has_symbol_table());
+        let better = self.offered().chain(usual).filter(|other| worth(other) > worth(file));
+        better.filter(|other| same_build(other)).max_by_key(|other| worth(other))
+    }
+
+    /// The file that holds what `dwz` took out of several debug files.
+    fn supplement(&self, file: &File) -> Option<Rc<File>> {
+        let (path, build_id) = file.object.as_ref()?.gnu_debugaltlink().ok()??;
+        let path = file.path.parent()?.join(&*String::from_utf8_lossy(path));
+        let usual = [Some(path), by_build_id(build_id)].into_iter().flatten();
+        let mut files = usual.flat_map(|path| self.open(&path)).chain(self.offered());
+        files.find(|other| other.build_id == build_id)
+    }
+}
+
+/// The last part of a path from any system.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}
+
+/// Splits `PROGRAM=PATH`, unless a file has that very name.
+fn split_program(argument: &Path) -> (Option<u64>, &Path) {
+    let split = || {
+        let (program, path) = argument.to_str()?.split_once('=').filter(|_| !argument.exists())?;
+        Some((Some(program.parse().ok()?), Path::new(path)))
+    };
+    split().unwrap_or((None, argument))
+}
+
+fn has_pdb(file: &File) -> bool {
+    let pdb = file.object.as_ref().and_then(|object| object.pdb_info().ok()?);
+    pdb.is_some_and(|pdb| !pdb.path().is_empty())
+}
+
+fn usual_debug_paths(file: &File, object: &object::File) -> Vec<PathBuf> {
+    let resolved = fs::canonicalize(&file.path).unwrap_or_else(|_| file.path.clone());
+    let directory = resolved.parent().unwrap_or(Path::new(""));
+    let mut paths = Vec::from_iter(by_build_id(&file.build_id));
+    if let Ok(Some((name, _))) = object.gnu_debuglink() {
+        let name = String::from_utf8_lossy(name);
+        let mirrored = format!("{SYSTEM_DEBUG_DIRECTORY}{}", directory.display());
+        let directories = [directory.into(), directory.join(".debug"), PathBuf::from(mirrored)];
+        paths.extend(directories.map(|directory| directory.join(&*name)));
+    }
+    if let Ok(Some(pdb)) = object.pdb_info() {
+        let recorded = String::from_utf8_lossy(pdb.path());
+        let beside = directory.join(file_name(&recorded));
+        paths.extend([beside, resolved.with_extension("pdb"), PathBuf::from(&*recorded)]);
+    }
+    if object.format() == object::BinaryFormat::MachO {
+        // Any bundle will do: build tools rename binaries, and the UUID tells which is right.
+        let siblings = entries(directory).into_iter();
+        let bundles = siblings.filter(|path| path.extension().is_some_and(|found| found == "dSYM"));
+        paths.extend(bundles.flat_map(|bundle| in_bundle(&bundle)));
+    }
+    paths
+}
+
+fn by_build_id(build_id: &[u8]) -> Option<PathBuf> {
+    let (first, rest) = build_id.split_first()?;
+    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+    Some(format!("{SYSTEM_DEBUG_DIRECTORY}/.build-id/{first:02x}/{rest}.debug").into())
+}
+
+fn in_bundle(bundle: &Path) -> Vec<PathBuf> {
+    entries(&bundle.join("Contents/Resources/DWARF"))
+}
+
+fn entries(directory: &Path) -> Vec<PathBuf> {
+    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
+    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
+    paths.sort();
+    paths
+}
+
+fn list(directory: &Path, depth: usize, files: &mut Vec<PathBuf>) {
+    for path in entries(directory) {
+        if path.is_file() {
+            // A build directory is full of these, and none is a program.
+            if path.extension().is_none_or(|extension| extension != "o") {
+                files.push(path);
+            }
+        } else if depth > 1 && !path.is_symlink() {
+            list(&path, depth - 1, files);
+        }
+    }
+}

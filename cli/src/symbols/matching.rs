@@ -1,0 +1,262 @@
+//! Choosing the file for each piece of code in a dump, and finding where it was loaded.
+
+use std::rc::Rc;
+
+use object::{Object, ObjectSegment};
+use tickprof::format::ANCHOR;
+
+use super::binary::Binary;
+use super::error::Error;
+use super::evidence::Verdict;
+use super::file::File;
+use super::layout::{Host, Layout, Module};
+use super::library::Library;
+
+const LANDMARK: &str = "tickprof_landmark";
+const SMALLEST_PAGE: u64 = 4096;
+
+/// A binary where it was loaded. Adding `bias` to its addresses gives run-time ones.
+#[derive(Clone)]
+pub struct Image {
+    pub binary: Rc<Binary>,
+    pub bias: u64,
+}
+
+impl Image {
+    pub fn holds(&self, address: u64) -> bool {
+        self.binary.holds(address.wrapping_sub(self.bias))
+    }
+}
+
+/// Why some code has no binary.
+#[derive(Clone)]
+pub enum Absence {
+    NotFound,
+    /// The likeliest file is not the one that ran.
+    Wrong {
+        file: Rc<File>,
+        reason: &'static str,
+    },
+}
+
+const OTHER_BUILD_ID: &str = "its build id differs";
+const OTHER_ADDRESSES: &str = "its code is not where the dump has it";
+const OTHER_INSTRUCTIONS: &str = "the samples do not fit its instructions";
+const NO_PROFILER: &str = "tickprof is not linked into it";
+
+pub struct Matcher<'a> {
+    pub library: &'a Library,
+    pub layout: &'a Layout,
+}
+
+impl Matcher<'_> {
+    /// Fails if files were given and none is for the dump's architecture.
+    pub fn check_architecture(&self) -> Result<(), Error> {
+        let files = || self.library.given.iter().map(|given| &given.file);
+        let profiled = self.layout.host.as_ref().and_then(|host| host.architecture);
+        let first = files().find_map(|file| Some((file, file.architecture()?)));
+        match (profiled, first) {
+            (Some(profiled), Some((file, found))) if !files().any(|file| self.could_run(file)) => {
+                Err(Error::WrongArchitecture { path: file.path.clone(), found, profiled })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn could_run(&self, file: &File) -> bool {
+        let profiled = self.layout.host.as_ref().and_then(|host| host.architecture);
+        profiled.zip(file.architecture()).is_none_or(|(profiled, found)| profiled == found)
+    }
+
+    /// The files given without a program, each at its own addresses.
+    pub fn given_as_linked(&self) -> Vec<Image> {
+        let untied = self.library.given.iter().filter(|given| given.program.is_none());
+        untied.map(|given| Image { binary: self.library.load(&given.file), bias: 0 }).collect()
+    }
+
+    /// The image that holds the profiler.
+    pub fn host(&self, host: &Host) -> Result<Image, Absence> {
+        let untied = self.library.given.iter().filter(|given| given.program.is_none());
+        let mut files: Vec<_> = untied.map(|given| given.file.clone()).collect();
+        files.extend(self.library.searched().filter(|file| !anchors(file).is_empty()));
+        files.retain(|file| self.could_run(file));
+        // Likeliest is a file that was not moved at all, and least likely one without the anchor.
+        files.sort_by_cached_key(|file| {
+            let anchors = anchors(file);
+            (!anchors.contains(&host.anchor), anchors.is_empty())
+        });
+        first_match(files, |file| self.as_host(file, host))
+    }
+
+    fn as_host(&self, file: &Rc<File>, host: &Host) -> Result<Image, &'static str> {
+        let same_build = compare_ids(&host.build_id, file)?;
+        let binary = self.library.load(file);
+        let by_landmark: Vec<u64> = binary
+            .functions_named(LANDMARK)
+            .map(|(address, _)| host.landmark.wrapping_sub(address))
+            .collect();
+        let by_anchor: Vec<u64> =
+            anchors(file).into_iter().map(|address| host.anchor.wrapping_sub(address)).collect();
+        let agrees = |bias: &u64| {
+            let landmark = host.landmark.wrapping_sub(*bias);
+            let looks_right = || bias.is_multiple_of(SMALLEST_PAGE) && binary.holds(landmark);
+            same_build || by_landmark.contains(bias) || (by_landmark.is_empty() && looks_right())
+        };
+        let bias = match (by_anchor.is_empty(), by_landmark.first()) {
+            (false, _) => by_anchor.into_iter().find(agrees).ok_or(OTHER_ADDRESSES)?,
+            // A debug file has symbols, and no content.
+            (true, Some(&bias)) if same_build || bias.is_multiple_of(SMALLEST_PAGE) => bias,
+            (true, Some(_)) => return Err(OTHER_ADDRESSES),
+            (true, None) => return Err(NO_PROFILER),
+        };
+        let image = Image { binary, bias };
+        let refuted = !same_build
+            && self.weigh(&image, None, |_| true).is_some_and(|found| found.is_refuted());
+        if refuted { Err(OTHER_INSTRUCTIONS) } else { Ok(image) }
+    }
+
+    pub fn module(&self, module: &Module) -> Result<Image, Absence> {
+        let program = Some(module.program).filter(|&program| program != 0);
+        let mut files: Vec<_> = program.into_iter().flat_map(|id| self.tied_to(id)).collect();
+        files.extend(self.library.candidates(&module.path, &module.build_id));
+        let found = first_match(files, |file| self.as_module(file, module));
+        match (found, program) {
+            // Kernels often know a program by a name that its file does not have.
+            (Err(Absence::NotFound), Some(program)) if module.build_id.is_empty() => {
+                self.recognize(program, |file| self.as_module(file, module).ok())
+            }
+            (found, _) => found,
+        }
+    }
+
+    fn as_module(&self, file: &Rc<File>, module: &Module) -> Result<Image, &'static str> {
+        let same_build = compare_ids(&module.build_id, file)?;
+        let binary = self.library.load(file);
+        let as_linked = (module.start, module.end) == (0, 0);
+        let bias = if as_linked { 0 } else { module.start.wrapping_sub(binary.base) };
+        let image = Image { binary, bias };
+        if same_build {
+            return Ok(image);
+        }
+        if let Some(host) = &self.layout.host
+            && module.program == 0
+            && (module.start..module.end).contains(&host.anchor)
+            && !file.code().is_empty()
+            && !anchors(file).contains(&host.anchor.wrapping_sub(bias))
+        {
+            return Err(OTHER_ADDRESSES);
+        }
+        let until = self.layout.unloading(module).unwrap_or(u64::MAX);
+        let program = Some(module.program).filter(|&program| program != 0);
+        let verdict =
+            self.weigh(&image, program, |seen| (module.generation..until).contains(&seen));
+        if verdict.is_some_and(|found| found.is_refuted()) {
+            Err(OTHER_INSTRUCTIONS)
+        } else {
+            Ok(image)
+        }
+    }
+
+    /// The binary of a user program that the dump has no module record for.
+    pub fn program(&self, program: u64, host: Option<&Image>) -> Result<Image, Absence> {
+        let fits = |image: &Image| self.weigh(image, Some(program), |_| true);
+        let as_linked = |file: &Rc<File>| {
+            let image = Image { binary: self.library.load(file), bias: 0 };
+            let refuted = fits(&image).is_some_and(|verdict| verdict.is_refuted());
+            if refuted { Err(OTHER_INSTRUCTIONS) } else { Ok(image) }
+        };
+        let is_host =
+            |file: &Rc<File>| host.is_some_and(|host| Rc::ptr_eq(&host.binary.file, file));
+        let recognized =
+            || self.recognize(program, |file| as_linked(file).ok().filter(|_| !is_host(file)));
+        // Young kernels run parts of their own image in user mode.
+        let inside_host = || {
+            let suits = |verdict: Verdict| verdict.has_samples() && !verdict.is_refuted();
+            host.filter(|host| fits(host).is_some_and(suits)).cloned().ok_or(Absence::NotFound)
+        };
+        match first_match(self.tied_to(program).collect(), as_linked) {
+            Err(Absence::NotFound) => recognized().or_else(|_| inside_host()),
+            found => found,
+        }
+    }
+
+    /// The one file that `program`'s samples fit. Programs may share addresses, so with more than
+    /// one about, the samples must prove it.
+    fn recognize(
+        &self,
+        program: u64,
+        place: impl Fn(&Rc<File>) -> Option<Image>,
+    ) -> Result<Image, Absence> {
+        let is_alone = self.layout.evidence.keys().flatten().count() == 1;
+        let tied = |file: &Rc<File>| {
+            self.library
+                .given
+                .iter()
+                .any(|given| given.program.is_some() && Rc::ptr_eq(&given.file, file))
+        };
+        let images =
+            self.library.offered().filter(|file| !tied(file)).filter_map(|file| place(&file));
+        let weighed =
+            images.filter_map(|image| Some((self.weigh(&image, Some(program), |_| true)?, image)));
+        let mut fitting: Vec<_> = weighed.filter(|(verdict, _)| verdict.has_samples()).collect();
+        if !is_alone || fitting.len() > 1 {
+            fitting.retain(|(verdict, _)| verdict.is_confirmed());
+        }
+        match &fitting[..] {
+            [(_, image)] => Ok(image.clone()),
+            _ => Err(Absence::NotFound),
+        }
+    }
+
+    fn tied_to(&self, program: u64) -> impl Iterator<Item = Rc<File>> {
+        let tied = self.library.given.iter().filter(move |given| given.program == Some(program));
+        tied.map(|given| given.file.clone())
+    }
+
+    fn weigh(
+        &self,
+        image: &Image,
+        program: Option<u64>,
+        was_loaded: impl Fn(u64) -> bool,
+    ) -> Option<Verdict> {
+        Some(self.layout.evidence.get(&program)?.weigh(&image.binary, image.bias, was_loaded))
+    }
+}
+
+/// The first of `files` that `place` accepts, or else why the very first was refused.
+fn first_match(
+    files: Vec<Rc<File>>,
+    place: impl Fn(&Rc<File>) -> Result<Image, &'static str>,
+) -> Result<Image, Absence> {
+    let mut absence = None;
+    for file in files {
+        // Nothing can refute a debug file, so it does not stand in for a binary that was refuted.
+        if absence.is_some() && file.code().is_empty() && file.build_id.is_empty() {
+            break;
+        }
+        match place(&file) {
+            Ok(image) => return Ok(image),
+            Err(reason) => absence.get_or_insert(Absence::Wrong { file, reason }),
+        };
+    }
+    Err(absence.unwrap_or(Absence::NotFound))
+}
+
+/// Whether a build id proves that `file` is the one. False when the dump has none.
+fn compare_ids(wanted: &[u8], file: &File) -> Result<bool, &'static str> {
+    match wanted {
+        [] => Ok(false),
+        _ if wanted == file.build_id => Ok(true),
+        _ => Err(OTHER_BUILD_ID),
+    }
+}
+
+/// Where the file loads a copy of the anchor.
+fn anchors(file: &File) -> Vec<u64> {
+    let mut addresses = Vec::new();
+    for segment in file.object.iter().flat_map(Object::segments) {
+        let offsets = memchr::memmem::find_iter(segment.data().unwrap_or_default(), &ANCHOR);
+        addresses.extend(offsets.map(|offset| segment.address().wrapping_add(offset as u64)));
+    }
+    addresses
+}

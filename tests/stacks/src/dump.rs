@@ -1,0 +1,128 @@
+//! Dumps made of given records, and their stacks resolved.
+
+use std::path::{Path, PathBuf};
+
+use tickprof::format::{self, Architecture, Flags, Record, Sample, SampleHead};
+use tickprof::{Config, FramePointers, StaticProfiler};
+use tickprof_cli::symbols::{Error, Finding, FindingKind, Frame, Layout, RawStack, Symbolizer};
+
+use crate::Stop;
+use crate::stepper::number;
+
+#[derive(Clone, Default)]
+pub struct Dump {
+    layout: Layout,
+    samples: Vec<(SampleHead, Vec<u64>)>,
+}
+
+pub struct Resolved {
+    /// One for each sample, leaf first.
+    pub stacks: Vec<Vec<Frame>>,
+    pub findings: Vec<Finding>,
+}
+
+impl Dump {
+    pub fn with(mut self, record: Record<'_>) -> Self {
+        self.layout.add(&record);
+        if let Record::Sample(sample) = record {
+            self.samples.push((sample.head, sample.callers.to_vec()));
+        }
+        self
+    }
+
+    pub fn sample(self, head: SampleHead, callers: &[u64]) -> Self {
+        self.with(Record::Sample(Sample {
+            head: SampleHead { count: head.count.max(1), ..head },
+            callers,
+        }))
+    }
+
+    pub fn pcs(self, pcs: impl IntoIterator<Item = u64>) -> Self {
+        pcs.into_iter()
+            .fold(self, |dump, pc| dump.sample(SampleHead { pc, ..Default::default() }, &[]))
+    }
+
+    /// Adds what the core's own walk, store and encoder make of each stop.
+    pub fn walked(mut self, architecture: Architecture, stops: &[Stop]) -> Self {
+        static PROFILER: StaticProfiler<4096> = StaticProfiler::new();
+        static IN_USE: std::sync::Mutex<bool> = std::sync::Mutex::new(false);
+        let mut is_set_up = IN_USE.lock().unwrap();
+        if !std::mem::replace(&mut *is_set_up, true) {
+            PROFILER.init(Config::new()).unwrap();
+        }
+        PROFILER.clear().unwrap();
+        for stop in stops {
+            let read = |address: usize| {
+                let bytes = stop.stack.get(address.checked_sub(stop.sp as usize)?..)?;
+                Some(number(bytes.get(..architecture.word_bytes())?) as usize)
+            };
+            let walk = FramePointers::new(stop.sp as usize, stop.fp as usize, read);
+            let walk = walk.link(stop.link as usize).of_architecture(architecture);
+            PROFILER.record_stack(tickprof::Sample::new(stop.pc as usize), walk);
+        }
+        let (mut text, before) = (String::new(), self.samples.len());
+        PROFILER.dump(&mut text).unwrap();
+        for (_, line) in format::lines(text.as_bytes()) {
+            let keep = |record: Record<'_>| {
+                if matches!(record, Record::Sample(_)) {
+                    self = std::mem::take(&mut self).with(record);
+                }
+            };
+            line.unwrap().records(keep).unwrap();
+        }
+        assert_eq!(self.samples.len() - before, stops.len());
+        self
+    }
+
+    /// The same samples as a user program's.
+    pub fn as_program(&self, program: u64, mut into: Self) -> Self {
+        for (head, callers) in &self.samples {
+            into = into
+                .sample(SampleHead { program, flags: head.flags | Flags::USER, ..*head }, callers);
+        }
+        into
+    }
+
+    pub fn try_resolve(&self, binaries: &[&Path]) -> Result<Resolved, Error> {
+        let binaries: Vec<PathBuf> = binaries.iter().map(PathBuf::from).collect();
+        let mut symbolizer = Symbolizer::new(&binaries)?;
+        let mut resolver = symbolizer.for_dump(&self.layout)?;
+        let (mut stacks, mut ids) = (Vec::new(), Vec::new());
+        for (head, callers) in &self.samples {
+            let &SampleHead { pc, link, program, generation, flags, count, .. } = head;
+            resolver.resolve(
+                &RawStack { pc, callers, link, program, generation, flags },
+                count,
+                &mut ids,
+            );
+            stacks.push(ids.iter().map(|&id| resolver.frame(id).clone()).collect());
+        }
+        Ok(Resolved { stacks, findings: resolver.finish() })
+    }
+
+    #[track_caller]
+    pub fn resolve(&self, binaries: &[&Path]) -> Resolved {
+        self.try_resolve(binaries).unwrap_or_else(|error| panic!("{error}"))
+    }
+}
+
+impl Resolved {
+    /// Each stack's names, leaf first, with ` < ` between them.
+    pub fn names(&self) -> Vec<String> {
+        self.stacks.iter().map(|stack| names(stack)).collect()
+    }
+
+    pub fn kinds(&self) -> Vec<FindingKind> {
+        self.findings.iter().map(|finding| finding.kind).collect()
+    }
+
+    #[track_caller]
+    pub fn message(&self, kind: FindingKind) -> &str {
+        let finding = self.findings.iter().find(|finding| finding.kind == kind);
+        &finding.unwrap_or_else(|| panic!("no {kind:?} in {:?}", self.findings)).message
+    }
+}
+
+pub fn names(stack: &[Frame]) -> String {
+    stack.iter().map(|frame| &*frame.name).collect::<Vec<_>>().join(" < ")
+}

@@ -1,0 +1,169 @@
+//! Building the programs in `programs/`, and finding things in them.
+
+use std::fs;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use object::{Object, ObjectSegment, ObjectSymbol};
+use tempfile::TempDir;
+use tickprof::format::{Architecture, Header};
+use xtask::arch::Arch;
+
+/// Runs a tool, which must succeed.
+#[track_caller]
+pub fn run(command: &mut Command) {
+    testkit::run_within(command, Duration::from_secs(900)).succeeded();
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Target {
+    pub architecture: Architecture,
+    toolchain: Arch,
+    gcc_flags: &'static str,
+    rust: &'static str,
+    pub qemu: &'static str,
+}
+
+impl Target {
+    pub const X86_64: Self = Self {
+        architecture: Architecture::X86_64,
+        toolchain: Arch::X86_64,
+        gcc_flags: "-m64",
+        rust: Arch::X86_64.triple(),
+        qemu: "qemu-x86_64",
+    };
+    pub const I386: Self = Self {
+        architecture: Architecture::I386,
+        gcc_flags: "-m32",
+        rust: "i686-unknown-linux-gnu",
+        qemu: "qemu-i386",
+        ..Self::X86_64
+    };
+    pub const AARCH64: Self = Self {
+        architecture: Architecture::Aarch64,
+        toolchain: Arch::Aarch64,
+        gcc_flags: "",
+        rust: Arch::Aarch64.triple(),
+        qemu: "qemu-aarch64",
+    };
+    pub const RISCV64: Self = Self {
+        architecture: Architecture::Riscv64,
+        toolchain: Arch::Riscv64,
+        gcc_flags: "-march=rv64imac_zicsr -mabi=lp64 -mcmodel=medany -mno-relax",
+        rust: Arch::Riscv64.triple(),
+        qemu: "qemu-riscv64",
+    };
+    pub const RISCV32: Self = Self {
+        architecture: Architecture::Riscv32,
+        gcc_flags: "-march=rv32imac_zicsr -mabi=ilp32 -mno-relax",
+        rust: "riscv32imac-unknown-none-elf",
+        qemu: "qemu-riscv32",
+        ..Self::RISCV64
+    };
+
+    pub fn tool(self, name: &str) -> Command {
+        xtask::gcc::tool(self.toolchain, name)
+    }
+}
+
+/// A directory to build in, which holds a copy of `programs/`.
+pub struct Workshop(TempDir);
+
+impl Default for Workshop {
+    fn default() -> Self {
+        let directory = TempDir::new().expect("a temporary directory");
+        let programs = Path::new(env!("CARGO_MANIFEST_DIR")).join("programs");
+        for entry in fs::read_dir(programs).unwrap().map(Result::unwrap) {
+            fs::copy(entry.path(), directory.path().join(entry.file_name())).unwrap();
+        }
+        Self(directory)
+    }
+}
+
+impl Workshop {
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    /// Runs `tool` here, with `arguments` split at spaces.
+    #[track_caller]
+    pub fn run(&self, mut tool: Command, arguments: &str) {
+        run(tool.current_dir(self.0.path()).args(arguments.split_whitespace()));
+    }
+
+    /// Runs GCC as for a kernel: no C library, and no build id.
+    #[track_caller]
+    pub fn gcc(&self, target: Target, arguments: &str) {
+        let common =
+            "-ffreestanding -nostdlib -static -fno-pie -fno-stack-protector -Wl,--build-id=none";
+        self.run(target.tool("gcc"), &format!("{common} {} {arguments}", target.gcc_flags));
+    }
+
+    /// Links `start.S` with the sources in `arguments`.
+    #[track_caller]
+    pub fn kernel(&self, target: Target, name: &str, arguments: &str) -> Program {
+        self.gcc(target, &format!("start.S {arguments} -o {name}"));
+        self.program(name)
+    }
+
+    #[track_caller]
+    pub fn rust_kernel(&self, target: Target, name: &str, flags: &str) -> Program {
+        self.gcc(target, "-c start.S");
+        let common = "walked.rs --edition 2024 -C relocation-model=static -C link-arg=start.o";
+        let keep = "-C link-arg=--undefined=anchor";
+        self.run(
+            Command::new("rustc"),
+            &format!("{common} {keep} --target {} {flags} -o {name}", target.rust),
+        );
+        self.program(name)
+    }
+
+    pub fn program(&self, name: &str) -> Program {
+        let path = self.path(name);
+        Program { bytes: fs::read(&path).expect("the program was built"), path }
+    }
+}
+
+pub struct Program {
+    pub path: PathBuf,
+    pub bytes: Vec<u8>,
+}
+
+impl Program {
+    pub fn object(&self) -> object::File<'_> {
+        object::File::parse(&*self.bytes).expect("a binary")
+    }
+
+    /// The addresses of the symbol `name`.
+    #[track_caller]
+    pub fn symbol(&self, name: &str) -> Range<u64> {
+        let object = self.object();
+        let symbol = object.symbol_by_name(name).unwrap_or_else(|| panic!("no symbol {name}"));
+        symbol.address()..symbol.address() + symbol.size()
+    }
+
+    #[track_caller]
+    pub fn address(&self, name: &str) -> u64 {
+        self.symbol(name).start
+    }
+
+    /// The addresses that an ELF loads.
+    pub fn extent(&self) -> Range<u64> {
+        let object = self.object();
+        let start = object.segments().map(|segment| segment.address()).min();
+        let end = object.segments().map(|segment| segment.address() + segment.size()).max();
+        start.unwrap()..end.unwrap()
+    }
+
+    /// The header that this program would dump, loaded `bias` above its own addresses.
+    pub fn header(&self, target: Target, bias: u64) -> Header<'static> {
+        Header {
+            architecture: target.architecture,
+            anchor: self.address("anchor").wrapping_add(bias),
+            landmark: self.address("tickprof_landmark").wrapping_add(bias),
+            ..Header::default()
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! The core's walk and the command's mending give the true stack at every instruction.
+
+use std::path::PathBuf;
+
+use stacks::{Dump, Program, Resolved, Stop, Target, Workshop, names, single_step};
+use tickprof::format::{Architecture, Record};
+use tickprof_cli::symbols::{FindingKind, Frame, FrameKind};
+
+const WITH: &str = "-fno-omit-frame-pointer";
+const WITHOUT: &str = "-fomit-frame-pointer";
+
+struct Run {
+    stops: Vec<Stop>,
+    resolved: Resolved,
+    architecture: Architecture,
+    path: PathBuf,
+}
+
+impl Run {
+    fn of(target: Target, program: &Program) -> Self {
+        Self::named_by(target, program, program)
+    }
+
+    fn named_by(target: Target, program: &Program, given: &Program) -> Self {
+        let stops = single_step(target, program);
+        assert!(stops.len() > 200, "the program ran only {} instructions", stops.len());
+        let dump = Dump::default().with(Record::Header(program.header(target, 0)));
+        let resolved = dump.walked(target.architecture, &stops).resolve(&[&given.path]);
+        assert!(!resolved.kinds().contains(&FindingKind::WrongBinary), "{:?}", resolved.findings);
+        Self { stops, resolved, architecture: target.architecture, path: given.path.clone() }
+    }
+
+    /// On RISC-V, GCC may set the frame pointer an instruction before it stores the return address.
+    /// A stale zero in that slot ends the walk, so only the caller in the link register is known.
+    fn has_zero_in_record(&self, stop: &Stop) -> bool {
+        let word = self.architecture.word_bytes();
+        let slot = (stop.fp.wrapping_sub(stop.sp) as usize).wrapping_sub(word);
+        matches!(self.architecture, Architecture::Riscv64 | Architecture::Riscv32)
+            && stop.stack.get(slot..).is_some_and(|rest| rest.starts_with(&vec![0; word]))
+    }
+
+    /// Fails unless `accept` holds for each stack, split at its markers, and the true one.
+    #[track_caller]
+    fn check(&self, accept: impl Fn(&[Vec<u64>], &[u64], &[Frame]) -> bool) {
+        let mut faults = Vec::new();
+        for (stop, stack) in self.stops.iter().zip(&self.resolved.stacks) {
+            let truth = [&[stop.pc], &stop.callers[..]].concat();
+            let pieces = stack.split(|frame| frame.kind == FrameKind::Marker);
+            let addresses = |piece: &[Frame]| {
+                piece.iter().filter(|frame| !frame.inlined).map(|frame| frame.address).collect()
+            };
+            let pieces: Vec<Vec<u64>> = pieces.map(addresses).collect();
+            let was_cut_short = self.has_zero_in_record(stop) && pieces == [&truth[..2], &[]];
+            if !was_cut_short && !accept(&pieces, &truth, stack) {
+                faults.push(format!("{truth:x?}: {}", names(stack)));
+            }
+        }
+        assert!(
+            faults.is_empty(),
+            "{:?} on {:?}:\n{}",
+            self.path,
+            self.architecture,
+            faults.join("\n")
+        );
+    }
+
+    #[track_caller]
+    fn is_exact(&self) {
+        self.check(|pieces, truth, _| pieces == [truth]);
+        assert!(!self.resolved.kinds().contains(&FindingKind::NoFramePointers));
+    }
+
+    /// The leaf is right, every edge is true, and a marker stands wherever a caller is missing.
+    #[track_caller]
+    fn invents_nothing(&self) {
+        self.check(|pieces, truth, _| is_part_of(pieces, truth));
+    }
+}
+
+fn is_part_of(pieces: &[Vec<u64>], truth: &[u64]) -> bool {
+    match pieces {
+        [last] => last.is_empty() || last == truth,
+        [first, rest @ ..] if truth.starts_with(first) => {
+            (first.len()..=truth.len()).any(|next| is_part_of(rest, &truth[next..]))
+        }
+        _ => false,
+    }
+}
+
+fn gcc_is_exact(target: Target) {
+    let workshop = Workshop::default();
+    for (name, flags) in [
+        ("O0", "-O0 -g"),
+        ("O1", "-O1"),
+        ("O2", "-O2 -g -fno-asynchronous-unwind-tables -fno-unwind-tables"),
+        ("Os", "-Os -fno-asynchronous-unwind-tables -fno-unwind-tables"),
+    ] {
+        let program = workshop.kernel(target, name, &format!("walked.c library.c {WITH} {flags}"));
+        Run::of(target, &program).is_exact();
+    }
+}
+
+fn stripped_is_exact(target: Target) {
+    let workshop = Workshop::default();
+    let flags = format!("walked.c library.c {WITH} -O2 -fasynchronous-unwind-tables");
+    let program = workshop.kernel(target, "whole", &flags);
+    workshop.run(target.tool("strip"), "whole -o stripped");
+    Run::named_by(target, &program, &workshop.program("stripped")).is_exact();
+}
+
+fn rustc_is_exact(target: Target) {
+    let workshop = Workshop::default();
+    for level in ["0", "3", "s"] {
+        let flags = format!("-C opt-level={level} -C force-frame-pointers=yes -C debuginfo=1");
+        Run::of(target, &workshop.rust_kernel(target, level, &flags)).is_exact();
+    }
+}
+
+fn gcc_without_frame_pointers_invents_nothing(target: Target) {
+    let workshop = Workshop::default();
+    let run = Run::of(
+        target,
+        &workshop.kernel(target, "none", &format!("walked.c library.c -O2 {WITHOUT}")),
+    );
+    run.invents_nothing();
+    assert!(run.resolved.message(FindingKind::NoFramePointers).contains(WITH));
+
+    workshop.gcc(target, &format!("-c library.c -O2 {WITHOUT}"));
+    let run = Run::of(
+        target,
+        &workshop.kernel(target, "mixed", &format!("walked.c library.o -O2 {WITH}")),
+    );
+    run.invents_nothing();
+    let in_library = |frame: &Frame| ["library_call", "plain", "crowded"].contains(&&*frame.name);
+    run.check(|pieces, truth, stack| pieces == [truth] || stack.iter().any(in_library));
+}
+
+fn rustc_without_frame_pointers_invents_nothing(target: Target) {
+    let workshop = Workshop::default();
+    let run = Run::of(target, &workshop.rust_kernel(target, "none", "-O"));
+    run.invents_nothing();
+    assert!(run.resolved.message(FindingKind::NoFramePointers).contains("force-frame-pointers"));
+}
+
+macro_rules! tests {
+    ($module:ident, $target:ident, $($rust_tests:ident),*) => {
+        mod $module {
+            tests!(@each $target, gcc_is_exact, stripped_is_exact, gcc_without_frame_pointers_invents_nothing $(, $rust_tests)*);
+        }
+    };
+    (@each $target:ident, $($test:ident),*) => {$(
+        #[test]
+        fn $test() {
+            super::$test(stacks::Target::$target);
+        }
+    )*};
+}
+
+tests!(x86_64, X86_64, rustc_is_exact, rustc_without_frame_pointers_invents_nothing);
+tests!(aarch64, AARCH64, rustc_is_exact, rustc_without_frame_pointers_invents_nothing);
+tests!(riscv64, RISCV64, rustc_is_exact, rustc_without_frame_pointers_invents_nothing);
+tests!(riscv32, RISCV32, rustc_is_exact, rustc_without_frame_pointers_invents_nothing);
+// Rust has no bare-metal target for i386.
+tests!(i386, I386,);

@@ -1,0 +1,285 @@
+//! Names, inlined calls and lines, from ELF, PE and Mach-O files and their debug files.
+
+use std::fs;
+use std::ops::Range;
+use std::path::Path;
+use std::process::Command;
+
+use object::{ExportTarget, Object};
+use stacks::{Dump, Program, Target, Workshop, names};
+use tickprof::format::{Architecture, Header, Module, Record, SampleHead, System};
+use tickprof_cli::symbols::{FindingKind, FrameKind};
+
+const X86: Target = Target::X86_64;
+const LOADED_AT: u64 = 0x7f00_1234_0000;
+
+/// Checks that some address of `outer`, from named.c, is in `inner`, with both lines.
+#[track_caller]
+fn has_inlined_call(dump: Dump, outer: Range<u64>, binaries: &[&Path]) {
+    // As return addresses, since most are not at the start of an instruction.
+    let leaf = SampleHead { pc: outer.start, ..Default::default() };
+    let resolved =
+        outer.fold(dump, |dump, address| dump.sample(leaf, &[address + 1])).resolve(binaries);
+    let mut callers = resolved.stacks.iter().map(|stack| &stack[stack.len() - 2..]);
+    let inlined = callers.find(|frames| names(frames) == "inner < outer");
+    let frames =
+        inlined.unwrap_or_else(|| panic!("{:?} {:?}", resolved.names(), resolved.findings));
+    let places: Vec<_> = frames.iter().map(|frame| (frame.line, frame.inlined)).collect();
+    assert_eq!(places, [(Some(12), true), (Some(17), false)]);
+    assert!(frames.iter().all(|frame| frame.file.as_ref().unwrap().ends_with("named.c")));
+}
+
+/// A hosted dump with one module, whose lowest segment lies at `LOADED_AT`.
+fn process(architecture: Architecture, path: &str, build_id: &[u8]) -> Dump {
+    let (path, build_id) = (path.as_bytes().into(), build_id.into());
+    let module = Module {
+        start: LOADED_AT,
+        end: LOADED_AT + (1 << 24),
+        path,
+        build_id,
+        ..Default::default()
+    };
+    let header = Header { architecture, system: System::Linux, ..Default::default() };
+    Dump::default().with(Record::Header(header)).with(Record::Module(module))
+}
+
+fn loaded(address: u64, base: u64) -> Range<u64> {
+    let start = address - base + LOADED_AT;
+    start..start + 32
+}
+
+#[test]
+fn dwarf_gives_inlined_calls_and_lines_on_every_architecture() {
+    for target in [X86, Target::I386, Target::AARCH64, Target::RISCV64, Target::RISCV32] {
+        let workshop = Workshop::default();
+        let kernel = workshop.kernel(target, "kernel", "named.c -O2 -g -gz");
+        let dump = Dump::default().with(Record::Header(kernel.header(target, 0)));
+        has_inlined_call(dump, kernel.symbol("outer"), &[&kernel.path]);
+    }
+}
+
+#[test]
+fn the_symbol_table_names_what_has_no_dwarf() {
+    let workshop = Workshop::default();
+    let kernel = workshop.kernel(X86, "kernel", "shapes.cpp -O2");
+    let area = kernel.address("_ZN5shape4RingIiE4areaEi");
+    let resolved = Dump::default().pcs([area, kernel.address("root")]).resolve(&[&kernel.path]);
+    assert_eq!(resolved.names(), ["shape::Ring<int>::area(int)", "root"]);
+    assert_eq!((&*resolved.stacks[0][0].module, resolved.stacks[0][0].line), ("kernel", None));
+}
+
+#[test]
+fn rust_names_are_whole_in_both_manglings_and_with_line_tables_alone() {
+    let workshop = Workshop::default();
+    for flags in ["-C debuginfo=line-tables-only", "-g -C symbol-mangling-version=v0", ""] {
+        let kernel = workshop.rust_kernel(X86, "kernel", &format!("-O {flags}"));
+        let resolved = Dump::default().pcs(kernel.extent()).resolve(&[&kernel.path]);
+        let in_leaf = || {
+            resolved.stacks.iter().filter(|stack| &*stack.last().unwrap().name == "walked::leaf")
+        };
+        assert!(in_leaf().count() > 0, "{flags}");
+        assert_eq!(
+            in_leaf().any(|stack| stack[0].name.contains("wrapping_mul")),
+            !flags.is_empty()
+        );
+    }
+}
+
+#[test]
+fn labels_reach_to_the_next_symbol_and_functions_to_their_end() {
+    let workshop = Workshop::default();
+    let kernel = workshop.kernel(X86, "kernel", "labels.S");
+    let gap = kernel.symbol("sized").end;
+    let pcs = [kernel.address("root"), kernel.address("again") + 1, kernel.address("inside"), gap];
+    let resolved = Dump::default().pcs(pcs).resolve(&[&kernel.path]);
+    assert_eq!(resolved.names(), ["root", "again", "sized", &format!("{gap:#x} [kernel]")]);
+    assert_eq!(resolved.stacks[3][0].kind, FrameKind::Unnamed);
+}
+
+#[test]
+fn a_return_address_is_named_after_its_call() {
+    let workshop = Workshop::default();
+    let kernel = workshop.kernel(X86, "kernel", "labels.S");
+    let next = kernel.address("next");
+    let dump = Dump::default().sample(SampleHead { pc: next, ..Default::default() }, &[next]);
+    assert_eq!(dump.resolve(&[&kernel.path]).names(), ["next < ends_in_call"]);
+}
+
+/// A shared library, and beside it `stripped.so` and `named.debug`.
+fn split_library(workshop: &Workshop, build_id: &str) -> Program {
+    let flags = "-O2 -g -shared -fPIC -nostdlib -fno-toplevel-reorder";
+    workshop
+        .run(X86.tool("gcc"), &format!("named.c {flags} -Wl,--build-id={build_id} -o whole.so"));
+    workshop.run(X86.tool("objcopy"), "--only-keep-debug whole.so named.debug");
+    workshop.run(X86.tool("strip"), "whole.so -o stripped.so");
+    workshop.program("whole.so")
+}
+
+fn process_with(workshop: &Workshop, name: &str, build_id: &[u8]) -> Dump {
+    process(Architecture::X86_64, workshop.path(name).to_str().unwrap(), build_id)
+}
+
+#[test]
+fn a_stripped_library_names_its_exports_alone() {
+    let workshop = Workshop::default();
+    let library = split_library(&workshop, "0xabcd");
+    let (outer, hidden) = (library.address("outer"), library.address("hidden"));
+    let dump = process_with(&workshop, "stripped.so", &[0xab, 0xcd]);
+    let resolved = dump.pcs([LOADED_AT + outer, LOADED_AT + hidden]).resolve(&[]);
+    assert_eq!(resolved.names(), ["outer", &format!("{hidden:#x} [stripped.so]")]);
+    assert!(resolved.message(FindingKind::Stripped).contains("stripped.so is stripped, so 50%"));
+}
+
+#[test]
+fn a_debug_file_is_found_by_build_id() {
+    let workshop = Workshop::default();
+    let outer = loaded(split_library(&workshop, "0xabcd").address("outer"), 0);
+    fs::create_dir_all(workshop.path("debug/.build-id/ab")).unwrap();
+    fs::rename(workshop.path("named.debug"), workshop.path("debug/.build-id/ab/cd.debug")).unwrap();
+    for binary in ["stripped.so", "gone.so"] {
+        for given in ["debug", "debug/.build-id/ab/cd.debug"] {
+            let dump = process_with(&workshop, binary, &[0xab, 0xcd]);
+            has_inlined_call(dump, outer.clone(), &[&workshop.path(given)]);
+        }
+    }
+}
+
+#[test]
+fn a_debug_file_is_found_by_its_link_unless_it_has_changed() {
+    let workshop = Workshop::default();
+    let library = split_library(&workshop, "none");
+    workshop.run(X86.tool("objcopy"), "--add-gnu-debuglink=named.debug stripped.so");
+    let dump = process_with(&workshop, "stripped.so", &[]);
+    has_inlined_call(dump.clone(), loaded(library.address("outer"), 0), &[]);
+
+    let debug = workshop.program("named.debug");
+    fs::write(debug.path, [debug.bytes, vec![0]].concat()).unwrap();
+    let resolved = dump.pcs([LOADED_AT + library.address("hidden")]).resolve(&[]);
+    assert_eq!(resolved.kinds(), [FindingKind::Stripped]);
+}
+
+#[test]
+fn a_binary_that_has_moved_is_found_and_one_that_was_rebuilt_is_refused() {
+    let workshop = Workshop::default();
+    let library = split_library(&workshop, "0xabcd");
+    let outer = loaded(library.address("outer"), 0);
+    let moved = process_with(&workshop, "old/name.so", &[0xab, 0xcd]);
+    has_inlined_call(moved.clone(), outer.clone(), &[&library.path]);
+    has_inlined_call(moved.clone(), outer.clone(), &[&workshop.path("")]);
+    let resolved = moved.pcs([outer.start]).resolve(&[]);
+    assert!(resolved.message(FindingKind::NoBinary).contains("old/name.so was not found"));
+
+    let resolved = process_with(&workshop, "whole.so", &[0x12]).pcs([outer.start]).resolve(&[]);
+    assert_eq!(resolved.names(), [format!("{:#x} [whole.so]", library.address("outer"))]);
+    assert!(resolved.message(FindingKind::WrongBinary).contains("build id differs"));
+}
+
+fn zig() -> Command {
+    let programs = xtask::setup::python_packages(&["ziglang==0.15.2"]).unwrap();
+    let cache = xtask::shell::target_dir("zig-cache").unwrap();
+    let mut zig = Command::new(programs.join("python"));
+    zig.args(["-m", "ziglang"])
+        .env("ZIG_GLOBAL_CACHE_DIR", &cache)
+        .env("ZIG_LOCAL_CACHE_DIR", cache);
+    zig
+}
+
+/// A PE file's build id, and the addresses of `outer` once loaded.
+fn pe_facts(library: &Program) -> (Vec<u8>, Range<u64>) {
+    let object = library.object();
+    let pdb = object.pdb_info().unwrap().expect("a CodeView record");
+    let mut exports = object.exports().unwrap().map(Result::unwrap);
+    let outer = exports.find(|export| export.name().into_name() == Some(b"outer")).unwrap();
+    let ExportTarget::Address { address } = outer.target() else { panic!("outer has no address") };
+    (
+        [&pdb.guid()[..], &pdb.age().to_le_bytes()].concat(),
+        loaded(address, object.relative_address_base()),
+    )
+}
+
+#[test]
+fn a_pe_file_is_named_from_dwarf_or_else_its_exports() {
+    let workshop = Workshop::default();
+    let mingw = |tool| Command::new(format!("x86_64-w64-mingw32-{tool}"));
+    let flags = "-O2 -g -shared -nostdlib -fno-toplevel-reorder -Wl,--build-id,-e,root";
+    workshop.run(mingw("gcc"), &format!("named.c {flags} -o named.dll"));
+    workshop.run(mingw("strip"), "named.dll -o stripped.dll");
+    let library = workshop.program("named.dll");
+    let (build_id, outer) = pe_facts(&library);
+    let dump = process(Architecture::X86_64, r"C:\app\named.dll", &build_id);
+    has_inlined_call(dump.clone(), outer.clone(), &[&library.path]);
+
+    let hidden = library.address("hidden");
+    let pcs = [outer.start + 1, loaded(hidden, library.object().relative_address_base()).start];
+    let resolved = dump.pcs(pcs).resolve(&[&workshop.path("stripped.dll")]);
+    assert_eq!(resolved.names(), ["outer", &format!("{hidden:#x} [named.dll]")]);
+}
+
+#[test]
+fn a_pe_file_is_named_from_its_pdb() {
+    let workshop = Workshop::default();
+    workshop.run(zig(), "cc -target x86_64-windows-gnu -O2 -g -gcodeview -c named.c -o named.obj");
+    workshop
+        .run(zig(), "lld-link named.obj -dll -noentry -debug -out:named.dll -pdbaltpath:named.pdb");
+    let library = workshop.program("named.dll");
+    let (build_id, outer) = pe_facts(&library);
+    let dump = process(Architecture::X86_64, r"C:\app\named.dll", &build_id);
+    has_inlined_call(dump.clone(), outer.clone(), &[&library.path]);
+    has_inlined_call(dump.clone(), outer.clone(), &[&workshop.path("named.pdb")]);
+
+    // A leaf has no unwind data to say where it ends, and `outer` is the only name before `hidden`.
+    let with_pdb = dump.clone().pcs(outer.start..outer.start + 256).resolve(&[&library.path]);
+    fs::remove_file(workshop.path("named.pdb")).unwrap();
+    let without = dump.pcs(outer.start..outer.start + 256).resolve(&[&library.path]);
+    assert!(
+        with_pdb.names().contains(&"hidden".into()) && without.names().contains(&"root".into())
+    );
+    for (known, guessed) in with_pdb.stacks.iter().zip(&without.stacks) {
+        let (known, guessed) = (known.last().unwrap(), &guessed[0]);
+        assert!(guessed.kind == FrameKind::Unnamed || guessed.name == known.name, "{guessed:?}");
+    }
+}
+
+#[test]
+fn a_mach_o_file_is_named_from_its_symbols_or_its_dsym_even_when_fat() {
+    let workshop = Workshop::default();
+    let slices = [("x86_64", Architecture::X86_64), ("aarch64", Architecture::Aarch64)];
+    let libraries = slices.map(|(name, _)| {
+        workshop.run(zig(), &format!("cc -target {name}-macos -O2 -g -c named.c -o {name}.o"));
+        let flags = "-dynamic -fno-compiler-rt -fno-ubsan-rt -fno-strip";
+        workshop.run(
+            zig(),
+            &format!("build-lib -target {name}-macos {flags} {name}.o -femit-bin={name}.dylib"),
+        );
+        workshop.program(&format!("{name}.dylib"))
+    });
+    let fat = workshop.path("fat.dylib");
+    fs::write(&fat, fat_binary(&libraries)).unwrap();
+
+    for ((name, architecture), library) in slices.into_iter().zip(&libraries) {
+        let uuid = library.object().mach_uuid().unwrap().unwrap();
+        let dump = process(architecture, fat.to_str().unwrap(), &uuid);
+        let [outer, hidden] = ["_outer", "_hidden"].map(|name| loaded(library.address(name), 0));
+        let resolved = dump.clone().pcs([outer.start + 4, hidden.start]).resolve(&[]);
+        assert_eq!(resolved.names(), ["outer", "hidden"]);
+
+        workshop.run(Command::new("dsymutil"), &format!("{name}.dylib -o {name}.dSYM"));
+        has_inlined_call(dump, outer.clone(), &[]);
+        let gone = process(architecture, "/Applications/gone.dylib", &uuid);
+        has_inlined_call(gone, outer, &[&workshop.path(&format!("{name}.dSYM"))]);
+    }
+}
+
+fn fat_binary(slices: &[Program]) -> Vec<u8> {
+    const ALIGNMENT: u32 = 14;
+    let (mut header, mut bytes) = (vec![0xcafe_babe, slices.len() as u32], vec![0]);
+    for slice in slices {
+        bytes.resize(bytes.len().next_multiple_of(1 << ALIGNMENT), 0);
+        let cpu = slice.bytes[4..12].as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
+        header.extend(cpu.chain([bytes.len() as u32, slice.bytes.len() as u32, ALIGNMENT]));
+        bytes.extend(&slice.bytes);
+    }
+    let header: Vec<u8> = header.into_iter().flat_map(u32::to_be_bytes).collect();
+    bytes[..header.len()].copy_from_slice(&header);
+    bytes
+}

@@ -1,0 +1,21 @@
+//! Stacks at every instruction, and names from every kind of binary.
+
+use anyhow::Result;
+
+use crate::arch::Arch;
+use crate::gcc;
+use crate::setup::{Package, python_packages, rust_targets, system_packages};
+use crate::shell::{Run, cargo};
+
+pub fn run() -> Result<()> {
+    Arch::ALL.into_iter().try_for_each(gcc::install)?;
+    system_packages(&[
+        Package::program("qemu-riscv32", "qemu-user"),
+        Package::program("x86_64-w64-mingw32-gcc", "gcc-mingw-w64-x86-64"),
+        Package::program("dsymutil", "llvm"),
+    ])?;
+    rust_targets(&Arch::ALL.map(Arch::triple))?;
+    rust_targets(&["riscv32imac-unknown-none-elf"])?;
+    python_packages(&["ziglang==0.15.2"])?;
+    cargo("test --package stacks").run()
+}
