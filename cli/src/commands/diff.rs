@@ -1,0 +1,151 @@
+//! `tickprof diff`
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+use std::slice;
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum, ValueHint};
+use serde::Serialize;
+
+use super::export;
+use super::shared::{Binaries, Presentation, load, warn_on_stderr};
+use crate::export::svg::{self, Caption};
+use crate::input::{self, Detail, Request};
+use crate::print::text::escape;
+use crate::print::{HEADING, output};
+use crate::profile::Profile;
+use crate::profile::filter::{Filter, Idle, Selection};
+use crate::profile::group::{Group, Grouping};
+use crate::profile::summary::Summary;
+use crate::profile::warnings::{self, Warning};
+use crate::views::diff::{self, Difference};
+use crate::views::header;
+
+const EXAMPLES: &str = "\
+Examples:
+  tickprof diff old.tickprof new.tickprof --old-elf saved/app
+  tickprof diff old.log new.log --old-elf old.elf --new-elf new.elf -o diff.svg
+  tickprof diff serial.log serial.log --old-dump 1 --new-dump 2 --elf kernel.elf";
+
+/// Show which functions grew and shrank between two profiles, beyond sampling noise
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Diff {
+    /// The profile before the change
+    #[arg(value_hint = ValueHint::FilePath)]
+    old: PathBuf,
+    /// The profile after it
+    #[arg(value_hint = ValueHint::FilePath)]
+    new: PathBuf,
+    #[command(flatten)]
+    binaries: Binaries,
+    /// Like --elf, for OLD alone
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    old_elf: Vec<PathBuf>,
+    /// Like --elf, for NEW alone
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    new_elf: Vec<PathBuf>,
+    /// Which of OLD's dumps to read [default: the last with samples]
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    old_dump: Vec<NonZeroUsize>,
+    /// Which of NEW's dumps to read [default: the last with samples]
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    new_dump: Vec<NonZeroUsize>,
+    /// What to write [default: svg if OUT ends so, else table]
+    #[arg(long, conflicts_with = "json")]
+    format: Option<Format>,
+    /// Where to write it [default: standard output]
+    #[arg(short, long, value_name = "OUT", value_hint = ValueHint::FilePath)]
+    output: Option<PathBuf>,
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    presentation: Presentation,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Format {
+    /// The functions that changed
+    Table,
+    /// NEW's flame graph, red where it grew and blue where it shrank
+    Svg,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    old: Side<'a>,
+    new: Side<'a>,
+    rows: Vec<Difference>,
+}
+
+#[derive(Serialize)]
+struct Side<'a> {
+    summary: &'a Summary,
+    warnings: Vec<Warning>,
+    #[serde(skip)]
+    selection: Selection<'a>,
+    #[serde(skip)]
+    group: Group,
+}
+
+impl Diff {
+    pub fn run(self) -> Result<()> {
+        let path = self.output.as_deref();
+        let inputs = [&self.old, &self.new].into_iter().chain(&self.binaries.elf);
+        output::check_distinct(path, inputs.chain(&self.old_elf).chain(&self.new_elf))?;
+        let old = self.load(&self.old, &self.old_elf, &self.old_dump)?;
+        let new = self.load(&self.new, &self.new_elf, &self.new_dump)?;
+        let (old, new) = (self.side(&old)?, self.side(&new)?);
+        ensure!(
+            old.selection.measure == new.selection.measure,
+            "one profile is of time and the other of allocations: compare two of one kind"
+        );
+        let sides = [&old, &new].map(|side| (&side.selection.profile.code, &side.group));
+        let rows = diff::compare(sides);
+
+        let named_svg = path.and_then(export::Format::of_file) == Some(export::Format::Svg);
+        if self.format.map_or(named_svg && !self.presentation.json, |format| format == Format::Svg)
+        {
+            let caption = Caption {
+                title: format!("{} against {}", new.summary.title(), old.summary.title()),
+                subtitle: "Widths are the new profile's. Red grew, blue shrank, white is within \
+                           sampling noise."
+                    .to_owned(),
+                unit: new.selection.profile.unit(new.selection.measure),
+            };
+            output::to(path, |out| svg::write_differential(out, sides, &rows, &caption))?;
+            warn_on_stderr(&[old.warnings, new.warnings].concat());
+            return Ok(());
+        }
+        let document = Document { old, new, rows };
+        self.presentation.show(path, &document, |out, width| {
+            for (name, side) in [("old", &document.old), ("new", &document.new)] {
+                let line =
+                    format!("{}: {}", side.summary.title(), header::one_line(&side.selection));
+                writeln!(out, "{HEADING}{name}{HEADING:#}  {}", escape(&line))?;
+                header::write_warnings(out, &side.warnings)?;
+            }
+            writeln!(out)?;
+            diff::write(out, &document.rows, width)
+        })
+    }
+
+    fn load(&self, file: &PathBuf, own: &[PathBuf], numbers: &[NonZeroUsize]) -> Result<Profile> {
+        let detail = if self.filter.needs_timeline() { Detail::Timeline } else { Detail::Totals };
+        let request = Request { numbers, console: false, detail };
+        load(&[own, &self.binaries.elf].concat(), || input::read(slice::from_ref(file), &request))
+    }
+
+    fn side<'a>(&self, profile: &'a Profile) -> Result<Side<'a>> {
+        let select = || {
+            let selection = self.filter.select(profile, Idle::Exclude)?;
+            selection.require_samples()?;
+            anyhow::Ok(selection)
+        };
+        let selection = select().with_context(|| profile.summary.title())?;
+        let group = Grouping::default().split(&selection)?.swap_remove(0);
+        let warnings = warnings::about_selection(&selection);
+        Ok(Side { summary: &profile.summary, warnings, selection, group })
+    }
+}

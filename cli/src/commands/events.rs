@@ -1,0 +1,67 @@
+//! `tickprof events`
+
+use anyhow::Result;
+use clap::Args;
+use serde::Serialize;
+
+use super::shared::{Files, Presentation};
+use crate::input::Detail;
+use crate::print::units::parse_duration;
+use crate::profile::filter::keeps_thread;
+use crate::profile::summary::Summary;
+use crate::profile::warnings::{self, Warning};
+use crate::profile::{self, Event, EventKind};
+use crate::views::events::{self, Line};
+use crate::views::header;
+
+const EXAMPLES: &str = "\
+Examples:
+  tickprof events game.tickprof
+  tickprof events game.tickprof --slower-than 16ms";
+
+/// List the events, marks and frames that the program recorded
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Events {
+    #[command(flatten)]
+    files: Files,
+    /// List this thread's; repeatable
+    #[arg(long, value_name = "NAME|ID")]
+    thread: Vec<String>,
+    /// List only the frames that took longer than this, such as 16ms
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    slower_than: Option<f64>,
+    #[command(flatten)]
+    presentation: Presentation,
+}
+
+#[derive(Serialize)]
+struct Document {
+    warnings: Vec<Warning>,
+    events: Vec<Line>,
+}
+
+impl Events {
+    pub fn run(self) -> Result<()> {
+        let dumps = self.files.read(Detail::Events)?;
+        let all = profile::events(&dumps);
+        let document = Document {
+            warnings: warnings::about_events(&Summary::new(&dumps)?),
+            events: all.iter().filter(|event| self.keeps(event)).map(Line::new).collect(),
+        };
+        self.presentation.show(None, &document, |out, width| {
+            header::write_warnings(out, &document.warnings)?;
+            match (all.len(), document.events.len()) {
+                (0, _) => writeln!(out, "The dump has no events, marks or frames."),
+                (all, 0) => writeln!(out, "None of the dump's {all} events passes the filters."),
+                _ => events::write(out, &document.events, width),
+            }
+        })
+    }
+
+    fn keeps(&self, event: &Event) -> bool {
+        let is_slow =
+            |limit| matches!(event.kind, EventKind::Frame { seconds } if seconds > Some(limit));
+        keeps_thread(&self.thread, event.thread.as_ref()) && self.slower_than.is_none_or(is_slow)
+    }
+}

@@ -1,0 +1,49 @@
+//! Everything that the command can do with a file, without a process, for fuzzers.
+
+use std::io;
+
+use anyhow::Result;
+use clap::ValueEnum;
+
+use super::export::Format;
+use super::report::View;
+use super::shared::load;
+use crate::input::{self, Detail, Request};
+use crate::print::json;
+use crate::profile::filter::{Filter, Idle};
+use crate::profile::group::{Grouping, Key};
+use crate::profile::{Measure, Profile};
+use crate::views::events::{self, Line};
+use crate::views::info;
+
+/// Reads `bytes` as a file, and makes the views and exports of it.
+pub fn exercise(bytes: &[u8]) -> Result<()> {
+    let request = Request { numbers: &[], console: false, detail: Detail::Timeline };
+    let profile = load(&[], || input::read_bytes(bytes, &request))?;
+    info::write(&mut io::sink(), &profile.summary, Some(80))?;
+    let lines: Vec<Line> = profile.events.iter().map(Line::new).collect();
+    events::write(&mut io::sink(), &lines, Some(80))?;
+
+    let by = |group_by| Grouping { group_by, time_step: None };
+    let allocations = Filter { measure: Some(Measure::Allocations), ..Filter::default() };
+    let slow = Filter { slower_than: Some(0.001), ..Filter::default() };
+    // Each may be refused on its own, for want of times or allocations.
+    let results = [
+        show(&profile, &Filter::default(), &by(vec![])),
+        show(&profile, &allocations, &by(vec![Key::Thread, Key::Label])),
+        show(&profile, &slow, &by(vec![Key::Time, Key::Cpu])),
+    ];
+    results.into_iter().reduce(Result::or).expect("there are three")
+}
+
+fn show(profile: &Profile, filter: &Filter, grouping: &Grouping) -> Result<()> {
+    let selection = filter.select(profile, Idle::Include)?;
+    let groups = grouping.split(&selection)?;
+    for view in [View::default(), View { tree: true, ..View::default() }] {
+        let document = view.build(&selection, &groups, false)?;
+        view.write(&mut io::sink(), &selection, &document, Some(80))?;
+        json::write(&mut io::sink(), &document)?;
+    }
+    let mut formats = Format::value_variants().iter();
+    formats.try_for_each(|format| format.render(&selection, grouping, "title").map(drop))
+}

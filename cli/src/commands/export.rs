@@ -1,0 +1,130 @@
+//! `tickprof export`
+
+use std::io::{self, IsTerminal};
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Result, ensure};
+use clap::{Args, ValueEnum, ValueHint};
+
+use super::shared::{Binaries, Files, load, warn_on_stderr};
+use crate::export::svg::Caption;
+use crate::export::{firefox, folded, pprof, svg};
+use crate::input::Detail;
+use crate::print::output;
+use crate::profile::filter::{Filter, Idle, Selection};
+use crate::profile::group::Grouping;
+use crate::profile::warnings::{self, Warning};
+use crate::views::header;
+
+const EXAMPLES: &str = "\
+Examples:
+  tickprof export serial.log --elf kernel.elf --format svg -o flame.svg
+  tickprof export app.tickprof --format folded --group-by thread
+  tickprof export app.tickprof --format pprof -o app.pb.gz
+  tickprof export app.tickprof --format firefox -o app.json";
+
+/// Write a flame graph, or a file for another viewer
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Export {
+    #[command(flatten)]
+    files: Files,
+    #[command(flatten)]
+    binaries: Binaries,
+    /// What to write [default: by the ending of OUT]
+    #[arg(long)]
+    format: Option<Format>,
+    /// Where to write it [default: standard output]
+    #[arg(short, long, value_name = "OUT", value_hint = ValueHint::FilePath)]
+    output: Option<PathBuf>,
+    /// The profile's title [default: the names of the files]
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
+    #[command(flatten)]
+    filter: Filter,
+    #[command(flatten)]
+    grouping: Grouping,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+pub enum Format {
+    /// A line for each stack, for speedscope and flame graph tools (.folded)
+    Folded,
+    /// A flame graph that zooms and searches in a browser (.svg)
+    Svg,
+    /// For pprof and speedscope (.pb.gz, .pprof)
+    Pprof,
+    /// For the Firefox Profiler, with threads, timeline and markers (.json)
+    Firefox,
+}
+
+impl Format {
+    pub fn of_file(path: &Path) -> Option<Self> {
+        let name = path.to_string_lossy().to_lowercase();
+        let endings = [
+            (".folded", Self::Folded),
+            (".svg", Self::Svg),
+            (".pb.gz", Self::Pprof),
+            (".pprof", Self::Pprof),
+            (".json", Self::Firefox),
+        ];
+        endings.into_iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, format)| format)
+    }
+
+    /// The whole export, and what its reader should be told.
+    pub fn render(
+        self,
+        selection: &Selection<'_>,
+        grouping: &Grouping,
+        title: &str,
+    ) -> Result<(Vec<u8>, Vec<Warning>)> {
+        selection.require_samples()?;
+        let (profile, mut out) = (selection.profile, Vec::new());
+        let mut warnings = warnings::about_selection(selection);
+        match self {
+            Self::Folded => folded::write(&mut out, &profile.code, &grouping.split(selection)?)?,
+            Self::Svg => {
+                let caption = Caption {
+                    title: title.to_owned(),
+                    subtitle: header::one_line(selection),
+                    unit: profile.unit(selection.measure),
+                };
+                svg::write(&mut out, &profile.code, &grouping.split(selection)?, &caption)?;
+            }
+            Self::Pprof => {
+                let mut comments = vec![title.to_owned(), header::one_line(selection)];
+                comments.extend(warnings.iter().map(|warning| warning.message.clone()));
+                pprof::write(&mut out, selection, &grouping.namer(selection)?, &comments)?;
+            }
+            Self::Firefox => {
+                warnings.extend(warnings::about_timeline(selection));
+                firefox::write(&mut out, selection, &grouping.namer(selection)?, title)?;
+            }
+        }
+        Ok((out, warnings))
+    }
+}
+
+impl Export {
+    pub fn run(self) -> Result<()> {
+        let path = self.output.as_deref();
+        let format = self.format.or(path.and_then(Format::of_file));
+        let format = format.context("say what to write: --format folded, svg, pprof or firefox")?;
+        ensure!(
+            format != Format::Pprof || path.is_some() || !io::stdout().is_terminal(),
+            "pprof's format is binary: write it to a file, with -o profile.pb.gz"
+        );
+        output::check_distinct(path, self.files.files.iter().chain(&self.binaries.elf))?;
+
+        let timeline = self.filter.needs_timeline() || self.grouping.needs_timeline();
+        let detail =
+            if timeline || format == Format::Firefox { Detail::Timeline } else { Detail::Totals };
+        let profile = load(&self.binaries.elf, || self.files.read(detail))?;
+        let selection = self.filter.select(&profile, Idle::Include)?;
+        let title = self.title.unwrap_or_else(|| profile.summary.title());
+        let (bytes, warnings) = format.render(&selection, &self.grouping, &title)?;
+        output::to(path, |out| out.write_all(&bytes))?;
+        warn_on_stderr(&warnings);
+        Ok(())
+    }
+}

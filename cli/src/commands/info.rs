@@ -1,0 +1,53 @@
+//! `tickprof info`
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Args;
+use serde::Serialize;
+
+use super::shared::{Files, Presentation};
+use crate::input::Detail;
+use crate::profile::summary::Summary;
+use crate::profile::warnings::{self, Warning};
+use crate::views::{header, info};
+
+const EXAMPLES: &str = "\
+Examples:
+  tickprof info serial.log
+  tickprof info app.tickprof --json";
+
+/// Show what a file holds: its dumps, counts, losses, threads and modules
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct Info {
+    #[command(flatten)]
+    files: Files,
+    /// Accepted and not needed, so that one set of arguments serves every command
+    #[arg(long, value_name = "PATH", hide = true)]
+    elf: Vec<PathBuf>,
+    #[command(flatten)]
+    presentation: Presentation,
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    #[serde(flatten)]
+    summary: &'a Summary,
+    warnings: &'a [Warning],
+}
+
+impl Info {
+    pub fn run(self) -> Result<()> {
+        let summary = Summary::new(&self.files.read(Detail::Totals)?)?;
+        let warnings = warnings::about_dumps(&summary);
+        let document = Document { summary: &summary, warnings: &warnings };
+        self.presentation.show(None, &document, |out, width| {
+            info::write(out, &summary, width)?;
+            if !warnings.is_empty() {
+                writeln!(out)?;
+            }
+            header::write_warnings(out, &warnings)
+        })
+    }
+}

@@ -1,0 +1,87 @@
+//! Flags that several subcommands take.
+
+use std::io::{self, IsTerminal, Write};
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use clap::{Args, ValueHint};
+use serde::Serialize;
+
+use crate::input::{self, Detail, Dumps, Request};
+use crate::print::{json, output};
+use crate::profile::Profile;
+use crate::profile::warnings::Warning;
+use crate::symbols::Symbolizer;
+use crate::views::header;
+
+#[derive(Args)]
+pub struct Files {
+    /// A dump, a log that holds one, or a memory image; `-` is standard input. Several are merged
+    #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    pub files: Vec<PathBuf>,
+    /// Which of a log's dumps to read, as `tickprof info` numbers them [default: the last with
+    /// samples]
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    dump: Vec<NonZeroUsize>,
+    /// Copy the rest of the log to standard error as it arrives
+    #[arg(long)]
+    console: bool,
+}
+
+impl Files {
+    pub fn read(&self, detail: Detail) -> Result<Dumps> {
+        input::read(&self.files, &Request { numbers: &self.dump, console: self.console, detail })
+    }
+}
+
+#[derive(Args)]
+pub struct Binaries {
+    /// The kernel or program that was profiled, its debug file, or a folder that holds them;
+    /// repeatable. `ID=PATH` ties a file to a kernel's user program
+    #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
+    pub elf: Vec<PathBuf>,
+}
+
+/// Reads dumps and names their code.
+pub fn load(binaries: &[PathBuf], read: impl FnOnce() -> Result<Dumps>) -> Result<Profile> {
+    // Opened first, so that a mistyped path shows before a long run, not after it.
+    let mut symbolizer = Symbolizer::new(binaries)?;
+    Profile::new(read()?, &mut symbolizer)
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output")]
+pub struct Presentation {
+    /// Print JSON
+    #[arg(long)]
+    pub json: bool,
+    /// Shorten names to fit this many columns; 0 never does [default: the terminal's]
+    #[arg(long, value_name = "COLUMNS")]
+    width: Option<usize>,
+}
+
+impl Presentation {
+    /// Writes `data` as JSON or calls `text`, whichever was asked for.
+    pub fn show(
+        &self,
+        path: Option<&Path>,
+        data: &impl Serialize,
+        text: impl FnOnce(&mut dyn Write, Option<usize>) -> io::Result<()>,
+    ) -> Result<()> {
+        if self.json {
+            return output::to(path, |out| json::write(out, data));
+        }
+        let terminal = (path.is_none() && io::stdout().is_terminal())
+            .then(terminal_size::terminal_size)
+            .flatten();
+        let width = self.width.or(terminal.map(|(columns, _)| columns.0.into()));
+        output::styled_to(path, |out| text(out, width.filter(|&columns| columns > 0)))
+    }
+}
+
+/// For output that has no place for warnings.
+pub fn warn_on_stderr(warnings: &[Warning]) {
+    // A closed standard error must not cost the export.
+    let _ = header::write_warnings(&mut anstream::stderr(), warnings);
+}

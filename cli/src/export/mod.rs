@@ -1,0 +1,11 @@
+//! Profiles in the forms that other tools read. Each holds its own names.
+
+pub mod firefox;
+pub mod folded;
+pub mod pprof;
+pub mod svg;
+
+/// A group's name as the root of its stacks.
+fn root(name: &str) -> String {
+    format!("[{name}]")
+}

@@ -1,0 +1,340 @@
+//! One dump's records, added up as they are read. Addresses have no names yet.
+
+use std::hash::BuildHasher;
+use std::rc::Rc;
+
+use foldhash::fast::FixedState;
+use indexmap::Equivalent;
+use tickprof::Loss;
+use tickprof::format::{self, Clock, Flags, Header, Line, Record, Sample, SampleHead, Status};
+
+use super::Detail;
+use super::pace::Pace;
+use crate::profile::EventKind;
+use crate::profile::tally::Tally;
+use crate::symbols::{Layout, RawStack};
+use crate::{Map, Set};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Kind {
+    Dump,
+    MemoryImage,
+    Jos,
+    AddressList,
+}
+
+pub struct Dump {
+    pub kind: Kind,
+    detail: Detail,
+    pub lines: LineCounts,
+    /// The same for dumps that say the same.
+    pub fingerprint: u64,
+    pub has_ended: bool,
+
+    pub header: Option<Header<'static>>,
+    pub status: Status,
+    /// The latest counts of time samples and of allocation samples.
+    pub counts: [format::Counts<'static>; 2],
+    pub layout: Layout,
+    pub modules: Set<Module>,
+    pub thread_names: Map<u64, Rc<str>>,
+    pub names: Map<u64, Rc<str>>,
+    pub unsampled_micros: Map<Option<u64>, u64>,
+
+    pub stacks: Set<Stack>,
+    pub contexts: Set<Context>,
+    /// By the indices of a stack and a context.
+    pub entries: Map<(u32, u32), Tally>,
+    /// A sample's time and the index of its entry.
+    pub timeline: Vec<(u64, usize, Tally)>,
+    pub pace: Pace,
+    /// The earliest time of any record.
+    pub origin: Option<u64>,
+
+    /// How many events, marks and frames there are, kept or not.
+    pub event_counts: [u64; 3],
+    pub events: Vec<Happening<EventKind>>,
+    /// Each with the index of its stack.
+    pub snapshots: Vec<Happening<u32>>,
+}
+
+#[derive(Default)]
+pub struct LineCounts {
+    pub read: u64,
+    /// Broken or missing.
+    pub damaged: u64,
+    pub repeated: u64,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct Module {
+    pub path: Rc<str>,
+    pub build_id: Vec<u8>,
+    pub start: u64,
+    pub end: u64,
+    pub program: u64,
+}
+
+/// What decides a stack's names, besides its callers.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Top {
+    pc: u64,
+    link: u64,
+    program: u64,
+    generation: u64,
+    flags: Flags,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct Stack(Top, Box<[u64]>);
+
+/// Hashes as a [`Stack`] does, to find one without making one.
+#[derive(Hash)]
+struct StackKey<'a>(Top, &'a [u64]);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Context {
+    pub thread: Option<u64>,
+    pub cpu: u64,
+    pub program: u64,
+    pub label: u64,
+    pub phase: u64,
+    pub flags: Flags,
+    /// Whether the weight is in microseconds, not intervals.
+    pub is_weighted: bool,
+    /// So that an entry is either all on the timeline or not at all.
+    is_timed: bool,
+    /// Allocations are tallied twice: by bytes, and by how many they stand for.
+    pub counts_allocations: bool,
+}
+
+pub struct Happening<T> {
+    pub time: Option<u64>,
+    pub thread: Option<u64>,
+    pub what: T,
+}
+
+impl Context {
+    pub fn is_allocation(&self) -> bool {
+        self.flags.contains(Flags::ALLOCATION)
+    }
+}
+
+impl Stack {
+    pub fn as_raw(&self) -> RawStack<'_> {
+        let Self(Top { pc, link, program, generation, flags }, ref callers) = *self;
+        RawStack { pc, callers, link, program, generation, flags }
+    }
+}
+
+impl Equivalent<Stack> for StackKey<'_> {
+    fn equivalent(&self, stack: &Stack) -> bool {
+        self.0 == stack.0 && *self.1 == *stack.1
+    }
+}
+
+fn text(bytes: &[u8]) -> Rc<str> {
+    String::from_utf8_lossy(bytes).into()
+}
+
+impl Dump {
+    pub fn new(kind: Kind, detail: Detail) -> Self {
+        Self {
+            kind,
+            detail,
+            lines: LineCounts::default(),
+            fingerprint: 0,
+            has_ended: kind == Kind::AddressList,
+            header: None,
+            status: Status::default(),
+            counts: Default::default(),
+            layout: Layout::default(),
+            modules: Set::default(),
+            thread_names: Map::default(),
+            names: Map::default(),
+            unsampled_micros: Map::default(),
+            stacks: Set::default(),
+            contexts: Set::default(),
+            entries: Map::default(),
+            timeline: Vec::new(),
+            pace: Pace::default(),
+            origin: None,
+            event_counts: [0; 3],
+            events: Vec::new(),
+            snapshots: Vec::new(),
+        }
+    }
+
+    /// `follows_on` says that no line is missing before this one.
+    pub fn add_line(&mut self, line: &Line<'_>, follows_on: bool) {
+        self.count_line(line.checksum);
+        if !follows_on {
+            self.pace.interrupt();
+        }
+        if line.records(|record| self.add(record)).is_err() {
+            self.lines.damaged = self.lines.damaged.saturating_add(1);
+        }
+    }
+
+    /// Adds a line of samples that are PCs alone.
+    pub fn add_addresses(&mut self, addresses: &[u64]) {
+        self.count_line(addresses);
+        for &pc in addresses {
+            let head = SampleHead { pc, count: 1, ..SampleHead::default() };
+            self.add(Record::Sample(Sample { head, callers: &[] }));
+        }
+    }
+
+    pub fn rate(&self) -> Option<u32> {
+        let rate = u32::try_from(self.header.as_ref()?.rate).ok()?;
+        (rate > 0).then_some(rate)
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.header.as_ref().is_some_and(|header| header.drained != 0)
+    }
+
+    /// Samples of time that were lost for any of `reasons`.
+    pub fn lost(&self, reasons: [Loss; 2]) -> f64 {
+        let lost = reasons.iter().filter_map(|&reason| self.counts[0].lost.get(reason as usize));
+        lost.map(|&lost| lost as f64).sum()
+    }
+
+    /// A length on the dump's clock, in seconds.
+    pub fn seconds(&self, length: u64) -> Option<f64> {
+        let clock_hz = self.header.as_ref()?.clock_hz;
+        (clock_hz > 0).then(|| length as f64 / clock_hz as f64)
+    }
+
+    pub fn seconds_from_start(&self, time: u64) -> Option<f64> {
+        self.seconds(time - self.origin?)
+    }
+
+    /// Each entry's context and tally, with allocations once.
+    pub fn tallies(&self) -> impl Iterator<Item = (&Context, &Tally)> {
+        let all = self.entries.iter().map(|(key, tally)| (&self.contexts[key.1 as usize], tally));
+        all.filter(|(context, _)| !context.counts_allocations)
+    }
+
+    fn count_line(&mut self, content: impl std::hash::Hash) {
+        self.lines.read += 1;
+        self.fingerprint = FixedState::default().hash_one((self.fingerprint, content));
+    }
+
+    fn add(&mut self, record: Record<'_>) {
+        self.layout.add(&record);
+        match record {
+            Record::Sample(sample) => self.add_sample(&sample),
+            Record::Snapshot(sample) => {
+                let SampleHead { time, thread, .. } = sample.head;
+                self.note_time(time);
+                let what = self.stack(&sample);
+                self.snapshots.push(Happening { time, thread, what });
+            }
+            Record::Header(header) => {
+                self.header = Some(Header { build_id: header.build_id.to_vec().into(), ..header });
+            }
+            Record::Counts(counts) => {
+                if counts.stream == 0 {
+                    self.pace.first_taken.get_or_insert(counts.taken);
+                }
+                if let Some(latest) = self.counts.get_mut(counts.stream as usize) {
+                    *latest = format::Counts { lost: counts.lost.to_vec().into(), ..counts };
+                }
+            }
+            Record::Status(status) => self.status = status,
+            Record::End(_) => self.has_ended = true,
+            Record::Module(format::Module { path, build_id, start, end, program, .. }) => {
+                let (path, build_id) = (text(&path), build_id.into_owned());
+                self.modules.insert(Module { path, build_id, start, end, program });
+            }
+            Record::Thread(thread) => _ = self.thread_names.insert(thread.id, text(&thread.name)),
+            Record::Name(name) => _ = self.names.insert(name.id, text(&name.text)),
+            Record::Unsampled(unsampled) => {
+                let sum = self.unsampled_micros.entry(unsampled.thread).or_default();
+                *sum = sum.saturating_add(unsampled.micros);
+            }
+            Record::Event(format::Event { time, thread, code, bytes }) => {
+                self.add_event(time, thread, EventKind::Data { code, bytes: bytes.into() });
+            }
+            Record::Mark(mark) => {
+                self.add_event(mark.time, mark.thread, EventKind::Mark(text(&mark.text)))
+            }
+            Record::Frame(frame) => {
+                self.add_event(frame.time, frame.thread, EventKind::Frame { seconds: None });
+            }
+            Record::Unload(_) | Record::Code(_) | Record::CodeMove(_) | Record::CodeRetire(_) => {}
+        }
+    }
+
+    fn add_sample(&mut self, sample: &Sample<'_>) {
+        let SampleHead { thread, cpu, program, label, phase, flags, count, time, .. } = sample.head;
+        let (weight, size) = (sample.head.weight as f64, sample.head.size as f64);
+        let (is_weighted, is_timed) = (weight > 0.0, time.is_some());
+        let context = Context {
+            thread,
+            cpu,
+            program,
+            label,
+            phase,
+            flags,
+            is_weighted,
+            is_timed,
+            counts_allocations: false,
+        };
+        let stack = self.stack(sample);
+        self.note_time(time);
+        if context.is_allocation() {
+            let tally = Tally::of_bytes(count, weight, size);
+            self.tally(stack, context, time, tally);
+            let context = Context { counts_allocations: true, ..context };
+            self.tally(stack, context, time, tally.scaled(1.0 / size.max(1.0)));
+        } else {
+            self.pace.add_sample(&sample.head);
+            let weight = if is_weighted { weight } else { count as f64 };
+            // A late answer is one look that stands for several ticks. A counted stack was seen
+            // each time, and a blocked thread is known not to have moved.
+            let is_wall = self.header.as_ref().is_some_and(|header| header.clock == Clock::Wall);
+            let looks = if is_timed && !is_wall { 1 } else { count };
+            self.tally(
+                stack,
+                context,
+                time,
+                Tally { samples: count, ..Tally::of_time(looks, weight) },
+            );
+        }
+    }
+
+    fn tally(&mut self, stack: u32, context: Context, time: Option<u64>, tally: Tally) {
+        let entry = self.entries.entry((stack, self.contexts.insert_full(context).0 as u32));
+        if let (Detail::Timeline, Some(time)) = (self.detail, time) {
+            self.timeline.push((time, entry.index(), tally));
+        }
+        *entry.or_default() += tally;
+    }
+
+    fn stack(&mut self, sample: &Sample<'_>) -> u32 {
+        let SampleHead { pc, link, program, generation, flags, .. } = sample.head;
+        let top = Top { pc, link, program, generation, flags };
+        let known = self.stacks.get_index_of(&StackKey(top, sample.callers));
+        known.unwrap_or_else(|| self.stacks.insert_full(Stack(top, sample.callers.into())).0) as u32
+    }
+
+    fn add_event(&mut self, time: Option<u64>, thread: Option<u64>, what: EventKind) {
+        self.note_time(time);
+        self.event_counts[match what {
+            EventKind::Data { .. } => 0,
+            EventKind::Mark(_) => 1,
+            EventKind::Frame { .. } => 2,
+        }] += 1;
+        if self.detail >= Detail::Events {
+            self.events.push(Happening { time, thread, what });
+        }
+    }
+
+    fn note_time(&mut self, time: Option<u64>) {
+        if time.is_some() && self.origin.is_none_or(|origin| time < Some(origin)) {
+            self.origin = time;
+        }
+    }
+}

@@ -1,0 +1,148 @@
+//! One pass over a file, looking for every kind of dump at once.
+
+use std::io::{self, Read};
+
+use anyhow::{Result, anyhow, bail, ensure};
+use tickprof::format::{self, Damage, MARKER, MemoryImage, VERSION};
+
+use super::console::Console;
+use super::dump::{Dump, Kind};
+use super::lines::Lines;
+use super::streams::Streams;
+use super::{Detail, Request, addresses, source};
+use crate::print::units::counted;
+
+/// Returns at least one dump, or says why there is none.
+pub fn read(reader: impl Read, request: &Request<'_>) -> Result<Vec<Dump>> {
+    let mut console = request.console.then(Console::default);
+    let mut image = MemoryImage::new();
+    let mut text = Text::new(request.detail);
+    let size = source::read(reader, source::LARGEST_UNPACKED, |bytes| {
+        // A console that is gone must not cost the profile.
+        if console.as_mut().is_some_and(|console| console.feed(bytes, &mut io::stderr()).is_err()) {
+            console = None;
+        }
+        image.feed(bytes);
+        text.feed(bytes)
+    })?;
+    console.map(|console| console.finish(&mut io::stderr()));
+    ensure!(size > 0, "it is empty: check that the program ran, and that its output went here");
+
+    // Memory also holds scraps of the lines that were printed, so its rings come first.
+    let profilers = image.finish();
+    if profilers.is_empty() {
+        return text.finish();
+    }
+    // Stale pages of an earlier boot do not spoil a profiler that is whole.
+    if let (Some(Err(error)), false) = (profilers.first(), profilers.iter().any(Result::is_ok)) {
+        bail!(*error);
+    }
+    let mut dumps = Vec::new();
+    for recovered in profilers.into_iter().flatten() {
+        let mut text = Text::new(request.detail);
+        text.feed(recovered.as_bytes())?;
+        dumps.extend(text.finish()?);
+    }
+    dumps.iter_mut().for_each(|dump| dump.kind = Kind::MemoryImage);
+    Ok(dumps)
+}
+
+struct Text {
+    lines: Lines,
+    finds: Finds,
+}
+
+struct Finds {
+    streams: Streams,
+    /// Lines of nothing but addresses, and how many other lines there are.
+    list: Dump,
+    other_lines: u64,
+    /// A later version named by a line that could not be checked.
+    later_version: Option<u32>,
+}
+
+impl Text {
+    fn new(detail: Detail) -> Self {
+        let (streams, list) = (Streams::new(detail), Dump::new(Kind::AddressList, detail));
+        let finds = Finds { streams, list, other_lines: 0, later_version: None };
+        Self { lines: Lines::default(), finds }
+    }
+
+    fn feed(&mut self, bytes: &[u8]) -> Result<()> {
+        self.lines.feed(bytes, |line| self.finds.add(line, false))
+    }
+
+    fn finish(mut self) -> Result<Vec<Dump>> {
+        self.lines.end_line(|line| self.finds.add(line, true))?;
+        let Finds { streams, mut list, other_lines, later_version } = self.finds;
+        let broken = streams.broken_lines();
+        let dumps = streams.finish();
+        if !dumps.is_empty() {
+            Ok(dumps)
+        } else if let Some(version) = later_version {
+            Err(too_new(version))
+        } else if broken > 0 {
+            bail!(
+                "it has {} of a dump, and each is damaged: capture the output unchanged, such as \
+                 with QEMU's `-serial file:serial.log`, not from a terminal that wraps or cuts lines",
+                counted(broken, "line")
+            )
+        } else if self.lines.is_memory() {
+            bail!(
+                "it looks like memory, and no profiler is in it: save all of the guest's RAM, \
+                 after the kernel has called `init`"
+            )
+        } else if list.lines.read > other_lines {
+            list.lines.damaged = other_lines;
+            Ok(vec![list])
+        } else {
+            bail!(
+                "no dump is in it (no line has `{MARKER}{VERSION}.`): have the kernel call `dump` \
+                 before it ends, or give the file that the program wrote"
+            )
+        }
+    }
+}
+
+impl Finds {
+    /// `is_cut` says that the input ended before the line did.
+    fn add(&mut self, text: &[u8], is_cut: bool) -> Result<()> {
+        let mut is_dump = false;
+        for (range, line) in format::lines(text) {
+            is_dump = true;
+            match line {
+                Ok(line) => self.streams.add(&line, &text[range]),
+                Err(Damage::Newer(version)) => return Err(too_new(version)),
+                Err(Damage::Withdrawn) => {}
+                Err(Damage::Broken) => {
+                    self.later_version = version_of(&text[range]).filter(|&named| named > VERSION);
+                    self.streams.add_broken();
+                }
+            }
+        }
+        if is_dump {
+            return Ok(());
+        }
+        if let Some((addresses, is_damaged)) = addresses::jos_line(text, is_cut) {
+            let dump = self.streams.add_dump(Kind::Jos);
+            dump.add_addresses(&addresses);
+            (dump.has_ended, dump.lines.damaged) = (!is_damaged, is_damaged.into());
+        } else if let Some(addresses) = addresses::list_line(text) {
+            self.list.add_addresses(&addresses);
+        } else if !matches!(text.trim_ascii_start(), [] | [b'#', ..]) {
+            self.other_lines += 1;
+        }
+        Ok(())
+    }
+}
+
+fn version_of(line: &[u8]) -> Option<u32> {
+    str::from_utf8(line).ok()?.strip_prefix(MARKER)?.split('.').next()?.parse().ok()
+}
+
+fn too_new(version: u32) -> anyhow::Error {
+    anyhow!(
+        "its dump is in format version {version}, and this command reads up to {VERSION}: install \
+         the command from the tickprof release that the program was built with, or a newer one"
+    )
+}

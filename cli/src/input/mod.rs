@@ -1,0 +1,116 @@
+//! Finding dumps in whatever people have: logs, archives, memory images and lists of addresses.
+
+mod addresses;
+mod console;
+pub mod dump;
+mod lines;
+mod log;
+pub mod pace;
+mod source;
+mod streams;
+
+use std::io::Read;
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::print::units::counted;
+use dump::Dump;
+
+/// How much to keep. Only `Totals` needs no memory for each sample or event.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Detail {
+    Totals,
+    Events,
+    /// Events, and the time of each sample.
+    Timeline,
+}
+
+pub struct Request<'a> {
+    /// Which of each file's dumps to use, counted from 1. None means its last with samples.
+    pub numbers: &'a [NonZeroUsize],
+    /// Whether to copy other output to standard error.
+    pub console: bool,
+    pub detail: Detail,
+}
+
+/// Every dump that was found, in order.
+#[derive(Default)]
+pub struct Dumps(pub Vec<Found>);
+
+pub struct Found {
+    pub file: String,
+    /// Its place in the file, from 1.
+    pub number: usize,
+    pub usage: Usage,
+    pub dump: Dump,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Usage {
+    /// Picked by default.
+    Latest,
+    /// Picked by number.
+    Asked,
+    /// Picked, but the same as one that is used already.
+    Duplicate,
+    Unused,
+}
+
+impl Usage {
+    pub fn is_used(self) -> bool {
+        matches!(self, Self::Latest | Self::Asked)
+    }
+}
+
+impl Dumps {
+    /// The dumps that make up the profile.
+    pub fn used(&self) -> impl Iterator<Item = &Dump> + Clone {
+        self.0.iter().filter(|found| found.usage.is_used()).map(|found| &found.dump)
+    }
+
+    fn add(&mut self, file: String, reader: impl Read, request: &Request<'_>) -> Result<()> {
+        let dumps = log::read(reader, request)?;
+        for number in request.numbers {
+            ensure!(
+                number.get() <= dumps.len(),
+                "it has {} and no dump {number}: `tickprof info` lists them",
+                counted(dumps.len() as u64, "dump")
+            );
+        }
+        let latest = dumps.iter().rposition(|dump| !dump.entries.is_empty());
+        let latest = latest.unwrap_or(dumps.len() - 1) + 1;
+        for (dump, number) in dumps.into_iter().zip(1..) {
+            let mut usage = match request.numbers {
+                [] if number == latest => Usage::Latest,
+                asked if asked.iter().any(|asked| asked.get() == number) => Usage::Asked,
+                _ => Usage::Unused,
+            };
+            if usage.is_used() && self.used().any(|used| used.fingerprint == dump.fingerprint) {
+                usage = Usage::Duplicate;
+            }
+            self.0.push(Found { file: file.clone(), number, usage, dump });
+        }
+        Ok(())
+    }
+}
+
+pub fn read(paths: &[PathBuf], request: &Request<'_>) -> Result<Dumps> {
+    let is_stdin = |path: &&PathBuf| path.as_os_str() == "-";
+    ensure!(paths.iter().filter(is_stdin).count() < 2, "give `-` once: it can be read only once");
+    let mut dumps = Dumps::default();
+    for path in paths {
+        let name = if is_stdin(&path) { "standard input".into() } else { path.to_string_lossy() };
+        source::open(path, !request.console)
+            .and_then(|reader| dumps.add(name.to_string(), reader, request))
+            .with_context(|| name.to_string())?;
+    }
+    Ok(dumps)
+}
+
+pub fn read_bytes(bytes: &[u8], request: &Request<'_>) -> Result<Dumps> {
+    let mut dumps = Dumps::default();
+    dumps.add("input".to_owned(), bytes, request)?;
+    Ok(dumps)
+}

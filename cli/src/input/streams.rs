@@ -1,0 +1,194 @@
+//! Sorting checked lines into dumps.
+//!
+//! A line's id is not enough: a kernel that boots the same way twice uses the same ids, and its
+//! first lines may be the same too. So a line that was seen before is held until the next ones
+//! show whether it was a repeat or the start of another boot.
+
+use std::collections::BTreeMap;
+use std::ops::RangeInclusive;
+
+use tickprof::format::{self, Line};
+
+use super::Detail;
+use super::dump::{Dump, Kind};
+use crate::Map;
+
+/// Checksums are remembered for this many lines at each end of a dump.
+const REMEMBERED: usize = 2048;
+/// How many lines may overtake one that still belongs to their dump.
+const LATENESS: u64 = 8;
+
+pub struct Streams {
+    detail: Detail,
+    dumps: Vec<Dump>,
+    /// The latest dump with each id.
+    open: Map<u32, Stream>,
+    /// The dump that the last good line went to.
+    current: Option<usize>,
+    /// Broken lines since then.
+    broken: u64,
+}
+
+struct Stream {
+    dump: usize,
+    checksums: BTreeMap<u64, u32>,
+    forgotten: Option<RangeInclusive<u64>>,
+    /// A rising run of lines that the dump already has.
+    held: Vec<(u64, Box<[u8]>)>,
+}
+
+enum Standing {
+    Next,
+    Seen,
+    /// It cannot belong to this dump.
+    Foreign,
+}
+
+impl Streams {
+    pub fn new(detail: Detail) -> Self {
+        Self { detail, dumps: Vec::new(), open: Map::default(), current: None, broken: 0 }
+    }
+
+    pub fn add_dump(&mut self, kind: Kind) -> &mut Dump {
+        self.dumps.push_mut(Dump::new(kind, self.detail))
+    }
+
+    pub fn add_broken(&mut self) {
+        self.broken += 1;
+    }
+
+    /// Broken lines that no good line has followed.
+    pub fn broken_lines(&self) -> u64 {
+        self.broken
+    }
+
+    /// `text` is the line as it was found.
+    pub fn add(&mut self, line: &Line<'_>, text: &[u8]) {
+        let Some(stream) = self.open.get_mut(&line.id) else {
+            self.start(line.id);
+            return self.accept(line);
+        };
+        let last_held = stream.held.last().map(|(sequence, _)| *sequence);
+        match stream.standing(line, self.dumps[stream.dump].has_ended) {
+            Standing::Seen if last_held == Some(line.sequence) => {
+                self.dumps[stream.dump].lines.repeated += 1;
+            }
+            Standing::Seen => {
+                if last_held > Some(line.sequence) {
+                    self.settle(line.id);
+                }
+                self.open[&line.id].held.push((line.sequence, text.into()));
+            }
+            Standing::Next => {
+                self.settle(line.id);
+                self.accept(line);
+            }
+            Standing::Foreign => {
+                if last_held >= Some(line.sequence) {
+                    self.settle(line.id);
+                }
+                self.restart(line.id);
+                self.accept(line);
+            }
+        }
+    }
+
+    pub fn finish(mut self) -> Vec<Dump> {
+        for id in Vec::from_iter(self.open.keys().copied()) {
+            self.settle(id);
+        }
+        self.charge_broken_to_current();
+        self.dumps
+    }
+
+    /// Held lines that go through the whole dump again are another boot; others are repeats.
+    fn settle(&mut self, id: u32) {
+        let stream = &mut self.open[&id];
+        match &stream.held[..] {
+            [(first, _), .., (last, _)] if (*first, *last) == stream.ends() => self.restart(id),
+            held => {
+                self.dumps[stream.dump].lines.repeated += held.len() as u64;
+                stream.held.clear();
+            }
+        }
+    }
+
+    /// Starts another dump with this id, from the lines that are held.
+    fn restart(&mut self, id: u32) {
+        let held = std::mem::take(&mut self.open[&id].held);
+        self.start(id);
+        for (_, text) in &held {
+            format::lines(text).flat_map(|(_, line)| line).for_each(|line| self.accept(&line));
+        }
+    }
+
+    fn start(&mut self, id: u32) {
+        let dump = self.dumps.len();
+        self.add_dump(Kind::Dump);
+        let stream = Stream { dump, checksums: BTreeMap::new(), forgotten: None, held: Vec::new() };
+        self.open.insert(id, stream);
+    }
+
+    fn accept(&mut self, line: &Line<'_>) {
+        let stream = &self.open[&line.id];
+        let index = stream.dump;
+        let expected =
+            stream.checksums.last_key_value().map_or(0, |(last, _)| last.saturating_add(1));
+        let skipped = line.sequence.saturating_sub(expected);
+        // A broken line also leaves a gap, and counts once.
+        self.broken = self.broken.saturating_sub(skipped);
+        self.current.get_or_insert(index);
+        self.charge_broken_to_current();
+        self.current = Some(index);
+
+        let dump = &mut self.dumps[index];
+        let was_late = u64::from(line.sequence < expected);
+        dump.lines.damaged = dump.lines.damaged.saturating_add(skipped).saturating_sub(was_late);
+        dump.add_line(line, line.sequence == expected);
+        self.open[&line.id].remember(line);
+    }
+
+    fn charge_broken_to_current(&mut self) {
+        if let Some(lines) = self.current.map(|index| &mut self.dumps[index].lines) {
+            lines.damaged = lines.damaged.saturating_add(std::mem::take(&mut self.broken));
+        }
+    }
+}
+
+impl Stream {
+    /// The lowest and highest sequence numbers so far.
+    fn ends(&self) -> (u64, u64) {
+        let mut sequences = self.checksums.keys().copied();
+        let first = sequences.next().unwrap_or(0);
+        (first, sequences.next_back().unwrap_or(first))
+    }
+
+    fn standing(&self, line: &Line<'_>, has_ended: bool) -> Standing {
+        let (first, last) = self.ends();
+        let is_forgotten =
+            self.forgotten.as_ref().is_some_and(|range| range.contains(&line.sequence));
+        let is_late = self.held.is_empty()
+            && line.sequence > first
+            && last.saturating_sub(line.sequence) <= LATENESS;
+        match self.checksums.get(&line.sequence) {
+            Some(&checksum) if checksum == line.checksum => Standing::Seen,
+            Some(_) => Standing::Foreign,
+            None if is_forgotten => Standing::Seen,
+            None if line.sequence > last && has_ended => Standing::Foreign,
+            None if line.sequence > last || is_late => Standing::Next,
+            None => Standing::Foreign,
+        }
+    }
+
+    fn remember(&mut self, line: &Line<'_>) {
+        self.checksums.insert(line.sequence, line.checksum);
+        if self.checksums.len() > 2 * REMEMBERED {
+            let middle =
+                || *self.checksums.keys().nth(REMEMBERED).expect("there are twice as many");
+            let from = self.forgotten.as_ref().map_or_else(middle, |range| *range.start());
+            let (&oldest, _) = self.checksums.range(from..).next().expect("later lines are kept");
+            self.checksums.remove(&oldest);
+            self.forgotten = Some(from..=oldest);
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! Standard output, or a file that is replaced only by a whole result.
+
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use anstream::{AutoStream, ColorChoice};
+use anyhow::{Context, Result, ensure};
+
+/// Runs `write` on the file at `path`, or on standard output for none or `-`.
+pub fn to(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    match path.filter(|path| *path != Path::new("-")) {
+        None => buffered(io::stdout().lock(), write).context("cannot write to standard output"),
+        Some(path) => replace(path, write).with_context(|| {
+            format!("cannot write {} (check its folder, permissions and space)", path.display())
+        }),
+    }
+}
+
+/// Like [`to`], for styled text: styles reach only a terminal that wants them.
+pub fn styled_to(
+    path: Option<&Path>,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
+    let mut text = Vec::new();
+    write(&mut text)?;
+    if path.is_none() && AutoStream::choice(&io::stdout()) != ColorChoice::Never {
+        return anstream::stdout().write_all(&text).context("cannot write to standard output");
+    }
+    to(path, |out| anstream::adapter::strip_bytes(&text).try_for_each(|plain| out.write_all(plain)))
+}
+
+/// Refuses an output that is one of the files being read.
+pub fn check_distinct<'a>(
+    output: Option<&Path>,
+    mut inputs: impl Iterator<Item = &'a PathBuf>,
+) -> Result<()> {
+    let Some(target) = output.and_then(|path| path.canonicalize().ok()) else { return Ok(()) };
+    ensure!(
+        !inputs.any(|input| input.canonicalize().is_ok_and(|input| input == target)),
+        "{} is also an input and would be overwritten: give -o another name",
+        target.display()
+    );
+    Ok(())
+}
+
+fn buffered(
+    out: impl Write,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(1 << 16, out);
+    write(&mut out)?;
+    out.flush()
+}
+
+fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let existing = fs::metadata(path).ok();
+    if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+        // A device or a pipe must not be renamed over.
+        return buffered(File::options().write(true).open(path)?, write);
+    }
+    // Write through a symbolic link, not over it.
+    let path = path.canonicalize().or_else(|_| std::path::absolute(path))?;
+    let folder = path.parent().unwrap_or(&path);
+    // Unlike tempfile's own, this file gets the usual permissions.
+    let draft = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
+    buffered(draft.as_file(), write)?;
+    if let Some(existing) = existing {
+        if existing.permissions().readonly() {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        draft.as_file().set_permissions(existing.permissions())?;
+    }
+    draft.persist(&path)?;
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_failed_write_leaves_the_old_file_and_nothing_else() {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("flame.svg");
+        fs::write(&path, "good").unwrap();
+        let failed = to(Some(&path), |out| {
+            out.write_all(&[b'x'; 1 << 20])?;
+            Err(io::ErrorKind::StorageFull.into())
+        });
+        assert!(failed.is_err());
+        assert_eq!(fs::read_to_string(&path).unwrap(), "good");
+        assert_eq!(fs::read_dir(folder.path()).unwrap().count(), 1);
+    }
+}

@@ -1,0 +1,124 @@
+//! Names come from the profiled program. These keep them inert and short enough.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// Whether `c` would act on a terminal, reorder the text around it, or be illegal in XML.
+pub fn is_active(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+        || matches!(c, '\u{fdd0}'..='\u{fdef}' | '\u{fffe}' | '\u{ffff}')
+}
+
+/// Spells out the characters of `text` that would not show as themselves.
+pub fn escape(text: &str) -> Cow<'_, str> {
+    if !text.contains(is_active) {
+        return text.into();
+    }
+    let mut escaped = String::new();
+    for c in text.chars() {
+        match c {
+            _ if !is_active(c) => escaped.push(c),
+            '\0'..='\x7f' => write!(escaped, "\\x{:02x}", c as u8).expect("a String takes all"),
+            _ => escaped.extend(c.escape_unicode()),
+        }
+    }
+    escaped.into()
+}
+
+/// Two hex digits for each byte.
+pub fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// Fits a name into `columns`: generic arguments go first, deepest first, then its middle.
+pub fn shorten(name: &str, columns: usize) -> Cow<'_, str> {
+    if name.width() <= columns {
+        return name.into();
+    }
+    let mut folded = String::new();
+    for depth in (0..4).rev() {
+        folded = fold_generics(name, depth);
+        if folded.width() <= columns {
+            return folded.into();
+        }
+    }
+    // The end of a path says more than its start.
+    let room = columns.saturating_sub(1);
+    let head: String = take_columns(folded.chars(), room / 3).collect();
+    let tail: Vec<char> = take_columns(folded.chars().rev(), room - head.width()).collect();
+    format!("{head}…{}", tail.iter().rev().collect::<String>()).into()
+}
+
+/// Fits `text` into `columns` by cutting its end.
+pub fn cut(text: &str, columns: usize) -> Cow<'_, str> {
+    if text.width() <= columns {
+        return text.into();
+    }
+    take_columns(text.chars(), columns.saturating_sub(1)).chain(['…']).collect()
+}
+
+fn take_columns(chars: impl Iterator<Item = char>, mut room: usize) -> impl Iterator<Item = char> {
+    chars.take_while(move |c| match room.checked_sub(c.width().unwrap_or(0)) {
+        Some(left) => {
+            room = left;
+            true
+        }
+        None => false,
+    })
+}
+
+/// Replaces what is nested in more than `keep` angle brackets with an ellipsis.
+fn fold_generics(name: &str, keep: usize) -> String {
+    // The bracket that opens `<T as Trait>::method` holds the name, not its arguments.
+    let keep = keep + usize::from(name.starts_with('<'));
+    let (mut folded, mut depth, mut previous) = (String::new(), 0usize, ' ');
+    for c in name.chars() {
+        if c == '>' && previous != '-' {
+            depth = depth.saturating_sub(1);
+        }
+        if depth <= keep {
+            folded.push(c);
+        }
+        if c == '<' {
+            if depth == keep {
+                folded.push('…');
+            }
+            depth += 1;
+        }
+        previous = c;
+    }
+    // Brackets that never close are an operator's name.
+    if depth == 0 { folded } else { name.to_owned() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn control_and_reordering_characters_are_spelled_out() {
+        assert_eq!(escape("a\x1b[2J\n\u{9b}\u{202e}é"), r"a\x1b[2J\x0a\u{9b}\u{202e}é");
+    }
+
+    #[test]
+    fn generics_go_before_the_path_does() {
+        let name = "<map::Map<Vec<u8>, fn() -> u8> as Drop>::drop";
+        assert_eq!(shorten(name, 44), "<map::Map<Vec<…>, fn() -> u8> as Drop>::drop");
+        assert_eq!(shorten(name, 30), "<map::Map<…> as Drop>::drop");
+        assert_eq!(shorten(name, 13), "<map…p>::drop");
+    }
+
+    #[test]
+    fn shortened_names_always_fit() {
+        for name in ["std::operator<<(stream&, int)", "関数関数関数関数関数::名前", ">>>><"]
+        {
+            for columns in 1..40 {
+                assert!(shorten(name, columns).width() <= columns, "{name} in {columns}");
+                assert!(cut(name, columns).width() <= columns, "{name} in {columns}");
+            }
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! From dumps of addresses to one profile of names.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use tickprof::format::Flags;
+
+use super::code::{Code, Frame, FrameId, Function, StackId};
+use super::summary::Summary;
+use super::warnings::{self, Warning};
+use super::weights::scale;
+use super::{Context, Entry, Event, EventKind, Measure, Profile, Snapshot, Thread, Tick};
+use crate::Map;
+use crate::input::Dumps;
+use crate::input::dump::{self, Dump};
+use crate::symbols::{self, Symbolizer};
+
+impl Profile {
+    pub fn new(dumps: Dumps, symbolizer: &mut Symbolizer) -> Result<Self> {
+        let summary = Summary::new(&dumps)?;
+        let mut profile = Self {
+            warnings: warnings::about_dumps(&summary),
+            summary,
+            code: Code::default(),
+            entries: Vec::new(),
+            timeline: Vec::new(),
+            events: events(&dumps),
+            snapshots: Vec::new(),
+        };
+        for (index, dump) in dumps.used().enumerate() {
+            let stacks = profile.name_stacks(dump, symbolizer)?;
+            profile.add_samples(index, dump, &stacks);
+        }
+        Ok(profile)
+    }
+
+    /// Returns the named stack for each of the dump's.
+    fn name_stacks(&mut self, dump: &Dump, symbolizer: &mut Symbolizer) -> Result<Vec<StackId>> {
+        let mut samples = vec![0u64; dump.stacks.len()];
+        for (&(stack, context), tally) in &dump.entries {
+            if !dump.contexts[context as usize].counts_allocations {
+                samples[stack as usize] = samples[stack as usize].saturating_add(tally.samples);
+            }
+        }
+        let mut resolver = symbolizer.for_dump(&dump.layout)?;
+        let mut known: Map<symbols::FrameId, FrameId> = Map::default();
+        let (mut resolved, mut frames, mut stacks) = (Vec::new(), Vec::new(), Vec::new());
+        for (stack, samples) in dump.stacks.iter().zip(samples) {
+            let stack = stack.as_raw();
+            resolver.resolve(&stack, samples.max(1), &mut resolved);
+            frames.clear();
+            frames.extend(resolved.iter().map(|&id| {
+                *known.entry(id).or_insert_with(|| add_frame(&mut self.code, resolver.frame(id)))
+            }));
+            if stack.flags.contains(Flags::GUESSED) {
+                frames.push(add_marker(&mut self.code, "[guessed]"));
+            }
+            stacks.push(self.code.add_stack(&frames));
+        }
+        for warning in resolver.finish().into_iter().map(Warning::from) {
+            if !self.warnings.contains(&warning) {
+                self.warnings.push(warning);
+            }
+        }
+        Ok(stacks)
+    }
+
+    fn add_samples(&mut self, index: usize, dump: &Dump, stacks: &[StackId]) {
+        let unit = self.summary.weight_unit;
+        let contexts: Vec<(Rc<Context>, f64)> = (dump.contexts.iter())
+            .map(|raw| (Rc::new(context(index, dump, raw)), scale(dump, raw, unit)))
+            .collect();
+        let first_entry = self.entries.len();
+        for (&(stack, context), tally) in &dump.entries {
+            let (context, scale) = contexts[context as usize].clone();
+            self.entries.push(Entry {
+                stack: stacks[stack as usize],
+                context,
+                tally: tally.scaled(scale),
+            });
+        }
+        self.timeline.extend(dump.timeline.iter().filter_map(|&(time, entry, tally)| {
+            let (&(_, context), _) = dump.entries.get_index(entry)?;
+            Some(Tick {
+                seconds: dump.seconds_from_start(time)?,
+                entry: first_entry + entry,
+                tally: tally.scaled(contexts[context as usize].1),
+            })
+        }));
+        self.snapshots.extend(dump.snapshots.iter().map(|snapshot| Snapshot {
+            seconds: snapshot.time.and_then(|time| dump.seconds_from_start(time)),
+            thread: thread(dump, snapshot.thread),
+            stack: stacks[snapshot.what as usize],
+        }));
+    }
+}
+
+/// Each dump's events in the order of their times, with the lengths of frames filled in.
+pub fn events(dumps: &Dumps) -> Vec<Event> {
+    let mut events: Vec<Event> = Vec::new();
+    for (index, dump) in dumps.used().enumerate() {
+        let mut in_order = Vec::from_iter(&dump.events);
+        in_order.sort_by_key(|event| event.time);
+        // Where each thread's current frame is in `events`, and when it began.
+        let mut open_frames = Map::default();
+        for event in in_order {
+            if let (EventKind::Frame { .. }, Some(now)) = (&event.what, event.time)
+                && let Some((frame, began)) = open_frames.insert(event.thread, (events.len(), now))
+            {
+                events[frame].kind = EventKind::Frame { seconds: dump.seconds(now - began) };
+            }
+            events.push(Event {
+                dump: index,
+                time: event.time,
+                seconds: event.time.and_then(|time| dump.seconds_from_start(time)),
+                thread: thread(dump, event.thread),
+                kind: event.what.clone(),
+            });
+        }
+    }
+    events
+}
+
+fn thread(dump: &Dump, id: Option<u64>) -> Option<Thread> {
+    let name = dump.thread_names.get(&id?).filter(|name| !name.is_empty());
+    Some(Thread { id: id?, name: name.cloned() })
+}
+
+fn context(index: usize, dump: &Dump, raw: &dump::Context) -> Context {
+    // A name whose record was lost still tells its samples from the others.
+    let name = |id: u64| {
+        (id != 0).then(|| dump.names.get(&id).cloned().unwrap_or_else(|| format!("#{id}").into()))
+    };
+    Context {
+        measure: match raw.is_allocation() {
+            false => Measure::Time,
+            true if raw.counts_allocations => Measure::Allocations,
+            true => Measure::Bytes,
+        },
+        dump: index,
+        thread: thread(dump, raw.thread),
+        cpu: raw.cpu,
+        program: raw.program,
+        label: name(raw.label),
+        phase: name(raw.phase),
+        flags: raw.flags,
+    }
+}
+
+fn add_frame(code: &mut Code, frame: &symbols::Frame) -> FrameId {
+    let function =
+        code.add_function(Function { name: frame.name.clone(), module: frame.module.clone() });
+    let symbols::Frame { line, address, inlined, .. } = *frame;
+    code.add_frame(Frame { function, file: frame.file.clone(), line, address, inlined })
+}
+
+fn add_marker(code: &mut Code, name: &str) -> FrameId {
+    let function = code.add_function(Function { name: name.into(), module: "".into() });
+    code.add_frame(Frame { function, file: None, line: None, address: 0, inlined: false })
+}

@@ -1,0 +1,81 @@
+//! Functions, frames and stacks, each kept once and known by its index.
+
+use std::rc::Rc;
+
+use crate::Set;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FunctionId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct FrameId(pub u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct StackId(pub u32);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Function {
+    pub name: Rc<str>,
+    /// Empty for a marker such as `[truncated]`.
+    pub module: Rc<str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Frame {
+    pub function: FunctionId,
+    pub file: Option<Rc<str>>,
+    pub line: Option<u32>,
+    pub address: u64,
+    /// Inlined into the next frame of its stack.
+    pub inlined: bool,
+}
+
+#[derive(Default)]
+pub struct Code {
+    functions: Set<Function>,
+    frames: Set<Frame>,
+    stacks: Set<Box<[FrameId]>>,
+}
+
+impl Code {
+    pub fn add_function(&mut self, function: Function) -> FunctionId {
+        FunctionId(self.functions.insert_full(function).0 as u32)
+    }
+
+    pub fn add_frame(&mut self, frame: Frame) -> FrameId {
+        FrameId(self.frames.insert_full(frame).0 as u32)
+    }
+
+    /// `frames` are leaf first, and at least one.
+    pub fn add_stack(&mut self, frames: &[FrameId]) -> StackId {
+        StackId(self.stacks.insert_full(frames.into()).0 as u32)
+    }
+
+    pub fn function(&self, id: FunctionId) -> &Function {
+        &self.functions[id.0 as usize]
+    }
+
+    pub fn frame(&self, id: FrameId) -> &Frame {
+        &self.frames[id.0 as usize]
+    }
+
+    /// Leaf first.
+    pub fn stack(&self, id: StackId) -> &[FrameId] {
+        &self.stacks[id.0 as usize]
+    }
+
+    /// The functions of a stack, leaf first.
+    pub fn calls(&self, id: StackId) -> impl DoubleEndedIterator<Item = FunctionId> {
+        self.stack(id).iter().map(|&frame| self.frame(frame).function)
+    }
+
+    /// In the order of their ids.
+    pub fn functions(&self) -> impl Iterator<Item = &Function> {
+        self.functions.iter()
+    }
+
+    /// In the order of their ids.
+    pub fn frames(&self) -> impl Iterator<Item = &Frame> {
+        self.frames.iter()
+    }
+}

@@ -1,0 +1,335 @@
+//! Which samples a view is about.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail, ensure};
+use clap::{Args, ValueEnum};
+use tickprof::format::Flags;
+
+use super::pattern::Matches;
+use super::tally::Tally;
+use super::{Context, Entry, EventKind, Measure, Profile, Thread, warnings};
+use crate::Map;
+use crate::print::units::{duration, parse_duration};
+
+#[derive(Args, Debug, Default)]
+#[command(next_help_heading = "Choosing samples")]
+pub struct Filter {
+    /// What shares are shares of [default: time, or bytes in a dump of allocations alone]
+    #[arg(long, value_name = "WHAT")]
+    pub measure: Option<Measure>,
+    /// Keep stacks with a function that matches; repeatable
+    #[arg(long, value_name = "REGEX")]
+    pub focus: Vec<String>,
+    /// Drop stacks with a function that matches; repeatable
+    #[arg(long, value_name = "REGEX")]
+    pub ignore: Vec<String>,
+    /// Keep this thread; repeatable
+    #[arg(long, value_name = "NAME|ID")]
+    pub thread: Vec<String>,
+    /// Keep these CPUs
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    pub cpu: Vec<u64>,
+    /// Keep a kernel's samples of one privilege level
+    #[arg(long)]
+    pub mode: Option<Mode>,
+    /// Keep the samples of these user programs, as the kernel numbers them
+    #[arg(long, value_name = "ID", value_delimiter = ',')]
+    pub program: Vec<u64>,
+    /// Keep samples with this label; repeatable
+    #[arg(long, value_name = "TEXT")]
+    pub label: Vec<String>,
+    /// Keep samples taken in this phase; repeatable
+    #[arg(long, value_name = "TEXT")]
+    pub phase: Vec<String>,
+    /// Keep samples that have this flag
+    #[arg(long)]
+    pub flag: Option<Flag>,
+    /// What to do with samples marked idle [default: include for export, else exclude]
+    #[arg(long, value_name = "HOW")]
+    pub idle: Option<Idle>,
+    /// Keep samples from this time on, counted from the start of the dump, such as 1.5s
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub from: Option<f64>,
+    /// Keep samples before this time
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub to: Option<f64>,
+    /// Keep samples taken during frames that took longer than this, such as 16ms
+    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+    pub slower_than: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Mode {
+    Kernel,
+    User,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Idle {
+    Include,
+    Exclude,
+    Only,
+}
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Flag {
+    /// Interrupts were off
+    Masked,
+    /// The stack was found by scanning
+    Guessed,
+    /// The stack was deeper than the limit
+    Truncated,
+    /// The walk ended at a bad frame pointer
+    Broken,
+}
+
+/// An entry, or one tick of it.
+#[derive(Clone, Copy)]
+pub struct Chosen<'a> {
+    pub entry: &'a Entry,
+    pub seconds: Option<f64>,
+    pub tally: Tally,
+}
+
+pub struct Selection<'a> {
+    pub profile: &'a Profile,
+    pub measure: Measure,
+    pub chosen: Vec<Chosen<'a>>,
+    pub total: Tally,
+    /// Everything of this measure, chosen or not.
+    pub unfiltered: Tally,
+    /// What the filter would have kept had it not been idle.
+    pub idle_left_out: Tally,
+}
+
+impl Selection<'_> {
+    /// For output that would be empty or meaningless without samples.
+    pub fn require_samples(&self) -> Result<()> {
+        if self.total.weight >= 0.5 {
+            Ok(())
+        } else if self.idle_left_out.samples > 0 {
+            bail!("every sample is idle: add --idle include, or profile under load")
+        } else {
+            bail!("the dump has no samples: {}", warnings::why_empty(&self.profile.summary))
+        }
+    }
+}
+
+impl Filter {
+    pub fn needs_timeline(&self) -> bool {
+        self.from.is_some() || self.to.is_some() || self.slower_than.is_some()
+    }
+
+    /// Fails if the filter asks for what the profile cannot tell, or keeps nothing of it.
+    pub fn select<'a>(&self, profile: &'a Profile, default_idle: Idle) -> Result<Selection<'a>> {
+        let measure = self.measure(profile)?;
+        let idle = self.idle.unwrap_or(default_idle);
+        let of_measure = |entry: &&Entry| entry.context.measure == measure;
+        let mut selection = Selection {
+            profile,
+            measure,
+            chosen: Vec::new(),
+            total: Tally::default(),
+            unfiltered: profile.entries.iter().filter(of_measure).map(|entry| entry.tally).sum(),
+            idle_left_out: Tally::default(),
+        };
+        let kept = self.kept_entries(profile, measure)?;
+        let times = Times::new(self, profile)?;
+        let mut offer = |index: usize, seconds: Option<f64>, tally: Tally| {
+            let entry = &profile.entries[index];
+            if !kept[index] || !times.keeps(entry.context.dump, seconds) {
+                return;
+            }
+            match (idle, entry.context.flags.contains(Flags::IDLE)) {
+                (Idle::Exclude, true) => selection.idle_left_out += tally,
+                (Idle::Only, false) => {}
+                _ => {
+                    selection.total += tally;
+                    selection.chosen.push(Chosen { entry, seconds, tally });
+                }
+            }
+        };
+        let mut timed = vec![false; profile.entries.len()];
+        for tick in &profile.timeline {
+            timed[tick.entry] = true;
+            offer(tick.entry, Some(tick.seconds), tick.tally);
+        }
+        for (index, entry) in profile.entries.iter().enumerate().filter(|(at, _)| !timed[*at]) {
+            offer(index, None, entry.tally);
+        }
+        let found = selection.total.samples > 0 || selection.idle_left_out.samples > 0;
+        if !found && selection.unfiltered.samples > 0 {
+            bail!("no sample passes the filters: {}", self.advice(profile));
+        }
+        Ok(selection)
+    }
+
+    fn measure(&self, profile: &Profile) -> Result<Measure> {
+        let (time, allocations) =
+            (profile.summary.time.samples, profile.summary.allocations.counts.samples);
+        match self.measure {
+            None if time == 0 && allocations > 0 => Ok(Measure::Bytes),
+            None | Some(Measure::Time) => Ok(Measure::Time),
+            Some(_) if allocations == 0 => bail!(
+                "the dump has no allocation samples: wrap the allocator in tickprof's, or call \
+                 `record_allocation` from yours"
+            ),
+            Some(measure) => Ok(measure),
+        }
+    }
+
+    fn kept_entries(&self, profile: &Profile, measure: Measure) -> Result<Vec<bool>> {
+        let focus = Matches::of(&profile.code, &self.focus)?;
+        let ignore = Matches::of(&profile.code, &self.ignore)?;
+        let keeps = |entry: &Entry| {
+            let has = |matches: &Matches| {
+                profile.code.calls(entry.stack).any(|function| matches.contains(function))
+            };
+            entry.context.measure == measure
+                && self.keeps_context(&entry.context, profile.summary.is_hosted())
+                && (self.focus.is_empty() || has(&focus))
+                && (self.ignore.is_empty() || !has(&ignore))
+        };
+        Ok(profile.entries.iter().map(keeps).collect())
+    }
+
+    fn keeps_context(&self, context: &Context, hosted: bool) -> bool {
+        let named = |wanted: &[String], name: Option<&str>| {
+            wanted.is_empty() || wanted.iter().any(|wanted| Some(wanted.as_str()) == name)
+        };
+        keeps_thread(&self.thread, context.thread.as_ref())
+            && (self.cpu.is_empty() || self.cpu.contains(&context.cpu))
+            && (self.program.is_empty() || self.program.contains(&context.program))
+            && self.mode.is_none_or(|mode| mode == context.mode(hosted))
+            && named(&self.label, context.label.as_deref())
+            && named(&self.phase, context.phase.as_deref())
+            && self.flag.is_none_or(|flag| context.flags.contains(flag.bits()))
+    }
+
+    /// What the profile does have of the first thing that was asked for.
+    fn advice(&self, profile: &Profile) -> String {
+        let values = |what: &str, of: fn(&Context) -> Option<String>| {
+            let all: BTreeSet<_> = profile.entries.iter().filter_map(|e| of(&e.context)).collect();
+            let more = if all.len() > 12 { ", …" } else { "" };
+            match Vec::from_iter(all.into_iter().take(12)).join(", ") {
+                none if none.is_empty() => format!("its samples carry no {what}"),
+                some => format!("the {what} with samples are {some}{more}"),
+            }
+        };
+        if !self.thread.is_empty() {
+            values("threads", |context| context.thread.as_ref().map(Thread::to_string))
+        } else if !self.cpu.is_empty() {
+            values("CPUs", |context| Some(context.cpu.to_string()))
+        } else if !self.program.is_empty() {
+            values("programs", |context| Some(context.program.to_string()))
+        } else if !self.label.is_empty() {
+            values("labels", |context| context.label.as_deref().map(String::from))
+        } else if !self.phase.is_empty() {
+            values("phases", |context| context.phase.as_deref().map(String::from))
+        } else if let (Some(_), Some(seconds)) =
+            (self.from.or(self.to), profile.summary.duration_seconds)
+        {
+            format!("the profile lasts {}", duration(seconds))
+        } else {
+            "loosen them; `tickprof report` without any shows what there is".to_owned()
+        }
+    }
+}
+
+/// Whether `thread` is among those `wanted` by name or id. None wanted keeps all.
+pub fn keeps_thread(wanted: &[String], thread: Option<&Thread>) -> bool {
+    let is = |thread: &Thread, wanted: &String| {
+        thread.name.as_deref() == Some(wanted) || wanted.parse() == Ok(thread.id)
+    };
+    wanted.is_empty() || thread.is_some_and(|thread| wanted.iter().any(|name| is(thread, name)))
+}
+
+impl Context {
+    pub fn mode(&self, hosted: bool) -> Mode {
+        if hosted || self.flags.contains(Flags::USER) { Mode::User } else { Mode::Kernel }
+    }
+}
+
+impl Flag {
+    fn bits(self) -> Flags {
+        match self {
+            Self::Masked => Flags::MASKED,
+            Self::Guessed => Flags::GUESSED,
+            Self::Truncated => Flags::TRUNCATED,
+            Self::Broken => Flags::BROKEN,
+        }
+    }
+}
+
+/// The stretches of time that a filter keeps.
+struct Times {
+    range: Option<(f64, f64)>,
+    /// For each dump, its slow frames in order, those that overlap joined.
+    slow_frames: Option<Map<usize, Vec<(f64, f64)>>>,
+}
+
+impl Times {
+    fn new(filter: &Filter, profile: &Profile) -> Result<Self> {
+        if filter.needs_timeline() {
+            require_timeline(profile)?;
+        }
+        let range = filter
+            .from
+            .or(filter.to)
+            .map(|_| (filter.from.unwrap_or(0.0), filter.to.unwrap_or(f64::INFINITY)));
+        ensure!(range.is_none_or(|(from, to)| from < to), "--from must be earlier than --to");
+        let slow_frames = filter.slower_than.map(|limit| slow_frames(profile, limit));
+        Ok(Self { range, slow_frames: slow_frames.transpose()? })
+    }
+
+    fn keeps(&self, dump: usize, seconds: Option<f64>) -> bool {
+        let within = |&(from, to): &(f64, f64)| seconds.is_some_and(|at| from <= at && at < to);
+        let in_slow_frame = |frames: &Vec<(f64, f64)>| {
+            let ended = frames.partition_point(|&(_, end)| Some(end) <= seconds);
+            frames.get(ended).is_some_and(within)
+        };
+        self.range.as_ref().is_none_or(within)
+            && self.slow_frames.as_ref().is_none_or(|of| of.get(&dump).is_some_and(in_slow_frame))
+    }
+}
+
+pub fn require_timeline(profile: &Profile) -> Result<()> {
+    ensure!(
+        !profile.timeline.is_empty(),
+        "the samples cannot be placed in time: give each `Sample` a `time`, set \
+         `Config::clock_hz`, and keep them in a ring, since counted stacks have no times"
+    );
+    Ok(())
+}
+
+fn slow_frames(profile: &Profile, limit: f64) -> Result<Map<usize, Vec<(f64, f64)>>> {
+    let mut slow: Map<usize, Vec<(f64, f64)>> = Map::default();
+    let mut slowest = None;
+    for event in &profile.events {
+        let (Some(start), &EventKind::Frame { seconds: Some(length) }) =
+            (event.seconds, &event.kind)
+        else {
+            continue;
+        };
+        slowest = Some(length.max(slowest.unwrap_or(0.0)));
+        if length > limit {
+            // Rounding must not take in a sample at the very start of the next frame.
+            let end = start + length - 1e-10;
+            let frames = slow.entry(event.dump).or_default();
+            match frames.last_mut() {
+                Some((_, last_end)) if *last_end >= start => *last_end = last_end.max(end),
+                _ => frames.push((start, end)),
+            }
+        }
+    }
+    match slowest {
+        None => bail!("the dump has no whole frame: mark each frame's boundary in the program"),
+        Some(slowest) if slow.is_empty() => bail!(
+            "no frame is slower than {}: the slowest took {}",
+            duration(limit),
+            duration(slowest)
+        ),
+        Some(_) => Ok(slow),
+    }
+}

@@ -1,0 +1,151 @@
+//! A profile with names: what every view and export works from.
+
+mod build;
+pub mod code;
+mod counts;
+pub mod filter;
+pub mod group;
+pub mod pattern;
+pub mod summary;
+pub mod tally;
+mod timing;
+pub mod warnings;
+mod weights;
+
+use std::rc::Rc;
+
+use clap::ValueEnum;
+use serde::Serialize;
+use tickprof::format::Flags;
+
+pub use build::events;
+use code::{Code, StackId};
+use summary::Summary;
+use tally::Tally;
+use warnings::Warning;
+
+pub struct Profile {
+    pub summary: Summary,
+    pub code: Code,
+    pub entries: Vec<Entry>,
+    /// Each timed sample, if the input was read with its timeline.
+    pub timeline: Vec<Tick>,
+    pub events: Vec<Event>,
+    pub snapshots: Vec<Snapshot>,
+    pub warnings: Vec<Warning>,
+}
+
+/// All the samples that have one stack and one context.
+pub struct Entry {
+    pub stack: StackId,
+    pub context: Rc<Context>,
+    pub tally: Tally,
+}
+
+#[derive(Debug)]
+pub struct Context {
+    pub measure: Measure,
+    /// Which of the merged dumps it came from.
+    pub dump: usize,
+    pub thread: Option<Thread>,
+    pub cpu: u64,
+    pub program: u64,
+    pub label: Option<Rc<str>>,
+    pub phase: Option<Rc<str>>,
+    pub flags: Flags,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Thread {
+    pub id: u64,
+    pub name: Option<Rc<str>>,
+}
+
+impl std::fmt::Display for Thread {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match &self.name {
+            Some(name) => write!(out, "{name} ({})", self.id),
+            None => write!(out, "{}", self.id),
+        }
+    }
+}
+
+/// One sample of an entry, in seconds from the start of its dump.
+pub struct Tick {
+    pub seconds: f64,
+    pub entry: usize,
+    pub tally: Tally,
+}
+
+pub struct Event {
+    pub dump: usize,
+    /// On the target's clock.
+    pub time: Option<u64>,
+    /// From the start of the dump, if the clock's frequency is known.
+    pub seconds: Option<f64>,
+    pub thread: Option<Thread>,
+    pub kind: EventKind,
+}
+
+#[derive(Clone, Debug)]
+pub enum EventKind {
+    Data {
+        code: u64,
+        bytes: Box<[u8]>,
+    },
+    Mark(Rc<str>),
+    /// The start of a frame, which lasts until its thread's next one.
+    Frame {
+        seconds: Option<f64>,
+    },
+}
+
+pub struct Snapshot {
+    pub seconds: Option<f64>,
+    pub thread: Option<Thread>,
+    pub stack: StackId,
+}
+
+/// What shares are shares of.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum Measure {
+    /// Time
+    Time,
+    /// Bytes allocated
+    Bytes,
+    /// The number of allocations
+    Allocations,
+}
+
+/// What a weight of 1 is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Unit {
+    #[default]
+    Samples,
+    Microseconds,
+    Bytes,
+    Allocations,
+}
+
+impl Unit {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Samples => "samples",
+            Self::Microseconds => "µs",
+            Self::Bytes => "bytes",
+            Self::Allocations => "allocations",
+        }
+    }
+}
+
+impl Profile {
+    pub fn unit(&self, measure: Measure) -> Unit {
+        match measure {
+            Measure::Time => self.summary.weight_unit,
+            Measure::Bytes => Unit::Bytes,
+            Measure::Allocations => Unit::Allocations,
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! How long a dump's run was and at what rate it was really sampled, as far as it can tell.
+
+use tickprof::Loss;
+use tickprof::format::WayIn;
+
+use super::counts::Counts;
+use super::tally::Tally;
+use crate::input::dump::Dump;
+
+#[derive(Default)]
+pub struct Timing {
+    pub seconds: Option<f64>,
+    /// Whether `seconds` comes from the count and the rate asked, not from a clock.
+    pub is_estimate: bool,
+    pub rate_achieved: Option<f64>,
+    /// Timer ticks that were due, and how many of them never arrived.
+    pub ticks: Option<(u64, u64)>,
+}
+
+impl Timing {
+    pub fn new(dump: &Dump, counts: &Counts) -> Self {
+        let Some(header) = &dump.header else { return Self::default() };
+        let active =
+            (dump.status.active_micros > 0).then(|| dump.status.active_micros as f64 / 1e6);
+        let span = dump.pace.span.and_then(|(first, last)| dump.seconds(last - first));
+        // A ring that overflowed covers less than the whole run.
+        let overflowed = dump.lost([Loss::Overwritten, Loss::Full]) > 0.0;
+        let measured = if overflowed { span.or(active) } else { active.or(span) };
+        let estimate = dump.rate().filter(|_| counts.samples > 0).map(|rate| {
+            let cpus = crate::Set::from_iter(dump.contexts.iter().map(|context| context.cpu));
+            counts.samples as f64 / f64::from(rate) / cpus.len() as f64
+        });
+        let mut timing = Self {
+            seconds: measured.or(estimate),
+            is_estimate: measured.is_none() && estimate.is_some(),
+            ..Self::default()
+        };
+        match header.way_in {
+            WayIn::ProfilerThread => {
+                // Threads on their own CPU timers can be sampled less often than the thread ticks.
+                let ticked = active.map(|seconds| dump.status.ticks as f64 / seconds);
+                timing.rate_achieved =
+                    ticked.into_iter().chain(weighted_rate(dump)).reduce(f64::min);
+            }
+            WayIn::Handler => {
+                // A resting ring's losses lie before or after all that it kept. Otherwise they
+                // leave gaps, as pauses do, which cannot be told from ticks that never came.
+                let was_running =
+                    dump.is_drained() || dump.pace.first_taken < Some(dump.counts[0].taken);
+                if !(overflowed && was_running) && dump.status.interruptions == 0 {
+                    timing.add_pace(dump, counts);
+                }
+            }
+        }
+        timing
+    }
+
+    fn add_pace(&mut self, dump: &Dump, counts: &Counts) {
+        let pace = &dump.pace;
+        let Some(seconds) = dump.seconds(pace.length).filter(|&seconds| seconds > 0.0) else {
+            return;
+        };
+        // These ticks arrived and left no sample. Take them as spread evenly over the run.
+        let unrecorded = dump.lost([Loss::Nested, Loss::Phase]);
+        let recorded = (counts.taken as f64 - unrecorded).max(1.0);
+        let arrived = pace.intervals as f64 * (1.0 + unrecorded / recorded);
+        self.rate_achieved = Some(arrived / seconds);
+        self.ticks = dump.rate().map(|rate| {
+            let due = seconds * f64::from(rate);
+            // Jittered intervals drift from their mean by less than this.
+            let missed = if due - arrived > due.sqrt() { due - arrived } else { 0.0 };
+            (due.round() as u64, missed.round() as u64)
+        });
+    }
+}
+
+/// Samples in each second of the time that they stand for.
+fn weighted_rate(dump: &Dump) -> Option<f64> {
+    let of_time = dump.tallies().filter(|(of, _)| of.is_weighted && !of.is_allocation());
+    let all: Tally = of_time.map(|(_, &tally)| tally).sum();
+    (all.weight > 0.0).then(|| all.samples as f64 * 1e6 / all.weight)
+}

@@ -1,0 +1,227 @@
+//! What makes a profile less than it seems: one line each, with the mend.
+
+use serde::Serialize;
+
+use super::Measure;
+use super::counts::Counts;
+use super::filter::Selection;
+use super::summary::Summary;
+use super::tally::Z_95;
+use crate::input::Usage;
+use crate::print::units::{counted, duration, percent, thousands};
+use crate::symbols::Finding;
+
+/// With fewer, a share can be five points off.
+const ENOUGH_SAMPLES: f64 = 400.0;
+/// The percentage of samples, ticks or time whose absence can change a profile's shape.
+const HEAVY: f64 = 5.0;
+
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Warning {
+    pub kind: &'static str,
+    pub message: String,
+}
+
+impl Warning {
+    pub fn new(kind: &'static str, message: String) -> Self {
+        Self { kind, message }
+    }
+}
+
+impl From<Finding> for Warning {
+    fn from(finding: Finding) -> Self {
+        Self::new(finding.kind.name(), finding.message)
+    }
+}
+
+fn collect<const N: usize>(checks: [(&'static str, Option<String>); N]) -> Vec<Warning> {
+    checks.into_iter().filter_map(|(kind, message)| Some(Warning::new(kind, message?))).collect()
+}
+
+/// What can be told without names.
+pub fn about_dumps(summary: &Summary) -> Vec<Warning> {
+    let mut warnings = about_input(summary);
+    let names_refused = (summary.names_refused > 0).then(|| {
+        let refused = counted(summary.names_refused, "record");
+        format!("{refused} of names, modules or code did not fit: raise `Config::names_kib`")
+    });
+    warnings.extend(collect([
+        ("heavy-loss", heavy_loss(&summary.time, "samples")),
+        ("heavy-loss", heavy_loss(&summary.allocations.counts, "allocation samples")),
+        ("ticks-missed", ticks_missed(summary)),
+        ("unsampled-time", unsampled_time(summary)),
+        ("names-refused", names_refused),
+    ]));
+    warnings
+}
+
+pub fn about_events(summary: &Summary) -> Vec<Warning> {
+    [about_input(summary), collect([("events-refused", events_refused(summary))])].concat()
+}
+
+/// All that a reader of these samples should know.
+pub fn about_selection(selection: &Selection<'_>) -> Vec<Warning> {
+    let profile = selection.profile;
+    // Events were kept only if the view depends on them.
+    let refused = events_refused(&profile.summary).filter(|_| !profile.events.is_empty());
+    let own = collect([("few-samples", few_samples(selection)), ("events-refused", refused)]);
+    [&profile.warnings[..], &own].concat()
+}
+
+pub fn about_timeline(selection: &Selection<'_>) -> Option<Warning> {
+    let message = "samples without a time are laid end to end, so their order on the timeline means \
+                   nothing: give each a `time`, set `Config::clock_hz`, and keep them in a ring";
+    let untimed = selection.chosen.iter().any(|chosen| chosen.seconds.is_none());
+    untimed.then(|| Warning::new("no-times", message.to_owned()))
+}
+
+/// The likely reason for a dump without samples, and its mend.
+pub fn why_empty(summary: &Summary) -> &'static str {
+    match main_loss(&summary.time) {
+        Some(reason) => mend(reason),
+        None if summary.is_hosted() => {
+            "run for longer, raise TICKPROF_RATE, or set TICKPROF_CLOCK=wall for a program that waits"
+        }
+        None => {
+            "check that the timer fires, that it reaches the profiler, and that it is not paused"
+        }
+    }
+}
+
+fn about_input(summary: &Summary) -> Vec<Warning> {
+    let lost_lines = summary.damaged_lines - summary.repeated_lines;
+    let damaged = (lost_lines > 0).then(|| {
+        format!(
+            "{} of the dump's {} lines arrived damaged or not at all: capture all of the output, \
+             and print nothing else while a line is written",
+            thousands(lost_lines),
+            thousands(summary.lines.saturating_add(lost_lines))
+        )
+    });
+    let cut_short = summary.cut_short.then(|| {
+        let mend = match summary.is_hosted() {
+            true => "the program was killed or still runs; let it exit",
+            false => "let `dump` return, or end a drain with `finish`",
+        };
+        format!("the dump is cut short, so the end of the run may be missing: {mend}")
+    });
+    let duplicate = summary.dumps.iter().find(|dump| dump.usage == Usage::Duplicate).map(|dump| {
+        format!(
+            "dump {} of {} is the same as an earlier one, and counts once",
+            dump.number, dump.file
+        )
+    });
+    collect([
+        ("several-dumps", several_dumps(summary)),
+        ("duplicate-dump", duplicate),
+        ("cut-short", cut_short),
+        ("damaged-lines", damaged),
+    ])
+}
+
+fn several_dumps(summary: &Summary) -> Option<String> {
+    summary.dumps.chunk_by(|a, b| a.number < b.number).find_map(|dumps| {
+        let (file, count) = (&dumps[0].file, dumps.len());
+        if dumps.iter().rev().filter(|dump| dump.used).skip(1).any(|dump| !dump.drained) {
+            return Some(format!(
+                "dumps from one boot can hold the same samples, since `dump` keeps them: merge \
+                 those of {file} only if they are of different boots"
+            ));
+        }
+        let latest = dumps.iter().find(|dump| dump.usage == Usage::Latest && count > 1)?.number;
+        Some(format!(
+            "{file} has {count} dumps and this is number {latest}: pick another with --dump N"
+        ))
+    })
+}
+
+/// Samples dropped in a phase are gone by the program's own choice.
+fn unwanted_losses(counts: &Counts) -> impl Iterator<Item = (&'static str, u64)> {
+    let losses = counts.lost_by_reason.iter().map(|(&reason, &lost)| (reason, lost));
+    losses.filter(|&(reason, lost)| reason != "phase" && lost > 0)
+}
+
+fn main_loss(counts: &Counts) -> Option<&'static str> {
+    unwanted_losses(counts).max_by_key(|&(_, lost)| lost).map(|(reason, _)| reason)
+}
+
+fn heavy_loss(counts: &Counts, what: &str) -> Option<String> {
+    let lost: f64 = unwanted_losses(counts).map(|(_, lost)| lost as f64).sum();
+    let share = percent(lost, counts.taken as f64);
+    let mend = mend(main_loss(counts)?);
+    (share >= HEAVY).then(|| format!("{share:.0}% of the {what} were lost: {mend}"))
+}
+
+fn mend(reason: &str) -> &'static str {
+    match reason {
+        "overwritten" => {
+            "the ring kept only the latest; give it more memory, or drain it as it runs"
+        }
+        "full" => "the store was full; give it more memory, or drain it more often",
+        "nested" => "they interrupted the taking of another; lower the rate",
+        "unknown_cpu" => "their CPU number was too high; raise `Config::cpus`",
+        "unanswered" => "a thread did not answer; do not block the sampling signal",
+        "thread_gone" => "their threads ended first; reuse threads, or raise the rate",
+        "overrun" => "the profiler thread did not get to run; lower the rate or the load",
+        "no_buffer" => "stacks came faster than they were unwound; lower the rate",
+        "in_transit" => "their lines are damaged or missing; capture all of the output",
+        _ => "a newer tickprof command can say why",
+    }
+}
+
+fn ticks_missed(summary: &Summary) -> Option<String> {
+    let (missed, due) = summary.ticks_missed.zip(summary.ticks_due)?;
+    let share = percent(missed as f64, due as f64);
+    (share >= HEAVY).then(|| {
+        format!(
+            "about {} of {} ticks ({share:.0}%) never arrived, most likely while interrupts were \
+             off: sample from an NMI or FIQ, or check `Config::rate` and `Config::clock_hz`",
+            thousands(missed),
+            thousands(due)
+        )
+    })
+}
+
+fn unsampled_time(summary: &Summary) -> Option<String> {
+    let unsampled = summary.unsampled_microseconds as f64 / 1e6;
+    let sampled = summary.weight as f64 * summary.seconds_per_weight()?;
+    let share = percent(unsampled, unsampled + sampled);
+    (share >= HEAVY && summary.clock != Some("wall")).then(|| {
+        format!(
+            "{} of CPU time ({share:.0}%) is in no sample, from threads that were brief or block \
+             the signal: raise the rate; `tickprof info` lists them",
+            duration(unsampled)
+        )
+    })
+}
+
+fn events_refused(summary: &Summary) -> Option<String> {
+    (summary.events_refused > 0).then(|| {
+        format!(
+            "{} did not fit, and a lost boundary joins two frames: raise `Config::events_kib`",
+            counted(summary.events_refused, "event")
+        )
+    })
+}
+
+fn few_samples(selection: &Selection<'_>) -> Option<String> {
+    let (samples, effective) = (selection.total.samples, selection.total.effective_samples());
+    if samples == 0 {
+        return Some(match selection.idle_left_out.samples {
+            0 => format!("there are no samples: {}", why_empty(&selection.profile.summary)),
+            _ => "every sample is idle: add --idle include, or profile under load".to_owned(),
+        });
+    }
+    (effective < ENOUGH_SAMPLES).then(|| {
+        let uneven = if effective < 0.8 * samples as f64 { " of uneven weight" } else { "" };
+        let more = match selection.measure {
+            Measure::Time => "raise the rate",
+            Measure::Bytes | Measure::Allocations => "lower the allocation interval",
+        };
+        format!(
+            "with only {}{uneven}, shares can be {:.0} points off: run for longer, or {more}",
+            counted(samples, "sample"),
+            Z_95 * 50.0 / (effective + 4.0).sqrt()
+        )
+    })
+}

@@ -1,0 +1,137 @@
+//! Which functions' shares differ between two profiles by more than sampling explains.
+
+use std::f64::consts::TAU;
+use std::io::{self, Write};
+use std::rc::Rc;
+
+use serde::Serialize;
+
+use super::flat::Flat;
+use crate::Map;
+use crate::print::table::{Cell, Column, Table};
+use crate::print::{COOL, FAINT, HOT};
+use crate::profile::code::Code;
+use crate::profile::group::Group;
+use crate::profile::tally::{Share, Tally, Z_95};
+
+#[derive(Serialize)]
+pub struct Difference {
+    pub name: Rc<str>,
+    #[serde(rename = "self")]
+    pub own: Change,
+    pub total: Change,
+}
+
+/// In percent and percentage points.
+#[derive(Serialize)]
+pub struct Change {
+    old: f64,
+    new: f64,
+    change: f64,
+    /// The largest change that sampling alone is likely to give any function.
+    noise: f64,
+    pub significant: bool,
+}
+
+impl Change {
+    fn new(old: &Share, new: &Share, z: f64) -> Self {
+        let change = new.percent - old.percent;
+        let noise = z * old.error.hypot(new.error) / Z_95;
+        Self {
+            old: old.percent,
+            new: new.percent,
+            change,
+            noise,
+            significant: change.abs() > noise,
+        }
+    }
+
+    fn rank(&self) -> f64 {
+        if self.significant { self.change.abs() } else { 0.0 }
+    }
+
+    fn cells(&self) -> [Cell; 4] {
+        let style = match self.significant {
+            true if self.change > 0.0 => HOT,
+            true => COOL,
+            false => FAINT,
+        };
+        let change = if self.significant { format!("{:+.1}", self.change) } else { "~".to_owned() };
+        [
+            Cell::new(format!("{:.1}%", self.old)),
+            Cell::new(format!("{:.1}%", self.new)),
+            Cell::new(change).styled(style),
+            Cell::new(format!("±{:.1}", self.noise)).styled(FAINT),
+        ]
+    }
+}
+
+impl Difference {
+    pub fn is_significant(&self) -> bool {
+        self.own.significant || self.total.significant
+    }
+}
+
+/// Every function of either profile, the largest real change first.
+pub fn compare(sides: [(&Code, &Group); 2]) -> Vec<Difference> {
+    let absent = sides.map(|(_, group)| [Tally::default().share_of(&group.total); 2]);
+    let mut shares: Map<Rc<str>, [[Share; 2]; 2]> = Map::default();
+    for (side, (code, group)) in sides.into_iter().enumerate() {
+        for row in Flat::by_name(code).rows(group) {
+            shares.entry(row.name).or_insert(absent)[side] = [row.own, row.total];
+        }
+    }
+    let z = threshold(2 * shares.len());
+    let difference = |(name, [old, new]): (Rc<str>, [[Share; 2]; 2])| Difference {
+        name,
+        own: Change::new(&old[0], &new[0], z),
+        total: Change::new(&old[1], &new[1], z),
+    };
+    let mut differences: Vec<Difference> = shares.into_iter().map(difference).collect();
+    differences.sort_by(|a, b| {
+        (b.own.rank().total_cmp(&a.own.rank()))
+            .then(b.total.rank().total_cmp(&a.total.rank()))
+            .then_with(|| a.name.cmp(&b.name))
+    });
+    differences
+}
+
+/// The standard errors past which, with 95% confidence, none of `comparisons` falls by chance.
+///
+/// Bonferroni's bound, with the normal tail inverted by its asymptotic form.
+fn threshold(comparisons: usize) -> f64 {
+    let squared = 2.0 * (2.0 * comparisons.max(1) as f64 / 0.05).ln();
+    (squared - (TAU * squared).ln()).sqrt().max(Z_95)
+}
+
+pub fn write(out: &mut dyn Write, all: &[Difference], width: Option<usize>) -> io::Result<()> {
+    let real = all.iter().filter(|difference| difference.is_significant()).count();
+    if real == 0 {
+        return writeln!(out, "No function's share changed by more than sampling noise.");
+    }
+    let titles = ["self old", "new", "change", "", "total old", "new", "change", ""];
+    let columns = titles.map(|title| (title, Column::Number));
+    let mut table = Table::new(columns.into_iter().chain([("function", Column::Name)]));
+    for difference in &all[..real] {
+        let changes = difference.own.cells().into_iter().chain(difference.total.cells());
+        table.push(changes.chain([Cell::new(&difference.name)]));
+    }
+    table.write(out, width)?;
+    writeln!(
+        out,
+        "{FAINT}Changes are in points of share; ~ is within the noise (±). Unchanged: {}.{FAINT:#}",
+        crate::print::units::counted((all.len() - real) as u64, "function")
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_threshold_follows_the_normal_quantiles() {
+        for (comparisons, quantile) in [(1, 1.960), (10, 2.807), (100, 3.481), (10_000, 4.565)] {
+            assert!((threshold(comparisons) - quantile).abs() < 0.05, "{comparisons}");
+        }
+    }
+}

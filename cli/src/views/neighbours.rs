@@ -1,0 +1,99 @@
+//! The callers and callees of one function.
+
+use std::io::{self, Write};
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+use super::{Cost, Row, write_rows};
+use crate::Map;
+use crate::profile::code::{Code, FunctionId};
+use crate::profile::filter::Selection;
+use crate::profile::group::Group;
+use crate::profile::pattern::Matches;
+use crate::profile::warnings::Warning;
+
+/// A caller's `self` is the function's own time when called from there, and its `total` includes
+/// what the function called. A callee's are its own when called from the function.
+#[derive(Serialize)]
+pub struct Neighbours {
+    function: Row,
+    callers: Vec<Row>,
+    callees: Vec<Row>,
+}
+
+impl Neighbours {
+    pub fn new(code: &Code, group: &Group, function: FunctionId) -> Self {
+        let mut itself = Cost::default();
+        let mut callers: Map<FunctionId, Cost> = Map::default();
+        let mut callees: Map<FunctionId, Cost> = Map::default();
+        for (number, (&stack, &tally)) in group.stacks.iter().enumerate() {
+            let calls: Vec<FunctionId> = code.calls(stack).collect();
+            for depth in (0..calls.len()).filter(|&depth| calls[depth] == function) {
+                itself.add(number, depth == 0, tally);
+                if let Some(&caller) = calls.get(depth + 1) {
+                    callers.entry(caller).or_default().add(number, depth == 0, tally);
+                }
+                if depth > 0 {
+                    callees.entry(calls[depth - 1]).or_default().add(number, depth == 1, tally);
+                }
+            }
+        }
+        let row = |id: FunctionId, cost: &Cost| Row::new(code.function(id), cost, &group.total);
+        let rows = |costs: Map<FunctionId, Cost>| {
+            let mut rows: Vec<Row> = costs.iter().map(|(&id, cost)| row(id, cost)).collect();
+            rows.sort_by(Row::by_total);
+            rows
+        };
+        Self { function: row(function, &itself), callers: rows(callers), callees: rows(callees) }
+    }
+
+    pub fn write(&self, out: &mut dyn Write, width: Option<usize>) -> io::Result<()> {
+        let led_by = |guides: &'static str| {
+            move |row: &Row| Row { guides: guides.to_owned(), ..row.clone() }
+        };
+        let rows: Vec<Row> = (self.callers.iter().map(led_by("  from   ")))
+            .chain([self.function.clone()])
+            .chain(self.callees.iter().map(led_by("  calls  ")))
+            .collect();
+        write_rows(out, "function", &rows, |row| &row.total, width)
+    }
+}
+
+/// The function that `pattern` means: the one of just that name, with or without its path and
+/// arguments, or else the heaviest that matches. Comes with a warning if others fit as well.
+pub fn choose(selection: &Selection<'_>, pattern: &str) -> Result<(FunctionId, Option<Warning>)> {
+    let code = &selection.profile.code;
+    let matches = Matches::of(code, &[pattern])?;
+    let mut costs: Map<FunctionId, Cost> = Map::default();
+    for (number, chosen) in selection.chosen.iter().enumerate() {
+        for function in code.calls(chosen.entry.stack).filter(|&id| matches.contains(id)) {
+            costs.entry(function).or_default().add(number, false, chosen.tally);
+        }
+    }
+    let name = |id: FunctionId| &*code.function(id).name;
+    let looseness = |id: FunctionId| {
+        let bare = name(id).split('(').next().unwrap_or_default();
+        match bare.strip_suffix(pattern) {
+            _ if name(id) == pattern => 0,
+            Some(path) if path.is_empty() || path.ends_with("::") => 1,
+            _ => 2,
+        }
+    };
+    let Some(closest) = costs.keys().map(|&id| looseness(id)).min() else {
+        bail!("no function with samples matches `{pattern}`: `tickprof report` lists their names");
+    };
+    costs.retain(|&id, _| looseness(id) == closest);
+    costs.sort_by(|_, a, _, b| b.total.weight.total_cmp(&a.total.weight));
+    let fitting: Vec<FunctionId> = costs.into_keys().collect();
+    let warning = fitting.get(1).map(|&other| {
+        let message = format!(
+            "`{pattern}` matches {} functions, such as `{}`; this is the heaviest: give a whole \
+             name, or --program, for another",
+            fitting.len(),
+            name(other)
+        );
+        Warning::new("several-functions", message)
+    });
+    Ok((fitting[0], warning))
+}

@@ -1,0 +1,124 @@
+//! Exports, and names that try to be more than text. `cargo xtask test cli` adds the real readers.
+
+use std::io::Read;
+
+use flate2::read::GzDecoder;
+use serde_json::Value;
+use tickprof::format::{Mark, Record};
+
+use crate::runtime::game;
+use crate::support::{Dump, Folder, assert_has, bytes, list};
+
+#[test]
+fn a_flame_graph_has_the_shares_and_the_counts() {
+    let folder = Folder::of(&Dump::usual());
+    folder.run("export log -o flame.svg");
+    let svg = std::fs::read_to_string(folder.path("flame.svg")).unwrap();
+    assert_has(&svg, &["<title>parse (600 samples, 60.00%)</title>", "1,000 kept, 0 lost"]);
+    assert_eq!(svg, folder.run("export log --format svg"));
+}
+
+/// The weight of each leaf function on a Firefox Profiler track.
+fn leaf_weight(thread: &Value, function: &str) -> i64 {
+    let index = |value: &Value| value.as_u64().unwrap() as usize;
+    let samples = list(&thread["samples"]["stack"]).iter().zip(list(&thread["samples"]["weight"]));
+    let of_function = samples.filter(|(stack, _)| {
+        let frame = index(&thread["stackTable"]["frame"][index(stack)]);
+        let name = &thread["funcTable"]["name"][index(&thread["frameTable"]["func"][frame])];
+        thread["stringArray"][index(name)] == function
+    });
+    of_function.map(|(_, weight)| weight.as_i64().unwrap()).sum()
+}
+
+fn firefox(dump: &Dump) -> Value {
+    serde_json::from_str(&Folder::of(dump).run("export log --format firefox")).unwrap()
+}
+
+#[test]
+fn the_firefox_profile_has_threads_times_and_markers() {
+    let profile = firefox(&game().add_with("other", 5, |head| head.thread = Some(2)));
+    let [game, other] = list(&profile["threads"]) else { panic!("{profile}") };
+    assert_eq!([&game["name"], &other["name"]], ["game", "thread 2"]);
+    assert_eq!([leaf_weight(game, "load"), leaf_weight(other, "other")], [30, 5]);
+    assert_eq!(other["samples"]["timeDeltas"][0], 160.0);
+    let markers = &game["markers"];
+    let name = |index: &Value| &game["stringArray"][index.as_u64().unwrap() as usize];
+    let names = Vec::from_iter(list(&markers["name"]).iter().map(name));
+    assert_eq!(names, ["frame", "frame", "event 7", "level 2", "frame", "frame"]);
+    assert_eq!([&markers["startTime"][1], &markers["endTime"][1]], [10.0, 50.0]);
+}
+
+#[test]
+fn firefox_weights_add_up_although_they_are_whole() {
+    let light = Dump::new().add_with("light", 1000, |head| head.weight = 400);
+    let profile = firefox(&light.add_with("heavy", 100, |head| head.weight = 4000));
+    assert_eq!(
+        ["light", "heavy"].map(|name| leaf_weight(&profile["threads"][0], name)),
+        [400, 400]
+    );
+}
+
+const HOSTILE: &str = "</script><b>&a;b\x1b[2J\n\u{9b}\u{202e}]]>";
+
+fn hostile() -> Folder {
+    let dump = Dump::new()
+        .thread(1, HOSTILE)
+        .name(1, HOSTILE)
+        .record(Record::Mark(Mark { time: Some(5_000_000), thread: Some(1), text: bytes(HOSTILE) }))
+        .add_with(&format!("main > {HOSTILE}"), 500, |head| {
+            (head.thread, head.label) = (Some(1), 1)
+        });
+    Folder::of(&dump).and("other", Dump::usual().text())
+}
+
+#[test]
+fn names_stay_text_in_every_output() {
+    let folder = hostile();
+    let commands = [
+        "report log --group-by thread,label",
+        "report log --tree",
+        "report log --by line",
+        "report log --calls main",
+        "report log --source script",
+        "info log",
+        "events log",
+        "diff other log",
+    ];
+    let as_json = commands.map(|command| format!("{command} --json"));
+    let markup =
+        ["svg", "firefox"].map(|format| format!("export log --format {format} --group-by thread"));
+    let is_active = |c: char| c != '\n' && (c.is_control() || c == '\u{202e}');
+    for command in commands {
+        let text = folder.run(command);
+        assert!(!text.contains(is_active), "{command}: {text:?}");
+        assert_has(&text, &[r"</script><b>&a;b\x1b[2J\x0a\u{9b}\u{202e}]]>"]);
+    }
+    for command in
+        as_json.iter().chain(&markup).map(String::as_str).chain(["diff other log --format svg"])
+    {
+        let text = folder.run(command).replace('\t', "");
+        assert!(!text.contains(is_active) && !text.contains("</script><b>"), "{command}: {text:?}");
+    }
+    assert_eq!(folder.json("info log")["threads"][0]["name"], HOSTILE);
+    assert_has(
+        &folder.run("export log --format svg"),
+        &["<title>&lt;/script&gt;&lt;b&gt;&amp;a;b"],
+    );
+    assert_eq!(folder.folded(""), [r"main;</script><b>&a:b\x1b[2J\x0a\u{9b}\u{202e}]]> 500"]);
+    folder.fails("report log --thread other", &[r"a;b\x1b[2J\x0a"]);
+
+    let mut pprof = Vec::new();
+    GzDecoder::new(&folder.output("export log --format pprof").stdout[..])
+        .read_to_end(&mut pprof)
+        .unwrap();
+    assert_has(&String::from_utf8_lossy(&pprof), &[r"a;b\x1b[2J\x0a"]);
+}
+
+#[test]
+fn names_that_look_like_folded_syntax_keep_their_weight() {
+    let folder = Folder::of(&Dump::new().add("# root > stage 2", 300).add("[u8; 4]::eq", 100));
+    assert_eq!(folder.folded(""), ["#_root;stage_2 300", "[u8: 4]::eq 100"]);
+    let titles =
+        ["# root (300 samples, 75.00%)", "stage 2 (300 samples, 75.00%)", "[u8; 4]::eq (100"];
+    assert_has(&folder.run("export log --format svg"), &titles);
+}

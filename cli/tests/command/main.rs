@@ -1,0 +1,11 @@
+//! The command, run as its users run it, on dumps whose right answers are known.
+
+mod diff;
+mod errors;
+mod exports;
+mod input;
+mod manners;
+mod runtime;
+mod support;
+mod views;
+mod warnings;

@@ -1,0 +1,208 @@
+//! What `report` shows, and how samples are chosen and grouped.
+
+use tickprof::format::{Flags, SampleHead};
+
+use crate::support::{Dump, Folder, assert_has, list, rows};
+
+fn table(folder: &Folder, options: &str) -> Vec<String> {
+    rows(&folder.json(format!("report log {options}").trim_end())["groups"][0]["rows"])
+}
+
+#[test]
+fn the_report_reads_as_documented() {
+    let expected = "\
+log: x86_64 kernel, timer clock
+duration  999 ms; rate 1,000 Hz asked, 1,000 Hz achieved
+samples   1,000 kept, 0 lost
+
+ self         total        samples  function
+45.0%  ±3.1   45.0%  ±3.1      450  lex
+25.0%  ±2.7   30.0%  ±2.9      250  render
+20.0%  ±2.5   60.0%  ±3.1      200  parse
+10.0%  ±1.9  100.0%  ±0.3      100  main
+";
+    assert_eq!(Folder::of(&Dump::usual()).run("report log"), expected);
+}
+
+#[test]
+fn flat_tables_are_by_function_line_or_module() {
+    let folder = Folder::of(&Dump::usual());
+    assert_eq!(table(&folder, "--sort total --limit 2"), ["main 10 100", "parse 20 60"]);
+    assert_eq!(table(&folder, "--min-percent 50"), ["parse 20 60", "main 10 100"]);
+    assert_eq!(table(&folder, "--by module"), ["[generated] 100 100"]);
+    let lines = folder.json("report log --by line --sort total");
+    let top = &lines["groups"][0]["rows"][0];
+    assert_eq!([&top["name"], &top["function"]], ["/built/src/app.c:20", "main"]);
+    assert_eq!(top["total"]["samples"], 900);
+}
+
+#[test]
+fn recursion_counts_once() {
+    let folder = Folder::of(&Dump::new().add("main > f > g > f > f", 50).add("main", 50));
+    assert_eq!(table(&folder, ""), ["main 50 100", "f 50 50", "g 0 50"]);
+    let calls = &folder.json("report log --calls f")["groups"][0];
+    assert_eq!(rows(&calls["callers"]), ["f 50 50", "g 0 50", "main 0 50"]);
+}
+
+#[test]
+fn trees_go_down_from_the_root_or_up_from_the_leaves() {
+    let folder = Folder::of(&Dump::usual());
+    let down = [
+        "10.0%  ±1.9  100.0%  ±0.3    1,000  main\n",
+        "20.0%  ±2.5   60.0%  ±3.1      600  ├ parse\n",
+        "40.0%  ±3.1   40.0%  ±3.1      400  │ lex\n",
+        "25.0%  ±2.7   30.0%  ±2.9      300  └ render\n",
+        " 5.0%  ±1.4    5.0%  ±1.4       50    lex\n",
+    ];
+    assert_has(&folder.run("report log --tree"), &[&down.concat()]);
+    let up = ["lex 45 45", "parse 0 40", "main 0 40", "render 0 5", "main 0 5"];
+    assert_eq!(table(&folder, "--inverted --limit 5"), up);
+    assert_has(&folder.run("report log --tree --min-percent 10"), &["1 more row"]);
+}
+
+#[test]
+fn one_function_has_its_callers_and_callees() {
+    let folder = Folder::of(&Dump::usual().add("lexer::next", 1));
+    let lex = folder.json("report log --calls lex");
+    assert_eq!(rows(&lex["groups"][0]["callers"]), ["parse 40 40", "render 5 5"]);
+    assert!(list(&lex["warnings"]).is_empty());
+    let main = &folder.json("report log --calls main")["groups"][0];
+    assert_eq!(rows(&main["callees"]), ["parse 20 60", "render 25 30"]);
+    let vague = folder.json("report log --calls le");
+    assert_eq!(vague["groups"][0]["function"]["name"], "lex");
+    assert_eq!(vague["warnings"][0]["kind"], "several-functions");
+}
+
+#[test]
+fn source_is_shown_by_line_even_after_it_moved() {
+    let source: String = (1..=30).map(|line| format!("\tstatement_{line}();\n")).collect();
+    let folder = Folder::of(&Dump::usual()).and("app.c", source);
+    let shown = folder.run("report log --source parse --source-dir .");
+    let lines = [
+        "20.0%  ±2.5  20.0%  ±2.5    10      statement_10();\n",
+        "    -        40.0%  ±3.1    20      statement_20();\n",
+        "statement_7();",
+    ];
+    assert_has(&shown, &lines);
+    assert!(!shown.contains("statement_6();"));
+    let hottest = &folder.json("report log --source parse")["groups"][0]["addresses"];
+    assert_eq!((list(hottest).len(), &hottest[0]["self"]["samples"]), (1, &200.into()));
+    assert_has(&folder.run("report log --source parse"), &["--source-dir"]);
+}
+
+fn mixed() -> Folder {
+    let dump = Dump::new()
+        .thread(1, "net")
+        .name(1, "GET /")
+        .name(2, "gc")
+        .add_with("main > a", 100, |head| (head.thread, head.label) = (Some(1), 1))
+        .add_with("main > b", 200, |head| (head.thread, head.cpu, head.phase) = (Some(2), 1, 2))
+        .add_with("main > b > c", 300, |head| (head.cpu, head.flags) = (10, Flags::MASKED))
+        .add_with("start", 400, |head| head.flags = Flags::USER);
+    Folder::of(&dump)
+}
+
+#[test]
+fn filters_keep_what_they_name() {
+    let folder = mixed();
+    let (a, b, c) = ("main;a 100", "main;b 200", "main;b;c 300");
+    let cases: [(&str, &[&str]); 9] = [
+        ("--thread net", &[a]),
+        ("--thread 1 --thread 2", &[a, b]),
+        ("--cpu 1,10", &[b, c]),
+        ("--mode kernel", &[a, b, c]),
+        ("--phase gc", &[b]),
+        ("--flag masked", &[c]),
+        ("--focus ^[ac]$", &[a, c]),
+        ("--focus b --ignore c", &[b]),
+        ("--from 50ms --to 0.125s", &["main;a 50", "main;b 25"]),
+    ];
+    for (options, expected) in cases {
+        assert_eq!(folder.folded(options), expected, "{options}");
+    }
+    let labelled =
+        folder.command("export log --format folded --label").arg("GET /").output().unwrap();
+    assert_eq!(labelled.stdout, b"main;a 100\n");
+    assert_eq!(folder.json("report log --mode user")["shown"]["samples"], 400);
+    assert_has(&folder.run("report log --cpu 1"), &["200 samples, 20.0% ±2.5 of all"]);
+}
+
+#[test]
+fn groups_have_their_own_shares() {
+    let folder = mixed();
+    let groups = |key: &str| {
+        let report = folder.json(&format!("report log --group-by {key}"));
+        let name = |group: &serde_json::Value| {
+            format!("{} {}", group["name"].as_str().unwrap(), group["share"]["samples"])
+        };
+        list(&report["groups"]).iter().map(name).collect::<Vec<_>>()
+    };
+    assert_eq!(groups("thread"), ["no thread 700", "thread 2 200", "thread net (1) 100"]);
+    assert_eq!(groups("cpu"), ["cpu 0 500", "cpu 1 200", "cpu 10 300"]);
+    assert_eq!(groups("mode"), ["kernel 600", "user 400"]);
+    assert_eq!(groups("label"), ["no label 900", "label GET / 100"]);
+    assert_eq!(
+        groups("phase,mode"),
+        ["no phase, kernel 400", "no phase, user 400", "phase gc, kernel 200"]
+    );
+    assert_eq!(groups("time --time-step 0.6s"), ["time 0s to 0.6s 600", "time 0.6s to 1.2s 400"]);
+    assert_eq!(groups("time")[3], "time 0.3s to 0.4s 100");
+    assert_eq!(
+        folder.folded("--group-by cpu --focus b"),
+        ["[cpu 10];main;b;c 300", "[cpu 1];main;b 200"]
+    );
+    assert_has(
+        &folder.run("report log"),
+        &["kernel 60.0% ±3.1, user 40.0% ±3.1, interrupts off 30.0%"],
+    );
+}
+
+#[test]
+fn idle_is_given_apart() {
+    let folder = Folder::of(&Dump::usual().add_with("halt", 9000, |head| head.flags = Flags::IDLE));
+    assert_has(&folder.run("report log"), &["idle      90.0% ±0.6; shares are of busy time"]);
+    assert_eq!(table(&folder, "--limit 1"), ["lex 45 45"]);
+    assert_eq!(table(&folder, "--limit 1 --idle include"), ["halt 90 90"]);
+    assert_eq!(folder.folded("")[0], "halt 9000");
+    assert_eq!(folder.folded("--idle only"), ["halt 9000"]);
+}
+
+#[test]
+fn shares_follow_weights_and_so_does_their_error() {
+    let dump = Dump::new().add_with("often", 1000, |head| head.weight = 100).add_with(
+        "seldom",
+        10,
+        |head| head.weight = 10_000,
+    );
+    let folder = Folder::of(&dump);
+    assert_eq!(folder.folded(""), ["often 100000", "seldom 100000"]);
+    // Ten samples decide half of the profile, however many the other half has.
+    let error = &folder.json("report log")["groups"][0]["rows"][0]["self"]["error"];
+    assert!((14.0..18.0).contains(&error.as_f64().unwrap()), "{error}");
+    assert_eq!(folder.warnings(), ["few-samples"]);
+}
+
+#[test]
+fn user_programs_are_told_apart() {
+    let user =
+        |program| move |head: &mut SampleHead| (head.program, head.flags) = (program, Flags::USER);
+    let folder = Folder::of(&Dump::usual().add_with("a", 30, user(1)).add_with("a", 20, user(2)));
+    let report = folder.json("report log --group-by program");
+    let names = list(&report["groups"]).iter().map(|group| &group["name"]);
+    assert_eq!(Vec::from_iter(names), ["kernel", "program 1", "program 2"]);
+    assert_eq!(folder.json("report log --program 2")["shown"]["samples"], 20);
+}
+
+#[test]
+fn a_late_answer_is_one_look_however_many_ticks_it_stands_for() {
+    let error = |time| {
+        let dump = Dump::new()
+            .add("a", 500)
+            .add_with("b", 5, |head| (head.count, head.time) = (100, time));
+        Folder::of(&dump).json("report log")["groups"][0]["rows"][0]["self"]["error"]
+            .as_f64()
+            .unwrap()
+    };
+    assert!(error(None) < 3.2, "counted stacks");
+    assert!(error(Some(6_000_000)) > 15.0);
+}

@@ -1,0 +1,116 @@
+//! A profile never looks better than it is, and a good one gets no warning.
+
+use serde_json::json;
+use tickprof::Loss;
+use tickprof::format::{Clock, Record, State, System, Unsampled, WayIn};
+
+use crate::support::{Dump, Folder, INTERVAL, assert_has};
+
+const NONE: [&str; 0] = [];
+
+#[test]
+fn few_samples_are_warned_of() {
+    assert_eq!(Folder::of(&Dump::usual()).warnings(), NONE);
+    let few = Folder::of(&Dump::new().add("main", 96));
+    assert_has(
+        &few.run("report log"),
+        &["warning: with only 96 samples, shares can be 10 points off"],
+    );
+}
+
+#[test]
+fn losses_are_counted_by_reason_and_heavy_ones_get_their_mend() {
+    let folder = Folder::of(&Dump::usual().lose(Loss::Overwritten, 990).lose(Loss::UnknownCpu, 10));
+    let info = folder.json("info log");
+    assert_eq!(
+        [&info["taken"], &info["lost"], &info["lost_by_reason"]["unknown_cpu"]],
+        [2000, 1000, 10]
+    );
+    let expected = ["1,000 lost (50.0%: 990 overwritten, 10 unknown cpu)", "give it more memory"];
+    assert_has(&folder.run("report log"), &expected);
+    assert_eq!(Folder::of(&Dump::usual().lose(Loss::Nested, 3)).warnings(), NONE);
+}
+
+#[test]
+fn an_export_warns_on_standard_error() {
+    let output =
+        Folder::of(&Dump::usual().lose(Loss::Full, 1000)).output("export log --format folded");
+    assert_has(
+        &String::from_utf8(output.stderr).unwrap(),
+        &["warning: 50% of the samples were lost"],
+    );
+}
+
+/// 1,000 samples on each side of 2,000 intervals without one.
+fn with_a_gap() -> Dump {
+    let mut dump = Dump::usual();
+    dump.now += 2000 * INTERVAL;
+    dump.add("main", 1000)
+}
+
+#[test]
+fn ticks_that_never_arrived_are_counted() {
+    let folder = Folder::of(&with_a_gap());
+    assert_eq!(folder.json("info log")["ticks_missed"], 2000);
+    assert_has(
+        &folder.run("report log"),
+        &["500 Hz achieved", "2,000 of 3,999 ticks (50%) never", "NMI"],
+    );
+}
+
+#[test]
+fn a_gap_with_another_cause_is_not_blamed_on_interrupts() {
+    let mut paused = with_a_gap();
+    paused.status.interruptions = 1;
+    assert_eq!(Folder::of(&paused).json("info log")["ticks_missed"], json!(null));
+    assert_eq!(Folder::of(&with_a_gap().lose(Loss::Phase, 2000)).warnings(), NONE);
+
+    let text = Dump::usual().text();
+    let kept =
+        text.split_inclusive('\n').enumerate().filter(|(number, _)| !(10..30).contains(number));
+    let info = Folder::with(kept.map(|(_, line)| line).collect::<String>()).json("info log");
+    assert_eq!([&info["ticks_missed"], &info["lost_by_reason"]["in_transit"]], [0, 500]);
+}
+
+#[test]
+fn a_kernel_without_a_clock_claims_no_rate() {
+    let mut dump = Dump::usual();
+    dump.header.clock_hz = 0;
+    let expected = "about 1.00 s; rate 1,000 Hz asked, achieved not measured";
+    assert_has(&Folder::of(&dump).run("report log"), &[expected]);
+}
+
+#[test]
+fn hosted_threads_have_names_a_rate_and_their_unsampled_time() {
+    let mut dump = Dump::new()
+        .thread(5, "starting")
+        .thread(5, "worker")
+        .thread(6, "deaf")
+        .record(Record::Unsampled(Unsampled { thread: Some(6), micros: 1_500_000 }))
+        .record(Record::Unsampled(Unsampled { thread: None, micros: 500_000 }))
+        .add_with("main", 500, |head| (head.thread, head.weight) = (Some(5), 4000));
+    (dump.header.system, dump.header.clock) = (System::Linux, Clock::Cpu);
+    dump.header.way_in = WayIn::ProfilerThread;
+    (dump.status.ticks, dump.status.active_micros) = (2000, 2_000_000);
+    let folder = Folder::of(&dump);
+    let threads = json!([
+        {"id": 5, "name": "worker", "samples": 500, "weight": 2_000_000, "unsampled_microseconds": 0},
+        {"id": 6, "name": "deaf", "samples": 0, "weight": 0, "unsampled_microseconds": 1_500_000},
+    ]);
+    assert_eq!(folder.json("info log")["threads"], threads);
+    // The profiler thread ticked at 1,000 Hz, yet the worker was sampled every 4 ms.
+    let expected = ["2.00 s; rate 1,000 Hz asked, 250 Hz achieved", "2.00 s of CPU time (50%)"];
+    assert_has(&folder.run("report log"), &expected);
+    assert_has(&folder.run("info log"), &["1.50 s  deaf"]);
+}
+
+#[test]
+fn a_profiler_that_stopped_by_itself_says_why() {
+    for (state, why) in
+        [(State::StoppedFull, "memory was full"), (State::StoppedAtLimit, "set number")]
+    {
+        let mut dump = Dump::usual();
+        dump.status.state = state;
+        assert_has(&Folder::of(&dump).run("report log"), &[why]);
+    }
+}
