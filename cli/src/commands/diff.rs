@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum, ValueHint};
 use serde::Serialize;
 
 use super::export;
-use super::shared::{Binaries, Presentation, load, warn_on_stderr};
+use super::shared::{Binaries, Presentation, warn_on_stderr};
 use crate::export::svg::{self, Caption};
 use crate::input::{self, Detail, Request};
 use crate::print::text::escape;
@@ -134,7 +134,7 @@ impl Diff {
     fn load(&self, file: &PathBuf, own: &[PathBuf], numbers: &[NonZeroUsize]) -> Result<Profile> {
         let detail = if self.filter.needs_timeline() { Detail::Timeline } else { Detail::Totals };
         let request = Request { numbers, console: false, detail };
-        load(&[own, &self.binaries.elf].concat(), || input::read(slice::from_ref(file), &request))
+        self.binaries.load(own, || input::read(slice::from_ref(file), &request))
     }
 
     fn side<'a>(&self, profile: &'a Profile) -> Result<Side<'a>> {

@@ -7,7 +7,7 @@ use clap::ValueEnum;
 
 use super::export::Format;
 use super::report::View;
-use super::shared::load;
+use super::shared::Binaries;
 use crate::input::{self, Detail, Request};
 use crate::print::json;
 use crate::profile::filter::{Filter, Idle};
@@ -19,7 +19,7 @@ use crate::views::info;
 /// Reads `bytes` as a file, and makes the views and exports of it.
 pub fn exercise(bytes: &[u8]) -> Result<()> {
     let request = Request { numbers: &[], console: false, detail: Detail::Timeline };
-    let profile = load(&[], || input::read_bytes(bytes, &request))?;
+    let profile = Binaries::default().load(&[], || input::read_bytes(bytes, &request))?;
     info::write(&mut io::sink(), &profile.summary, Some(80))?;
     let lines: Vec<Line> = profile.events.iter().map(Line::new).collect();
     events::write(&mut io::sink(), &lines, Some(80))?;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 
-use super::shared::{Binaries, Files, load, warn_on_stderr};
+use super::shared::{Binaries, Files, warn_on_stderr};
 use crate::export::svg::Caption;
 use crate::export::{firefox, folded, pprof, svg};
 use crate::input::Detail;
@@ -86,7 +86,7 @@ impl Format {
             Self::Svg => {
                 let caption = Caption {
                     title: title.to_owned(),
-                    subtitle: header::one_line(selection),
+                    subtitle: header::caption(selection, &warnings),
                     unit: profile.unit(selection.measure),
                 };
                 svg::write(&mut out, &profile.code, &grouping.split(selection)?, &caption)?;
@@ -119,7 +119,7 @@ impl Export {
         let timeline = self.filter.needs_timeline() || self.grouping.needs_timeline();
         let detail =
             if timeline || format == Format::Firefox { Detail::Timeline } else { Detail::Totals };
-        let profile = load(&self.binaries.elf, || self.files.read(detail))?;
+        let profile = self.binaries.load(&[], || self.files.read(detail))?;
         let selection = self.filter.select(&profile, Idle::Include)?;
         let title = self.title.unwrap_or_else(|| profile.summary.title());
         let (bytes, warnings) = format.render(&selection, &self.grouping, &title)?;

@@ -7,8 +7,9 @@ use anyhow::Result;
 use clap::{Args, ValueEnum, ValueHint};
 use serde::Serialize;
 
-use super::shared::{Binaries, Files, Presentation, load};
+use super::shared::{Binaries, Files, Presentation};
 use crate::input::Detail;
+use crate::print::table::Column;
 use crate::print::text::escape;
 use crate::print::units::counted;
 use crate::print::{FAINT, HEADING};
@@ -21,7 +22,7 @@ use crate::profile::{Measure, Unit};
 use crate::views::flat::{By, Flat};
 use crate::views::neighbours::{self, Neighbours};
 use crate::views::source::Source;
-use crate::views::{Row, header, tree, write_rows};
+use crate::views::{FUNCTION_COLUMN, Row, header, tree, write_rows};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -129,7 +130,7 @@ impl Report {
     pub fn run(self) -> Result<()> {
         let timeline = self.filter.needs_timeline() || self.grouping.needs_timeline();
         let detail = if timeline { Detail::Timeline } else { Detail::Totals };
-        let profile = load(&self.binaries.elf, || self.files.read(detail))?;
+        let profile = self.binaries.load(&[], || self.files.read(detail))?;
         let selection = self.filter.select(&profile, Idle::Exclude)?;
         let groups = self.grouping.split(&selection)?;
         let document = self.view.build(&selection, &groups, self.presentation.json)?;
@@ -239,10 +240,10 @@ impl View {
         width: Option<usize>,
     ) -> io::Result<()> {
         let what = match self.by.unwrap_or_default() {
-            By::Function if self.inverted => "function, then its callers",
-            By::Function => "function",
-            By::Line => "line",
-            By::Module => "module",
+            By::Function if self.inverted => ("function, then its callers", Column::Name),
+            By::Function => FUNCTION_COLUMN,
+            By::Line => ("line", Column::Path),
+            By::Module => ("module", Column::Name),
         };
         if self.tree || self.inverted || self.sort == Sort::Total {
             write_rows(out, what, rows, |row| &row.total, width)

@@ -35,19 +35,24 @@ impl Files {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Default)]
 pub struct Binaries {
     /// The kernel or program that was profiled, its debug file, or a folder that holds them;
     /// repeatable. `ID=PATH` ties a file to a kernel's user program
     #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     pub elf: Vec<PathBuf>,
+    /// Charge inlined code to the function that it was compiled into
+    #[arg(long)]
+    no_inline: bool,
 }
 
-/// Reads dumps and names their code.
-pub fn load(binaries: &[PathBuf], read: impl FnOnce() -> Result<Dumps>) -> Result<Profile> {
-    // Opened first, so that a mistyped path shows before a long run, not after it.
-    let mut symbolizer = Symbolizer::new(binaries)?;
-    Profile::new(read()?, &mut symbolizer)
+impl Binaries {
+    /// Reads dumps and names their code, from these binaries and `more`.
+    pub fn load(&self, more: &[PathBuf], read: impl FnOnce() -> Result<Dumps>) -> Result<Profile> {
+        // Opened first, so that a mistyped path shows before a long run, not after it.
+        let mut symbolizer = Symbolizer::new(&[more, &self.elf].concat())?;
+        Profile::new(read()?, &mut symbolizer, !self.no_inline)
+    }
 }
 
 #[derive(Args)]

@@ -7,7 +7,7 @@ use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 
-use super::shared::{Binaries, Files, Presentation, load};
+use super::shared::{Binaries, Files, Presentation};
 use crate::input::Detail;
 use crate::print::table::{Cell, Column, Table};
 use crate::print::text::escape;
@@ -58,7 +58,7 @@ struct Shown {
 
 impl Snapshots {
     pub fn run(self) -> Result<()> {
-        let profile = load(&self.binaries.elf, || self.files.read(Detail::Totals))?;
+        let profile = self.binaries.load(&[], || self.files.read(Detail::Totals))?;
         let kept =
             profile.snapshots.iter().filter(|of| keeps_thread(&self.thread, of.thread.as_ref()));
         let snapshots = kept.map(|snapshot| Shown::new(&profile.code, snapshot)).collect();
@@ -95,7 +95,7 @@ impl Shown {
         let time = self.seconds.map(|seconds| format!(" at {seconds:.6} s")).unwrap_or_default();
         writeln!(out, "{HEADING}{}{HEADING:#}{time}", escape(&thread))?;
         let mut table =
-            Table::new([("#", Column::Number), ("function", Column::Name), ("at", Column::Name)]);
+            Table::new([("#", Column::Number), ("function", Column::Name), ("at", Column::Path)]);
         for (depth, (name, place)) in self.stack.iter().zip(&self.places).enumerate() {
             table.push([
                 Cell::new(depth.to_string()),

@@ -1,9 +1,13 @@
 //! Flame graphs, plain and differential.
 
 use std::collections::BTreeMap;
+use std::hash::BuildHasher;
 use std::io::{self, Write};
 
+use foldhash::quality::FixedState;
+use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap, StrokeColor};
 use inferno::flamegraph::{self, Options, TextTruncateDirection};
+use regex_lite::{Captures, Regex};
 
 use super::folded::{self, StandIns};
 use crate::Set;
@@ -33,7 +37,7 @@ pub fn write(
 ) -> io::Result<()> {
     let lines = folded::lines(code, groups, STAND_INS);
     let whole = whole_numbers(&lines);
-    draw(out, lines.iter().map(|(line, &weight)| format!("{line} {}", whole(weight))), caption)
+    draw(out, &lines, |_, weight| whole(weight).to_string(), caption)
 }
 
 /// The new profile's graph, red where a function's own share grew and blue where it shrank.
@@ -50,14 +54,14 @@ pub fn write_differential(
         sides.map(|(code, group)| folded::lines(code, std::slice::from_ref(group), STAND_INS));
     let to_new_scale = sides[1].1.total.weight / sides[0].1.total.weight;
     let whole = whole_numbers(&new);
-    let lines = new.iter().map(|(line, &weight)| {
+    let weights = |line: &str, weight: f64| {
         let before = match line.rsplit(';').next() {
             Some(leaf) if changed.contains(leaf) => old.get(line).unwrap_or(&0.0) * to_new_scale,
             _ => weight,
         };
-        format!("{line} {} {}", whole(before), whole(weight))
-    });
-    draw(out, lines, caption)
+        format!("{} {}", whole(before), whole(weight))
+    };
+    draw(out, &new, weights, caption)
 }
 
 fn whole_numbers(lines: &BTreeMap<String, f64>) -> impl Fn(f64) -> u64 {
@@ -65,20 +69,59 @@ fn whole_numbers(lines: &BTreeMap<String, f64>) -> impl Fn(f64) -> u64 {
     move |weight| (weight * scale).round() as u64
 }
 
+/// Light enough for black text: warm for the program, blue for Rust's own library, grey for
+/// markers and groups.
+fn colour(name: &str) -> Color {
+    let [a, b, ..] = FixedState::default().hash_one(name).to_le_bytes();
+    let path = name.trim_start_matches('<');
+    if name.is_empty() || name.starts_with('[') {
+        Color::new(215, 215, 215)
+    } else if ["core::", "alloc::", "std::"].iter().any(|library| path.starts_with(library)) {
+        Color::new(165 + a % 30, 195 + a % 25, 225 + b % 20)
+    } else {
+        Color::new(245 + a % 10, 135 + b % 85, 70 + a % 45)
+    }
+}
+
+/// Inferno's script keeps the end of a name that does not fit, which is the part that tells. Where
+/// scripts do not run, as in a README, it would show the start: this puts the end there too.
+fn with_ends_of_names(svg: &str) -> String {
+    let frame = r"(<title>([^<]*) \([^(<]*\)</title><rect[^>]*><text[^>]*>)([^<]*)\.\.</text>";
+    let [frame, character] = [frame, r"&\w+;|."].map(|of| Regex::new(of).expect("it is valid"));
+    let relabel = |found: &Captures<'_>| {
+        let name: Vec<&str> = character.find_iter(&found[2]).map(|of| of.as_str()).collect();
+        let cut = name.len().saturating_sub(character.find_iter(&found[3]).count());
+        format!("{}..{}</text>", &found[1], name[cut..].concat())
+    };
+    frame.replace_all(svg, relabel).into_owned()
+}
+
+/// `weights` gives what follows each stack on its line.
 fn draw(
     out: &mut dyn Write,
-    lines: impl Iterator<Item = String>,
+    stacks: &BTreeMap<String, f64>,
+    weights: impl Fn(&str, f64) -> String,
     caption: &Caption,
 ) -> io::Result<()> {
+    let line = |(stack, &weight): (&String, &f64)| format!("{stack} {}", weights(stack, weight));
+    let lines: Vec<String> = stacks.iter().map(line).collect();
+    let mut colours = PaletteMap::default();
+    for name in Set::from_iter(stacks.keys().flat_map(|stack| stack.split(';')).chain([""])) {
+        colours.insert(name, colour(name));
+    }
+    let paper = Color::new(250, 250, 250);
     let mut options = Options::default();
+    options.palette_map = Some(&mut colours);
+    options.bgcolors = Some(BackgroundColor::Flat(paper));
+    options.stroke_color = StrokeColor::Color(paper);
+    options.font_width = 0.64;
     options.title = escape(&caption.title).into_owned();
     options.subtitle = Some(escape(&caption.subtitle).into_owned());
     options.count_name = caption.unit.name().to_owned();
-    options.deterministic = true;
+
     options.text_truncate_direction = TextTruncateDirection::Left;
-    let lines: Vec<String> = lines.collect();
     let mut svg = Vec::new();
     flamegraph::from_lines(&mut options, lines.iter().map(String::as_str), &mut svg)?;
-    let svg = String::from_utf8_lossy(&svg);
+    let svg = with_ends_of_names(&String::from_utf8_lossy(&svg));
     out.write_all(svg.replace(STAND_INS.semicolon, ";").replace(STAND_INS.space, " ").as_bytes())
 }

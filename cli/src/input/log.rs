@@ -12,18 +12,27 @@ use super::streams::Streams;
 use super::{Detail, Request, addresses, source};
 use crate::print::units::counted;
 
+/// Zeros, twice as many as a page of the profiler has.
+static FREE: [u8; 8192] = [0; 8192];
+
 /// Returns at least one dump, or says why there is none.
 pub fn read(reader: impl Read, request: &Request<'_>) -> Result<Vec<Dump>> {
     let mut console = request.console.then(Console::default);
     let mut image = MemoryImage::new();
     let mut text = Text::new(request.detail);
+    let mut free_bytes = 0;
     let size = source::read(reader, source::LARGEST_UNPACKED, |bytes| {
         // A console that is gone must not cost the profile.
         if console.as_mut().is_some_and(|console| console.feed(bytes, &mut io::stderr()).is_err()) {
             console = None;
         }
-        image.feed(bytes);
-        text.feed(bytes)
+        // Most of an image is free memory. Whole pieces of it hold nothing once enough has passed
+        // to end any page, and leaving out multiples of eight bytes keeps the pages aligned.
+        let is_free = bytes.chunks(FREE.len()).all(|block| *block == FREE[..block.len()]);
+        let skipped = if is_free && free_bytes >= FREE.len() { bytes.len() / 8 * 8 } else { 0 };
+        free_bytes = if is_free { free_bytes.saturating_add(bytes.len()) } else { 0 };
+        image.feed(&bytes[skipped..]);
+        text.feed(&bytes[skipped..])
     })?;
     console.map(|console| console.finish(&mut io::stderr()));
     ensure!(size > 0, "it is empty: check that the program ran, and that its output went here");

@@ -6,7 +6,7 @@ use anstyle::Style;
 use unicode_width::UnicodeWidthStr;
 
 use super::HEADING;
-use super::text::{cut, escape, shorten};
+use super::text::{cut, cut_start, escape, shorten};
 
 /// Below this a name says nothing, so the line is left to wrap.
 const NARROWEST: usize = 16;
@@ -20,6 +20,8 @@ pub enum Column {
     Word,
     /// Loses its generic arguments and its middle when space is short.
     Name,
+    /// Loses its start when space is short.
+    Path,
     /// Loses its end when space is short.
     Prose,
 }
@@ -81,6 +83,7 @@ impl Table {
                 let room = width.saturating_sub(indent.width());
                 let text = match column {
                     Column::Prose => cut(&cell.text, room),
+                    Column::Path => cut_start(&cell.text, room),
                     _ => shorten(&cell.text, room),
                 };
                 let padding = room.saturating_sub(text.width());
@@ -109,8 +112,9 @@ impl Table {
         let used: usize = widths.iter().filter(|&&w| w > 0).map(|w| w + GAP.len()).sum();
         let excess = limit.map_or(0, |limit| used.saturating_sub(GAP.len() + limit));
         for _ in 0..excess {
-            let elastic = (widths.iter_mut().zip(&self.columns))
-                .filter(|(_, column)| matches!(column, Column::Name | Column::Prose));
+            let elastic = (widths.iter_mut().zip(&self.columns)).filter(|(_, column)| {
+                matches!(column, Column::Name | Column::Path | Column::Prose)
+            });
             match elastic.map(|(width, _)| width).max() {
                 Some(widest) if *widest > NARROWEST => *widest -= 1,
                 _ => break,

@@ -2,7 +2,9 @@
 
 use std::borrow::Cow;
 use std::fmt::Write;
+use std::sync::LazyLock;
 
+use regex_lite::Regex;
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Whether `c` would act on a terminal, reorder the text around it, or be illegal in XML.
@@ -33,7 +35,8 @@ pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-/// Fits a name into `columns`: generic arguments go first, deepest first, then its middle.
+/// Fits a name into `columns`. Generic arguments go first, deepest first; then the modules of
+/// the types in it; then its middle.
 pub fn shorten(name: &str, columns: usize) -> Cow<'_, str> {
     if name.width() <= columns {
         return name.into();
@@ -45,11 +48,24 @@ pub fn shorten(name: &str, columns: usize) -> Cow<'_, str> {
             return folded.into();
         }
     }
-    // The end of a path says more than its start.
-    let room = columns.saturating_sub(1);
-    let head: String = take_columns(folded.chars(), room / 3).collect();
-    let tail: Vec<char> = take_columns(folded.chars().rev(), room - head.width()).collect();
-    format!("{head}…{}", tail.iter().rev().collect::<String>()).into()
+    static MODULES: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\b(?:[a-z_][a-z0-9_]*::)+([A-Z])").expect("it is valid"));
+    let bare = MODULES.replace_all(&folded, "$1");
+    if bare.width() <= columns {
+        return bare.into_owned().into();
+    }
+    // The end of a name says more than its start.
+    let head: String = take_columns(bare.chars(), columns.saturating_sub(1) / 3).collect();
+    format!("{head}{}", cut_start(&bare, columns - head.width())).into()
+}
+
+/// Fits `text` into `columns` by cutting its start.
+pub fn cut_start(text: &str, columns: usize) -> Cow<'_, str> {
+    if text.width() <= columns {
+        return text.into();
+    }
+    let tail: Vec<char> = take_columns(text.chars().rev(), columns.saturating_sub(1)).collect();
+    ['…'].into_iter().chain(tail.into_iter().rev()).collect()
 }
 
 /// Fits `text` into `columns` by cutting its end.
@@ -108,7 +124,8 @@ mod tests {
         let name = "<map::Map<Vec<u8>, fn() -> u8> as Drop>::drop";
         assert_eq!(shorten(name, 44), "<map::Map<Vec<…>, fn() -> u8> as Drop>::drop");
         assert_eq!(shorten(name, 30), "<map::Map<…> as Drop>::drop");
-        assert_eq!(shorten(name, 13), "<map…p>::drop");
+        assert_eq!(shorten(name, 25), "<Map<…> as Drop>::drop");
+        assert_eq!(shorten(name, 13), "<Map…p>::drop");
     }
 
     #[test]

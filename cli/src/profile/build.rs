@@ -16,7 +16,7 @@ use crate::input::dump::{self, Dump};
 use crate::symbols::{self, Symbolizer};
 
 impl Profile {
-    pub fn new(dumps: Dumps, symbolizer: &mut Symbolizer) -> Result<Self> {
+    pub fn new(dumps: Dumps, symbolizer: &mut Symbolizer, keep_inlined: bool) -> Result<Self> {
         let summary = Summary::new(&dumps)?;
         let mut profile = Self {
             warnings: warnings::about_dumps(&summary),
@@ -28,14 +28,19 @@ impl Profile {
             snapshots: Vec::new(),
         };
         for (index, dump) in dumps.used().enumerate() {
-            let stacks = profile.name_stacks(dump, symbolizer)?;
+            let stacks = profile.name_stacks(dump, symbolizer, keep_inlined)?;
             profile.add_samples(index, dump, &stacks);
         }
         Ok(profile)
     }
 
     /// Returns the named stack for each of the dump's.
-    fn name_stacks(&mut self, dump: &Dump, symbolizer: &mut Symbolizer) -> Result<Vec<StackId>> {
+    fn name_stacks(
+        &mut self,
+        dump: &Dump,
+        symbolizer: &mut Symbolizer,
+        keep_inlined: bool,
+    ) -> Result<Vec<StackId>> {
         let mut samples = vec![0u64; dump.stacks.len()];
         for (&(stack, context), tally) in &dump.entries {
             if !dump.contexts[context as usize].counts_allocations {
@@ -48,6 +53,7 @@ impl Profile {
         for (stack, samples) in dump.stacks.iter().zip(samples) {
             let stack = stack.as_raw();
             resolver.resolve(&stack, samples.max(1), &mut resolved);
+            resolved.retain(|&id| keep_inlined || !resolver.frame(id).inlined);
             frames.clear();
             frames.extend(resolved.iter().map(|&id| {
                 *known.entry(id).or_insert_with(|| add_frame(&mut self.code, resolver.frame(id)))

@@ -39,10 +39,20 @@ pub fn write_warnings(out: &mut dyn Write, warnings: &[Warning]) -> io::Result<(
     messages.try_for_each(|message| writeln!(out, "{WARNING}warning:{WARNING:#} {message}"))
 }
 
-/// The header in short, for a caption.
+/// [`one_line`], with the kinds of `warnings`: a picture travels without its standard error.
+pub fn caption(selection: &Selection<'_>, warnings: &[Warning]) -> String {
+    match joined(warnings.iter().map(|warning| Some(warning.kind.replace('-', " ")))) {
+        Some(kinds) => format!("{}; warnings: {kinds}", one_line(selection)),
+        None => one_line(selection),
+    }
+}
+
+/// The header in short.
 pub fn one_line(selection: &Selection<'_>) -> String {
     let summary = &selection.profile.summary;
-    let samples = format!("samples: {}", kept_and_lost(summary, selection.measure));
+    let counts = summary.counts(selection.measure);
+    let samples =
+        format!("{} kept, {} lost", counted(counts.samples, "sample"), thousands(counts.lost));
     let parts = [
         Some(format!("{}; {}", length(summary), rates(summary))),
         Some(samples),
@@ -64,7 +74,7 @@ pub fn source(summary: &Summary) -> String {
         Some(format!("{architecture} {}", summary.system.unwrap_or("kernel"))),
         summary.clock.map(|clock| format!("{clock} clock")),
         several(summary.cpus.len(), "CPU"),
-        several(summary.threads.len(), "thread"),
+        several(summary.threads.iter().filter(|thread| thread.samples > 0).count(), "thread"),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }

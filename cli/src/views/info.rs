@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::header::{self, joined, write_fact};
 use crate::print::HEADING;
-use crate::print::table::Column::{Name, Number, Word};
+use crate::print::table::Column::{Name, Number, Path, Word};
 use crate::print::table::{Cell, Column, Table};
 use crate::print::text::escape;
 use crate::print::units::{bytes, counted, duration, percent, thousands};
@@ -48,7 +48,7 @@ pub fn write(out: &mut dyn Write, summary: &Summary, width: Option<usize>) -> io
             module.path.clone(),
         ]
     });
-    let columns = [("start", Number), ("program", Number), ("build id", Word), ("module", Name)];
+    let columns = [("start", Number), ("program", Number), ("build id", Word), ("module", Path)];
     write_table(out, columns, modules, width)?;
 
     let dumps = summary.dumps.iter().filter(|_| summary.dumps.len() > 1).map(|dump| {
@@ -67,7 +67,7 @@ pub fn write(out: &mut dyn Write, summary: &Summary, width: Option<usize>) -> io
         ("kind", Word),
         ("", Word),
         ("", Word),
-        ("file", Name),
+        ("file", Path),
     ];
     write_table(out, columns, dumps, width)
 }

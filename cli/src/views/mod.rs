@@ -102,6 +102,8 @@ pub fn share_cells(share: &Share) -> [Cell; 2] {
     ]
 }
 
+pub const FUNCTION_COLUMN: (&str, Column) = ("function", Column::Name);
+
 pub const SHARE_COLUMNS: [(&str, Column); 4] = [
     ("self", Column::Number),
     ("", Column::Number),
@@ -109,10 +111,10 @@ pub const SHARE_COLUMNS: [(&str, Column); 4] = [
     ("", Column::Number),
 ];
 
-/// Writes `rows` under the heading `what`. Amounts are those of the share that `amount` picks.
+/// Writes `rows`, with their names in the column `what`. Amounts are those of the share that `amount` picks.
 pub fn write_rows(
     out: &mut dyn Write,
-    what: &str,
+    what: (&str, Column),
     rows: &[Row],
     amount: fn(&Row) -> &Share,
     width: Option<usize>,
@@ -120,7 +122,7 @@ pub fn write_rows(
     let modules: Set<&str> = rows.iter().map(|row| &*row.module).collect();
     let show_modules = modules.iter().filter(|module| !module.is_empty()).count() > 1;
     let amounts = ["samples", "bytes", "allocations"].map(|title| (title, Column::Number));
-    let names = [what, "function", "module"].map(|title| (title, Column::Name));
+    let names = [what, FUNCTION_COLUMN, ("module", Column::Name)];
     let mut table = Table::new(SHARE_COLUMNS.into_iter().chain(amounts).chain(names));
     for row in rows {
         let amount = amount(row);

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use anyhow::{Result, bail};
 use serde::Serialize;
 
-use super::{Cost, Row, write_rows};
+use super::{Cost, FUNCTION_COLUMN, Row, write_rows};
 use crate::Map;
 use crate::profile::code::{Code, FunctionId};
 use crate::profile::filter::Selection;
@@ -56,7 +56,7 @@ impl Neighbours {
             .chain([self.function.clone()])
             .chain(self.callees.iter().map(led_by("  calls  ")))
             .collect();
-        write_rows(out, "function", &rows, |row| &row.total, width)
+        write_rows(out, FUNCTION_COLUMN, &rows, |row| &row.total, width)
     }
 }
 

@@ -9,7 +9,7 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use super::flat::place;
-use super::{Cost, Row, SHARE_COLUMNS, share_cells, write_rows};
+use super::{Cost, FUNCTION_COLUMN, Row, SHARE_COLUMNS, share_cells, write_rows};
 use crate::Map;
 use crate::print::table::{Cell, Column, Table};
 use crate::print::text::escape;
@@ -106,7 +106,13 @@ impl Source {
     }
 
     pub fn write(&self, out: &mut dyn Write, width: Option<usize>) -> io::Result<()> {
-        write_rows(out, "function", std::slice::from_ref(&self.function), |row| &row.total, width)?;
+        write_rows(
+            out,
+            FUNCTION_COLUMN,
+            std::slice::from_ref(&self.function),
+            |row| &row.total,
+            width,
+        )?;
         if self.files.is_empty() && self.function.total.samples > 0 {
             writeln!(out, "\nNo lines are known: build with debug information (`debug = 1`, -g).")?;
         }
@@ -118,7 +124,7 @@ impl Source {
             return Ok(());
         }
         writeln!(out, "\n{HEADING}Hottest addresses{HEADING:#}")?;
-        let names = [("address", Column::Word), ("line", Column::Name), ("inlined", Column::Name)];
+        let names = [("address", Column::Word), ("line", Column::Path), ("inlined", Column::Name)];
         let mut table = Table::new(SHARE_COLUMNS.into_iter().take(2).chain(names));
         for hot in &self.addresses {
             let inlined = if hot.function == self.function.name { "" } else { &hot.function };

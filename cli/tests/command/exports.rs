@@ -14,8 +14,15 @@ fn a_flame_graph_has_the_shares_and_the_counts() {
     let folder = Folder::of(&Dump::usual());
     folder.run("export log -o flame.svg");
     let svg = std::fs::read_to_string(folder.path("flame.svg")).unwrap();
-    assert_has(&svg, &["<title>parse (600 samples, 60.00%)</title>", "1,000 kept, 0 lost"]);
+    assert_has(&svg, &["<title>parse (600 samples, 60.00%)</title>", "1,000 samples kept, 0 lost"]);
     assert_eq!(svg, folder.run("export log --format svg"));
+}
+
+#[test]
+fn a_flame_graph_without_its_script_shows_ends_of_names_and_warnings() {
+    let dump = Dump::new().add("main", 90).add("some::long::path::Vec<u8>::push", 10);
+    let svg = Folder::of(&dump).run("export log --format svg");
+    assert_has(&svg, &[">..:Vec&lt;u8&gt;::push</text>", "warnings: few samples"]);
 }
 
 /// The weight of each leaf function on a Firefox Profiler track.

@@ -3,6 +3,7 @@
 mod diff;
 mod errors;
 mod exports;
+mod images;
 mod input;
 mod manners;
 mod runtime;

@@ -206,3 +206,14 @@ fn a_late_answer_is_one_look_however_many_ticks_it_stands_for() {
     assert!(error(None) < 3.2, "counted stacks");
     assert!(error(Some(6_000_000)) > 15.0);
 }
+
+#[test]
+#[cfg(all(target_os = "linux", target_pointer_width = "64"))]
+fn inlined_frames_can_be_left_out() {
+    let program = std::fs::read(env!("CARGO_BIN_EXE_tickprof")).unwrap();
+    let entry = u64::from_ne_bytes(program[24..32].try_into().unwrap());
+    let addresses: String = (0..2000).map(|step| format!("{:#x}\n", entry + 64 * step)).collect();
+    let folder = Folder::with(addresses).and("program", program);
+    let has_callers = |options| folder.folded(options).iter().any(|line| line.contains(';'));
+    assert!(has_callers("--elf program") && !has_callers("--elf program --no-inline"));
+}
