@@ -1,8 +1,11 @@
 //! `cargo xtask bench`: what the profiler costs, each part in a file of its own.
 
+mod report;
+
 use crate::parts::Part;
 
 /// The benchmarks, in the order they run.
 #[rustfmt::skip]
 pub const ALL: &[Part] = &[
+    Part { name: "report", about: "the command beside `perf report`, on a million samples", run: report::run },
 ];

@@ -1,0 +1,74 @@
+//! Exports, opened by the programs that they are for. `cargo xtask test cli` installs those.
+
+#[allow(dead_code, reason = "shared with the tests of the command")]
+#[path = "../command/support.rs"]
+mod support;
+
+use std::process::Command;
+
+use support::{Dump, Folder, assert_has};
+use tickprof::format::Flags;
+
+const RUST_NAME: &str = "<Vec<[u8; 4]> as Drop>::drop";
+
+fn folder() -> Folder {
+    let dump = Dump::usual()
+        .thread(1, "worker")
+        .add_with(&format!("main > {RUST_NAME}"), 200, |head| head.thread = Some(1))
+        .add("main > </script>\x1b[2J", 50)
+        .add_with("main > grow", 10, |head| {
+            (head.flags, head.size, head.weight) = (Flags::ALLOCATION, 64, 4096);
+        });
+    let folder = Folder::of(&dump);
+    folder.run("export log -o time.pb.gz");
+    folder.run("export log -o time.folded");
+    folder.run("export log -o bytes.pb.gz --measure bytes");
+    folder
+}
+
+#[track_caller]
+fn read(command: &mut Command) -> String {
+    let output = command.output().expect("`cargo xtask test cli` installs the reader");
+    let complaints = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success() && complaints.is_empty(), "{command:?}: {complaints}");
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[test]
+fn pprof_shows_the_same_shares_lines_and_labels() {
+    let folder = folder();
+    let pprof = |options: &str, file: &str| {
+        let mut go = Command::new("go");
+        let text = read(go.args(["tool", "pprof"]).args(options.split(' ')).arg(folder.path(file)));
+        text.split_whitespace().collect::<Vec<_>>().join(" ")
+    };
+    let expected = [
+        "Type: cpu",
+        "450ms 36.00% 36.00% 450ms 36.00% lex",
+        "600ms 48.00% parse",
+        "1250ms 100% main",
+        &format!("200ms 16.00% {RUST_NAME}"),
+        r"</script>\x1b[2J",
+    ];
+    assert_has(&pprof("-top", "time.pb.gz"), &expected);
+    assert_has(&pprof("-top -lines", "time.pb.gz"), &["400ms 32.00% parse /built/src/app.c:20"]);
+    assert_has(&pprof("-top -tagfocus=thread=worker", "time.pb.gz"), &["accounting for 200ms"]);
+    assert_has(&pprof("-top", "bytes.pb.gz"), &["Type: alloc_space", "40kB 100% grow"]);
+    assert_has(&pprof("-top -alloc_objects", "bytes.pb.gz"), &["640 100% grow"]);
+}
+
+#[test]
+fn speedscope_shows_the_same_stacks() {
+    let folder = folder();
+    let speedscope = |file: &str| {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/readers/speedscope.js");
+        let text = read(Command::new("node").arg(script).arg(folder.path(file)));
+        let mut lines: Vec<String> = text.lines().map(String::from).collect();
+        lines.sort();
+        lines
+    };
+    let folded = folder.folded("");
+    assert_eq!(speedscope("time.folded"), folded);
+    let in_nanoseconds = folded.iter().map(|line| line.replace("u8:", "u8;") + "000000");
+    assert_eq!(speedscope("time.pb.gz"), Vec::from_iter(in_nanoseconds));
+}

@@ -1,0 +1,14 @@
+//! How fast the command reads a million samples, beside `perf report` on the same ones.
+
+use anyhow::Result;
+
+use crate::setup::{Package, system_packages};
+use crate::shell::{Run, cargo};
+
+pub fn run() -> Result<()> {
+    system_packages(&[
+        Package::program("perf", "linux-perf").dnf("perf").pacman("perf"),
+        Package::program("time", "time").dnf("time").pacman("time"),
+    ])?;
+    cargo("bench --package tickprof-cli --bench report").run()
+}
