@@ -43,6 +43,8 @@
 
 #[cfg(feature = "decode")]
 extern crate alloc;
+#[cfg(feature = "std")]
+extern crate std;
 
 mod allocation;
 mod arch;
@@ -54,6 +56,8 @@ mod format;
 #[cfg(feature = "decode")]
 #[doc(hidden)]
 pub mod format;
+#[cfg(all(feature = "std", not(loom)))]
+pub mod hosted;
 mod ids;
 mod jitter;
 mod loss;
@@ -71,6 +75,8 @@ pub use config::{Config, Store, WhenFull};
 pub use error::Error;
 #[doc(inline)]
 pub use format::SourceLine;
+#[cfg(all(feature = "std", not(loom)))]
+pub use hosted::init;
 pub use ids::{Name, Nanos, Phase, ThreadId};
 pub use jitter::Divider;
 pub use loss::Loss;

@@ -48,7 +48,7 @@ impl<'a> Module<'a> {
 #[must_use]
 pub struct Code<'a> {
     name: &'a str,
-    range: Range<usize>,
+    pub(crate) range: Range<usize>,
     file: &'a str,
     lines: &'a [SourceLine],
 }

@@ -1,0 +1,115 @@
+//! What procfs says of this process's threads. Nothing here but the listing allocates.
+
+use core::fmt::Write as _;
+use std::collections::HashSet;
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::string::String;
+
+use crate::ThreadId;
+use crate::hosted::Error;
+
+const TASKS: &str = "/proc/self/task";
+
+/// The start of one of a thread's files.
+fn read<'a>(thread: ThreadId, file: &str, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    let mut path = heapless::String::<64>::new();
+    write!(path, "{TASKS}/{}/{file}\0", thread.0).ok()?;
+    // SAFETY: the path ends in a zero, `buffer` is valid to write, and the descriptor is this call's own.
+    let len = unsafe {
+        let descriptor = libc::open(path.as_ptr().cast(), libc::O_RDONLY | libc::O_CLOEXEC);
+        if descriptor < 0 {
+            return None;
+        }
+        let len = libc::read(descriptor, buffer.as_mut_ptr().cast(), buffer.len());
+        libc::close(descriptor);
+        len
+    };
+    buffer.get(..usize::try_from(len).ok()?)
+}
+
+pub(super) fn name(thread: ThreadId) -> Option<String> {
+    let mut buffer = [0; 64];
+    let name = read(thread, "comm", &mut buffer)?;
+    Some(String::from_utf8_lossy(name.strip_suffix(b"\n").unwrap_or(name)).into_owned())
+}
+
+fn state(thread: ThreadId) -> Option<u8> {
+    let mut buffer = [0; 64];
+    let text = read(thread, "stat", &mut buffer)?;
+    // It follows the name, which may hold anything.
+    text.get(text.iter().rposition(|&byte| byte == b')')? + 2).copied()
+}
+
+pub(super) fn is_runnable(thread: ThreadId) -> bool {
+    state(thread) == Some(b'R')
+}
+
+pub(super) fn blocks_signal(thread: ThreadId, signal: i32) -> bool {
+    let mut buffer = [0; 4096];
+    let mut lines =
+        read(thread, "status", &mut buffer).unwrap_or_default().split(|&byte| byte == b'\n');
+    let mask = lines.find_map(|line| hexadecimal(line.strip_prefix(b"SigBlk:")?));
+    mask.is_some_and(|mask| mask >> (signal - 1) & 1 != 0)
+}
+
+fn hexadecimal(text: &[u8]) -> Option<usize> {
+    usize::from_str_radix(core::str::from_utf8(text).ok()?.trim().trim_start_matches("0x"), 16).ok()
+}
+
+/// Where a thread is blocked; zeros if procfs does not say.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(super) struct Place {
+    pub(super) sp: usize,
+    pub(super) pc: usize,
+}
+
+/// `None` if the thread is running, or waiting for a CPU.
+pub(super) fn blocked_at(thread: ThreadId) -> Option<Place> {
+    let mut buffer = [0; 256];
+    let Some(text) = read(thread, "syscall", &mut buffer) else {
+        return (!is_runnable(thread)).then(Place::default);
+    };
+    let mut from_the_end = text.rsplit(|&byte| byte == b' ').map(hexadecimal);
+    Some(Place { pc: from_the_end.next()??, sp: from_the_end.next()?? })
+}
+
+pub(in crate::hosted) struct ThreadFinder {
+    links: u64,
+}
+
+/// The directory has a link for each thread.
+fn links() -> u64 {
+    fs::metadata(TASKS).map_or(0, |tasks| tasks.nlink())
+}
+
+impl ThreadFinder {
+    pub(in crate::hosted) fn new() -> Result<Self, Error> {
+        fs::metadata(TASKS).map_err(|source| Error::System {
+            operation: "list the threads; is /proc mounted",
+            source,
+        })?;
+        Ok(Self { links: 0 })
+    }
+
+    /// A cheap look, which misses one thread ending while another starts.
+    pub(in crate::hosted) fn may_have_changed(&self) -> bool {
+        links() != self.links
+    }
+
+    pub(in crate::hosted) fn list(&mut self) -> Option<HashSet<ThreadId>> {
+        self.links = links();
+        let ids = fs::read_dir(TASKS)
+            .ok()?
+            .filter_map(|task| task.ok()?.file_name().to_str()?.parse().ok());
+        Some(ids.map(ThreadId).collect())
+    }
+
+    /// `others` is the last listing without the profiler's two threads. A first thread that has
+    /// ended stays listed until the process does.
+    pub(in crate::hosted) fn only_own_threads_run(&self, others: &HashSet<ThreadId>) -> bool {
+        const OWN_THREADS_AND_DOTS: u64 = 4;
+        others.iter().all(|&thread| state(thread) == Some(b'Z'))
+            && links() == others.len() as u64 + OWN_THREADS_AND_DOTS
+    }
+}
