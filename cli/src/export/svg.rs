@@ -23,6 +23,9 @@ const STAND_INS: StandIns = StandIns { semicolon: '\u{fdd0}', space: '\u{fdd1}' 
 /// Weights are scaled down to this sum at most, so that adding them cannot overflow.
 const HEAVIEST: f64 = (1u64 << 60) as f64;
 
+const LIGHT: Color = Color::new(250, 250, 250);
+const BEHIND_WHITE: Color = Color::new(215, 215, 215);
+
 pub struct Caption {
     pub title: String,
     pub subtitle: String,
@@ -37,7 +40,7 @@ pub fn write(
 ) -> io::Result<()> {
     let lines = folded::lines(code, groups, STAND_INS);
     let whole = whole_numbers(&lines);
-    draw(out, &lines, |_, weight| whole(weight).to_string(), caption)
+    draw(out, &lines, |_, weight| whole(weight).to_string(), caption, LIGHT)
 }
 
 /// The new profile's graph, red where a function's own share grew and blue where it shrank.
@@ -50,8 +53,10 @@ pub fn write_differential(
 ) -> io::Result<()> {
     let changed = differences.iter().filter(|difference| difference.own.significant);
     let changed: Set<String> = changed.map(|changed| STAND_INS.frame(&changed.name)).collect();
-    let [old, new] =
+    let [old, mut new] =
         sides.map(|(code, group)| folded::lines(code, std::slice::from_ref(group), STAND_INS));
+    // A frame that lost all of its own time is still drawn if it has callees, and must be blue.
+    old.keys().for_each(|line| _ = new.entry(line.clone()).or_default());
     let to_new_scale = sides[1].1.total.weight / sides[0].1.total.weight;
     let whole = whole_numbers(&new);
     let weights = |line: &str, weight: f64| {
@@ -61,7 +66,7 @@ pub fn write_differential(
         };
         format!("{} {}", whole(before), whole(weight))
     };
-    draw(out, &new, weights, caption)
+    draw(out, &new, weights, caption, BEHIND_WHITE)
 }
 
 fn whole_numbers(lines: &BTreeMap<String, f64>) -> impl Fn(f64) -> u64 {
@@ -102,6 +107,7 @@ fn draw(
     stacks: &BTreeMap<String, f64>,
     weights: impl Fn(&str, f64) -> String,
     caption: &Caption,
+    paper: Color,
 ) -> io::Result<()> {
     let line = |(stack, &weight): (&String, &f64)| format!("{stack} {}", weights(stack, weight));
     let lines: Vec<String> = stacks.iter().map(line).collect();
@@ -109,7 +115,7 @@ fn draw(
     for name in Set::from_iter(stacks.keys().flat_map(|stack| stack.split(';')).chain([""])) {
         colours.insert(name, colour(name));
     }
-    let paper = Color::new(250, 250, 250);
+
     let mut options = Options::default();
     options.palette_map = Some(&mut colours);
     options.bgcolors = Some(BackgroundColor::Flat(paper));

@@ -56,6 +56,16 @@ fn the_differential_flame_graph_colours_real_changes_only() {
 }
 
 #[test]
+fn a_function_that_lost_all_its_own_time_is_shown_to_have_shrunk() {
+    let new = Dump::new().add("main > work", 1000).text();
+    let folder = Folder::of(&Dump::new().add("main", 1000)).and("new", new);
+    assert_has(
+        &folder.run("diff log new --format svg"),
+        &["main (1,000 samples, 100.00%; -100.00%)"],
+    );
+}
+
+#[test]
 fn two_dumps_of_one_log_can_be_compared() {
     let folder = Folder::with(Dump::usual().text() + &Dump::new().add("main", 1000).text());
     assert_eq!(folder.json("diff log log --old-dump 1")["rows"][0]["self"]["change"], 90.0);
