@@ -5,6 +5,7 @@
 
 pub mod arch;
 pub mod bench;
+pub mod capi;
 pub mod gcc;
 pub mod parts;
 pub mod qemu;

@@ -1,7 +1,7 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-use xtask::{bench, parts, soak, suites};
+use xtask::{bench, capi, parts, soak, suites};
 
 /// Builds, runs and checks everything in this repository, installing what it lacks.
 #[derive(Parser)]
@@ -12,6 +12,12 @@ enum Task {
         /// Which ones; all by default
         #[arg(value_parser = parts::names(suites::ALL))]
         suites: Vec<String>,
+    },
+    /// Build the C header and libraries, into target/capi/<triple>/
+    Capi {
+        /// A Rust target, such as riscv64gc-unknown-none-elf; this machine by default
+        #[arg(long, value_name = "TRIPLE")]
+        target: Option<String>,
     },
     /// Measure the profiler's cost
     Bench {
@@ -30,6 +36,7 @@ enum Task {
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
         Task::Test { suites } => parts::run(suites::ALL, &suites),
+        Task::Capi { target } => capi::run(target.as_deref()),
         Task::Bench { parts } => parts::run(bench::ALL, &parts),
         Task::Soak { parts } => parts::run(soak::ALL, &parts),
     };

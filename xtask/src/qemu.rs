@@ -92,6 +92,14 @@ impl Machine {
         self.append(&format!("{name}={address:#x}"))
     }
 
+    /// Leaves OpenSBI out on riscv64, so that the kernel starts in machine mode.
+    pub fn without_firmware(mut self) -> Self {
+        if self.arch == Arch::Riscv64 {
+            self.command.args(["-bios", "none"]);
+        }
+        self
+    }
+
     /// Replaces the time limit of ten minutes.
     pub fn limit(self, limit: Duration) -> Self {
         Self { limit, ..self }

@@ -30,27 +30,32 @@ impl Run {
         Self { stops, resolved, architecture: target.architecture, path: given.path.clone() }
     }
 
-    /// On RISC-V, GCC may set the frame pointer an instruction before it stores the return address.
-    /// A stale zero in that slot ends the walk, so only the caller in the link register is known.
-    fn has_zero_in_record(&self, stop: &Stop) -> bool {
-        let word = self.architecture.word_bytes();
-        let slot = (stop.fp.wrapping_sub(stop.sp) as usize).wrapping_sub(word);
+    /// On RISC-V, GCC may set the frame pointer one instruction before it stores the return address.
+    /// What is stale in that slot can end the walk, and then only the first caller is known.
+    fn is_before_store_of_link(&self, stop: &Stop, next: Option<&Stop>) -> bool {
+        let slot = |stop: &Stop| {
+            let end = stop.fp.checked_sub(stop.sp)? as usize;
+            Some(stop.stack.get(end.checked_sub(self.architecture.word_bytes())?..end)?.to_vec())
+        };
+        let link = stop.link.to_le_bytes()[..self.architecture.word_bytes()].to_vec();
         matches!(self.architecture, Architecture::Riscv64 | Architecture::Riscv32)
-            && stop.stack.get(slot..).is_some_and(|rest| rest.starts_with(&vec![0; word]))
+            && slot(stop).as_ref() != Some(&link)
+            && next.filter(|next| next.fp == stop.fp).and_then(slot) == Some(link)
     }
 
     /// Fails unless `accept` holds for each stack, split at its markers, and the true one.
     #[track_caller]
     fn check(&self, accept: impl Fn(&[Vec<u64>], &[u64], &[Frame]) -> bool) {
         let mut faults = Vec::new();
-        for (stop, stack) in self.stops.iter().zip(&self.resolved.stacks) {
+        for (index, (stop, stack)) in self.stops.iter().zip(&self.resolved.stacks).enumerate() {
             let truth = [&[stop.pc], &stop.callers[..]].concat();
             let pieces = stack.split(|frame| frame.kind == FrameKind::Marker);
             let addresses = |piece: &[Frame]| {
                 piece.iter().filter(|frame| !frame.inlined).map(|frame| frame.address).collect()
             };
             let pieces: Vec<Vec<u64>> = pieces.map(addresses).collect();
-            let was_cut_short = self.has_zero_in_record(stop) && pieces == [&truth[..2], &[]];
+            let was_cut_short = self.is_before_store_of_link(stop, self.stops.get(index + 1))
+                && pieces == [&truth[..2], &[]];
             if !was_cut_short && !accept(&pieces, &truth, stack) {
                 faults.push(format!("{truth:x?}: {}", names(stack)));
             }

@@ -1,5 +1,6 @@
 //! `cargo xtask test`: every suite, each in a file of its own that installs what it needs.
 
+mod capi;
 mod cli;
 mod lint;
 mod stacks;
@@ -14,4 +15,5 @@ pub const ALL: &[Part] = &[
     Part { name: "unit", about: "the tests that need Rust alone", run: unit::run },
     Part { name: "stacks", about: "stacks at every instruction, and names from every kind of binary", run: stacks::run },
     Part { name: "cli", about: "exports in pprof and speedscope, and the command once installed", run: cli::run },
+    Part { name: "capi", about: "the C library in a C kernel, and the porting guide's code", run: capi::run },
 ];

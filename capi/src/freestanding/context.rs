@@ -1,0 +1,126 @@
+//! Events, names and phases, and what lies at which address.
+
+use core::ffi::c_int;
+
+use tickprof::{Name, Phase, SourceLine, Stamp, ThreadId};
+
+use super::setup::profiler;
+use super::with_profiler;
+use crate::error::Failure;
+use crate::pointers::{Array, Text, given};
+
+fn stamp(time: u64, thread: usize) -> Stamp {
+    let stamp = given(time).map_or(Stamp::new(), |time| Stamp::new().time(time));
+    given(thread).map_or(stamp, |thread| stamp.thread(thread))
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tickprof_core_event(
+    time: u64,
+    thread: usize,
+    code: u32,
+    bytes: Array<u8>,
+    size: usize,
+) -> c_int {
+    with_profiler(|profiler| {
+        // SAFETY: this is the array's own length.
+        let bytes = unsafe { bytes.get(size) }?;
+        profiler.event(stamp(time, thread), code, bytes).map_err(Failure::from)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_core_mark(time: u64, thread: usize, text: Text) -> c_int {
+    with_profiler(|profiler| profiler.mark(stamp(time, thread), text.get()?).map_err(Failure::from))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_core_frame(time: u64, thread: usize) -> c_int {
+    with_profiler(|profiler| profiler.frame(stamp(time, thread)))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_core_name_thread(thread: ThreadId, name: Text) -> c_int {
+    with_profiler(|profiler| profiler.name_thread(thread, name.get()?).map_err(Failure::from))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_core_name(text: Text) -> usize {
+    profiler().and_then(|profiler| profiler.name(text.get().ok()?).ok()).map_or(0, Name::to_raw)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_core_phase(name: usize, dropped: c_int) -> usize {
+    let phase = if dropped != 0 { Phase::dropped } else { Phase::flagged };
+    Name::from_raw(name).map_or(0, |name| phase(name).to_raw())
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_core_set_phase(phase: usize) -> usize {
+    profiler()
+        .and_then(|profiler| profiler.set_phase(Phase::from_raw(phase)))
+        .map_or(0, Phase::to_raw)
+}
+
+#[repr(C)]
+struct Module {
+    path: Text,
+    program: usize,
+    start: usize,
+    end: usize,
+    build_id: Array<u8>,
+    build_id_size: usize,
+    reserved: [usize; 4],
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_core_add_module(module: Option<&Module>) -> c_int {
+    with_profiler(|profiler| {
+        let module = module.filter(|module| module.start <= module.end).ok_or(Failure::Invalid)?;
+        // SAFETY: this is the array's own length.
+        let build_id = unsafe { module.build_id.get(module.build_id_size) }?;
+        let named = tickprof::Module::new(module.path.get()?).build_id(build_id);
+        profiler
+            .add_module(named.program(module.program).range(module.start..module.end))
+            .map_err(Failure::from)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_core_remove_module(program: usize, start: usize) -> c_int {
+    with_profiler(|profiler| profiler.remove_module(program, start))
+}
+
+#[repr(C)]
+struct Code {
+    name: Text,
+    start: usize,
+    size: usize,
+    file: Text,
+    lines: Array<SourceLine>,
+    line_count: usize,
+    reserved: [usize; 4],
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_core_register_code(code: Option<&Code>) -> c_int {
+    with_profiler(|profiler| {
+        let code = code.ok_or(Failure::Invalid)?;
+        let range = code.start..code.start.checked_add(code.size).ok_or(Failure::Invalid)?;
+        let file = if code.file.is_null() { "" } else { code.file.get()? };
+        // SAFETY: this is the array's own length.
+        let lines = unsafe { code.lines.get(code.line_count) }?;
+        let code = tickprof::Code::new(code.name.get()?, range).source(file, lines);
+        profiler.register_code(code).map_err(Failure::from)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_core_move_code(from: usize, to: usize) -> c_int {
+    with_profiler(|profiler| profiler.move_code(from, to))
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_core_retire_code(start: usize) -> c_int {
+    with_profiler(|profiler| profiler.retire_code(start))
+}

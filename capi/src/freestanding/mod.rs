@@ -1,0 +1,20 @@
+//! The `tickprof_core_` functions: one profiler, in memory that the caller gives.
+
+mod context;
+mod control;
+mod output;
+mod sample;
+mod setup;
+mod stack;
+mod thread;
+
+use core::ffi::c_int;
+
+use tickprof::Profiler;
+
+use crate::error::{Failure, status};
+
+/// Runs the body of a function that needs the profiler, and returns 0 or an error.
+fn with_profiler<E: Into<Failure>>(body: impl FnOnce(&'static Profiler) -> Result<(), E>) -> c_int {
+    status(|| body(setup::profiler().ok_or(Failure::NotInitialized)?).map_err(Into::into))
+}

@@ -1,0 +1,99 @@
+//! The sample path.
+
+use core::ffi::c_int;
+
+use tickprof::{Name, Phase, Profiler, Registers};
+
+use super::setup::profiler;
+use super::stack::{Stack, Walk};
+use super::with_profiler;
+use crate::error::Failure;
+use crate::pointers::given;
+
+pub const USER: u32 = 1;
+pub const IDLE: u32 = 2;
+pub const MASKED: u32 = 4;
+
+#[derive(Clone, Copy, Default)]
+#[repr(C)]
+pub struct Sample {
+    pub pc: usize,
+    pub cpu: usize,
+    pub thread: usize,
+    pub program: usize,
+    pub label: usize,
+    pub phase: usize,
+    pub time: u64,
+    pub flags: u32,
+    pub weight: u32,
+    pub reserved: [usize; 2],
+}
+
+impl Sample {
+    fn is_user(&self) -> bool {
+        self.flags & USER != 0 || self.program != 0
+    }
+
+    #[inline(never)]
+    pub fn convert(&self) -> tickprof::Sample {
+        let mut sample = tickprof::Sample::new(self.pc)
+            .cpu(self.cpu)
+            .idle(self.flags & IDLE != 0)
+            .masked(self.flags & MASKED != 0)
+            .label(Name::from_raw(self.label))
+            .phase(Phase::from_raw(self.phase));
+        if self.is_user() {
+            sample = sample.user(self.program);
+        }
+        if let Some(thread) = given(self.thread) {
+            sample = sample.thread(thread);
+        }
+        if let Some(time) = given(self.time) {
+            sample = sample.time(time);
+        }
+        given(self.weight).map_or(sample, |weight| sample.weight(weight))
+    }
+
+    pub fn walk<'a>(&self, stack: Option<&'a Stack>) -> Walk<'a> {
+        Walk { stack, is_user: self.is_user() }
+    }
+}
+
+/// The one copy of the core's `record`, which is always inlined.
+#[inline(never)]
+fn record(profiler: &Profiler, sample: &tickprof::Sample, walk: Walk<'_>) {
+    profiler.record_stack(*sample, walk);
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_core_record(sample: Option<&Sample>, stack: Option<&Stack>) {
+    if let Some((profiler, sample)) = profiler().filter(|found| found.is_running()).zip(sample) {
+        record(profiler, &sample.convert(), sample.walk(stack));
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_core_allocated(size: usize, sample: Option<&Sample>, stack: Option<&Stack>) {
+    let Some(profiler) = profiler() else { return };
+    let cpu = sample.map_or(0, |sample| sample.cpu);
+    let Some(allocation) = profiler.choose_allocation(cpu, size) else { return };
+    let mut sample = sample.copied().unwrap_or_default();
+    let mut stack = stack.copied();
+    if sample.pc == 0 {
+        sample.pc = stack.get_or_insert_default().start_at_caller(Registers::here());
+    }
+    record(profiler, &sample.convert().allocation(allocation), sample.walk(stack.as_ref()));
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_core_snapshot(sample: Option<&Sample>, stack: Option<&Stack>) -> c_int {
+    with_profiler(|profiler| {
+        let sample = sample.ok_or(Failure::Invalid)?;
+        profiler.snapshot(sample.convert(), sample.walk(stack)).map_err(Failure::from)
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_core_next_interval(cpu: usize, period: u32) -> u32 {
+    profiler().map_or(period, |profiler| profiler.next_interval(cpu, period))
+}

@@ -1,0 +1,147 @@
+//! The configuration, and the one profiler.
+
+use core::cell::UnsafeCell;
+use core::ffi::c_int;
+use core::mem::MaybeUninit;
+use core::slice;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::{Acquire, Release};
+
+use tickprof::{Profiler, Store, WhenFull};
+
+use super::thread::{self, Table};
+use crate::error::{Failure, status};
+use crate::pointers::{Array, given};
+
+const START_PAUSED: u32 = 1;
+const COUNTED: u32 = 2;
+const REFUSE_WHEN_FULL: u32 = 4;
+const STOP_WHEN_FULL: u32 = 8;
+const KNOWN_FLAGS: u32 = 15;
+
+/// Held while `init` runs, and for good once it has succeeded.
+static CLAIMED: AtomicBool = AtomicBool::new(false);
+static PROFILER: Slot<&'static Profiler> = Slot::new();
+
+#[inline(always)]
+pub fn profiler() -> Option<&'static Profiler> {
+    PROFILER.get().copied()
+}
+
+/// A value that `init` puts in place. Unlike a `Once`, reading never waits and a failed `init` can
+/// take it back.
+pub struct Slot<T> {
+    is_set: AtomicBool,
+    value: UnsafeCell<MaybeUninit<T>>,
+}
+
+// SAFETY: the value is shared only between `set` and `unset`, and is not written then.
+unsafe impl<T: Sync> Sync for Slot<T> {}
+
+impl<T> Slot<T> {
+    pub const fn new() -> Self {
+        Self { is_set: AtomicBool::new(false), value: UnsafeCell::new(MaybeUninit::uninit()) }
+    }
+
+    #[inline(always)]
+    pub fn get(&self) -> Option<&T> {
+        // SAFETY: `set` wrote the value before it raised the flag.
+        self.is_set.load(Acquire).then(|| unsafe { (*self.value.get()).assume_init_ref() })
+    }
+
+    /// # Safety
+    /// The caller holds `CLAIMED`, the slot is empty, and nothing uses an earlier value.
+    #[inline(always)]
+    pub unsafe fn set(&self, value: T) -> &T {
+        // SAFETY: the caller is the only writer, and there is no reader.
+        let value = unsafe { (*self.value.get()).write(value) };
+        self.is_set.store(true, Release);
+        value
+    }
+
+    pub fn unset(&self) {
+        self.is_set.store(false, Release);
+    }
+}
+
+#[repr(C)]
+struct Config {
+    flags: u32,
+    cpus: u32,
+    rate: u32,
+    depth: u32,
+    clock_hz: u64,
+    stop_after: u32,
+    allocation_interval: u32,
+    events_kib: u32,
+    names_kib: u32,
+    seed: u32,
+    build_id_size: u32,
+    build_id: Array<u8>,
+    sys: Option<&'static Table>,
+    reserved: [usize; 8],
+}
+
+impl Config {
+    fn convert(&self) -> Result<tickprof::Config<'_>, Failure> {
+        // Either was left uninitialized, or asks for something that this version cannot do.
+        if self.flags & !KNOWN_FLAGS != 0 || self.reserved.iter().any(|&word| word != 0) {
+            return Err(Failure::Invalid);
+        }
+        let when_full = match self.flags & (REFUSE_WHEN_FULL | STOP_WHEN_FULL) {
+            0 => WhenFull::Overwrite,
+            REFUSE_WHEN_FULL => WhenFull::Refuse,
+            STOP_WHEN_FULL => WhenFull::Stop,
+            _ => return Err(Failure::Invalid),
+        };
+        // SAFETY: this is the array's own length.
+        let build_id = unsafe { self.build_id.get(self.build_id_size as usize) }?;
+        let mut config = tickprof::Config::new()
+            .rate(self.rate)
+            .clock_hz(self.clock_hz)
+            .when_full(when_full)
+            .store(if self.flags & COUNTED != 0 { Store::Counted } else { Store::Ring })
+            .paused(self.flags & START_PAUSED != 0)
+            .allocation_interval(self.allocation_interval)
+            .seed(self.seed)
+            .build_id(build_id);
+        macro_rules! if_given {
+            ($($setting:ident),*) => {$(
+                if let Some(value) = given(self.$setting as usize) {
+                    config = config.$setting(value);
+                }
+            )*};
+        }
+        if_given!(cpus, depth, stop_after, events_kib, names_kib);
+        Ok(config)
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tickprof_core_init(
+    memory: *mut MaybeUninit<u8>,
+    size: usize,
+    config: Option<&Config>,
+) -> c_int {
+    if CLAIMED.swap(true, Acquire) {
+        return Failure::AlreadyInitialized as c_int;
+    }
+    let status = status(|| {
+        let settings = config.map_or(Ok(tickprof::Config::new()), Config::convert)?;
+        if memory.is_null() {
+            return Err(Failure::Invalid);
+        }
+        // SAFETY: the caller gives this memory up, for good if `init` succeeds.
+        let profiler = Profiler::in_memory(unsafe { slice::from_raw_parts_mut(memory, size) })?;
+        match config.and_then(|config| config.sys) {
+            // SAFETY: `CLAIMED` is held, and no `init` has succeeded.
+            Some(table) => unsafe { thread::start(table, profiler, settings) }?,
+            None => profiler.init(settings)?,
+        }
+        // SAFETY: as above; this slot is never emptied.
+        unsafe { PROFILER.set(profiler) };
+        Ok(())
+    });
+    CLAIMED.store(status == 0, Release);
+    status
+}

@@ -1,0 +1,78 @@
+//! The code in `docs/porting.md`.
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use testkit::repository;
+use xtask::arch::Arch;
+use xtask::shell::{Run, cargo, target_dir};
+
+/// Each block of C or Rust, by the file name in its first line.
+pub fn blocks() -> BTreeMap<String, String> {
+    let guide = fs::read_to_string(repository().join("docs/porting.md")).unwrap();
+    let fenced = guide.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
+    let code = fenced.filter(|(language, _)| ["c", "rust"].contains(language)).map(|(_, code)| {
+        let (name, code) = code.split_once('\n').unwrap();
+        (name.trim_matches(['/', '*', ' ']).to_owned(), code.to_owned())
+    });
+    code.collect()
+}
+
+/// Writes the blocks to `guide/` in `folder`. Those in Rust that are statements get braces.
+pub fn extract(folder: &Path) {
+    fs::create_dir_all(folder.join("guide")).unwrap();
+    for (name, code) in blocks() {
+        let is_statements = name.ends_with(".rs") && name != "profiler.rs";
+        let code = if is_statements { format!("{{\n{code}}}") } else { code };
+        fs::write(folder.join("guide").join(name), code).unwrap();
+    }
+}
+
+fn sources(folder: &Path) -> String {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths
+        .map(|path| if path.is_dir() { sources(&path) } else { fs::read_to_string(path).unwrap() })
+        .collect()
+}
+
+#[test]
+fn every_block_is_part_of_a_kernel() {
+    let sources = sources(&repository().join("tests/capi/kernel"));
+    for name in blocks().keys() {
+        assert!(sources.contains(&format!("\"guide/{name}\"")), "nothing includes {name}");
+    }
+}
+
+#[test]
+fn a_port_takes_at_most_15_lines() {
+    // A dependency or a library, and the compiler's flags.
+    const IN_THE_BUILD: usize = 2;
+    let blocks = blocks();
+    for port in [
+        ["profiler.c", "start.c", "tick.c"],
+        ["profiler.rs", "start.rs", "trap_frame.rs"],
+        ["profiler.rs", "start.rs", "x86_interrupt.rs"],
+    ] {
+        let lines: usize = port.iter().map(|name| blocks[*name].lines().count()).sum();
+        assert!(lines + IN_THE_BUILD <= 15, "{port:?} has {lines} lines");
+    }
+}
+
+#[test]
+fn the_rust_compiles_for_every_architecture() {
+    let folder = target_dir("capi-tests/rust").unwrap();
+    extract(&folder);
+    fs::copy(repository().join("tests/capi/kernel/guide.rs"), folder.join("lib.rs")).unwrap();
+    fs::copy(repository().join("Cargo.lock"), folder.join("Cargo.lock")).unwrap();
+    let manifest = format!(
+        "package = {{ name = 'guide', edition = '2024' }}\nlib.path = 'lib.rs'\n\
+         dependencies.tickprof.path = {:?}\n[workspace]\n",
+        repository()
+    );
+    fs::write(folder.join("Cargo.toml"), manifest).unwrap();
+    let mut build = cargo("build");
+    build.current_dir(&folder).args(Arch::ALL.map(|arch| format!("--target={}", arch.triple())));
+    // The `x86-interrupt` ABI is unstable.
+    build.env("RUSTC_BOOTSTRAP", "guide").read().unwrap();
+}

@@ -1,0 +1,99 @@
+//! Profiles of the C kernel.
+
+use testkit::Folded;
+
+use crate::kernel::{AARCH64, ABIS, Booted, RISCV64_LP64D, X86_64};
+
+#[track_caller]
+fn assert_shares<const N: usize>(folded: &Folded, names: [&str; N], expected: [f64; N]) {
+    let shares = folded.shares(names);
+    let is_close = |index: usize| (shares[index] - expected[index]).abs() <= 3.0;
+    assert!((0..N).all(is_close), "{names:?} have {shares:?}");
+}
+
+#[track_caller]
+fn assert_workload(booted: &Booted) {
+    let info = booted.json("info");
+    assert!(info["samples"].as_u64().unwrap() >= 4000, "{info}");
+    assert_eq!(
+        (&info["lost"], &info["damaged_lines"], &info["whole"]),
+        (&0.into(), &0.into(), &true.into())
+    );
+    let folded = booted.folded(&[]);
+    let names = ["work_60", "work_30", "work_10"];
+    assert_shares(&folded, names, [60.0, 30.0, 10.0]);
+    let is_right = |frames: &[String]| match frames {
+        [start, main, workload, work, _] => {
+            [start, main, workload] == ["_start", "kernel_main", "workload"]
+                && names.contains(&&**work)
+        }
+        _ => false,
+    };
+    let in_spin = |frames: &[String]| frames.last().unwrap() == "spin";
+    assert_eq!(folded.weight_where(|frames| in_spin(frames) && !is_right(frames)), 0, "{folded:?}");
+    assert_eq!(booted.warnings(), [""; 0]);
+}
+
+#[test]
+fn the_guide_s_lines_profile_a_kernel_from_its_timer() {
+    for abi in ABIS {
+        assert_workload(&abi.boot("handler", &[]));
+    }
+    assert_workload(&X86_64.boot("handler", &["USE_APIC"]));
+}
+
+#[test]
+fn a_profiler_thread_runs_on_a_table_of_functions_and_dumps_at_exit() {
+    for abi in ABIS {
+        let booted = abi.boot("thread", &[]);
+        assert_workload(&booted);
+        assert_eq!(booted.json("info")["dumps"].as_array().unwrap().len(), 1);
+        assert_eq!(booted.json("snapshots")["snapshots"].as_array().unwrap().len(), 1);
+    }
+}
+
+#[test]
+fn masked_code_is_seen_by_an_nmi_or_fiq_and_warned_of_otherwise() {
+    for abi in [X86_64, AARCH64] {
+        let booted = abi.boot("masked", &["UNMASKABLE"]);
+        assert_shares(
+            &booted.folded(&[]),
+            ["with_interrupts_off", "with_interrupts_on"],
+            [50.0, 50.0],
+        );
+        assert_eq!(booted.folded(&["--flag", "masked"]).under(&["with_interrupts_on"]), 0);
+        assert_eq!(booted.warnings(), [""; 0]);
+    }
+    for abi in [X86_64, AARCH64, RISCV64_LP64D] {
+        assert_eq!(abi.boot("masked", &[]).warnings(), ["interrupt-pile-up"], "{abi:?}");
+    }
+}
+
+#[test]
+fn controls_context_code_and_allocations_reach_the_command() {
+    for abi in ABIS {
+        let booted = abi.boot("features", &[]);
+        assert!(booted.text.contains("Profiling samples: 1234 1234\n"));
+
+        let folded = booted.folded(&[]);
+        assert_eq!(folded.under(&["script_main", "script_update"]), 2, "{folded:?}");
+        assert_eq!(folded.under(&["[guessed]", "script_main", "script_draw"]), 1, "{folded:?}");
+        assert_eq!(folded.under(&["0x1000 [shell]", "0x40 [shell]"]), 1, "{folded:?}");
+        for filter in [["--label", "request"], ["--phase", "collecting"], ["--thread", "worker"]] {
+            assert_eq!(booted.folded(&filter).total(), 1, "{filter:?}");
+        }
+
+        let bytes = booted.folded(&["--measure", "bytes"]);
+        assert_shares(&bytes, ["small_pieces", "large_pieces"], [70.0, 30.0]);
+        assert_eq!(
+            bytes.weight_where(|frames| frames.last().unwrap() == "allocate"),
+            bytes.total()
+        );
+
+        let events = booted.json("events")["events"].as_array().unwrap().clone();
+        let kinds: Vec<_> = events.iter().map(|event| event["kind"].as_str().unwrap()).collect();
+        assert_eq!(kinds, ["event", "mark", "frame"]);
+        assert_eq!((&events[0]["code"], &events[1]["text"]), (&7.into(), &"grüße".into()));
+        assert_eq!(booted.json("snapshots")["snapshots"][0]["name"], "worker");
+    }
+}

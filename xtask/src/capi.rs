@@ -1,0 +1,157 @@
+//! `cargo xtask capi`: the C header and libraries.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use crate::arch::Arch;
+use crate::gcc;
+use crate::setup::{Package, python_packages, rust_targets, system_packages};
+use crate::shell::{Run, cargo, lock, repository, target_dir};
+
+const HEADER: &str = "capi/include/tickprof.h";
+const FREESTANDING_PREFIX: &str = "tickprof_core_";
+
+pub fn run(target: Option<&str>) -> Result<()> {
+    let folder = build(target)?;
+    let mut files: Vec<_> = fs::read_dir(&folder)?.flatten().map(|file| file.path()).collect();
+    files.sort();
+    files.iter().for_each(|file| println!("{}", file.display()));
+    Ok(())
+}
+
+/// Builds for `target`, by default this machine, and returns the folder that holds the results.
+pub fn build(target: Option<&str>) -> Result<PathBuf> {
+    let host = rustc("--print=host-tuple")?;
+    let target = target.unwrap_or(&host);
+    rust_targets(&[target])?;
+    let _building = lock(&format!("capi-{target}"))?;
+    let folder = target_dir(Path::new("capi").join(target))?;
+    if target.contains("-none") {
+        freestanding(target, &host, &folder)?;
+    } else {
+        hosted(target, &host, &folder)?;
+    }
+    place(&fs::read(repository().join(HEADER))?, &folder.join("tickprof.h"))?;
+    Ok(folder)
+}
+
+/// The functions that the header declares for kernels.
+pub fn freestanding_functions() -> Result<Vec<String>> {
+    let header = fs::read_to_string(repository().join(HEADER))?;
+    let declarations = header.lines().filter(|line| line.starts_with(char::is_alphabetic));
+    let names = declarations.filter(|line| !line.starts_with("static")).filter_map(|line| {
+        let name = line.split_once('(')?.0.rsplit([' ', '*']).next()?;
+        name.starts_with(FREESTANDING_PREFIX).then(|| name.to_owned())
+    });
+    Ok(names.collect())
+}
+
+fn rustc(question: &str) -> Result<String> {
+    Ok(Command::new("rustc").current_dir(repository()).arg(question).read()?.trim().into())
+}
+
+/// Has `cargo` compile the library, and returns the folder of its output.
+fn compile(mut cargo: Command, target: &str, profile: &str, flags: &str) -> Result<PathBuf> {
+    let output = target_dir("capi-build")?;
+    cargo.args(["--quiet", "--package=tickprof-capi", "--target", target, "--profile", profile]);
+    cargo.arg("--target-dir").arg(&output).env_remove("CARGO_ENCODED_RUSTFLAGS");
+    cargo.env("RUSTFLAGS", format!("-C force-frame-pointers=yes {flags}")).run()?;
+    Ok(output.join(target).join(profile))
+}
+
+fn hosted(target: &str, host: &str, folder: &Path) -> Result<()> {
+    let (shared, flags): (&[&str], _) = match target {
+        _ if target.contains("-apple-") => {
+            (&["libtickprof.dylib"], "-C link-arg=-Wl,-install_name,@rpath/libtickprof.dylib")
+        }
+        _ if target.ends_with("-msvc") => (&["tickprof.dll", "tickprof.dll.lib"], ""),
+        _ if target.contains("-windows-") => (&["tickprof.dll", "libtickprof.dll.a"], ""),
+        _ => (&["libtickprof.so"], "-C link-arg=-Wl,-soname,libtickprof.so"),
+    };
+    let archive = if target.ends_with("-msvc") { "tickprof.lib" } else { "libtickprof.a" };
+    let built = compile(cargo_that_links(target, host)?, target, "c-hosted", flags)?;
+    for name in shared.iter().chain([&archive]) {
+        let bytes = fs::read(built.join(name)).with_context(|| format!("cargo left no {name}"))?;
+        place(&bytes, &folder.join(name))?;
+    }
+    Ok(())
+}
+
+/// `cargo build`, with a linker for `target` where this machine's own will not do.
+fn cargo_that_links(target: &str, host: &str) -> Result<Command> {
+    let mut build = cargo("build");
+    match target {
+        _ if target == host || !host.contains("-linux-") => {}
+        "aarch64-unknown-linux-gnu" => {
+            gcc::install(Arch::Aarch64)?;
+            let libc = "/usr/aarch64-linux-gnu/lib/libc.so";
+            system_packages(&[Package::file(libc, "libc6-dev-arm64-cross")])?;
+            build.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc");
+        }
+        "x86_64-pc-windows-gnu" => {
+            system_packages(&[Package::program("x86_64-w64-mingw32-gcc", "gcc-mingw-w64-x86-64")])?;
+        }
+        _ if target.contains("-apple-") => {
+            let programs = python_packages(&["cargo-zigbuild", "ziglang==0.15.2"])?;
+            build = Command::new(programs.join("cargo-zigbuild"));
+            build.arg("zigbuild").current_dir(repository());
+            build.env("CARGO_ZIGBUILD_PYTHON_PATH", programs.join("python"));
+        }
+        _ => {}
+    }
+    Ok(build)
+}
+
+/// Rust's static library holds all of `core`, and a `memcpy` that would clash with a kernel's. So
+/// what the C functions need is linked into one object, in which nothing else is global.
+fn freestanding(target: &str, host: &str, folder: &Path) -> Result<()> {
+    let flags = if target.starts_with("x86_64") { "-C relocation-model=pie" } else { "" };
+    let built = compile(cargo("rustc --crate-type=staticlib"), target, "c-freestanding", flags)?;
+    let tools = Path::new(&rustc("--print=sysroot")?).join("lib/rustlib").join(host).join("bin");
+    let (functions, object) = (freestanding_functions()?, built.join("tickprof.o"));
+
+    Command::new(tools.join("rust-lld"))
+        .args(["-flavor", "gnu", "--relocatable", "--gc-sections", "--script"])
+        .arg(repository().join("capi/merge.ld"))
+        .args(functions.iter().map(|name| format!("--undefined={name}")))
+        .arg(built.join("libtickprof.a"))
+        .arg("-o")
+        .arg(&object)
+        .read()?;
+    Command::new(tools.join("rust-objcopy"))
+        .args(functions.iter().map(|name| format!("--keep-global-symbol={name}")))
+        // Older GNU linkers refuse the names of extensions that they do not know.
+        .args(["--remove-section=.riscv.attributes", "--strip-debug"])
+        .arg(&object)
+        .read()?;
+    place(&archive(&fs::read(object)?, &functions), &folder.join("libtickprof.a"))
+}
+
+/// An `ar` archive of one object, with its index. Rust ships no `ar`, and the system's may not
+/// read ELF.
+fn archive(object: &[u8], symbols: &[String]) -> Vec<u8> {
+    const MAGIC: &[u8] = b"!<arch>\n";
+    let member = |name: &str, content: &[u8]| {
+        let header =
+            format!("{name:<16}{0:<12}{0:<6}{0:<6}{1:<8}{2:<10}`\n", 0, 644, content.len());
+        [header.as_bytes(), content, &b"\n"[..content.len() % 2]].concat()
+    };
+    let index = |object_at: usize| {
+        let numbers = [symbols.len()].into_iter().chain(symbols.iter().map(|_| object_at));
+        let names = symbols.iter().flat_map(|name| name.bytes().chain([0]));
+        let numbers = numbers.flat_map(|number| (number as u32).to_be_bytes());
+        member("/", &numbers.chain(names).collect::<Vec<u8>>())
+    };
+    [MAGIC, &index(MAGIC.len() + index(0).len()), &member("tickprof.o/", object)].concat()
+}
+
+/// Replaces a file in one step, since a program may be running from it or being linked with it.
+fn place(content: &[u8], path: &Path) -> Result<()> {
+    let new = path.with_added_extension("new");
+    fs::write(&new, content)
+        .and_then(|()| fs::rename(&new, path))
+        .with_context(|| format!("cannot write {}", path.display()))
+}
