@@ -1,12 +1,22 @@
 use std::process::ExitCode;
 
 use clap::Parser;
+<<<<<<< HEAD
 use xtask::{bench, capi, parts, soak, suites};
+=======
+use xtask::arch::Arch;
+use xtask::{bench, demo, parts, soak, suites};
+>>>>>>> 8b3f7ed (Add kernel_stub, its demo and the tests that boot it)
 
 /// Builds, runs and checks everything in this repository, installing what it lacks.
 #[derive(Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Boot a kernel under QEMU, print where its time went and draw a flame graph
+    Demo {
+        #[arg(long, default_value_t = Arch::X86_64)]
+        arch: Arch,
+    },
     /// Run the test suites
     Test {
         /// Which ones; all by default
@@ -35,6 +45,7 @@ enum Task {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
+        Task::Demo { arch } => demo::run(arch),
         Task::Test { suites } => parts::run(suites::ALL, &suites),
         Task::Capi { target } => capi::run(target.as_deref()),
         Task::Bench { parts } => parts::run(bench::ALL, &parts),

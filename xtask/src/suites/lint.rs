@@ -3,10 +3,12 @@
 use anyhow::{Context, Result};
 use serde_json::Value;
 
+use crate::arch::Arch;
+use crate::kernel::kernel_cargo;
 use crate::setup::{rust_sources, rust_targets};
 use crate::shell::{Run, cargo};
 
-const BARE_METAL: &[&str] = &[
+pub const BARE_METAL: &[&str] = &[
     "x86_64-unknown-none",
     "aarch64-unknown-none-softfloat",
     "riscv64imac-unknown-none-elf",
@@ -31,7 +33,24 @@ pub fn run() -> Result<()> {
     cargo("clippy --workspace --all-targets --all-features -- -D warnings").run()?;
     cargo("doc --workspace --no-deps --all-features").env("RUSTDOCFLAGS", "-D warnings").run()?;
     core_on_every_target()?;
-    core_on_custom_targets()
+    core_on_custom_targets()?;
+    kernel_stub()
+}
+
+fn kernel_stub() -> Result<()> {
+    kernel_cargo("fmt --all --check")?.run()?;
+    for arch in Arch::ALL {
+        let others = if arch == Arch::X86_64 { "" } else { "--exclude x86_interrupt" };
+        // `soak` turns on the feature `decode`, which the rest must do without.
+        let packages = format!("--workspace --exclude soak {others} --target {}", arch.triple());
+        kernel_cargo(&format!("clippy {packages} -- -D warnings"))?.run()?;
+        kernel_cargo(&format!("clippy --package soak --target {} -- -D warnings", arch.triple()))?
+            .run()?;
+        kernel_cargo(&format!("doc --no-deps --lib {packages}"))?
+            .env("RUSTDOCFLAGS", "-D warnings")
+            .run()?;
+    }
+    Ok(())
 }
 
 fn core_on_every_target() -> Result<()> {

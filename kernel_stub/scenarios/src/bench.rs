@@ -1,0 +1,141 @@
+//! What a sample costs. It needs `-icount shift=0`, where a nanosecond is one instruction.
+
+use core::fmt;
+use core::hint::black_box;
+use core::ptr;
+
+use kernel_stub::lock::without_interrupts;
+use kernel_stub::{arch, println};
+use tickprof::{Config, FramePointers, Registers, Sample, StackRange, StaticProfiler};
+
+static PROFILER: StaticProfiler<256> = StaticProfiler::new();
+
+/// Enough to go round the ring many times, so its page turns are in the mean.
+const CALLS: u64 = 100_000;
+
+/// The PC and its callers.
+const FRAMES: usize = 16;
+
+/// What a trap handler has at hand.
+struct Trap {
+    pc: usize,
+    sp: usize,
+    fp: usize,
+    link: usize,
+    stack_top: usize,
+    cpu: usize,
+    thread: usize,
+    time: u64,
+}
+
+impl Trap {
+    #[inline(always)]
+    fn walker(&self) -> FramePointers<StackRange> {
+        // SAFETY: this is a part of the running thread's stack.
+        FramePointers::new(self.sp, self.fp, unsafe { StackRange::new(self.sp..self.stack_top) })
+            .link(self.link)
+    }
+}
+
+type Handler = extern "C" fn(&Trap);
+
+#[inline(never)]
+extern "C" fn handle_nothing(_: &Trap) {}
+
+#[inline(never)]
+extern "C" fn handle_pc(trap: &Trap) {
+    PROFILER.record(Sample::new(trap.pc));
+}
+
+#[inline(never)]
+extern "C" fn handle_stack(trap: &Trap) {
+    PROFILER.record_stack(Sample::new(trap.pc), trap.walker());
+}
+
+#[inline(never)]
+extern "C" fn handle_all(trap: &Trap) {
+    PROFILER.record_stack(
+        Sample::new(trap.pc).cpu(trap.cpu).thread(trap.thread).time(trap.time),
+        trap.walker(),
+    );
+}
+
+#[inline(never)]
+extern "C" fn handle_dump(_: &Trap) {
+    struct Discard;
+    impl fmt::Write for Discard {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            black_box(text);
+            Ok(())
+        }
+    }
+    black_box(PROFILER.dump(&mut Discard).is_ok());
+}
+
+pub fn run() {
+    PROFILER.init(Config::new()).unwrap();
+    PROFILER.name_thread(1.into(), "main").unwrap();
+    without_interrupts(|| descend(FRAMES - 1, Registers::here().sp()));
+}
+
+/// Makes `depth` real frames below `stack_top`, and measures at the bottom.
+#[inline(never)]
+fn descend(depth: usize, stack_top: usize) {
+    if black_box(depth) > 1 {
+        descend(depth - 1, stack_top);
+    } else {
+        let here = Registers::here();
+        let (pc, sp, fp) = (here.pc(), here.sp(), here.fp());
+        measure(&Trap { pc, sp, fp, link: pc, stack_top, cpu: 0, thread: 1, time: 1 });
+    }
+    black_box(depth);
+}
+
+#[inline(never)]
+fn measure(trap: &Trap) {
+    let baseline = instructions(handle_nothing, trap);
+    let cost = |name: &str, handler: Handler| {
+        let instructions = (instructions(handler, trap) - baseline + CALLS / 2) / CALLS;
+        println!(
+            "{name}_instructions={instructions} {name}_stack={}",
+            stack_bytes(handler, trap, 1000)
+        );
+    };
+    cost("pc", handle_pc);
+    PROFILER.clear().unwrap();
+    cost("frames", handle_stack);
+    let whole = |sample: tickprof::Recorded| assert_eq!(sample.callers().len() + 1, FRAMES);
+    PROFILER.read(&mut [0; 64], whole).unwrap();
+    cost("all", handle_all);
+    println!("dump_stack={}", stack_bytes(handle_dump, trap, 1));
+
+    // A limit on the number of samples is among the features that take the general path.
+    PROFILER.stop_after(Some(usize::MAX / 2)).unwrap();
+    cost("general", handle_all);
+    PROFILER.stop();
+    cost("off", handle_stack);
+}
+
+#[inline(never)]
+fn instructions(handler: Handler, trap: &Trap) -> u64 {
+    let (handler, start) = (black_box(handler), arch::now());
+    for _ in 0..black_box(CALLS) {
+        handler(trap);
+    }
+    (arch::now() - start) * (1_000_000_000 / abi::CLOCK_HZ)
+}
+
+/// How far below the stack pointer `calls` calls of `handler` write.
+#[inline(never)]
+fn stack_bytes(handler: Handler, trap: &Trap, calls: usize) -> usize {
+    const PAINT: u8 = 0xa5;
+    const DEPTH: usize = 16 << 10;
+    let sp = Registers::here().sp();
+    let below = |offset: usize| ptr::with_exposed_provenance_mut::<u8>(sp - offset);
+    // SAFETY: the stack reaches that far, and nothing lives there: no target here has a red zone.
+    (1..=DEPTH).for_each(|offset| unsafe { below(offset).write_volatile(PAINT) });
+    (0..calls).for_each(|_| black_box(handler)(trap));
+    // SAFETY: as above.
+    let deepest = (1..=DEPTH).rfind(|&offset| unsafe { below(offset).read_volatile() } != PAINT);
+    deepest.unwrap_or(0).next_multiple_of(8)
+}

@@ -1,0 +1,48 @@
+//! Stacks that are wrong, and interrupted code that must notice nothing.
+
+use kernel_stub::memory::{WINDOW, image};
+use kernel_stub::profiling::{self, PROFILER, kernel_stack, timer_config};
+use kernel_stub::timer::{self, Source};
+use kernel_stub::{println, stack};
+use probes::{changed_registers, count_down};
+use tickprof::{Registers, Sample};
+
+use crate::common::{counted_tick, profile, ticks};
+
+pub fn bad_frames() {
+    // Frame records on this stack that lead back to themselves, read upwards or downwards.
+    let mut cycle = [0; 4];
+    let middle = (&raw const cycle[2]).addr();
+    cycle = [middle, image().start, middle, image().start];
+    core::hint::black_box(&mut cycle);
+
+    let sp = Registers::here().sp();
+    let top = sp.next_multiple_of(stack::SIZE);
+    let unmapped = [0xffff_9000_0000_0000, 0x7000_0000_0000, 0x8000_0000_0000_0000, usize::MAX - 7];
+    let misaligned = [middle + 1, middle + 4, 1];
+    let off_the_stack = [sp - 4096, top + 4096, WINDOW + 0x1000_0000, image().start];
+    let cases = || unmapped.into_iter().chain(misaligned).chain(off_the_stack).chain([middle]);
+    println!("cases={}", cases().count());
+    profile(1000, || cases().for_each(|fp| count_down(50_000, fp)));
+}
+
+pub fn registers() {
+    let mut changed = 0;
+    profile(1000, || changed |= changed_registers(100_000));
+    println!("changed={changed}");
+}
+
+/// Records without pause, so that most NMIs or FIQs land inside `record`.
+pub fn nested() {
+    PROFILER.init(timer_config()).and_then(|()| PROFILER.set_capacity_kib(64)).unwrap();
+    timer::start_sampling(Source::Unmaskable, |frame| counted_tick(&PROFILER, frame));
+    let mut calls = 0;
+    while ticks() < 1000 {
+        let here = Registers::here();
+        PROFILER.record_stack(Sample::new(here.pc()), kernel_stack(here.sp(), here.fp(), 0));
+        calls += 1;
+    }
+    PROFILER.stop();
+    println!("ticks={} calls={calls}", ticks());
+    profiling::dump(&PROFILER);
+}

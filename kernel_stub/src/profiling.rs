@@ -1,0 +1,130 @@
+//! All that connects tickprof to this kernel. Copy the way in that suits yours.
+
+use core::sync::atomic::AtomicU32;
+
+use abi::{CLOCK_HZ, FOREVER};
+use tickprof::{
+    Config, Error, FramePointers, Nanos, Profiler, Sample, Sampler, StackRange, StaticProfiler,
+    Sys, SysError, Task, ThreadId,
+};
+
+use crate::arch::{self, Frame};
+use crate::console::{Console, Unlocked};
+use crate::paging::{Access, AddressSpace};
+use crate::thread::{self, Job, Priority};
+use crate::timer::{self, Source};
+use crate::{boot, exit, stack};
+
+pub static PROFILER: StaticProfiler<4096> = StaticProfiler::new(); // KiB
+
+/// Samples a second.
+pub const RATE: u32 = 1000;
+
+/// Writes the profile to the console.
+pub fn dump(profiler: &Profiler) {
+    for thread in thread::all() {
+        // A name that does not fit is counted in the dump.
+        let _ = profiler.name_thread(ThreadId(thread.id.0 as usize), thread.name);
+    }
+    profiler.dump(&mut Console).expect("the profiler was initialized");
+}
+
+pub(crate) fn on_panic() {
+    // This writes nothing if the profiler was never started.
+    let _ = PROFILER.dump(&mut Unlocked);
+}
+
+/// A walk over one of the kernel's stacks.
+pub fn kernel_stack(sp: usize, fp: usize, link: usize) -> FramePointers<StackRange> {
+    // SAFETY: every kernel stack is mapped, and aligned to its size.
+    let stack = unsafe { StackRange::to_boundary(sp, stack::SIZE) };
+    FramePointers::new(sp, fp, stack).link(link)
+}
+
+// The first way in: `record`, straight from the timer's handler.
+
+/// The settings that describe this kernel's timer.
+pub fn timer_config() -> Config<'static> {
+    Config::new().cpus(boot::cpus()).rate(RATE).clock_hz(CLOCK_HZ)
+}
+
+pub fn start_from_timer(source: Source, config: Config) -> Result<(), Error> {
+    PROFILER.init(config)?;
+    exit::at_exit(Job::new(|| {
+        PROFILER.stop();
+        dump(&PROFILER);
+    }));
+    timer::start_sampling(source, |frame| on_timer(&PROFILER, frame));
+    Ok(())
+}
+
+/// Takes a sample, and gives the time until the next.
+pub fn on_timer(profiler: &Profiler, frame: &Frame) -> u64 {
+    let (cpu, thread) = (arch::cpu(), thread::ThreadId::current());
+    // Only the PC is required.
+    let sample = Sample::new(frame.pc()).cpu(cpu).time(arch::now()).thread(thread.0 as usize);
+    let (sp, fp, link) = (frame.sp(), frame.fp(), frame.link());
+    if frame.access() == Access::User {
+        // A user's registers can hold anything, so its stack is read through its page table.
+        let stack = |address| AddressSpace::active().read_user(address);
+        let sample = sample.user(thread::current_program() as usize);
+        profiler.record_stack(sample, FramePointers::new(sp, fp, stack).link(link));
+    } else {
+        let sample = sample.idle(thread.is_idle()).masked(frame.is_masked());
+        profiler.record_stack(sample, kernel_stack(sp, fp, link));
+    }
+    profiler.next_interval(cpu, CLOCK_HZ as u32 / RATE).into()
+}
+
+// The second way in: a profiler thread, which signals its targets. `SAMPLER.init` starts it.
+
+pub static SAMPLER: Sampler<Kernel> = Sampler::new(Kernel, PROFILER.as_profiler(), dump);
+
+extern "C" fn on_signal(pc: usize, sp: usize, fp: usize, link: usize) -> ! {
+    SAMPLER.post(Sample::new(pc).cpu(arch::cpu()), kernel_stack(sp, fp, link));
+    thread::return_from_signal()
+}
+
+pub struct Kernel;
+
+const NANOS_PER_TICK: u64 = 1_000_000_000 / CLOCK_HZ;
+const NO_ROOM: SysError = SysError::Other(1);
+
+impl Sys for Kernel {
+    fn now(&self) -> Nanos {
+        Nanos(arch::now() * NANOS_PER_TICK)
+    }
+
+    fn current_thread(&self) -> ThreadId {
+        ThreadId(thread::ThreadId::current().0 as usize)
+    }
+
+    fn wait(&self, word: &AtomicU32, expected: u32, deadline: Option<Nanos>) {
+        thread::wait(word, expected, deadline.map_or(FOREVER, |at| at.0.div_ceil(NANOS_PER_TICK)));
+    }
+
+    fn wake(&self, word: &AtomicU32) {
+        thread::wake(word);
+    }
+
+    fn signal(&self, target: ThreadId) -> Result<(), SysError> {
+        let sent = thread::signal(thread::ThreadId(target.0 as u32), on_signal);
+        sent.then_some(()).ok_or(SysError::ThreadGone)
+    }
+
+    fn spawn(&self, task: Task) -> Result<(), SysError> {
+        // Urgent, so that the timer preempts the target in its favour.
+        thread::spawn_on(arch::cpu(), Priority::Urgent, "profiler", job(task))
+            .map(drop)
+            .ok_or(NO_ROOM)
+    }
+
+    fn at_exit(&self, task: Task) -> Result<(), SysError> {
+        exit::at_exit(job(task)).then_some(()).ok_or(NO_ROOM)
+    }
+}
+
+fn job(task: Task) -> Job {
+    // SAFETY: a task's function may be called with its argument on any thread.
+    unsafe { Job::from_raw(task.into_raw()) }
+}

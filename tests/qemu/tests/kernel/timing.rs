@@ -1,0 +1,69 @@
+//! Time that a naive timer gets wrong: masked, idle, and in step with the scheduler's tick.
+
+use xtask::arch::Arch;
+
+use crate::harness::{Profile, assert_near, list, number, percent, scenario};
+
+on!(unmaskable: masked_code_gets_its_half);
+on!(all:
+    an_ordinary_timer_warns_of_masked_code,
+    idle_time_stands_apart,
+    jitter_finds_a_task_in_step_with_the_tick,
+    a_target_that_ends_costs_counted_samples,
+);
+
+fn share(profile: &Profile, options: &[&str], function: &str) -> f64 {
+    let folded = profile.folded(options);
+    percent(folded.under(&[function]), folded.total())
+}
+
+fn masked_code_gets_its_half(arch: Arch) {
+    let profile = scenario(arch, "masked way=unmaskable");
+    assert!(number(&profile.whole(&[])["samples"]) >= 10_000);
+    assert_near([share(&profile, &[], "with_interrupts_off")], [50.0], 2.0);
+
+    let (all, flagged) = (profile.folded(&[]), profile.folded(&["--flag", "masked"]));
+    assert_eq!(flagged.under(&["with_interrupts_off"]), all.under(&["with_interrupts_off"]));
+    assert_eq!(flagged.under(&["with_interrupts_on"]), 0);
+    assert_eq!(profile.warnings(), [""; 0]);
+}
+
+fn an_ordinary_timer_warns_of_masked_code(arch: Arch) {
+    let profile = scenario(arch, "masked way=timer samples=3000");
+    assert_eq!(profile.folded(&[]).under(&["with_interrupts_off"]), 0);
+    assert!(profile.warning("interrupt-pile-up").contains("NMI"));
+    assert!(profile.warnings().contains(&"ticks-missed".into()));
+
+    let info = profile.whole(&[]);
+    let (due, arrived) = (profile.fact("milliseconds"), number(&info["taken"]));
+    assert!(due - arrived > 500, "{due} were due and {arrived} arrived");
+    assert_near([percent(number(&info["ticks_missed"]), due - arrived)], [100.0], 5.0);
+}
+
+fn idle_time_stands_apart(arch: Arch) {
+    let profile = scenario(arch, "idle");
+    let info = profile.whole(&[]);
+    let idle = percent(number(&info["flags"]["idle"]), number(&info["samples"]));
+    assert_near([idle], [75.0], 2.0);
+    assert_near([share(&profile, &["--idle", "only"], "thread::idle")], [100.0], 0.0);
+
+    let report = profile.report(&[]);
+    let rows = list(&report["groups"][0]["rows"]);
+    let busy =
+        rows.iter().find(|row| row["name"].as_str().unwrap().ends_with("work_until")).unwrap();
+    assert_near([busy["total"]["percent"].as_f64().unwrap()], [100.0], 3.0);
+}
+
+fn jitter_finds_a_task_in_step_with_the_tick(arch: Arch) {
+    let task = |options| share(&scenario(arch, options), &[], "first_part_of_tick");
+    assert_near([task("in_step way=timer")], [30.0], 3.0);
+    assert_near([task("in_step way=thread")], [30.0], 3.0);
+    let without_jitter = task("in_step way=periodic samples=1000");
+    assert!(!(5.0..95.0).contains(&without_jitter), "the trap is not set: {without_jitter}");
+}
+
+fn a_target_that_ends_costs_counted_samples(arch: Arch) {
+    let info = scenario(arch, "target_ends").whole(&[]);
+    assert!(number(&info["samples"]) >= 90, "{info}");
+    assert!(number(&info["lost"]) >= 1, "{info}");
+}

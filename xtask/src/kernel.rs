@@ -1,0 +1,101 @@
+//! Building the kernels and user programs of `kernel_stub/`, which is a workspace of its own.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::str::FromStr;
+
+use anyhow::{Context, Result};
+
+use crate::arch::Arch;
+use crate::setup::{Package, rust_targets, system_packages};
+use crate::shell::{Run, cargo, repository, target_dir};
+
+/// One program of that workspace, built one way.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Image {
+    package: &'static str,
+    program: &'static str,
+    profile: &'static str,
+    frame_pointers: bool,
+}
+
+impl Image {
+    pub const DEMO: Self = Self::new("kernel_stub", "demo");
+    pub const SCENARIOS: Self = Self::new("scenarios", "scenarios");
+    pub const SOAK: Self = Self::new("soak", "soak");
+    /// The profiler alone, to be measured and not run.
+    pub const CODE_SIZE: Self = Self::new("footprint", "code_size");
+    /// x86_64 only: a kernel whose timer handler is an `extern "x86-interrupt"` function.
+    pub const X86_INTERRUPT: Self = Self::new("x86_interrupt", "x86_interrupt");
+
+    const fn new(package: &'static str, program: &'static str) -> Self {
+        Self { package, program, profile: "release", frame_pointers: true }
+    }
+
+    /// One of the programs in `kernel_stub/user`.
+    pub const fn user(program: &'static str) -> Self {
+        Self::new("user", program)
+    }
+
+    /// At opt-level 0.
+    pub const fn unoptimized(self) -> Self {
+        Self { profile: "unoptimized", ..self }
+    }
+
+    /// At opt-level `s`.
+    pub const fn small(self) -> Self {
+        Self { profile: "small", ..self }
+    }
+
+    pub const fn without_frame_pointers(self) -> Self {
+        Self { frame_pointers: false, ..self }
+    }
+
+    /// Builds it, and returns its ELF.
+    pub fn build(self, arch: Arch) -> Result<PathBuf> {
+        let Self { package, program, profile, frame_pointers } = self;
+        let triple = arch.triple();
+        rust_targets(&[triple])?;
+        let mut build =
+            kernel_cargo(&format!("build --quiet --package {package} --bin {program}"))?;
+        build.args(["--profile", profile, "--target", triple]);
+        // Other flags need a folder of their own, or each build would undo the other.
+        let folder =
+            target_dir(if frame_pointers { FOLDER } else { "kernel_stub-no-frame-pointers" })?;
+        build.env("CARGO_TARGET_DIR", &folder);
+        if !frame_pointers {
+            build.env("RUSTFLAGS", "-Cforce-frame-pointers=no");
+        }
+        build.read()?;
+        Ok(folder.join(triple).join(profile).join(program))
+    }
+}
+
+/// The folder under `target/` that [`kernel_cargo`] builds in.
+pub const FOLDER: &str = "kernel_stub";
+
+/// `cargo` in `kernel_stub/`, with that folder's flags whatever the environment says.
+pub fn kernel_cargo(arguments: &str) -> Result<Command> {
+    let mut cargo = cargo(arguments);
+    cargo
+        .current_dir(repository().join("kernel_stub"))
+        .env("CARGO_TARGET_DIR", target_dir(FOLDER)?);
+    cargo.env_remove("RUSTFLAGS").env_remove("CARGO_ENCODED_RUSTFLAGS");
+    // The `x86-interrupt` calling convention is unstable. This allows it in that one crate.
+    cargo.env("RUSTC_BOOTSTRAP", "x86_interrupt");
+    Ok(cargo)
+}
+
+/// What `llvm-objdump`, which knows every architecture, prints about `elf`.
+pub fn objdump(options: &str, elf: &Path) -> Result<String> {
+    system_packages(&[Package::program("llvm-objdump", "llvm").dnf("llvm").pacman("llvm")])?;
+    Command::new("llvm-objdump").args(options.split(' ')).arg(elf).read()
+}
+
+/// The number that a kernel printed in `log` as `name=`.
+pub fn fact<T: FromStr>(log: &str, name: &str) -> Result<T> {
+    let value = log.split_whitespace().find_map(|word| word.strip_prefix(name)?.strip_prefix('='));
+    value
+        .and_then(|value| value.parse().ok())
+        .with_context(|| format!("the kernel printed no number as {name}="))
+}
