@@ -5,11 +5,8 @@
 
 pub mod arch;
 pub mod bench;
-<<<<<<< HEAD
 pub mod capi;
-=======
 pub mod demo;
->>>>>>> 8b3f7ed (Add kernel_stub, its demo and the tests that boot it)
 pub mod gcc;
 pub mod kernel;
 pub mod parts;

@@ -1,12 +1,8 @@
 use std::process::ExitCode;
 
 use clap::Parser;
-<<<<<<< HEAD
-use xtask::{bench, capi, parts, soak, suites};
-=======
 use xtask::arch::Arch;
-use xtask::{bench, demo, parts, soak, suites};
->>>>>>> 8b3f7ed (Add kernel_stub, its demo and the tests that boot it)
+use xtask::{bench, capi, demo, parts, soak, suites};
 
 /// Builds, runs and checks everything in this repository, installing what it lacks.
 #[derive(Parser)]

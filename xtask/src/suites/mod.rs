@@ -17,10 +17,7 @@ pub const ALL: &[Part] = &[
     Part { name: "unit", about: "the tests that need Rust alone", run: unit::run },
     Part { name: "stacks", about: "stacks at every instruction, and names from every kind of binary", run: stacks::run },
     Part { name: "cli", about: "exports in pprof and speedscope, and the command once installed", run: cli::run },
-<<<<<<< HEAD
     Part { name: "capi", about: "the C library in a C kernel, and the porting guide's code", run: capi::run },
-=======
     Part { name: "sample-path", about: "no panic, allocation or floating point on bare metal", run: sample_path::run },
     Part { name: "qemu", about: "kernel_stub's profiles on three architectures", run: qemu::run },
->>>>>>> 8b3f7ed (Add kernel_stub, its demo and the tests that boot it)
 ];
