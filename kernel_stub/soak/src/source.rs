@@ -110,15 +110,23 @@ pub fn interrupts() -> u64 {
         .sum()
 }
 
+/// QEMU's timers bring only a thousand interrupts a second on a busy host, so they come in bursts
+/// that are due at once. The interrupted code then gets as long as the burst took.
 pub fn on_interrupt(_: &Frame) -> u64 {
+    const BURST: usize = 32;
+    static IN_BURST: [AtomicUsize; MAX_CPUS] = [const { AtomicUsize::new(0) }; MAX_CPUS];
+    static BURST_START: [AtomicU64; MAX_CPUS] = [const { AtomicU64::new(0) }; MAX_CPUS];
     record(Origin::Interrupt);
-    let serial = COUNTERS[arch::cpu()][Origin::Interrupt as usize].serial.load(Relaxed);
-    // QEMU's timers are slow to come when the host is busy, so most are due at once. The others
-    // let the interrupted code get on.
-    if serial.is_multiple_of(BURST) { 50 } else { 0 }
+    let (cpu, now) = (arch::cpu(), arch::now());
+    match IN_BURST[cpu].fetch_add(1, Relaxed) % BURST {
+        0 => BURST_START[cpu].store(now, Relaxed),
+        place if place == BURST - 1 => {
+            return (now - BURST_START[cpu].load(Relaxed)).clamp(100, timer::TICK);
+        }
+        _ => {}
+    }
+    0
 }
-
-const BURST: usize = 16;
 
 pub fn record(origin: Origin) {
     in_round(origin, |round| {

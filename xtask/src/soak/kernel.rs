@@ -31,8 +31,11 @@ pub fn run() -> Result<()> {
 
 /// Takes at least `interrupts` samples from interrupts, and gives the kernel's summary.
 pub fn soak(arch: Arch, interrupts: u64, options: &str, log: &Path) -> Result<String> {
+    // A copy, so that a failure can be looked into after the next build.
+    let kernel = log.with_extension("elf");
+    fs::copy(Image::SOAK.build(arch)?, &kernel)?;
     let way = if arch == Arch::Riscv64 { "timer" } else { "unmaskable" };
-    Machine::new(arch, &Image::SOAK.build(arch)?, log)
+    Machine::new(arch, &kernel, log)
         .append(&format!("way={way} interrupts={interrupts} {options}"))
         .cpus(4)
         .limit(Duration::from_secs(600 + interrupts / 500))

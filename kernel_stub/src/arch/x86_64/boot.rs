@@ -4,6 +4,7 @@ use core::arch::global_asm;
 use core::ffi::CStr;
 
 use super::local_apic;
+use super::timer::APIC_COMMAND;
 use crate::boot::{NEXT_CPU, enter};
 use crate::memory::{LOAD_ADDRESS, WINDOW, window};
 use crate::paging::{FIRST_4_GIB, ROOT};
@@ -111,13 +112,11 @@ pub unsafe fn command_line(start_information: usize) -> &'static str {
 }
 
 pub fn start_other_cpus(_cpus: usize) {
-    const INTERRUPT_COMMAND: usize = 0x300;
     const ASSERT_TO_ALL_OTHERS: u32 = 0xc_4000;
     const INIT: u32 = 5 << 8;
     const START_UP: u32 = 6 << 8;
     // SAFETY: the assembly above has that many bytes there, and the firmware is done with the page.
     unsafe { window::<[u8; TRAMPOLINE_SIZE]>(TRAMPOLINE).write(trampoline) };
-    local_apic(INTERRUPT_COMMAND).write(ASSERT_TO_ALL_OTHERS | INIT);
-    local_apic(INTERRUPT_COMMAND)
-        .write(ASSERT_TO_ALL_OTHERS | START_UP | (TRAMPOLINE >> 12) as u32);
+    local_apic(APIC_COMMAND).write(ASSERT_TO_ALL_OTHERS | INIT);
+    local_apic(APIC_COMMAND).write(ASSERT_TO_ALL_OTHERS | START_UP | (TRAMPOLINE >> 12) as u32);
 }

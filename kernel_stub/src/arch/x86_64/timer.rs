@@ -14,8 +14,13 @@ const HPET_HZ: u64 = 100_000_000;
 const APIC_HZ: u64 = 1_000_000_000;
 const PIT_HZ: u64 = 1_193_182;
 
+const AS_NMI: u32 = 4 << 8;
+
+const APIC_ID: usize = 0x20;
 const APIC_END_OF_INTERRUPT: usize = 0xb0;
 const APIC_SPURIOUS: usize = 0xf0;
+pub(super) const APIC_COMMAND: usize = 0x300;
+const APIC_DESTINATION: usize = 0x310;
 const APIC_TIMER: usize = 0x320;
 const APIC_INITIAL_COUNT: usize = 0x380;
 const APIC_DIVIDE: usize = 0x3e0;
@@ -86,27 +91,36 @@ pub fn end_of_interrupt() {
 pub(crate) fn start_unmaskable_timer(deadline: u64) {
     const PIT_ROUTE: u32 = 0x10 + 2 * 2;
     const TO_EVERY_CPU: u32 = 0xff << 24;
-    const AS_NMI: u32 = 4 << 8;
     if cpu() == 0 {
         for (register, value) in [(PIT_ROUTE + 1, TO_EVERY_CPU), (PIT_ROUTE, AS_NMI)] {
             IOAPIC_SELECT.write(register);
             IOAPIC_DATA.write(value);
         }
         // Last, so that its one edge cannot come before the route is there.
-        set_unmaskable_timer(deadline);
+        set_pit(deadline.saturating_sub(now()));
     }
 }
 
+/// A CPU whose deadline has come already sends itself the NMI.
 pub(super) fn set_unmaskable_timer(deadline: u64) {
+    match deadline.saturating_sub(now()) {
+        0 => {
+            local_apic(APIC_DESTINATION).write(local_apic(APIC_ID).read());
+            local_apic(APIC_COMMAND).write(AS_NMI);
+        }
+        delay if cpu() == 0 => set_pit(delay),
+        _ => {}
+    }
+}
+
+fn set_pit(delay: u64) {
     const PIT_COUNT: u16 = 0x40;
     const PIT_MODE: u16 = 0x43;
     const ONE_SHOT: u8 = 0x30;
-    if cpu() == 0 {
-        // A count of a few could run out before QEMU has lowered the line, and make no edge.
-        let count = (deadline.saturating_sub(now()) * PIT_HZ / CLOCK_HZ).clamp(8, 0xffff) as u16;
-        write_port(PIT_MODE, ONE_SHOT);
-        for byte in count.to_le_bytes() {
-            write_port(PIT_COUNT, byte);
-        }
+    // A count of 0 would mean 65,536.
+    let count = (delay * PIT_HZ / CLOCK_HZ).clamp(1, 0xffff) as u16;
+    write_port(PIT_MODE, ONE_SHOT);
+    for byte in count.to_le_bytes() {
+        write_port(PIT_COUNT, byte);
     }
 }
