@@ -54,6 +54,12 @@ impl Site {
         matches!(self, Self::Opaque) || self.facts().ends_call.is_some()
     }
 
+    /// Whether a call ends here that may have led to `callee`, if only through tail calls.
+    fn may_lead_to(self, callee: Site) -> bool {
+        let confined = self.facts().call_confines.zip(callee.facts().instruction_start);
+        self.ends_call() && confined.is_none_or(|((start, end), at)| (start..end).contains(&at))
+    }
+
     fn is_framed(self) -> bool {
         self.facts().standing.is_some_and(|standing| standing.chain == Chain::Own)
     }
@@ -123,7 +129,7 @@ impl Walk<'_> {
 
         let mut callers = self.callers;
         chain.push(Step::Pc(self.pc), leaf);
-        if standing.chain != Chain::Own && standing.link_is_caller && link.ends_call() {
+        if standing.chain != Chain::Own && standing.link_is_caller && link.may_lead_to(leaf) {
             chain.push(Step::Return(self.link), link);
             chain.note_standing(link.facts().standing.map(|standing| standing.chain));
             let follows_link = |address| return_site(address).calls(link) != Likelihood::No;
@@ -235,7 +241,8 @@ impl Mended<'_> {
                 && (calls_push || !site.ends_call());
             return is_pc.then_some((Step::Pc(address), interrupted));
         }
-        (site.ends_call() || matches!(site, Site::Foreign)).then_some((Step::Return(address), site))
+        (site.may_lead_to(self.callee) || matches!(site, Site::Foreign))
+            .then_some((Step::Return(address), site))
     }
 
     fn finish(self, truncated: bool) -> Option<Step> {

@@ -17,7 +17,7 @@ inside: ret
 ends_in_call:
         push %rbp
         mov %rsp, %rbp
-        call sized
+        call *%rax
         .size ends_in_call, . - ends_in_call
 
         .type next, @function
@@ -27,6 +27,11 @@ framed: nop
         pop %rbp
         ret
         .size next, . - next
+
+        .type boot, @function
+boot:   call sized
+stale:  jmp next                        /* which finds an old return address, as after an mret */
+        .size boot, . - boot
 
         .type handler, @function
 handler:

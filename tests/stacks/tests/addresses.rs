@@ -108,12 +108,14 @@ fn junk_is_trimmed_from_the_root_and_an_interrupted_pc_is_not_junk() {
         .sample(walked(framed), &[next, 0x7c04, 0x1234])
         .sample(walked(framed), &[next, anchor])
         .sample(walked(framed), &[next, framed])
+        .sample(walked(framed), &[next, kernel.address("stale")])
         .sample(walked(framed), &[0xfffc_1234, next])
         .sample(walked(framed), &[handled, framed, next])
         .sample(walked(framed), &[handled, next, next])
         .sample(walked(framed), &[next, 0, next])
         .sample(truncated, &[next]);
     let expected = [
+        "next < ends_in_call",
         "next < ends_in_call",
         "next < ends_in_call",
         "next < ends_in_call",

@@ -39,6 +39,8 @@ pub struct Facts {
     pub function_start: Option<u64>,
     /// The call that returns to the next address.
     pub ends_call: Option<Callee>,
+    /// The only addresses that this call can lead to without another.
+    pub call_confines: Option<(u64, u64)>,
     /// A whole function that returns, so it surely has a caller.
     pub has_caller: bool,
     pub handles_traps: bool,
@@ -164,7 +166,8 @@ impl Binary {
         let (sources, start) = self.pdb.as_ref()?.sources(address.checked_sub(self.base)?)?;
         // A public symbol has no size, and seems to cover the unnamed functions after it.
         let before = &self.bounds[..self.bounds.partition_point(|&bound| bound <= address)];
-        let in_later_function = before.last().is_some_and(|&bound| bound - self.base > start);
+        let in_later_function =
+            before.last().is_some_and(|&bound| bound.wrapping_sub(self.base) > start);
         let outermost = sources.last()?;
         let trusted = outermost.name.is_some() && (outermost.line.is_some() || !in_later_function);
         trusted.then_some(sources)
@@ -185,11 +188,13 @@ impl Binary {
         let function =
             symbol.map(|symbol| symbol.range.clone()).or_else(|| self.unnamed_function(address));
         let by_unwind_data = || self.unwind.standing(address, text.machine);
+        let ends_call = text.call_before(address.wrapping_add(1));
         Facts {
             standing: instruction.map(|(_, standing)| standing).or_else(by_unwind_data),
             instruction_start: instruction.map(|(start, _)| start),
             function_start: function.as_ref().map(|function| function.start),
-            ends_call: text.call_before(address.wrapping_add(1)),
+            ends_call,
+            call_confines: ends_call.and_then(|callee| self.called(callee)?.confines),
             has_caller: symbol.is_none_or(|symbol| symbol.kind == Kind::Function)
                 && routine.map_or(function.is_some(), |routine| routine.returns),
             handles_traps: routine.is_some_and(|routine| routine.returns_from_trap),
@@ -198,12 +203,16 @@ impl Binary {
 
     /// Whether `pc` is where an interrupt arrives that had to wait for interrupts to come on.
     pub fn follows_unmasking(&self, pc: u64) -> bool {
-        let after_call = || match self.text.as_ref()?.call_before(pc)? {
-            Callee::At(callee) => self.routine(callee),
-            Callee::Computed => None,
-        };
+        let after_call = || self.called(self.text.as_ref()?.call_before(pc)?);
         self.routine(pc).is_some_and(|routine| routine.follows_unmasking(pc))
             || after_call().is_some_and(|callee| callee.returns_unmasking)
+    }
+
+    fn called(&self, callee: Callee) -> Option<Rc<Routine>> {
+        match callee {
+            Callee::At(address) => self.routine(address),
+            Callee::Computed => None,
+        }
     }
 
     fn unnamed_function(&self, address: u64) -> Option<Range<u64>> {

@@ -28,6 +28,8 @@ pub struct Routine {
     visited: BTreeMap<u64, Visited>,
     pub returns: bool,
     pub returns_from_trap: bool,
+    /// The addresses that it stays within until it returns, if it makes no tail call.
+    pub confines: Option<(u64, u64)>,
     /// Interrupts come on as it returns, so a pending one arrives in its caller.
     pub returns_unmasking: bool,
 }
@@ -50,12 +52,21 @@ impl Routine {
         }
         search.enter_unreached_blocks();
 
-        let visited = search.visited;
+        let Search { visited, range, .. } = search;
+        let leaves = |(&address, visited): (&u64, &Visited)| match visited.control {
+            Control::Jump(target) | Control::Branch(target) => !range.contains(&target),
+            Control::Return => !visited.state.is_unwound(),
+            Control::ComputedJump | Control::ReturnFromTrap => true,
+            Control::Call(_) | Control::Stop => false,
+            _ => address.saturating_add(visited.length.into()) >= range.end,
+        };
         let controls = || visited.values().map(|visited| visited.control);
         let mut pairs = controls().zip(controls().skip(1));
+        let returns = controls().any(|control| control == Control::Return);
         Self {
             machine,
-            returns: controls().any(|control| control == Control::Return),
+            returns,
+            confines: (returns && !visited.iter().any(leaves)).then_some((range.start, range.end)),
             returns_from_trap: controls().any(|control| control == Control::ReturnFromTrap),
             returns_unmasking: machine.family == Family::X86
                 && pairs.any(|pair| pair == (Control::Unmask, Control::Return)),
