@@ -2,6 +2,7 @@
 
 mod capi;
 mod cli;
+mod hosted;
 mod lint;
 mod qemu;
 mod sample_path;
@@ -15,6 +16,8 @@ use crate::parts::Part;
 pub const ALL: &[Part] = &[
     Part { name: "lint", about: "formatting, clippy, rustdoc, and the core on every target", run: lint::run },
     Part { name: "unit", about: "the tests that need Rust alone", run: unit::run },
+    Part { name: "hosted", about: "programs that profile themselves, on this system", run: hosted::run },
+    Part { name: "hosted-aarch64", about: "the same on aarch64 Linux, under qemu-user", run: hosted::run_on_aarch64 },
     Part { name: "stacks", about: "stacks at every instruction, and names from every kind of binary", run: stacks::run },
     Part { name: "cli", about: "exports in pprof and speedscope, and the command once installed", run: cli::run },
     Part { name: "capi", about: "the C library in a C kernel, and the porting guide's code", run: capi::run },

@@ -1,0 +1,39 @@
+//! The scenarios, in files that match those of their tests.
+
+mod controls;
+mod endings;
+mod hazards;
+#[cfg(target_os = "linux")]
+mod linux;
+mod runtime;
+mod shares;
+mod stacks;
+#[cfg(unix)]
+mod unix;
+
+pub type Outcome = Result<(), Box<dyn std::error::Error>>;
+pub type Scenario = (&'static str, fn(&[String]) -> Outcome);
+
+/// Lists a file's scenarios under the names of their functions.
+macro_rules! scenarios {
+    ($($name:ident),* $(,)?) => {
+        pub const ALL: &[super::Scenario] = &[$((stringify!($name), $name)),*];
+    };
+}
+use scenarios;
+
+pub fn all() -> impl Iterator<Item = &'static Scenario> {
+    const FILES: &[&[Scenario]] = &[
+        controls::ALL,
+        endings::ALL,
+        hazards::ALL,
+        #[cfg(target_os = "linux")]
+        linux::ALL,
+        runtime::ALL,
+        shares::ALL,
+        stacks::ALL,
+        #[cfg(unix)]
+        unix::ALL,
+    ];
+    FILES.iter().copied().flatten()
+}

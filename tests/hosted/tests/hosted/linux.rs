@@ -1,0 +1,92 @@
+//! The sampling signal and the CPU timers.
+
+use crate::harness::{assert_mostly, assert_near, list, number, scenario};
+use crate::shares::assert_sleep_is_not_charged;
+
+#[test]
+fn a_worker_pinned_to_one_cpu_is_not_charged_for_its_sleep() {
+    assert_sleep_is_not_charged(&scenario("pinned_sleeper").run());
+}
+
+#[test]
+fn a_thread_that_blocks_signals_is_lost_and_the_others_are_not() {
+    let run = scenario("blocks_signals").run();
+    let (info, folded) = (run.info(), run.folded());
+    let deaf = list(&info["threads"])
+        .iter()
+        .find(|thread| thread["name"] == "deaf")
+        .expect("it is listed");
+    assert_near(number(&info["lost_by_reason"]["unanswered"]), 2000.0, 15.0);
+    assert_near(number(&deaf["unsampled_microseconds"]), 2e6, 15.0);
+    assert_near(folded.under(&["busy"]) as f64, 2e6, 10.0);
+    // More than its timer alone would give.
+    assert!(number(&info["samples"]) > 800.0 && folded.under(&["deaf"]) == 0, "{info:#}");
+}
+
+#[test]
+fn a_handler_that_was_there_gets_its_own_signals_and_none_of_ours() {
+    for (name, signal) in [("", libc::SIGURG), ("SIGPROF", libc::SIGPROF), ("40", 40)] {
+        let run = scenario("earlier_handler")
+            .args(&[signal.to_string()])
+            .env("TICKPROF_SIGNAL", name)
+            .run();
+        assert_eq!(run.measured("handled"), 20.0);
+        assert_near(run.folded().under(&["busy"]) as f64, 400_000.0, 20.0);
+    }
+    let refused = scenario("plain").env("TICKPROF_SIGNAL", "KILL").end().output.stderr;
+    assert!(refused.contains("TICKPROF_SIGNAL") && refused.contains("URG"), "{refused}");
+}
+
+#[test]
+fn a_handler_that_comes_later_ends_the_profile_with_a_message() {
+    let run = scenario("later_handler").end();
+    assert!(
+        run.output.stderr.contains("TICKPROF_SIGNAL") && run.measured("handled_later") == 0.0,
+        "{:?}",
+        run.output
+    );
+    run.assert_whole(crate::harness::PROFILE);
+}
+
+#[test]
+fn no_signal_but_the_sampling_one_is_touched() {
+    scenario("untouched_signals").run();
+}
+
+#[test]
+fn timers_alone_never_interrupt_a_call() {
+    assert_eq!(
+        scenario("short_polls").env("TICKPROF_TIMERS_ONLY", "1").run().measured("interruptions"),
+        0.0
+    );
+}
+
+#[test]
+fn time_in_system_calls_counts() {
+    let run = scenario("system_calls").run();
+    run.assert_shares(&run.folded(), ["in_kernel_mode", "in_user_mode"], 4.0);
+}
+
+#[test]
+fn coroutines_and_signal_stacks_never_fault() {
+    let folded = scenario("foreign_stacks").run().folded();
+    assert!(folded.under(&["on_coroutine", "spin"]) * 5 > folded.total(), "{folded:#?}");
+    // Half of these are on the thread's own stack, and lead back to what the signal interrupted.
+    assert_mostly(&folded, &["in_handler"], &["round", "in_handler"], 35);
+}
+
+#[test]
+fn a_full_disk_gets_one_message_and_the_program_goes_on() {
+    let run = scenario("plain").env("TICKPROF_OUT", "/dev/full").end();
+    let message = &run.output.stderr;
+    assert!(
+        run.output.status.success() && message.lines().count() == 1 && message.contains("No space"),
+        "{:?}",
+        run.output
+    );
+}
+
+#[test]
+fn a_stopped_or_paused_profiler_does_not_wake_up() {
+    scenario("asleep_while_stopped").run();
+}

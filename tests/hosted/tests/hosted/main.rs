@@ -1,0 +1,17 @@
+//! Runs each scenario in a child process under a time limit, and reads its profile with the command.
+//!
+//! These tests run on the host. `TICKPROF_TEST_TARGET` names another target to build the scenarios
+//! for, and `TICKPROF_TEST_RUNNER` the command that runs them. Those in `unix` and `linux` are for
+//! the host's own system, and are left out with `--skip` for a target of another.
+
+mod controls;
+mod endings;
+mod harness;
+mod hazards;
+#[cfg(target_os = "linux")]
+mod linux;
+mod runtime;
+mod shares;
+mod stacks;
+#[cfg(unix)]
+mod unix;

@@ -1,0 +1,106 @@
+//! What a language runtime needs, and the examples.
+
+use testkit::tickprof;
+
+use crate::harness::{
+    PROFILE, Scenario, assert_mostly, assert_near, build, list, number, scenario,
+};
+
+#[test]
+fn the_example_runtime_has_its_generated_functions_named_in_the_right_shares() {
+    let run = Scenario::of(&build("--release --features std --example runtime")).run();
+    let folded = run.folded_with(PROFILE, &["--group-by", "phase"]);
+    for (found, expected) in
+        folded.shares(["update", "render", "play_audio"]).into_iter().zip([60.0, 30.0, 10.0])
+    {
+        assert!((found - expected).abs() < 3.0, "{found:.1}% for {expected}%");
+    }
+    assert_mostly(&folded, &["update"], &["[no phase]", "main", "run_frame", "update"], 99);
+    assert_mostly(
+        &folded,
+        &["trace_objects"],
+        &["[phase collecting garbage]", "collect_garbage", "trace_objects"],
+        100,
+    );
+
+    let path = run.path(PROFILE);
+    let by_line =
+        tickprof(["report".as_ref(), "--by".as_ref(), "line".as_ref(), path.as_os_str()]).stdout;
+    assert!(by_line.contains("game.script:11"), "{by_line}");
+
+    // Frames with a collection in them are the slow ones.
+    let events = run.json("events", PROFILE);
+    let mut frames: Vec<f64> = list(&events["events"])
+        .iter()
+        .filter_map(|event| event["duration_seconds"].as_f64())
+        .collect();
+    frames.sort_by(f64::total_cmp);
+    let threshold = format!("{:.3}ms", 2000.0 * frames[frames.len() / 4]);
+    let slow = run.folded_with(PROFILE, &["--slower-than", &threshold]);
+    assert!(
+        slow.total() < folded.total()
+            && slow.under(&["trace_objects"]) * 10 > folded.under(&["trace_objects"]) * 9
+    );
+}
+
+#[test]
+fn the_example_program_gives_the_demos_shares() {
+    let folded = Scenario::of(&build("--release --features std --example hosted")).run().folded();
+    for (found, expected) in
+        folded.shares(["work_60", "work_30", "work_10"]).into_iter().zip([60.0, 30.0, 10.0])
+    {
+        assert!((found - expected).abs() < 4.0, "{found:.1}% for {expected}%");
+    }
+    assert_mostly(&folded, &["work_60"], &["main", "work_60", "sort_batches"], 99);
+}
+
+#[test]
+fn labels_phases_and_events_reach_the_profile() {
+    let run = scenario("labels_and_phases").run();
+    run.assert_shares(
+        &run.folded_with(PROFILE, &["--group-by", "label"]),
+        ["[label search]", "[label upload]"],
+        4.0,
+    );
+    let by_phase = run.folded_with(PROFILE, &["--group-by", "phase"]);
+    assert_mostly(&by_phase, &["::compile"], &["[phase compiling]", "::compile"], 100);
+    assert!(by_phase.under(&["sweep"]) == 0 && number(&run.info()["lost"]) > 20.0);
+    let events = run.json("events", PROFILE);
+    assert!(matches!(list(&events["events"]), [event] if event["code"] == 7), "{events:#}");
+}
+
+#[test]
+fn allocation_sites_have_their_share_of_the_bytes() {
+    let run = scenario("allocation_sites").run();
+    let allocations = &run.info()["allocations"];
+    assert!(
+        number(&allocations["samples"]) >= 4000.0 && allocations["lost"] == 0,
+        "{allocations:#}"
+    );
+    let bytes = run.folded_with(PROFILE, &["--measure", "bytes"]);
+    assert!((bytes.shares(["small_pieces", "large_pieces"])[0] - 70.0).abs() < 3.0);
+    assert_near(bytes.total() as f64, 600e6, 6.0);
+    let counts = run.folded_with(PROFILE, &["--measure", "allocations"]);
+    assert_near(counts.under(&["small_pieces"]) as f64, 4.2e6, 8.0);
+    assert_eq!(counts.under(&["large_pieces"]), 1200);
+}
+
+#[test]
+fn a_runtime_can_walk_its_own_stacks() {
+    let folded = scenario("interpreter").run().folded();
+    assert_mostly(&folded, &["fibonacci"], &["script_main", "fibonacci", "spin"], 80);
+    assert_mostly(&folded, &["::compile"], &["main", "interpreter", "::compile"], 100);
+    assert_eq!(folded.under(&["dispatch", "spin"]), 0);
+}
+
+#[test]
+fn a_scanned_stack_finds_its_callers_and_is_flagged() {
+    let folded = scenario("code_without_frames").run().folded();
+    let whole = ["[guessed]", "code_without_frames", "generated_outer", "generated_inner"];
+    assert_mostly(&folded, &["generated_inner"], &whole, 95);
+}
+
+#[test]
+fn no_definition_of_code_is_refused() {
+    scenario("many_definitions").run();
+}

@@ -1,0 +1,96 @@
+//! Shares follow what the program measured of itself.
+
+use crate::harness::{Run, assert_mostly, assert_near, list, number, scenario};
+
+#[test]
+fn shares_and_their_sum_follow_cpu_time() {
+    let run = scenario("three_shares").run();
+    let (folded, names) = (run.folded(), ["work_60", "work_30", "work_10"]);
+    run.assert_shares(&folded, names, 2.0);
+    assert_near(folded.total() as f64, names.iter().map(|name| run.measured(name)).sum(), 10.0);
+    assert_mostly(&folded, &["work_60"], &["main", "three_shares", "work_60", "spin"], 99);
+    assert_eq!(run.info()["taken"], 5000);
+}
+
+#[test]
+fn two_equal_threads_split_evenly() {
+    let run = scenario("two_threads").run();
+    run.assert_shares(&run.folded(), ["left", "right"], 3.0);
+    assert_near(run.folded().shares(["left", "right"])[0], 50.0, 16.0);
+}
+
+#[test]
+fn equal_work_weighs_the_same_serial_or_parallel() {
+    let cores = std::thread::available_parallelism().unwrap().get();
+    for threads in [2, (4 * cores).min(16)] {
+        let run = scenario("serial_and_parallel").args(&[threads.to_string()]).run();
+        run.assert_shares(&run.folded(), ["in_series", "in_parallel"], 3.0);
+    }
+}
+
+/// Going to sleep and waking up do take CPU time, and under an emulator a good deal.
+pub fn assert_sleep_is_not_charged(run: &Run) {
+    let folded = run.folded();
+    let found = 100.0 * folded.under(&["asleep"]) as f64 / folded.total() as f64;
+    let measured = 100.0 * run.measured("asleep") / run.measured("all");
+    assert!(
+        found < (measured + 5.0).max(10.0),
+        "{found:.1}% is in the sleep, which took {measured:.1}%"
+    );
+}
+
+#[test]
+fn a_worker_is_not_charged_for_its_sleep() {
+    assert_sleep_is_not_charged(&scenario("sleeper").run());
+}
+
+#[test]
+fn what_a_thread_does_first_after_waking_has_its_share() {
+    let run = scenario("bursts").run();
+    run.assert_shares(&run.folded(), ["first_part", "second_part"], 4.0);
+}
+
+#[test]
+fn a_thousand_threads_are_found_and_keep_their_names() {
+    for clock in ["cpu", "wall"] {
+        let run = scenario("thousand_threads").env("TICKPROF_CLOCK", clock).run();
+        assert_eq!(run.measured("answered"), 1000.0);
+        let info = run.info();
+        let is_idler = |thread: &&serde_json::Value| {
+            thread["name"].as_str().is_some_and(|name| name.starts_with("idler-"))
+        };
+        let idlers: Vec<_> = list(&info["threads"]).iter().filter(is_idler).collect();
+        assert_eq!(idlers.len(), 1000, "on the {clock} clock");
+        if clock == "wall" {
+            assert!(idlers.iter().all(|thread| number(&thread["samples"]) > 0.0));
+        } else {
+            assert_near(run.folded().under(&["busy"]) as f64, 1_700_000.0, 15.0);
+        }
+    }
+}
+
+#[test]
+fn time_of_threads_too_short_to_sample_is_reported() {
+    let run = scenario("short_threads").run();
+    let (unsampled, sampled) =
+        (number(&run.info()["unsampled_microseconds"]), run.folded().under(&["busy"]) as f64);
+    let used = run.measured("threads");
+    // Starting and ending a thread takes time that the thread cannot measure.
+    assert!(
+        unsampled > used / 2.0 && (0.9 * used..3.0 * used).contains(&(unsampled + sampled)),
+        "{unsampled} + {sampled} of {used}"
+    );
+}
+
+#[test]
+fn the_wall_clock_shows_where_a_thread_waits() {
+    let run = scenario("waits").run();
+    let (folded, names) =
+        (run.folded(), ["wait_in_first_place", "wait_in_second_place", "spin_for"]);
+    run.assert_shares(&folded, names, 3.0);
+    assert_near(
+        folded.under(&["waits"]) as f64,
+        names.iter().map(|name| run.measured(name)).sum(),
+        5.0,
+    );
+}

@@ -1,0 +1,34 @@
+//! The hosted adapter of this machine, and on Linux that of aarch64 under qemu-user.
+
+use std::process::Command;
+
+use anyhow::Result;
+
+use crate::setup::{Package, rust_targets, system_packages};
+use crate::shell::{Run, cargo};
+
+const AARCH64: &str = "aarch64-unknown-linux-gnu";
+const AARCH64_LIBRARIES: &str = "/usr/aarch64-linux-gnu";
+
+pub fn run() -> Result<()> {
+    tests().run()
+}
+
+pub fn run_on_aarch64() -> Result<()> {
+    rust_targets(&[AARCH64])?;
+    system_packages(&[
+        Package::program("aarch64-linux-gnu-gcc", "gcc-aarch64-linux-gnu"),
+        Package::file("/usr/aarch64-linux-gnu/lib/crt1.o", "libc6-dev-arm64-cross"),
+        Package::program("qemu-aarch64", "qemu-user"),
+    ])?;
+    tests()
+        .env("TICKPROF_TEST_TARGET", AARCH64)
+        .env("TICKPROF_TEST_RUNNER", format!("qemu-aarch64 -L {AARCH64_LIBRARIES}"))
+        .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")
+        .run()
+}
+
+/// The command that runs the hosted tests; further arguments go to the test runner.
+pub fn tests() -> Command {
+    cargo("test --package hosted-tests --")
+}
