@@ -54,6 +54,10 @@ impl Profile {
             let stack = stack.as_raw();
             resolver.resolve(&stack, samples.max(1), &mut resolved);
             resolved.retain(|&id| keep_inlined || !resolver.frame(id).inlined);
+            if stack.flags.contains(Flags::ALLOCATION) {
+                let is_plumbing = |&id: &symbols::FrameId| is_allocator(&resolver.frame(id).name);
+                resolved.drain(..resolved.iter().position(|id| !is_plumbing(id)).unwrap_or(0));
+            }
             frames.clear();
             frames.extend(resolved.iter().map(|&id| {
                 *known.entry(id).or_insert_with(|| add_frame(&mut self.code, resolver.frame(id)))
@@ -151,6 +155,12 @@ fn context(index: usize, dump: &Dump, raw: &dump::Context) -> Context {
         phase: name(raw.phase),
         flags: raw.flags,
     }
+}
+
+/// Whether a function is one that every allocation passes through, and so tells nothing.
+fn is_allocator(name: &str) -> bool {
+    let starts = ["tickprof::", "tickprof_", "__rust", "alloc::alloc::", "alloc::raw_vec::"];
+    starts.iter().any(|start| name.trim_start_matches('<').starts_with(start))
 }
 
 fn add_frame(code: &mut Code, frame: &symbols::Frame) -> FrameId {

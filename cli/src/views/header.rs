@@ -17,7 +17,7 @@ pub fn write(out: &mut dyn Write, selection: &Selection<'_>) -> io::Result<()> {
     let summary = &selection.profile.summary;
     writeln!(out, "{HEADING}{}{HEADING:#}: {}", escape(&summary.title()), source(summary))?;
     let lines = [
-        ("duration", Some(format!("{}; {}", length(summary), rates(summary)))),
+        ("duration", Some(length_and_rates(summary))),
         ("samples", Some(kept_and_lost(summary, selection.measure))),
         ("stopped", stopped(summary)),
         ("allocated", allocated(selection)),
@@ -54,7 +54,7 @@ pub fn one_line(selection: &Selection<'_>) -> String {
     let samples =
         format!("{} kept, {} lost", counted(counts.samples, "sample"), thousands(counts.lost));
     let parts = [
-        Some(format!("{}; {}", length(summary), rates(summary))),
+        Some(length_and_rates(summary)),
         Some(samples),
         allocated(selection),
         idle(selection).map(|idle| format!("idle {idle}")),
@@ -79,15 +79,16 @@ pub fn source(summary: &Summary) -> String {
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
-pub fn length(summary: &Summary) -> String {
-    match summary.duration_seconds {
+pub fn length_and_rates(summary: &Summary) -> String {
+    let length = match summary.duration_seconds {
         Some(seconds) if summary.duration_is_estimate => format!("about {}", duration(seconds)),
         Some(seconds) => duration(seconds),
-        None => "length unknown".to_owned(),
-    }
+        None => "unknown time".to_owned(),
+    };
+    format!("{length}; {}", rates(summary))
 }
 
-pub fn rates(summary: &Summary) -> String {
+fn rates(summary: &Summary) -> String {
     let mut text = match (summary.rate_asked.map(f64::from), summary.rate_achieved) {
         (Some(asked), Some(got)) => format!("rate {} asked, {} achieved", hertz(asked), hertz(got)),
         (Some(asked), None) => format!("rate {} asked, achieved not measured", hertz(asked)),

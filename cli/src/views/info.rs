@@ -105,7 +105,7 @@ fn facts(summary: &Summary) -> [(&'static str, Option<String>); 10] {
     ];
     [
         ("taken by", summary.way_in.map(String::from)),
-        ("duration", Some(format!("{}; {}", header::length(summary), header::rates(summary)))),
+        ("duration", Some(header::length_and_rates(summary))),
         ("samples", Some(header::kept_and_lost(summary, Measure::Time))),
         (
             "flagged",

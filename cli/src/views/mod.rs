@@ -126,10 +126,12 @@ pub fn write_rows(
     let mut table = Table::new(SHARE_COLUMNS.into_iter().chain(amounts).chain(names));
     for row in rows {
         let amount = amount(row);
-        let shown = |text: Option<String>| Cell::new(text.unwrap_or_default());
+        let shown = |text: Option<String>| {
+            Cell::new(text.filter(|_| amount.samples > 0).unwrap_or_default())
+        };
         let module = if show_modules && row.module != row.name { &*row.module } else { "" };
         let rest = [
-            Cell::new(thousands(amount.samples)),
+            shown(Some(thousands(amount.samples))),
             shown(amount.bytes.map(|size| bytes(size as f64))),
             shown(amount.allocations.map(thousands)),
             Cell::new(&row.name).indented(&row.guides),

@@ -83,7 +83,9 @@ fn allocations_are_shown_apart_from_time() {
             (head.flags, head.size, head.weight) = (Flags::ALLOCATION, size, 4096)
         }
     };
-    let dump = Dump::new().add_with("small", 700, of(16)).add_with("large", 300, of(2048));
+    let dump = Dump::new()
+        .add_with("small > __rust_alloc > <tickprof::SampledAllocator>::alloc", 700, of(16))
+        .add_with("large", 300, of(2048));
     assert_eq!(Folder::of(&dump).json("report log")["measure"], "bytes");
 
     let folder = Folder::of(&dump.add("main", 500));
