@@ -3,6 +3,7 @@
 mod diff;
 mod errors;
 mod exports;
+mod fixtures;
 mod images;
 mod input;
 mod manners;

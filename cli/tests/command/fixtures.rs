@@ -1,0 +1,62 @@
+//! Dumps that real kernels and programs wrote in format version 1. Every release must read them
+//! alike, so neither the files nor these figures may change.
+
+use std::fs;
+use std::path::Path;
+
+use tickprof::format::{self, Record};
+
+use crate::support::Folder;
+
+/// The architecture and way in; samples, their weight, allocation samples, all kinds of event and
+/// damaged lines; and the low half of the sum of all addresses.
+#[rustfmt::skip]
+const VERSION_1: &[(&str, &str, [u64; 5], u32)] = &[
+    ("aarch64-thread", "aarch64 profiler thread", [100, 100, 0, 0, 0], 0xebd3_4470),
+    ("aarch64-timer", "aarch64 handler", [100, 100, 0, 0, 0], 0x6e16_af98),
+    ("aarch64-unmaskable", "aarch64 handler", [100, 100, 0, 0, 0], 0x2c75_2cc4),
+    ("allocations", "riscv64 handler", [0, 0, 7148, 0, 0], 0xaaf9_7ba0),
+    ("counted-stacks", "riscv64 handler", [12_177, 12_177, 0, 0, 0], 0x9d1b_1754),
+    ("events", "riscv64 handler", [1303, 1303, 0, 121, 0], 0xde02_1346),
+    ("linux", "x86_64 profiler thread", [184, 156_003, 0, 0, 0], 0xe8d4_8190),
+    ("riscv64-thread", "riscv64 profiler thread", [100, 100, 0, 0, 0], 0xe74d_444e),
+    ("riscv64-timer", "riscv64 handler", [100, 100, 0, 0, 0], 0x6870_51e8),
+    ("x86_64-thread", "x86_64 profiler thread", [100, 100, 0, 0, 0], 0x9058_1f34),
+    ("x86_64-timer", "x86_64 handler", [100, 100, 0, 0, 0], 0x8ec4_6048),
+    ("x86_64-unmaskable", "x86_64 handler", [100, 100, 0, 0, 0], 0x9123_55f1),
+];
+
+fn sum_of_addresses(dump: &[u8]) -> u32 {
+    let mut sum = 0u32;
+    let mut add = |record: Record<'_>| {
+        if let Record::Sample(sample) = record {
+            for &address in [sample.head.pc, sample.head.link].iter().chain(sample.callers) {
+                sum = sum.wrapping_add(address as u32);
+            }
+        }
+    };
+    format::lines(dump).for_each(|(_, line)| line.unwrap().records(&mut add).unwrap());
+    sum
+}
+
+#[test]
+fn version_1_dumps_keep_their_meaning() {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/v1");
+    assert_eq!(fs::read_dir(&fixtures).unwrap().count(), VERSION_1.len());
+    for &(name, source, counts, sum) in VERSION_1 {
+        let dump = fs::read(fixtures.join(format!("{name}.tickprof"))).unwrap();
+        let info = Folder::with(&dump).json("info log");
+        let text = |key: &str| info[key].as_str().unwrap();
+        let count = |path: &str| info.pointer(path).and_then(|count| count.as_u64()).unwrap();
+        let found = [
+            count("/samples"),
+            count("/weight"),
+            count("/allocations/samples"),
+            count("/events") + count("/marks") + count("/frames"),
+            count("/damaged_lines"),
+        ];
+        assert_eq!(format!("{} {}", text("architecture"), text("way_in")), source, "{name}");
+        assert_eq!((found, count("/lost"), sum_of_addresses(&dump)), (counts, 0, sum), "{name}");
+        tickprof_cli::exercise(&dump).unwrap();
+    }
+}
