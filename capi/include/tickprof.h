@@ -321,7 +321,94 @@ int tickprof_core_move_code(tickprof_word from, tickprof_word to);
 int tickprof_core_retire_code(tickprof_word start);
 
 #if __STDC_HOSTED__
-/* ---- Programs on Linux, macOS and Windows ---- */
+/* ---- Programs on Linux, macOS and Windows; see docs/programs.md ---- */
+
+/* Profiles every thread from now until the program exits, into TICKPROF_OUT or a new file. If it
+ * cannot, it also says why on standard error. */
+int tickprof_init(void);
+int tickprof_stop(void); /* until tickprof_start; the profile stays open */
+int tickprof_start(void);
+
+/* What the calling thread's last failure was, and its mend. Good until its next one. */
+const char *tickprof_last_error(void);
+
+enum { /* tickprof_options.flags, besides those of tickprof_config */
+    TICKPROF_CPU_CLOCK = 16,
+    TICKPROF_WALL_CLOCK = 32,
+    TICKPROF_TIMERS_ONLY = 64,       /* Linux: never interrupt a system call */
+    TICKPROF_FLUSH_ON_SIGNALS = 128, /* complete the profile on Ctrl-C, SIGTERM and faults */
+    TICKPROF_SCAN_STACKS = 256       /* guess the callers of generated code without frame pointers */
+};
+
+/* A thread that is being sampled. Only the library makes one, and it has more fields than these. */
+struct tickprof_stopped {
+    tickprof_word thread, pc, sp, fp;
+};
+
+/* What is zero is taken from the environment, or has its default. */
+struct tickprof_options {
+    const char *output;               /* %p stands for the process id */
+    tickprof_u32 flags;
+    tickprof_u32 rate;                /* from 1 to 10000; default 1000 */
+    tickprof_u32 depth;               /* default 2048 */
+    tickprof_u32 stack_kib;           /* the most of a stack that is copied; default 64 */
+    tickprof_u32 in_memory_kib;       /* keep samples, instead of writing them as they come */
+    tickprof_u32 stop_after;          /* this many samples */
+    tickprof_u32 allocation_interval; /* mean bytes between samples of tickprof_allocated */
+    int signal;                       /* Linux; default SIGURG */
+    /* Your own walk, which calls tickprof_core_push, or gives 0 to have the stack unwound. It runs
+     * in a signal handler or while the thread is suspended: it must not allocate, lock or fault. */
+    int (*walk)(const struct tickprof_stopped *stopped, struct tickprof_frames *frames);
+    tickprof_word reserved[8];
+};
+
+int tickprof_init_with(const struct tickprof_options *options);
+
+/* For `walk`: reads a word of the stopped thread's stack, from an address that can be anything. */
+int tickprof_read_stack(const struct tickprof_stopped *stopped, tickprof_word address,
+                        tickprof_word *value);
+
+int tickprof_flush(void);    /* writes all that has been collected, and frees its memory */
+int tickprof_finish(void);   /* completes the profile now; another can then be started */
+int tickprof_snapshot(void); /* puts one stack of every thread into the profile */
+
+/* These two, and tickprof_set_capacity_kib, need `in_memory_kib` or TICKPROF_COUNTED. */
+int tickprof_dump(tickprof_writer *write, void *context);
+int tickprof_read(void (*visit)(void *context, const struct tickprof_recorded *recorded),
+                  void *context);
+
+/* Each of the rest does what its tickprof_core_ namesake does. */
+int tickprof_is_running(void); /* nonzero if so */
+int tickprof_get_status(struct tickprof_core_status *status);
+int tickprof_pause(void);
+int tickprof_resume(void);
+int tickprof_clear(void);
+int tickprof_set_rate(tickprof_u32 rate);
+int tickprof_set_capacity_kib(tickprof_size kib);
+int tickprof_stop_after(tickprof_size samples);
+
+tickprof_word tickprof_current_thread(void);
+int tickprof_pause_thread(tickprof_word thread);
+int tickprof_resume_thread(tickprof_word thread);
+int tickprof_hide_thread(tickprof_word thread, int hidden);
+int tickprof_choose_thread(tickprof_word thread, int chosen);
+
+int tickprof_event(tickprof_u32 code, const void *bytes, tickprof_size size);
+int tickprof_mark(const char *text);
+void tickprof_frame(void);
+
+/* The same text always gives the same number. Make a phase of it with tickprof_core_phase. The
+ * setters take 0 for none, and give what was set before. */
+tickprof_word tickprof_name(const char *text);
+tickprof_word tickprof_set_label(tickprof_word name); /* of the calling thread */
+tickprof_word tickprof_set_phase(tickprof_word phase);
+tickprof_word tickprof_set_thread_phase(tickprof_word phase);
+
+int tickprof_register_code(const struct tickprof_code *code);
+int tickprof_move_code(tickprof_word from, tickprof_word to);
+int tickprof_retire_code(tickprof_word start);
+
+void tickprof_allocated(tickprof_size size);
 
 #endif
 

@@ -41,7 +41,7 @@ pub fn status(body: impl FnOnce() -> Result<(), Failure>) -> c_int {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn tickprof_core_explain(error: c_int) -> *const c_char {
+pub extern "C" fn tickprof_core_explain(error: c_int) -> *const c_char {
     let text = match error {
         0.. => c"no error",
         -1 => c"the profiler is already initialized; use start and stop",

@@ -5,6 +5,8 @@
 
 mod error;
 mod freestanding;
+#[cfg(not(target_os = "none"))]
+mod hosted;
 mod pointers;
 
 /// The tests check that the optimizer has removed every path that leads here.

@@ -68,6 +68,9 @@ pub(super) fn run(session: &'static Session) {
             lifecycle::request_close(session);
         }
         drop(collector);
+        if session.has_written.swap(1, SeqCst) == 0 {
+            System.wake(&session.has_written);
+        }
         let has_work = unwritten != [false; 2]
             || session.profiler().is_running()
             || session.orphaned.load(SeqCst);

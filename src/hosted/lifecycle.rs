@@ -20,7 +20,7 @@ use super::slots::Slots;
 use super::{Error, allocations, context, names};
 use crate::sampler::Job;
 use crate::sampler::thread::{self as profiler_thread, Bell};
-use crate::{Sys, SysError, Task};
+use crate::{Nanos, Sys, SysError, Task};
 
 /// How long an ending program waits for its profile, should the writer be stuck.
 const PATIENCE: Duration = Duration::from_secs(10);
@@ -71,6 +71,7 @@ fn build(
         closing: AtomicBool::new(false),
         orphaned: AtomicBool::new(false),
         threads_done: AtomicU32::new(0),
+        has_written: AtomicU32::new(0),
         memory,
     }))
 }
@@ -117,6 +118,9 @@ fn start(session: Box<Session>) -> Result<u16, Error> {
     names::define_all(session);
     context::change_own(|_| ());
     drop(collector);
+    // So that a process which is killed or replaced at once leaves a profile, not an empty file.
+    let deadline = Nanos(System.now().0 + 200_000_000);
+    session::with(|session| System.wait(&session.has_written, 0, Some(deadline)));
     Ok(serial)
 }
 

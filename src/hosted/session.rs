@@ -45,6 +45,8 @@ pub(super) struct Session {
     pub(super) orphaned: AtomicBool,
     /// How many of the two threads have done their last work.
     pub(super) threads_done: AtomicU32,
+    /// 1 once the start of the profile has been written.
+    pub(super) has_written: AtomicU32,
     pub(super) memory: os::Pages,
 }
 

@@ -92,7 +92,7 @@ extern "C" fn tickprof_core_remove_module(program: usize, start: usize) -> c_int
 }
 
 #[repr(C)]
-struct Code {
+pub struct Code {
     name: Text,
     start: usize,
     size: usize,
@@ -102,16 +102,20 @@ struct Code {
     reserved: [usize; 4],
 }
 
+impl Code {
+    pub fn get(&self) -> Result<tickprof::Code<'_>, Failure> {
+        let range = self.start..self.start.checked_add(self.size).ok_or(Failure::Invalid)?;
+        let file = if self.file.is_null() { "" } else { self.file.get()? };
+        // SAFETY: this is the array's own length.
+        let lines = unsafe { self.lines.get(self.line_count) }?;
+        Ok(tickprof::Code::new(self.name.get()?, range).source(file, lines))
+    }
+}
+
 #[unsafe(no_mangle)]
 extern "C" fn tickprof_core_register_code(code: Option<&Code>) -> c_int {
     with_profiler(|profiler| {
-        let code = code.ok_or(Failure::Invalid)?;
-        let range = code.start..code.start.checked_add(code.size).ok_or(Failure::Invalid)?;
-        let file = if code.file.is_null() { "" } else { code.file.get()? };
-        // SAFETY: this is the array's own length.
-        let lines = unsafe { code.lines.get(code.line_count) }?;
-        let code = tickprof::Code::new(code.name.get()?, range).source(file, lines);
-        profiler.register_code(code).map_err(Failure::from)
+        profiler.register_code(code.ok_or(Failure::Invalid)?.get()?).map_err(Failure::from)
     })
 }
 

@@ -10,7 +10,7 @@ use crate::error::Failure;
 use crate::pointers::given;
 
 #[repr(C)]
-struct Status {
+pub struct Status {
     state: u32,
     rate: u32,
     samples: u64,
@@ -22,12 +22,10 @@ struct Status {
     reserved: [u32; 13],
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_get_status(out: Option<&mut MaybeUninit<Status>>) -> c_int {
-    with_profiler(|profiler| {
-        let status = profiler.status();
+impl From<tickprof::Status> for Status {
+    fn from(status: tickprof::Status) -> Self {
         let kib = |kib: usize| kib.try_into().unwrap_or(u32::MAX);
-        out.ok_or(Failure::Invalid)?.write(Status {
+        Self {
             state: match () {
                 _ if status.is_running() => 1,
                 _ if status.is_paused() => 2,
@@ -43,7 +41,14 @@ extern "C" fn tickprof_core_get_status(out: Option<&mut MaybeUninit<Status>>) ->
             capacity_kib: kib(status.capacity_kib()),
             max_capacity_kib: kib(status.max_capacity_kib()),
             reserved: [0; 13],
-        });
+        }
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_core_get_status(out: Option<&mut MaybeUninit<Status>>) -> c_int {
+    with_profiler(|profiler| {
+        out.ok_or(Failure::Invalid)?.write(profiler.status().into());
         Ok::<(), Failure>(())
     })
 }

@@ -12,6 +12,12 @@ use core::ffi::c_int;
 
 use tickprof::Profiler;
 
+#[cfg(not(target_os = "none"))]
+pub use self::{
+    context::Code,
+    control::Status,
+    output::{Recorded, Write as WriteFunction, Writer},
+};
 use crate::error::{Failure, status};
 
 /// Runs the body of a function that needs the profiler, and returns 0 or an error.

@@ -15,13 +15,19 @@ const BROKEN: u32 = 16;
 const GUESSED: u32 = 32;
 const ALLOCATION: u32 = 64;
 
-type Write = Option<extern "C" fn(*mut c_void, *const u8, usize) -> c_int>;
+pub type Write = Option<extern "C" fn(*mut c_void, *const u8, usize) -> c_int>;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Writer {
     write: Write,
     context: *mut c_void,
+}
+
+impl Writer {
+    pub fn new(write: Write, context: *mut c_void) -> Result<Self, Failure> {
+        write.map(|_| Self { write, context }).ok_or(Failure::Invalid)
+    }
 }
 
 impl fmt::Write for Writer {
@@ -46,8 +52,7 @@ fn with_writer(
     body: impl FnOnce(&Profiler, &mut Writer) -> Result<(), Error>,
 ) -> c_int {
     with_profiler(|profiler| {
-        write.ok_or(Failure::Invalid)?;
-        body(profiler, &mut Writer { write, context }).map_err(Failure::from)
+        body(profiler, &mut Writer::new(write, context)?).map_err(Failure::from)
     })
 }
 
@@ -83,7 +88,7 @@ extern "C" fn tickprof_core_just_finished() -> c_int {
 }
 
 #[repr(C)]
-struct Recorded {
+pub struct Recorded {
     sample: Sample,
     callers: *const usize,
     caller_count: usize,

@@ -1,0 +1,101 @@
+//! Starting by itself when preloaded with `TICKPROF_OUT` set, and again in every child process.
+
+use core::ffi::{CStr, c_char, c_int, c_void};
+use core::sync::atomic::Ordering::SeqCst;
+use std::ffi::{CString, OsStr};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::{env, process};
+
+use tickprof::hosted::Builder;
+
+use super::setup::{STARTED_BY_PRELOAD, complain};
+
+const PRELOAD_LIST: &str =
+    if cfg!(target_vendor = "apple") { "DYLD_INSERT_LIBRARIES" } else { "LD_PRELOAD" };
+/// `PID:PATH`, set by the first process. Its descendants learn from it that the file is taken, and
+/// where it is even if they have changed their directory.
+const OWNER: &CStr = c"TICKPROF_OWNER";
+
+static OUTPUT: OnceLock<PathBuf> = OnceLock::new();
+
+#[used]
+#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
+#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
+static ON_LOAD: extern "C" fn() = on_load;
+
+extern "C" fn on_load() {
+    let named = env::var_os("TICKPROF_OUT").filter(|path| !path.is_empty());
+    let Some(named) = named.map(PathBuf::from).filter(|_| is_preloaded()) else { return };
+    let (owner, path) = inherited(&named).unwrap_or_else(|| {
+        let path = std::path::absolute(&named).unwrap_or(named);
+        announce(&path);
+        (process::id(), path)
+    });
+    OUTPUT.get_or_init(|| path);
+    if start(owner != process::id()) {
+        // SAFETY: the hook is a plain function. It runs after the profiler's own, which was set first.
+        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    }
+}
+
+unsafe extern "C" fn in_child() {
+    // Once the program has taken the profiler over, its children are its own affair.
+    if STARTED_BY_PRELOAD.load(SeqCst) {
+        start(true);
+    }
+}
+
+fn start(descendant: bool) -> bool {
+    let init = |path| {
+        Builder::new().output(path).descendant(descendant).init().inspect_err(complain).is_ok()
+    };
+    let started = OUTPUT.get().is_some_and(init);
+    STARTED_BY_PRELOAD.store(started, SeqCst);
+    started
+}
+
+/// A program that is linked with the library starts the profiler when it wants to.
+fn is_preloaded() -> bool {
+    // SAFETY: zero is a valid `Dl_info`, and the name that `dladdr` gives has a terminator.
+    let own = unsafe {
+        let mut info: libc::Dl_info = core::mem::zeroed();
+        if libc::dladdr(on_load as *const c_void, &mut info) == 0 || info.dli_fname.is_null() {
+            return false;
+        }
+        CStr::from_ptr(info.dli_fname)
+    };
+    let file_name =
+        |path: &[u8]| Path::new(OsStr::from_bytes(path)).file_name().map(OsStr::to_owned);
+    let list = env::var_os(PRELOAD_LIST).unwrap_or_default();
+    let is_own =
+        |entry| file_name(entry).is_some_and(|name| Some(name) == file_name(own.to_bytes()));
+    is_own(list.as_bytes()) || list.as_bytes().split(|byte| b": ".contains(byte)).any(is_own)
+}
+
+/// The first process and its file, unless `TICKPROF_OUT` has been changed since.
+fn inherited(named: &Path) -> Option<(u32, PathBuf)> {
+    let value = env::var_os(OsStr::from_bytes(OWNER.to_bytes()))?;
+    let mut parts = value.as_bytes().splitn(2, |&byte| byte == b':');
+    let owner = str::from_utf8(parts.next()?).ok()?.parse().ok()?;
+    let path = PathBuf::from(OsStr::from_bytes(parts.next()?));
+    path.ends_with(named.strip_prefix(".").unwrap_or(named)).then_some((owner, path))
+}
+
+fn announce(path: &Path) {
+    type SetVariable = unsafe extern "C" fn(*const c_char, *const c_char, c_int) -> c_int;
+    let Ok(value) = CString::new(
+        [format!("{}:", process::id()).as_bytes(), path.as_os_str().as_bytes()].concat(),
+    ) else {
+        return;
+    };
+    // SAFETY: that is `setenv`'s type, and no other thread runs yet. It is looked up behind this
+    // library because a shell has one of its own, which does not work before its `main`.
+    unsafe {
+        let found = libc::dlsym(libc::RTLD_NEXT, c"setenv".as_ptr());
+        if let Some(set) = core::mem::transmute::<*mut c_void, Option<SetVariable>>(found) {
+            set(OWNER.as_ptr(), value.as_ptr(), 1);
+        }
+    }
+}

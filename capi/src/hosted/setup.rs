@@ -1,0 +1,148 @@
+//! Starting and ending the profiler.
+
+use core::ffi::c_int;
+use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::{AtomicBool, AtomicPtr};
+use std::io::{self, Write};
+
+use tickprof::hosted::{self, Builder, Clock, Error, Interrupted};
+use tickprof::{Frames, StackReader, Store, WhenFull};
+
+use super::{Explained, status};
+use crate::error::Failure;
+use crate::pointers::{Text, given};
+
+const START_PAUSED: u32 = 1;
+const COUNTED: u32 = 2;
+const REFUSE_WHEN_FULL: u32 = 4;
+const STOP_WHEN_FULL: u32 = 8;
+const CPU_CLOCK: u32 = 16;
+const WALL_CLOCK: u32 = 32;
+const TIMERS_ONLY: u32 = 64;
+const FLUSH_ON_SIGNALS: u32 = 128;
+const SCAN_STACKS: u32 = 256;
+
+/// Whether preloading has started a profiler that the program has not asked for yet.
+pub(super) static STARTED_BY_PRELOAD: AtomicBool = AtomicBool::new(false);
+/// The `Walk` of the options.
+static WALK: AtomicPtr<()> = AtomicPtr::new(core::ptr::null_mut());
+
+type Walk = extern "C" fn(&Stopped<'_>, &mut Frames<'_>) -> c_int;
+
+#[repr(C)]
+struct Options {
+    output: Text,
+    flags: u32,
+    rate: u32,
+    depth: u32,
+    stack_kib: u32,
+    in_memory_kib: u32,
+    stop_after: u32,
+    allocation_interval: u32,
+    signal: c_int,
+    walk: Option<Walk>,
+    reserved: [usize; 8],
+}
+
+#[repr(C)]
+struct Stopped<'a> {
+    thread: usize,
+    pc: usize,
+    sp: usize,
+    fp: usize,
+    interrupted: &'a Interrupted<'a>,
+}
+
+fn walk(interrupted: &Interrupted<'_>, frames: &mut Frames<'_>) -> bool {
+    // SAFETY: it is null or was stored from a `Walk`.
+    let walk = unsafe { core::mem::transmute::<*mut (), Option<Walk>>(WALK.load(SeqCst)) };
+    let at = interrupted.registers();
+    let stopped = Stopped {
+        thread: interrupted.thread().0,
+        pc: at.pc(),
+        sp: at.sp(),
+        fp: at.fp(),
+        interrupted,
+    };
+    walk.is_some_and(|walk| walk(&stopped, frames) != 0)
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_read_stack(
+    stopped: Option<&Stopped<'_>>,
+    address: usize,
+    value: Option<&mut core::mem::MaybeUninit<usize>>,
+) -> c_int {
+    let word = stopped.and_then(|stopped| stopped.interrupted.stack().read(address));
+    word.zip(value).map_or(Failure::Invalid as c_int, |(word, value)| {
+        value.write(word);
+        0
+    })
+}
+
+impl Options {
+    fn builder(&self) -> Result<Builder, Failure> {
+        /// Applies a setting if C has given it.
+        fn set<T>(
+            builder: Builder,
+            value: Option<T>,
+            apply: impl FnOnce(Builder, T) -> Builder,
+        ) -> Builder {
+            if let Some(value) = value { apply(builder, value) } else { builder }
+        }
+        let has = |flag: u32| self.flags & flag != 0;
+        let size = |value: u32| given(value as usize);
+        let contradicts =
+            (has(CPU_CLOCK) && has(WALL_CLOCK)) || (has(REFUSE_WHEN_FULL) && has(STOP_WHEN_FULL));
+        if self.flags >= 2 * SCAN_STACKS || contradicts {
+            return Err(Failure::Invalid);
+        }
+        let output = if self.output.is_null() { None } else { Some(self.output.get()?) };
+        let mut builder = Builder::new().paused(has(START_PAUSED)).scan_stacks(has(SCAN_STACKS));
+        builder =
+            set(builder, output, Builder::output).allocation_interval(self.allocation_interval);
+        builder = set(builder, has(COUNTED).then_some(Store::Counted), Builder::store);
+        builder =
+            set(builder, has(REFUSE_WHEN_FULL).then_some(WhenFull::Refuse), Builder::when_full);
+        builder = set(builder, has(STOP_WHEN_FULL).then_some(WhenFull::Stop), Builder::when_full);
+        builder = set(builder, has(CPU_CLOCK).then_some(Clock::Cpu), Builder::clock);
+        builder = set(builder, has(WALL_CLOCK).then_some(Clock::Wall), Builder::clock);
+        builder = set(builder, given(has(TIMERS_ONLY)), Builder::timers_only);
+        builder = set(builder, given(has(FLUSH_ON_SIGNALS)), Builder::flush_on_signals);
+        builder = set(builder, given(self.rate), Builder::rate);
+        builder = set(builder, size(self.depth), Builder::depth);
+        builder = set(builder, size(self.stack_kib), Builder::stack_kib);
+        builder = set(builder, size(self.in_memory_kib), Builder::in_memory_kib);
+        builder = set(builder, size(self.stop_after), Builder::stop_after);
+        builder = set(builder, given(self.signal), Builder::signal);
+        // SAFETY: the header asks of `walk` what `walker` does.
+        Ok(set(builder, self.walk, |builder, _| unsafe { builder.walker(walk) }))
+    }
+}
+
+/// A C program that does not look at the result would otherwise never learn why it has no profile.
+pub(super) fn complain(error: &Error) {
+    let _ = io::stderr().write_all(format!("tickprof: {error}\n").as_bytes());
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_init() -> c_int {
+    if STARTED_BY_PRELOAD.swap(false, SeqCst) { 0 } else { tickprof_init_with(None) }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_init_with(options: Option<&Options>) -> c_int {
+    status(|| {
+        options.map_or(Ok(Builder::new()), Options::builder)?.init().inspect_err(complain)?;
+        // Only now, so that a call which is refused leaves the running profiler's walker alone.
+        let walk = options.and_then(|options| options.walk);
+        WALK.store(walk.map_or(core::ptr::null_mut(), |walk| walk as *mut ()), SeqCst);
+        Ok::<_, Explained>(())
+    })
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_finish() -> c_int {
+    STARTED_BY_PRELOAD.store(false, SeqCst);
+    status(hosted::finish)
+}
