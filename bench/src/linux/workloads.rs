@@ -1,0 +1,100 @@
+//! Programs that measure, from the inside, what is being done to them.
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+const SECOND: Duration = Duration::from_secs(1);
+/// Longer than one turn of the loop ever takes, and shorter than any interrupt.
+const GAP: Duration = Duration::from_micros(1);
+
+pub fn named(name: &str) -> Option<fn()> {
+    Some(match name {
+        "one-busy" => one_busy,
+        "all-busy" => all_busy,
+        "no-idlers" => || beside_idlers(0),
+        "idlers" => || beside_idlers(1000),
+        "memory" => memory,
+        _ => return None,
+    })
+}
+
+/// Reads the clock for `time`, 32 calls and about 4 KiB deep, and returns every gap in the readings.
+fn gaps(time: Duration) -> Vec<Duration> {
+    #[inline(never)]
+    fn descend(calls: u32, time: Duration, gaps: &mut Vec<Duration>) {
+        let locals = black_box([0_u8; 64]);
+        if calls > 0 {
+            descend(calls - 1, time, gaps);
+        } else {
+            let start = Instant::now();
+            let mut last = start;
+            while last - start < time {
+                let now = Instant::now();
+                if now - last > GAP && gaps.len() < gaps.capacity() {
+                    gaps.push(now - last);
+                }
+                last = now;
+            }
+        }
+        black_box(&locals);
+    }
+    let mut gaps = vec![SECOND; 1 << 16];
+    gaps.clear();
+    descend(black_box(31), time, &mut gaps);
+    gaps
+}
+
+fn cpu_seconds(clock: libc::clockid_t) -> f64 {
+    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `time` is valid to write.
+    unsafe { libc::clock_gettime(clock, &mut time) };
+    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
+}
+
+fn one_busy() {
+    let start = Instant::now();
+    let mut gaps = gaps(2 * SECOND);
+    println!("seconds={}", start.elapsed().as_secs_f64());
+    gaps.sort();
+    println!("pause={}", gaps.get(gaps.len() / 2).map_or(0.0, |gap| gap.as_secs_f64() * 1e6));
+}
+
+/// With every core busy, whatever a profiler does on any thread is a gap in one of these.
+fn all_busy() {
+    let cores = thread::available_parallelism().map_or(1, usize::from);
+    let threads: Vec<_> = (0..cores).map(|_| thread::spawn(|| gaps(2 * SECOND))).collect();
+    let stolen: Duration =
+        threads.into_iter().flat_map(|thread| thread.join().expect("it does not panic")).sum();
+    println!("stolen={}", stolen.as_secs_f64() * 1e6);
+}
+
+fn beside_idlers(count: usize) {
+    for _ in 0..count {
+        let idle = || thread::sleep(Duration::MAX);
+        thread::Builder::new().stack_size(64 * 1024).spawn(idle).expect("a thread can be started");
+    }
+    gaps(SECOND);
+    let others =
+        || cpu_seconds(libc::CLOCK_PROCESS_CPUTIME_ID) - cpu_seconds(libc::CLOCK_THREAD_CPUTIME_ID);
+    let before = others();
+    gaps(2 * SECOND);
+    println!("own_cpu={}", 100.0 * (others() - before) / 2.0);
+}
+
+fn memory() {
+    let resident_mib = || {
+        let status = fs::read_to_string("/proc/self/status").expect("procfs is there");
+        let kib = status.lines().find_map(|line| {
+            line.strip_prefix("VmRSS:")?.strip_suffix("kB")?.trim().parse::<f64>().ok()
+        });
+        kib.expect("it gives the resident size") / 1024.0
+    };
+    for second in 1..=20 {
+        gaps(SECOND);
+        if second == 2 {
+            println!("early={}", resident_mib());
+        }
+    }
+    println!("late={}", resident_mib());
+}
