@@ -2,7 +2,7 @@
 
 mod capi;
 mod cli;
-mod hosted;
+pub mod hosted;
 mod lint;
 mod qemu;
 mod sample_path;

@@ -7,6 +7,7 @@ mod hazards;
 mod linux;
 mod runtime;
 mod shares;
+mod soak;
 mod stacks;
 #[cfg(unix)]
 mod unix;
@@ -31,6 +32,7 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         linux::ALL,
         runtime::ALL,
         shares::ALL,
+        soak::ALL,
         stacks::ALL,
         #[cfg(unix)]
         unix::ALL,

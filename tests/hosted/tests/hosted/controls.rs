@@ -29,7 +29,7 @@ fn samples_in_memory_fill_up_are_read_dumped_and_cleared() {
         assert_eq!(number(&run.json("info", file)["samples"]), run.measured("samples"));
         assert!(run.folded_with(file, &[]).under(&["in_memory", "busy"]) > 0);
     }
-    assert_eq!(run.info()["taken"], 123);
+    assert_eq!(run.info()["samples"], 123);
     assert_eq!(run.folded().under(&["busy"]), 0);
 }
 
@@ -69,6 +69,6 @@ fn a_snapshot_says_where_a_thread_is_stuck() {
 #[test]
 fn counted_stacks_are_taken_while_sampling_goes_on() {
     let run = scenario("counted_while_taken").run();
-    assert_eq!(run.info()["taken"], 4000);
+    assert_eq!(run.info()["samples"], 4000);
     assert!(run.folded().under(&["counted_while_taken", "busy"]) > 0);
 }

@@ -119,8 +119,13 @@ impl Scenario {
 
     /// Runs it, however it ends.
     #[track_caller]
-    pub fn end(mut self) -> Run {
-        Run { output: run_within(&mut self.command, LIMIT), folder: self.folder }
+    pub fn end(self) -> Run {
+        self.end_within(LIMIT)
+    }
+
+    #[track_caller]
+    pub fn end_within(mut self, limit: Duration) -> Run {
+        Run { output: run_within(&mut self.command, limit), folder: self.folder }
     }
 
     /// Runs it. It must succeed without a word, and leave a whole profile whose counts add up.

@@ -12,6 +12,7 @@ mod hazards;
 mod linux;
 mod runtime;
 mod shares;
+mod soak;
 mod stacks;
 #[cfg(unix)]
 mod unix;

@@ -9,7 +9,7 @@ fn shares_and_their_sum_follow_cpu_time() {
     run.assert_shares(&folded, names, 2.0);
     assert_near(folded.total() as f64, names.iter().map(|name| run.measured(name)).sum(), 10.0);
     assert_mostly(&folded, &["work_60"], &["main", "three_shares", "work_60", "spin"], 99);
-    assert_eq!(run.info()["taken"], 5000);
+    assert_eq!(run.info()["samples"], 5000);
 }
 
 #[test]

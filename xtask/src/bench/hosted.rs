@@ -1,0 +1,173 @@
+//! The hosted profiler beside pprof-rs, gperftools, `perf` and the floor. The contenders take turns,
+//! and each figure is the median of its turns.
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result};
+
+use crate::setup::{Package, system_packages};
+use crate::shell::{Run, cargo, target_dir};
+
+type Figures = HashMap<String, f64>;
+
+struct Bench {
+    program: PathBuf,
+    file: PathBuf,
+}
+
+impl Bench {
+    fn once(&self, contender: &str, workload: &str, rate: u32) -> Result<Figures> {
+        let mut command = Command::new(if contender == "perf" {
+            "perf".as_ref()
+        } else {
+            self.program.as_os_str()
+        });
+        if contender == "perf" {
+            command.args(["record", "-qgN", "-e", "cpu-clock", "-F", &rate.to_string(), "-o"]);
+            command.arg(&self.file).arg(&self.program);
+        }
+        let printed = command
+            .args([contender, workload, &rate.to_string()])
+            .arg(&self.file)
+            .stderr(Stdio::null())
+            .read()?;
+        let figure = |line: &str| {
+            line.split_once('=').and_then(|(name, value)| Some((name.into(), value.parse().ok()?)))
+        };
+        let mut figures: Figures = printed.lines().filter_map(figure).collect();
+        if contender == "perf" {
+            let samples =
+                Command::new("perf").args(["script", "-F", "time", "-i"]).arg(&self.file).read()?;
+            figures.insert("samples".into(), samples.lines().count() as f64);
+        }
+        Ok(figures)
+    }
+
+    /// Each contender's median of every figure.
+    fn medians(
+        &self,
+        contenders: &[&'static str],
+        workload: &str,
+        rate: u32,
+        turns: usize,
+    ) -> Result<HashMap<&'static str, Figures>> {
+        let mut runs: HashMap<&str, Vec<Figures>> = HashMap::new();
+        for &contender in contenders.iter().cycle().take(turns * contenders.len()) {
+            runs.entry(contender).or_default().push(self.once(contender, workload, rate)?);
+        }
+        let median = |runs: &[Figures], name: &String| {
+            let mut values: Vec<f64> = runs.iter().map(|run| run[name]).collect();
+            values.sort_by(f64::total_cmp);
+            (name.clone(), values[values.len() / 2])
+        };
+        Ok(runs
+            .into_iter()
+            .map(|(contender, runs)| {
+                (contender, runs[0].keys().map(|name| median(&runs, name)).collect())
+            })
+            .collect())
+    }
+}
+
+fn table(title: &str, contenders: &[&str], row: impl Fn(&str) -> String) {
+    println!("\n{title}");
+    contenders.iter().for_each(|contender| println!("  {contender:<16} {}", row(contender)));
+}
+
+fn verdict(target: &str, holds: bool) {
+    println!("  target: {target}: {}", if holds { "holds" } else { "MISSED" });
+}
+
+pub fn run() -> Result<()> {
+    let has_gperftools = || {
+        Command::new("/sbin/ldconfig")
+            .arg("-p")
+            .read()
+            .is_ok_and(|known| known.contains("libprofiler.so.0"))
+    };
+    system_packages(&[
+        Package::program("perf", "linux-perf"),
+        Package::new("gperftools", "libgoogle-perftools4", has_gperftools),
+    ])?;
+    let folder = target_dir("bench-hosted")?;
+    // `perf record -g` needs frame pointers, and they do the others no harm.
+    let mut build = cargo("build --release --package hosted-bench --target-dir");
+    build
+        .arg(&folder)
+        .env("RUSTFLAGS", "-C force-frame-pointers=yes")
+        .run()
+        .context("cannot build the contenders")?;
+    let bench =
+        Bench { program: folder.join("release/hosted-bench"), file: folder.join("profile") };
+    pause_and_rate(&bench)?;
+    slowdown(&bench)?;
+    idle_threads(&bench)?;
+    memory(&bench)
+}
+
+fn pause_and_rate(bench: &Bench) -> Result<()> {
+    let all = ["floor", "tickprof", "perf", "gperftools-wall", "gperftools", "pprof-rs"];
+    let (fast, slow) = (
+        bench.medians(&all, "one-busy", 10_000, 5)?,
+        bench.medians(&all[1..], "one-busy", 1000, 3)?,
+    );
+    let pause = |contender: &str| fast[contender]["pause"];
+    table("Pause per sample at 10 kHz, 32 frames deep", &all, |it| {
+        format!("{:6.1} µs  {:5.2} × the floor", pause(it), pause(it) / pause("floor"))
+    });
+    verdict("at most 1.2 × the floor", pause("tickprof") <= 1.2 * pause("floor"));
+    verdict(
+        "at most a quarter of gperftools'",
+        pause("tickprof") <= pause("gperftools-wall") / 4.0,
+    );
+
+    let achieved = |it: &str| {
+        [(&slow, 1e3), (&fast, 1e4)]
+            .map(|(runs, asked)| 100.0 * runs[it]["samples"] / runs[it]["seconds"] / asked)
+    };
+    table("Rate achieved at 1 kHz and at 10 kHz", &all[1..], |it| {
+        format!("{:6.1}% {:6.1}%", achieved(it)[0], achieved(it)[1])
+    });
+    verdict("at least 97%", achieved("tickprof").iter().all(|&percent| percent >= 97.0));
+    Ok(())
+}
+
+fn slowdown(bench: &Bench) -> Result<()> {
+    let all = ["none", "tickprof", "perf", "gperftools", "pprof-rs"];
+    let runs = bench.medians(&all, "all-busy", 1000, 7)?;
+    let cost = |it: &str| (runs[it]["stolen"] - runs["none"]["stolen"]) / runs[it]["samples"];
+    table("Time lost per sample with every core busy, at 1 kHz", &all[1..], |it| {
+        format!("{:6.1} µs over {} samples", cost(it), runs[it]["samples"])
+    });
+    verdict(
+        "below gperftools' and pprof-rs's",
+        cost("tickprof") < cost("gperftools").min(cost("pprof-rs")),
+    );
+    Ok(())
+}
+
+fn idle_threads(bench: &Bench) -> Result<()> {
+    let all = ["tickprof", "tickprof-wall"];
+    let (without, with) =
+        (bench.medians(&all, "no-idlers", 1000, 3)?, bench.medians(&all, "idlers", 1000, 3)?);
+    let own = |it: &str| [&without, &with].map(|runs| runs[it]["own_cpu"]);
+    table("The profiler's own CPU at 1 kHz, without and with 1,000 idle threads", &all, |it| {
+        format!("{:6.1}% {:6.1}% of a core", own(it)[0], own(it)[1])
+    });
+    verdict("at most 5% more", all.iter().all(|it| own(it)[1] - own(it)[0] <= 5.0));
+    Ok(())
+}
+
+fn memory(bench: &Bench) -> Result<()> {
+    let all = ["none", "tickprof", "gperftools", "pprof-rs"];
+    let runs = bench.medians(&all, "memory", 1000, 1)?;
+    let added = |it: &str| ["early", "late"].map(|when| runs[it][when] - runs["none"][when]);
+    table("Added resident memory after 2 s and after 20 s", &all[1..], |it| {
+        format!("{:6.1} {:6.1} MiB", added(it)[0], added(it)[1])
+    });
+    let [early, late] = added("tickprof");
+    verdict("at most 8 MiB, and flat to 0.5 MiB", late <= 8.0 && late - early <= 0.5);
+    Ok(())
+}
