@@ -39,6 +39,8 @@ pub(crate) struct Tick {
     pub(crate) now: Nanos,
     /// How many before it passed while the profiler thread was kept from running.
     pub(crate) missed: usize,
+    #[allow(dead_code, reason = "only the Linux adapter reads it")]
+    pub(crate) late_nanos: u64,
 }
 
 /// Decides who is sampled, and with what weight.
@@ -92,7 +94,7 @@ pub(crate) fn run(sys: &impl Sys, profiler: &Profiler, bell: &Bell, targets: &mu
         });
         if let Some(late) = now.0.checked_sub(pace.deadline.0) {
             let missed = late / u64::from(period.max(1));
-            targets.ask(Tick { now, missed: missed as usize });
+            targets.ask(Tick { now, missed: missed as usize, late_nanos: late });
             // From the deadline and not from now, so that lateness never adds up.
             let skipped = missed * u64::from(period);
             pace.deadline =

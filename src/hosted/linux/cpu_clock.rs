@@ -23,6 +23,8 @@ use crate::{Loss, Nanos, ThreadId};
 const CALM_NANOS: u64 = 3_000_000;
 /// Time off the CPU that is too short to have been a sleep, and may be the profiler thread's own.
 const BLINK_NANOS: u64 = 40_000;
+/// How late the profiler thread can wake if its timer's interrupt preempted straight into it.
+const PROMPT_NANOS: u64 = 80_000;
 /// A steady thread that has not run for this long goes back to its timer, which costs nothing.
 const STALLED_NANOS: u64 = 30_000_000;
 const MAX_STEADY: usize = 512;
@@ -269,11 +271,15 @@ fn ask_if_running(session: &Session, slot: &Slot, steady: &mut Steady, tick: Tic
     if slot.collect(session, tick.now) {
         return true;
     }
-    let was_just_preempted =
-        meter.cpu.load(Relaxed) == current_cpu() && elapsed <= ran + BLINK_NANOS;
-    let is_on_a_cpu = || cpu_time(steady.thread).is_some_and(|later| later > clock);
-    if !was_just_preempted && !is_on_a_cpu() && !procfs::is_runnable(steady.thread) {
-        return false;
+    // Only a thread that was running at this very moment is sampled. One that waits for a CPU has
+    // often lost it in a system call, and would make that call look costly. So has one that gave way
+    // to the profiler thread only after making it wait.
+    let was_just_preempted = meter.cpu.load(Relaxed) == current_cpu()
+        && elapsed <= ran + BLINK_NANOS
+        && tick.late_nanos <= PROMPT_NANOS;
+    if !was_just_preempted && cpu_time(steady.thread).is_none_or(|later| later == clock) {
+        let unseen = clock.saturating_sub(slot.cpu_seen.load(Relaxed));
+        return unseen < 2 * session.os.jiffy_nanos && procfs::is_runnable(steady.thread);
     }
     meter.clock_when_asked.store(clock, Relaxed);
     meter.asked_at.store(tick.now.0, SeqCst);
