@@ -59,6 +59,7 @@ impl<'a> Config<'a> {
     const MAX_QUEUE_KIB: usize = 1 << 20;
 
     /// One CPU, stacks of up to 64 frames, a ring that overwrites, and no known rate or clock.
+    #[inline]
     pub const fn new() -> Self {
         Self {
             cpus: 1,
@@ -82,74 +83,88 @@ impl<'a> Config<'a> {
     }
 
     /// How many CPUs record, from 1 to 4096. Each gets an equal part of the memory.
+    #[inline]
     pub const fn cpus(self, cpus: usize) -> Self {
         Self { cpus, ..self }
     }
 
     /// The most frames kept of a stack, the PC included, from 1 to 2048.
+    #[inline]
     pub const fn depth(self, depth: usize) -> Self {
         Self { depth, ..self }
     }
 
     /// Samples a second on each CPU. A [`Sampler`](crate::Sampler) samples at this rate, by default
     /// 1000; where you call `record` yourself, it lets reports turn samples into time.
+    #[inline]
     pub const fn rate(self, rate: u32) -> Self {
         Self { rate, ..self }
     }
 
     /// The frequency of the clock that [`Sample::time`](crate::Sample::time) is read from.
+    #[inline]
     pub const fn clock_hz(self, clock_hz: u64) -> Self {
         Self { clock_hz, ..self }
     }
 
     /// What happens when a CPU's memory is full.
+    #[inline]
     pub const fn when_full(self, when_full: WhenFull) -> Self {
         Self { when_full, ..self }
     }
 
     /// How samples are kept.
+    #[inline]
     pub const fn store(self, store: Store) -> Self {
         Self { store, ..self }
     }
 
     /// Starts with one pause in force, for [`resume`](crate::Profiler::resume) to lift.
+    #[inline]
     pub const fn paused(self, paused: bool) -> Self {
         Self { paused, ..self }
     }
 
     /// Stops after this many samples, counted over all CPUs.
+    #[inline]
     pub const fn stop_after(self, samples: usize) -> Self {
         Self { stop_after: Some(samples), ..self }
     }
 
     /// Samples allocations about once in this many bytes; 0, the default, turns that off.
     /// Allocations get half of the memory. See [`SampledAllocator`](crate::SampledAllocator).
+    #[inline]
     pub const fn allocation_interval(self, bytes: u32) -> Self {
         Self { allocation_interval: bytes, ..self }
     }
 
     /// Memory for events, marks, frames and snapshots, rounded up to a power of two.
     /// The default is about a thirty-second of the whole.
+    #[inline]
     pub const fn events_kib(self, kib: usize) -> Self {
         Self { events_kib: Some(kib), ..self }
     }
 
     /// Memory for names, modules and code records, like [`events_kib`](Self::events_kib).
+    #[inline]
     pub const fn names_kib(self, kib: usize) -> Self {
         Self { names_kib: Some(kib), ..self }
     }
 
     /// Seeds jitter, allocation sampling and dump ids.
+    #[inline]
     pub const fn seed(self, seed: u32) -> Self {
         Self { seed, ..self }
     }
 
     /// The build id of the image that holds the profiler, up to 32 bytes. The command matches an
     /// image without one by its layout and code.
+    #[inline]
     pub const fn build_id(self, build_id: &'a [u8]) -> Self {
         Self { build_id, ..self }
     }
 
+    #[inline(always)]
     pub(crate) fn check(&self) -> Result<(), Error> {
         Error::check_range("cpus", self.cpus, 1, Self::MAX_CPUS)?;
         Error::check_range("depth", self.depth, 1, Self::MAX_DEPTH)?;

@@ -47,6 +47,7 @@ pub enum Error {
 }
 
 impl Error {
+    #[inline]
     pub(crate) fn check_range(
         setting: &'static str,
         value: usize,

@@ -51,6 +51,7 @@ mod arch;
 mod config;
 mod dump;
 mod error;
+mod footprint;
 #[cfg(not(feature = "decode"))]
 mod format;
 #[cfg(feature = "decode")]

@@ -1,5 +1,7 @@
 //! What is known about the interrupted code, apart from its stack.
 
+use core::mem::MaybeUninit;
+
 use crate::format::Flags;
 use crate::{Allocation, Name, Phase, ThreadId};
 
@@ -7,9 +9,9 @@ use crate::{Allocation, Name, Phase, ThreadId};
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Field {
     Time,
+    Thread,
     /// The upper half of the time, where words have 32 bits.
     TimeHigh,
-    Thread,
     Program,
     Label,
     Phase,
@@ -37,21 +39,28 @@ impl Field {
 /// # let (pc, cpu, now, task) = (0x1000, 0, 0, 7);
 /// let sample = tickprof::Sample::new(pc).cpu(cpu).time(now).thread(task);
 /// ```
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy)]
 #[must_use]
 pub struct Sample {
     pub(crate) pc: usize,
     pub(crate) cpu: usize,
     pub(crate) flags: Flags,
-    pub(crate) present: u16,
-    pub(crate) values: [usize; Field::COUNT],
+    /// Which of the values have been set. The sample path has no time to zero the others.
+    present: u16,
+    values: [MaybeUninit<usize>; Field::COUNT],
 }
 
 impl Sample {
     /// A sample of the instruction at `pc`, on CPU 0.
     #[inline(always)]
     pub const fn new(pc: usize) -> Self {
-        Self { pc, cpu: 0, flags: Flags::empty(), present: 0, values: [0; Field::COUNT] }
+        Self {
+            pc,
+            cpu: 0,
+            flags: Flags::empty(),
+            present: 0,
+            values: [const { MaybeUninit::uninit() }; Field::COUNT],
+        }
     }
 
     /// The CPU that is recording, numbered from 0. It chooses the ring.
@@ -62,9 +71,9 @@ impl Sample {
 
     /// The time, on the clock that [`Config::clock_hz`](crate::Config::clock_hz) describes.
     #[inline(always)]
-    pub const fn time(self, time: u64) -> Self {
-        let sample = self.with(Field::Time, time as usize);
-        if usize::BITS < 64 { sample.with(Field::TimeHigh, (time >> 32) as usize) } else { sample }
+    pub const fn time(mut self, time: u64) -> Self {
+        self.set_time(time);
+        self
     }
 
     /// The thread that was interrupted.
@@ -132,20 +141,45 @@ impl Sample {
 
     #[inline(always)]
     pub(crate) const fn with(mut self, field: Field, value: usize) -> Self {
-        self.present |= field.bit();
-        self.values[field as usize] = value;
+        self.set(field, value);
         self
     }
 
     #[inline(always)]
     pub(crate) fn get(&self, field: Field) -> Option<usize> {
-        (self.present & field.bit() != 0).then_some(self.values[field as usize])
+        self.get_numbered(field as usize)
     }
 
     #[inline(always)]
-    pub(crate) fn set(&mut self, field: Field, value: usize) {
+    pub(crate) fn get_numbered(&self, field: usize) -> Option<usize> {
+        let value = self.values.get(field).filter(|_| self.present >> field & 1 != 0)?;
+        // SAFETY: only `set` adds to `present`, and it writes the value too.
+        Some(unsafe { value.assume_init() })
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_in_dropped_phase(&self) -> bool {
+        self.get(Field::Phase).and_then(Phase::from_raw).is_some_and(Phase::is_dropped)
+    }
+
+    /// The [`bit`](Field::bit) of each field that it has.
+    #[inline(always)]
+    pub(crate) fn present(&self) -> u16 {
+        self.present
+    }
+
+    #[inline(always)]
+    pub(crate) const fn set_time(&mut self, time: u64) {
+        self.set(Field::Time, time as usize);
+        if usize::BITS < 64 {
+            self.set(Field::TimeHigh, (time >> 32) as usize);
+        }
+    }
+
+    #[inline(always)]
+    pub(crate) const fn set(&mut self, field: Field, value: usize) {
         self.present |= field.bit();
-        self.values[field as usize] = value;
+        self.values[field as usize] = MaybeUninit::new(value);
     }
 
     #[inline(always)]
@@ -153,5 +187,13 @@ impl Sample {
         let value = self.get(field);
         self.present &= !field.bit();
         value
+    }
+}
+
+impl core::fmt::Debug for Sample {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        let mut numbers = crate::format::Numbers::ZERO;
+        crate::store::describe(self, &mut numbers);
+        f.debug_tuple("Sample").field(&numbers.head()).finish()
     }
 }

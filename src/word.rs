@@ -2,17 +2,17 @@
 
 use core::sync::atomic::Ordering::{AcqRel, Acquire, Relaxed, Release};
 
-#[cfg(not(loom))]
+#[cfg(not(all(loom, test)))]
 pub(crate) use core::sync::atomic::{AtomicU32, AtomicUsize, fence};
-#[cfg(loom)]
+#[cfg(all(loom, test))]
 pub(crate) use loom::sync::atomic::{AtomicU32, AtomicUsize, fence};
 
 /// Declares a function `const`, except under loom, whose atomics cannot be built that way.
 macro_rules! const_fn {
     ($(#[$attribute:meta])* $visibility:vis fn $($rest:tt)*) => {
-        #[cfg(not(loom))]
+        #[cfg(not(all(loom, test)))]
         $(#[$attribute])* $visibility const fn $($rest)*
-        #[cfg(loom)]
+        #[cfg(all(loom, test))]
         $(#[$attribute])* $visibility fn $($rest)*
     };
 }
@@ -21,9 +21,9 @@ pub(crate) use const_fn;
 /// An array of values that are not `Copy`, inside a [`const_fn`].
 macro_rules! repeated {
     ($value:expr; $length:expr) => {{
-        #[cfg(not(loom))]
+        #[cfg(not(all(loom, test)))]
         let array = [const { $value }; $length];
-        #[cfg(loom)]
+        #[cfg(all(loom, test))]
         let array = core::array::from_fn::<_, { $length }, _>(|_| $value);
         array
     }};
@@ -112,7 +112,7 @@ impl Drop for Held<'_> {
 /// Retries `attempt` for about a millisecond. Control calls use this in place of waiting, since
 /// they may have interrupted the very code that they would wait for.
 pub(crate) fn briefly<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
-    const ATTEMPTS: usize = if cfg!(loom) { 2 } else { 1 << 15 };
+    const ATTEMPTS: usize = if cfg!(all(loom, test)) { 2 } else { 1 << 15 };
     (0..ATTEMPTS).find_map(|_| {
         attempt().or_else(|| {
             core::hint::spin_loop();
@@ -121,7 +121,7 @@ pub(crate) fn briefly<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     })
 }
 
-/// A 64-bit value on any word size. Written once, or read where a torn value does no harm.
+/// A 64-bit value on any word size. Where words have 32 bits, a reader may see it torn.
 #[repr(C)]
 pub(crate) struct Wide([Word; 2]);
 
@@ -131,9 +131,19 @@ impl Wide {
     }
 
     pub(crate) fn set(&self, value: u64) {
-        self.0[0].set(value as u32 as usize);
-        self.0[1].set((value >> 32) as usize);
+        self.0[0].set(value as usize);
+        self.0[1].set(upper_word(value));
     }
+
+    pub(crate) fn add(&self, amount: u64) {
+        let (_, carry) = self.0[0].add(amount as usize).overflowing_add(amount as usize);
+        self.0[1].add(upper_word(amount).wrapping_add(carry.into()));
+    }
+}
+
+/// What a word has no room for.
+fn upper_word(value: u64) -> usize {
+    value.checked_shr(usize::BITS).unwrap_or(0) as usize
 }
 
 /// A structure that can be laid over any run of words.

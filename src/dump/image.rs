@@ -11,7 +11,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use crate::Profiler;
-use crate::store::{LAYOUT_VERSION, PAGE, TAG_WORDS, tag};
+use crate::store::{LAYOUT_VERSION, PAGE, TAG_WORDS, link_tables, tag};
 use crate::word::Word;
 
 /// The longest that a page can be.
@@ -128,6 +128,7 @@ fn dump_of(pages: &BTreeMap<u32, Vec<u8>>, word_bytes: usize) -> Result<String, 
     let memory: Vec<Word> = in_order.map(|word| Word::new(word as usize)).collect();
     // SAFETY: there is at least one page. Only `dump` is called, which never runs the waker.
     let profiler = unsafe { Profiler::from_words(&memory) };
+    link_tables();
     let settings = &profiler.header().settings;
     if settings.layout_version.get() != LAYOUT_VERSION {
         return Err(ImageError::OtherLayout);

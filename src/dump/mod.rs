@@ -9,19 +9,24 @@ use core::fmt;
 
 use spin::mutex::SpinMutex;
 
-use crate::store::{Progress, Reading};
+use crate::format::Output;
+use crate::store::Reading;
 use crate::word::briefly;
 use crate::{Error, Profiler};
 use writer::{DumpWriter, Halt, Scratch};
 
-/// Keeps the line being built off the stack, which in an interrupt handler may be very small.
-static SCRATCH: SpinMutex<Scratch> = SpinMutex::new(Scratch::new());
+/// Keeps a dump's state off the stack, which in an interrupt handler may be very small. The second
+/// serves a panic handler that has interrupted the first.
+#[cfg(not(all(loom, test)))]
+static SCRATCH: [SpinMutex<Scratch>; 2] = [const { SpinMutex::new(Scratch::new()) }; 2];
+#[cfg(all(loom, test))]
+static SCRATCH: [SpinMutex<Scratch>; 0] = [];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Extent {
+    All,
     /// Lines that are well filled, up to this many bytes.
     Some(usize),
-    All,
     AllAndEnd,
 }
 
@@ -30,73 +35,79 @@ impl Profiler {
     ///
     /// It takes no lock that it would wait for, so it works in a panic handler and in an interrupt
     /// handler, whatever they interrupted. Each line reaches `out` in one `write_str`, unless a
-    /// single stack is longer than a line.
-    pub fn dump(&self, out: &mut dyn fmt::Write) -> Result<(), Error> {
+    /// single stack is longer than a line. If two other dumps or drains are under way, it needs
+    /// 2 KiB more of stack.
+    #[inline]
+    pub fn dump(&self, mut out: &mut (impl fmt::Write + ?Sized)) -> Result<(), Error> {
         self.ready()?;
-        self.write(out, &Progress::default(), Reading::Keep, Extent::AllAndEnd).map(drop)
+        self.write(&mut out, Reading::Keep, Extent::AllAndEnd).map(drop)
     }
 
     /// Takes all that is in memory, and writes it as the next part of one long dump, which
     /// [`finish`](Self::finish) ends. Returns how many bytes it wrote.
-    pub fn drain(&self, out: &mut dyn fmt::Write) -> Result<usize, Error> {
-        self.take(out, Extent::All)
+    #[inline]
+    pub fn drain(&self, mut out: &mut (impl fmt::Write + ?Sized)) -> Result<usize, Error> {
+        self.take(&mut out, Extent::All)
     }
 
     /// Like [`drain`](Self::drain), for an idle loop: it writes whole lines of at most `max_bytes`
     /// together, and returns 0 while there is too little to fill one. A line that cannot be made
     /// that short is written alone. Lines of 400 bytes or more waste the least.
-    pub fn drain_some(&self, out: &mut dyn fmt::Write, max_bytes: usize) -> Result<usize, Error> {
-        self.take(out, Extent::Some(max_bytes))
+    #[inline]
+    pub fn drain_some(
+        &self,
+        mut out: &mut (impl fmt::Write + ?Sized),
+        max_bytes: usize,
+    ) -> Result<usize, Error> {
+        self.take(&mut out, Extent::Some(max_bytes))
     }
 
     /// Drains the rest and ends the dump. The counts start afresh, and so does the next drain.
     ///
-    /// If this has interrupted a drain it returns [`Error::Busy`]; a panic handler can then
-    /// [`dump`](Self::dump) the rest.
-    pub fn finish(&self, out: &mut dyn fmt::Write) -> Result<usize, Error> {
-        self.take(out, Extent::AllAndEnd)
+    /// If this has interrupted a drain, or a sample on its way into a table of counted stacks, it
+    /// returns [`Error::Busy`]; a panic handler can then [`dump`](Self::dump) the rest.
+    #[inline]
+    pub fn finish(&self, mut out: &mut (impl fmt::Write + ?Sized)) -> Result<usize, Error> {
+        self.take(&mut out, Extent::AllAndEnd)
     }
 
-    fn take(&self, out: &mut dyn fmt::Write, extent: Extent) -> Result<usize, Error> {
+    fn take(&self, out: &mut dyn Output, extent: Extent) -> Result<usize, Error> {
         let header = self.ready()?;
         let _taking = match extent {
             Extent::Some(_) => header.taker.try_lock(),
             _ => briefly(|| header.taker.try_lock()),
         }
         .ok_or(Error::Busy)?;
-        let written = self.write(out, &header.drain, Reading::Take, extent)?;
+        let written = self.write(out, Reading::Take, extent)?;
         if extent == Extent::AllAndEnd {
             self.reset_counts();
         }
         Ok(written)
     }
 
+    #[inline(always)]
     fn write(
         &self,
-        out: &mut dyn fmt::Write,
-        progress: &Progress,
+        out: &mut dyn Output,
         reading: Reading,
         extent: Extent,
     ) -> Result<usize, Error> {
-        let mut write = |scratch: &mut Scratch| {
-            let mut writer = DumpWriter::new(self, out, scratch, progress, reading, extent);
-            match writer.run() {
-                Ok(()) | Err(Halt::Budget) => Ok(writer.written),
-                Err(Halt::Write) => Err(Error::Write),
-            }
+        let written = match SCRATCH.iter().find_map(SpinMutex::try_lock) {
+            Some(mut scratch) => DumpWriter::run(self, out, scratch.for_job(reading, extent)),
+            None => self.write_with_scratch_on_stack(out, reading, extent),
         };
-        match SCRATCH.try_lock() {
-            Some(mut scratch) => write(&mut scratch),
-            None => with_scratch_on_stack(&mut write),
-        }
+        written.map_err(Error::from)
     }
-}
 
-/// For a dump that has interrupted another, or runs beside one.
-#[cold]
-#[inline(never)]
-fn with_scratch_on_stack(
-    write: &mut dyn FnMut(&mut Scratch) -> Result<usize, Error>,
-) -> Result<usize, Error> {
-    write(&mut Scratch::new())
+    /// For a dump that has interrupted two others, or runs beside them.
+    #[cold]
+    #[inline(never)]
+    fn write_with_scratch_on_stack(
+        &self,
+        out: &mut dyn Output,
+        reading: Reading,
+        extent: Extent,
+    ) -> Result<usize, Halt> {
+        DumpWriter::run(self, out, Scratch::new().for_job(reading, extent))
+    }
 }

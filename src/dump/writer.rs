@@ -1,17 +1,20 @@
 //! The order of a dump's lines, and filling them from the stores.
+//!
+//! This runs on the stacks of interrupt handlers. So its state is in a [`Scratch`], and each step
+//! is a function that is not inlined, whose frame is gone before the next step begins.
 
-use core::fmt;
+use core::mem::take;
 
-use super::Extent;
-use super::summary::Summary;
-use crate::Profiler;
+use super::{Extent, summary};
+use crate::footprint::rolled;
 use crate::format::{
-    Appended, LINE_BYTES, LineBuffer, LineWriter, SampleEncoder, SampleHead, is_repeated,
+    Appended, Body, End, LINE_BYTES, LineBuffer, LineWriter, Output, SampleEncoder, is_repeated,
     time_shift,
 };
 use crate::random::{fold, scramble};
-use crate::store::{Progress, QueueReader, Reader, Reading, Stream};
-use crate::word::{Word, precedes};
+use crate::store::{Cursor, Lane, Progress, Reading, Stream, Tally};
+use crate::word::{Word, const_fn, precedes};
+use crate::{Error, Profiler};
 
 /// Lines between repeats, so that a log cut at either end is still a profile.
 const SUMMARY_EVERY: usize = 64;
@@ -20,29 +23,84 @@ const NAMES_EVERY: usize = 512;
 pub(super) struct Scratch {
     line: LineBuffer,
     work: Work,
+    /// That of a dump. A drain's is in the profiler.
+    progress: Progress,
 }
 
 struct Work {
+    reading: Reading,
+    extent: Extent,
+    written: usize,
+    pass: Pass,
+    /// Where the pass over a queue ends.
+    end: usize,
+    /// The lane and the part of it that the cursor was last opened on, and how many lanes follow.
+    lane: usize,
+    part: usize,
+    lanes_left: usize,
+    is_open: bool,
+    cursor: Cursor,
     encoder: SampleEncoder,
-    head: SampleHead,
-    summary: Summary,
+}
+
+impl Work {
+    #[inline(never)]
+    fn wants(&self, lane: &Lane<'_>) -> bool {
+        !matches!(self.extent, Extent::Some(_)) || lane.is_worth_draining()
+    }
 }
 
 impl Scratch {
-    pub(super) const fn new() -> Self {
-        let work = Work {
-            encoder: SampleEncoder::new(),
-            head: SampleHead::EMPTY,
-            summary: Summary::new(),
-        };
-        Self { line: LineBuffer::new(), work }
+    const_fn! {
+        pub(super) fn new() -> Self {
+            let work = Work {
+                reading: Reading::Keep,
+                extent: Extent::All,
+                written: 0,
+                pass: Pass::Names,
+                end: 0,
+                lane: 0,
+                part: 0,
+                lanes_left: 0,
+                is_open: false,
+                encoder: SampleEncoder::new(),
+                cursor: Cursor::new(),
+            };
+            Self { line: LineBuffer::new(), work, progress: Progress::new() }
+        }
+    }
+
+    #[inline(always)]
+    pub(super) fn for_job(&mut self, reading: Reading, extent: Extent) -> &mut Self {
+        (self.work.reading, self.work.extent) = (reading, extent);
+        self
     }
 }
 
 /// Why writing stopped early. What was not written has not been taken.
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Halt {
     Budget,
+    Busy,
     Write,
+}
+
+impl From<Halt> for Error {
+    #[inline]
+    fn from(halt: Halt) -> Self {
+        if halt == Halt::Busy { Self::Busy } else { Self::Write }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Pass {
+    Names,
+    Events,
+    Samples,
+    /// Those that the last samples need may have come meanwhile.
+    LateNames,
+    /// Between any two lines when it is due, and before the end.
+    RepeatedNames,
 }
 
 pub(super) struct DumpWriter<'a> {
@@ -50,48 +108,76 @@ pub(super) struct DumpWriter<'a> {
     line: LineWriter<'a>,
     work: &'a mut Work,
     progress: &'a Progress,
-    reading: Reading,
-    extent: Extent,
-    pub(super) written: usize,
 }
 
 impl<'a> DumpWriter<'a> {
-    pub(super) fn new(
+    /// Returns how many bytes it wrote.
+    #[inline(never)]
+    pub(super) fn run(
         profiler: &'a Profiler,
-        out: &'a mut dyn fmt::Write,
-        Scratch { line, work }: &'a mut Scratch,
-        progress: &'a Progress,
-        reading: Reading,
-        extent: Extent,
-    ) -> Self {
-        Self {
-            profiler,
-            line: LineWriter::new(out, line),
-            work,
-            progress,
-            reading,
-            extent,
-            written: 0,
+        out: &'a mut dyn Output,
+        Scratch { line, work, progress }: &'a mut Scratch,
+    ) -> Result<usize, Halt> {
+        work.written = 0;
+        progress.reset();
+        progress.next_lane.set(0);
+        let progress =
+            if work.reading == Reading::Take { &profiler.header().drain } else { &*progress };
+        let mut writer = Self { profiler, line: LineWriter { out, buffer: line }, work, progress };
+        match writer.write_all() {
+            Ok(()) | Err(Halt::Budget) => Ok(writer.work.written),
+            Err(halt) => Err(halt),
         }
     }
 
-    pub(super) fn run(&mut self) -> Result<(), Halt> {
+    #[inline(always)]
+    fn write_all(&mut self) -> Result<(), Halt> {
         if self.progress.id.get() == 0 {
             self.start();
         }
-        self.remind()?;
-        self.write_new_names()?;
-        self.write_events()?;
-        self.write_lanes()?;
-        // Those that the last samples need may have come meanwhile.
-        self.write_new_names()?;
-        match self.extent {
+        self.begin_pass(Pass::Names);
+        while self.step()? || self.next_pass() {}
+        match self.work.extent {
             Extent::Some(_) => Ok(()),
-            Extent::All => self.write_summary(false),
-            Extent::AllAndEnd => {
-                self.repeat_names()?;
-                self.write_summary(true)
-            }
+            extent => self.write_summary(extent == Extent::AllAndEnd),
+        }
+    }
+
+    /// Returns false after the last.
+    #[inline(never)]
+    fn next_pass(&mut self) -> bool {
+        self.begin_pass(match self.work.pass {
+            Pass::Names => Pass::Events,
+            Pass::Events => Pass::Samples,
+            Pass::Samples => Pass::LateNames,
+            Pass::LateNames if self.work.extent == Extent::AllAndEnd => Pass::RepeatedNames,
+            _ => return false,
+        });
+        true
+    }
+
+    #[inline(never)]
+    fn begin_pass(&mut self, pass: Pass) {
+        let (header, work) = (self.profiler.header(), &mut *self.work);
+        work.end = if pass == Pass::Events { &header.events } else { &header.names }.end();
+        (work.lane, work.lanes_left) = (self.progress.next_lane.get(), header.settings.lanes.get());
+        (work.pass, work.part, work.is_open) = (pass, 0, false);
+    }
+
+    /// Writes a line at most, and returns whether the pass has more.
+    #[inline(always)]
+    fn step(&mut self) -> Result<bool, Halt> {
+        if self.is_due(&self.progress.summary_due) {
+            return self.write_summary(false).map(|()| true);
+        }
+        match if self.is_due(&self.progress.repeat_due) {
+            Pass::RepeatedNames
+        } else {
+            self.work.pass
+        } {
+            Pass::Samples if self.work.is_open => self.write_sample_line().map(|()| true),
+            Pass::Samples => self.open_next_part(),
+            pass => self.write_queue_line(pass),
         }
     }
 
@@ -100,18 +186,21 @@ impl<'a> DumpWriter<'a> {
     fn start(&self) {
         let (header, progress) = (self.profiler.header(), self.progress);
         let seed = fold(header.settings.seed.get() as u32, header.dumps.add(1));
-        let hash = self.profiler.lanes().fold(seed, |hash, (.., lane)| fold(hash, lane.pending()));
+        let hash = fold(seed, self.profiler.tally(Stream::Time, Tally::Pending));
         progress.id.set((scramble(hash) >> 8) as usize + 1);
         progress.sequence.set(0);
         progress.summary_due.set(0);
         progress.repeat_due.set(NAMES_EVERY);
-        progress.names.set(self.profiler.names().start());
+        progress.events.set(header.events.start());
+        progress.names.set(header.names.start());
         progress.repeated.set(progress.names.get());
     }
 
+    #[inline(never)]
     fn begin_line(&mut self) -> Result<(), Halt> {
-        let (room, may_exceed) = match self.extent {
-            Extent::Some(max_bytes) => (max_bytes.saturating_sub(self.written), self.written == 0),
+        let written = self.work.written;
+        let (room, may_exceed) = match self.work.extent {
+            Extent::Some(max_bytes) => (max_bytes.saturating_sub(written), written == 0),
             _ => (usize::MAX, true),
         };
         if room < LINE_BYTES && !may_exceed {
@@ -123,177 +212,152 @@ impl<'a> DumpWriter<'a> {
     }
 
     /// `last` is what became of the last record that was offered to the line.
+    #[inline(never)]
     fn end_line(&mut self, last: Appended) -> Result<(), Halt> {
-        let was_empty = self.line.is_empty();
-        let ended = self.line.end();
-        self.written = self.written.saturating_add(ended.map_err(|_| Halt::Write)?);
-        if !was_empty {
+        let bytes = self.line.end().map_err(|_| Halt::Write)?;
+        self.work.written = self.work.written.saturating_add(bytes);
+        if !self.line.is_empty() {
             self.progress.sequence.bump(1);
-        }
-        if was_empty && last == Appended::NoRoom { Err(Halt::Budget) } else { Ok(()) }
-    }
-
-    fn is_due(&self, due: &Word) -> bool {
-        !precedes(self.progress.sequence.get(), due.get())
-    }
-
-    fn remind(&mut self) -> Result<(), Halt> {
-        if self.is_due(&self.progress.summary_due) {
-            self.write_summary(false)?;
-        }
-        if self.is_due(&self.progress.repeat_due) {
-            self.repeat_names()?;
+        } else if last == Appended::NoRoom {
+            return Err(Halt::Budget);
         }
         Ok(())
+    }
+
+    #[inline(always)]
+    fn is_due(&self, due: &Word) -> bool {
+        !precedes(self.progress.sequence.get(), due.get())
     }
 
     #[inline(never)]
     fn write_summary(&mut self, is_end: bool) -> Result<(), Halt> {
         self.begin_line()?;
-        let summary = &mut self.work.summary;
-        summary.count(self.profiler, self.progress, self.reading, is_end);
-        let appended = self.line.append(|out| {
-            summary.write(
-                out,
-                self.profiler,
-                self.reading,
-                is_end.then(|| self.progress.sequence.get()),
-            );
-            true
-        });
+        let (profiler, progress, reading) = (self.profiler, self.progress, self.work.reading);
+        let line = &mut self.line;
+        summary::write_header(line, profiler, reading);
+        let has_allocations = profiler.header().settings.allocation_interval.get() != 0;
+        for index in rolled(1 + usize::from(has_allocations)) {
+            let stream = if index == 0 { Stream::Time } else { Stream::Allocations };
+            summary::write_counts(line, profiler, progress, (stream, reading, is_end));
+        }
+        summary::write_status(line, profiler);
+        if is_end {
+            let lines = (progress.sequence.get() as u64).wrapping_add(1);
+            line.short_record(End::KIND, |line| End { lines }.write_fields(line));
+        }
+        let appended = line.accept(true);
         self.end_line(appended)?;
-        self.progress.summary_due.set(self.progress.sequence.get().wrapping_add(SUMMARY_EVERY));
+        progress.summary_due.set(progress.sequence.get().wrapping_add(SUMMARY_EVERY));
         Ok(())
     }
 
-    /// Writes a line of the records that `wanted` accepts. Returns false when there are no more.
     #[inline(never)]
-    fn write_queue_line(
-        &mut self,
-        reader: &mut QueueReader<'_>,
-        wanted: fn(u8) -> bool,
-    ) -> Result<bool, Halt> {
+    fn schedule_repeat(&self) {
+        let (progress, start) = (self.progress, self.profiler.header().names.start());
+        progress.repeated.set(start);
+        // However many names there are, repeating them takes about a tenth of the lines at most.
+        let lines = NAMES_EVERY + progress.names.get().wrapping_sub(start) / 4;
+        progress.repeat_due.set(progress.sequence.get().wrapping_add(lines));
+    }
+
+    /// Returns false when the pass under way has no more.
+    #[inline(never)]
+    fn write_queue_line(&mut self, pass: Pass) -> Result<bool, Halt> {
+        let (profiler, progress) = (self.profiler, self.progress);
+        let queue = if pass == Pass::Events { profiler.events() } else { profiler.names() };
+        let (position, end) = match pass {
+            Pass::RepeatedNames => (&progress.repeated, progress.names.get()),
+            Pass::Events => (&progress.events, self.work.end),
+            _ => (&progress.names, self.work.end),
+        };
+        let mut reader = queue.reader(position.get(), end);
         if reader.peek().is_none() {
-            return Ok(false);
+            if pass == Pass::RepeatedNames {
+                self.schedule_repeat();
+            }
+            return Ok(pass != self.work.pass);
         }
         self.begin_line()?;
         let mut last = Appended::Yes;
         while let Some(kind) = reader.peek() {
-            if wanted(kind) {
-                last = self.line.append(|out| reader.copy(out));
+            if pass != Pass::RepeatedNames || is_repeated(kind) {
+                let good = reader.copy(&mut self.line);
+                last = self.line.accept(good);
             }
             if last != Appended::Yes {
                 break;
             }
             reader.advance();
         }
-        self.end_line(last).map(|()| true)
+        self.end_line(last)?;
+        position.set(reader.at);
+        // Names stay for as long as there is room, to be repeated and to serve later dumps.
+        let is_spent = pass == Pass::Events
+            || (pass != Pass::RepeatedNames && reader.queue.is_over_half_full());
+        if self.work.reading == Reading::Take && is_spent {
+            reader.queue.release(reader.at);
+        }
+        Ok(true)
     }
 
+    /// Returns false when every lane has had its turn.
     #[inline(never)]
-    fn write_new_names(&mut self) -> Result<(), Halt> {
-        let names = self.profiler.names();
-        let mut reader = names.reader(self.progress.names.get(), names.end());
-        while self.write_queue_line(&mut reader, |_| true)? {
-            self.progress.names.set(reader.at);
-            // Names stay for as long as there is room, to be repeated and to serve later dumps.
-            if self.reading == Reading::Take && names.is_over_half_full() {
-                names.release(reader.at);
+    fn open_next_part(&mut self) -> Result<bool, Halt> {
+        if self.work.part == Lane::PARTS {
+            (self.work.lane, self.work.part) = (self.lane_after(), 0);
+            self.work.lanes_left = self.work.lanes_left.saturating_sub(1);
+        }
+        let work = &mut *self.work;
+        let lane = self.profiler.lane_numbered(work.lane).filter(|_| work.lanes_left > 0);
+        let Some((_, cpu, lane)) = lane else { return Ok(false) };
+        if work.wants(&lane) {
+            match lane.open(&mut work.cursor, cpu, work.part, work.reading) {
+                // Without these samples the dump would not be whole; a drain can take them later.
+                None if work.extent == Extent::AllAndEnd => return Err(Halt::Busy),
+                opened => work.is_open = opened == Some(true),
             }
         }
-        Ok(())
+        work.part = work.part.wrapping_add(1);
+        Ok(true)
+    }
+
+    #[inline(always)]
+    fn lane_after(&self) -> usize {
+        let next = self.work.lane.wrapping_add(1);
+        if next < self.profiler.header().settings.lanes.get() { next } else { 0 }
     }
 
     #[inline(never)]
-    fn repeat_names(&mut self) -> Result<(), Halt> {
-        let (names, progress) = (self.profiler.names(), self.progress);
-        let mut reader = names.reader(progress.repeated.get(), progress.names.get());
-        while self.write_queue_line(&mut reader, is_repeated)? {
-            progress.repeated.set(reader.at);
-        }
-        progress.repeated.set(names.start());
-        progress.repeat_due.set(progress.sequence.get().wrapping_add(NAMES_EVERY));
-        Ok(())
-    }
-
-    #[inline(never)]
-    fn write_events(&mut self) -> Result<(), Halt> {
-        let events = self.profiler.events();
-        let mut reader = events.reader(events.start(), events.end());
-        while self.write_queue_line(&mut reader, |_| true)? {
-            if self.reading == Reading::Take {
-                events.release(reader.at);
-            }
-            self.remind()?;
-        }
-        Ok(())
-    }
-
-    /// Each bounded drain starts at the lane after the one that used up the last one's budget.
-    #[inline(never)]
-    fn write_lanes(&mut self) -> Result<(), Halt> {
-        let lanes = self.profiler.header().settings.lanes.get();
-        for _ in 0..lanes {
-            let index = self.progress.next_lane.get();
-            self.progress.next_lane.set(if index + 1 < lanes { index + 1 } else { 0 });
-            let Some((stream, cpu, lane)) = self.profiler.lane_numbered(index) else { continue };
-            for part in 0..2 {
-                if matches!(self.extent, Extent::Some(_)) && !lane.is_worth_draining() {
-                    break;
-                }
-                let Some(reader) = &mut lane.reader(part, self.reading) else { continue };
-                while self.write_sample_line(reader, stream, cpu)? {
-                    self.remind()?;
-                    if matches!(self.extent, Extent::Some(_)) && !lane.is_worth_draining() {
-                        break;
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
-
-    /// Returns false when the reader has no more.
-    #[inline(never)]
-    fn write_sample_line(
-        &mut self,
-        reader: &mut Reader<'_>,
-        stream: Stream,
-        cpu: usize,
-    ) -> Result<bool, Halt> {
+    fn write_sample_line(&mut self) -> Result<(), Halt> {
+        self.work.is_open = false;
+        let Some((stream, _, lane)) = self.profiler.lane_numbered(self.work.lane) else {
+            return Ok(());
+        };
         self.begin_line()?;
         let settings = &self.profiler.header().settings;
         let shift = time_shift(settings.clock_hz.get(), settings.rate.get() as u32);
-        let Work { encoder, head, .. } = self.work;
+        let Work { encoder, cursor, .. } = self.work;
+        encoder.begin_record(&mut self.line, shift);
         let (mut last, mut kept) = (Appended::Yes, 0_usize);
-        let (mut previous, mut previous_block): (&[Word], usize) = (&[], reader.block());
-        while last == Appended::Yes
-            && let Some(entry) = reader.peek()
-        {
-            entry.describe(head, cpu);
-            let callers = entry.record.callers();
-            let is_first = self.line.is_empty();
-            // The stack before is compared in place, so it must be under the same check as this one.
-            let before = (is_first || previous_block == reader.block()).then_some(previous);
-            last = self.line.append(|out| {
-                if is_first {
-                    encoder.begin_record(out, shift);
-                }
-                encoder.write(out, head, callers, before, |caller| caller.get() as u64);
-                reader.is_intact()
-            });
-            if last == Appended::Yes {
-                (previous, previous_block) = (callers, reader.block());
-                kept = kept.wrapping_add(entry.count);
-                reader.advance(&entry);
+        while let Some(callers) = lane.peek(cursor) {
+            encoder.write(&mut self.line, &cursor.sample, callers);
+            last = self.line.accept(lane.is_intact(cursor));
+            if last != Appended::Yes {
+                break;
             }
+            kept = kept.wrapping_add(cursor.count());
+            cursor.advance();
         }
         self.end_line(last)?;
+        // Lanes take turns: a bounded drain starts after the last one that got a line out.
+        self.progress.next_lane.set(self.lane_after());
+        let work = &mut *self.work;
         self.progress.kept[stream as usize].bump(kept);
-        self.progress.overwritten[stream as usize].bump(reader.take_overwritten());
-        if self.reading == Reading::Take {
-            reader.release();
+        self.progress.overwritten[stream as usize].bump(take(&mut work.cursor.overwritten));
+        if work.reading == Reading::Take {
+            lane.release(&work.cursor);
         }
-        Ok(last != Appended::Yes)
+        work.is_open = last != Appended::Yes && work.wants(&lane);
+        Ok(())
     }
 }

@@ -59,7 +59,7 @@ record_enum!(
 );
 
 fn write_alone(out: &mut dyn Digits, kind: u8, sample: &Sample<'_>) {
-    SampleEncoder::write_alone(out, kind, &sample.head, sample.callers, |&address| address);
+    super::write_alone(out, kind, &sample.head.numbers(), sample.callers);
 }
 
 impl Line<'_> {
@@ -100,30 +100,25 @@ impl Writer {
     /// Writes `records` on as few lines as they fit on, starting a new one.
     pub fn write(&mut self, mut records: &[Record<'_>]) {
         let mut buffer = LineBuffer::new();
-        let mut line = LineWriter::new(&mut self.text, &mut buffer);
+        let mut line = LineWriter { out: &mut &mut self.text, buffer: &mut buffer };
         let mut encoder = SampleEncoder::new();
         while !records.is_empty() {
             line.begin(self.id, self.sequence, LINE_BYTES, true);
             self.sequence += 1;
-            let mut previous: Option<&[u64]> = None;
+            let mut in_samples = false;
             while let Some(record) = records.first() {
-                let appended = match (record, previous) {
-                    (Record::Sample(sample), _) => line.append(|out| {
-                        if previous.is_none() {
-                            encoder.begin_record(out, 0);
+                match record {
+                    Record::Sample(sample) => {
+                        if !core::mem::replace(&mut in_samples, true) {
+                            encoder.begin_record(&mut line, 0);
                         }
-                        let before = previous.replace(sample.callers).unwrap_or_default();
-                        encoder.write(out, &sample.head, sample.callers, Some(before), |&a| a);
-                        true
-                    }),
+                        encoder.write(&mut line, &sample.head.numbers(), sample.callers);
+                    }
                     // Samples run to the end of their line.
-                    (_, Some(_)) => Appended::NoRoom,
-                    (_, None) => line.append(|out| {
-                        record.write(out);
-                        true
-                    }),
-                };
-                if appended != Appended::Yes {
+                    _ if in_samples => break,
+                    _ => record.write(&mut line),
+                }
+                if line.accept(true) != Appended::Yes {
                     break;
                 }
                 records = &records[1..];

@@ -10,42 +10,56 @@ const MORE: u8 = 32;
 pub(crate) trait Digits {
     /// Appends the low six bits of `digit`.
     fn push(&mut self, digit: u8);
-}
 
-impl dyn Digits + '_ {
-    #[inline(never)]
-    pub(crate) fn number(&mut self, mut value: u64) {
-        while value >= u64::from(MORE) {
-            self.push(value as u8 | MORE);
-            value >>= 5;
-        }
-        self.push(value as u8);
-    }
-
-    /// Appends `value - reference`, in few digits if they are close either way.
-    pub(crate) fn difference(&mut self, value: u64, reference: u64) {
-        self.number(zigzag(value, reference));
-    }
+    /// Called all along a record that can be of any length, so that a buffer can be emptied.
+    fn between_pieces(&mut self) {}
 
     #[inline(never)]
-    pub(crate) fn bytes(&mut self, bytes: &[u8]) {
-        self.number(bytes.len() as u64);
-        let (mut pending, mut bits) = (0_u32, 0);
-        for &byte in bytes {
-            pending |= u32::from(byte) << bits;
-            bits += 8;
-            while bits >= 6 {
-                self.push(pending as u8);
-                pending >>= 6;
-                bits -= 6;
-            }
-        }
-        if bits > 0 {
-            self.push(pending as u8);
-        }
+    fn number(&mut self, value: u64) {
+        write_number(value, |digit| self.push(digit));
     }
 }
 
+#[inline(always)]
+pub(super) fn write_number(mut value: u64, mut push: impl FnMut(u8)) {
+    loop {
+        // Or the compiler writes all thirteen rounds out.
+        let rest = core::hint::black_box(value >> 5);
+        push((value as u8 % MORE) | if rest == 0 { 0 } else { MORE });
+        if rest == 0 {
+            return;
+        }
+        value = rest;
+    }
+}
+
+/// A number below 1024 in exactly two digits, for a length that is filled in afterwards.
+pub(super) fn two_digits(value: usize) -> [u8; 2] {
+    [(value as u8 % MORE) | MORE, (value >> 5) as u8 % MORE]
+}
+
+/// Writes `len` bytes, which `byte` gives by index.
+#[inline(always)]
+pub(crate) fn write_bytes(
+    len: usize,
+    byte: impl Fn(usize) -> u8,
+    out: &mut (impl Digits + ?Sized),
+) {
+    out.number(len as u64);
+    let (mut next, mut pending, mut bits) = (0, 0_u32, 0_i32);
+    while bits > 0 || next < len {
+        if bits < 6 && next < len {
+            pending |= u32::from(byte(next)).wrapping_shl(bits as u32);
+            (next, bits) = (next + 1, bits + 8);
+        }
+        out.between_pieces();
+        out.push(pending as u8);
+        (pending, bits) = (pending >> 6, bits - 6);
+    }
+}
+
+/// `value - reference`, as a number that is small if they are close either way.
+#[inline(always)]
 pub(super) fn zigzag(value: u64, reference: u64) -> u64 {
     let difference = value.wrapping_sub(reference) as i64;
     ((difference << 1) ^ (difference >> 63)) as u64
@@ -125,7 +139,8 @@ mod decoding {
                 let digit = self.digit()?;
                 value |= u64::from(digit & !MORE) << shift;
                 if digit & MORE == 0 {
-                    return Ok(value);
+                    let fits = value >> shift == u64::from(digit);
+                    return if fits { Ok(value) } else { Err(Malformed) };
                 }
             }
             Err(Malformed)

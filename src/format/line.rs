@@ -2,7 +2,8 @@
 
 use core::fmt;
 
-use super::digits::{ALPHABET, Digits};
+use super::digits::{ALPHABET, Digits, two_digits, write_number};
+use crate::footprint::rolled;
 
 /// The usual limit on a line, with its line end. Only a single record that is longer exceeds it.
 pub(crate) const LINE_BYTES: usize = 400;
@@ -14,9 +15,11 @@ const CLOSING_BYTES: usize = 1 + CHECKSUM_DIGITS as usize + 1;
 /// Ends a line in place of the checksum, to say that it is to be ignored and is no damage.
 const WITHDRAWN: u8 = b'!';
 
-pub(crate) type LineBuffer = heapless::Vec<u8, LINE_BYTES>;
+/// Holds a line and what is written between two pieces of a record, or a line of counts.
+const BUFFER_BYTES: usize = 512;
 
 /// CRC-32 as in zlib, four bits at a time to keep the table small.
+#[inline(never)]
 fn checksum(so_far: u32, text: &[u8]) -> u32 {
     const TABLE: [u32; 16] = {
         let mut table = [0; 16];
@@ -30,7 +33,7 @@ fn checksum(so_far: u32, text: &[u8]) -> u32 {
         table
     };
     let step = |crc: u32| (crc >> 4) ^ TABLE[crc as usize & 15];
-    !text.iter().fold(!so_far, |crc, &byte| step(step(crc ^ u32::from(byte))))
+    !rolled(text.len()).fold(!so_far, |crc, at| step(step(crc ^ u32::from(text[at]))))
 }
 
 /// What became of a record that was offered to a line.
@@ -42,120 +45,176 @@ pub(crate) enum Appended {
     Stale,
 }
 
-/// Builds lines, and hands each to the writer in one piece so that other output cannot split it.
-pub(crate) struct LineWriter<'a> {
-    out: &'a mut dyn fmt::Write,
-    text: &'a mut LineBuffer,
+/// Where lines go. A `dyn fmt::Write` would bring all of `core::fmt` into the image.
+pub(crate) trait Output {
+    fn write(&mut self, text: &str) -> fmt::Result;
+}
+
+impl<W: fmt::Write + ?Sized> Output for &mut W {
+    fn write(&mut self, text: &str) -> fmt::Result {
+        self.write_str(text)
+    }
+}
+
+/// The line that is being built.
+pub(crate) struct LineBuffer {
+    text: heapless::Vec<u8, BUFFER_BYTES>,
+    /// How much of the text has been accepted, and how much may be.
+    accepted: usize,
     limit: usize,
     /// Bytes of this line that have been handed over already, and their checksum.
     sent: usize,
     checksum: u32,
-    records: usize,
-    unlimited: bool,
-    overflowed: bool,
+    has_records: bool,
+    may_exceed: bool,
     failed: bool,
 }
 
-impl<'a> LineWriter<'a> {
-    pub(crate) fn new(out: &'a mut dyn fmt::Write, text: &'a mut LineBuffer) -> Self {
+impl LineBuffer {
+    pub(crate) const fn new() -> Self {
         Self {
-            out,
-            text,
+            text: heapless::Vec::new(),
+            accepted: 0,
             limit: 0,
             sent: 0,
             checksum: 0,
-            records: 0,
-            unlimited: false,
-            overflowed: false,
+            has_records: false,
+            may_exceed: false,
             failed: false,
         }
     }
 
-    /// Opens a line of at most `max_bytes`. With `may_exceed`, its first record always fits.
-    pub(crate) fn begin(&mut self, id: u32, sequence: u64, max_bytes: usize, may_exceed: bool) {
-        self.text.clear();
-        (self.sent, self.checksum, self.records, self.failed) = (0, 0, 0, false);
-        self.limit = max_bytes.min(LINE_BYTES).saturating_sub(CLOSING_BYTES);
-        OPENING.iter().for_each(|&character| self.put(character));
-        self.fixed(id, ID_DIGITS);
-        self.unlimited = true;
-        (self as &mut dyn Digits).number(sequence);
-        self.unlimited = may_exceed;
-    }
-
-    pub(crate) fn is_empty(&self) -> bool {
-        self.records == 0
-    }
-
-    /// Adds what `write` writes, whole or not at all. `write` returns whether that is still good.
-    #[inline]
-    pub(crate) fn append(&mut self, write: impl FnOnce(&mut dyn Digits) -> bool) -> Appended {
-        let before = self.text.len();
-        self.overflowed = false;
-        let good = write(self);
-        self.unlimited = false;
-        if good && !self.overflowed {
-            self.records += 1;
-            if self.sent > 0 {
-                self.limit = 0;
-            }
-            return Appended::Yes;
-        }
-        self.text.truncate(before);
-        if good { Appended::NoRoom } else { Appended::Stale }
-    }
-
-    /// Closes the line, and returns how many bytes it took. An empty line is not written.
-    pub(crate) fn end(&mut self) -> Result<usize, fmt::Error> {
-        if !self.is_empty() {
-            let checksum = checksum(self.checksum, self.text);
-            self.put(b'.');
-            self.fixed(checksum, CHECKSUM_DIGITS);
-        } else if self.sent > 0 {
-            self.text.clear();
-            self.put(WITHDRAWN);
-        } else {
-            return Ok(0);
-        }
-        self.put(b'\n');
-        self.send();
-        if self.failed { Err(fmt::Error) } else { Ok(self.sent) }
-    }
-
+    /// What does not fit is far past the limit, so its record will not be accepted.
     #[inline(never)]
     fn put(&mut self, character: u8) {
-        // `push` leaves room for the closing, so this cannot fail.
         let _ = self.text.push(character);
     }
 
-    fn fixed(&mut self, value: u32, digits: u32) {
-        for place in 0..digits {
-            self.put(ALPHABET[(value >> (6 * place)) as usize & 63]);
+    #[inline(never)]
+    fn fixed(&mut self, mut value: u32, digits: u32) {
+        for _ in rolled(digits as usize) {
+            let _ = self.text.push(character(value as u8));
+            value >>= 6;
+        }
+    }
+}
+
+#[inline(always)]
+fn character(digit: u8) -> u8 {
+    ALPHABET[usize::from(digit & 63)]
+}
+
+/// Builds lines, and hands each to the output in one piece so that other output cannot split it.
+pub(crate) struct LineWriter<'a> {
+    pub(crate) out: &'a mut dyn Output,
+    pub(crate) buffer: &'a mut LineBuffer,
+}
+
+impl LineWriter<'_> {
+    /// Opens a line of at most `max_bytes`. With `may_exceed`, its first record always fits.
+    #[inline]
+    pub(crate) fn begin(&mut self, id: u32, sequence: u64, max_bytes: usize, may_exceed: bool) {
+        let line = &mut *self.buffer;
+        line.text.clear();
+        (line.accepted, line.sent, line.checksum) = (0, 0, 0);
+        (line.has_records, line.may_exceed, line.failed) = (false, may_exceed, false);
+        line.limit = max_bytes.min(LINE_BYTES).saturating_sub(CLOSING_BYTES);
+        let _ = line.text.extend_from_slice(OPENING);
+        line.fixed(id, ID_DIGITS);
+        self.number(sequence);
+    }
+
+    #[inline(always)]
+    pub(crate) fn is_empty(&self) -> bool {
+        !self.buffer.has_records
+    }
+
+    /// Writes a record that is known to be short in one pass, and its length afterwards.
+    #[inline(always)]
+    pub(crate) fn short_record(&mut self, kind: u8, fields: impl FnOnce(&mut Self)) {
+        let start = self.begin_short_record(kind);
+        fields(self);
+        self.end_short_record(start);
+    }
+
+    #[inline(never)]
+    fn begin_short_record(&mut self, kind: u8) -> usize {
+        self.buffer.fixed(kind.into(), 3);
+        self.buffer.text.len()
+    }
+
+    #[inline(never)]
+    fn end_short_record(&mut self, start: usize) {
+        let length = two_digits(self.buffer.text.len().wrapping_sub(start));
+        if let Some([.., low, high]) = self.buffer.text.get_mut(..start) {
+            [*low, *high] = length.map(character);
         }
     }
 
+    /// Keeps all that was written since the last call, or none of it: if it is no longer `good`,
+    /// or does not fit. After that, the line must be ended.
+    #[inline(never)]
+    pub(crate) fn accept(&mut self, good: bool) -> Appended {
+        let line = &mut *self.buffer;
+        if !good {
+            return Appended::Stale;
+        }
+        if line.text.len() > line.limit && !line.may_exceed {
+            return Appended::NoRoom;
+        }
+        (line.accepted, line.has_records, line.may_exceed) = (line.text.len(), true, false);
+        Appended::Yes
+    }
+
+    /// Closes the line, and returns how many bytes it took. An empty line is not written.
+    #[inline]
+    pub(crate) fn end(&mut self) -> Result<usize, fmt::Error> {
+        let line = &mut *self.buffer;
+        line.text.truncate(line.accepted.min(BUFFER_BYTES - CLOSING_BYTES));
+        if line.has_records {
+            let checksum = checksum(line.checksum, &line.text);
+            line.put(b'.');
+            line.fixed(checksum, CHECKSUM_DIGITS);
+        } else if line.sent > 0 {
+            line.put(WITHDRAWN);
+        } else {
+            return Ok(0);
+        }
+        line.put(b'\n');
+        self.send();
+        if self.buffer.failed { Err(fmt::Error) } else { Ok(self.buffer.sent) }
+    }
+
+    #[inline(never)]
     fn send(&mut self) {
-        // SAFETY: `put` is given nothing but ASCII.
-        let text = unsafe { core::str::from_utf8_unchecked(self.text) };
-        self.failed = self.failed || self.out.write_str(text).is_err();
-        self.sent = self.sent.saturating_add(text.len());
-        self.text.clear();
+        let line = &mut *self.buffer;
+        line.sent = line.sent.wrapping_add(line.text.len());
+        // SAFETY: nothing but ASCII is ever put in the text.
+        let text = unsafe { core::str::from_utf8_unchecked(&line.text) };
+        line.failed = line.failed || self.out.write(text).is_err();
+        line.text.clear();
     }
 }
 
 impl Digits for LineWriter<'_> {
+    #[inline(always)]
     fn push(&mut self, digit: u8) {
-        if self.text.len() >= self.limit {
-            if !self.unlimited {
-                self.overflowed = true;
-                return;
-            }
-            if self.text.len() >= LINE_BYTES - CLOSING_BYTES {
-                self.checksum = checksum(self.checksum, self.text);
-                self.send();
-            }
+        self.buffer.put(character(digit));
+    }
+
+    /// Calls nothing, since it is the deepest frame of a dump.
+    #[inline(never)]
+    fn number(&mut self, value: u64) {
+        write_number(value, |digit| _ = self.buffer.text.push(character(digit)));
+    }
+
+    #[inline(never)]
+    fn between_pieces(&mut self) {
+        let line = &mut *self.buffer;
+        if line.text.len() >= LINE_BYTES && line.may_exceed {
+            (line.checksum, line.limit) = (checksum(line.checksum, &line.text), 0);
+            self.send();
         }
-        self.put(ALPHABET[usize::from(digit & 63)]);
     }
 }
 

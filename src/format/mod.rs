@@ -9,13 +9,15 @@
 mod digits;
 mod line;
 mod records;
+mod sample;
 mod samples;
 
-pub(crate) use digits::{Digits, Length};
-pub(crate) use line::{Appended, LINE_BYTES, LineBuffer, LineWriter};
+pub(crate) use digits::{Digits, Length, write_bytes};
+pub(crate) use line::{Appended, LINE_BYTES, LineBuffer, LineWriter, Output};
 pub use records::*;
-pub use samples::{ELIDED, Flags, SampleHead};
-pub(crate) use samples::{SampleEncoder, time_shift};
+pub use sample::{ELIDED, Flags, SampleHead};
+pub(crate) use sample::{Numbers, Slot};
+pub(crate) use samples::{SampleEncoder, time_shift, write_alone};
 
 #[cfg(feature = "decode")]
 mod decode;

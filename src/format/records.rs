@@ -1,7 +1,7 @@
 //! Every kind of record but samples. Fields are written in the order that they are declared in;
 //! new ones go at the end.
 
-use super::digits::{Digits, Length};
+use super::digits::{Digits, Length, write_bytes};
 #[cfg(feature = "decode")]
 use super::digits::{Input, Malformed};
 
@@ -34,7 +34,7 @@ pub(crate) fn write_record(out: &mut dyn Digits, kind: u8, body: &dyn Fn(&mut dy
 pub(crate) trait Body {
     const KIND: u8;
 
-    fn write_fields(&self, out: &mut dyn Digits);
+    fn write_fields(&self, out: &mut (impl Digits + ?Sized));
 
     fn write(&self, out: &mut dyn Digits) {
         write_record(out, Self::KIND, &|out| self.write_fields(out));
@@ -43,7 +43,7 @@ pub(crate) trait Body {
 
 /// A value inside a record.
 pub(super) trait Value: Sized {
-    fn write(&self, out: &mut dyn Digits);
+    fn write(&self, out: &mut (impl Digits + ?Sized));
 
     #[cfg(feature = "decode")]
     fn read(input: &mut Input<'_>) -> Result<Self, Malformed>;
@@ -52,7 +52,8 @@ pub(super) trait Value: Sized {
 macro_rules! value {
     ($type:ty, |$value:ident, $out:ident| $write:expr, |$input:ident| $read:expr) => {
         impl Value for $type {
-            fn write(&self, $out: &mut dyn Digits) {
+            #[inline(always)]
+            fn write(&self, $out: &mut (impl Digits + ?Sized)) {
                 let $value = self;
                 $write
             }
@@ -66,7 +67,7 @@ macro_rules! value {
 }
 
 value!(u64, |value, out| out.number(*value), |input| input.number()?);
-value!(Bytes<'_>, |value, out| out.bytes(value), |input| input.bytes()?.into());
+value!(Bytes<'_>, |value, out| write_slice(value, out), |input| input.bytes()?.into());
 value!(Option<u64>, |value, out| write_list(value.as_slice(), out), |input| read_list(input)?
     .pop());
 value!(List<'_, u64>, |value, out| write_list(value, out), |input| read_list(input)?.into());
@@ -80,9 +81,18 @@ value!(
     }
 );
 
-fn write_list<T: Value>(items: &[T], out: &mut dyn Digits) {
+#[inline(never)]
+fn write_slice(bytes: &[u8], out: &mut (impl Digits + ?Sized)) {
+    write_bytes(bytes.len(), |index| bytes.get(index).copied().unwrap_or(0), out);
+}
+
+#[inline(never)]
+fn write_list<T: Value>(items: &[T], out: &mut (impl Digits + ?Sized)) {
     out.number(items.len() as u64);
-    items.iter().for_each(|item| item.write(out));
+    for item in items {
+        out.between_pieces();
+        item.write(out);
+    }
 }
 
 #[cfg(feature = "decode")]
@@ -113,6 +123,7 @@ macro_rules! choices {
         }
 
         impl $name {
+            #[allow(dead_code, reason = "only some are read without the feature `decode`")]
             pub(crate) fn from_code(code: u64) -> Self {
                 match code {
                     $(_ if code == Self::$choice as u64 => Self::$choice,)*
@@ -158,7 +169,8 @@ macro_rules! records {
         impl $(<$life>)? Body for $name $(<$life>)? {
             const KIND: u8 = $kind;
 
-            fn write_fields(&self, out: &mut dyn Digits) {
+            #[inline(always)]
+            fn write_fields(&self, out: &mut (impl Digits + ?Sized)) {
                 $(self.$field.write(out);)*
             }
         }
@@ -176,6 +188,7 @@ macro_rules! records {
 }
 
 records! {
+    #[allow(dead_code, reason = "a dump writes it field by field, to save stack")]
     3 Header<'a> {
         architecture: Architecture,
         system: System,
@@ -201,13 +214,14 @@ records! {
         drained: u64,
     }
     /// Totals so far. The one with the highest sequence number holds.
+    #[allow(dead_code, reason = "a dump writes it field by field, to save stack")]
     4 Counts<'a> {
         /// 0 for samples of time, 1 for allocations.
         stream: u64,
-        /// All samples: those in the dump, those still to come, and those lost.
-        taken: u64,
         /// In the order of [`Loss::ALL`](crate::Loss::ALL).
         lost: List<'a, u64>,
+        /// All samples: those in the dump, those still to come, and those lost.
+        taken: u64,
     }
     /// The one with the highest sequence number holds.
     5 Status {

@@ -1,98 +1,43 @@
-//! Samples, each encoded against the one before it on its line.
+//! Runs of samples, each encoded against those before it in its record.
+//!
+//! The record's stacks form a tree. A sample names the node where it leaves what is known, and gives
+//! only the callers beyond it, which become nodes in turn.
 
 use super::digits::{Digits, zigzag};
 use super::records::{SAMPLES_KIND, write_record};
+use super::sample::{HAS_TIME, Numbers, Slot};
+use crate::footprint::rolled;
+use crate::word::Word;
 
-/// Stands among a sample's callers for frames that were left out.
-pub const ELIDED: u64 = 0;
-
-bitflags::bitflags! {
-    /// What else is known about a sample.
-    #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-    pub struct Flags: u8 {
-        const USER = 1;
-        const IDLE = 1 << 1;
-        const MASKED = 1 << 2;
-        /// The stack goes on past its last frame.
-        const TRUNCATED = 1 << 3;
-        /// The walk ended at something that made no sense.
-        const BROKEN = 1 << 4;
-        const GUESSED = 1 << 5;
-        /// Walked along frame pointers: the first caller may be missing, and in `link`.
-        const FRAME_POINTERS = 1 << 6;
-        const ALLOCATION = 1 << 7;
-    }
-}
-
-/// A sample without its callers. Zero means "none" or "not given", unless said otherwise.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct SampleHead {
-    pub pc: u64,
-    pub link: u64,
-    pub flags: Flags,
-    pub time: Option<u64>,
-    pub thread: Option<u64>,
-    pub cpu: u64,
-    pub program: u64,
-    /// The id of a [`Name`](super::Name).
-    pub label: u64,
-    /// The id of a [`Name`](super::Name).
-    pub phase: u64,
-    pub generation: u64,
-    /// How many samples this stands for; at least 1.
-    pub count: u64,
-    /// Microseconds, or for allocations bytes, of all `count` samples. Zero: one interval each.
-    pub weight: u64,
-    /// The size of the allocation.
-    pub size: u64,
-}
-
-const HAS_TIME: u64 = 1 << 8;
-const HAS_THREAD: u64 = 1 << 9;
-
-const CALLERS_CHANGED: u64 = 1;
+// A sample's first number has these bits, and above them how many callers it gives.
+const SCALARS_CHANGED: u64 = 1;
 const LINK_CHANGED: u64 = 1 << 1;
-const FIRST_SCALAR_BIT: usize = 2;
-const SCALARS: usize = 10;
+const FRESH_SHIFT: u32 = 2;
+
+const SCALARS: usize = Slot::Time as usize;
 
 /// Address codes below this name a recent address; this one says that an absolute address follows.
 const RECENT: usize = 15;
 const FIRST_DIFFERENCE: u64 = RECENT as u64 + 1;
 
-impl SampleHead {
-    pub(crate) const EMPTY: Self = Self {
-        pc: 0,
-        link: 0,
-        flags: Flags::empty(),
-        time: None,
-        thread: None,
-        cpu: 0,
-        program: 0,
-        label: 0,
-        phase: 0,
-        generation: 0,
-        count: 0,
-        weight: 0,
-        size: 0,
-    };
+/// How many nodes the encoder remembers. The format sets no limit.
+const NODES: usize = 96;
 
-    /// The values that are written only when they change, those that change most often first.
-    fn scalars(&self) -> [u64; SCALARS] {
-        let has = |value: Option<u64>, bit: u64| if value.is_some() { bit } else { 0 };
-        let flags =
-            u64::from(self.flags.bits()) | has(self.time, HAS_TIME) | has(self.thread, HAS_THREAD);
-        [
-            self.weight,
-            self.thread.unwrap_or(0),
-            flags,
-            self.cpu,
-            self.program,
-            self.label,
-            self.phase,
-            self.generation,
-            self.count.wrapping_sub(1),
-            self.size,
-        ]
+/// A return address, wherever it is kept.
+pub(crate) trait Address {
+    fn address(&self) -> u64;
+}
+
+impl Address for u64 {
+    fn address(&self) -> u64 {
+        *self
+    }
+}
+
+impl Address for Word {
+    #[inline(always)]
+    fn address(&self) -> u64 {
+        self.get() as u64
     }
 }
 
@@ -103,28 +48,18 @@ pub(crate) fn time_shift(clock_hz: u64, rate: u32) -> u8 {
     clock_bits.saturating_sub((rate_bits + 7).max(16)) as u8
 }
 
-/// What the samples so far on a line have left for the next to refer to.
-#[derive(Clone, Debug)]
+/// What the samples so far have left for the next to refer to, apart from the tree.
 struct Context {
-    scalars: [u64; SCALARS],
-    time: u64,
-    pc: u64,
-    link: u64,
+    /// The time is without its low bits.
+    last: Numbers,
     recent: [u64; RECENT],
     next_recent: usize,
     time_shift: u8,
 }
 
 impl Context {
-    const EMPTY: Self = Self {
-        scalars: [0; SCALARS],
-        time: 0,
-        pc: 0,
-        link: 0,
-        recent: [0; RECENT],
-        next_recent: 0,
-        time_shift: 0,
-    };
+    const EMPTY: Self =
+        Self { last: Numbers::ZERO, recent: [0; RECENT], next_recent: 0, time_shift: 0 };
 
     fn remember(&mut self, address: u64) {
         if let Some(slot) = self.recent.get_mut(self.next_recent) {
@@ -132,104 +67,64 @@ impl Context {
         }
         self.next_recent = if self.next_recent + 1 < RECENT { self.next_recent + 1 } else { 0 };
     }
-}
 
-#[derive(Debug)]
-pub(crate) struct SampleEncoder(Context);
-
-impl SampleEncoder {
-    pub(crate) const fn new() -> Self {
-        Self(Context::EMPTY)
-    }
-
-    /// Opens a record of samples, which runs to the end of the line.
-    pub(crate) fn begin_record(&mut self, out: &mut dyn Digits, time_shift: u8) {
-        out.number(SAMPLES_KIND.into());
-        out.number(0);
-        self.begin_body(out, time_shift);
-    }
-
-    /// Writes a record of `kind` that holds one sample, with its exact time.
-    pub(crate) fn write_alone<A>(
-        out: &mut dyn Digits,
-        kind: u8,
-        head: &SampleHead,
-        callers: &[A],
-        address: fn(&A) -> u64,
-    ) {
-        write_record(out, kind, &|out| {
-            let mut encoder = Self::new();
-            encoder.begin_body(out, 0);
-            encoder.write(out, head, callers, None, address);
-        });
-    }
-
-    fn begin_body(&mut self, out: &mut dyn Digits, time_shift: u8) {
-        self.0 = Context::EMPTY;
-        self.0.time_shift = time_shift;
-        out.number(time_shift.into());
-    }
-
-    /// Writes a sample. `previous` is the callers of the one before, or `None` if they are no
-    /// longer at hand; `address` reads an element of either.
-    pub(crate) fn write<A>(
+    /// Writes a sample whose callers are `fresh`, then those of `node`. `each` is told of the first.
+    #[inline(always)]
+    fn write(
         &mut self,
-        out: &mut dyn Digits,
-        head: &SampleHead,
-        callers: &[A],
-        previous: Option<&[A]>,
-        address: impl Fn(&A) -> u64,
+        out: &mut (impl Digits + ?Sized),
+        sample: &Numbers,
+        (fresh, node): (&[impl Address], usize),
+        mut each: impl FnMut(u64),
     ) {
-        let from_root = callers.iter().rev().zip(previous.unwrap_or_default().iter().rev());
-        let shared = from_root.take_while(|(new, old)| address(new) == address(old)).count();
-        let same_callers =
-            previous.is_some_and(|old| old.len() == shared) && callers.len() == shared;
-        self.write_head(out, head, same_callers);
-        let mut reference = head.pc;
-        if !same_callers {
-            out.number(shared as u64);
-            out.number((callers.len() - shared) as u64);
-            for caller in callers.iter().take(callers.len() - shared) {
-                let caller = address(caller);
-                self.write_address(out, caller, reference);
-                reference = caller;
-            }
+        self.write_head(out, sample, fresh.len());
+        out.number(node as u64);
+        let mut reference = sample[Slot::Pc];
+        for caller in fresh.iter().rev().map(Address::address) {
+            out.between_pieces();
+            self.write_address(out, caller, reference);
+            each(caller);
+            reference = caller;
         }
-        if head.link != self.0.link {
-            self.0.link = head.link;
-            self.write_address(out, head.link, head.pc);
+        let link = sample[Slot::Link];
+        if core::mem::replace(&mut self.last[Slot::Link], link) != link {
+            self.write_address(out, link, sample[Slot::Pc]);
         }
     }
 
     #[inline(never)]
-    fn write_head(&mut self, out: &mut dyn Digits, head: &SampleHead, same_callers: bool) {
-        let context = &mut self.0;
-        let scalars = head.scalars();
-        let mut changed = if same_callers { 0 } else { CALLERS_CHANGED };
-        if head.link != context.link {
-            changed |= LINK_CHANGED;
+    fn write_head(&mut self, out: &mut (impl Digits + ?Sized), sample: &Numbers, fresh: usize) {
+        let last = &mut self.last;
+        let mut changed = 0;
+        for index in rolled(SCALARS) {
+            changed |= u64::from(sample.0[index] != last.0[index]) << index;
         }
-        for (index, (new, old)) in scalars.iter().zip(&context.scalars).enumerate() {
-            changed |= u64::from(new != old) << (FIRST_SCALAR_BIT + index);
+        out.number(
+            (fresh as u64) << FRESH_SHIFT
+                | (u64::from(sample[Slot::Link] != last[Slot::Link]) * LINK_CHANGED)
+                | (u64::from(changed != 0) * SCALARS_CHANGED),
+        );
+        if changed != 0 {
+            out.number(changed);
         }
-        out.number(changed);
-        for (&new, old) in scalars.iter().zip(&mut context.scalars) {
-            if new != *old {
-                out.difference(new, core::mem::replace(old, new));
+        for index in rolled(SCALARS) {
+            if sample.0[index] != last.0[index] {
+                write_change(out, sample.0[index], &mut last.0[index]);
             }
         }
-        if let Some(time) = head.time {
-            let time = time.wrapping_shr(context.time_shift.into());
-            out.difference(time, core::mem::replace(&mut context.time, time));
+        if sample[Slot::Flags] & HAS_TIME != 0 {
+            let time = sample[Slot::Time].wrapping_shr(self.time_shift.into());
+            write_change(out, time, &mut last[Slot::Time]);
         }
-        out.difference(head.pc, core::mem::replace(&mut context.pc, head.pc));
+        write_change(out, sample[Slot::Pc], &mut last[Slot::Pc]);
     }
 
     #[inline(never)]
-    fn write_address(&mut self, out: &mut dyn Digits, address: u64, reference: u64) {
-        if let Some(slot) = self.0.recent.iter().position(|&recent| recent == address) {
+    fn write_address(&mut self, out: &mut (impl Digits + ?Sized), address: u64, reference: u64) {
+        if let Some(slot) = rolled(RECENT).find(|&slot| self.recent[slot] == address) {
             return out.number(slot as u64);
         }
+        self.remember(address);
         match zigzag(address, reference).checked_add(FIRST_DIFFERENCE) {
             Some(code) if code >> 5 <= address => out.number(code),
             _ => {
@@ -237,7 +132,85 @@ impl SampleEncoder {
                 out.number(address);
             }
         }
-        self.0.remember(address);
+    }
+}
+
+#[inline(never)]
+fn write_change(out: &mut (impl Digits + ?Sized), value: u64, last: &mut u64) {
+    out.number(zigzag(value, core::mem::replace(last, value)));
+}
+
+/// Writes a record of `kind` that holds one sample, with its exact time.
+pub(crate) fn write_alone(
+    out: &mut dyn Digits,
+    kind: u8,
+    sample: &Numbers,
+    callers: &[impl Address],
+) {
+    write_record(out, kind, &|out| {
+        let mut context = Context::EMPTY;
+        out.number(context.time_shift.into());
+        context.write(out, sample, (callers, 0), |_| {});
+    });
+}
+
+pub(crate) struct SampleEncoder {
+    context: Context,
+    /// Node n is at index n - 1; node 0 is the empty stack.
+    addresses: [u64; NODES],
+    parents: [u8; NODES],
+    nodes: usize,
+}
+
+impl SampleEncoder {
+    pub(crate) const fn new() -> Self {
+        Self { context: Context::EMPTY, addresses: [0; NODES], parents: [0; NODES], nodes: 0 }
+    }
+
+    /// Opens a record of samples, which runs to the end of the line.
+    #[inline(never)]
+    pub(crate) fn begin_record(&mut self, out: &mut impl Digits, time_shift: u8) {
+        let context = &mut self.context;
+        context.last.0.fill(0);
+        context.recent.fill(0);
+        (context.next_recent, context.time_shift, self.nodes) = (0, time_shift, 0);
+        out.number(SAMPLES_KIND.into());
+        out.number(0);
+        out.number(time_shift.into());
+    }
+
+    /// The deepest node that `callers` pass through, and how many of them lie beyond it.
+    #[inline(never)]
+    fn find(&self, callers: &[impl Address]) -> (usize, usize) {
+        let (mut fresh, mut node) = (callers, 0);
+        // A child comes after its parent, so one pass finds the whole path.
+        for index in rolled(NODES) {
+            let ([rest @ .., caller], true) = (fresh, index < self.nodes) else { break };
+            if usize::from(self.parents[index]) == node && self.addresses[index] == caller.address()
+            {
+                (fresh, node) = (rest, index + 1);
+            }
+        }
+        (fresh.len(), node)
+    }
+
+    /// Writes a sample with its `callers`, innermost first.
+    #[inline(always)]
+    pub(crate) fn write(
+        &mut self,
+        out: &mut impl Digits,
+        sample: &Numbers,
+        callers: &[impl Address],
+    ) {
+        let (fresh, mut node) = self.find(callers);
+        let fresh = callers.get(..fresh).unwrap_or_default();
+        self.context.write(out, sample, (fresh, node), |caller| {
+            let index = self.nodes;
+            if index < NODES {
+                (self.addresses[index], self.parents[index]) = (caller, node as u8);
+                (node, self.nodes) = (index + 1, index + 1);
+            }
+        });
     }
 }
 
@@ -251,11 +224,11 @@ mod decoding {
     use alloc::vec::Vec;
 
     use super::*;
+    use crate::format::SampleHead;
     use crate::format::digits::{Input, Malformed, unzigzag};
 
     /// The most callers that a sample may have.
     pub const MAX_FRAMES: usize = 4096;
-    const FLAGS_SCALAR: usize = 2;
 
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Sample<'a> {
@@ -264,31 +237,39 @@ mod decoding {
         pub callers: &'a [u64],
     }
 
+    struct Node {
+        address: u64,
+        parent: usize,
+    }
+
     pub(in crate::format) fn read_samples(
         mut input: Input<'_>,
         mut visit: impl FnMut(Sample<'_>),
     ) -> Result<(), Malformed> {
         let time_shift = u8::try_from(input.number()?).ok().filter(|&shift| shift < 64);
         let mut context = Context { time_shift: time_shift.ok_or(Malformed)?, ..Context::EMPTY };
-        let (mut callers, mut fresh) = (Vec::new(), Vec::new());
+        let (mut nodes, mut callers) = (Vec::with_capacity(NODES), Vec::new());
         while !input.is_empty() {
-            let changed = input.number()?;
-            context.read_head(&mut input, changed)?;
-            if changed & CALLERS_CHANGED != 0 {
-                let shared = usize::try_from(input.number()?).map_err(|_| Malformed)?;
-                let dropped = callers.len().checked_sub(shared).ok_or(Malformed)?;
-                let count = input.count()?;
-                if shared + count > MAX_FRAMES {
-                    return Err(Malformed);
-                }
-                for _ in 0..count {
-                    let reference = fresh.last().copied().unwrap_or(context.pc);
-                    fresh.push(context.read_address(&mut input, reference)?);
-                }
-                callers.splice(..dropped, fresh.drain(..));
+            let lead = input.number()?;
+            context.read_head(&mut input, lead)?;
+            let node = usize::try_from(input.number()?).ok().filter(|&node| node <= nodes.len());
+            let (mut node, pc) = (node.ok_or(Malformed)?, context.last[Slot::Pc]);
+            let mut reference = pc;
+            for _ in 0..(lead >> FRESH_SHIFT).min(MAX_FRAMES as u64 + 1) {
+                reference = context.read_address(&mut input, reference)?;
+                nodes.push(Node { address: reference, parent: node });
+                node = nodes.len();
             }
-            if changed & LINK_CHANGED != 0 {
-                context.link = context.read_address(&mut input, context.pc)?;
+            if lead & LINK_CHANGED != 0 {
+                context.last[Slot::Link] = context.read_address(&mut input, pc)?;
+            }
+            callers.clear();
+            while let Some(&Node { address, parent }) = nodes.get(node.wrapping_sub(1)) {
+                callers.push(address);
+                node = parent;
+            }
+            if callers.len() > MAX_FRAMES {
+                return Err(Malformed);
             }
             visit(Sample { head: context.head()?, callers: &callers });
         }
@@ -296,20 +277,22 @@ mod decoding {
     }
 
     impl Context {
-        fn read_head(&mut self, input: &mut Input<'_>, changed: u64) -> Result<(), Malformed> {
-            let mut scalars = changed >> FIRST_SCALAR_BIT;
-            while scalars != 0 {
+        fn read_head(&mut self, input: &mut Input<'_>, lead: u64) -> Result<(), Malformed> {
+            let mut changed = if lead & SCALARS_CHANGED == 0 { 0 } else { input.number()? };
+            while changed != 0 {
                 let code = input.number()?;
                 // One that a later version added is skipped.
-                if let Some(scalar) = self.scalars.get_mut(scalars.trailing_zeros() as usize) {
+                if let Some(scalar) =
+                    self.last.0[..SCALARS].get_mut(changed.trailing_zeros() as usize)
+                {
                     *scalar = unzigzag(code, *scalar);
                 }
-                scalars &= scalars - 1;
+                changed &= changed - 1;
             }
-            if self.scalars[FLAGS_SCALAR] & HAS_TIME != 0 {
-                self.time = input.difference(self.time)?;
+            if self.last[Slot::Flags] & HAS_TIME != 0 {
+                self.last[Slot::Time] = input.difference(self.last[Slot::Time])?;
             }
-            self.pc = input.difference(self.pc)?;
+            self.last[Slot::Pc] = input.difference(self.last[Slot::Pc])?;
             Ok(())
         }
 
@@ -328,23 +311,9 @@ mod decoding {
         }
 
         fn head(&self) -> Result<SampleHead, Malformed> {
-            let [weight, thread, flags, cpu, program, label, phase, generation, more, size] =
-                self.scalars;
-            Ok(SampleHead {
-                pc: self.pc,
-                link: self.link,
-                flags: Flags::from_bits_retain(flags as u8),
-                time: (flags & HAS_TIME != 0).then_some(self.time << self.time_shift),
-                thread: (flags & HAS_THREAD != 0).then_some(thread),
-                cpu,
-                program,
-                label,
-                phase,
-                generation,
-                count: more.checked_add(1).ok_or(Malformed)?,
-                weight,
-                size,
-            })
+            let head = self.last.head();
+            let time = head.time.map(|time| time << self.time_shift);
+            if head.count == 0 { Err(Malformed) } else { Ok(SampleHead { time, ..head }) }
         }
     }
 }

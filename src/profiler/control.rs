@@ -1,8 +1,9 @@
 //! Changing what is sampled while sampling runs.
 
-use crate::store::{Interest, ThreadChange};
+use crate::footprint::rolled;
+use crate::store::{Interest, Reading, Stream, Tally, ThreadChange};
 use crate::word::briefly;
-use crate::{Config, Error, Phase, Profiler, ThreadId};
+use crate::{Config, Error, Loss, Phase, Profiler, ThreadId};
 
 impl Profiler {
     /// Changes the rate. A [`Sampler`](crate::Sampler) follows at once; where you call `record`
@@ -38,7 +39,6 @@ impl Profiler {
         self.ready()?;
         Error::check_range("stop_after", samples.unwrap_or(1), 1, usize::MAX - 1)?;
         self.set_limit(samples);
-        self.use_extras();
         Ok(())
     }
 
@@ -46,21 +46,30 @@ impl Profiler {
         let limit = samples.map_or(0, |samples| samples.saturating_add(1));
         self.header().limit.set(limit);
         self.header().remaining.set(limit);
+        self.use_limit();
     }
 
     /// Discards the samples, events and counts, and keeps names, modules and code. A drain after
     /// this begins a new dump. Returns how many samples, kept or lost, were forgotten.
+    ///
+    /// If it has interrupted a sample on its way into a table of counted stacks, it may discard
+    /// only some, which count as overwritten, and return [`Error::Busy`].
     pub fn clear(&self) -> Result<usize, Error> {
         let header = self.ready()?;
         let _taking = briefly(|| header.taker.try_lock()).ok_or(Error::Busy)?;
-        let mut forgotten = 0_usize;
-        for (_, _, lane) in self.lanes() {
-            forgotten = forgotten.wrapping_add(lane.discard()?);
+        // They stay on the books until all are gone, in case a table has a writer in it.
+        let overwritten = &header.drain.overwritten;
+        if !self.lanes().all(|(stream, _, lane)| lane.discard(&overwritten[stream as usize])) {
+            return Err(Error::Busy);
         }
         self.events().discard();
-        self.gather_losses();
-        let lost = header.gathered.as_flattened().iter().chain(&header.drain.overwritten);
-        forgotten = lost.fold(forgotten, |sum, lost| sum.wrapping_add(lost.get()));
+        let mut forgotten = overwritten[0].get().wrapping_add(overwritten[1].get());
+        for stream in [Stream::Time, Stream::Allocations] {
+            for reason in rolled(Loss::COUNT) {
+                forgotten = forgotten
+                    .wrapping_add(self.tally(stream, Tally::Lost(reason as u8, Reading::Take)));
+            }
+        }
         self.reset_counts();
         Ok(forgotten)
     }
@@ -94,7 +103,8 @@ impl Profiler {
 
     /// Undoes all of these for a thread that has ended, so that its id can be used again.
     pub fn forget_thread(&self, thread: ThreadId) -> Result<(), Error> {
-        self.change_thread(thread, ThreadChange::Forget)
+        // This alone leaves nothing to check samples against.
+        self.header().threads.change(thread, ThreadChange::Forget)
     }
 
     fn change_thread(&self, thread: ThreadId, change: ThreadChange) -> Result<(), Error> {

@@ -1,6 +1,6 @@
 //! What gives samples their context: events, marks, frame boundaries, names and snapshots.
 
-use crate::format::{self, Body, SNAPSHOT_KIND, SampleEncoder, SampleHead, list};
+use crate::format::{self, Body, Numbers, SNAPSHOT_KIND, list, write_alone};
 use crate::sample::Field;
 use crate::store::{Interest, describe};
 use crate::word::{Word, repeated};
@@ -90,9 +90,17 @@ impl Profiler {
 
     /// Notes where one thread is now, to 64 frames, for "where is it stuck?". Call it for each
     /// thread with its saved registers. It counts for no time, and works while stopped too.
-    #[inline(never)]
     pub fn snapshot(&self, sample: Sample, mut walker: impl Walker) -> Result<(), Error> {
-        self.snapshot_in(&repeated![Word::new(0); 63], sample, &mut walker)
+        self.snapshot_of(&sample, &mut walker)
+    }
+
+    #[inline(never)]
+    pub(crate) fn snapshot_of(
+        &self,
+        sample: &Sample,
+        walker: &mut dyn Walker,
+    ) -> Result<(), Error> {
+        self.snapshot_in(&repeated![Word::new(0); 63], *sample, walker)
     }
 
     pub(crate) fn snapshot_in(
@@ -112,10 +120,8 @@ impl Profiler {
         let callers = slots.get(..frames.finish()).unwrap_or_default();
         sample.flags |= frames.flags;
         sample.set(Field::Link, frames.link);
-        let mut head = SampleHead { count: 1, ..SampleHead::default() };
-        describe(&mut head, sample.pc, sample.flags, sample.cpu, &|field| sample.get(field));
-        let address = |caller: &Word| caller.get() as u64;
-        self.events()
-            .push(&|out| SampleEncoder::write_alone(out, SNAPSHOT_KIND, &head, callers, address))
+        let mut numbers = Numbers::ZERO;
+        describe(&sample, &mut numbers);
+        self.events().push(&|out| write_alone(out, SNAPSHOT_KIND, &numbers, callers))
     }
 }

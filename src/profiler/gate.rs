@@ -3,17 +3,20 @@
 use crate::format::State;
 use crate::{Error, Profiler, Task};
 
-/// The whole gate, when samples go straight into a ring.
-pub(super) const STARTED: usize = 1;
+/// Started and not paused. It follows from the others, so that `record` has one bit to test.
+pub(super) const RUNNING: usize = 1;
 /// A feature is in use that each sample must be checked against. It is never cleared.
 pub(super) const EXTRAS: usize = 1 << 1;
-const ONE_PAUSE: usize = 1 << 2;
+/// A limit on the number of samples has been set. It is never cleared.
+pub(super) const LIMITED: usize = 1 << 2;
+const STARTED: usize = 1 << 3;
+const ONE_PAUSE: usize = 1 << 4;
 
 impl Profiler {
     /// Whether samples are being taken: started, and not paused.
     #[inline]
     pub fn is_running(&self) -> bool {
-        self.header().gate.acquire() & !EXTRAS == STARTED
+        self.header().gate.acquire() & RUNNING != 0
     }
 
     /// Stops sampling, and keeps what has been collected.
@@ -29,7 +32,7 @@ impl Profiler {
             header.finished.set(0);
             header.remaining.set(header.limit.get());
             header.interruptions.add(1);
-            self.change_gate(|gate| Some(gate | STARTED));
+            self.open_gate();
         }
         Ok(())
     }
@@ -84,13 +87,19 @@ impl Profiler {
         }
     }
 
-    pub(super) fn open_gate(&self, paused: bool, extras: bool) {
-        let bits = STARTED | if extras { EXTRAS } else { 0 };
-        self.change_gate(|gate| (gate | bits).checked_add(if paused { ONE_PAUSE } else { 0 }));
+    pub(super) fn open_gate(&self) {
+        self.change_gate(|gate| Some(gate | STARTED));
     }
 
     pub(super) fn use_extras(&self) {
-        self.header().gate.update(|gate| (gate & EXTRAS == 0).then_some(gate | EXTRAS));
+        if self.header().gate.acquire() & EXTRAS == 0 {
+            Self::link_extras();
+            self.update_gate(|gate| Some(gate | EXTRAS));
+        }
+    }
+
+    pub(super) fn use_limit(&self) {
+        self.update_gate(|gate| Some(gate | LIMITED));
     }
 
     /// This wakes nobody, since it can happen in an NMI. The profiler thread finds out at its next
@@ -98,7 +107,7 @@ impl Profiler {
     #[inline(never)]
     pub(super) fn stop_because(&self, reason: State) {
         let header = self.header();
-        let was_started = header.gate.update(|gate| {
+        let was_started = self.update_gate(|gate| {
             (gate & STARTED != 0).then(|| {
                 header.stopped_by.set(reason as usize);
                 gate & !STARTED
@@ -110,7 +119,15 @@ impl Profiler {
     }
 
     fn change_gate(&self, change: impl FnMut(usize) -> Option<usize>) -> Option<usize> {
-        self.header().gate.update(change).inspect(|_| self.wake_profiler_thread())
+        self.update_gate(change).inspect(|_| self.wake_profiler_thread())
+    }
+
+    #[inline]
+    fn update_gate(&self, mut change: impl FnMut(usize) -> Option<usize>) -> Option<usize> {
+        self.header().gate.update(|gate| {
+            let gate = change(gate)? & !RUNNING;
+            Some(if gate & !(EXTRAS | LIMITED) == STARTED { gate | RUNNING } else { gate })
+        })
     }
 
     /// Has `waker` run whenever the profiler thread should look at the controls again.

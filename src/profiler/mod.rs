@@ -16,13 +16,13 @@ pub use events::Stamp;
 pub use read::Recorded;
 pub use status::Status;
 
+use crate::footprint::rolled;
 use crate::format::{ANCHOR, tickprof_landmark};
-use crate::store::{Header, Lane, Layout, PAGE, Queue, Stream};
+use crate::store::{Header, Lane, Layout, PAGE, Queue, Stream, link_tables};
 use crate::word::{Word, const_fn, repeated};
 use crate::{Config, Error, Store, arch};
 
 const WORDS_PER_KIB: usize = 1024 / size_of::<usize>();
-const ALIGNMENT: usize = 4096;
 
 // How far `init` has got.
 const UNTOUCHED: usize = 0;
@@ -69,6 +69,9 @@ impl<const KIB: usize> Deref for StaticProfiler<KIB> {
 ///
 /// Get one from [`StaticProfiler`] or [`in_memory`](Self::in_memory). Every method takes `&self`,
 /// may be called from any CPU or interrupt handler at any time, and never waits for another.
+///
+/// Counts are machine words: on a 32-bit target they wrap after 2³² samples, unless
+/// [`finish`](Self::finish) or [`clear`](Self::clear) has reset them before.
 #[repr(transparent)]
 pub struct Profiler([Word]);
 
@@ -83,8 +86,9 @@ impl Profiler {
 
     /// Makes a profiler in memory whose size is only known at run time. The memory is zeroed; what
     /// lies before its first 4 KiB boundary is not used.
-    #[cfg(not(loom))]
+    #[cfg(not(all(loom, test)))]
     pub fn in_memory(memory: &mut [MaybeUninit<u8>]) -> Result<&Self, Error> {
+        const ALIGNMENT: usize = 4096;
         let skipped = memory.as_ptr().addr().wrapping_neg() % ALIGNMENT;
         let memory = memory.get_mut(skipped..).unwrap_or_default();
         let words = memory.len() / size_of::<Word>();
@@ -99,11 +103,15 @@ impl Profiler {
 
     /// Divides the memory and starts sampling. A second call is an error, and one that fails
     /// leaves the profiler as it was.
+    #[inline(always)]
     pub fn init(&self, config: Config<'_>) -> Result<(), Error> {
         self.init_with(&config, || Ok(()))
     }
 
     /// Like `init`, with a last step that can fail, taken before anything is written.
+    ///
+    /// It is inlined so that the compiler sees which features the configuration leaves out.
+    #[inline(always)]
     pub(crate) fn init_with(
         &self,
         config: &Config<'_>,
@@ -117,14 +125,26 @@ impl Profiler {
         let layout = layout.inspect_err(|_| header.setup.publish(UNTOUCHED))?;
         layout.apply(config, header, &self.0);
         self.write_settings(config);
+        // Before `start` can succeed, or a sample could go into a table as if it were a ring.
+        if config.store == Store::Counted {
+            link_tables();
+            self.use_extras();
+        }
+        if config.allocation_interval > 0 {
+            Self::link_extras();
+        }
+        if config.stop_after.is_some() {
+            self.set_limit(config.stop_after);
+        }
+        if config.paused {
+            self.pause();
+        }
         header.setup.publish(READY);
-        self.open_gate(
-            config.paused,
-            config.store == Store::Counted || config.stop_after.is_some(),
-        );
+        self.open_gate();
         Ok(())
     }
 
+    #[inline(always)]
     fn write_settings(&self, config: &Config<'_>) {
         let header = self.header();
         let settings = &header.settings;
@@ -148,7 +168,6 @@ impl Profiler {
             }
         }
         header.rate.set(config.rate as usize);
-        self.set_limit(config.stop_after);
     }
 
     #[inline(always)]
@@ -158,6 +177,7 @@ impl Profiler {
     }
 
     /// The header, once `init` has filled it in.
+    #[inline]
     pub(crate) fn ready(&self) -> Result<&Header, Error> {
         let header = self.header();
         if header.setup.acquire() == READY { Ok(header) } else { Err(Error::NotInitialized) }
@@ -186,7 +206,7 @@ impl Profiler {
     }
 
     pub(crate) fn lanes(&self) -> impl Iterator<Item = (Stream, usize, Lane<'_>)> {
-        (0..usize::MAX).map_while(|index| self.lane_numbered(index))
+        rolled(usize::MAX).map_while(|index| self.lane_numbered(index))
     }
 
     pub(crate) fn events(&self) -> Queue<'_> {

@@ -2,8 +2,9 @@
 
 use core::fmt;
 
+use crate::footprint::rolled;
 use crate::format::{Flags, SampleHead};
-use crate::store::Reading;
+use crate::store::{Cursor, Lane, Reading};
 use crate::{Error, Name, Profiler, ThreadId};
 
 /// A copy of one sample, or of one counted stack.
@@ -108,23 +109,30 @@ impl Profiler {
         buffer: &mut [usize],
         mut visit: impl FnMut(Recorded<'_>),
     ) -> Result<(), Error> {
+        self.read_with(buffer, &mut visit)
+    }
+
+    #[inline(never)]
+    fn read_with(
+        &self,
+        buffer: &mut [usize],
+        visit: &mut dyn FnMut(Recorded<'_>),
+    ) -> Result<(), Error> {
         self.ready()?;
-        let mut head = SampleHead::default();
+        let mut cursor = Cursor::new();
         for (_, cpu, lane) in self.lanes() {
-            for mut reader in (0..2).filter_map(|part| lane.reader(part, Reading::Keep)) {
-                while let Some(entry) = reader.peek() {
-                    entry.describe(&mut head, cpu);
-                    let stored = entry.record.callers();
+            for part in rolled(Lane::PARTS) {
+                let is_open = lane.open(&mut cursor, cpu, part, Reading::Keep) == Some(true);
+                while is_open && let Some(stored) = lane.peek(&mut cursor) {
                     buffer.iter_mut().zip(stored).for_each(|(copy, caller)| *copy = caller.get());
+                    let mut head = cursor.sample.head();
                     if stored.len() > buffer.len() {
                         head.flags |= Flags::TRUNCATED;
                     }
-                    if reader.is_intact() {
-                        visit(Recorded {
-                            head: &head,
-                            callers: buffer.get(..stored.len()).unwrap_or(buffer),
-                        });
-                        reader.advance(&entry);
+                    if lane.is_intact(&cursor) {
+                        let callers = buffer.get(..stored.len()).unwrap_or(buffer);
+                        visit(Recorded { head: &head, callers });
+                        cursor.advance();
                     }
                 }
             }
@@ -134,7 +142,7 @@ impl Profiler {
 
     /// Writes the PCs in the form of the JOS profiler: one line, `Profiling samples:`, then each
     /// in hexadecimal after a space. The command reads that too, but it has no stacks or counts.
-    pub fn dump_jos(&self, out: &mut dyn fmt::Write) -> Result<(), Error> {
+    pub fn dump_jos(&self, out: &mut (impl fmt::Write + ?Sized)) -> Result<(), Error> {
         self.ready()?;
         let mut written = out.write_str("Profiling samples:");
         self.read(&mut [], |sample| {
@@ -148,7 +156,7 @@ impl Profiler {
 }
 
 /// Writes a space and `value`, without `core::fmt`, which would double the size of a C library.
-fn write_hex(out: &mut dyn fmt::Write, value: usize) -> fmt::Result {
+fn write_hex(out: &mut (impl fmt::Write + ?Sized), value: usize) -> fmt::Result {
     out.write_str(" ")?;
     let digits = (usize::BITS - value.leading_zeros()).div_ceil(4).max(1);
     (0..digits).rev().try_for_each(|place| {

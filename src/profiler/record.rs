@@ -1,10 +1,24 @@
 //! The sample path.
 
-use super::gate::{EXTRAS, STARTED};
+use super::gate::{EXTRAS, LIMITED, RUNNING};
+use crate::footprint::Optional;
 use crate::format::{Flags, State};
 use crate::sample::Field;
 use crate::store::{Interest, Stream};
-use crate::{Loss, Phase, Profiler, Sample, ThreadId, Walker, WhenFull};
+use crate::{Frames, Loss, Profiler, Sample, ThreadId, Walker, WhenFull};
+
+const UNLIMITED: usize = usize::MAX;
+
+type Record = fn(&Profiler, &mut Sample, Option<&mut dyn Walker>);
+
+/// The path through thread filters, phases, generations, allocations and counted stacks.
+static RECORD_WITH_EXTRAS: Optional<Record> = Optional::new();
+
+enum NoWalker {}
+
+impl Walker for NoWalker {
+    fn walk(&mut self, _: &mut Frames<'_>) {}
+}
 
 impl Profiler {
     /// Records a sample without a stack. Does nothing unless the profiler is running.
@@ -13,7 +27,7 @@ impl Profiler {
     /// allocate, wait, panic or use floating point. A sample that cannot be kept is counted.
     #[inline(always)]
     pub fn record(&self, sample: Sample) {
-        self.record_any(sample, None::<&[usize]>);
+        self.record_any(sample, None::<NoWalker>);
     }
 
     /// Like [`record`](Self::record), with the callers that `walker` finds.
@@ -34,40 +48,57 @@ impl Profiler {
         u32::try_from(interval).unwrap_or(u32::MAX)
     }
 
+    /// Nothing here is needed after a call, so the compiler saves no register before the first test.
     #[inline(always)]
     fn record_any(&self, sample: Sample, mut walker: Option<impl Walker>) {
         let gate = self.header().gate.acquire();
-        if gate == STARTED && !sample.flags.contains(Flags::ALLOCATION) {
-            let lane = self.lane(Stream::Time, sample.cpu).ok_or(Loss::UnknownCpu);
-            if let Err(loss) = lane.and_then(|lane| lane.record_in_ring(&sample, walker.as_mut())) {
-                self.lose(Stream::Time, sample.cpu, loss, sample.get(Field::Count).unwrap_or(1));
-            }
-        } else if gate & !EXTRAS == STARTED {
-            // These copies are all that has its address taken, so the path above stays in registers.
+        if gate & RUNNING == 0 {
+            return;
+        }
+        if gate & EXTRAS != 0 || sample.flags.contains(Flags::ALLOCATION) {
+            // These copies are all that has its address taken, so the path below stays in registers.
             let (mut sample, mut walker) = (sample, walker);
-            self.record_with_extras(
-                &mut sample,
-                walker.as_mut().map(|walker| walker as &mut dyn Walker),
-            );
+            if let Some(record) = RECORD_WITH_EXTRAS.get() {
+                record(self, &mut sample, walker.as_mut().map(|walker| walker as &mut dyn Walker));
+            }
+            return;
+        }
+        let count = sample.get(Field::Count).unwrap_or(1);
+        let left = if gate & LIMITED == 0 { UNLIMITED } else { self.spend(count) };
+        if left == 0 {
+            return;
+        }
+        let stored = match self.lane(Stream::Time, sample.cpu) {
+            _ if sample.is_in_dropped_phase() => Err(Loss::Phase),
+            Some(lane) => lane.record_in_ring(&sample, walker.as_mut()),
+            None => Err(Loss::UnknownCpu),
+        };
+        if stored.is_err() || left <= count {
+            self.settle(Stream::Time, sample.cpu, stored, count, left);
         }
     }
 
-    #[cold]
+    /// Must come before the gate has [`EXTRAS`], and before an allocation is chosen.
     #[inline(never)]
+    pub(super) fn link_extras() {
+        RECORD_WITH_EXTRAS.link(&(Self::record_with_extras as Record));
+    }
+
     fn record_with_extras(&self, sample: &mut Sample, walker: Option<&mut dyn Walker>) {
-        let header = self.header();
-        if header.threads.interest(sample.get(Field::Thread).map(ThreadId)) == Interest::Everything
-        {
+        let thread = sample.get(Field::Thread).map(ThreadId);
+        if self.header().threads.interest(thread) == Interest::Everything {
             self.add_context(sample);
             self.store(sample, walker);
         }
     }
 
     /// Gives a sample what it would not know itself: the generation, the phase and a changed rate.
+    #[inline(never)]
     pub(crate) fn add_context(&self, sample: &mut Sample) {
         let header = self.header();
         let rate = header.rate.get();
-        let weight = if rate == header.settings.rate.get() { 0 } else { 1_000_000 / rate.max(1) };
+        let interval = || (1_000_000 + rate / 2) / rate.max(1);
+        let weight = if rate == header.settings.rate.get() { 0 } else { interval() };
         let weight = weight.saturating_mul(sample.get(Field::Count).unwrap_or(1));
         for (field, value) in [
             (Field::Generation, header.generation.acquire()),
@@ -81,44 +112,57 @@ impl Profiler {
     }
 
     /// Stores a sample that has been found to be wanted, whatever the gate says by now.
+    #[inline(never)]
     pub(crate) fn store(&self, sample: &mut Sample, walker: Option<&mut dyn Walker>) {
-        let stream = if sample.flags.contains(Flags::ALLOCATION) {
-            Stream::Allocations
-        } else {
-            Stream::Time
-        };
+        let is_allocation = sample.flags.contains(Flags::ALLOCATION);
+        let stream = if is_allocation { Stream::Allocations } else { Stream::Time };
         let mut count = sample.get(Field::Count).unwrap_or(1);
-        let limited =
-            |remaining: usize| (remaining > 0).then(|| remaining.saturating_sub(count).max(1));
-        let remaining =
-            if stream == Stream::Time { self.header().remaining.update(limited) } else { None };
-        let is_last = match remaining.map(|remaining| remaining - 1) {
-            Some(0) => return self.stop_because(State::StoppedAtLimit),
-            Some(left) if left < count => {
-                if let Some(weight) = sample.get(Field::Weight) {
-                    sample.set(
-                        Field::Weight,
-                        weight.checked_div(count).unwrap_or(0).saturating_mul(left),
-                    );
-                }
-                count = left;
-                sample.set(Field::Count, left);
-                true
-            }
-            left => left == Some(count),
-        };
-        let stored =
-            if sample.get(Field::Phase).and_then(Phase::from_raw).is_some_and(Phase::is_dropped) {
-                Err(Loss::Phase)
-            } else {
-                self.lane(stream, sample.cpu)
-                    .ok_or(Loss::UnknownCpu)
-                    .and_then(|lane| lane.record(sample, walker))
-            };
-        if let Err(loss) = stored {
-            self.lose(stream, sample.cpu, loss, count);
+        let left = if is_allocation { UNLIMITED } else { self.spend(count) };
+        if left == 0 {
+            return;
         }
-        if is_last {
+        if left < count {
+            if let Some(weight) = sample.get(Field::Weight) {
+                sample
+                    .set(Field::Weight, weight.checked_div(count).unwrap_or(0).wrapping_mul(left));
+            }
+            count = left;
+            sample.set(Field::Count, count);
+        }
+        let stored = match self.lane(stream, sample.cpu) {
+            _ if sample.is_in_dropped_phase() => Err(Loss::Phase),
+            Some(lane) => lane.record(sample, walker),
+            None => Err(Loss::UnknownCpu),
+        };
+        self.settle(stream, sample.cpu, stored, count, left);
+    }
+
+    /// Takes `count` samples off the limit, and returns how many it had left before.
+    #[inline(always)]
+    fn spend(&self, count: usize) -> usize {
+        let less =
+            |remaining: usize| (remaining > 0).then(|| remaining.saturating_sub(count).max(1));
+        self.header()
+            .remaining
+            .update(less)
+            .map_or(UNLIMITED, |remaining| remaining.wrapping_sub(1))
+    }
+
+    /// Counts a sample that was not `stored`, and stops after the last one that the limit had `left`.
+    #[cold]
+    #[inline(never)]
+    fn settle(
+        &self,
+        stream: Stream,
+        cpu: usize,
+        stored: Result<(), Loss>,
+        count: usize,
+        left: usize,
+    ) {
+        if let Err(loss) = stored {
+            self.lose(stream, cpu, loss, count);
+        }
+        if left <= count {
             self.stop_because(State::StoppedAtLimit);
         }
     }
@@ -126,7 +170,8 @@ impl Profiler {
     #[cold]
     #[inline(never)]
     pub(crate) fn lose(&self, stream: Stream, cpu: usize, loss: Loss, count: usize) {
-        let Some(lane) = self.lane(stream, cpu).or_else(|| self.lane(stream, 0)) else { return };
+        let known = if cpu < self.header().settings.cpus.get() { cpu } else { 0 };
+        let Some(lane) = self.lane(stream, known) else { return };
         lane.lost()[loss as usize].add(count);
         if loss == Loss::Full && lane.when_full_is(WhenFull::Stop) {
             self.stop_because(State::StoppedFull);

@@ -1,7 +1,8 @@
 //! Counting what has been kept and lost.
 
+use crate::footprint::rolled;
 use crate::format::State;
-use crate::store::{Reading, Stream};
+use crate::store::{Cursor, Lane, Reading, Stream, Tally};
 use crate::{Loss, Profiler};
 
 /// How a profiler stands. It is about samples of time, and exact once sampling has stopped.
@@ -100,13 +101,17 @@ impl Profiler {
         let Ok(header) = self.ready() else { return status };
         status.rate = header.rate.get() as u32;
         status.drained = header.drain.kept[Stream::Time as usize].get() as u64;
-        self.add_losses(Stream::Time, true, &mut status.lost);
+        for reason in rolled(Loss::COUNT) {
+            status.lost[reason] =
+                self.tally(Stream::Time, Tally::Lost(reason as u8, Reading::Keep)) as u64;
+        }
         let mut overwritten = header.drain.overwritten[Stream::Time as usize].get() as u64;
-        for (_, _, lane) in self.lanes().filter(|(stream, ..)| *stream == Stream::Time) {
-            let gone = lane.reader(0, Reading::Keep).map_or(0, |mut reader| {
-                reader.peek();
-                reader.take_overwritten()
-            });
+        for (_, _, lane) in self.lanes().take(header.settings.cpus.get()) {
+            let mut cursor = Cursor::new();
+            if lane.open(&mut cursor, 0, 0, Reading::Keep) == Some(true) {
+                lane.peek(&mut cursor);
+            }
+            let gone = cursor.overwritten;
             overwritten += gone as u64;
             status.samples += lane.pending().saturating_sub(gone) as u64;
             status.percent_full = status.percent_full.max(lane.fullness() as u8);
@@ -118,36 +123,33 @@ impl Profiler {
         status
     }
 
-    /// Adds the losses that writers have counted: those gathered, and if asked those that are not.
-    pub(crate) fn add_losses(&self, stream: Stream, in_lanes: bool, sums: &mut [u64; Loss::COUNT]) {
-        let lanes =
-            self.lanes().filter(|lane| in_lanes && lane.0 == stream).map(|(.., lane)| lane.lost());
-        for counts in lanes.chain([&self.header().gathered[stream as usize]]) {
-            for (sum, count) in sums.iter_mut().zip(counts) {
-                *sum = sum.wrapping_add(count.get() as u64);
+    /// Adds up one count over the lanes of `stream`.
+    #[inline(never)]
+    pub(crate) fn tally(&self, stream: Stream, tally: Tally) -> usize {
+        let header = self.header();
+        let cpus = header.settings.cpus.get();
+        let first = stream as usize * cpus;
+        let lanes = rolled(cpus.min(header.settings.lanes.get().wrapping_sub(first)));
+        let lanes = lanes.map_while(|cpu| Lane::at(&self.0, first.wrapping_add(cpu)));
+        let mut sum = lanes.fold(0_usize, |sum, lane| sum.wrapping_add(lane.tally(tally)));
+        if let Tally::Lost(reason, reading) = tally
+            && let Some(gathered) = header.gathered[stream as usize].get(usize::from(reason))
+        {
+            sum = sum.wrapping_add(gathered.get());
+            if reading == Reading::Take {
+                gathered.set(sum);
             }
         }
-    }
-
-    /// Moves the lanes' losses to the header, where they hold still while they are reported and
-    /// reset. The caller is the taker.
-    pub(crate) fn gather_losses(&self) {
-        for (stream, _, lane) in self.lanes() {
-            for (sum, count) in self.header().gathered[stream as usize].iter().zip(lane.lost()) {
-                if count.get() != 0 {
-                    sum.bump(count.swap(0));
-                }
-            }
-        }
+        sum
     }
 
     /// Ends the drain's dump, and starts counting afresh. The caller is the taker.
     pub(crate) fn reset_counts(&self) {
         let header = self.header();
-        let drain = &header.drain;
-        let sums =
-            header.gathered.as_flattened().iter().chain(&drain.kept).chain(&drain.overwritten);
-        sums.chain([&drain.id, &header.ticks, &header.events.refused]).for_each(|word| word.set(0));
+        header.drain.reset();
+        header.gathered.as_flattened().iter().for_each(|count| count.set(0));
+        header.ticks.set(0);
+        header.events.refused.set(0);
         header.active_micros.set(0);
     }
 }

@@ -113,6 +113,15 @@ impl Mailbox {
         }
     }
 
+    /// Takes back the ticks of a request that has not been claimed, and returns them. A snapshot
+    /// is still wanted after sampling has stopped.
+    pub(crate) fn withdraw_ticks(&self) -> usize {
+        let rest = |state: usize| if state & SNAPSHOT == 0 { EMPTY } else { ASKED | SNAPSHOT };
+        self.state
+            .update(|state| (state & STAGE == ASKED).then(|| rest(state)))
+            .map_or(0, |state| Request::of(state).ticks)
+    }
+
     /// Takes back a request that has not been claimed, and returns its ticks.
     pub(crate) fn withdraw(&self) -> usize {
         self.state

@@ -10,7 +10,7 @@ pub use sys::{Sys, SysError, Task};
 use crate::format::{Clock, WayIn};
 use crate::sample::Field;
 use crate::store::Stream;
-use crate::word::{Word, const_fn, repeated};
+use crate::word::{Word, briefly, const_fn, repeated};
 use crate::{Config, Error, Loss, Nanos, Profiler, Sample, ThreadId, Walker};
 use mailbox::{Lost, Mailbox, Request};
 use thread::{Bell, Targets, Tick};
@@ -130,6 +130,7 @@ impl<S: Sys + 'static, const TARGETS: usize> Sampler<S, TARGETS> {
 
     /// Initializes the profiler and starts the profiler thread, with the calling thread as its
     /// target. A second call is an error; after one that failed, it can be called again.
+    #[inline]
     pub fn init(&'static self, mut config: Config<'_>) -> Result<(), Error> {
         (config.way_in, config.clock, config.clock_hz) =
             (WayIn::ProfilerThread, Clock::Wall, 1_000_000_000);
@@ -170,22 +171,30 @@ impl<S: Sys + 'static, const TARGETS: usize> Sampler<S, TARGETS> {
     /// [`Sample::thread`]. For the PC alone, pass an empty slice as `walker`.
     #[inline]
     pub fn post(&self, mut sample: Sample, mut walker: impl Walker) {
+        self.answer(&mut sample, &mut walker);
+    }
+
+    fn answer(&self, sample: &mut Sample, walker: &mut dyn Walker) {
         let thread = sample.get(Field::Thread).map_or_else(|| self.sys.current_thread(), ThreadId);
         let Some(claim) = self.target(thread).and_then(|target| target.mailbox.claim()) else {
             return;
         };
-        sample = sample.thread(thread).time(self.sys.now().0);
-        if claim.request.snapshot {
+        let Request { ticks, snapshot } = claim.request;
+        sample.set(Field::Thread, thread.0);
+        sample.set_time(self.sys.now().0);
+        if snapshot {
             // A full queue counts the refusal.
-            let _ = self
-                .profiler
-                .snapshot(sample, |frames: &mut crate::Frames<'_>| walker.walk(frames));
+            let _ = self.profiler.snapshot_of(sample, walker);
         }
-        if claim.request.ticks > 1 {
-            sample.set(Field::Count, claim.request.ticks);
-        }
-        if claim.request.ticks > 0 {
-            self.profiler.record_stack(sample, walker);
+        if ticks > 0 && self.profiler.is_running() && self.profiler.wants_samples_of(thread) {
+            if ticks > 1 {
+                sample.set(Field::Count, ticks);
+            }
+            self.profiler.add_context(sample);
+            self.profiler.store(sample, Some(walker));
+        } else {
+            // As if the request had been withdrawn in time.
+            self.lose(Lost(Loss::Unanswered, ticks));
         }
         drop(claim);
         self.bell.ring(&self.sys);
@@ -213,13 +222,17 @@ impl<S: Sys + 'static, const TARGETS: usize> Sampler<S, TARGETS> {
     }
 
     /// Asks every target for a [`Profiler::snapshot`], which each takes when it next runs.
+    /// [`Error::Busy`] says that one was in the middle of an answer; the others have been asked.
     pub fn snapshot(&self) -> Result<(), Error> {
         self.profiler.ready()?;
         let now = self.sys.now();
+        let mut result = Ok(());
         for target in &self.targets {
-            self.ask(target, now, Request::SNAPSHOT);
+            if briefly(|| self.ask(target, now, Request::SNAPSHOT).then_some(())).is_none() {
+                result = Err(Error::Busy);
+            }
         }
-        Ok(())
+        result
     }
 
     /// Stops sampling for good and ends the profiler thread. The data stays in the profiler.
@@ -233,19 +246,20 @@ impl<S: Sys + 'static, const TARGETS: usize> Sampler<S, TARGETS> {
         self.targets.iter().find(|target| target.watched() == Some(thread))
     }
 
-    fn ask(&self, target: &Target, now: Nanos, request: Request) {
-        let Some(thread) = target.watched() else { return };
-        if let Err(lost) = target.mailbox.ask(&self.sys, thread, now, request) {
-            self.lose(lost);
-            if lost.0 == Loss::ThreadGone {
-                self.unwatch(thread);
-            }
+    /// Returns false if the target is in the middle of an answer.
+    fn ask(&self, target: &Target, now: Nanos, request: Request) -> bool {
+        let Some(thread) = target.watched() else { return true };
+        let Err(lost) = target.mailbox.ask(&self.sys, thread, now, request) else { return true };
+        self.lose(lost);
+        if lost.0 == Loss::ThreadGone {
+            self.unwatch(thread);
         }
+        lost.0 != Loss::Nested
     }
 
     fn withdraw_requests(&self) {
         for target in &self.targets {
-            self.lose(Lost(Loss::Unanswered, target.mailbox.withdraw()));
+            self.lose(Lost(Loss::Unanswered, target.mailbox.withdraw_ticks()));
         }
     }
 

@@ -100,9 +100,7 @@ pub(crate) fn run(sys: &impl Sys, profiler: &Profiler, bell: &Bell, targets: &mu
             pace.deadline =
                 Nanos(pace.deadline.0.saturating_add(skipped + jitter.next_interval(period)));
             unreported_nanos += skipped + u64::from(period);
-            header
-                .active_micros
-                .set(header.active_micros.get().wrapping_add(unreported_nanos / 1000));
+            header.active_micros.add(unreported_nanos / 1000);
             unreported_nanos %= 1000;
             header.ticks.add(1);
         }

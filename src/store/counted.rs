@@ -6,14 +6,17 @@
 //! The header of its first block holds its epoch (`serial`), how far its entries have been taken
 //! (`first`) and how far they go (`fill`).
 
-use core::sync::atomic::Ordering::{Acquire, Release};
+use core::sync::atomic::Ordering::Release;
 
-use super::lane::{BLOCK_HEADER, BlockHeader, Entry, Lane, Reading};
+use super::lane::{BLOCK_HEADER, BlockHeader, Lane};
 use super::record::{self, Stored, plausible_link};
+use super::{Cursor, Reading};
+use crate::footprint::{Optional, rolled};
+use crate::format::Slot;
 use crate::random::{fold, scramble};
 use crate::sample::Field;
 use crate::word::{Overlay, Word, briefly, fence};
-use crate::{Error, Loss, Sample, Walker};
+use crate::{Loss, Sample, Walker};
 
 pub(super) const MIN_BLOCKS: usize = 5;
 pub(super) const ENTRY_HEADER: usize = 2;
@@ -26,8 +29,31 @@ const EMPTY: usize = 0;
 const MAYBE_WRITTEN: usize = 1;
 const QUIET: usize = 2;
 
+type Record = fn(&Lane<'_>, &mut Sample, Option<&mut dyn Walker>) -> Result<(), Loss>;
+
+/// The ways into this file, each named after the method of [`Lane`] that takes it.
+pub(super) struct Tables {
+    pub(super) record: Record,
+    pub(super) open: fn(&Lane<'_>, &mut Cursor, usize, Reading) -> Option<bool>,
+    pub(super) peek: for<'a> fn(&Lane<'a>, &mut Cursor) -> Option<&'a [Word]>,
+    pub(super) release: fn(&Lane<'_>, &Cursor),
+    pub(super) discard: fn(&Lane<'_>) -> bool,
+    pub(super) usage: fn(&Lane<'_>) -> (usize, usize),
+    pub(super) is_worth_taking: fn(&Lane<'_>) -> bool,
+}
+
+pub(super) static TABLES: Optional<Tables> = Optional::new();
+
+/// Must come before any use of a lane of counted stacks.
+#[inline(never)]
+pub(crate) fn link_tables() {
+    TABLES.link(&Tables { record, open, peek, release, discard, usage, is_worth_taking });
+}
+
 #[derive(Clone, Copy)]
 struct Table<'a> {
+    /// Where it starts in memory.
+    at: usize,
     header: &'a BlockHeader,
     index: &'a [Word],
     entries: &'a [Word],
@@ -87,6 +113,7 @@ impl<'a> Table<'a> {
                     .zip(known.words)
                     .all(|(new, old)| new.is_none_or(|new| new == old.get()))
                 && (totals[1].get() == 0) == (weight == 0)
+                && totals[0].get().checked_add(count).is_some()
                 && totals[1].get().checked_add(weight).is_some();
             match known.field(Field::Link) {
                 _ if !alike => {}
@@ -122,7 +149,7 @@ impl<'a> Table<'a> {
         self.header.fill.set(0);
         self.header.first.set(0);
         self.header.serial.publish(self.header.serial.get().wrapping_add(1));
-        for (at, slot) in self.index.iter().enumerate() {
+        for (at, slot) in rolled(self.index.len()).zip(self.index) {
             if self.usable(at) == at {
                 slot.set(0);
             }
@@ -143,144 +170,134 @@ fn round_size(size: usize) -> usize {
 }
 
 impl<'a> Lane<'a> {
+    #[inline(never)]
     fn table(&self, which: usize) -> Option<Table<'a>> {
         let block_words = self.state.block_words.get();
         let (index, entries) = split(self.state.blocks.get());
         let first_block = 1 + (which & 1) * (index + entries);
-        let words = self
-            .memory
-            .get(self.state.base.get()..)?
-            .get(first_block.checked_mul(block_words)?..)?;
-        let (index, rest) = words.split_at_checked(index.checked_mul(block_words)?)?;
+        let at = self.state.base.get().checked_add(first_block.checked_mul(block_words)?)?;
+        let (index, rest) =
+            self.memory.get(at..)?.split_at_checked(index.checked_mul(block_words)?)?;
         let entries = rest.get(..entries.checked_mul(block_words)?)?;
-        Some(Table { header: BlockHeader::over(index)?, index, entries, block_words })
+        Some(Table { at, header: BlockHeader::over(index)?, index, entries, block_words })
     }
 
     fn entry_words(&self) -> usize {
         split(self.state.window.get()).1.saturating_mul(self.state.block_words.get())
     }
+}
 
-    pub(super) fn table_use(&self) -> (usize, usize) {
-        let active = self.table(self.state.active.get());
-        (active.map_or(0, |table| table.header.fill.get()), self.entry_words())
+fn usage(lane: &Lane<'_>) -> (usize, usize) {
+    let active = lane.table(lane.state.active.get());
+    (active.map_or(0, |table| table.header.fill.get()), lane.entry_words())
+}
+
+fn is_worth_taking(lane: &Lane<'_>) -> bool {
+    let (used, size) = usage(lane);
+    lane.state.retired.get() != EMPTY || used >= size / 2
+}
+
+fn record(
+    lane: &Lane<'_>,
+    sample: &mut Sample,
+    walker: Option<&mut dyn Walker>,
+) -> Result<(), Loss> {
+    let _writing = lane.begin_writing()?;
+    let count = sample.take(Field::Count).unwrap_or(1);
+    let weight = sample.take(Field::Weight).unwrap_or(0);
+    sample.take(Field::Time);
+    sample.take(Field::TimeHigh);
+    if let Some(size) = sample.get(Field::Size) {
+        sample.set(Field::Size, round_size(size));
     }
-
-    #[inline(never)]
-    pub(super) fn record_counted(
-        &self,
-        sample: &mut Sample,
-        walker: Option<&mut dyn Walker>,
-    ) -> Result<(), Loss> {
-        let _writing = self.begin_writing()?;
-        let count = sample.take(Field::Count).unwrap_or(1);
-        let weight = sample.take(Field::Weight).unwrap_or(0);
-        sample.present &= !(Field::Time.bit() | Field::TimeHigh.bit());
-        if let Some(size) = sample.get(Field::Size) {
-            sample.set(Field::Size, round_size(size));
+    let store = || {
+        let (_, scratch) = lane.block_at(lane.state.base.get())?;
+        let slots = scratch.get(..lane.words_for(walker.as_deref()))?;
+        record::write_out_of_line(slots, sample, walker, true)?;
+        let stack = Stored::parse(scratch)?;
+        if let Some(link) = stack.slot(Field::Link) {
+            link.set(plausible_link(link.get(), sample.pc));
         }
-        let store = || {
-            let (_, scratch) = self.block_at(self.state.base.get())?;
-            record::write(scratch.get(..self.words_for(walker.as_deref()))?, sample, walker, true)?;
-            let stack = Stored::parse(scratch)?;
-            if let Some(link) = stack.slot(Field::Link) {
-                link.set(plausible_link(link.get(), sample.pc));
-            }
-            let table = self.table(self.state.active.acquire())?;
-            // A reader that sees a new entry sees that the table was emptied.
-            fence(Release);
-            table.add(stack, count, weight, self.entry_words())
-        };
-        store().ok_or(Loss::Full)?;
-        self.state.stored.bump(count);
-        Ok(())
-    }
+        let table = lane.table(lane.state.active.acquire())?;
+        // A reader that sees a new entry sees that the table was emptied.
+        fence(Release);
+        table.add(stack, count, weight, lane.entry_words())
+    };
+    store().ok_or(Loss::Full)?;
+    lane.state.stored.bump(count);
+    Ok(())
+}
 
-    pub(super) fn table_reader(&self, part: usize, reading: Reading) -> Option<TableReader<'a>> {
-        let state = self.state;
-        let which = match reading {
-            // By number and not by role, so that a swap meanwhile cannot show one table twice.
-            Reading::Keep => part,
-            Reading::Take => {
-                if part == 1 && state.retired.get() == EMPTY && self.table_use().0 > 0 {
-                    state.retired.set(MAYBE_WRITTEN);
-                    state.active.publish(state.active.get() ^ 1);
-                }
-                // Writing to `busy` orders this with the writer's lock: a writer that takes it
-                // later sees the swap, and one that had it before is seen to have finished.
-                let writer_is_out = || (state.busy.add(0) == 0).then_some(());
-                match state.retired.get() {
-                    EMPTY => return None,
-                    MAYBE_WRITTEN => briefly(writer_is_out)?,
-                    _ => {}
-                }
-                state.retired.set(QUIET);
-                state.active.get() ^ 1
-            }
-        };
-        let table = self.table(which)?;
-        let epoch = table.header.serial.acquire();
-        let (at, end) = (table.header.first.get(), table.header.fill.acquire());
-        Some(TableReader { lane: *self, table, epoch, at, end, counted: 0 })
-    }
-
-    pub(super) fn discard_tables(&self) -> Result<usize, Error> {
-        let mut discarded = 0_usize;
-        for part in 0..2 {
-            if let Some(mut reader) = self.table_reader(part, Reading::Take) {
-                while let Some(entry) = reader.peek() {
-                    reader.advance(&entry);
-                }
-                discarded = discarded.wrapping_add(reader.counted);
-                reader.release();
-            }
+/// `None` if the table to be taken may have a writer in it.
+#[inline(never)]
+fn open(lane: &Lane<'_>, cursor: &mut Cursor, part: usize, reading: Reading) -> Option<bool> {
+    let state = lane.state;
+    // A dump goes by number and not by role, so that a swap meanwhile cannot show one table twice.
+    cursor.table = part;
+    if reading == Reading::Take {
+        if part == 1 && state.retired.get() == EMPTY && usage(lane).0 > 0 {
+            state.retired.set(MAYBE_WRITTEN);
+            state.active.publish(state.active.get() ^ 1);
         }
-        if self.state.retired.get() == EMPTY { Ok(discarded) } else { Err(Error::Busy) }
+        // Writing to `busy` orders this with the writer's lock: a writer that takes it later sees
+        // the swap, and one that had it before is seen to have finished.
+        let writer_is_out = || (state.busy.add(0) == 0).then_some(());
+        match state.retired.get() {
+            EMPTY => return Some(false),
+            MAYBE_WRITTEN => briefly(writer_is_out)?,
+            _ => {}
+        }
+        state.retired.set(QUIET);
+        cursor.table = state.active.get() ^ 1;
+    }
+    let Some(Table { at, header, .. }) = lane.table(cursor.table) else { return Some(false) };
+    (cursor.block, cursor.serial) = (at, header.serial.acquire());
+    (cursor.offset, cursor.end) = (header.first.get(), header.fill.acquire());
+    cursor.number = state.consumed.get();
+    cursor.next = cursor.number;
+    Some(true)
+}
+
+#[inline(never)]
+fn peek<'a>(lane: &Lane<'a>, cursor: &mut Cursor) -> Option<&'a [Word]> {
+    let table = lane.table(cursor.table)?;
+    while cursor.offset < cursor.end.min(table.entries.len()) && lane.is_intact(cursor) {
+        cursor.offset = table.usable(cursor.offset);
+        let end_of_block = table.end_of_block(cursor.offset);
+        if let Some([count, weight, words @ ..]) = table.entries.get(cursor.offset..end_of_block)
+            && let Some(more) = count.get().checked_sub(1)
+            && let Some(callers) = cursor.unpack(words)
+        {
+            cursor.sample[Slot::More] = more as u64;
+            cursor.sample[Slot::Weight] = weight.get() as u64;
+            cursor.len = cursor.len.wrapping_add(ENTRY_HEADER);
+            return Some(callers);
+        }
+        cursor.offset = end_of_block;
+    }
+    None
+}
+
+#[inline(never)]
+fn release(lane: &Lane<'_>, cursor: &Cursor) {
+    let Some(table) = lane.table(cursor.table) else { return };
+    if cursor.offset < cursor.end {
+        table.header.first.set(cursor.offset);
+    } else if lane.state.retired.swap(EMPTY) != EMPTY {
+        table.empty_out();
     }
 }
 
-pub(crate) struct TableReader<'a> {
-    lane: Lane<'a>,
-    table: Table<'a>,
-    epoch: usize,
-    at: usize,
-    end: usize,
-    /// Samples read since the last release.
-    counted: usize,
-}
-
-impl<'a> TableReader<'a> {
-    pub(super) fn peek(&mut self) -> Option<Entry<'a>> {
-        while self.at < self.end.min(self.table.entries.len()) && self.is_intact() {
-            self.at = self.table.usable(self.at);
-            match self.table.entry(self.at) {
-                Some(([count, weight], record)) if count.get() != 0 => {
-                    return Some(Entry { record, count: count.get(), weight: weight.get() });
-                }
-                _ => self.at = self.table.end_of_block(self.at),
+fn discard(lane: &Lane<'_>) -> bool {
+    let mut cursor = Cursor::new();
+    (0..Lane::PARTS).all(|part| {
+        let opened = open(lane, &mut cursor, part, Reading::Take);
+        if opened == Some(true) {
+            while peek(lane, &mut cursor).is_some() {
+                cursor.advance();
             }
+            lane.release(&cursor);
         }
-        None
-    }
-
-    pub(super) fn is_intact(&self) -> bool {
-        fence(Acquire);
-        self.table.header.serial.get() == self.epoch
-    }
-
-    pub(super) fn advance(&mut self, entry: &Entry<'_>) {
-        self.at = self.at.wrapping_add(ENTRY_HEADER + entry.record.words.len());
-        self.counted = self.counted.wrapping_add(entry.count);
-    }
-
-    pub(super) fn release(&mut self) {
-        let state = self.lane.state;
-        state
-            .consumed
-            .publish(state.consumed.get().wrapping_add(core::mem::take(&mut self.counted)));
-        if self.at < self.end {
-            self.table.header.first.set(self.at);
-        } else if state.retired.swap(EMPTY) != EMPTY {
-            self.table.empty_out();
-        }
-    }
+        opened.is_some()
+    })
 }

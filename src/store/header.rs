@@ -3,7 +3,7 @@
 use super::layout::TAG_WORDS;
 use super::queue::QueueState;
 use super::threads::ThreadTable;
-use crate::word::{Overlay, Wide, Word};
+use crate::word::{Overlay, Wide, Word, const_fn};
 use crate::{Config, Loss};
 
 #[repr(C)]
@@ -76,7 +76,6 @@ pub(crate) struct Settings {
 
 /// How far a dump has got. That of the drain lasts from one call to the next.
 #[repr(C)]
-#[derive(Default)]
 pub(crate) struct Progress {
     /// The dump id plus one, or 0 before the first line.
     pub(crate) id: Word,
@@ -87,7 +86,34 @@ pub(crate) struct Progress {
     /// Positions in the name queue: of the first not yet repeated, and the first not yet written.
     pub(crate) repeated: Word,
     pub(crate) names: Word,
+    /// The position of the first event that has not been written.
+    pub(crate) events: Word,
     pub(crate) next_lane: Word,
     pub(crate) kept: [Word; 2],
     pub(crate) overwritten: [Word; 2],
+}
+
+impl Progress {
+    const_fn! {
+        pub(crate) fn new() -> Self {
+            Self {
+                id: Word::new(0),
+                sequence: Word::new(0),
+                summary_due: Word::new(0),
+                repeat_due: Word::new(0),
+                repeated: Word::new(0),
+                names: Word::new(0),
+                events: Word::new(0),
+                next_lane: Word::new(0),
+                kept: [Word::new(0), Word::new(0)],
+                overwritten: [Word::new(0), Word::new(0)],
+            }
+        }
+    }
+
+    /// Makes the next line begin a new dump.
+    #[inline]
+    pub(crate) fn reset(&self) {
+        self.kept.iter().chain(&self.overwritten).chain([&self.id]).for_each(|word| word.set(0));
+    }
 }

@@ -1,18 +1,16 @@
-//! The store of one CPU: its state, its one writer at a time, and its readers.
+//! The store of one CPU: its state, and its one writer at a time.
 
 use core::sync::atomic::Ordering::Release;
 
-use super::Header;
-use super::counted::TableReader;
+use super::counted::{self, Tables};
 use super::layout::TAG_WORDS;
-use super::record::{self, MAX_FIXED_WORDS, Stored};
-use super::ring::RingReader;
-use crate::format::SampleHead;
+use super::record::{self, MAX_FIXED_WORDS};
+use super::{Header, Reading};
 use crate::jitter::Jitter;
-use crate::random::{Random, fold};
+use crate::random::{Random, fold, scramble};
 use crate::sample::Field;
 use crate::word::{Held, Overlay, Word, fence};
-use crate::{Config, Error, Loss, Sample, Store, Walker, WhenFull};
+use crate::{Config, Loss, Sample, Store, Walker, WhenFull};
 
 /// Lane states are this far apart, so that no two CPUs share a cache line.
 pub(super) const LANE_WORDS: usize = 32;
@@ -66,6 +64,37 @@ pub(super) struct BlockHeader {
 // SAFETY: `repr(C)`, and nothing but words.
 unsafe impl Overlay for BlockHeader {}
 
+/// An index or a length, which [`Layout`](super::Layout) keeps within 32 bits. Saying so spares the
+/// sample path the checks for overflow.
+#[inline(always)]
+pub(super) fn narrow(value: usize) -> usize {
+    value as u32 as usize
+}
+
+/// One of a lane's counts.
+#[derive(Clone, Copy)]
+pub(crate) enum Tally {
+    /// See [`Lane::pending`].
+    Pending,
+    /// What writers have lost to the [`Loss`] of this number. A taker moves it from the lanes to
+    /// the header, where it holds still until it is reset.
+    Lost(u8, Reading),
+}
+
+impl LaneState {
+    #[inline(never)]
+    fn tally(&self, tally: Tally) -> usize {
+        let Tally::Lost(reason, reading) = tally else {
+            let consumed = self.consumed.acquire();
+            return self.stored.get().wrapping_sub(consumed);
+        };
+        match self.lost.get(usize::from(reason)) {
+            Some(lost) if reading == Reading::Take => lost.swap(0),
+            lost => lost.map_or(0, Word::get),
+        }
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Lane<'a> {
     pub(super) state: &'a LaneState,
@@ -75,10 +104,12 @@ pub(crate) struct Lane<'a> {
 impl<'a> Lane<'a> {
     #[inline(always)]
     pub(crate) fn at(memory: &'a [Word], index: usize) -> Option<Self> {
-        let words = memory.get(index.wrapping_mul(LANE_WORDS).wrapping_add(LANES_AT)..)?;
+        let start = narrow(index).wrapping_mul(LANE_WORDS).wrapping_add(LANES_AT);
+        let words = memory.get(start..start.wrapping_add(LANE_WORDS))?;
         Some(Self { state: LaneState::over(words)?, memory })
     }
 
+    #[inline]
     pub(super) fn place(
         &self,
         config: &Config<'_>,
@@ -96,13 +127,17 @@ impl<'a> Lane<'a> {
         state.max_callers.set(config.depth.saturating_sub(1));
         state.when_full.set(config.when_full as usize);
         state.counted.set(usize::from(config.store == Store::Counted));
-        state.random.set(fold(config.seed, index) as usize);
+        // Without scrambling, each lane would draw its neighbour's numbers one step later.
+        state.random.set(scramble(fold(config.seed, index)) as usize);
     }
 
-    pub(super) fn is_counted(&self) -> bool {
-        self.state.counted.get() != 0
+    /// The code for counted stacks, if this lane keeps those.
+    #[inline(always)]
+    pub(super) fn tables(&self) -> Option<&'static Tables> {
+        if self.state.counted.get() == 0 { None } else { counted::TABLES.get() }
     }
 
+    #[inline(always)]
     pub(crate) fn when_full_is(&self, policy: WhenFull) -> bool {
         self.state.when_full.get() == policy as usize
     }
@@ -119,8 +154,8 @@ impl<'a> Lane<'a> {
     /// How many words the record of this sample may come to.
     #[inline(always)]
     pub(super) fn words_for(&self, walker: Option<&(impl Walker + ?Sized)>) -> usize {
-        let callers =
-            walker.map_or(0, |walker| walker.max_frames().min(self.state.max_callers.get()));
+        let most = narrow(self.state.max_callers.get());
+        let callers = walker.map_or(0, |walker| walker.max_frames().min(most));
         MAX_FIXED_WORDS.wrapping_add(callers)
     }
 
@@ -131,11 +166,26 @@ impl<'a> Lane<'a> {
         sample: &Sample,
         walker: Option<&mut (impl Walker + ?Sized)>,
     ) -> Result<(), Loss> {
+        let words = self.words_for(walker.as_deref());
+        self.append(
+            sample,
+            words,
+            #[inline(always)]
+            |slots| record::write(slots, sample, walker, false),
+        )
+    }
+
+    #[inline(always)]
+    fn append(
+        &self,
+        sample: &Sample,
+        words: usize,
+        write: impl FnOnce(&[Word]) -> Option<usize>,
+    ) -> Result<(), Loss> {
         let _writing = self.begin_writing()?;
-        let count = sample.get(Field::Count).unwrap_or(1);
-        let room = self.reserve(self.words_for(walker.as_deref())).ok_or(Loss::Full)?;
-        let len = record::write(room.slots, sample, walker, false).ok_or(Loss::Full)?;
-        self.commit(room, len, count);
+        let room = self.reserve(words).ok_or(Loss::Full)?;
+        let len = write(room.slots).ok_or(Loss::Full)?;
+        self.commit(room, len, sample.get(Field::Count).unwrap_or(1));
         Ok(())
     }
 
@@ -144,10 +194,11 @@ impl<'a> Lane<'a> {
         sample: &mut Sample,
         walker: Option<&mut dyn Walker>,
     ) -> Result<(), Loss> {
-        if self.is_counted() {
-            self.record_counted(sample, walker)
-        } else {
-            self.record_in_ring(sample, walker)
+        match self.tables() {
+            Some(tables) => (tables.record)(self, sample, walker),
+            None => self.append(sample, self.words_for(walker.as_deref()), |slots| {
+                record::write_out_of_line(slots, sample, walker, false)
+            }),
         }
     }
 
@@ -157,8 +208,12 @@ impl<'a> Lane<'a> {
 
     /// Samples that have been stored and not consumed, overwritten ones included.
     pub(crate) fn pending(&self) -> usize {
-        let consumed = self.state.consumed.acquire();
-        self.state.stored.get().wrapping_sub(consumed)
+        self.tally(Tally::Pending)
+    }
+
+    #[inline(always)]
+    pub(crate) fn tally(&self, tally: Tally) -> usize {
+        self.state.tally(tally)
     }
 
     /// Runs `draw` on the lane's random numbers. Two callers at once may get the same ones.
@@ -178,7 +233,7 @@ impl<'a> Lane<'a> {
 
     /// The blocks that may be used now, and the least and most that can be asked for.
     pub(crate) fn capacity_in_blocks(&self) -> [usize; 3] {
-        let least = if self.is_counted() { super::counted::MIN_BLOCKS } else { 2 };
+        let least = if self.tables().is_some() { counted::MIN_BLOCKS } else { 2 };
         [self.state.window.get(), least, self.state.blocks.get()]
     }
 
@@ -188,32 +243,33 @@ impl<'a> Lane<'a> {
 
     /// How near the lane is to being full, in percent.
     pub(crate) fn fullness(&self) -> usize {
-        let (used, size) = if self.is_counted() { self.table_use() } else { self.ring_use() };
-        used.checked_div(size.div_ceil(100)).unwrap_or(0).min(100)
+        let (used, size) = match self.tables() {
+            Some(tables) => (tables.usage)(self),
+            None => self.ring_usage(),
+        };
+        used.checked_div(size / 100).unwrap_or(0).min(100)
     }
 
     /// Whether there is enough to fill a line, or to make swapping tables worth while.
+    #[inline]
     pub(crate) fn is_worth_draining(&self) -> bool {
         const LINE_OF_SAMPLES: usize = 48;
-        if self.is_counted() {
-            self.state.retired.get() != 0 || self.fullness() >= 50
-        } else {
-            self.pending() >= LINE_OF_SAMPLES || self.state.head.get() != self.state.tail.get()
+        let state = self.state;
+        match self.tables() {
+            Some(tables) => (tables.is_worth_taking)(self),
+            None => self.pending() >= LINE_OF_SAMPLES || state.head.get() != state.tail.get(),
         }
     }
 
-    /// A reader of one of the lane's two parts, oldest first. A ring has only part 0.
-    pub(crate) fn reader(&self, part: usize, reading: Reading) -> Option<Reader<'a>> {
-        if self.is_counted() {
-            self.table_reader(part, reading).map(Reader::Table)
-        } else {
-            (part == 0).then(|| Reader::Ring(self.ring_reader()))
-        }
-    }
-
-    /// Discards every sample, and returns how many. The caller is the taker.
-    pub(crate) fn discard(&self) -> Result<usize, Error> {
-        if self.is_counted() { self.discard_tables() } else { Ok(self.discard_ring()) }
+    /// Discards the samples, and returns whether it could discard all. The caller is the taker.
+    pub(crate) fn discard(&self, discarded: &Word) -> bool {
+        let before = self.state.consumed.get();
+        let all = match self.tables() {
+            Some(tables) => (tables.discard)(self),
+            None => self.discard_ring(),
+        };
+        discarded.bump(self.state.consumed.get().wrapping_sub(before));
+        all
     }
 
     /// Whether a lane from a memory image lies within that image.
@@ -225,84 +281,8 @@ impl<'a> Lane<'a> {
             .get()
             .checked_mul(super::PAGE)
             .and_then(|words| words.checked_add(state.base.get()));
-        state.block_words.get() == super::PAGE && end.is_some_and(|end| end <= self.memory.len())
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reading {
-    /// Leaves the data where it is. Any number of these can run at once.
-    Keep,
-    /// Will [`release`](Reader::release) what it has read. Only the taker does this.
-    Take,
-}
-
-/// A stored stack and how much it counts for.
-#[derive(Clone, Copy)]
-pub(crate) struct Entry<'a> {
-    pub(crate) record: Stored<'a>,
-    pub(crate) count: usize,
-    pub(super) weight: usize,
-}
-
-impl Entry<'_> {
-    pub(crate) fn describe(&self, head: &mut SampleHead, cpu: usize) {
-        let stored = &self.record;
-        record::describe(head, stored.pc(), stored.flags(), cpu, &|field| stored.field(field));
-        (head.count, head.weight) = (self.count as u64, self.weight as u64);
-    }
-}
-
-/// Reads what a lane held when the reader was made, never holding up the writer: `peek`, copy,
-/// check `is_intact`, then `advance`.
-pub(crate) enum Reader<'a> {
-    Ring(RingReader<'a>),
-    Table(TableReader<'a>),
-}
-
-impl<'a> Reader<'a> {
-    pub(crate) fn peek(&mut self) -> Option<Entry<'a>> {
-        match self {
-            Self::Ring(ring) => ring.peek(),
-            Self::Table(table) => table.peek(),
-        }
-    }
-
-    /// Whether all that was read since [`block`](Self::block) last changed is still there.
-    pub(crate) fn is_intact(&self) -> bool {
-        match self {
-            Self::Ring(ring) => ring.is_intact(),
-            Self::Table(table) => table.is_intact(),
-        }
-    }
-
-    pub(crate) fn block(&self) -> usize {
-        match self {
-            Self::Ring(ring) => ring.serial,
-            Self::Table(_) => 0,
-        }
-    }
-
-    pub(crate) fn advance(&mut self, entry: &Entry<'_>) {
-        match self {
-            Self::Ring(ring) => ring.advance(entry),
-            Self::Table(table) => table.advance(entry),
-        }
-    }
-
-    /// How many samples were found overwritten since the last call.
-    pub(crate) fn take_overwritten(&mut self) -> usize {
-        match self {
-            Self::Ring(ring) => core::mem::take(&mut ring.overwritten),
-            Self::Table(_) => 0,
-        }
-    }
-
-    /// Gives the room of all that has been read back to the writer.
-    pub(crate) fn release(&mut self) {
-        match self {
-            Self::Ring(ring) => ring.release(),
-            Self::Table(table) => table.release(),
-        }
+        state.block_words.get() == super::PAGE
+            && state.blocks.get() >= 2
+            && end.is_some_and(|end| end <= self.memory.len())
     }
 }

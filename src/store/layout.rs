@@ -3,6 +3,7 @@
 use super::lane::{BLOCK_HEADER, LANE_WORDS, LANES_AT, Lane};
 use super::record::MAX_FIXED_WORDS;
 use super::{Header, counted};
+use crate::footprint::rolled;
 use crate::word::Word;
 use crate::{Config, Error, Store};
 
@@ -14,6 +15,7 @@ pub(crate) const LAYOUT_VERSION: usize = 1;
 
 /// The start of page `index` of the profiler at `address`, last word first. Each word has 32 bits
 /// on any machine.
+#[inline]
 pub(crate) fn tag(address: u32, index: u32) -> [u32; TAG_WORDS] {
     const MAGIC: u32 = 0x9f70_74c5;
     [crate::random::scramble(address ^ !index), index, address, MAGIC]
@@ -31,10 +33,12 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
+    /// Inlined, since with a constant configuration nothing is left of it.
+    #[inline(always)]
     pub(crate) fn plan(config: &Config<'_>, words: usize) -> Result<Self, Error> {
         const PAGE_KIB: usize = (PAGE * size_of::<usize>()).div_ceil(1024);
         config.check()?;
-        let pages = words / PAGE;
+        let pages = words.min(u32::MAX as usize) / PAGE;
         let lanes = config.cpus * if config.allocation_interval > 0 { 2 } else { 1 };
         let control = (LANES_AT + lanes * LANE_WORDS).div_ceil(PAGE);
         let longest = BLOCK_HEADER + counted::ENTRY_HEADER + MAX_FIXED_WORDS + config.depth;
@@ -58,6 +62,7 @@ impl Layout {
     }
 
     /// Writes the layout into memory that is all zero.
+    #[inline(always)]
     pub(crate) fn apply(&self, config: &Config<'_>, header: &Header, memory: &[Word]) {
         let first_lane = self.control + self.events + self.names;
         let lane_pages = self.blocks_per_lane * self.block;
@@ -68,7 +73,7 @@ impl Layout {
         header.settings.pages.set(first_lane + self.lanes * lane_pages);
         header.events.place(self.control * PAGE, self.events * PAGE);
         header.names.place((self.control + self.events) * PAGE, self.names * PAGE);
-        for index in 0..self.lanes {
+        for index in rolled(self.lanes) {
             if let Some(lane) = Lane::at(memory, index) {
                 let base = (first_lane + index * lane_pages) * PAGE;
                 lane.place(config, index, base, self.block * PAGE, self.blocks_per_lane);
@@ -78,7 +83,7 @@ impl Layout {
         // so that the command can say why it cannot read such an image.
         let tagged = if self.block == 1 { header.settings.pages.get() } else { 1 };
         let address = (memory.as_ptr().addr() / PAGE) as u32;
-        for (index, page) in memory.chunks_exact(PAGE).take(tagged).enumerate() {
+        for (index, page) in rolled(tagged).zip(memory.chunks_exact(PAGE)) {
             // The order is turned round here, so that no copy on the stack passes for a page.
             for (word, value) in page.iter().take(TAG_WORDS).rev().zip(tag(address, index as u32)) {
                 word.set(value as usize);

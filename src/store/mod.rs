@@ -12,16 +12,19 @@ mod header;
 mod lane;
 mod layout;
 mod queue;
+mod reader;
 mod record;
 mod ring;
 mod threads;
 
-pub(crate) use header::{Header, Progress, Settings};
-pub(crate) use lane::{Lane, Reader, Reading};
+pub(crate) use counted::link_tables;
+pub(crate) use header::{Header, Progress};
+pub(crate) use lane::{Lane, Tally};
 #[cfg(feature = "decode")]
 pub(crate) use layout::{LAYOUT_VERSION, TAG_WORDS, tag};
 pub(crate) use layout::{Layout, PAGE};
-pub(crate) use queue::{Queue, QueueReader};
+pub(crate) use queue::Queue;
+pub(crate) use reader::{Cursor, Reading};
 pub(crate) use record::describe;
 pub(crate) use threads::{Interest, ThreadChange};
 

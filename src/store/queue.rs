@@ -24,14 +24,26 @@ pub(crate) struct QueueState {
 }
 
 impl QueueState {
+    #[inline]
     pub(super) fn place(&self, base: usize, words: usize) {
         self.base.set(base);
         self.words.set(words);
         [&self.head, &self.taken, &self.freed].iter().for_each(|position| position.set(TAG_WORDS));
     }
+
+    /// The position of the oldest entry.
+    pub(crate) fn start(&self) -> usize {
+        self.taken.acquire()
+    }
+
+    /// The position after the newest entry.
+    pub(crate) fn end(&self) -> usize {
+        self.head.acquire()
+    }
 }
 
 /// The position `words` after `position`.
+#[inline(never)]
 fn after(position: usize, words: usize) -> usize {
     const USABLE: usize = PAGE - TAG_WORDS;
     let offset = (position % PAGE).saturating_sub(TAG_WORDS).wrapping_add(words);
@@ -57,8 +69,12 @@ impl<'a> Queue<'a> {
         self.words.get(position & self.words.len().wrapping_sub(1))
     }
 
+    #[inline(never)]
     fn end_of_entry(&self, position: usize, digits: usize) -> usize {
-        after(position, 1 + digits.div_ceil(self.word_bytes.max(4)))
+        after(
+            position,
+            1 + if self.word_bytes == 4 { digits.div_ceil(4) } else { digits.div_ceil(8) },
+        )
     }
 
     /// Adds the record that `write` writes, or counts a refusal.
@@ -66,11 +82,10 @@ impl<'a> Queue<'a> {
     pub(crate) fn push(&self, write: &dyn Fn(&mut dyn Digits)) -> Result<(), Error> {
         let digits = Length::of(write);
         let start = self.state.head.update(|head| {
-            let used = self.end_of_entry(head, digits).wrapping_sub(self.state.freed.acquire());
+            let end = self.end_of_entry(head, digits);
+            let used = end.wrapping_sub(self.state.freed.acquire());
             // A stale head can lie before `freed`; the exchange then fails and tries again.
-            (digits / self.word_bytes.max(4) < self.words.len()
-                && used as isize <= self.words.len() as isize)
-                .then(|| self.end_of_entry(head, digits))
+            (used as isize <= self.words.len() as isize).then_some(end)
         });
         let Some(start) = start else {
             self.state.refused.add(1);
@@ -85,18 +100,8 @@ impl<'a> Queue<'a> {
         Ok(())
     }
 
-    /// The position of the oldest entry.
-    pub(crate) fn start(&self) -> usize {
-        self.state.taken.acquire()
-    }
-
-    /// The position after the newest entry.
-    pub(crate) fn end(&self) -> usize {
-        self.state.head.acquire()
-    }
-
     pub(crate) fn is_over_half_full(&self) -> bool {
-        self.end().wrapping_sub(self.start()) > self.words.len() / 2
+        self.state.end().wrapping_sub(self.state.start()) > self.words.len() / 2
     }
 
     /// Reads the entries from position `at` up to `end`.
@@ -105,8 +110,9 @@ impl<'a> Queue<'a> {
     }
 
     /// Frees the entries before `position`. The caller is the taker.
+    #[inline(never)]
     pub(crate) fn release(&self, position: usize) {
-        let mut at = self.start();
+        let mut at = self.state.start();
         if !precedes(at, position) {
             return;
         }
@@ -121,7 +127,7 @@ impl<'a> Queue<'a> {
 
     /// Frees every finished entry. The caller is the taker.
     pub(crate) fn discard(&self) {
-        let mut reader = self.reader(self.start(), self.end());
+        let mut reader = self.reader(self.state.start(), self.state.end());
         while reader.peek().is_some() {
             reader.advance();
         }
@@ -150,7 +156,7 @@ impl Digits for Packer<'_, '_> {
 
 /// Reads entries without holding up anyone: `peek`, `copy`, then `advance`.
 pub(crate) struct QueueReader<'a> {
-    queue: Queue<'a>,
+    pub(crate) queue: Queue<'a>,
     pub(crate) at: usize,
     end: usize,
     digits: usize,
@@ -163,6 +169,7 @@ impl QueueReader<'_> {
     }
 
     /// The kind of the next record. `None` at the end, and at one that is still being written.
+    #[inline(never)]
     pub(crate) fn peek(&mut self) -> Option<u8> {
         let size = self.queue.words.len();
         while precedes(self.at, self.end) {
@@ -174,16 +181,17 @@ impl QueueReader<'_> {
                     && (1..=left.saturating_mul(self.queue.word_bytes)).contains(&self.digits);
                 return whole.then_some(kind);
             }
-            self.at = self.queue.start();
+            self.at = self.queue.state.start();
         }
         None
     }
 
     /// Copies the record, and returns whether the copy is good.
-    pub(crate) fn copy(&self, out: &mut dyn Digits) -> bool {
+    pub(crate) fn copy(&self, out: &mut impl Digits) -> bool {
         let (mut position, mut word, mut left_in_word) = (self.at, 0, 0);
         for _ in 0..self.digits {
             if left_in_word == 0 {
+                out.between_pieces();
                 position = after(position, 1);
                 (word, left_in_word) =
                     (self.queue.word(position).map_or(0, Word::get), self.queue.word_bytes);

@@ -1,6 +1,7 @@
 //! A sample as words: a shape word, the PC, the fields that it has, and its callers.
 
-use crate::format::{Flags, SampleHead};
+use crate::footprint::rolled;
+use crate::format::{Flags, Numbers, Slot};
 use crate::sample::Field;
 use crate::word::Word;
 use crate::{Frames, Phase, Sample, Walker};
@@ -28,7 +29,7 @@ pub(super) fn write(
     keep_cold_end: bool,
 ) -> Option<usize> {
     let (fixed, room) = slots.split_first_chunk::<MAX_FIXED_WORDS>()?;
-    let (mut flags, mut present, mut len) = (sample.flags, sample.present, 2);
+    let (mut flags, mut present, mut len) = (sample.flags, sample.present(), 2);
     fixed[1].set(sample.pc);
     // Unrolled, so that the fields which a caller never gives cost nothing.
     macro_rules! write_fields {
@@ -39,7 +40,10 @@ pub(super) fn write(
             }
         )*};
     }
-    write_fields!(Time TimeHigh Thread Program Label Phase Generation Weight Size Cpu Count);
+    write_fields!(Time Thread);
+    if present >= Field::TimeHigh.bit() {
+        write_fields!(TimeHigh Program Label Phase Generation Weight Size Cpu Count);
+    }
     if let Some(walker) = walker {
         let mut frames = Frames::new(slots.get(len + 1..)?.get(..room.len())?, keep_cold_end);
         walker.walk(&mut frames);
@@ -54,9 +58,20 @@ pub(super) fn write(
     Some(len)
 }
 
-/// A record in memory. It may be overwritten at any time: ask its reader before trusting it.
+/// The one copy of [`write()`] that serves every sample off the fast path.
+#[inline(never)]
+pub(super) fn write_out_of_line(
+    slots: &[Word],
+    sample: &Sample,
+    walker: Option<&mut dyn Walker>,
+    keep_cold_end: bool,
+) -> Option<usize> {
+    write(slots, sample, walker, keep_cold_end)
+}
+
+/// A record that nobody but the caller writes.
 #[derive(Clone, Copy)]
-pub(crate) struct Stored<'a> {
+pub(super) struct Stored<'a> {
     shape: usize,
     pub(super) words: &'a [Word],
 }
@@ -84,40 +99,59 @@ impl<'a> Stored<'a> {
     pub(super) fn field(&self, field: Field) -> Option<usize> {
         self.slot(field).map(Word::get)
     }
-
-    pub(crate) fn pc(&self) -> usize {
-        self.words.get(1).map_or(0, Word::get)
-    }
-
-    pub(crate) fn callers(&self) -> &'a [Word] {
-        self.words.get(self.position(Field::COUNT)..).unwrap_or_default()
-    }
-
-    pub(super) fn flags(&self) -> Flags {
-        Flags::from_bits_retain((self.shape >> FLAGS_SHIFT) as u8)
-    }
 }
 
-/// Fills in all of `head` but its count and weight. `cpu` holds unless there is a field for it.
-#[inline(never)]
-pub(crate) fn describe(
-    head: &mut SampleHead,
-    pc: usize,
-    flags: Flags,
+/// Reads the record at the start of `words`, which may be anything. Returns its length and callers.
+#[inline(always)]
+pub(super) fn unpack<'a>(
+    words: &'a [Word],
     cpu: usize,
-    field: &dyn Fn(Field) -> Option<usize>,
-) {
-    let number = |which| field(which).unwrap_or(0);
-    head.pc = pc as u64;
-    head.link = plausible_link(number(Field::Link), pc) as u64;
-    head.flags = flags;
-    head.time = field(Field::Time).map(|low| low as u64 | (number(Field::TimeHigh) as u64) << 32);
-    head.thread = field(Field::Thread).map(|thread| thread as u64);
-    head.cpu = field(Field::Cpu).unwrap_or(cpu) as u64;
-    head.program = number(Field::Program) as u64;
-    head.label = number(Field::Label) as u64;
-    head.phase =
-        Phase::from_raw(number(Field::Phase)).map_or(0, |phase| phase.name().to_raw() as u64);
-    head.generation = number(Field::Generation) as u64;
-    head.size = number(Field::Size) as u64;
+    numbers: &mut Numbers,
+) -> Option<(usize, &'a [Word])> {
+    let shape = words.first()?.get();
+    let len = shape % (1 << FLAGS_SHIFT);
+    let ([_, pc], mut rest) = words.get(..len)?.split_first_chunk()?;
+    let (flags, present) = ((shape >> FLAGS_SHIFT) as u8, (shape >> PRESENT_SHIFT) as u16);
+    let next = |_| rest.split_off_first().map(Word::get);
+    fill(numbers, pc.get(), cpu, Flags::from_bits_retain(flags), present, next)?;
+    Some((len, rest))
+}
+
+/// The numbers that a dump gives for `sample`.
+pub(crate) fn describe(sample: &Sample, numbers: &mut Numbers) {
+    let value = |field| sample.get_numbered(field);
+    fill(numbers, sample.pc, sample.cpu, sample.flags, sample.present(), value);
+}
+
+/// Asks `value` for each field that is `present`, in order. `cpu` holds unless it is one of them.
+#[inline(always)]
+fn fill(
+    numbers: &mut Numbers,
+    pc: usize,
+    cpu: usize,
+    flags: Flags,
+    present: u16,
+    mut value: impl FnMut(usize) -> Option<usize>,
+) -> Option<()> {
+    /// By field. The upper half of the time borrows the slot of the flags.
+    const SLOTS: [Slot; Field::COUNT] = {
+        use Slot::*;
+        [Time, Thread, Flags, Program, Label, Phase, Generation, Weight, Size, Cpu, More, Link]
+    };
+    numbers[Slot::Pc] = pc as u64;
+    for field in rolled(Field::COUNT) {
+        numbers[SLOTS[field]] = if present >> field & 1 == 0 { 0 } else { value(field)? as u64 };
+    }
+    let has = |field: Field| present & field.bit() != 0;
+    numbers[Slot::Time] |= numbers[Slot::Flags] << 32;
+    numbers.set_flags(flags, has(Field::Time), has(Field::Thread));
+    numbers[Slot::More] = numbers[Slot::More].saturating_sub(1);
+    numbers[Slot::Link] =
+        plausible_link(numbers[Slot::Link] as usize, numbers[Slot::Pc] as usize) as u64;
+    let phase = Phase::from_raw(numbers[Slot::Phase] as usize);
+    numbers[Slot::Phase] = phase.map_or(0, |phase| phase.name().to_raw() as u64);
+    if !has(Field::Cpu) {
+        numbers[Slot::Cpu] = cpu as u64;
+    }
+    Some(())
 }

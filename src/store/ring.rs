@@ -3,12 +3,11 @@
 //! Samples are numbered, and each block says which number it starts at. So a reader that was
 //! overtaken knows exactly how many it missed, and overwriting costs the writer nothing.
 
-use core::sync::atomic::Ordering::{Acquire, Release};
+use core::sync::atomic::Ordering::Release;
 
-use super::lane::{BLOCK_HEADER, BlockHeader, Entry, Lane};
-use super::record::Stored;
+use super::Cursor;
+use super::lane::{BLOCK_HEADER, BlockHeader, Lane, narrow};
 use crate::WhenFull;
-use crate::sample::Field;
 use crate::word::{Overlay, Word, fence, precedes};
 
 /// Space for one record in the current block.
@@ -25,6 +24,12 @@ impl<'a> Lane<'a> {
         Some((BlockHeader::over(block)?, block.get(BLOCK_HEADER..)?))
     }
 
+    #[inline(always)]
+    pub(super) fn header_at(&self, at: usize) -> Option<&'a BlockHeader> {
+        BlockHeader::over(self.memory.get(narrow(at)..narrow(at).wrapping_add(BLOCK_HEADER))?)
+    }
+
+    #[inline(always)]
     fn start_of_block(&self, serial: usize) -> Option<usize> {
         let index = serial.checked_rem(self.state.blocks.get())?;
         Some(self.state.base.get().wrapping_add(index.wrapping_mul(self.state.block_words.get())))
@@ -32,18 +37,48 @@ impl<'a> Lane<'a> {
 
     #[inline(always)]
     fn room(&self, words: usize) -> Option<Room<'a>> {
-        let (block, records) = self.block_at(self.state.current.get())?;
-        let fill = block.fill.get();
-        Some(Room { slots: records.get(fill..)?.get(..words)?, block, fill })
+        let at = narrow(self.state.current.get());
+        let records = at.wrapping_add(BLOCK_HEADER);
+        let block = self.header_at(at)?;
+        let fill = narrow(block.fill.get());
+        if BLOCK_HEADER.wrapping_add(fill).wrapping_add(words) > self.state.block_words.get() {
+            return None;
+        }
+        let start = records.wrapping_add(fill);
+        Some(Room { slots: self.memory.get(start..start.wrapping_add(words))?, block, fill })
     }
 
     #[inline(always)]
     pub(super) fn reserve(&self, words: usize) -> Option<Room<'a>> {
-        if let Some(room) = self.room(words) {
-            return Some(room);
+        loop {
+            if let room @ Some(_) = self.room(words) {
+                return room;
+            }
+            self.open_next_block()?;
         }
-        open_next_block(self.state, self.memory)?;
-        self.room(words)
+    }
+
+    /// Inlined, since a call would make the sample path save its registers.
+    #[inline(always)]
+    fn open_next_block(&self) -> Option<()> {
+        let state = self.state;
+        // If a record does not fit in an empty block, the next one will not help.
+        self.header_at(state.current.get()).filter(|block| block.fill.get() > 0)?;
+        let serial = state.head.get().wrapping_add(1);
+        let unread = serial.wrapping_sub(state.tail.acquire());
+        if unread >= state.window.get() && !self.when_full_is(WhenFull::Overwrite) {
+            return None;
+        }
+        let at = self.start_of_block(serial)?;
+        let block = self.header_at(at)?;
+        block.serial.publish(serial);
+        // A reader that sees any of the block's new content sees its new serial number.
+        fence(Release);
+        block.first.set(state.stored.get());
+        block.fill.set(0);
+        state.current.set(at);
+        state.head.publish(serial);
+        Some(())
     }
 
     #[inline(always)]
@@ -53,7 +88,7 @@ impl<'a> Lane<'a> {
     }
 
     /// Words in use, and words that may be used.
-    pub(super) fn ring_use(&self) -> (usize, usize) {
+    pub(super) fn ring_usage(&self) -> (usize, usize) {
         let (state, block_words) = (self.state, self.state.block_words.get());
         let tail = state.tail.get();
         let closed = state.head.get().wrapping_sub(tail);
@@ -66,126 +101,66 @@ impl<'a> Lane<'a> {
         (used, state.window.get().saturating_mul(block_words))
     }
 
-    pub(super) fn ring_reader(&self) -> RingReader<'a> {
+    #[inline(always)]
+    pub(super) fn open_ring(&self, cursor: &mut Cursor) -> bool {
         // In this order, a taker at work can only make `next` newer than the block.
-        let serial = self.state.tail.acquire();
-        let next = self.state.consumed.acquire();
-        let end = self.state.stored.get();
-        RingReader { lane: *self, serial, offset: 0, number: 0, next, end, overwritten: 0 }
+        go_to(cursor, self.state.tail.acquire());
+        cursor.next = self.state.consumed.acquire();
+        cursor.end = self.state.stored.get();
+        true
     }
 
-    pub(super) fn discard_ring(&self) -> usize {
-        let head = self.state.head.acquire();
-        let stored = self.state.stored.get();
-        let discarded = stored.wrapping_sub(self.state.consumed.swap(stored));
-        self.state.tail.publish(head);
-        discarded
-    }
-}
-
-/// Takes the lane in parts, so that the caller can keep it in registers.
-#[cold]
-#[inline(never)]
-fn open_next_block(state: &super::lane::LaneState, memory: &[Word]) -> Option<()> {
-    let lane = Lane { state, memory };
-    let serial = state.head.get().wrapping_add(1);
-    let unread = serial.wrapping_sub(state.tail.acquire());
-    if unread >= state.window.get() && !lane.when_full_is(WhenFull::Overwrite) {
-        return None;
-    }
-    let at = lane.start_of_block(serial)?;
-    let (block, _) = lane.block_at(at)?;
-    block.serial.publish(serial);
-    // A reader that sees any of the block's new content sees its new serial number.
-    fence(Release);
-    block.first.set(state.stored.get());
-    block.fill.set(0);
-    state.current.set(at);
-    state.head.publish(serial);
-    Some(())
-}
-
-pub(crate) struct RingReader<'a> {
-    lane: Lane<'a>,
-    pub(super) serial: usize,
-    /// A place in that block, and the number of the sample there.
-    offset: usize,
-    number: usize,
-    /// The numbers of the first sample wanted, and of the first that is not.
-    next: usize,
-    end: usize,
-    pub(super) overwritten: usize,
-}
-
-impl<'a> RingReader<'a> {
-    fn block(&self) -> Option<(&'a BlockHeader, &'a [Word])> {
-        self.lane.block_at(self.lane.start_of_block(self.serial)?)
-    }
-
-    fn go_to(&mut self, serial: usize) {
-        (self.serial, self.offset) = (serial, 0);
-    }
-
-    pub(super) fn peek(&mut self) -> Option<Entry<'a>> {
-        let state = self.lane.state;
-        let overwrites = self.lane.when_full_is(WhenFull::Overwrite);
-        let reach =
-            state.blocks.get().min(if overwrites { state.window.get() } else { usize::MAX });
-        while precedes(self.next, self.end) {
+    #[inline(always)]
+    pub(super) fn peek_ring(&self, cursor: &mut Cursor) -> Option<&'a [Word]> {
+        let state = self.state;
+        while cursor.next != cursor.end {
             let head = state.head.acquire();
-            if precedes(head, self.serial) {
+            if precedes(head, cursor.serial) {
                 return None;
             }
-            if head.wrapping_sub(self.serial) >= reach {
-                self.go_to(head.wrapping_sub(reach.checked_sub(1)?));
+            let overwrites = self.when_full_is(WhenFull::Overwrite);
+            let reach = state.blocks.get().min(if overwrites { state.window.get() } else { !0 });
+            if head.wrapping_sub(cursor.serial) >= reach {
+                go_to(cursor, head.wrapping_sub(reach.checked_sub(1)?));
             }
-            let (block, records) = self.block()?;
-            let (fill, first) = (block.fill.acquire(), block.first.get());
-            let entry =
-                records.get(self.offset..fill).and_then(Stored::parse).map(|record| Entry {
-                    record,
-                    count: record.field(Field::Count).unwrap_or(1),
-                    weight: record.field(Field::Weight).unwrap_or(0),
-                });
-            if !self.is_intact() {
-                self.go_to(self.serial.wrapping_add(1));
+            cursor.block = self.start_of_block(cursor.serial)?;
+            let (block, records) = self.block_at(cursor.block)?;
+            let fill = block.fill.acquire();
+            if cursor.offset == 0 {
+                cursor.number = block.first.get();
+            }
+            let callers = cursor.unpack(records.get(cursor.offset..fill).unwrap_or_default());
+            if !self.is_intact(cursor) {
+                go_to(cursor, cursor.serial.wrapping_add(1));
                 continue;
             }
-            if self.offset == 0 {
-                self.number = first;
+            // Counted back from the end, since `next` may be more than half the range behind.
+            let wanted = cursor.end.wrapping_sub(cursor.next);
+            let left = (cursor.end.wrapping_sub(cursor.number) as isize).max(0) as usize;
+            if left < wanted {
+                cursor.overwritten = cursor.overwritten.wrapping_add(wanted - left);
+                cursor.next = cursor.end.wrapping_sub(left);
+                continue;
             }
-            if precedes(self.next, self.number) {
-                self.overwritten =
-                    self.overwritten.wrapping_add(self.number.wrapping_sub(self.next));
-                self.next = self.number;
-            }
-            match entry {
-                Some(entry) if self.number == self.next => return Some(entry),
-                Some(entry) => self.step_over(&entry),
-                None if self.serial == head => return None,
-                None => self.go_to(self.serial.wrapping_add(1)),
+            match callers {
+                Some(_) if left == wanted => return callers,
+                Some(_) => cursor.step_over(),
+                None if cursor.serial == head => return None,
+                None => go_to(cursor, cursor.serial.wrapping_add(1)),
             }
         }
         None
     }
 
-    pub(super) fn is_intact(&self) -> bool {
-        fence(Acquire);
-        self.block().is_some_and(|(block, _)| block.serial.acquire() == self.serial)
+    pub(super) fn discard_ring(&self) -> bool {
+        let head = self.state.head.acquire();
+        self.state.consumed.publish(self.state.stored.get());
+        self.state.tail.publish(head);
+        true
     }
+}
 
-    fn step_over(&mut self, entry: &Entry<'_>) {
-        self.offset = self.offset.wrapping_add(entry.record.words.len());
-        self.number = self.number.wrapping_add(entry.count);
-    }
-
-    pub(super) fn advance(&mut self, entry: &Entry<'_>) {
-        self.step_over(entry);
-        self.next = self.number;
-    }
-
-    pub(super) fn release(&self) {
-        self.lane.state.consumed.publish(self.next);
-        self.lane.state.tail.publish(self.serial);
-    }
+#[inline(always)]
+fn go_to(cursor: &mut Cursor, serial: usize) {
+    (cursor.serial, cursor.offset) = (serial, 0);
 }

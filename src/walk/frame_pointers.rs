@@ -56,18 +56,17 @@ impl<R: StackReader> FramePointers<R> {
         };
         let mut fp = if is_riscv { self.past_gcc_leaf(word).unwrap_or(self.fp) } else { self.fp };
         // Each record lies above the last, so the walk cannot go round in a circle.
-        let mut floor = self.sp;
+        let mut floor = self.sp.saturating_sub(1);
         loop {
             let record = fp.wrapping_sub(record_below_fp);
-            if record < floor || !record.is_multiple_of(word) {
+            if record <= floor {
                 break;
             }
             let Some([caller_fp, return_address]) = self.read_record(record, word) else { break };
             if return_address == 0 || !frames.push(return_address) {
                 return;
             }
-            // An aligned address plus one cannot overflow.
-            (floor, fp) = (record | 1, caller_fp);
+            (floor, fp) = (record, caller_fp);
         }
         let at_top = |top: usize| fp == top || top.wrapping_sub(floor) <= NEAR_TOP;
         if fp != 0 && !self.stack.top().is_some_and(at_top) {
@@ -79,8 +78,10 @@ impl<R: StackReader> FramePointers<R> {
     fn read_record(&self, address: usize, word: usize) -> Option<[usize; 2]> {
         if word == size_of::<usize>() {
             self.stack.read_pair(address)
-        } else {
+        } else if address.is_multiple_of(word) {
             Some([self.stack.read(address)?, self.stack.read(address.checked_add(word)?)?])
+        } else {
+            None
         }
     }
 
@@ -89,7 +90,9 @@ impl<R: StackReader> FramePointers<R> {
     #[inline(always)]
     fn top_of_stack(&self, word: usize) -> Option<usize> {
         let top = self.stack.read(self.sp)?;
-        if top == self.fp { self.stack.read(self.sp.wrapping_add(word)) } else { Some(top) }
+        let link = if top == self.fp { self.stack.read(self.sp.wrapping_add(word))? } else { top };
+        // The address of a local is no return address, and would cost a dump its digits.
+        Some(link).filter(|&link| link < self.sp || self.stack.top().is_none_or(|end| link >= end))
     }
 
     /// GCC's RISC-V leaves save only the caller's frame pointer, where the return address belongs.

@@ -32,14 +32,12 @@ impl<'a> Frames<'a> {
             self.len += 1;
             return true;
         }
-        if self.keep_cold_end && self.skipped < MAX_SKIPPED {
-            // The cold half is a circular buffer until `finish` straightens it.
-            let cold = cold_half(self.slots);
-            if let Some(slot) = self.skipped.checked_rem(cold.len()).and_then(|at| cold.get(at)) {
-                slot.set(return_address);
-                self.skipped += 1;
-                return true;
-            }
+        // The cold half is a circular buffer until `finish` straightens it and puts the marker first.
+        let cold = cold_half(self.slots);
+        if self.keep_cold_end && self.skipped < MAX_SKIPPED && cold.len() > 1 {
+            cold[self.skipped % cold.len()].set(return_address);
+            self.skipped += 1;
+            return true;
         }
         self.flags |= Flags::TRUNCATED;
         false

@@ -12,9 +12,13 @@ pub trait StackReader {
     /// The word at `address`, or `None` if it is not safe to read. `address` can be anything.
     fn read(&self, address: usize) -> Option<usize>;
 
-    /// The two words at `address`. Worth overriding where one check can cover both.
+    /// The two words at `address`, if that is aligned. Worth overriding where one check can cover
+    /// both.
     #[inline(always)]
     fn read_pair(&self, address: usize) -> Option<[usize; 2]> {
+        if !address.is_multiple_of(WORD) {
+            return None;
+        }
         Some([self.read(address)?, self.read(address.checked_add(WORD)?)?])
     }
 
@@ -74,8 +78,8 @@ impl StackRange {
 
     #[inline(always)]
     fn words<const N: usize>(&self, address: usize) -> Option<[usize; N]> {
-        let last = self.end.saturating_sub(N * WORD);
-        if address < self.start || address > last || !address.is_multiple_of(WORD) {
+        let starts = self.end.saturating_sub(self.start).saturating_sub(N * WORD - 1);
+        if address.wrapping_sub(self.start) >= starts || !address.is_multiple_of(WORD) {
             return None;
         }
         let first = core::ptr::with_exposed_provenance::<usize>(address);

@@ -1,0 +1,37 @@
+//! Two ways of keeping code out of a kernel's image.
+
+use core::ptr;
+use core::sync::atomic::AtomicPtr;
+use core::sync::atomic::Ordering::{Acquire, Release};
+
+/// Code that is only reached through a pointer, which the call that turns its feature on sets. The
+/// linker drops it from an image that has no such call.
+pub(crate) struct Optional<T: 'static>(AtomicPtr<T>);
+
+impl<T: Sync> Optional<T> {
+    pub(crate) const fn new() -> Self {
+        Self(AtomicPtr::new(ptr::null_mut()))
+    }
+
+    #[inline]
+    pub(crate) fn link(&self, code: &'static T) {
+        self.0.store(ptr::from_ref(code).cast_mut(), Release);
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self) -> Option<&'static T> {
+        // SAFETY: the pointer is null, or the `&'static T` that `link` was given.
+        unsafe { self.0.load(Acquire).as_ref() }
+    }
+}
+
+/// `0..end`, as a loop that the compiler cannot unroll.
+#[inline(always)]
+pub(crate) fn rolled(end: usize) -> impl Iterator<Item = usize> {
+    let mut next = 0_usize;
+    core::iter::from_fn(move || {
+        let index = core::hint::black_box(next);
+        next = index.wrapping_add(1);
+        (index < end).then_some(index)
+    })
+}

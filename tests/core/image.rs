@@ -1,0 +1,149 @@
+//! Reading a profiler out of an image of memory.
+
+use proptest::prelude::*;
+use tickprof::format::{ImageError, MemoryImage, lines};
+use tickprof::{Config, Sample, Stamp, Store, ThreadId};
+
+use crate::support::*;
+
+const WORD: usize = size_of::<usize>();
+const PAGE_BYTES: usize = 512 * WORD;
+
+/// The memory of a profiler that has been drained once, and its own dump.
+fn hung(store: Store) -> (Vec<u8>, Dump) {
+    let mut memory = Memory::new(8 * WORD);
+    let profiler = memory.profiler(Config::new().cpus(2).store(store).rate(100).build_id(b"id"));
+    for index in 0..400 {
+        let sample = Sample::new(index % 90).cpu(index % 2).thread(1).time((index as u64) << 30);
+        profiler.record_stack(sample, callers_of(index % 90, index % 9).as_slice());
+        if index % 50 == 0 {
+            profiler.mark(Stamp::new(), "a mark of several words").unwrap();
+            profiler.name_thread(ThreadId(index), "worker").unwrap();
+        }
+        if index == 100 {
+            profiler.drain(&mut String::new()).unwrap();
+        }
+    }
+    let dump = Dump::of(profiler);
+    (memory.bytes(), dump)
+}
+
+fn read(image: &[u8], piece_bytes: usize) -> Vec<Result<String, ImageError>> {
+    let mut reader = MemoryImage::new();
+    image.chunks(piece_bytes).for_each(|piece| reader.feed(piece));
+    reader.finish()
+}
+
+fn stores() -> impl Strategy<Value = Store> {
+    prop_oneof![Just(Store::Ring), Just(Store::Counted)]
+}
+
+proptest! {
+    #![proptest_config(seeded(24))]
+
+    #[test]
+    fn pages_are_found_in_any_order_among_other_memory(
+        store in stores(),
+        order in Just(Vec::from_iter(0..24_usize)).prop_shuffle(),
+        header_words in 0..300_usize,
+        piece_bytes in prop_oneof![7..100_usize, 100..100_000_usize],
+    ) {
+        let (memory, expected) = hung(store);
+        let mut image = vec![0xee; 4 * header_words];
+        for index in order {
+            image.extend(memory.chunks(PAGE_BYTES).nth(index).unwrap_or(&memory[..PAGE_BYTES / 2][WORD..]));
+        }
+        let [dump] = read(&image, piece_bytes).try_into().unwrap();
+        let dump = Dump::whole(&dump.unwrap());
+        prop_assert!(!expected.samples.is_empty() && !expected.notes.is_empty());
+        prop_assert_eq!((dump.samples, dump.notes), (expected.samples, expected.notes));
+        prop_assert_eq!((dump.header, dump.lost), (expected.header, expected.lost));
+    }
+}
+
+#[test]
+fn any_wrong_word_in_the_bookkeeping_gives_a_bounded_dump_or_an_error() {
+    for store in [Store::Ring, Store::Counted] {
+        let (memory, _) = hung(store);
+        let word_at = |index: usize| &memory[index * WORD..][..WORD];
+        // The settings and the lanes' states are in the first page; blocks and queues begin others.
+        let in_first_page = (4..36).chain(300..384);
+        let in_others = (1..7).flat_map(|page| (4..9).map(move |word| page * 512 + word));
+        for (index, turn) in in_first_page.chain(in_others).zip(0..) {
+            let old = usize::from_le_bytes(word_at(index).try_into().unwrap());
+            let values = [
+                0,
+                1,
+                usize::MAX,
+                usize::MAX / 2 + 1,
+                old.wrapping_add(1),
+                old.wrapping_sub(1),
+                old ^ 512,
+                old << 1,
+            ];
+            for value in values.into_iter().skip(turn % 3).step_by(3).filter(|&value| value != old)
+            {
+                let mut image = memory.clone();
+                image[index * WORD..][..WORD].copy_from_slice(&value.to_le_bytes());
+                for dump in read(&image, usize::MAX).into_iter().flatten() {
+                    assert!(dump.len() < 8 * image.len(), "word {index} at {value:#x}");
+                    assert!(lines(dump.as_bytes()).all(|(_, line)| line.is_ok()));
+                }
+            }
+        }
+    }
+}
+
+#[test]
+fn a_kernel_that_hung_inside_a_sample_or_a_drain_is_read() {
+    let mut memory = Memory::new(64);
+    let profiler = memory.profiler(Config::new());
+    record_pcs(profiler, 1..4);
+    let mut image = Vec::new();
+    let mut out = Tap(String::new(), |_: &str| {
+        record_interrupted(profiler, 9, || {
+            if image.is_empty() {
+                let start = std::ptr::from_ref(profiler).cast::<u8>();
+                // SAFETY: these are the profiler's own bytes, and no other thread writes them.
+                image =
+                    unsafe { std::slice::from_raw_parts(start, size_of_val(profiler)) }.to_vec();
+            }
+        });
+        Ok(())
+    });
+    profiler.drain(&mut out).unwrap();
+    assert_eq!(Dump::whole(read(&image, 4096)[0].as_ref().unwrap()).pcs(), [1, 2, 3]);
+}
+
+#[test]
+fn two_profilers_are_told_apart() {
+    let mut memories = [Memory::new(20), Memory::new(20)];
+    for (memory, pc) in memories.iter_mut().zip(1..) {
+        memory.profiler(Config::new()).record(Sample::new(pc));
+    }
+    let image = memories.each_mut().map(Memory::bytes).concat();
+    let dumps = read(&image, 4096).into_iter().map(|dump| Dump::whole(&dump.unwrap()).pcs());
+    let mut pcs: Vec<_> = dumps.collect();
+    pcs.sort();
+    assert_eq!(pcs, [[1], [2]]);
+}
+
+#[test]
+fn an_image_that_cannot_be_read_says_why() {
+    let (memory, _) = hung(Store::Ring);
+    let error = |image: &[u8]| read(image, 4096).remove(0).unwrap_err();
+    assert_eq!(read(&[0; 10_000], 4096), []);
+    assert_eq!(
+        error(&memory[..5 * PAGE_BYTES]),
+        ImageError::Incomplete { found: 5, pages: Some(15) }
+    );
+    assert_eq!(error(&memory[PAGE_BYTES..]), ImageError::Incomplete { found: 14, pages: None });
+
+    let with_depth = |depth| {
+        let mut memory = Memory::new(64);
+        memory.profiler(Config::new().depth(depth));
+        memory.bytes()
+    };
+    assert!(read(&with_depth(480), 4096)[0].is_ok());
+    assert_eq!(error(&with_depth(512)), ImageError::TooDeep);
+}

@@ -1,0 +1,283 @@
+//! Walks over well-formed stacks, and over anything at all.
+
+use std::cell::Cell;
+
+use proptest::prelude::*;
+use tickprof::format::{Architecture, Flags};
+use tickprof::{Config, FramePointers, Frames, Sample, StackRange, StackReader, StackScan, Walker};
+
+use crate::support::*;
+
+const WORD: usize = size_of::<usize>();
+const BASE: usize = 0x7000_0000;
+const PC: usize = 0x1000;
+
+/// Those whose words fit in ours.
+fn architectures() -> Vec<Architecture> {
+    use Architecture::*;
+    let all = [X86_64, Aarch64, Riscv64, I386, Riscv32].into_iter();
+    all.filter(|architecture| architecture.word_bytes() <= WORD).collect()
+}
+
+fn is_riscv(architecture: Architecture) -> bool {
+    matches!(architecture, Architecture::Riscv64 | Architecture::Riscv32)
+}
+
+fn walked(walker: impl Walker) -> Stack {
+    let mut memory = Memory::new(20);
+    let profiler = memory.profiler(Config::new());
+    profiler.record_stack(Sample::new(PC), walker);
+    Dump::of(profiler).samples.remove(0)
+}
+
+/// A stack of some architecture, at `BASE`.
+struct Foreign {
+    architecture: Architecture,
+    words: Vec<usize>,
+    knows_top: bool,
+}
+
+impl StackReader for &Foreign {
+    fn read(&self, address: usize) -> Option<usize> {
+        let offset = address.checked_sub(BASE)?;
+        let word = self.architecture.word_bytes();
+        self.words.get(offset / word).copied().filter(|_| offset.is_multiple_of(word))
+    }
+
+    fn top(&self) -> Option<usize> {
+        self.knows_top.then(|| self.address(self.words.len()))
+    }
+}
+
+impl Foreign {
+    /// Frame n has its record at word 4 + 4n, and returns to `PC + 1 + n`.
+    fn chain(architecture: Architecture, frames: usize) -> Self {
+        let mut stack = Self { architecture, words: vec![0; 4 * frames + 100], knows_top: false };
+        for frame in 0..frames {
+            stack.words[4 + 4 * frame] = if frame + 1 < frames { stack.fp(frame + 1) } else { 0 };
+            stack.words[5 + 4 * frame] = PC + 1 + frame;
+        }
+        stack
+    }
+
+    fn address(&self, index: usize) -> usize {
+        BASE + index * self.architecture.word_bytes()
+    }
+
+    fn fp(&self, frame: usize) -> usize {
+        self.address(4 + 4 * frame + if is_riscv(self.architecture) { 2 } else { 0 })
+    }
+
+    fn walk(&self, fp: usize, link: usize) -> Stack {
+        walked(FramePointers::new(BASE, fp, self).link(link).of_architecture(self.architecture))
+    }
+}
+
+fn returns(count: usize) -> Vec<usize> {
+    (PC + 1..=PC + count).collect()
+}
+
+#[test]
+fn a_sound_chain_is_followed_to_its_root_or_the_depth_limit() {
+    for architecture in architectures() {
+        for (frames, flags) in [(1, Flags::empty()), (63, Flags::empty()), (64, Flags::TRUNCATED)] {
+            let stack = Foreign::chain(architecture, frames);
+            let Stack { head, callers } = stack.walk(stack.fp(0), 0);
+            assert_eq!(callers, returns(frames.min(63)), "{architecture:?}");
+            assert_eq!(head.flags, flags | Flags::FRAME_POINTERS);
+        }
+    }
+}
+
+#[test]
+fn a_bad_frame_pointer_ends_the_walk_and_flags_it() {
+    for architecture in architectures() {
+        let mut stack = Foreign::chain(architecture, 6);
+        let (own, inner, misaligned) = (stack.fp(2), stack.fp(0), stack.fp(3) + 1);
+        for bad in [own, inner, misaligned, 8, usize::MAX, usize::MAX - 7, BASE + 0x10_0000] {
+            stack.words[4 + 4 * 2] = bad;
+            let Stack { head, callers } = stack.walk(stack.fp(0), 0);
+            assert_eq!(callers, returns(3), "{architecture:?} at {bad:#x}");
+            assert!(head.flags.contains(Flags::BROKEN));
+        }
+    }
+}
+
+#[test]
+fn reaching_the_top_of_the_stack_is_a_normal_end() {
+    for architecture in architectures() {
+        let mut stack = Foreign::chain(architecture, 3);
+        stack.words.truncate(16);
+        stack.words[12] = 0xdead_0000;
+        for knows_top in [false, true] {
+            stack.knows_top = knows_top;
+            let Stack { head, callers } = stack.walk(stack.fp(0), 0);
+            assert_eq!((callers, head.flags.contains(Flags::BROKEN)), (returns(3), !knows_top));
+        }
+    }
+}
+
+#[test]
+fn the_link_is_the_register_or_the_return_address_on_top_of_the_stack() {
+    for architecture in architectures() {
+        let mut stack = Foreign { knows_top: true, ..Foreign::chain(architecture, 2) };
+        let fp = stack.fp(0);
+        let is_x86 = matches!(architecture, Architecture::X86_64 | Architecture::I386);
+        let local = stack.address(20);
+        for (top, link) in [([0x2000, 0x3000], 0x2000), ([fp, 0x3000], 0x3000), ([local, 1], 0)] {
+            stack.words[..2].copy_from_slice(&top);
+            assert_eq!(stack.walk(fp, 0x4000).head.link, if is_x86 { link } else { 0x4000 });
+        }
+        stack.words[0] = 0xf000_0000;
+        assert_eq!(stack.walk(fp, 0xf000_0000).head.link, 0, "too far from the PC to be code");
+    }
+}
+
+#[test]
+fn a_gcc_leaf_on_risc_v_adds_no_frame() {
+    for architecture in architectures().into_iter().filter(|&each| is_riscv(each)) {
+        let mut stack = Foreign::chain(architecture, 3);
+        stack.words[1] = stack.fp(0);
+        let Stack { head, callers } = stack.walk(stack.address(2), 0x2000);
+        assert_eq!((callers, head.link), (returns(3), 0x2000));
+    }
+}
+
+#[test]
+fn a_runtime_s_own_walker_is_cut_at_the_depth_limit_even_if_it_goes_on() {
+    let Stack { head, callers } = walked(|frames: &mut Frames<'_>| {
+        let accepted = returns(500).into_iter().filter(|&address| frames.push(address)).count();
+        assert_eq!(accepted, 63);
+        frames.mark_broken();
+    });
+    assert_eq!((callers, head.flags), (returns(63), Flags::TRUNCATED | Flags::BROKEN));
+}
+
+fn range_of(words: &[usize]) -> StackRange {
+    let start = words.as_ptr().expose_provenance();
+    // SAFETY: each caller uses the reader only while `words` is alive.
+    unsafe { StackRange::new(start..start + size_of_val(words)) }
+}
+
+#[test]
+fn a_scan_finds_the_words_that_point_into_code_and_says_that_it_guessed() {
+    let words = [7, PC + 1, 0, usize::MAX, PC + 2, 0x9000, PC + 3];
+    let scan = StackScan::new(words.as_ptr().addr(), range_of(&words), |word| word / PC == 1);
+    let (all, cut) = (walked(scan), walked(scan.max_words(6)));
+    assert_eq!((all.callers, all.head.flags), (returns(3), Flags::GUESSED));
+    assert_eq!((cut.callers, cut.head.flags), (returns(2), Flags::GUESSED | Flags::TRUNCATED));
+}
+
+#[test]
+fn a_scan_of_endless_memory_ends() {
+    let reads = Cell::new(0);
+    let endless = |_| Some(reads.replace(reads.get() + 1));
+    let stack = walked(StackScan::new(usize::MAX - 4 * WORD + 1, endless, |_| false));
+    assert!(reads.get() <= 2049 && stack.head.flags.contains(Flags::TRUNCATED));
+}
+
+#[test]
+fn spans_above_the_stack_pointer_end_where_they_say() {
+    // SAFETY: nothing is read through these.
+    let tops = unsafe {
+        [
+            StackRange::above(0x5010, 0x100),
+            StackRange::above(usize::MAX - 8, 0x100),
+            StackRange::to_boundary(0x5010, 0x1000),
+            StackRange::to_boundary(0x5000, 0x1000),
+        ]
+    };
+    assert_eq!(tops.map(|range| range.top().unwrap()), [0x5110, usize::MAX, 0x6000, 0x5000]);
+}
+
+#[test]
+fn empty_and_backward_ranges_and_address_zero_read_nothing() {
+    for (start, end) in [(0, 0), (0, WORD), (64, 64), (64, 8), (64, 63 + WORD), (usize::MAX, 0)] {
+        // SAFETY: none of these holds a whole word that is not at address zero.
+        let range = unsafe { StackRange::new(start..end) };
+        for address in [0, 8, 56, 64, usize::MAX - WORD + 1, usize::MAX] {
+            assert_eq!((range.read(address), range.read_pair(address)), (None, None));
+        }
+    }
+}
+
+/// An offset in bytes that is in or near a stack of 64 words, or a value that is anywhere.
+#[derive(Clone, Copy, Debug)]
+enum Value {
+    Near(isize),
+    Far(usize),
+}
+
+impl Value {
+    fn at(self, base: usize) -> usize {
+        match self {
+            Self::Near(offset) => base.wrapping_add_signed(offset),
+            Self::Far(value) => value,
+        }
+    }
+}
+
+fn value() -> impl Strategy<Value = Value> {
+    const STEP: isize = WORD as isize;
+    prop_oneof![
+        8 => (-4..68_isize).prop_map(|words| Value::Near(words * STEP)),
+        1 => (-4 * STEP..68 * STEP).prop_map(Value::Near),
+        1 => (-20..20_isize).prop_map(|small| Value::Far(small as usize)),
+        1 => any::<usize>().prop_map(Value::Far),
+    ]
+}
+
+proptest! {
+    #![proptest_config(seeded(1000))]
+
+    /// The stack lies between words that would show in the sample if they were ever read.
+    #[test]
+    fn a_range_is_never_left(values in prop::collection::vec(value(), 64), fp in value(), sp in value()) {
+        const OUTSIDE: usize = PC + 0x777;
+        let mut memory = [OUTSIDE; 8 + 64 + 8];
+        let base = memory[8..].as_ptr().addr();
+        memory[8..72].iter_mut().zip(values).for_each(|(word, value)| *word = value.at(base));
+        let (range, sp, fp) = (range_of(&memory[8..72]), sp.at(base), fp.at(base));
+
+        let inside = |bytes| fp.is_multiple_of(WORD) && (base..=base + 64 * WORD - bytes).contains(&fp);
+        prop_assert_eq!(range.read(fp).is_some(), inside(WORD));
+        prop_assert_eq!(range.read_pair(fp).is_some(), inside(2 * WORD));
+        let walker = FramePointers::new(sp, fp, range);
+        let mut stacks = vec![walked(walker), walked(StackScan::new(sp, range, |_| true))];
+        stacks.extend(architectures().into_iter().map(|each| walked(walker.of_architecture(each))));
+        for Stack { head, callers } in stacks {
+            prop_assert!(!callers.contains(&OUTSIDE) && head.link != OUTSIDE as u64);
+        }
+    }
+
+    /// All of memory is readable here, so only the walk's own rules end it.
+    #[test]
+    fn any_memory_gives_a_walk_that_only_goes_up(
+        values in prop::collection::vec(value(), 64),
+        [sp, fp, link] in [value(), value(), value()],
+        base in prop_oneof![Just(0), Just(BASE), Just(0_usize.wrapping_sub(32 * WORD))],
+    ) {
+        for architecture in architectures() {
+            let (word, sp, fp) = (architecture.word_bytes(), sp.at(base), fp.at(base));
+            let memory = |address: usize| Some(values[address.wrapping_sub(base) / word % 64].at(base));
+            let walker = FramePointers::new(sp, fp, memory).link(link.at(base));
+            let Stack { callers, .. } = walked(walker.of_architecture(architecture));
+
+            // The same chain, followed by the rule that each record is aligned and above the last.
+            let follow = |mut fp: usize| {
+                let (mut expected, mut lowest) = (Vec::new(), sp.max(1));
+                loop {
+                    let record = fp.wrapping_sub(if is_riscv(architecture) { 2 * word } else { 0 });
+                    let sound = record >= lowest && record.is_multiple_of(word);
+                    match record.checked_add(word).and_then(memory) {
+                        Some(address @ 1..) if sound && expected.len() < 63 => expected.push(address),
+                        _ => return expected,
+                    }
+                    (lowest, fp) = (record + 1, memory(record).unwrap());
+                }
+            };
+            let past_leaf = || follow(memory(fp.wrapping_sub(word)).unwrap());
+            prop_assert!(callers == follow(fp) || (is_riscv(architecture) && callers == past_leaf()));
+        }
+    }
+}
