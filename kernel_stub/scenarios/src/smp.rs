@@ -20,7 +20,8 @@ pub fn run() {
     for (cpu, job) in jobs.into_iter().enumerate() {
         spawn_on(cpu, "job", job);
     }
-    PROFILER.init(timer_config()).unwrap();
+    // Small rings, so that samples are overwritten while they are being dumped.
+    PROFILER.init(timer_config()).and_then(|()| PROFILER.set_capacity_kib(40)).unwrap();
     timer::start_sampling(options::source().unwrap(), |frame| {
         // Each CPU says when it has taken its last sample, which makes the count exact.
         if STOP.load(SeqCst) {

@@ -42,7 +42,7 @@ pub fn in_step() {
             if PROFILER.status().samples() == 1 { TICK / 2 } else { TICK }
         });
     } else {
-        options::start_profiler(10_000);
+        options::start_profiler(5000);
     }
     while PROFILER.is_running() {
         // The task gets the CPU once the tick's own trap is over.

@@ -86,8 +86,11 @@ fn run_round(round: Round, interrupts: u64, random: &mut Random, totals: &mut To
     let profiler = round.profiler();
     let mut drain = Checker::new(round);
     let goal = source::interrupts() + interrupts;
+    let before = racers::counts();
+    let all_have_raced =
+        || racers::counts().into_iter().zip(before).all(|(now, before)| now > before);
     source::begin(round);
-    while source::interrupts() < goal {
+    while source::interrupts() < goal || !all_have_raced() {
         source::record(Origin::Thread);
         // Both fail when a `clear` has the profiler.
         _ = match random.below(8) {

@@ -56,9 +56,9 @@ pub fn soak(arch: Arch, interrupts: u64, options: &str, log: &Path) -> Result<St
         "controls",
     ] {
         let count: u64 = fact(&text, name)?;
-        // A short run may see no `clear` get through.
+        // A short run may lose nothing, and see no `clear` get through.
         ensure!(
-            count > 0 || name == "cleared",
+            count > 0 || ["lost", "cleared"].contains(&name),
             "the soak proved nothing: {name}=0 in {}",
             log.display()
         );

@@ -1,8 +1,9 @@
 //! Time that a naive timer gets wrong: masked, idle, and in step with the scheduler's tick.
 
 use xtask::arch::Arch;
+use xtask::kernel::Image;
 
-use crate::harness::{Profile, assert_near, list, number, percent, scenario};
+use crate::harness::{Profile, SHIFT, assert_near, list, number, percent, prepare, scenario};
 
 on!(unmaskable: masked_code_gets_its_half);
 on!(all:
@@ -55,10 +56,15 @@ fn idle_time_stands_apart(arch: Arch) {
 }
 
 fn jitter_finds_a_task_in_step_with_the_tick(arch: Arch) {
-    let task = |options| share(&scenario(arch, options), &[], "first_part_of_tick");
-    assert_near([task("in_step way=timer")], [30.0], 3.0);
-    assert_near([task("in_step way=thread")], [30.0], 3.0);
-    let without_jitter = task("in_step way=periodic samples=1000");
+    let task = |options: &str| {
+        let (machine, profile) =
+            prepare(arch, Image::SCENARIOS, &format!("scenario=in_step {options}"));
+        // On a slower machine, the tick's own trap would take several points of each tick.
+        machine.icount(SHIFT - 2).run().unwrap();
+        share(&profile, &[], "first_part_of_tick")
+    };
+    assert_near([task("way=timer"), task("way=thread")], [30.0; 2], 3.0);
+    let without_jitter = task("way=periodic samples=300");
     assert!(!(5.0..95.0).contains(&without_jitter), "the trap is not set: {without_jitter}");
 }
 
