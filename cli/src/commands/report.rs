@@ -15,6 +15,7 @@ use crate::print::units::counted;
 use crate::print::{FAINT, HEADING};
 use crate::profile::filter::{Filter, Idle, Selection};
 use crate::profile::group::{Group, Grouping};
+use crate::profile::plumbing::is_start_up;
 use crate::profile::summary::Summary;
 use crate::profile::tally::Share;
 use crate::profile::warnings::{self, Warning};
@@ -33,6 +34,8 @@ Examples:
   qemu-system-x86_64 ... -serial stdio | tickprof report - --elf kernel.elf --console";
 
 const MIN_PERCENT_IN_TEXT: f64 = 0.5;
+/// Rows in each of the overview's two tables.
+const OVERVIEW_ROWS: usize = 15;
 const HOTTEST_ADDRESSES: usize = 10;
 
 /// Show where the time went: by function, line or module, or as a call tree
@@ -56,7 +59,7 @@ pub struct Report {
 #[derive(Args, Default)]
 #[command(next_help_heading = "Views")]
 pub struct View {
-    /// A flat table with a row for each of these [default: function]
+    /// A flat table with a row for each of these [default: an overview by function]
     #[arg(long, value_name = "WHAT", group = "kind")]
     pub by: Option<By>,
     /// The call tree, from the roots down
@@ -121,7 +124,13 @@ struct Section {
 #[derive(Serialize)]
 #[serde(untagged)]
 enum Body {
-    Rows { rows: Vec<Row>, rows_left_out: usize },
+    Rows {
+        rows: Vec<Row>,
+        /// The overview's second table.
+        #[serde(skip)]
+        by_total: Vec<Row>,
+        rows_left_out: usize,
+    },
     Neighbours(Neighbours),
     Source(Source),
 }
@@ -137,6 +146,24 @@ impl Report {
         self.presentation
             .show(None, &document, |out, width| self.view.write(out, &selection, &document, width))
     }
+}
+
+/// One screen: the functions with the most time of their own, then those that hold the most.
+fn overview(mut rows: Vec<Row>) -> Body {
+    let all = rows.len();
+    rows.sort_by(Row::by_self);
+    // In a profile with no hot spot, the top rows stay however small they are.
+    let is_hot = |(place, row): &(usize, &Row)| {
+        row.own.percent >= MIN_PERCENT_IN_TEXT || (*place < 5 && row.own.samples > 0)
+    };
+    let hot = rows.iter().take(OVERVIEW_ROWS).enumerate().take_while(is_hot).count();
+    let mut by_total = rows.split_off(hot);
+    by_total.retain(|row| row.total.percent >= MIN_PERCENT_IN_TEXT && !is_start_up(&row.name));
+    by_total.sort_by(Row::by_total);
+    // Callers of nearly everything take no place from those that divide it.
+    let roots = by_total.partition_point(|row| row.total.percent > 99.0);
+    by_total.truncate(roots + OVERVIEW_ROWS + (OVERVIEW_ROWS - hot));
+    Body::Rows { rows_left_out: all - rows.len() - by_total.len(), rows, by_total }
 }
 
 impl View {
@@ -165,6 +192,7 @@ impl View {
                 let most = self.limit.unwrap_or(HOTTEST_ADDRESSES);
                 Body::Source(Source::new(code, group, function, &self.source_dir, most))
             }
+            None if self.is_overview() && !for_json => overview(flat.rows(group)),
             None => {
                 let (mut rows, all) = if self.tree || self.inverted {
                     tree::rows(code, group, self.inverted, min_percent)
@@ -172,7 +200,7 @@ impl View {
                     self.sorted(flat.rows(group), min_percent)
                 };
                 rows.truncate(self.limit.unwrap_or(usize::MAX));
-                Body::Rows { rows_left_out: all - rows.len(), rows }
+                Body::Rows { rows_left_out: all - rows.len(), rows, by_total: Vec::new() }
             }
         };
         let section = |group: &Group| Section {
@@ -190,11 +218,17 @@ impl View {
         })
     }
 
+    /// Whether nothing in particular was asked for.
+    fn is_overview(&self) -> bool {
+        let is_flat = !self.tree && !self.inverted && self.by.is_none();
+        is_flat && self.sort == Sort::Own && self.min_percent.is_none() && self.limit.is_none()
+    }
+
     /// The rows worth showing, in order, and how many there were in all.
     fn sorted(&self, mut rows: Vec<Row>, min_percent: f64) -> (Vec<Row>, usize) {
         let all = rows.len();
         rows.sort_by(if self.sort == Sort::Own { Row::by_self } else { Row::by_total });
-        // In a profile with no hot spot, the top rows stay however small they are.
+        // Unless a limit was asked for, a table is never empty.
         let always = if self.min_percent.is_none() { 10 } else { 0 };
         let shown = rows.into_iter().enumerate();
         let shown =
@@ -220,8 +254,13 @@ impl View {
             match body {
                 Body::Neighbours(neighbours) => neighbours.write(out, width)?,
                 Body::Source(source) => source.write(out, width)?,
-                Body::Rows { rows, rows_left_out } => {
+                Body::Rows { rows, by_total, rows_left_out } => {
                     self.write_rows(out, rows, width)?;
+                    if !by_total.is_empty() {
+                        writeln!(out)?;
+                        let what = ("other functions, by total", Column::Name);
+                        write_rows(out, what, by_total, |row| &row.total, width)?;
+                    }
                     if *rows_left_out > 0 {
                         let rows = counted(*rows_left_out as u64, "more row");
                         let flag = if self.limit.is_some() { "--limit" } else { "--min-percent 0" };

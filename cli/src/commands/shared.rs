@@ -11,6 +11,7 @@ use serde::Serialize;
 use crate::input::{self, Detail, Dumps, Request};
 use crate::print::{json, output};
 use crate::profile::Profile;
+use crate::profile::plumbing::Inline;
 use crate::profile::warnings::Warning;
 use crate::symbols::Symbolizer;
 use crate::views::header;
@@ -41,9 +42,9 @@ pub struct Binaries {
     /// repeatable. `ID=PATH` ties a file to a kernel's user program
     #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     pub elf: Vec<PathBuf>,
-    /// Charge inlined code to the function that it was compiled into
-    #[arg(long)]
-    no_inline: bool,
+    /// Which inlined functions get frames; the others count as part of their callers
+    #[arg(long, value_name = "WHICH", default_value = "own")]
+    inline: Inline,
 }
 
 impl Binaries {
@@ -51,7 +52,7 @@ impl Binaries {
     pub fn load(&self, more: &[PathBuf], read: impl FnOnce() -> Result<Dumps>) -> Result<Profile> {
         // Opened first, so that a mistyped path shows before a long run, not after it.
         let mut symbolizer = Symbolizer::new(&[more, &self.elf].concat())?;
-        Profile::new(read()?, &mut symbolizer, !self.no_inline)
+        Profile::new(read()?, &mut symbolizer, self.inline)
     }
 }
 

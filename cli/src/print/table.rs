@@ -10,6 +10,8 @@ use super::text::{cut, cut_start, escape, shorten};
 
 /// Below this a name says nothing, so the line is left to wrap.
 const NARROWEST: usize = 16;
+/// With no width to fit, a longer name overflows its own row instead of padding all the others.
+const WIDEST_PADDED: usize = 60;
 const GAP: &str = "  ";
 
 #[derive(Clone, Copy, PartialEq)]
@@ -69,7 +71,7 @@ impl Table {
 
     /// Writes the table in at most `width` columns. A column with only a heading is left out.
     pub fn write(&self, out: &mut dyn Write, width: Option<usize>) -> io::Result<()> {
-        let widths = self.widths(width);
+        let (widths, may_overflow) = (self.widths(width), width.is_none());
         for row in &self.rows {
             // Spaces wait for something to follow them, so that no line ends in any.
             let mut spaces = 0;
@@ -77,6 +79,7 @@ impl Table {
                 if width == 0 {
                     continue;
                 }
+                let width = if may_overflow { width.max(cell.width()) } else { width };
                 // However deep a tree is, some of the name stays.
                 let kept = cell.text.width().min(NARROWEST / 2);
                 let indent = cut(&cell.indent, width.saturating_sub(kept));
@@ -105,6 +108,9 @@ impl Table {
             let cells = self.rows[1..].iter().filter_map(|row| row.get(index));
             match cells.map(Cell::width).max() {
                 None | Some(0) => 0,
+                Some(widest) if limit.is_none() => {
+                    widest.min(WIDEST_PADDED).max(self.rows[0][index].width())
+                }
                 Some(widest) => widest.max(self.rows[0][index].width()),
             }
         };

@@ -6,6 +6,7 @@ use anyhow::Result;
 use tickprof::format::Flags;
 
 use super::code::{Code, Frame, FrameId, Function, StackId};
+use super::plumbing::{Inline, is_allocator};
 use super::summary::Summary;
 use super::warnings::{self, Warning};
 use super::weights::scale;
@@ -16,7 +17,7 @@ use crate::input::dump::{self, Dump};
 use crate::symbols::{self, Symbolizer};
 
 impl Profile {
-    pub fn new(dumps: Dumps, symbolizer: &mut Symbolizer, keep_inlined: bool) -> Result<Self> {
+    pub fn new(dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) -> Result<Self> {
         let summary = Summary::new(&dumps)?;
         let mut profile = Self {
             warnings: warnings::about_dumps(&summary),
@@ -28,7 +29,7 @@ impl Profile {
             snapshots: Vec::new(),
         };
         for (index, dump) in dumps.used().enumerate() {
-            let stacks = profile.name_stacks(dump, symbolizer, keep_inlined)?;
+            let stacks = profile.name_stacks(dump, symbolizer, inline)?;
             profile.add_samples(index, dump, &stacks);
         }
         Ok(profile)
@@ -39,7 +40,7 @@ impl Profile {
         &mut self,
         dump: &Dump,
         symbolizer: &mut Symbolizer,
-        keep_inlined: bool,
+        inline: Inline,
     ) -> Result<Vec<StackId>> {
         let mut samples = vec![0u64; dump.stacks.len()];
         for (&(stack, context), tally) in &dump.entries {
@@ -49,11 +50,13 @@ impl Profile {
         }
         let mut resolver = symbolizer.for_dump(&dump.layout)?;
         let mut known: Map<symbols::FrameId, FrameId> = Map::default();
+        let mut shown: Map<symbols::FrameId, bool> = Map::default();
         let (mut resolved, mut frames, mut stacks) = (Vec::new(), Vec::new(), Vec::new());
         for (stack, samples) in dump.stacks.iter().zip(samples) {
             let stack = stack.as_raw();
             resolver.resolve(&stack, samples.max(1), &mut resolved);
-            resolved.retain(|&id| keep_inlined || !resolver.frame(id).inlined);
+            resolved
+                .retain(|&id| *shown.entry(id).or_insert_with(|| inline.shows(resolver.frame(id))));
             if stack.flags.contains(Flags::ALLOCATION) {
                 let is_plumbing = |&id: &symbols::FrameId| is_allocator(&resolver.frame(id).name);
                 resolved.drain(..resolved.iter().position(|id| !is_plumbing(id)).unwrap_or(0));
@@ -155,12 +158,6 @@ fn context(index: usize, dump: &Dump, raw: &dump::Context) -> Context {
         phase: name(raw.phase),
         flags: raw.flags,
     }
-}
-
-/// Whether a function is one that every allocation passes through, and so tells nothing.
-fn is_allocator(name: &str) -> bool {
-    let starts = ["tickprof::", "tickprof_", "__rust", "alloc::alloc::", "alloc::raw_vec::"];
-    starts.iter().any(|start| name.trim_start_matches('<').starts_with(start))
 }
 
 fn add_frame(code: &mut Code, frame: &symbols::Frame) -> FrameId {

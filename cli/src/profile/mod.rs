@@ -6,6 +6,7 @@ mod counts;
 pub mod filter;
 pub mod group;
 pub mod pattern;
+pub mod plumbing;
 pub mod summary;
 pub mod tally;
 mod timing;

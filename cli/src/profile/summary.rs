@@ -121,6 +121,8 @@ pub struct DumpSummary {
     pub used: bool,
     #[serde(skip)]
     pub usage: Usage,
+    #[serde(skip)]
+    pub is_empty: bool,
 }
 
 impl Summary {
@@ -304,6 +306,7 @@ impl DumpSummary {
             process_id: dump.header.as_ref().map(|header| header.process).filter(|&id| id != 0),
             used: usage.is_used(),
             usage: *usage,
+            is_empty: dump.entries.is_empty(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! How long a dump's run was and at what rate it was really sampled, as far as it can tell.
 
 use tickprof::Loss;
-use tickprof::format::WayIn;
+use tickprof::format::{Clock, WayIn};
 
 use super::counts::Counts;
 use super::tally::Tally;
@@ -37,10 +37,10 @@ impl Timing {
         };
         match header.way_in {
             WayIn::ProfilerThread => {
-                // Threads on their own CPU timers can be sampled less often than the thread ticks.
+                // Threads on their own CPU timers are sampled at another rate than it ticks at.
                 let ticked = active.map(|seconds| dump.status.ticks as f64 / seconds);
                 timing.rate_achieved =
-                    ticked.into_iter().chain(weighted_rate(dump)).reduce(f64::min);
+                    weighted_rate(dump).filter(|_| header.clock == Clock::Cpu).or(ticked);
             }
             WayIn::Handler => {
                 // A resting ring's losses lie before or after all that it kept. Otherwise they

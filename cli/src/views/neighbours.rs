@@ -81,7 +81,9 @@ pub fn choose(selection: &Selection<'_>, pattern: &str) -> Result<(FunctionId, O
         }
     };
     let Some(closest) = costs.keys().map(|&id| looseness(id)).min() else {
-        bail!("no function with samples matches `{pattern}`: `tickprof report` lists their names");
+        bail!(
+            "no function with samples matches `{pattern}`: `tickprof report --inline all --min-percent 0` lists them"
+        );
     };
     costs.retain(|&id, _| looseness(id) == closest);
     costs.sort_by(|_, a, _, b| b.total.weight.total_cmp(&a.total.weight));

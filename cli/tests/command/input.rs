@@ -162,6 +162,12 @@ fn dumps_that_share_a_console_are_not_mixed() {
 }
 
 #[test]
+fn dumps_without_samples_leave_nothing_to_choose() {
+    let folder = Folder::with(Dump::usual().text() + &Dump::new().text_with_id(9));
+    assert!(folder.warnings().is_empty());
+}
+
+#[test]
 fn files_merge_by_time_and_a_copy_counts_once() {
     let mut slow = Dump::new().add("b", 100);
     slow.header.rate = 100;

@@ -81,6 +81,15 @@ fn long_names_are_shortened_to_fit_and_whole_in_a_pipe() {
 }
 
 #[test]
+fn one_long_name_does_not_pad_the_other_rows() {
+    let folder = Folder::of(&Dump::new().thread(1, &"x".repeat(400)).frame());
+    assert_has(
+        &folder.run("events log"),
+        &[&format!("thread{}kind", " ".repeat(56)), &"x".repeat(400)],
+    );
+}
+
+#[test]
 fn help_and_completions_know_the_flags() {
     let folder = Folder::with("");
     assert_has(&folder.run("report --help"), &["Examples:", "--group-by"]);

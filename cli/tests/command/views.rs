@@ -37,6 +37,17 @@ fn flat_tables_are_by_function_line_or_module() {
 }
 
 #[test]
+fn the_first_screen_shows_who_holds_the_time_however_many_leaves_there_are() {
+    let stack = |leaf: u32| {
+        format!("_start > main > work_{} > leaf_{leaf}", if leaf < 60 { 60 } else { 40 })
+    };
+    let folder = Folder::of(&(0..100).fold(Dump::new(), |dump, leaf| dump.add(&stack(leaf), 10)));
+    let report = folder.run("report log");
+    assert_has(&report, &["1,000  main\n", "600  work_60\n", "400  work_40\n", "73 more rows"]);
+    assert!(report.lines().count() < 40 && !report.contains("_start"), "{report}");
+}
+
+#[test]
 fn recursion_counts_once() {
     let folder = Folder::of(&Dump::new().add("main > f > g > f > f", 50).add("main", 50));
     assert_eq!(table(&folder, ""), ["main 50 100", "f 50 50", "g 0 50"]);
@@ -214,6 +225,9 @@ fn inlined_frames_can_be_left_out() {
     let entry = u64::from_ne_bytes(program[24..32].try_into().unwrap());
     let addresses: String = (0..2000).map(|step| format!("{:#x}\n", entry + 64 * step)).collect();
     let folder = Folder::with(addresses).and("program", program);
-    let has_callers = |options| folder.folded(options).iter().any(|line| line.contains(';'));
-    assert!(has_callers("--elf program") && !has_callers("--elf program --no-inline"));
+    let callers = |which: &str| {
+        folder.folded(&format!("--elf program --inline {which}")).concat().matches(';').count()
+    };
+    assert_eq!(callers("none"), 0);
+    assert!(callers("own") < callers("all"));
 }

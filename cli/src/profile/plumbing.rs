@@ -1,0 +1,68 @@
+//! Frames that stand in nearly every profile and answer nothing.
+
+use clap::ValueEnum;
+
+use crate::symbols::Frame;
+
+/// Parts of the paths of Rust's, C's and C++'s standard libraries.
+const STANDARD_SOURCES: &[&str] =
+    &["/rustc/", "/rustlib/src/rust/library/", "/usr/include/", "/include/c++/"];
+
+const ALLOCATOR: &[&str] =
+    &["tickprof::", "tickprof_", "__rust", "alloc::alloc::", "alloc::raw_vec::"];
+
+const START_UP: &[&str] = &[
+    "_start",
+    "__libc_start",
+    "clone3",
+    "__clone",
+    "__GI___clone",
+    "start_thread",
+    "std::rt::",
+    "std::panicking::",
+    "std::sys::backtrace::",
+    "std::sys::thread::",
+    "core::ops::function::",
+    "BaseThreadInitThunk",
+    "RtlUserThreadStart",
+];
+
+#[derive(Clone, Copy, Default, ValueEnum)]
+pub enum Inline {
+    /// All but those of the standard library
+    #[default]
+    Own,
+    /// Every one
+    All,
+    /// No inlined function
+    None,
+}
+
+impl Inline {
+    pub fn shows(self, frame: &Frame) -> bool {
+        match self {
+            Self::Own if frame.inlined => !frame.file.as_deref().is_some_and(is_standard_source),
+            Self::None => !frame.inlined,
+            Self::Own | Self::All => true,
+        }
+    }
+}
+
+fn is_standard_source(path: &str) -> bool {
+    let path = path.replace('\\', "/");
+    path.starts_with("library/") || STANDARD_SOURCES.iter().any(|part| path.contains(part))
+}
+
+/// Whether every allocation passes through this function.
+pub fn is_allocator(name: &str) -> bool {
+    starts_with_any(name, ALLOCATOR)
+}
+
+/// Whether this function only starts a program or a thread.
+pub fn is_start_up(name: &str) -> bool {
+    starts_with_any(name, START_UP)
+}
+
+fn starts_with_any(name: &str, starts: &[&str]) -> bool {
+    starts.iter().any(|start| name.trim_start_matches('<').starts_with(start))
+}
