@@ -21,12 +21,3 @@ pub fn frame_pointers() -> FramePointers<StackRange> {
     let stack = unsafe { StackRange::new(any()..any()) };
     FramePointers::new(any(), any(), stack).link(any())
 }
-
-/// A program that can reach this does not link.
-#[panic_handler]
-fn panic(_: &core::panic::PanicInfo) -> ! {
-    unsafe extern "C" {
-        safe fn the_sample_path_can_panic() -> !;
-    }
-    the_sample_path_can_panic()
-}

@@ -109,11 +109,12 @@ fn measure(trap: &Trap) {
     cost("all", handle_all);
     println!("dump_stack={}", stack_bytes(handle_dump, trap, 1));
 
-    // A limit on the number of samples is among the features that take the general path.
-    PROFILER.stop_after(Some(usize::MAX / 2)).unwrap();
+    // Phases are among the features that take the general path.
+    PROFILER.set_phase(None);
     cost("general", handle_all);
     PROFILER.stop();
-    cost("off", handle_stack);
+    cost("pc_off", handle_pc);
+    cost("frames_off", handle_stack);
 }
 
 #[inline(never)]

@@ -24,3 +24,10 @@ extern "C" fn _start() {
     PROFILER.record_stack(Sample::new(any()), frame_pointers());
     black_box(PROFILER.dump(&mut Serial).is_ok());
 }
+
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    loop {
+        black_box(());
+    }
+}

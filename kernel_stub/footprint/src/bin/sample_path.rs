@@ -80,3 +80,12 @@ impl Sys for Unknown {
         Ok(())
     }
 }
+
+/// If anything can reach this, the program does not link.
+#[panic_handler]
+fn panic(_: &core::panic::PanicInfo) -> ! {
+    unsafe extern "C" {
+        safe fn the_sample_path_can_panic() -> !;
+    }
+    the_sample_path_can_panic()
+}
