@@ -187,14 +187,14 @@ impl Observations {
 
     fn unoptimized(&self, regions: &[Region<'_>]) -> Option<String> {
         let unoptimized_rust = per_binary(regions, has_unoptimized_rust);
-        let (percent, name) = self.leaves.share(NOTABLE_PERCENT, |region, address| {
+        let (_, name) = self.leaves.share(NOTABLE_PERCENT, |region, address| {
             let (binary, address) = in_binary(&regions[region], address)?;
             let by_gcc = || binary.producer(address).is_some_and(|gcc| is_unoptimized_gcc(&gcc));
             (unoptimized_rust[region] || by_gcc()).then(|| binary.file.name().into_owned())
         })?;
         Some(format!(
-            "{name} ({percent}% of the samples) was built without optimization, which spends its time \
-             elsewhere than a real build does; build with --release or -O2"
+            "{name} has code that was built without optimization, which spends its time elsewhere \
+             than a real build does; build with --release or -O2"
         ))
     }
 

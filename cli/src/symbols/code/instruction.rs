@@ -63,7 +63,7 @@ pub enum Control {
     ComputedJump,
     Return,
     ReturnFromTrap,
-    /// Traps, and is not expected to go on.
+    /// Traps, and seldom goes on.
     Stop,
 }
 

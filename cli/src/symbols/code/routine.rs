@@ -111,8 +111,8 @@ impl Search<'_> {
 
     fn spread(&mut self, start: u64, state: State) {
         let mut pending = vec![(start, state)];
-        // A call may never return, and what follows it is then some other path's code. So those
-        // paths go first, and the way past a call is taken only if the state suits what is there.
+        // A call or a trap may never return, and what follows it is then some other path's code. So
+        // those paths go first, and the way past it is taken only if the state suits what is there.
         let mut past_calls = Vec::new();
         loop {
             while let Some((address, state)) = pending.pop() {
@@ -149,7 +149,7 @@ impl Search<'_> {
             Control::Next | Control::Padding | Control::Unmask | Control::Halt => {
                 pending.push(next)
             }
-            Control::Call(_) => past_calls.push(next),
+            Control::Call(_) | Control::Stop => past_calls.push(next),
             Control::Jump(target) => pending.push((target, state)),
             Control::Branch(target) => pending.extend([(target, state), next]),
             Control::ComputedJump => {
@@ -158,7 +158,7 @@ impl Search<'_> {
                     known.push(state);
                 }
             }
-            Control::Return | Control::ReturnFromTrap | Control::Stop => {}
+            Control::Return | Control::ReturnFromTrap => {}
         }
     }
 

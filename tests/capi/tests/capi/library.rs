@@ -9,44 +9,64 @@ use xtask::shell::{Run, target_dir};
 
 use crate::kernel::{ABIS, Abi, X86_64};
 
-/// The one object in the archive.
-fn object_of(abi: Abi) -> Vec<u8> {
-    let archive = fs::read(abi.library().join("libtickprof.a")).unwrap();
-    let start = archive.windows(4).position(|bytes| bytes == b"\x7fELF").unwrap();
-    archive[start..].to_vec()
+/// Both ways in, every way out, and the controls.
+const A_WHOLE_PORT: &str = "init record post next_interval just_finished dump drain finish \
+                            start stop pause resume";
+
+/// Links what `functions` need and nothing else, without `--gc-sections`.
+fn link(abi: Abi, name: &str, functions: &[String]) -> Vec<u8> {
+    let linked = target_dir(format!("capi-tests/{}", abi.triple)).unwrap().join(name);
+    let mut ld = tool(abi.arch, "ld");
+    ld.arg("--entry=tickprof_core_init").arg(abi.library().join("libtickprof.a"));
+    ld.args(functions.iter().map(|name| format!("--require-defined={name}")));
+    ld.arg("-o").arg(&linked).read().unwrap();
+    fs::read(linked).unwrap()
+}
+
+/// The bytes that the image grows by, which must all be in sections that any kernel has.
+fn size(linked: &[u8]) -> u64 {
+    let object = object::File::parse(linked).unwrap();
+    let sizes = object.sections().filter(|section| section.address() != 0).map(|section| {
+        let name = section.name().unwrap();
+        assert!([".text", ".rodata", ".data", ".bss"].contains(&name), "it has {name}");
+        assert!(name != ".bss" || section.size() <= 8 << 10, "{} bytes of .bss", section.size());
+        section.data().unwrap().len() as u64
+    });
+    sizes.sum()
 }
 
 #[test]
-fn it_defines_what_the_header_declares_and_needs_nothing() {
-    let mut declared = xtask::capi::freestanding_functions().unwrap();
-    declared.sort();
-    assert!(declared.contains(&"tickprof_core_record".into()));
+fn a_whole_port_adds_at_most_32_kib() {
+    let functions: Vec<_> =
+        A_WHOLE_PORT.split(' ').map(|name| format!("tickprof_core_{name}")).collect();
     for abi in ABIS {
-        let bytes = object_of(abi);
-        let object = object::File::parse(&*bytes).unwrap();
-        let globals = || object.symbols().filter(|symbol| symbol.is_global());
-        let mut names: Vec<&str> = globals().map(|symbol| symbol.name().unwrap()).collect();
-        names.sort();
-        assert_eq!(names, declared, "{abi:?}");
-        assert!(globals().all(|symbol| symbol.is_definition()), "{abi:?}");
+        let size = size(&link(abi, "port", &functions));
+        assert!((8 << 10..=32 << 10).contains(&size), "{} adds {size} bytes", abi.triple);
+    }
+}
+
+#[test]
+fn all_that_the_header_declares_links_alone_and_cannot_panic() {
+    let declared = xtask::capi::freestanding_functions().unwrap();
+    assert!(declared.contains(&"tickprof_core_retire_code".into()));
+    for abi in ABIS {
+        let linked = link(abi, "all", &declared);
+        assert!(size(&linked) <= 44 << 10, "{} adds {} bytes", abi.triple, size(&linked));
+        let object = object::File::parse(&*linked).unwrap();
         let panics = object.symbols().find(|symbol| symbol.name().unwrap().contains("panic"));
         assert!(panics.is_none(), "{abi:?} can panic: {panics:?}");
     }
 }
 
 #[test]
-fn all_of_it_is_at_most_32_kib_in_the_usual_sections() {
+fn no_name_of_its_own_can_clash_with_a_kernel_s() {
     for abi in ABIS {
-        let bytes = object_of(abi);
-        let object = object::File::parse(&*bytes).unwrap();
-        let is_loaded = |section: &object::Section| matches!(section.flags(), object::SectionFlags::Elf { sh_flags, .. } if sh_flags.contains(object::elf::SHF_ALLOC));
-        let mut total = 0;
-        for section in object.sections().filter(is_loaded) {
-            let name = section.name().unwrap();
-            assert!([".text", ".rodata", ".data", ".bss"].contains(&name), "{abi:?} has {name}");
-            total += section.size();
-        }
-        assert!((8 << 10..=32 << 10).contains(&total), "{} adds {total} bytes", abi.triple);
+        let mut nm = tool(abi.arch, "nm");
+        nm.args(["--extern-only", "--just-symbols"]).arg(abi.library().join("libtickprof.a"));
+        let names = nm.read().unwrap();
+        assert!(names.contains("tickprof_core_record"));
+        let is_foreign = |line: &&str| !line.is_empty() && !line.starts_with("tickprof");
+        assert_eq!(names.lines().find(is_foreign), None, "{abi:?}");
     }
 }
 

@@ -1,5 +1,7 @@
 //! `cargo xtask capi`: the C header and libraries.
 
+mod archive;
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -106,7 +108,7 @@ fn cargo_that_links(target: &str, host: &str) -> Result<Command> {
 }
 
 /// Rust's static library holds all of `core`, and a `memcpy` that would clash with a kernel's. So
-/// what the C functions need is linked into one object, in which nothing else is global.
+/// what the C functions need is linked into one object, and an archive is made from that.
 fn freestanding(target: &str, host: &str, folder: &Path) -> Result<()> {
     let flags = if target.starts_with("x86_64") { "-C relocation-model=pie" } else { "" };
     let built = compile(cargo("rustc --crate-type=staticlib"), target, "c-freestanding", flags)?;
@@ -114,38 +116,13 @@ fn freestanding(target: &str, host: &str, folder: &Path) -> Result<()> {
     let (functions, object) = (freestanding_functions()?, built.join("tickprof.o"));
 
     Command::new(tools.join("rust-lld"))
-        .args(["-flavor", "gnu", "--relocatable", "--gc-sections", "--script"])
-        .arg(repository().join("capi/merge.ld"))
+        .args(["-flavor", "gnu", "--relocatable", "--gc-sections"])
         .args(functions.iter().map(|name| format!("--undefined={name}")))
         .arg(built.join("libtickprof.a"))
         .arg("-o")
         .arg(&object)
         .read()?;
-    Command::new(tools.join("rust-objcopy"))
-        .args(functions.iter().map(|name| format!("--keep-global-symbol={name}")))
-        // Older GNU linkers refuse the names of extensions that they do not know.
-        .args(["--remove-section=.riscv.attributes", "--strip-debug"])
-        .arg(&object)
-        .read()?;
-    place(&archive(&fs::read(object)?, &functions), &folder.join("libtickprof.a"))
-}
-
-/// An `ar` archive of one object, with its index. Rust ships no `ar`, and the system's may not
-/// read ELF.
-fn archive(object: &[u8], symbols: &[String]) -> Vec<u8> {
-    const MAGIC: &[u8] = b"!<arch>\n";
-    let member = |name: &str, content: &[u8]| {
-        let header =
-            format!("{name:<16}{0:<12}{0:<6}{0:<6}{1:<8}{2:<10}`\n", 0, 644, content.len());
-        [header.as_bytes(), content, &b"\n"[..content.len() % 2]].concat()
-    };
-    let index = |object_at: usize| {
-        let numbers = [symbols.len()].into_iter().chain(symbols.iter().map(|_| object_at));
-        let names = symbols.iter().flat_map(|name| name.bytes().chain([0]));
-        let numbers = numbers.flat_map(|number| (number as u32).to_be_bytes());
-        member("/", &numbers.chain(names).collect::<Vec<u8>>())
-    };
-    [MAGIC, &index(MAGIC.len() + index(0).len()), &member("tickprof.o/", object)].concat()
+    place(&archive::split(&fs::read(object)?, &functions)?, &folder.join("libtickprof.a"))
 }
 
 /// Replaces a file in one step, since a program may be running from it or being linked with it.
