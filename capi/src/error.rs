@@ -46,7 +46,7 @@ pub extern "C" fn tickprof_core_explain(error: c_int) -> *const c_char {
         0.. => c"no error",
         -1 => c"the profiler is already initialized; use start and stop",
         -2 => c"the profiler or its thread is not initialized; call init first",
-        -3 => c"too little memory; give it at least 32 KiB and 16 KiB for each CPU",
+        -3 => c"too little memory for this configuration; give it more, such as 1 MiB",
         -4 => c"an argument is null, out of range or not UTF-8; see tickprof.h",
         -5 => c"another call is using the profiler; try again",
         -6 => c"the queue is full; drain more often, or raise events_kib or names_kib",

@@ -122,6 +122,11 @@ impl File {
     }
 }
 
+/// Where the function that `pointer` points at starts. On 32-bit Arm, the lowest bit marks Thumb code.
+pub fn code_address(architecture: Option<Architecture>, pointer: u64) -> u64 {
+    if architecture == Some(Architecture::Arm) { pointer & !1 } else { pointer }
+}
+
 /// Whether `section` is executable, also in a debug file, which keeps only its header.
 pub fn is_code(section: &object::Section) -> bool {
     match section.flags() {

@@ -8,7 +8,7 @@ use tickprof::format::ANCHOR;
 use super::binary::Binary;
 use super::error::Error;
 use super::evidence::Verdict;
-use super::file::File;
+use super::file::{File, code_address};
 use super::layout::{Host, Layout, Module};
 use super::library::Library;
 
@@ -93,7 +93,9 @@ impl Matcher<'_> {
         let binary = self.library.load(file);
         let by_landmark: Vec<u64> = binary
             .functions_named(LANDMARK)
-            .map(|(address, _)| host.landmark.wrapping_sub(address))
+            .map(|(address, _)| {
+                code_address(file.architecture(), host.landmark).wrapping_sub(address)
+            })
             .collect();
         let by_anchor: Vec<u64> =
             anchors(file).into_iter().map(|address| host.anchor.wrapping_sub(address)).collect();

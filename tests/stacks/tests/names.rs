@@ -7,7 +7,7 @@ use std::process::Command;
 
 use object::{ExportTarget, Object};
 use stacks::{Dump, Program, Target, Workshop, names};
-use tickprof::format::{Architecture, Header, Module, Record, SampleHead, System};
+use tickprof::format::{ANCHOR, Architecture, Header, Module, Record, SampleHead, System};
 use tickprof_cli::symbols::{FindingKind, FrameKind};
 
 const X86: Target = Target::X86_64;
@@ -182,6 +182,26 @@ fn zig() -> Command {
         .env("ZIG_GLOBAL_CACHE_DIR", &cache)
         .env("ZIG_LOCAL_CACHE_DIR", cache);
     zig
+}
+
+#[test]
+fn an_architecture_whose_code_cannot_be_read_is_still_matched_and_named() {
+    let workshop = Workshop::default();
+    let marks = format!(
+        "#include \"named.c\"\nconst char anchor[] = {{{}}}; void tickprof_landmark(void) {{}}",
+        ANCHOR.map(|byte| byte.to_string()).join(",")
+    );
+    fs::write(workshop.path("marks.c"), marks).unwrap();
+    workshop.run(zig(), "cc -target thumb-freestanding-eabi -mcpu=cortex_m4 -O2 -g -fno-unwind-tables -c marks.c -o marks.o");
+    workshop.run(zig(), "ld.lld marks.o -e root -o kernel");
+    let kernel = workshop.program("kernel");
+    let header = Header { architecture: Architecture::Other, ..kernel.header(X86, 0) };
+    let outer = kernel.symbol("outer");
+    has_inlined_call(
+        Dump::default().with(Record::Header(header)),
+        outer.start - 1..outer.end - 1,
+        &[&kernel.path],
+    );
 }
 
 /// A PE file's build id, and the addresses of `outer` once loaded.

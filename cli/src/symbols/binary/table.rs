@@ -6,7 +6,7 @@ use std::ops::Range;
 use object::{BinaryFormat, ExportTarget, Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use crate::symbols::code::Text;
-use crate::symbols::file::is_code;
+use crate::symbols::file::{code_address, is_code};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Kind {
@@ -130,9 +130,7 @@ fn code_symbols(object: &object::File<'static>) -> Vec<Symbol> {
         let wanted =
             !matches!(found.kind(), SymbolKind::Section | SymbolKind::File | SymbolKind::Tls);
         found.section_index().filter(|_| wanted)?;
-        // The lowest bit of a 32-bit Arm function's address only says that it is Thumb code.
-        let thumb = u64::from(object.architecture() == object::Architecture::Arm);
-        let start = found.address() & !thumb;
+        let start = code_address(Some(object.architecture()), found.address());
         symbol(found.name_bytes().ok()?, start, found.size(), kind, found.is_local())
     };
 
