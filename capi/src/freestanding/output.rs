@@ -35,15 +35,6 @@ impl fmt::Write for Writer {
         let write = self.write.ok_or(fmt::Error)?;
         if write(self.context, text.as_ptr(), text.len()) == 0 { Ok(()) } else { Err(fmt::Error) }
     }
-
-    // The core calls `write_str` alone, and the defaults of these would bring in `core::fmt`.
-    fn write_char(&mut self, _: char) -> fmt::Result {
-        Err(fmt::Error)
-    }
-
-    fn write_fmt(&mut self, _: fmt::Arguments<'_>) -> fmt::Result {
-        Err(fmt::Error)
-    }
 }
 
 fn with_writer(
