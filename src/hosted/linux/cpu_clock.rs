@@ -21,6 +21,8 @@ use crate::{Loss, Nanos, ThreadId};
 
 /// CPU time without blocking after which a thread counts as steady.
 const CALM_NANOS: u64 = 3_000_000;
+/// CPU time that a thread spends on its timer after a crowded machine kept it from being found running.
+const CROWDED_NANOS: u64 = 20_000_000;
 /// Time off the CPU that is too short to have been a sleep, and may be the profiler thread's own.
 const BLINK_NANOS: u64 = 40_000;
 /// How late the profiler thread can wake if its timer's interrupt preempted straight into it.
@@ -36,6 +38,8 @@ const REPAYMENT: i64 = 8;
 pub(super) struct Meter {
     is_steady: AtomicBool,
     calm_nanos: AtomicU64,
+    /// The reading of its CPU clock before which the thread stays on its timer.
+    crowded_until: AtomicU64,
     debt_nanos: AtomicI64,
     /// As they were at the last sample.
     time: AtomicU64,
@@ -52,6 +56,7 @@ impl Meter {
     pub(super) fn reset(&self) {
         self.is_steady.store(false, SeqCst);
         self.calm_nanos.store(0, Relaxed);
+        self.crowded_until.store(0, Relaxed);
         self.debt_nanos.store(0, Relaxed);
         self.switches.store(u64::MAX, Relaxed);
     }
@@ -124,7 +129,8 @@ pub(super) fn charge(
         period
     };
 
-    let calm = if blocked { 0 } else { meter.calm_nanos.load(Relaxed) + used };
+    let is_restless = blocked || clock < meter.crowded_until.load(Relaxed);
+    let calm = if is_restless { 0 } else { meter.calm_nanos.load(Relaxed) + used };
     meter.calm_nanos.store(calm, Relaxed);
     if calm >= CALM_NANOS && !meter.is_steady() {
         session.os.has_candidates.store(true, Relaxed);
@@ -278,8 +284,14 @@ fn ask_if_running(session: &Session, slot: &Slot, steady: &mut Steady, tick: Tic
         && elapsed <= ran + BLINK_NANOS
         && tick.late_nanos <= PROMPT_NANOS;
     if !was_just_preempted && cpu_time(steady.thread).is_none_or(|later| later == clock) {
-        let unseen = clock.saturating_sub(slot.cpu_seen.load(Relaxed));
-        return unseen < 2 * session.os.jiffy_nanos && procfs::is_runnable(steady.thread);
+        if !procfs::is_runnable(steady.thread) {
+            return false;
+        }
+        let is_starved = clock.saturating_sub(slot.cpu_seen.load(Relaxed)) > session.os.jiffy_nanos;
+        if is_starved {
+            meter.crowded_until.store(clock + CROWDED_NANOS, Relaxed);
+        }
+        return !is_starved;
     }
     meter.clock_when_asked.store(clock, Relaxed);
     meter.asked_at.store(tick.now.0, SeqCst);

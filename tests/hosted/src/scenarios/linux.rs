@@ -24,7 +24,7 @@ scenarios!(
     foreign_stacks,
     asleep_while_stopped,
 );
-spinners!(busy, deaf, in_user_mode, on_coroutine, in_handler);
+spinners!(busy, deaf, beside_the_one, beside_the_other, in_user_mode, on_coroutine, in_handler);
 
 fn pinned_sleeper(arguments: &[String]) -> Outcome {
     // SAFETY: zero is an empty set, and the call is told its size.
@@ -37,18 +37,26 @@ fn pinned_sleeper(arguments: &[String]) -> Outcome {
 }
 
 fn blocks_signals(_: &[String]) -> Outcome {
-    tickprof::init()?;
-    let deaf_thread = named("deaf", || {
+    let block_all = || {
         // SAFETY: the set is valid to write, and then to read.
         unsafe {
             let mut all = mem::zeroed();
             libc::sigfillset(&mut all);
             libc::pthread_sigmask(libc::SIG_BLOCK, &all, ptr::null_mut());
         }
-        burn(2000, deaf);
-    });
-    burn(2000, busy);
-    join(deaf_thread);
+    };
+    tickprof::init()?;
+    for _ in 0..2 {
+        let other = named("deaf", move || {
+            block_all();
+            burn(800, deaf);
+        });
+        burn(800, beside_the_one);
+        join(other);
+        let other = named("hearing", || burn(800, busy));
+        burn(800, beside_the_other);
+        join(other);
+    }
     Ok(())
 }
 

@@ -1,6 +1,8 @@
 //! The sampling signal and the CPU timers.
 
-use crate::harness::{assert_mostly, assert_near, list, number, scenario};
+use testkit::tickprof_json;
+
+use crate::harness::{PROFILE, assert_mostly, assert_near, list, number, scenario};
 use crate::shares::assert_sleep_is_not_charged;
 
 #[test]
@@ -12,15 +14,18 @@ fn a_worker_pinned_to_one_cpu_is_not_charged_for_its_sleep() {
 fn a_thread_that_blocks_signals_is_lost_and_the_others_are_not() {
     let run = scenario("blocks_signals").run();
     let (info, folded) = (run.info(), run.folded());
-    let deaf = list(&info["threads"])
-        .iter()
-        .find(|thread| thread["name"] == "deaf")
-        .expect("it is listed");
-    assert_near(number(&info["lost_by_reason"]["unanswered"]), 2000.0, 15.0);
-    assert_near(number(&deaf["unsampled_microseconds"]), 2e6, 15.0);
-    assert_near(folded.under(&["busy"]) as f64, 2e6, 10.0);
-    // More than its timer alone would give.
-    assert!(number(&info["samples"]) > 800.0 && folded.under(&["deaf"]) == 0, "{info:#}");
+    let deaf = list(&info["threads"]).iter().filter(|thread| thread["name"] == "deaf");
+    assert_near(deaf.map(|thread| number(&thread["unsampled_microseconds"])).sum(), 1.6e6, 15.0);
+    assert_near(number(&info["lost_by_reason"]["unanswered"]), 1600.0, 15.0);
+    assert_near(folded.under(&["beside_the_one"]) as f64, 1.6e6, 10.0);
+    assert_eq!(folded.under(&["::deaf"]), 0);
+    // The rate depends on how crowded the machine is, so it is held against the same run's.
+    let samples = |name: &str| {
+        let path = run.path(PROFILE);
+        let report = tickprof_json(["report", "--json", "--calls", name, path.to_str().unwrap()]);
+        number(&report["groups"][0]["function"]["total"]["samples"])
+    };
+    assert!(samples("beside_the_one") > samples("beside_the_other") / 2.0);
 }
 
 #[test]
@@ -45,7 +50,7 @@ fn a_handler_that_comes_later_ends_the_profile_with_a_message() {
         "{:?}",
         run.output
     );
-    run.assert_whole(crate::harness::PROFILE);
+    run.assert_whole(PROFILE);
 }
 
 #[test]
