@@ -181,7 +181,8 @@ impl Census {
             let known = self.threads.entry(thread).or_default();
             if known.slot.is_none() {
                 known.slot = session.slots.enroll(session, thread, born_while_sampling);
-                known.rename_at = Some(Nanos(now.0 + LIST_NANOS / 2));
+                // A thread that is alone is not new, and may not expect a file to be opened beside it.
+                known.rename_at = (listed.len() > 1).then_some(Nanos(now.0 + LIST_NANOS / 2));
             } else if known.rename_at.take_if(|at| now >= *at).is_none() {
                 continue;
             }
@@ -224,6 +225,11 @@ impl Census {
             let Some(slot) = session.slots.get(self.next_check) else { continue };
             let Some((thread, cpu)) = slot.thread().zip(cpu_time(slot)) else { continue };
             if let Some(known) = self.threads.get_mut(&thread) {
+                if cpu < known.cpu {
+                    // The thread has ended, and a new one has its id.
+                    self.retire(session, self.next_check, slot);
+                    continue;
+                }
                 known.cpu = cpu;
             }
             os::check_thread(session, slot, thread, cpu);

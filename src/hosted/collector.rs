@@ -19,7 +19,7 @@ use crate::format::Flags;
 use crate::sample::Field;
 use crate::store::Stream;
 use crate::word::Word;
-use crate::{Frames, Nanos, Sample, Sys, Walker};
+use crate::{Frames, Nanos, Sample, Sys, ThreadId, Walker};
 
 const ROUND_NANOS: u64 = 10_000_000;
 /// While libraries come and go, looking more often leaves fewer samples in doubt.
@@ -33,6 +33,7 @@ pub(super) struct Collector {
     output: Output,
     /// Lines that have been drained and not yet written.
     text: String,
+    pub(super) writes: u64,
     stack: Stack,
     /// Set while somebody is waiting for a snapshot.
     pub(super) snapshots: Option<Vec<ThreadStack>>,
@@ -47,7 +48,12 @@ pub(super) fn run(session: &'static Session) {
         let rings = session.collector_bell.rings();
         if session.is_closing() {
             session.wait_for_threads(1, Duration::from_secs(2));
-            return lock(&session.collector).finish(session);
+            let mut collector = lock(&session.collector);
+            collector.finish(session);
+            if collector.census.program_has_ended() {
+                outlive_profiler_thread(session);
+            }
+            return;
         }
         let now = System.now();
         unwritten[0] |= session.profiler().is_running();
@@ -78,6 +84,14 @@ pub(super) fn run(session: &'static Session) {
     }
 }
 
+/// The last thread to end runs the program's exit hooks, and needs the program's descriptors for that.
+fn outlive_profiler_thread(session: &Session) {
+    let profiler_thread = ThreadId(session.own_threads[0].load(SeqCst));
+    for _ in (0..1000).take_while(|_| os::own_cpu_time(profiler_thread).is_some()) {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
 impl Collector {
     /// The output is opened last, so that no other failure leaves a file.
     pub(super) fn new(open: impl FnOnce() -> Result<Output, Error>) -> Result<Self, Error> {
@@ -86,6 +100,7 @@ impl Collector {
             libraries: Libraries::new(),
             output: open()?,
             text: String::new(),
+            writes: 0,
             stack: Stack::default(),
             snapshots: None,
             is_finished: false,
@@ -194,7 +209,8 @@ impl Collector {
     }
 
     /// Writes what has been drained. The first failure ends the profiling, with a message.
-    pub(super) fn write(&mut self, session: &Session) {
+    fn write(&mut self, session: &Session) {
+        self.writes += 1;
         if let Some(error) = self.output.write(self.text.as_bytes()) {
             say(format_args!("{error}; profiling has stopped"));
             session.profiler().stop();

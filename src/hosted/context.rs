@@ -34,6 +34,10 @@ pub(super) fn change_own<T>(change: impl FnOnce(&mut Own) -> T) -> T {
             let enrolled =
                 allocations::unsampled(|| session.slots.enroll(session, current_thread(), false));
             own.slot = enrolled.map(|index| (session.serial, index));
+            if !session.is_awake() {
+                // It is asleep, and would not free the slots of threads that have ended.
+                session.collector_bell.ring(&System);
+            }
         }
         if let Some(slot) = own.slot.and_then(|(_, index)| session.slots.get(index)) {
             slot.label.store(own.label.map_or(0, Name::to_raw), Relaxed);

@@ -1,11 +1,14 @@
 //! Controlling the profiler that is running. Without one, each call gives `NotInitialized`.
 
+use core::sync::atomic::Ordering::SeqCst;
+use core::time::Duration;
 use std::io::{self, Write};
 use std::string::String;
 use std::vec;
 use std::vec::Vec;
 
 use super::collector::Collector;
+use super::os::System;
 use super::session::{self, Session, call, lock};
 use super::settings::check_rate;
 use super::{Error, allocations, lifecycle};
@@ -96,10 +99,20 @@ pub fn clear() -> Result<(), Error> {
 
 /// Writes all that has been collected to the profile now, and frees its memory.
 pub fn flush() -> Result<(), Error> {
-    settled(|session, collector| {
+    let writes = settled(|session, collector| {
         collector.drain(session);
-        collector.write(session);
-        collector.written()
+        Ok(collector.writes)
+    })?;
+    // The collector thread writes, since a write can raise a signal that would end the program.
+    call(|session| {
+        loop {
+            session.collector_bell.ring(&System);
+            std::thread::sleep(Duration::from_micros(200));
+            let collector = lock(&session.collector);
+            if collector.writes != writes || session.threads_done.load(SeqCst) == 2 {
+                return collector.written();
+            }
+        }
     })
 }
 

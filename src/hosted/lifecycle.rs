@@ -27,8 +27,6 @@ const PATIENCE: Duration = Duration::from_secs(10);
 
 /// Whether a session is beginning, running or ending.
 static OCCUPIED: AtomicBool = AtomicBool::new(false);
-/// Whether somebody is taking the session down.
-static ENDING: AtomicBool = AtomicBool::new(false);
 static SERIAL: AtomicU16 = AtomicU16::new(0);
 static EXIT_HOOKED: AtomicBool = AtomicBool::new(false);
 
@@ -69,6 +67,7 @@ fn build(
         own_threads: [AtomicUsize::new(0), AtomicUsize::new(0)],
         awake: AtomicBool::new(false),
         closing: AtomicBool::new(false),
+        ending: AtomicBool::new(false),
         orphaned: AtomicBool::new(false),
         threads_done: AtomicU32::new(0),
         has_written: AtomicU32::new(0),
@@ -170,7 +169,9 @@ pub(super) fn complete_within(patience: Duration) {
 /// Ends the session if it has this serial number, or whichever is running.
 pub(super) fn end(serial: Option<u16>) -> Result<(), Error> {
     let ended = session::with(|session| {
-        if serial.is_some_and(|serial| serial != session.serial) || ENDING.swap(true, SeqCst) {
+        if serial.is_some_and(|serial| serial != session.serial)
+            || session.ending.swap(true, SeqCst)
+        {
             return None;
         }
         request_close(session);
@@ -195,7 +196,6 @@ pub(super) fn end(serial: Option<u16>) -> Result<(), Error> {
         // threads, which announce that they are done from inside `session::with`.
         drop(unsafe { Box::from_raw(session) });
     }
-    ENDING.store(false, SeqCst);
     OCCUPIED.store(false, SeqCst);
     result
 }
@@ -205,7 +205,6 @@ pub(super) fn end(serial: Option<u16>) -> Result<(), Error> {
 pub(super) fn forget_in_child() {
     allocations::set_interval(0);
     session::forget();
-    ENDING.store(false, SeqCst);
     OCCUPIED.store(false, SeqCst);
 }
 

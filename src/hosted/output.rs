@@ -132,6 +132,11 @@ impl Output {
     ) -> io::Result<(File, Option<u64>)> {
         let before = fs::metadata(&path).ok();
         if before.as_ref().is_some_and(|before| !before.is_file()) {
+            if descendant {
+                return Err(io::Error::other(
+                    "a parent process has it, and it is not a regular file",
+                ));
+            }
             return Ok((OpenOptions::new().write(true).open(&path)?, Some(0)));
         }
         let mut hasher = DefaultHasher::new();

@@ -41,6 +41,8 @@ pub(super) struct Session {
     /// Whether the profiler thread has seen that sampling is on.
     pub(super) awake: AtomicBool,
     pub(super) closing: AtomicBool,
+    /// Whether somebody is taking the session down.
+    pub(super) ending: AtomicBool,
     /// The thread that started the profiler has ended, so ours could become the last.
     pub(super) orphaned: AtomicBool,
     /// How many of the two threads have done their last work.

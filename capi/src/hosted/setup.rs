@@ -144,5 +144,6 @@ extern "C" fn tickprof_init_with(options: Option<&Options>) -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn tickprof_finish() -> c_int {
     STARTED_BY_PRELOAD.store(false, SeqCst);
+    WALK.store(core::ptr::null_mut(), SeqCst);
     status(hosted::finish)
 }

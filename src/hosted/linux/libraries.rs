@@ -2,16 +2,22 @@
 
 use core::ffi::{CStr, c_int, c_void};
 use core::ops::Range;
+use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::SeqCst;
 use core::{ptr, slice};
 use std::ffi::OsStr;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::string::String;
 use std::vec::Vec;
-use std::{env, fs};
+use std::{env, fs, io};
 
 use framehop::ExplicitModuleSectionInfo;
 
+use super::System;
 use crate::hosted::libraries::{Library, Listing, Table};
+use crate::hosted::{Error, unix};
+use crate::sampler::Job;
+use crate::{Nanos, Sys, Task};
 
 /// The file that the loader's `name` stands for.
 pub(in crate::hosted) fn library_path(name: &[u8]) -> Vec<u8> {
@@ -38,6 +44,35 @@ fn for_each_object(mut visit: &mut dyn FnMut(Object<'_>) -> bool) {
     }
     // SAFETY: `call` expects just this argument.
     unsafe { libc::dl_iterate_phdr(Some(call), ptr::from_mut(&mut visit).cast()) };
+}
+
+/// If another thread was in the loader at the `fork` that made this process, its lock is held for
+/// good. So it is tried first on a thread that can be left waiting.
+pub(super) fn check_loader_after_fork() -> Result<(), Error> {
+    static ANSWERED: AtomicU32 = AtomicU32::new(0);
+    struct Ask;
+    impl Job<AtomicU32> for Ask {
+        fn run(answered: &'static AtomicU32) {
+            for_each_object(&mut |_| false);
+            answered.store(1, SeqCst);
+            System.wake(answered);
+        }
+    }
+    if !unix::is_forked_child() {
+        return Ok(());
+    }
+    ANSWERED.store(0, SeqCst);
+    let deadline = Nanos(System.now().0 + 2_000_000_000);
+    let is_asked = System.spawn(Task::new::<_, Ask>(&ANSWERED)).is_ok();
+    while ANSWERED.load(SeqCst) == 0 {
+        if !is_asked || System.now() >= deadline {
+            let operation =
+                "list the libraries, since the loader was in use when this process was forked";
+            return Err(Error::System { operation, source: io::ErrorKind::TimedOut.into() });
+        }
+        System.wait(&ANSWERED, 0, Some(deadline));
+    }
+    Ok(())
 }
 
 /// An object that the loader keeps mapped for `'a`.

@@ -44,6 +44,7 @@ pub(super) struct SessionState {
 
 impl SessionState {
     pub(super) fn new() -> Result<Self, Error> {
+        libraries::check_loader_after_fork()?;
         let mut tick = unix::timespec(0);
         // SAFETY: `tick` is valid to write.
         if unsafe { libc::clock_getres(libc::CLOCK_MONOTONIC_COARSE, &mut tick) } != 0 {
@@ -72,6 +73,7 @@ pub(super) enum Chooser {
 impl Chooser {
     pub(super) fn new(session: &'static Session) -> Self {
         system::ask_for_prompt_wakeups();
+        procfs::use_own_descriptors();
         match session.settings.clock {
             Clock::Cpu => Self::Cpu(cpu_clock::Chooser::new(session)),
             Clock::Wall => Self::Wall(wall_clock::Chooser::new(session)),

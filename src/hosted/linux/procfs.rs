@@ -1,13 +1,21 @@
 //! What procfs says of this process's threads. Nothing here but the listing allocates.
+//!
+//! A program with one thread may count on which descriptor it gets next, or replace any that it did
+//! not open. So the listing keeps a high one, and the profiler thread has a table of its own.
 
+use core::ffi::CStr;
 use core::fmt::Write as _;
+use core::mem::offset_of;
 use std::collections::HashSet;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Seek;
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::MetadataExt;
 use std::string::String;
 
 use crate::ThreadId;
 use crate::hosted::Error;
+use crate::hosted::unix::KeptFile;
 
 const TASKS: &str = "/proc/self/task";
 
@@ -26,6 +34,12 @@ fn read<'a>(thread: ThreadId, file: &str, buffer: &'a mut [u8]) -> Option<&'a [u
         len
     };
     buffer.get(..usize::try_from(len).ok()?)
+}
+
+/// Gives the calling thread an empty table of descriptors, where the kernel can.
+pub(super) fn use_own_descriptors() {
+    // SAFETY: with this flag, no descriptor of any other thread is closed.
+    unsafe { libc::syscall(libc::SYS_close_range, 0, u32::MAX, libc::CLOSE_RANGE_UNSHARE) };
 }
 
 pub(super) fn name(thread: ThreadId) -> Option<String> {
@@ -62,6 +76,8 @@ fn hexadecimal(text: &[u8]) -> Option<usize> {
 pub(super) struct Place {
     pub(super) sp: usize,
     pub(super) pc: usize,
+    /// It is in `sigwait`, which would take our signal for the program's.
+    pub(super) awaits_signals: bool,
 }
 
 /// `None` if the thread is running, or waiting for a CPU.
@@ -71,10 +87,16 @@ pub(super) fn blocked_at(thread: ThreadId) -> Option<Place> {
         return (!is_runnable(thread)).then(Place::default);
     };
     let mut from_the_end = text.rsplit(|&byte| byte == b' ').map(hexadecimal);
-    Some(Place { pc: from_the_end.next()??, sp: from_the_end.next()?? })
+    let call = text
+        .split(|&byte| byte == b' ')
+        .next()
+        .and_then(|call| str::from_utf8(call).ok()?.parse().ok());
+    let awaits_signals = call == Some(libc::SYS_rt_sigtimedwait);
+    Some(Place { pc: from_the_end.next()??, sp: from_the_end.next()??, awaits_signals })
 }
 
 pub(in crate::hosted) struct ThreadFinder {
+    tasks: KeptFile<false>,
     links: u64,
 }
 
@@ -85,11 +107,12 @@ fn links() -> u64 {
 
 impl ThreadFinder {
     pub(in crate::hosted) fn new() -> Result<Self, Error> {
-        fs::metadata(TASKS).map_err(|source| Error::System {
-            operation: "list the threads; is /proc mounted",
-            source,
-        })?;
-        Ok(Self { links: 0 })
+        let failed =
+            |source| Error::System { operation: "list the threads; is /proc mounted", source };
+        Ok(Self {
+            tasks: KeptFile::new(File::open(TASKS).map_err(failed)?, TASKS.into()),
+            links: 0,
+        })
     }
 
     /// A cheap look, which misses one thread ending while another starts.
@@ -99,10 +122,33 @@ impl ThreadFinder {
 
     pub(in crate::hosted) fn list(&mut self) -> Option<HashSet<ThreadId>> {
         self.links = links();
-        let ids = fs::read_dir(TASKS)
-            .ok()?
-            .filter_map(|task| task.ok()?.file_name().to_str()?.parse().ok());
-        Some(ids.map(ThreadId).collect())
+        let mut tasks = self.tasks.get().ok()?;
+        tasks.rewind().ok()?;
+        let (mut threads, mut buffer) = (HashSet::new(), [0_u8; 8192]);
+        loop {
+            // SAFETY: the buffer is valid to write, and the call is told its size.
+            let len = unsafe {
+                libc::syscall(
+                    libc::SYS_getdents64,
+                    tasks.as_raw_fd(),
+                    buffer.as_mut_ptr(),
+                    buffer.len(),
+                )
+            };
+            let mut entries = buffer.get(..usize::try_from(len).ok()?)?;
+            if entries.is_empty() {
+                return Some(threads);
+            }
+            while let Some(size) =
+                entries.get(offset_of!(libc::dirent64, d_reclen)..).and_then(<[u8]>::first_chunk)
+            {
+                let entry = entries.split_off(..usize::from(u16::from_ne_bytes(*size)))?;
+                let name =
+                    CStr::from_bytes_until_nul(entry.get(offset_of!(libc::dirent64, d_name)..)?)
+                        .ok()?;
+                threads.extend(name.to_str().ok().and_then(|name| name.parse().ok()).map(ThreadId));
+            }
+        }
     }
 
     /// `others` is the last listing without the profiler's two threads. A first thread that has

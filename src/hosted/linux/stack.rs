@@ -7,19 +7,18 @@ use core::ptr;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicUsize};
 
-use super::system::errno;
+use super::system::{System, errno};
+use crate::Sys;
 use crate::hosted::capture::Copied;
 
 const PAGE: usize = 4096;
 
 /// Sandboxes and emulators may lack `process_vm_readv`.
 static KERNEL_CAN_READ: AtomicBool = AtomicBool::new(false);
-static PROCESS: AtomicUsize = AtomicUsize::new(0);
 static MAIN_STACK_TOP: AtomicUsize = AtomicUsize::new(0);
 static MAIN_STACK_SIZE: AtomicUsize = AtomicUsize::new(0);
 
 pub(super) fn prepare() {
-    PROCESS.store(std::process::id() as usize, Relaxed);
     let word = 1_usize;
     KERNEL_CAN_READ.store(
         read_through_kernel(ptr::from_ref(&word).expose_provenance(), &mut [0; 8]) == 8,
@@ -41,11 +40,13 @@ fn read_through_kernel(address: usize, room: &mut [u8]) -> usize {
     let local = libc::iovec { iov_base: room.as_mut_ptr().cast(), iov_len: room.len() };
     let remote =
         libc::iovec { iov_base: ptr::with_exposed_provenance_mut(address), iov_len: room.len() };
+    // Not the process's id: that is the first thread's, which may have ended.
+    let thread = System.current_thread();
     // SAFETY: the kernel writes only to `room`, and checks what it reads.
     let read = unsafe {
         libc::syscall(
             libc::SYS_process_vm_readv,
-            PROCESS.load(Relaxed),
+            thread.0,
             &local,
             1_usize,
             &remote,
@@ -91,8 +92,9 @@ fn read_own(address: usize, room: &mut [u8]) -> usize {
 /// Where one thread's own stack lies. Only that thread changes it.
 #[derive(Default)]
 pub(super) struct StackBounds {
+    /// The descriptor of the thread that these are of, since a thread's id can be used again.
+    owner: AtomicUsize,
     bottom: AtomicUsize,
-    /// Zero until it has been looked for.
     top: AtomicUsize,
     /// From here to the top has been read without a fault.
     proven: AtomicUsize,
@@ -100,10 +102,16 @@ pub(super) struct StackBounds {
 
 impl StackBounds {
     const fn new() -> Self {
-        Self { bottom: AtomicUsize::new(0), top: AtomicUsize::new(0), proven: AtomicUsize::new(0) }
+        Self {
+            owner: AtomicUsize::new(0),
+            bottom: AtomicUsize::new(0),
+            top: AtomicUsize::new(0),
+            proven: AtomicUsize::new(0),
+        }
     }
 
     pub(super) fn reset(&self) {
+        self.owner.store(0, Relaxed);
         self.top.store(0, Relaxed);
     }
 
@@ -111,10 +119,8 @@ impl StackBounds {
     /// library puts a thread's descriptor at the top of its stack's block, and that block's start and
     /// size side by side in the descriptor. The first thread has no such pair.
     #[cold]
-    fn find(&self, scratch: &mut [u8]) {
+    fn find(&self, descriptor: usize, scratch: &mut [u8]) {
         const DESCRIPTOR_BYTES: usize = 2048;
-        // SAFETY: takes no arguments, and only reads the thread pointer.
-        let descriptor = unsafe { libc::pthread_self() } as usize;
         let scratch = scratch.get_mut(..DESCRIPTOR_BYTES).unwrap_or_default();
         let len = read_own(descriptor, scratch);
         let words = scratch[..len].as_chunks::<8>().0;
@@ -145,8 +151,11 @@ impl StackBounds {
     /// Copies the calling thread's stack from `sp` up. Safe in a signal handler.
     #[inline]
     pub(super) fn copy(&self, sp: usize, room: &mut [u8]) -> Copied {
-        if self.top.load(Relaxed) == 0 {
-            self.find(room);
+        // SAFETY: takes no arguments, and only reads the thread pointer.
+        let descriptor = unsafe { libc::pthread_self() } as usize;
+        if self.owner.load(Relaxed) != descriptor {
+            self.owner.store(descriptor, Relaxed);
+            self.find(descriptor, room);
         }
         let Some(depth) = self.depth(sp) else {
             return if KERNEL_CAN_READ.load(Relaxed) {

@@ -35,6 +35,8 @@ struct Looks {
     still: u32,
     /// Where the thread was blocked when it was last asked.
     place: Option<Place>,
+    /// It is blocked, and not to be signalled.
+    is_deaf: bool,
 }
 
 #[derive(Default)]
@@ -133,12 +135,19 @@ impl Chooser {
         let clock = cpu_time(thread)?;
         let ran = clock.saturating_sub(core::mem::replace(&mut looks.clock, clock));
         let has_stack = slot.wall.has_stack();
-        if has_stack && ran == 0 {
-            slot.wall.hold(elapsed);
+        let period = session.period_nanos();
+        looks.is_deaf &= ran == 0;
+        if (has_stack && ran == 0) || looks.is_deaf {
+            match looks.is_deaf {
+                true => session.lose(Lost(
+                    Loss::Unanswered,
+                    (tick.now.0 / period - since.0 / period) as usize,
+                )),
+                false => slot.wall.hold(elapsed),
+            }
             looks.still = looks.still.saturating_add(1);
             return Some(looks.still);
         }
-        let period = session.period_nanos();
         if has_stack && core::mem::take(&mut looks.still) > 0 {
             // It was not looked at for a while, and for most of that it was still waiting.
             let waited = elapsed.saturating_sub(ran.max(period));
@@ -148,6 +157,14 @@ impl Chooser {
         let is_on_a_cpu = cpu_time(thread).is_some_and(|later| later > clock);
         let place = if is_on_a_cpu { None } else { procfs::blocked_at(thread) };
         if has_stack && self.reuse_stack(slot, thread, &looks, place, tick.now, elapsed) {
+            return Some(0);
+        }
+        let is_deaf = |place: Place| {
+            place.awaits_signals || procfs::blocks_signal(thread, session.settings.signal)
+        };
+        if self.wakings_left > 0 && place.is_some_and(is_deaf) {
+            looks.is_deaf = true;
+            session.lose(Lost(Loss::Unanswered, 1));
             return Some(0);
         }
         slot.wall.owe(elapsed);

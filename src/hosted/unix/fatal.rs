@@ -19,7 +19,9 @@ pub(super) fn install() -> Result<(), Error> {
         // A program that handles a request ends in its own way. But a handler for faults may just
         // look and give up, as Rust's does.
         if action.sa_sigaction == libc::SIG_DFL
-            || (signals::has_handler(&action) && FAULTS.contains(&signal))
+            || (signals::has_handler(&action)
+                && FAULTS.contains(&signal)
+                && !signals::was_taken(signal))
         {
             signals::take_over(signal, on_signal, action.sa_flags & libc::SA_RESTART)?;
         }

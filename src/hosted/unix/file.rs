@@ -1,4 +1,4 @@
-//! A file that stays the profiler's, in a program that closes or replaces descriptors at will.
+//! Files that stay the profiler's, in a program that closes or replaces descriptors at will.
 
 use core::mem::{ManuallyDrop, MaybeUninit};
 use core::sync::atomic::Ordering::SeqCst;
@@ -8,9 +8,8 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::path::PathBuf;
 
-/// The descriptor of the profile and its `identity`, for a forked child to close.
-static OPEN: AtomicI32 = AtomicI32::new(-1);
-static IDENTITY: AtomicU64 = AtomicU64::new(0);
+/// The descriptor and `identity` of each kept file, for a forked child to close.
+static OPEN: [(AtomicI32, AtomicU64); 2] = [const { (AtomicI32::new(-1), AtomicU64::new(0)) }; 2];
 
 /// Which file a descriptor is open on. Safe in a signal handler.
 fn identity(descriptor: RawFd) -> Option<u64> {
@@ -27,8 +26,8 @@ fn identity(descriptor: RawFd) -> Option<u64> {
 fn out_of_the_way(file: File) -> File {
     // SAFETY: duplicates a descriptor that `file` owns.
     let duplicate =
-        |least: i32| Some(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, least) });
-    match [900, 200].into_iter().find_map(|least| duplicate(least).filter(|&new| new >= 0)) {
+        |least: i32| unsafe { libc::fcntl(file.as_raw_fd(), libc::F_DUPFD_CLOEXEC, least) };
+    match [900, 200].into_iter().map(duplicate).find(|&new| new >= 0) {
         // SAFETY: the descriptor is new, and nobody else has it.
         Some(high) => unsafe { File::from_raw_fd(high) },
         None => file,
@@ -44,10 +43,12 @@ pub(in crate::hosted) fn claim_file(file: &File) -> bool {
 }
 
 pub(super) fn close_in_child() {
-    let descriptor = OPEN.swap(-1, SeqCst);
-    if identity(descriptor) == Some(IDENTITY.load(SeqCst)) {
-        // SAFETY: the descriptor is that of a session which the child never uses or drops.
-        unsafe { libc::close(descriptor) };
+    for (descriptor, known) in &OPEN {
+        let descriptor = descriptor.swap(-1, SeqCst);
+        if identity(descriptor) == Some(known.load(SeqCst)) {
+            // SAFETY: the descriptor is that of a session which the child never uses or drops.
+            unsafe { libc::close(descriptor) };
+        }
     }
 }
 
@@ -56,19 +57,23 @@ pub(in crate::hosted) fn write_to_stderr(bytes: &[u8]) {
     unsafe { libc::write(libc::STDERR_FILENO, bytes.as_ptr().cast(), bytes.len()) };
 }
 
-pub(in crate::hosted) struct OutputFile {
+/// A session keeps at most two files open: the profile, and a directory that it reads.
+pub(in crate::hosted) struct KeptFile<const IS_OUTPUT: bool> {
     /// Closed only while the descriptor is still this file's.
     file: ManuallyDrop<File>,
     identity: Option<u64>,
     path: PathBuf,
 }
 
-impl OutputFile {
+pub(in crate::hosted) type OutputFile = KeptFile<true>;
+
+impl<const IS_OUTPUT: bool> KeptFile<IS_OUTPUT> {
     pub(in crate::hosted) fn new(file: File, path: PathBuf) -> Self {
         let file = out_of_the_way(file);
         let identity = identity(file.as_raw_fd());
-        IDENTITY.store(identity.unwrap_or(0), SeqCst);
-        OPEN.store(file.as_raw_fd(), SeqCst);
+        let (descriptor, known) = &OPEN[usize::from(IS_OUTPUT)];
+        known.store(identity.unwrap_or(0), SeqCst);
+        descriptor.store(file.as_raw_fd(), SeqCst);
         Self { file: ManuallyDrop::new(file), identity, path }
     }
 
@@ -79,8 +84,10 @@ impl OutputFile {
     /// The file, opened again if the program has taken its descriptor.
     pub(in crate::hosted) fn get(&mut self) -> io::Result<&File> {
         if !self.is_still_ours() {
-            let file = OpenOptions::new().append(true).open(&self.path)?;
-            claim_file(&file);
+            let file = OpenOptions::new().read(!IS_OUTPUT).append(IS_OUTPUT).open(&self.path)?;
+            if IS_OUTPUT {
+                claim_file(&file);
+            }
             let reopened = Self::new(file, core::mem::take(&mut self.path));
             core::mem::forget(core::mem::replace(self, reopened));
         }
@@ -88,9 +95,9 @@ impl OutputFile {
     }
 }
 
-impl Drop for OutputFile {
+impl<const IS_OUTPUT: bool> Drop for KeptFile<IS_OUTPUT> {
     fn drop(&mut self) {
-        OPEN.store(-1, SeqCst);
+        OPEN[usize::from(IS_OUTPUT)].0.store(-1, SeqCst);
         if self.is_still_ours() {
             // SAFETY: the descriptor is this file's, and is not used again. A child that is being
             // spawned may share the lock for a moment, so closing alone would not release it.

@@ -16,11 +16,17 @@ const NAP: Duration = Duration::from_micros(50);
 /// Each side waits about a second at most, since the other may need a lock that it holds.
 const MAX_NAPS: usize = 10_000;
 
+static IS_CHILD: AtomicBool = AtomicBool::new(false);
 static FORKING: AtomicUsize = AtomicUsize::new(0);
 static COLLECTING: AtomicBool = AtomicBool::new(false);
 
 std::thread_local! {
     static IS_COLLECTING: Cell<bool> = const { Cell::new(false) };
+}
+
+#[cfg(target_os = "linux")]
+pub(in crate::hosted) fn is_forked_child() -> bool {
+    IS_CHILD.load(SeqCst)
 }
 
 fn wait_while(condition: impl Fn() -> bool) {
@@ -37,6 +43,7 @@ pub(super) fn install() -> Result<(), Error> {
         FORKING.fetch_sub(1, SeqCst);
     }
     unsafe extern "C" fn in_child() {
+        IS_CHILD.store(true, SeqCst);
         FORKING.store(0, SeqCst);
         COLLECTING.store(false, SeqCst);
         file::close_in_child();

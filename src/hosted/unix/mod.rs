@@ -10,6 +10,8 @@ mod threads;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::SeqCst;
 
+#[cfg(target_os = "linux")]
+pub(super) use self::{file::KeptFile, fork::is_forked_child};
 pub(super) use file::{OutputFile, claim_file, write_to_stderr};
 pub(super) use fork::without_interference;
 pub(super) use pages::Pages;

@@ -3,8 +3,8 @@
 use core::ffi::{c_int, c_void};
 use core::mem;
 use core::ptr;
-use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::{AtomicPtr, AtomicU64};
 use std::boxed::Box;
 
 use crate::hosted::Error;
@@ -13,6 +13,13 @@ pub(in crate::hosted) type Handler = unsafe extern "C" fn(c_int, *mut libc::sigi
 
 /// What each signal did before the profiler took it. The values are leaked.
 static PREVIOUS: [AtomicPtr<libc::sigaction>; 65] = [const { AtomicPtr::new(ptr::null_mut()) }; 65];
+
+/// A bit for each signal that has ever had our handler.
+static TAKEN: AtomicU64 = AtomicU64::new(0);
+
+pub(super) fn was_taken(signal: c_int) -> bool {
+    TAKEN.load(SeqCst) >> (signal - 1) & 1 != 0
+}
 
 pub(in crate::hosted) fn all() -> libc::sigset_t {
     // SAFETY: zero is a valid set, and it is valid to write.
@@ -50,6 +57,15 @@ pub(in crate::hosted) fn take_over(
     if before.sa_sigaction == handler as usize {
         return Ok(());
     }
+    // A handler that came after ours may call ours, which would then call it, without end.
+    if has_handler(&before) && was_taken(signal) {
+        return Err(Error::setting(
+            "the profiler's signal",
+            signal,
+            "one that the program has not taken over since",
+        ));
+    }
+    TAKEN.fetch_or(1 << (signal - 1), SeqCst);
     if let Some(previous) = PREVIOUS.get(signal as usize) {
         previous.store(Box::into_raw(Box::new(before)), SeqCst);
     }

@@ -1,7 +1,9 @@
 //! Programs that get in the way of a sampling signal.
 
-use std::ffi::c_int;
+use std::ffi::{c_int, c_void};
 use std::io::Read;
+use std::os::fd::AsRawFd;
+use std::sync::Barrier;
 use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
@@ -9,7 +11,7 @@ use std::{fs, mem, ptr, thread};
 
 use tickprof::hosted::{self, Builder};
 
-use super::unix::poll_in_full;
+use super::unix::{in_a_child, poll_in_full};
 use super::{Outcome, scenarios, shares};
 use crate::work::{burn, join, named, print_micros, spinners, timed, until_stopped};
 
@@ -23,6 +25,10 @@ scenarios!(
     system_calls,
     foreign_stacks,
     asleep_while_stopped,
+    forks_in_the_loader,
+    awaits_signals,
+    counts_on_descriptors,
+    flushes_to_a_closed_pipe,
 );
 spinners!(busy, deaf, beside_the_one, beside_the_other, in_user_mode, on_coroutine, in_handler);
 
@@ -241,5 +247,62 @@ fn asleep_while_stopped(_: &[String]) -> Outcome {
         burn(100, busy);
         assert_ne!(before, switches()?);
     }
+    Ok(())
+}
+
+fn forks_in_the_loader(_: &[String]) -> Outcome {
+    static TURNS: Barrier = Barrier::new(2);
+    unsafe extern "C" fn stay(_: *mut libc::dl_phdr_info, _: usize, _: *mut c_void) -> c_int {
+        TURNS.wait();
+        TURNS.wait();
+        1
+    }
+    tickprof::init()?;
+    // SAFETY: `stay` reads none of its arguments.
+    let holder = named("holder", || unsafe { libc::dl_iterate_phdr(Some(stay), ptr::null_mut()) });
+    TURNS.wait();
+    in_a_child(|| {
+        // Some C libraries free the lock in the child.
+        assert!(matches!(tickprof::init(), Ok(()) | Err(hosted::Error::System { .. })));
+        Ok(())
+    });
+    TURNS.wait();
+    join(holder);
+    Ok(())
+}
+
+fn awaits_signals(_: &[String]) -> Outcome {
+    static IS_READY: Barrier = Barrier::new(2);
+    // SAFETY: the set is valid to write, and then to read.
+    let waiter = named("waiter", || unsafe {
+        let mut all = mem::zeroed();
+        libc::sigfillset(&mut all);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &all, ptr::null_mut());
+        IS_READY.wait();
+        libc::sigtimedwait(&all, ptr::null_mut(), &libc::timespec { tv_sec: 4, tv_nsec: 0 })
+    });
+    IS_READY.wait();
+    thread::sleep(Duration::from_millis(500));
+    Builder::new().clock(hosted::Clock::Wall).init()?;
+    thread::sleep(Duration::from_millis(500));
+    hosted::finish()?;
+    assert_eq!(join(waiter), -1);
+    Ok(())
+}
+
+fn counts_on_descriptors(_: &[String]) -> Outcome {
+    let lowest_free = || fs::File::open("/dev/null").expect("it is there").as_raw_fd();
+    let expected = lowest_free();
+    Builder::new().stop_after(1000).init()?;
+    until_stopped(|| assert_eq!(lowest_free(), expected));
+    Ok(())
+}
+
+fn flushes_to_a_closed_pipe(_: &[String]) -> Outcome {
+    // SAFETY: this is what a C program starts with.
+    unsafe { libc::signal(libc::SIGPIPE, libc::SIG_DFL) };
+    let (_, writer) = std::io::pipe()?;
+    let _guard = Builder::new().in_memory_kib(256).writer(writer).guard()?;
+    assert!(matches!(hosted::flush(), Err(hosted::Error::Output { .. })));
     Ok(())
 }

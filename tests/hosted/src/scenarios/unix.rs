@@ -52,7 +52,7 @@ fn crash(_: &[String]) -> Outcome {
     Ok(())
 }
 
-fn in_a_child(work: impl FnOnce() -> Outcome) -> i32 {
+pub fn in_a_child(work: impl FnOnce() -> Outcome) -> i32 {
     let mut status = 0;
     // SAFETY: the child does only what the test is there to show that it can.
     unsafe {

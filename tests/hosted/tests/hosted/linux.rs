@@ -95,3 +95,26 @@ fn a_full_disk_gets_one_message_and_the_program_goes_on() {
 fn a_stopped_or_paused_profiler_does_not_wake_up() {
     scenario("asleep_while_stopped").run();
 }
+
+#[test]
+fn a_child_forked_while_the_loader_is_in_use_does_not_hang() {
+    scenario("forks_in_the_loader").run();
+}
+
+#[test]
+fn a_thread_that_waits_for_signals_is_not_handed_ours() {
+    assert!(
+        number(&scenario("awaits_signals").run().info()["lost_by_reason"]["unanswered"]) > 100.0
+    );
+}
+
+#[test]
+fn a_program_with_one_thread_gets_the_descriptors_that_it_would_have() {
+    scenario("counts_on_descriptors").run();
+}
+
+#[test]
+fn a_closed_pipe_does_not_end_the_program() {
+    let run = scenario("flushes_to_a_closed_pipe").end();
+    assert!(run.output.status.success() && run.output.stderr.contains("pipe"), "{:?}", run.output);
+}

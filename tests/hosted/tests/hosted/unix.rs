@@ -59,5 +59,8 @@ fn a_program_that_replaces_descriptors_is_not_written_to() {
 
 #[test]
 fn the_profilers_threads_do_not_keep_the_process_alive() {
-    assert!(scenario("main_thread_exits").run().folded().under(&["busy"]) > 0);
+    assert!(
+        scenario("main_thread_exits").run().folded().under(&["main_thread_exits", "busy", "spin"])
+            > 0
+    );
 }
