@@ -14,12 +14,12 @@ static IMAGES: LazyLock<[Vec<u8>; 3]> = LazyLock::new(|| {
 });
 
 fn image(config: Config<'_>) -> Vec<u8> {
-    let profiler = Box::new(StaticProfiler::<40>::new());
+    let profiler = Box::new(StaticProfiler::<64>::new());
     profiler.init(config).unwrap();
     profiler.name_thread(1.into(), "worker").unwrap();
     profiler.register_code(Code::new("generated", 0x1000..0x1010)).unwrap();
     profiler.mark(Stamp::new().time(5), "mark").unwrap();
-    for tick in 0..400 {
+    for tick in 0..800 {
         let sample = Sample::new(0x1000 + tick % 31).cpu(tick % 3 / 2).time(tick as u64).thread(1);
         profiler.record_stack(sample, |frames: &mut Frames<'_>| {
             (0..tick % 5).for_each(|depth| _ = frames.push(0x2000 + depth));

@@ -98,7 +98,8 @@ fn with_ends_of_names(svg: &str) -> String {
         let cut = name.len().saturating_sub(character.find_iter(&found[3]).count());
         format!("{}..{}</text>", &found[1], name[cut..].concat())
     };
-    frame.replace_all(svg, relabel).into_owned()
+    let (script, frames) = svg.split_at(svg.find("<g>").unwrap_or(0));
+    format!("{script}{}", frame.replace_all(frames, relabel))
 }
 
 /// `weights` gives what follows each stack on its line.

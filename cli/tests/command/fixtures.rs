@@ -12,18 +12,18 @@ use crate::support::Folder;
 /// damaged lines; and the low half of the sum of all addresses.
 #[rustfmt::skip]
 const VERSION_1: &[(&str, &str, [u64; 5], u32)] = &[
-    ("aarch64-thread", "aarch64 profiler thread", [100, 100, 0, 0, 0], 0xebd3_4470),
-    ("aarch64-timer", "aarch64 handler", [100, 100, 0, 0, 0], 0x6e16_af98),
-    ("aarch64-unmaskable", "aarch64 handler", [100, 100, 0, 0, 0], 0x2c75_2cc4),
-    ("allocations", "riscv64 handler", [0, 0, 7148, 0, 0], 0xaaf9_7ba0),
-    ("counted-stacks", "riscv64 handler", [12_177, 12_177, 0, 0, 0], 0x9d1b_1754),
-    ("events", "riscv64 handler", [1303, 1303, 0, 121, 0], 0xde02_1346),
-    ("linux", "x86_64 profiler thread", [184, 156_003, 0, 0, 0], 0xe8d4_8190),
-    ("riscv64-thread", "riscv64 profiler thread", [100, 100, 0, 0, 0], 0xe74d_444e),
-    ("riscv64-timer", "riscv64 handler", [100, 100, 0, 0, 0], 0x6870_51e8),
-    ("x86_64-thread", "x86_64 profiler thread", [100, 100, 0, 0, 0], 0x9058_1f34),
-    ("x86_64-timer", "x86_64 handler", [100, 100, 0, 0, 0], 0x8ec4_6048),
-    ("x86_64-unmaskable", "x86_64 handler", [100, 100, 0, 0, 0], 0x9123_55f1),
+    ("aarch64-thread", "aarch64 profiler thread", [100, 100, 0, 0, 0], 0x2cb6_592c),
+    ("aarch64-timer", "aarch64 handler", [100, 100, 0, 0, 0], 0x2ebb_2efc),
+    ("aarch64-unmaskable", "aarch64 handler", [100, 100, 0, 0, 0], 0x6ad3_176c),
+    ("allocations", "riscv64 handler", [0, 0, 7270, 0, 0], 0x12f3_a81c),
+    ("counted-stacks", "riscv64 handler", [12_174, 12_174, 0, 0, 0], 0xb237_3806),
+    ("events", "riscv64 handler", [1303, 1303, 0, 121, 0], 0x655a_4a56),
+    ("linux", "x86_64 profiler thread", [36, 225_978, 0, 0, 0], 0xc7e6_08fd),
+    ("riscv64-thread", "riscv64 profiler thread", [100, 100, 0, 0, 0], 0x68dc_0d8c),
+    ("riscv64-timer", "riscv64 handler", [100, 100, 0, 0, 0], 0xec06_3fd8),
+    ("x86_64-thread", "x86_64 profiler thread", [100, 100, 0, 0, 0], 0x5e0f_3461),
+    ("x86_64-timer", "x86_64 handler", [100, 100, 0, 0, 0], 0x5b67_dd53),
+    ("x86_64-unmaskable", "x86_64 handler", [100, 100, 0, 0, 0], 0x5d4d_f445),
 ];
 
 fn sum_of_addresses(dump: &[u8]) -> u32 {

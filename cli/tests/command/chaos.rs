@@ -1,0 +1,63 @@
+//! Dumps whose checksums are right and whose numbers are absurd. They may be refused, but nothing
+//! may overflow, divide by zero or run away.
+
+use fastrand::Rng;
+use tickprof::format::*;
+
+use crate::support::bytes;
+
+/// Mostly small, so that records refer to each other, and otherwise at an edge.
+fn number(random: &mut Rng) -> u64 {
+    match random.u8(..8) {
+        0 => u64::MAX - random.u64(..2),
+        1 => 1 << random.u8(..64),
+        _ => random.u64(..4),
+    }
+}
+
+fn record(random: &mut Rng) -> Record<'static> {
+    let kind = random.u8(..20);
+    let [a, b, c, d, e, f, g, h] = [(); 8].map(|()| number(random));
+    let [time, thread] = [a, b].map(|value| (random.u8(..4) > 0).then_some(value));
+    let text = bytes(["", " ", "a;b 1", "<\u{fdd0}>", "[x]", "関数\n"][random.usize(..6)]);
+    let head = SampleHead {
+        flags: Flags::from_bits_retain(random.u8(..) & random.u8(..)),
+        pc: c,
+        count: d.max(1),
+        weight: e,
+        size: f,
+        cpu: g,
+        label: h,
+        generation: h,
+        time,
+        thread,
+        ..SampleHead::default()
+    };
+    let sample = Sample { head, callers: &[1, 0, u64::MAX][random.usize(..4)..] };
+    let way_in = if random.bool() { WayIn::Handler } else { WayIn::ProfilerThread };
+    match kind {
+        0 | 1 => Record::Header(Header { way_in, rate: a, clock_hz: b, ..Header::default() }),
+        2 => Record::Counts(Counts { stream: a, taken: b, lost: vec![c, d, e].into() }),
+        3 => Record::Status(Status { ticks: a, active_micros: b, ..Status::default() }),
+        4 => Record::Unsampled(Unsampled { thread, micros: c }),
+        5 => Record::Thread(Thread { id: a, name: text }),
+        6 => Record::Name(Name { id: a, text }),
+        7 => Record::Code(Code { generation: a, start: b, size: c, name: text, ..Code::default() }),
+        8 | 9 => Record::Frame(Frame { time, thread }),
+        10 => Record::Event(Event { time, thread, code: c, bytes: text }),
+        11 => Record::Snapshot(sample),
+        _ => Record::Sample(sample),
+    }
+}
+
+#[test]
+fn absurd_numbers_crash_nothing() {
+    let shown = (0..200).filter(|&seed| {
+        let (mut random, mut writer) = (Rng::with_seed(seed), Writer::new(1));
+        (0..random.u8(1..30)).for_each(|_| writer.write(&[record(&mut random)]));
+        let dump = writer.take();
+        let result = std::panic::catch_unwind(|| tickprof_cli::exercise(dump.as_bytes()).is_ok());
+        result.unwrap_or_else(|_| panic!("seed {seed} crashed"))
+    });
+    assert!(shown.count() > 100, "most dumps should get as far as the exports");
+}
