@@ -36,6 +36,8 @@ fn retried_poll(_: &[String]) -> Outcome {
 }
 
 fn killed_by(arguments: &[String]) -> Outcome {
+    // SAFETY: takes plain numbers. A shell has its background jobs ignore this one.
+    unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
     tickprof::init()?;
     burn(2500, busy);
     // SAFETY: signals this very process.
