@@ -113,7 +113,9 @@ impl Held {
 struct Known {
     slot: Option<usize>,
     name: String,
-    /// A new thread often names itself just after it starts.
+    /// When it was found. A thread names itself some time after it starts, so its name is read again
+    /// each time that its age has doubled.
+    found_at: Nanos,
     rename_at: Option<Nanos>,
     /// Its CPU clock when last read while sampling.
     cpu: u64,
@@ -181,9 +183,12 @@ impl Census {
             let known = self.threads.entry(thread).or_default();
             if known.slot.is_none() {
                 known.slot = session.slots.enroll(session, thread, born_while_sampling);
+                known.found_at = now;
                 // A thread that is alone is not new, and may not expect a file to be opened beside it.
                 known.rename_at = (listed.len() > 1).then_some(Nanos(now.0 + LIST_NANOS / 2));
-            } else if known.rename_at.take_if(|at| now >= *at).is_none() {
+            } else if known.rename_at.is_some_and(|at| now >= at) {
+                known.rename_at = Some(Nanos(2 * now.0 - known.found_at.0));
+            } else {
                 continue;
             }
             known.read_name(session, thread);

@@ -174,7 +174,7 @@ fn answer(
     capture.snapshot = snapshot;
     capture.sample.set(Field::Cpu, cpu);
     // A thread that ends soon may never be asked its name again.
-    if slot.os.samples.fetch_add(1, Relaxed).is_multiple_of(256) {
+    if slot.os.samples.fetch_add(1, Relaxed).is_multiple_of(256) || snapshot {
         capture.name = Some(own_thread_name());
     }
     let registers = capture.registers;

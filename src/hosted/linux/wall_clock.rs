@@ -37,6 +37,8 @@ struct Looks {
     place: Option<Place>,
     /// It is blocked, and not to be signalled.
     is_deaf: bool,
+    /// It has been seen blocked since it answered, so if it runs again it has woken by itself.
+    has_settled: bool,
 }
 
 #[derive(Default)]
@@ -157,6 +159,7 @@ impl Chooser {
         let is_on_a_cpu = cpu_time(thread).is_some_and(|later| later > clock);
         let place = if is_on_a_cpu { None } else { procfs::blocked_at(thread) };
         if has_stack && self.reuse_stack(slot, thread, &looks, place, tick.now, elapsed) {
+            looks.has_settled |= place.is_some();
             return Some(0);
         }
         let is_deaf = |place: Place| {
@@ -178,7 +181,7 @@ impl Chooser {
         } else {
             session.lose(Lost(Loss::Overrun, tick.missed));
         }
-        looks.place = place;
+        (looks.place, looks.has_settled) = (place, false);
         slot.ask(session, index, tick.now, Request::TICK);
         Some(0)
     }
@@ -209,7 +212,9 @@ impl Chooser {
                 }
                 true
             }
-            Some(place) => looks.place == Some(place) && used < REAL_WORK_NANOS,
+            Some(place) => {
+                looks.place == Some(place) && !looks.has_settled && used < REAL_WORK_NANOS
+            }
             None => looks.place.is_some() && used < RETRY_NANOS,
         };
         if stays {

@@ -10,6 +10,14 @@ use crate::shell::{Run, cargo};
 const AARCH64: &str = "aarch64-unknown-linux-gnu";
 const AARCH64_LIBRARIES: &str = "/usr/aarch64-linux-gnu";
 
+/// Tests that cannot run under qemu-user, and why. The suite `hosted` runs them natively.
+const NOT_EMULATED: &[(&str, &str)] = &[
+    ("a_forked_child_can_profile", "QEMU 7.2 aborts when a forked child starts a thread"),
+    ("a_child_forked_while_the_loader", "QEMU 7.2 aborts when a forked child starts a thread"),
+    ("a_thread_that_waits_for_signals", "procfs gives the emulator's system calls"),
+    ("a_panic_that_aborts", "a standard library built from source cannot abort on panic"),
+];
+
 pub fn run() -> Result<()> {
     tests().run()
 }
@@ -21,7 +29,9 @@ pub fn run_on_aarch64() -> Result<()> {
         Package::file("/usr/aarch64-linux-gnu/lib/crt1.o", "libc6-dev-arm64-cross"),
         Package::program("qemu-aarch64", "qemu-user"),
     ])?;
+    NOT_EMULATED.iter().for_each(|(test, reason)| eprintln!("left out: {test}: {reason}"));
     tests()
+        .args(NOT_EMULATED.iter().flat_map(|(test, _)| ["--skip", test]))
         .env("TICKPROF_TEST_TARGET", AARCH64)
         .env("TICKPROF_TEST_RUNNER", format!("qemu-aarch64 -L {AARCH64_LIBRARIES}"))
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")

@@ -10,7 +10,15 @@ use super::hazards::beside;
 use super::{Outcome, scenarios};
 use crate::work::{burn, spinners};
 
-scenarios!(retried_poll, killed_by, crash, forks, closes_descriptors, main_thread_exits);
+scenarios!(
+    retried_poll,
+    killed_by,
+    crash,
+    forks,
+    forks_and_profiles,
+    closes_descriptors,
+    main_thread_exits
+);
 spinners!(busy, in_parent, in_child);
 
 /// Returns how often it was interrupted.
@@ -84,6 +92,11 @@ fn forks(_: &[String]) -> Outcome {
             });
         }
     });
+    Ok(())
+}
+
+fn forks_and_profiles(_: &[String]) -> Outcome {
+    tickprof::init()?;
     let child = in_a_child(|| {
         tickprof::init()?;
         burn(300, in_child);

@@ -1,6 +1,6 @@
 //! Stacks are whole and true, without frame pointers.
 
-use crate::harness::{assert_mostly, plugins, scenario};
+use crate::harness::{assert_mostly, plugins, runner, scenario};
 
 fn depth(frames: &[String]) -> usize {
     frames.iter().filter(|frame| frame.contains("descend")).count()
@@ -56,7 +56,12 @@ fn stacks_go_through_the_c_library() {
 #[test]
 fn an_address_is_never_given_another_librarys_name() {
     let run = scenario("plugins").args(plugins()).run();
-    assert!(run.measured("shared_address") > 0.0, "the two never had the same address");
+    // qemu-user never hands out an address twice.
+    let is_emulated = runner().first().is_some_and(|runner| runner.starts_with("qemu"));
+    assert!(
+        is_emulated || run.measured("shared_address") > 0.0,
+        "the two never had the same address"
+    );
     let folded = run.folded();
     assert_mostly(
         &folded,

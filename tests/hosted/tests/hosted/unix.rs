@@ -40,8 +40,15 @@ fn a_last_flush_keeps_the_exit_status() {
 }
 
 #[test]
-fn a_forked_child_never_hangs_and_has_its_own_profile() {
+fn a_forked_child_never_hangs_and_never_writes_into_its_parents_dump() {
     let run = scenario("forks").run();
+    assert_eq!(run.files(), [PROFILE]);
+    assert!(run.folded().under(&["::in_child"]) == 0 && run.folded().under(&["in_parent"]) > 0);
+}
+
+#[test]
+fn a_forked_child_can_profile_into_its_own_file() {
+    let run = scenario("forks_and_profiles").run();
     let own = format!("out.{}.tickprof", run.measured("child"));
     assert_eq!(run.files(), [&own, PROFILE]);
     run.assert_whole(&own);
