@@ -58,6 +58,8 @@ pub enum Control {
     /// Sleeps until an interrupt.
     Halt,
     Call(Callee),
+    /// On RISC-V, a call through `t0` to a few shared instructions, which may be the prologue.
+    Borrow(Callee),
     Jump(u64),
     Branch(u64),
     ComputedJump,

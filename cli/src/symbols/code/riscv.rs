@@ -50,12 +50,9 @@ fn jump_to_register(destination: u32, source: u32) -> (Control, Option<Effect>) 
         (0, RA) => (Control::Return, None),
         (0, _) => (Control::ComputedJump, None),
         (RA, _) => (Control::Call(Callee::Computed), None),
-        _ => MILLICODE,
+        _ => (Control::Borrow(Callee::Computed), None),
     }
 }
-
-/// A call through another link register goes to a routine that saves registers on the stack.
-const MILLICODE: (Control, Option<Effect>) = (Control::Next, Some(Effect::Clobber(Register::Sp)));
 
 fn full(bits: u32, address: u64, word: i64) -> (Control, Option<Effect>) {
     let (destination, source, function) =
@@ -79,7 +76,7 @@ fn full(bits: u32, address: u64, word: i64) -> (Control, Option<Effect>) {
         0x6f => match (destination, target(&[(31, 1), (12, 8), (20, 1), (21, 10)], 20)) {
             (0, target) => (Control::Jump(target), None),
             (RA, target) => (Control::Call(Callee::At(target)), None),
-            _ => MILLICODE,
+            (_, target) => (Control::Borrow(Callee::At(target)), None),
         },
         0x67 => jump_to_register(destination, source),
         0x73 => (system(bits), clobber(destination)),

@@ -146,9 +146,11 @@ impl Search<'_> {
         let state = state.after(&instruction, self.text.machine);
         let next = (address.wrapping_add(length.into()), state);
         match control {
-            Control::Next | Control::Padding | Control::Unmask | Control::Halt => {
-                pending.push(next)
-            }
+            Control::Next
+            | Control::Padding
+            | Control::Unmask
+            | Control::Halt
+            | Control::Borrow(_) => pending.push(next),
             Control::Call(_) | Control::Stop => past_calls.push(next),
             Control::Jump(target) => pending.push((target, state)),
             Control::Branch(target) => pending.extend([(target, state), next]),

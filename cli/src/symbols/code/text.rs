@@ -1,6 +1,6 @@
 //! The executable bytes of a binary.
 
-use super::instruction::{Callee, Control, Instruction};
+use super::instruction::{Callee, Control, Effect, Instruction, Register};
 use super::machine::{Family, Machine};
 use super::riscv;
 
@@ -23,7 +23,42 @@ impl Text {
         self.bytes(address).is_some()
     }
 
+    /// The instruction at `address`, with the effects of any that it borrows.
     pub fn decode(&self, address: u64) -> Option<Instruction> {
+        let mut instruction = self.decode_alone(address)?;
+        if let Control::Borrow(callee) = instruction.control {
+            let start = match callee {
+                Callee::At(start) => Some(start),
+                Callee::Computed => self.far_callee(address.wrapping_add(4)),
+            };
+            let effects = start.and_then(|start| self.borrowed_effects(start));
+            instruction.effects = effects.unwrap_or_else(|| vec![Effect::Clobber(Register::Sp)]);
+        }
+        Some(instruction)
+    }
+
+    fn borrowed_effects(&self, mut address: u64) -> Option<Vec<Effect>> {
+        const LONGEST: usize = 64;
+        let mut effects = Vec::new();
+        for _ in 0..LONGEST {
+            let instruction = self.decode_alone(address)?;
+            effects.extend(instruction.effects);
+            address = match instruction.control {
+                Control::ComputedJump => return Some(effects),
+                Control::Jump(target) => target,
+                _ => address.wrapping_add(instruction.length.into()),
+            };
+        }
+        None
+    }
+
+    /// The target of the two-instruction RISC-V call that ends at `end`.
+    fn far_callee(&self, end: u64) -> Option<u64> {
+        let pair = end.checked_sub(8).filter(|_| self.machine.family == Family::Riscv)?;
+        riscv::far_callee(self.bytes(pair)?, pair)
+    }
+
+    fn decode_alone(&self, address: u64) -> Option<Instruction> {
         let misaligned = match self.machine.family {
             Family::X86 => false,
             Family::Aarch64 => !address.is_multiple_of(4),
@@ -43,11 +78,7 @@ impl Text {
                 _ => None,
             }
         })?;
-        let far_callee = || {
-            let pair = address.checked_sub(8).filter(|_| self.machine.family == Family::Riscv)?;
-            riscv::far_callee(self.bytes(pair)?, pair)
-        };
-        Some(far_callee().map_or(callee, Callee::At))
+        Some(self.far_callee(address).map_or(callee, Callee::At))
     }
 
     /// Where the function at `start` ends, at `limit` or before: after the first instruction that
