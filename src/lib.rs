@@ -58,6 +58,16 @@ mod format;
 #[doc(hidden)]
 pub mod format;
 #[cfg(all(feature = "std", not(loom)))]
+#[cfg_attr(
+    not(any(
+        all(
+            any(target_os = "linux", target_os = "macos"),
+            any(target_arch = "x86_64", target_arch = "aarch64")
+        ),
+        all(windows, target_arch = "x86_64")
+    )),
+    path = "hosted/unsupported.rs"
+)]
 pub mod hosted;
 mod ids;
 mod jitter;

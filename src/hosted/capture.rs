@@ -120,7 +120,19 @@ impl Capture {
     }
 
     /// Copies the thread in `slot`, with its label and phase, and posts it.
+    #[cfg(target_os = "linux")]
     pub(super) fn post_for(
+        &mut self,
+        session: &Session,
+        slot: &Slot,
+        copy: impl FnOnce(&mut [u8]) -> Copied,
+    ) {
+        self.post_quietly_for(session, slot, copy);
+        hurry_collector(session);
+    }
+
+    /// Wakes nobody, since that can take a lock which a suspended thread holds.
+    pub(super) fn post_quietly_for(
         &mut self,
         session: &Session,
         slot: &Slot,
@@ -129,7 +141,7 @@ impl Capture {
         let (label, phase) = (slot.label.load(Relaxed), slot.phase.load(Relaxed));
         self.sample = self.sample.label(Name::from_raw(label)).phase(Phase::from_raw(phase));
         let holds = session.settings.clock == Clock::Wall && self.count() > 0;
-        if !self.post(session, copy, || holds.then(|| slot.wall.next_stack())) {
+        if !self.post_quietly(session, copy, || holds.then(|| slot.wall.next_stack())) {
             slot.wall.forget_stack();
         }
     }
@@ -137,6 +149,17 @@ impl Capture {
     /// Returns false, and counts the loss, if no buffer is free. `copy` fills one from the stack
     /// pointer up.
     pub(super) fn post(
+        &mut self,
+        session: &Session,
+        copy: impl FnOnce(&mut [u8]) -> Copied,
+        wall: impl FnOnce() -> Option<(u16, u64)>,
+    ) -> bool {
+        let posted = self.post_quietly(session, copy, wall);
+        hurry_collector(session);
+        posted
+    }
+
+    fn post_quietly(
         &mut self,
         session: &Session,
         copy: impl FnOnce(&mut [u8]) -> Copied,
@@ -163,11 +186,15 @@ impl Capture {
         }
         *capture = *self;
         buffer.post();
-        let (in_use, step) = (session.pool.in_use(), session.pool.capacity() / 8);
-        if in_use >= 2 * step && in_use.is_multiple_of(step) {
-            session.collector_bell.ring(&System);
-        }
         true
+    }
+}
+
+/// Wakes the collector now and then while the pool is filling up.
+pub(super) fn hurry_collector(session: &Session) {
+    let (in_use, step) = (session.pool.in_use(), session.pool.capacity() / 8);
+    if in_use >= 2 * step && in_use < session.pool.capacity() && in_use.is_multiple_of(step) {
+        session.collector_bell.ring(&System);
     }
 }
 

@@ -208,7 +208,9 @@ impl Census {
 
     fn retire(&mut self, session: &Session, index: usize, slot: &Slot) {
         let Some(thread) = slot.thread() else { return };
-        if let Some(known) = self.threads.remove(&thread) {
+        if let Some(mut known) = self.threads.remove(&thread) {
+            // Windows still has the name of a thread that has ended.
+            known.read_name(session, thread);
             if session.is_awake() {
                 write_off(session, slot, known.cpu);
             }

@@ -25,6 +25,8 @@ use crate::{Nanos, Sys, SysError, Task};
 /// How long an ending program waits for its profile, should the writer be stuck.
 const PATIENCE: Duration = Duration::from_secs(10);
 
+pub(super) const PROFILER_THREAD: &core::ffi::CStr = c"tickprof";
+
 /// Whether a session is beginning, running or ending.
 static OCCUPIED: AtomicBool = AtomicBool::new(false);
 static SERIAL: AtomicU16 = AtomicU16::new(0);
@@ -241,7 +243,7 @@ struct Exit;
 
 impl Job<Session> for ProfilerThread {
     fn run(session: &'static Session) {
-        live(session, 0, c"tickprof", |session| {
+        live(session, 0, PROFILER_THREAD, |session| {
             profiler_thread::run(
                 &System,
                 session.profiler(),

@@ -8,6 +8,8 @@
 //! collector thread ◀── pool:  finds threads and libraries, unwinds, stores, writes
 //! ```
 
+#![cfg_attr(windows, allow(clippy::missing_const_for_thread_local, reason = "misfires with MinGW"))]
+
 mod allocations;
 mod builder;
 mod capture;
@@ -18,6 +20,9 @@ mod controls;
 mod error;
 mod libraries;
 mod lifecycle;
+#[cfg(any(target_os = "macos", test))]
+#[cfg_attr(not(target_os = "macos"), allow(unused, reason = "only its tests run here"))]
+mod mach;
 mod names;
 mod output;
 mod pool;
@@ -29,7 +34,12 @@ mod snapshot;
 mod unwind;
 
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
+#[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
+#[cfg_attr(windows, path = "windows/mod.rs")]
 mod os;
+#[cfg(any(windows, target_os = "macos", test))]
+#[cfg_attr(target_os = "linux", allow(dead_code, reason = "only its tests run here"))]
+mod suspend;
 #[cfg(unix)]
 mod unix;
 

@@ -33,6 +33,7 @@ pub(super) struct Session {
     pub(super) cpu: CpuLedger,
     pub(super) generated: Mutex<GeneratedCode>,
     pub(super) collector: Mutex<Collector>,
+    #[cfg_attr(windows, allow(dead_code, reason = "Windows keeps nothing for a session"))]
     pub(super) os: os::SessionState,
     pub(super) profiler_bell: Bell,
     pub(super) collector_bell: Bell,

@@ -27,7 +27,9 @@ pub(super) struct Settings {
     /// Whether samples are written as they come, or kept until asked for.
     pub(super) streams: bool,
     pub(super) memory_bytes: usize,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux sends signals"))]
     pub(super) signal: i32,
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux sends signals"))]
     pub(super) timers_only: bool,
     pub(super) flush_on_signals: bool,
     pub(super) scan_stacks: bool,

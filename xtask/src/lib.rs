@@ -15,3 +15,4 @@ pub mod setup;
 pub mod shell;
 pub mod soak;
 pub mod suites;
+pub mod wine;

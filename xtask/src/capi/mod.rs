@@ -26,7 +26,7 @@ pub fn run(target: Option<&str>) -> Result<()> {
 
 /// Builds for `target`, by default this machine, and returns the folder that holds the results.
 pub fn build(target: Option<&str>) -> Result<PathBuf> {
-    let host = rustc("--print=host-tuple")?;
+    let host = host()?;
     let target = target.unwrap_or(&host);
     rust_targets(&[target])?;
     let _building = lock(&format!("capi-{target}"))?;
@@ -49,6 +49,10 @@ pub fn freestanding_functions() -> Result<Vec<String>> {
         name.starts_with(FREESTANDING_PREFIX).then(|| name.to_owned())
     });
     Ok(names.collect())
+}
+
+pub(crate) fn host() -> Result<String> {
+    rustc("--print=host-tuple")
 }
 
 fn rustc(question: &str) -> Result<String> {
@@ -83,7 +87,7 @@ fn hosted(target: &str, host: &str, folder: &Path) -> Result<()> {
 }
 
 /// `cargo build`, with a linker for `target` where this machine's own will not do.
-fn cargo_that_links(target: &str, host: &str) -> Result<Command> {
+pub(crate) fn cargo_that_links(target: &str, host: &str) -> Result<Command> {
     let mut build = cargo("build");
     match target {
         _ if target == host || !host.contains("-linux-") => {}

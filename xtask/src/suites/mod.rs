@@ -4,10 +4,12 @@ mod capi;
 mod cli;
 pub mod hosted;
 mod lint;
+mod macos;
 mod qemu;
 mod sample_path;
 mod stacks;
 mod unit;
+mod windows;
 
 use crate::parts::Part;
 
@@ -18,6 +20,8 @@ pub const ALL: &[Part] = &[
     Part { name: "unit", about: "the tests that need Rust alone", run: unit::run },
     Part { name: "hosted", about: "programs that profile themselves, on this system", run: hosted::run },
     Part { name: "hosted-aarch64", about: "the same on aarch64 Linux, under qemu-user", run: hosted::run_on_aarch64 },
+    Part { name: "windows", about: "the same for Windows, under Wine", run: windows::run },
+    Part { name: "macos", about: "the Mach logic against a fake, its layouts, and linking for macOS", run: macos::run },
     Part { name: "stacks", about: "stacks at every instruction, and names from every kind of binary", run: stacks::run },
     Part { name: "cli", about: "exports in pprof and speedscope, and the command once installed", run: cli::run },
     Part { name: "capi", about: "the C library in a C kernel, and the porting guide's code", run: capi::run },

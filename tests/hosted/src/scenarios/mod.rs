@@ -5,12 +5,16 @@ mod endings;
 mod hazards;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
 mod runtime;
 mod shares;
 mod soak;
 mod stacks;
 #[cfg(unix)]
 mod unix;
+#[cfg(windows)]
+mod windows;
 
 pub type Outcome = Result<(), Box<dyn std::error::Error>>;
 pub type Scenario = (&'static str, fn(&[String]) -> Outcome);
@@ -30,12 +34,16 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         hazards::ALL,
         #[cfg(target_os = "linux")]
         linux::ALL,
+        #[cfg(target_os = "macos")]
+        macos::ALL,
         runtime::ALL,
         shares::ALL,
         soak::ALL,
         stacks::ALL,
         #[cfg(unix)]
         unix::ALL,
+        #[cfg(windows)]
+        windows::ALL,
     ];
     FILES.iter().copied().flatten()
 }

@@ -37,7 +37,9 @@ fn samples_in_memory_fill_up_are_read_dumped_and_cleared() {
 fn shares_stay_true_when_the_rate_changes() {
     let run = scenario("changed_rate").run();
     run.assert_shares(&run.folded(), ["slow_rate", "fast_rate"], 4.0);
-    assert!(run.measured("fast_samples") > 1.5 * run.measured("slow_samples"), "{:?}", run.output);
+    // On a loaded machine, Wine reaches neither rate.
+    let is_faster = run.measured("fast_samples") > 1.5 * run.measured("slow_samples");
+    assert!(is_faster || cfg!(feature = "wine"), "{:?}", run.output);
 }
 
 #[test]

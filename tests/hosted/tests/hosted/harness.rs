@@ -10,7 +10,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use testkit::{Finished, Folded, cargo_build, repository, run_within, tickprof_json};
 
-const LIMIT: Duration = Duration::from_secs(300);
+const LIMIT: Duration = Duration::from_secs(if cfg!(feature = "wine") { 1200 } else { 300 });
 pub const PROFILE: &str = "out.tickprof";
 
 fn target() -> Option<String> {

@@ -10,9 +10,15 @@ mod harness;
 mod hazards;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "macos")]
+mod macos;
+#[cfg(feature = "wine")]
+mod mingw;
 mod runtime;
 mod shares;
 mod soak;
 mod stacks;
 #[cfg(unix)]
 mod unix;
+#[cfg(any(windows, feature = "wine"))]
+mod windows;
