@@ -80,7 +80,9 @@ pub(super) fn run(session: &'static Session) {
         let has_work = unwritten != [false; 2]
             || session.profiler().is_running()
             || session.orphaned.load(SeqCst);
-        session.collector_bell.wait(&System, rings, has_work.then_some(Nanos(now.0 + round)));
+        // From the end of the round, or slow rounds would never let another thread have the lock.
+        let deadline = has_work.then(|| Nanos(System.now().0 + round));
+        session.collector_bell.wait(&System, rings, deadline);
     }
 }
 
