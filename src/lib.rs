@@ -43,7 +43,7 @@
 
 #[cfg(feature = "decode")]
 extern crate alloc;
-#[cfg(feature = "std")]
+#[cfg(any(feature = "std", test))]
 extern crate std;
 
 mod allocation;

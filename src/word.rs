@@ -7,6 +7,15 @@ pub(crate) use core::sync::atomic::{AtomicU32, AtomicUsize, fence};
 #[cfg(all(loom, test))]
 pub(crate) use loom::sync::atomic::{AtomicU32, AtomicUsize, fence};
 
+/// Runs `model` in every order that has at most this many `preemptions`.
+#[cfg(all(loom, test))]
+pub(crate) fn explore(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(preemptions);
+    builder.max_branches = 10_000;
+    builder.check(model);
+}
+
 /// Declares a function `const`, except under loom, whose atomics cannot be built that way.
 macro_rules! const_fn {
     ($(#[$attribute:meta])* $visibility:vis fn $($rest:tt)*) => {

@@ -27,6 +27,17 @@ extern "C" fn allocated(size: usize) {
     IN_HOOK.set(false);
 }
 
+struct Exhausted;
+
+// SAFETY: it never hands out memory.
+unsafe impl GlobalAlloc for Exhausted {
+    unsafe fn alloc(&self, _: Layout) -> *mut u8 {
+        std::ptr::null_mut()
+    }
+
+    unsafe fn dealloc(&self, _: *mut u8, _: Layout) {}
+}
+
 #[test]
 fn sites_get_their_bytes_by_every_way_of_allocating() {
     PROFILER.init(Config::new().allocation_interval(16 * 1024).store(Store::Counted)).unwrap();
@@ -39,9 +50,9 @@ fn sites_get_their_bytes_by_every_way_of_allocating() {
         assert!(black_box(grown).iter().take(10).all(|&byte| byte == 0));
     }
     SITE.set(3);
-    let too_much = Layout::from_size_align(isize::MAX as usize, 1).unwrap();
+    let exhausted = SampledAllocator::new(Exhausted, allocated);
     // SAFETY: the size is not zero.
-    assert!(black_box(unsafe { HEAP.alloc(too_much) }).is_null());
+    assert!(unsafe { exhausted.alloc(Layout::new::<[u8; 1 << 20]>()) }.is_null());
     SITE.set(0);
 
     let (mut bytes, mut samples) = ([0; 4], 0);

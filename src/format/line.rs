@@ -1,6 +1,7 @@
 //! The frame around records: marker, dump id, sequence number and checksum.
 
 use core::fmt;
+use core::hint::black_box;
 
 use super::digits::{ALPHABET, Digits, two_digits, write_number};
 use crate::footprint::rolled;
@@ -18,22 +19,29 @@ const WITHDRAWN: u8 = b'!';
 /// Holds a line and what is written between two pieces of a record, or a line of counts.
 const BUFFER_BYTES: usize = 512;
 
-/// CRC-32 as in zlib, four bits at a time to keep the table small.
+/// What is left of `crc` after `bits` more bits of zero.
+const fn crc_shifted(mut crc: u32, mut bits: usize) -> u32 {
+    while bits > 0 {
+        (crc, bits) = ((crc >> 1) ^ (0xedb8_8320 * (crc & 1)), bits - 1);
+    }
+    crc
+}
+
+const fn crc_table<const N: usize>(bits: usize) -> [u32; N] {
+    let (mut table, mut index) = ([0; N], 0);
+    while index < N {
+        table[index] = crc_shifted(index as u32, bits);
+        index += 1;
+    }
+    table
+}
+
+/// CRC-32 as in zlib, four bits at a time and not unrolled, to keep it small.
 #[inline(never)]
 fn checksum(so_far: u32, text: &[u8]) -> u32 {
-    const TABLE: [u32; 16] = {
-        let mut table = [0; 16];
-        let mut step = 0;
-        while step < 64 {
-            let (nibble, first) = (step / 4, step % 4 == 0);
-            let crc = if first { nibble as u32 } else { table[nibble] };
-            table[nibble] = (crc >> 1) ^ (0xedb8_8320 * (crc & 1));
-            step += 1;
-        }
-        table
-    };
+    const TABLE: [u32; 16] = crc_table(4);
     let step = |crc: u32| (crc >> 4) ^ TABLE[crc as usize & 15];
-    !rolled(text.len()).fold(!so_far, |crc, at| step(step(crc ^ u32::from(text[at]))))
+    !text.iter().fold(!so_far, |crc, &byte| step(step(black_box(crc) ^ u32::from(byte))))
 }
 
 /// What became of a record that was offered to a line.
@@ -225,12 +233,24 @@ pub use decoding::{Damage, Line, Lines, MARKER, lines};
 mod decoding {
     use core::ops::Range;
 
-    use super::{CHECKSUM_DIGITS, ID_DIGITS, WITHDRAWN, checksum};
+    use super::{CHECKSUM_DIGITS, ID_DIGITS, WITHDRAWN, checksum, crc_table};
     use crate::format::VERSION;
     use crate::format::digits::{Input, value_of};
 
     /// What every line starts with, before its version and a full stop.
     pub const MARKER: &str = "@tp";
+
+    /// The same as [`checksum`], four bytes at a time.
+    fn fast_checksum(text: &[u8]) -> u32 {
+        static TABLES: [[u32; 256]; 4] =
+            [crc_table(32), crc_table(24), crc_table(16), crc_table(8)];
+        let (words, rest) = text.as_chunks();
+        let crc = words.iter().fold(!0, |crc: u32, &word| {
+            let [a, b, c, d] = (crc ^ u32::from_le_bytes(word)).to_le_bytes().map(usize::from);
+            TABLES[0][a] ^ TABLES[1][b] ^ TABLES[2][c] ^ TABLES[3][d]
+        });
+        checksum(!crc, rest)
+    }
 
     /// A line whose checksum is right.
     #[derive(Clone, Copy, Debug)]
@@ -286,7 +306,7 @@ mod decoding {
         fn rest_of_line(&mut self, start: usize, version: u32) -> Result<Line<'a>, Damage> {
             let is_digit = |byte| value_of(byte).is_some();
             let mut body = Input(self.take_while(is_digit, usize::MAX));
-            let actual = checksum(0, &self.text[start..self.at]) % (1 << (6 * CHECKSUM_DIGITS));
+            let actual = fast_checksum(&self.text[start..self.at]) % (1 << (6 * CHECKSUM_DIGITS));
             if self.take(&[WITHDRAWN]) {
                 return Err(Damage::Withdrawn);
             }

@@ -8,7 +8,6 @@ mod read;
 mod record;
 mod status;
 
-use core::mem::MaybeUninit;
 use core::ops::Deref;
 
 pub use code::{Code, Module};
@@ -87,13 +86,13 @@ impl Profiler {
     /// Makes a profiler in memory whose size is only known at run time. The memory is zeroed; what
     /// lies before its first 4 KiB boundary is not used.
     #[cfg(not(all(loom, test)))]
-    pub fn in_memory(memory: &mut [MaybeUninit<u8>]) -> Result<&Self, Error> {
+    pub fn in_memory(memory: &mut [core::mem::MaybeUninit<u8>]) -> Result<&Self, Error> {
         const ALIGNMENT: usize = 4096;
         let skipped = memory.as_ptr().addr().wrapping_neg() % ALIGNMENT;
         let memory = memory.get_mut(skipped..).unwrap_or_default();
         let words = memory.len() / size_of::<Word>();
         Layout::plan(&Config::new(), words)?;
-        memory.fill(MaybeUninit::new(0));
+        memory.fill(core::mem::MaybeUninit::new(0));
         // SAFETY: the memory is aligned, zeroed and borrowed for as long as the result. Any plan
         // needs more than a page.
         Ok(unsafe {

@@ -1,6 +1,8 @@
 //! Sampling from a thread, as JOS does.
 
 pub(crate) mod mailbox;
+#[cfg(all(loom, test))]
+mod models;
 mod sys;
 pub(crate) mod thread;
 

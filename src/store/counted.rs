@@ -241,7 +241,7 @@ fn open(lane: &Lane<'_>, cursor: &mut Cursor, part: usize, reading: Reading) -> 
         }
         // Writing to `busy` orders this with the writer's lock: a writer that takes it later sees
         // the swap, and one that had it before is seen to have finished.
-        let writer_is_out = || (state.busy.add(0) == 0).then_some(());
+        let writer_is_out = || state.busy.update(|busy| (busy == 0).then_some(0)).map(drop);
         match state.retired.get() {
             EMPTY => return Some(false),
             MAYBE_WRITTEN => briefly(writer_is_out)?,

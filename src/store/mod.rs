@@ -11,10 +11,14 @@ mod counted;
 mod header;
 mod lane;
 mod layout;
+#[cfg(all(loom, test))]
+mod models;
 mod queue;
 mod reader;
 mod record;
 mod ring;
+#[cfg(all(test, not(loom), feature = "decode"))]
+mod tests;
 mod threads;
 
 pub(crate) use counted::link_tables;

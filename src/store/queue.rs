@@ -12,6 +12,7 @@ use crate::format::{Digits, Length};
 use crate::word::{Word, fence, precedes};
 
 #[repr(C)]
+#[derive(Default)]
 pub(crate) struct QueueState {
     base: Word,
     /// A power of two.
@@ -28,7 +29,13 @@ impl QueueState {
     pub(super) fn place(&self, base: usize, words: usize) {
         self.base.set(base);
         self.words.set(words);
-        [&self.head, &self.taken, &self.freed].iter().for_each(|position| position.set(TAG_WORDS));
+        self.move_to(TAG_WORDS);
+    }
+
+    /// Has an empty queue go on from `position`.
+    #[inline]
+    pub(super) fn move_to(&self, position: usize) {
+        [&self.head, &self.taken, &self.freed].iter().for_each(|word| word.set(position));
     }
 
     /// The position of the oldest entry.

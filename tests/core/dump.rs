@@ -203,7 +203,7 @@ fn a_dump_that_interrupts_a_sample_has_the_others() {
 
 #[test]
 fn a_dump_that_is_overtaken_counts_what_it_missed_and_ends() {
-    let profiler = profiler(32, Config::new());
+    let profiler = profiler(4 * size_of::<usize>(), Config::new());
     let mut pcs = 0..;
     record_pcs(profiler, pcs.by_ref().take(1000));
     let mut out = Tap(String::new(), |_: &str| {

@@ -12,5 +12,6 @@ mod randomness;
 mod ring;
 mod sampler;
 mod scripted;
+mod specification;
 mod support;
 mod walk;

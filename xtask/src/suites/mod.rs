@@ -5,6 +5,8 @@ mod cli;
 pub mod hosted;
 mod lint;
 mod macos;
+mod loom;
+mod narrow;
 mod qemu;
 mod sample_path;
 mod stacks;
@@ -18,6 +20,8 @@ use crate::parts::Part;
 pub const ALL: &[Part] = &[
     Part { name: "lint", about: "formatting, clippy, rustdoc, and the core on every target", run: lint::run },
     Part { name: "unit", about: "the tests that need Rust alone", run: unit::run },
+    Part { name: "loom", about: "the ring, the tables, the queues and the handshake in every order", run: loom::run },
+    Part { name: "32-bit", about: "the core's tests on i686", run: narrow::run },
     Part { name: "hosted", about: "programs that profile themselves, on this system", run: hosted::run },
     Part { name: "hosted-aarch64", about: "the same on aarch64 Linux, under qemu-user", run: hosted::run_on_aarch64 },
     Part { name: "windows", about: "the same for Windows, under Wine", run: windows::run },
