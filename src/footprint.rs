@@ -28,10 +28,22 @@ impl<T: Sync> Optional<T> {
 /// `0..end`, as a loop that the compiler cannot unroll.
 #[inline(always)]
 pub(crate) fn rolled(end: usize) -> impl Iterator<Item = usize> {
-    let mut next = 0_usize;
-    core::iter::from_fn(move || {
-        let index = core::hint::black_box(next);
-        next = index.wrapping_add(1);
-        (index < end).then_some(index)
-    })
+    Rolled { next: 0, end }
+}
+
+/// Not `iter::from_fn`, which `opt-level=z` does not inline: callers would keep their bounds checks.
+struct Rolled {
+    next: usize,
+    end: usize,
+}
+
+impl Iterator for Rolled {
+    type Item = usize;
+
+    #[inline(always)]
+    fn next(&mut self) -> Option<usize> {
+        let index = core::hint::black_box(self.next);
+        self.next = index.wrapping_add(1);
+        if index < self.end { Some(index) } else { None }
+    }
 }
