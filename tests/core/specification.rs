@@ -81,7 +81,7 @@ fn changed(value: u64, n: u64) -> u64 {
     if n.is_multiple_of(2) { value.wrapping_add(n / 2) } else { value.wrapping_sub(n / 2 + 1) }
 }
 
-fn samples(mut body: Digits<'_>, record: fn(Sample<'_>) -> Record<'_>, found: &mut Vec<String>) {
+fn samples(mut body: Digits<'_>, kind: u64, found: &mut Vec<String>) {
     let shift = body.number();
     let (mut scalars, mut time, mut pc, mut link) = ([0; 64], 0, 0, 0);
     let (mut recent, mut slots) = ([0; 15], (0..15).cycle());
@@ -123,7 +123,9 @@ fn samples(mut body: Digits<'_>, record: fn(Sample<'_>) -> Record<'_>, found: &m
         let head = SampleHead {
             pc, link, flags, time, thread, cpu, program, label, phase, generation, count, weight, size,
         };
-        found.extend(shown([record(Sample { head, callers: &callers })]));
+        let sample = Sample { head, callers: &callers };
+        let record = if kind == 1 { Record::Sample(sample) } else { Record::Snapshot(sample) };
+        found.extend(shown([record]));
     }
 }
 
@@ -141,8 +143,7 @@ fn decoded_by_the_page(text: &str) -> Vec<String> {
             let (kind, length) = (records.number(), records.number() as usize);
             let mut body = records.take(if length == 0 { records.0.len() } else { length });
             match (kind, rows("## Records").find(|row| row[0] == kind.to_string())) {
-                (1, _) => samples(body, |sample| Record::Sample(sample), &mut found),
-                (2, _) => samples(body, |sample| Record::Snapshot(sample), &mut found),
+                (1 | 2, _) => samples(body, kind, &mut found),
                 (_, Some(row)) => {
                     let fields: Vec<String> =
                         row[2].split(", ").map(|field| body.field(field)).collect();
