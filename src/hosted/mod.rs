@@ -56,5 +56,8 @@ pub use controls::{
 };
 pub use error::Error;
 pub use names::name;
+#[cfg(target_os = "linux")]
+#[doc(hidden)]
+pub use os::sampling_signal;
 pub use settings::Clock;
 pub use snapshot::{ThreadStack, snapshot};

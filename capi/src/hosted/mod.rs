@@ -2,6 +2,8 @@
 
 mod context;
 mod control;
+#[cfg(all(target_os = "linux", feature = "shared"))]
+mod interpose;
 #[cfg(unix)]
 mod preload;
 mod setup;

@@ -39,7 +39,7 @@ pub(super) struct Meter {
     is_steady: AtomicBool,
     calm_nanos: AtomicU64,
     /// The reading of its CPU clock before which the thread stays on its timer.
-    crowded_until: AtomicU64,
+    on_timer_until: AtomicU64,
     debt_nanos: AtomicI64,
     /// As they were at the last sample.
     time: AtomicU64,
@@ -56,7 +56,7 @@ impl Meter {
     pub(super) fn reset(&self) {
         self.is_steady.store(false, SeqCst);
         self.calm_nanos.store(0, Relaxed);
-        self.crowded_until.store(0, Relaxed);
+        self.on_timer_until.store(0, Relaxed);
         self.debt_nanos.store(0, Relaxed);
         self.switches.store(u64::MAX, Relaxed);
     }
@@ -71,6 +71,16 @@ impl Meter {
 
     pub(super) fn start_counting_ticks(&self, thread: ThreadId) {
         self.ticked.store(ticked_time(thread).unwrap_or(0), Relaxed);
+    }
+
+    /// A refusal is not for good: every thread looks that way while it is in our own handler.
+    fn may_be_signalled(&self, thread: ThreadId, clock: u64) -> bool {
+        let shuns = procfs::shuns_signals(thread);
+        if shuns {
+            self.calm_nanos.store(0, Relaxed);
+            self.on_timer_until.store(clock + CROWDED_NANOS, Relaxed);
+        }
+        !shuns
     }
 
     /// Whether the calling thread has gone to sleep since this was last asked.
@@ -129,7 +139,7 @@ pub(super) fn charge(
         period
     };
 
-    let is_restless = blocked || clock < meter.crowded_until.load(Relaxed);
+    let is_restless = blocked || clock < meter.on_timer_until.load(Relaxed);
     let calm = if is_restless { 0 } else { meter.calm_nanos.load(Relaxed) + used };
     meter.calm_nanos.store(calm, Relaxed);
     if calm >= CALM_NANOS && !meter.is_steady() {
@@ -247,6 +257,7 @@ impl Chooser {
                 && let Some(thread) =
                     slot.thread().filter(|&thread| session.profiler().wants_samples_of(thread))
                 && let Some(clock) = cpu_time(thread)
+                && meter.may_be_signalled(thread, clock)
                 && self
                     .steady
                     .push(Steady { index, thread, clock, read_at: now, ran_at: now })
@@ -289,7 +300,7 @@ fn ask_if_running(session: &Session, slot: &Slot, steady: &mut Steady, tick: Tic
         }
         let is_starved = clock.saturating_sub(slot.cpu_seen.load(Relaxed)) > session.os.jiffy_nanos;
         if is_starved {
-            meter.crowded_until.store(clock + CROWDED_NANOS, Relaxed);
+            meter.on_timer_until.store(clock + CROWDED_NANOS, Relaxed);
         }
         return !is_starved;
     }

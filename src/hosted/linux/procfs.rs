@@ -67,6 +67,12 @@ pub(super) fn blocks_signal(thread: ThreadId, signal: i32) -> bool {
     mask.is_some_and(|mask| mask >> (signal - 1) & 1 != 0)
 }
 
+/// Whether the thread has asked for no signals at all, and so may not be ready for `EINTR`. Nothing
+/// but a full set has this one in it.
+pub(super) fn shuns_signals(thread: ThreadId) -> bool {
+    blocks_signal(thread, libc::SIGILL)
+}
+
 fn hexadecimal(text: &[u8]) -> Option<usize> {
     usize::from_str_radix(core::str::from_utf8(text).ok()?.trim().trim_start_matches("0x"), 16).ok()
 }

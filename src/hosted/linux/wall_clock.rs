@@ -163,7 +163,9 @@ impl Chooser {
             return Some(0);
         }
         let is_deaf = |place: Place| {
-            place.awaits_signals || procfs::blocks_signal(thread, session.settings.signal)
+            place.awaits_signals
+                || procfs::blocks_signal(thread, session.settings.signal)
+                || procfs::shuns_signals(thread)
         };
         if self.wakings_left > 0 && place.is_some_and(is_deaf) {
             looks.is_deaf = true;

@@ -78,17 +78,29 @@ fn hosted(target: &str, host: &str, folder: &Path) -> Result<()> {
         _ => (&["libtickprof.so"], "-C link-arg=-Wl,-soname,libtickprof.so"),
     };
     let archive = if target.ends_with("-msvc") { "tickprof.lib" } else { "libtickprof.a" };
-    let built = compile(cargo_that_links(target, host)?, target, "c-hosted", flags)?;
-    for name in shared.iter().chain([&archive]) {
-        let bytes = fs::read(built.join(name)).with_context(|| format!("cargo left no {name}"))?;
-        place(&bytes, &folder.join(name))?;
+    let build = |command: &str, names: &[&str]| {
+        let built = compile(linking(cargo(command), target, host)?, target, "c-hosted", flags)?;
+        names.iter().try_for_each(|name| {
+            let bytes =
+                fs::read(built.join(name)).with_context(|| format!("cargo left no {name}"))?;
+            place(&bytes, &folder.join(name))
+        })
+    };
+    if target.contains("-linux-") {
+        // The shared library stands in for `pthread_create`, which the static one must not.
+        build("rustc --crate-type=cdylib --features=shared", shared)?;
+        build("rustc --crate-type=staticlib", &[archive])
+    } else {
+        build("build", &[shared, &[archive]].concat())
     }
-    Ok(())
 }
 
 /// `cargo build`, with a linker for `target` where this machine's own will not do.
 pub(crate) fn cargo_that_links(target: &str, host: &str) -> Result<Command> {
-    let mut build = cargo("build");
+    linking(cargo("build"), target, host)
+}
+
+fn linking(mut build: Command, target: &str, host: &str) -> Result<Command> {
     match target {
         _ if target == host || !host.contains("-linux-") => {}
         "aarch64-unknown-linux-gnu" => {

@@ -144,3 +144,14 @@ fn a_preloaded_program_goes_on_when_its_profile_cannot_be_written() {
     assert!(finished.stdout == "hello\n" && finished.stderr.lines().count() == 1, "{finished:?}");
     assert!(finished.stderr.contains("/missing/out"));
 }
+
+#[test]
+fn preloading_samples_a_worker_that_starts_with_every_signal_blocked() {
+    let folder = TempDir::new().unwrap();
+    let source = repository().join("tests/capi/tests/capi/worker.c");
+    run(Command::new("cc").args(["-O2", "-pthread", "-o", "program"]).arg(source), &folder);
+    preloaded(folder.path().join("program"), &[], &folder);
+    let folded = profile(&folder, &[]);
+    assert!(folded.under(&["worker"]) > 50_000, "{folded:#?}");
+    assert_eq!(info(&folder.path().join("out.tickprof"))["lost"], 0);
+}
