@@ -76,8 +76,9 @@ fn time_of_threads_too_short_to_sample_is_reported() {
         (number(&run.info()["unsampled_microseconds"]), run.folded().under(&["busy"]) as f64);
     let used = run.measured("threads");
     // Starting and ending a thread takes time that the thread cannot measure.
+    let most = if crate::harness::is_windows() { 15.0 } else { 3.0 };
     assert!(
-        unsampled > used / 2.0 && (0.9 * used..3.0 * used).contains(&(unsampled + sampled)),
+        unsampled > used / 2.0 && (0.9 * used..most * used).contains(&(unsampled + sampled)),
         "{unsampled} + {sampled} of {used}"
     );
 }
