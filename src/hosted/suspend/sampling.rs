@@ -31,6 +31,8 @@ struct Looks {
     watch: Watch,
     at: Option<Nanos>,
     interruptions: usize,
+    /// On the `cpu` clock, as the last look left it. The collector may have roused it since.
+    was_dormant: bool,
 }
 
 /// What is kept for each thread. Its locks are taken before a suspension, never during one.
@@ -203,10 +205,10 @@ impl Chooser {
         let (now, scale) = (System.now(), scale(self.session));
         let mut looks = lock(&slot.os.looks);
         let ran = look.cpu_nanos.saturating_sub(looks.meter.clock());
-        let ran_unwatched =
-            looks.meter.is_dormant(now, scale) && ran > 2 * (scale.period + scale.quantum);
+        let ran_unwatched = looks.was_dormant && ran > 2 * (scale.period + scale.quantum);
         let is_due = looks.meter.is_due(now, look, scale);
-        slot.os.is_dormant.store(looks.meter.is_dormant(now, scale), Relaxed);
+        looks.was_dormant = looks.meter.is_dormant(now, scale);
+        slot.os.is_dormant.store(looks.was_dormant, Relaxed);
         drop(looks);
         if ran_unwatched || !is_wanted {
             write_off(self.session, slot, look.cpu_nanos);
