@@ -1,5 +1,7 @@
 //! Every scenario runs on an allocator that aborts if it is entered from inside itself.
 
+#![cfg_attr(windows, allow(clippy::missing_const_for_thread_local, reason = "misfires with MinGW"))]
+
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
 
