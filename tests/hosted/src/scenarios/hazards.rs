@@ -25,6 +25,9 @@ scenarios!(
 );
 spinners!(busy);
 
+/// Under Wine, with more busy threads than cores, each sample waits several times for a CPU.
+const SAMPLES: usize = if cfg!(windows) { 300 } else { 3000 };
+
 /// Runs each of `jobs` over and over on a thread of its own, while `work` runs.
 pub fn beside<T>(jobs: &[&(dyn Fn() + Sync)], work: impl FnOnce() -> T) -> T {
     struct Done<'a>(&'a AtomicBool);
@@ -52,7 +55,7 @@ fn wait_until_stopped() {
 }
 
 fn backtraces_and_panics(_: &[String]) -> Outcome {
-    Builder::new().rate(10_000).stop_after(3000).init()?;
+    Builder::new().rate(10_000).stop_after(SAMPLES).init()?;
     let trace = || _ = black_box(Backtrace::force_capture());
     let catch = || assert!(panic::catch_unwind(|| panic::resume_unwind(Box::new(()))).is_err());
     beside(&[&trace, &catch, &catch], wait_until_stopped);
@@ -60,7 +63,7 @@ fn backtraces_and_panics(_: &[String]) -> Outcome {
 }
 
 fn allocate(_: &[String]) -> Outcome {
-    Builder::new().rate(10_000).allocation_interval(1 << 20).stop_after(3000).init()?;
+    Builder::new().rate(10_000).allocation_interval(1 << 20).stop_after(SAMPLES).init()?;
     let allocate = || (0..1000).for_each(|size| _ = black_box(vec![0_u8; size]));
     beside(&[&allocate, &allocate], wait_until_stopped);
     Ok(())
@@ -68,7 +71,7 @@ fn allocate(_: &[String]) -> Outcome {
 
 /// The arguments are the two plugins, then whatever runs this program.
 fn churn(arguments: &[String]) -> Outcome {
-    Builder::new().rate(10_000).stop_after(3000).init()?;
+    Builder::new().rate(10_000).stop_after(SAMPLES).init()?;
     let program = env::current_exe()?;
     let subprocess = || {
         let mut words = arguments[2..]

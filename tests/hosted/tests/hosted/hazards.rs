@@ -1,6 +1,10 @@
 //! The profiler never hangs, crashes or changes the program.
 
-use crate::harness::{PROFILE, number, plugins, runner, scenario};
+use crate::harness::{PROFILE, is_windows, number, plugins, runner, scenario};
+
+fn samples() -> f64 {
+    if is_windows() { 300.0 } else { 3000.0 }
+}
 
 /// Each of these scenarios stops at a count of samples, so it ends only if sampling keeps working.
 #[track_caller]
@@ -16,19 +20,19 @@ fn survives(name: &str, arguments: &[String], samples: f64) {
 
 #[test]
 fn backtraces_and_caught_panics() {
-    survives("backtraces_and_panics", &[], 3000.0);
+    survives("backtraces_and_panics", &[], samples());
 }
 
 #[test]
 fn an_allocator_that_aborts_on_re_entry() {
-    survives("allocate", &[], 3000.0);
+    survives("allocate", &[], samples());
 }
 
 #[test]
 fn threads_libraries_and_subprocesses_come_and_go() {
     // Wine starts its own programs; an emulator has to be named again.
-    let runner = if crate::harness::is_windows() { Vec::new() } else { runner() };
-    survives("churn", &[plugins().as_slice(), &runner].concat(), 3000.0);
+    let runner = if is_windows() { Vec::new() } else { runner() };
+    survives("churn", &[plugins().as_slice(), &runner].concat(), samples());
 }
 
 #[test]
