@@ -103,7 +103,8 @@ impl Meter {
     /// and what a thread does first would look small. There, and on a coarse clock, each sample
     /// weighs a period, and the difference is repaid bit by bit.
     pub(super) fn weigh(&mut self, used: u64, scale: Scale) -> u64 {
-        let is_exact = self.streak > 1 && scale.quantum == 0;
+        // Where samples are far apart, even a coarse clock is exact enough.
+        let is_exact = self.streak > 1 && used >= 2 * scale.quantum;
         let estimate = if is_exact { used } else { scale.period } as i64;
         let owed = self.debt_nanos + used as i64;
         let most_debt = (8 * scale.period + scale.quantum) as i64;

@@ -2,6 +2,16 @@
 
 use crate::harness::{Run, assert_mostly, assert_near, list, number, scenario};
 
+/// The time of the threads called `name`. Wine ignores the profiler thread's priority and makes each
+/// look slow, so where threads crowd, part of their time is only reported as never sampled.
+fn sampled_or_not(run: &Run, name: &str) -> f64 {
+    let info = run.info();
+    let threads = list(&info["threads"]).iter().filter(|thread| thread["name"] == name);
+    threads
+        .map(|thread| number(&thread["weight"]) + number(&thread["unsampled_microseconds"]))
+        .sum()
+}
+
 #[test]
 fn shares_and_their_sum_follow_cpu_time() {
     let run = scenario("three_shares").run();
@@ -24,7 +34,12 @@ fn equal_work_weighs_the_same_serial_or_parallel() {
     let cores = std::thread::available_parallelism().unwrap().get();
     for threads in [2, (4 * cores).min(16)] {
         let run = scenario("serial_and_parallel").args(&[threads.to_string()]).run();
-        run.assert_shares(&run.folded(), ["in_series", "in_parallel"], 3.0);
+        if cfg!(feature = "wine") {
+            assert_near(sampled_or_not(&run, "parallel"), run.measured("in_parallel"), 20.0);
+            assert!(run.folded().shares(["in_series", "in_parallel"])[1] > 20.0);
+        } else {
+            run.assert_shares(&run.folded(), ["in_series", "in_parallel"], 3.0);
+        }
     }
 }
 
@@ -63,6 +78,8 @@ fn a_thousand_threads_are_found_and_keep_their_names() {
         assert_eq!(idlers.len(), 1000, "on the {clock} clock");
         if clock == "wall" {
             assert!(idlers.iter().all(|thread| number(&thread["samples"]) > 0.0));
+        } else if cfg!(feature = "wine") {
+            assert!(sampled_or_not(&run, "main") > 1_500_000.0, "{info:#}");
         } else {
             assert_near(run.folded().under(&["busy"]) as f64, 1_700_000.0, 15.0);
         }
