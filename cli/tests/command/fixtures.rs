@@ -21,6 +21,7 @@ const VERSION_1: &[(&str, &str, [u64; 5], u32)] = &[
     ("linux", "x86_64 profiler thread", [36, 225_978, 0, 0, 0], 0xc7e6_08fd),
     ("riscv64-thread", "riscv64 profiler thread", [100, 100, 0, 0, 0], 0x68dc_0d8c),
     ("riscv64-timer", "riscv64 handler", [100, 100, 0, 0, 0], 0xec06_3fd8),
+    ("windows", "x86_64 profiler thread", [92, 625_187, 0, 0, 0], 0xa543_1853),
     ("x86_64-thread", "x86_64 profiler thread", [100, 100, 0, 0, 0], 0x5e0f_3461),
     ("x86_64-timer", "x86_64 handler", [100, 100, 0, 0, 0], 0x5b67_dd53),
     ("x86_64-unmaskable", "x86_64 handler", [100, 100, 0, 0, 0], 0x5d4d_f445),
