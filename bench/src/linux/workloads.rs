@@ -1,12 +1,13 @@
 //! Programs that measure, from the inside, what is being done to them.
 
 use std::hint::black_box;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 const SECOND: Duration = Duration::from_secs(1);
-/// Longer than one turn of the loop ever takes, and shorter than any interrupt.
-const GAP: Duration = Duration::from_micros(1);
+/// Shorter gaps are a virtual machine's stutter, and longer ones are its host running something else.
+const GAP: Range<Duration> = Duration::from_micros(3)..Duration::from_millis(1);
 
 pub fn named(name: &str) -> Option<fn()> {
     Some(match name {
@@ -31,7 +32,7 @@ fn gaps(time: Duration) -> Vec<Duration> {
             let mut last = start;
             while last - start < time {
                 let now = Instant::now();
-                if now - last > GAP && gaps.len() < gaps.capacity() {
+                if GAP.contains(&(now - last)) && gaps.len() < gaps.capacity() {
                     gaps.push(now - last);
                 }
                 last = now;
