@@ -17,6 +17,8 @@ pub fn run() -> Result<()> {
     capi::build(Some(TARGET))?;
     eprintln!("left out: {LEFT_OUT}: a standard library built from source cannot abort on panic");
     cargo("test --package hosted-tests --features wine --")
+        // Wine ignores priorities, so the profiler thread and its server need a core to themselves.
+        .arg("--test-threads=1")
         .args(["--skip", "unix::", "--skip", "linux::", "--skip", LEFT_OUT])
         .env("TICKPROF_TEST_TARGET", TARGET)
         .env("TICKPROF_TEST_RUNNER", "wine")
