@@ -3,6 +3,7 @@
 use core::mem::MaybeUninit;
 
 use crate::format::Flags;
+use crate::store::Stream;
 use crate::{Allocation, Name, Phase, ThreadId};
 
 /// The values that a sample may have. Only those that it has take up memory.
@@ -155,6 +156,11 @@ impl Sample {
         let value = self.values.get(field).filter(|_| self.present >> field & 1 != 0)?;
         // SAFETY: only `set` adds to `present`, and it writes the value too.
         Some(unsafe { value.assume_init() })
+    }
+
+    #[inline(always)]
+    pub(crate) fn stream(&self) -> Stream {
+        if self.flags.contains(Flags::ALLOCATION) { Stream::Allocations } else { Stream::Time }
     }
 
     #[inline(always)]

@@ -139,6 +139,7 @@ impl Wide {
         self.0[0].get() as u64 | (self.0[1].get() as u64) << 32
     }
 
+    #[inline]
     pub(crate) fn set(&self, value: u64) {
         self.0[0].set(value as usize);
         self.0[1].set(upper_word(value));

@@ -11,7 +11,7 @@ use spin::mutex::SpinMutex;
 
 use crate::format::Output;
 use crate::store::Reading;
-use crate::word::briefly;
+use crate::word::{briefly, repeated};
 use crate::{Error, Profiler};
 use writer::{DumpWriter, Halt, Scratch};
 
@@ -108,6 +108,8 @@ impl Profiler {
         reading: Reading,
         extent: Extent,
     ) -> Result<usize, Halt> {
-        DumpWriter::run(self, out, Scratch::new().for_job(reading, extent))
+        // Made in `const`, it is one `memset`.
+        let [mut scratch] = repeated![Scratch::new(); 1];
+        DumpWriter::run(self, out, scratch.for_job(reading, extent))
     }
 }

@@ -66,7 +66,7 @@ pub(super) fn write_counts(
     });
 }
 
-#[inline(never)]
+#[inline(always)]
 pub(super) fn write_status(line: &mut LineWriter<'_>, profiler: &Profiler) {
     let header = profiler.header();
     let status = || Status {

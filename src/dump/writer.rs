@@ -144,7 +144,7 @@ impl<'a> DumpWriter<'a> {
     }
 
     /// Returns false after the last.
-    #[inline(never)]
+    #[inline(always)]
     fn next_pass(&mut self) -> bool {
         self.begin_pass(match self.work.pass {
             Pass::Names => Pass::Events,
@@ -182,7 +182,7 @@ impl<'a> DumpWriter<'a> {
     }
 
     /// Without a clock, what tells one boot's dumps from another's is what they have sampled.
-    #[inline(never)]
+    #[inline(always)]
     fn start(&self) {
         let (header, progress) = (self.profiler.header(), self.progress);
         let seed = fold(header.settings.seed.get() as u32, header.dumps.add(1));
@@ -251,7 +251,7 @@ impl<'a> DumpWriter<'a> {
         Ok(())
     }
 
-    #[inline(never)]
+    #[inline(always)]
     fn schedule_repeat(&self) {
         let (progress, start) = (self.progress, self.profiler.header().names.start());
         progress.repeated.set(start);
@@ -308,8 +308,10 @@ impl<'a> DumpWriter<'a> {
             self.work.lanes_left = self.work.lanes_left.saturating_sub(1);
         }
         let work = &mut *self.work;
-        let lane = self.profiler.lane_numbered(work.lane).filter(|_| work.lanes_left > 0);
-        let Some((_, cpu, lane)) = lane else { return Ok(false) };
+        let (1.., Some((_, cpu, lane))) = (work.lanes_left, self.profiler.lane_numbered(work.lane))
+        else {
+            return Ok(false);
+        };
         if work.wants(&lane) {
             match lane.open(&mut work.cursor, cpu, work.part, work.reading) {
                 // Without these samples the dump would not be whole; a drain can take them later.

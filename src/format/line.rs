@@ -127,7 +127,8 @@ impl LineWriter<'_> {
         (line.accepted, line.sent, line.checksum) = (0, 0, 0);
         (line.has_records, line.may_exceed, line.failed) = (false, may_exceed, false);
         line.limit = max_bytes.min(LINE_BYTES).saturating_sub(CLOSING_BYTES);
-        let _ = line.text.extend_from_slice(OPENING);
+        // Byte by byte, since a copy would bring `memcpy` into some images.
+        black_box(OPENING).iter().for_each(|&character| line.put(character));
         line.fixed(id, ID_DIGITS);
         self.number(sequence);
     }

@@ -149,6 +149,11 @@ choices! {
 
 impl Architecture {
     #[inline(always)]
+    pub(crate) const fn is_riscv(self) -> bool {
+        matches!(self, Self::Riscv64 | Self::Riscv32)
+    }
+
+    #[inline(always)]
     pub const fn word_bytes(self) -> usize {
         match self {
             Self::X86_64 | Self::Aarch64 | Self::Riscv64 => 8,

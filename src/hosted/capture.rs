@@ -8,7 +8,6 @@ use super::session::Session;
 use super::slots::Slot;
 use crate::format::Flags;
 use crate::sample::Field;
-use crate::store::Stream;
 use crate::{Frames, Loss, Name, Nanos, Phase, Registers, Sample, StackReader, ThreadId};
 
 pub(super) type OwnWalker = fn(&Interrupted<'_>, &mut Frames<'_>) -> bool;
@@ -111,14 +110,6 @@ impl Capture {
         self.sample.get(Field::Count).unwrap_or(1)
     }
 
-    pub(super) fn stream(&self) -> Stream {
-        if self.sample.flags.contains(Flags::ALLOCATION) {
-            Stream::Allocations
-        } else {
-            Stream::Time
-        }
-    }
-
     /// Copies the thread in `slot`, with its label and phase, and posts it.
     #[cfg(target_os = "linux")]
     pub(super) fn post_for(
@@ -166,7 +157,7 @@ impl Capture {
         wall: impl FnOnce() -> Option<(u16, u64)>,
     ) -> bool {
         let Some(mut buffer) = session.pool.take() else {
-            session.profiler().lose(self.stream(), 0, Loss::NoBuffer, self.count());
+            session.profiler().lose(self.sample.stream(), 0, Loss::NoBuffer, self.count());
             return false;
         };
         // After the time was read: a sample later than a change of libraries has its generation.

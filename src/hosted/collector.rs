@@ -169,7 +169,7 @@ impl Collector {
             }
         }
         if capture.count() > 0 {
-            if capture.stream() == Stream::Time {
+            if sample.stream() == Stream::Time {
                 session.cpu.account(sample.get(Field::Weight).unwrap_or(0) as u64 * 1000);
             }
             self.store(session, sample, &stack);

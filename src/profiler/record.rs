@@ -1,5 +1,7 @@
 //! The sample path.
 
+use core::hint::black_box;
+
 use super::gate::{EXTRAS, LIMITED, RUNNING};
 use crate::footprint::Optional;
 use crate::format::{Flags, State};
@@ -32,8 +34,13 @@ impl Profiler {
 
     /// Like [`record`](Self::record), with the callers that `walker` finds.
     #[inline(always)]
-    pub fn record_stack(&self, sample: Sample, walker: impl Walker) {
-        self.record_any(sample, Some(walker));
+    pub fn record_stack(&self, mut sample: Sample, walker: impl Walker) {
+        // The barriers let the compiler save and restore the handler's registers inside the test.
+        if self.is_running() {
+            sample.pc = black_box(sample.pc);
+            self.record_any(sample, Some(black_box(walker)));
+            black_box(());
+        }
     }
 
     /// How long a one-shot timer should run before the next sample on `cpu`, in the unit of
@@ -57,9 +64,12 @@ impl Profiler {
         }
         if gate & EXTRAS != 0 || sample.flags.contains(Flags::ALLOCATION) {
             // These copies are all that has its address taken, so the path below stays in registers.
-            let (mut sample, mut walker) = (sample, walker);
-            if let Some(record) = RECORD_WITH_EXTRAS.get() {
-                record(self, &mut sample, walker.as_mut().map(|walker| walker as &mut dyn Walker));
+            match (RECORD_WITH_EXTRAS.get(), walker) {
+                (Some(record), Some(walker)) => {
+                    record(self, &mut { sample }, Some(&mut { walker }))
+                }
+                (Some(record), None) => record(self, &mut { sample }, None),
+                (None, _) => {}
             }
             return;
         }
@@ -74,7 +84,7 @@ impl Profiler {
             None => Err(Loss::UnknownCpu),
         };
         if stored.is_err() || left <= count {
-            self.settle(Stream::Time, sample.cpu, stored, count, left);
+            self.settle(sample.cpu, stored, count, left <= count);
         }
     }
 
@@ -114,27 +124,34 @@ impl Profiler {
     /// Stores a sample that has been found to be wanted, whatever the gate says by now.
     #[inline(never)]
     pub(crate) fn store(&self, sample: &mut Sample, walker: Option<&mut dyn Walker>) {
-        let is_allocation = sample.flags.contains(Flags::ALLOCATION);
-        let stream = if is_allocation { Stream::Allocations } else { Stream::Time };
-        let mut count = sample.get(Field::Count).unwrap_or(1);
-        let left = if is_allocation { UNLIMITED } else { self.spend(count) };
-        if left == 0 {
-            return;
+        let Some(is_last) = self.fit_to_limit(sample) else { return };
+        let count = sample.get(Field::Count).unwrap_or(1);
+        let stored = match self.lane(sample.stream(), sample.cpu) {
+            _ if sample.is_in_dropped_phase() => Err(Loss::Phase),
+            Some(lane) => lane.record(sample, walker),
+            None => Err(Loss::UnknownCpu),
+        };
+        if let Err(loss) = stored {
+            self.lose(sample.stream(), sample.cpu, loss, count);
         }
+        if is_last {
+            self.stop_because(State::StoppedAtLimit);
+        }
+    }
+
+    /// Cuts a sample down to what the limit has left, if anything, and returns whether it is the last.
+    #[inline(always)]
+    fn fit_to_limit(&self, sample: &mut Sample) -> Option<bool> {
+        let count = sample.get(Field::Count).unwrap_or(1);
+        let left = if sample.stream() == Stream::Time { self.spend(count) } else { UNLIMITED };
         if left < count {
             if let Some(weight) = sample.get(Field::Weight) {
                 sample
                     .set(Field::Weight, weight.checked_div(count).unwrap_or(0).wrapping_mul(left));
             }
-            count = left;
-            sample.set(Field::Count, count);
+            sample.set(Field::Count, left);
         }
-        let stored = match self.lane(stream, sample.cpu) {
-            _ if sample.is_in_dropped_phase() => Err(Loss::Phase),
-            Some(lane) => lane.record(sample, walker),
-            None => Err(Loss::UnknownCpu),
-        };
-        self.settle(stream, sample.cpu, stored, count, left);
+        (left > 0).then_some(left <= count)
     }
 
     /// Takes `count` samples off the limit, and returns how many it had left before.
@@ -148,21 +165,14 @@ impl Profiler {
             .map_or(UNLIMITED, |remaining| remaining.wrapping_sub(1))
     }
 
-    /// Counts a sample that was not `stored`, and stops after the last one that the limit had `left`.
+    /// Counts a sample of time that was not `stored`, and stops if it was the limit's last.
     #[cold]
     #[inline(never)]
-    fn settle(
-        &self,
-        stream: Stream,
-        cpu: usize,
-        stored: Result<(), Loss>,
-        count: usize,
-        left: usize,
-    ) {
+    fn settle(&self, cpu: usize, stored: Result<(), Loss>, count: usize, is_last: bool) {
         if let Err(loss) = stored {
-            self.lose(stream, cpu, loss, count);
+            self.lose(Stream::Time, cpu, loss, count);
         }
-        if left <= count {
+        if is_last {
             self.stop_because(State::StoppedAtLimit);
         }
     }

@@ -13,7 +13,6 @@ use super::record::{self, Stored, plausible_link};
 use super::{Cursor, Reading};
 use crate::footprint::{Optional, rolled};
 use crate::format::Slot;
-use crate::random::{fold, scramble};
 use crate::sample::Field;
 use crate::word::{Overlay, Word, briefly, fence};
 use crate::{Loss, Sample, Walker};
@@ -77,21 +76,10 @@ impl<'a> Table<'a> {
         (at | self.block_words.wrapping_sub(1)).wrapping_add(1)
     }
 
-    fn entry(&self, at: usize) -> Option<(&'a [Word; ENTRY_HEADER], Stored<'a>)> {
-        let (totals, rest) = self.entries.get(at..self.end_of_block(at))?.split_first_chunk()?;
-        Some((totals, Stored::parse(rest)?))
-    }
-
     /// Counts `stack`, which may lose its link, in the first `limit` words of entries.
     fn add(&self, stack: Stored<'_>, count: usize, weight: usize, limit: usize) -> Option<()> {
-        let link = stack.slot(Field::Link);
-        let but_link = || {
-            stack.words.iter().map(move |word| {
-                (!link.is_some_and(|link| core::ptr::eq(link, word))).then(|| word.get())
-            })
-        };
-        let hash = scramble(but_link().flatten().fold(0, fold));
-        let mut probe = ((u64::from(hash) * self.index.len() as u64) >> 32) as usize;
+        let link = stack.link();
+        let mut probe = ((u64::from(stack.hash()) * self.index.len() as u64) >> 32) as usize;
         let (mut other_links, mut without_link) = (0, None);
         for _ in 0..MAX_PROBES {
             probe = self.usable(if probe < self.index.len() { probe } else { 0 });
@@ -107,19 +95,14 @@ impl<'a> Table<'a> {
                 slot.set(self.append(stack, count, weight, limit)?);
                 return Some(());
             }
-            let (totals, known) = self.entry(slot.get())?;
-            let alike = known.words.len() == stack.words.len()
-                && but_link()
-                    .zip(known.words)
-                    .all(|(new, old)| new.is_none_or(|new| new == old.get()))
-                && (totals[1].get() == 0) == (weight == 0)
-                && totals[0].get().checked_add(count).is_some()
-                && totals[1].get().checked_add(weight).is_some();
-            match known.field(Field::Link) {
-                _ if !alike => {}
-                known if known == link.map(Word::get) => return add_to(totals, count, weight),
-                Some(0) => without_link = Some(totals),
-                _ => other_links += 1,
+            let (totals, known) = self.entries.get(slot.get()..)?.split_first_chunk()?;
+            match stack.link_of_twin(known).filter(|_| can_add_to(totals, count, weight)) {
+                None => {}
+                Some(known) if known == link.map(Word::get) => {
+                    return add_to(totals, count, weight);
+                }
+                Some(Some(0)) => without_link = Some(totals),
+                Some(_) => other_links += 1,
             }
         }
         None
@@ -155,6 +138,13 @@ impl<'a> Table<'a> {
             }
         }
     }
+}
+
+/// Weighted and unweighted samples are kept apart, and no total may overflow.
+fn can_add_to(totals: &[Word; ENTRY_HEADER], count: usize, weight: usize) -> bool {
+    (totals[1].get() == 0) == (weight == 0)
+        && totals[0].get().checked_add(count).is_some()
+        && totals[1].get().checked_add(weight).is_some()
 }
 
 fn add_to(totals: &[Word; ENTRY_HEADER], count: usize, weight: usize) -> Option<()> {
@@ -215,7 +205,7 @@ fn record(
         let slots = scratch.get(..lane.words_for(walker.as_deref()))?;
         record::write_out_of_line(slots, sample, walker, true)?;
         let stack = Stored::parse(scratch)?;
-        if let Some(link) = stack.slot(Field::Link) {
+        if let Some(link) = stack.link() {
             link.set(plausible_link(link.get(), sample.pc));
         }
         let table = lane.table(lane.state.active.acquire())?;

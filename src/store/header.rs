@@ -114,6 +114,10 @@ impl Progress {
     /// Makes the next line begin a new dump.
     #[inline]
     pub(crate) fn reset(&self) {
-        self.kept.iter().chain(&self.overwritten).chain([&self.id]).for_each(|word| word.set(0));
+        self.id.set(0);
+        for (kept, overwritten) in self.kept.iter().zip(&self.overwritten) {
+            kept.set(0);
+            overwritten.set(0);
+        }
     }
 }

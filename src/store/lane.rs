@@ -189,6 +189,7 @@ impl<'a> Lane<'a> {
         Ok(())
     }
 
+    #[inline(always)]
     pub(crate) fn record(
         &self,
         sample: &mut Sample,

@@ -89,7 +89,7 @@ impl<'a> Lane<'a> {
 
     /// Sets `cursor` at the start of a part, and returns whether there is one; or `None` for a
     /// table that cannot be taken, since a writer may be in it.
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) fn open(
         &self,
         cursor: &mut Cursor,
@@ -114,14 +114,14 @@ impl<'a> Lane<'a> {
     }
 
     /// Whether the sample that was last peeked at, and its callers, are still there.
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) fn is_intact(&self, cursor: &Cursor) -> bool {
         fence(Acquire);
         self.header_at(cursor.block).is_some_and(|block| block.serial.acquire() == cursor.serial)
     }
 
     /// Gives the room of all that has been read back to the writer. The caller is the taker.
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) fn release(&self, cursor: &Cursor) {
         self.state.consumed.publish(cursor.next);
         match self.tables() {

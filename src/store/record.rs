@@ -2,6 +2,7 @@
 
 use crate::footprint::rolled;
 use crate::format::{Flags, Numbers, Slot};
+use crate::random::{fold, scramble};
 use crate::sample::Field;
 use crate::word::Word;
 use crate::{Frames, Phase, Sample, Walker};
@@ -72,32 +73,42 @@ pub(super) fn write_out_of_line(
 /// A record that nobody but the caller writes.
 #[derive(Clone, Copy)]
 pub(super) struct Stored<'a> {
-    shape: usize,
     pub(super) words: &'a [Word],
+    /// Where the link is. Without one, that is the end, since there are no callers either.
+    link_at: usize,
 }
 
 impl<'a> Stored<'a> {
     /// The record at the start of `words`, if there is a whole one.
     pub(super) fn parse(words: &'a [Word]) -> Option<Self> {
-        let shape = words.first()?.get() as u32 as usize;
-        let record = Self { shape, words: words.get(..shape % (1 << FLAGS_SHIFT))? };
-        (record.words.len() >= record.position(Field::COUNT)).then_some(record)
+        let shape = words.first()?.get() as u32;
+        let fields = shape >> PRESENT_SHIFT & !u32::from(Field::Link.bit());
+        let words = words.get(..shape as usize % (1 << FLAGS_SHIFT))?;
+        Some(Self { words, link_at: 2 + fields.count_ones() as usize })
     }
 
-    /// Where the field numbered `field` is, or would be.
-    #[inline(never)]
-    fn position(&self, field: usize) -> usize {
-        2 + (self.shape >> PRESENT_SHIFT & ((1 << field) - 1)).count_ones() as usize
+    pub(super) fn link(&self) -> Option<&'a Word> {
+        self.words.get(self.link_at)
     }
 
-    #[inline(never)]
-    pub(super) fn slot(&self, field: Field) -> Option<&'a Word> {
-        let present = self.shape >> PRESENT_SHIFT & usize::from(field.bit()) != 0;
-        self.words.get(self.position(field as usize)).filter(|_| present)
+    /// A hash of all but the link.
+    pub(super) fn hash(&self) -> u32 {
+        let words = self.words.iter().enumerate();
+        scramble(words.fold(
+            0,
+            |hash, (at, word)| {
+                if at == self.link_at { hash } else { fold(hash, word.get()) }
+            },
+        ))
     }
 
-    pub(super) fn field(&self, field: Field) -> Option<usize> {
-        self.slot(field).map(Word::get)
+    /// The link of the record that `words` start with, if that is the same in all else.
+    pub(super) fn link_of_twin(&self, words: &[Word]) -> Option<Option<usize>> {
+        let twin = words.get(..self.words.len())?;
+        let mut pairs = self.words.iter().zip(twin).enumerate();
+        let is_twin =
+            pairs.all(|(at, (own, other))| own.get() == other.get() || at == self.link_at);
+        is_twin.then(|| twin.get(self.link_at).map(Word::get))
     }
 }
 

@@ -45,7 +45,7 @@ impl<R: StackReader> FramePointers<R> {
     #[inline(always)]
     fn walk_as(&self, architecture: Architecture, frames: &mut Frames<'_>) {
         let word = architecture.word_bytes();
-        let is_riscv = matches!(architecture, Architecture::Riscv64 | Architecture::Riscv32);
+        let is_riscv = architecture.is_riscv();
         // A record is the caller's frame pointer, then the return address.
         let record_below_fp = if is_riscv { 2 * word } else { 0 };
 

@@ -3,16 +3,17 @@
 use crate::format::{ELIDED, Flags};
 use crate::word::Word;
 
-/// How far past the depth limit a walk goes in search of the stack's cold end.
-const MAX_SKIPPED: usize = 4096;
+/// About how far past the depth limit a walk goes in search of the stack's cold end.
+const MAX_SKIPPED: u16 = 4096;
 
 /// The callers of one sample, as a [`Walker`](crate::Walker) finds them.
 #[derive(Debug)]
 pub struct Frames<'a> {
     slots: &'a [Word],
-    len: usize,
-    keep_cold_end: bool,
-    skipped: usize,
+    next: usize,
+    /// How often the cold half may still be gone round, and whether it has been.
+    laps_left: u16,
+    has_lapped: bool,
     pub(crate) link: usize,
     pub(crate) flags: Flags,
 }
@@ -20,27 +21,32 @@ pub struct Frames<'a> {
 impl<'a> Frames<'a> {
     #[inline(always)]
     pub(crate) fn new(slots: &'a [Word], keep_cold_end: bool) -> Self {
-        Self { slots, len: 0, keep_cold_end, skipped: 0, link: 0, flags: Flags::empty() }
+        let laps_left = match (slots.len() / 2) as u16 {
+            cold @ 2.. if keep_cold_end => MAX_SKIPPED / cold,
+            _ => 0,
+        };
+        Self { slots, next: 0, laps_left, has_lapped: false, link: 0, flags: Flags::empty() }
     }
 
     /// Adds the next caller. Returns false when no more are wanted, and flags the stack as cut.
     #[inline(always)]
     #[must_use = "the walk must end when this returns false"]
     pub fn push(&mut self, return_address: usize) -> bool {
-        if let Some(slot) = self.slots.get(self.len) {
-            slot.set(return_address);
-            self.len += 1;
-            return true;
+        loop {
+            let next = self.next;
+            if let Some(slot) = self.slots.get(next) {
+                slot.set(return_address);
+                self.next = next + 1;
+                return true;
+            }
+            if self.laps_left == 0 {
+                self.flags |= Flags::TRUNCATED;
+                return false;
+            }
+            // The cold half is a circular buffer until `finish` straightens it.
+            (self.next, self.has_lapped) = (self.cold_start(), true);
+            self.laps_left -= 1;
         }
-        // The cold half is a circular buffer until `finish` straightens it and puts the marker first.
-        let cold = cold_half(self.slots);
-        if self.keep_cold_end && self.skipped < MAX_SKIPPED && cold.len() > 1 {
-            cold[self.skipped % cold.len()].set(return_address);
-            self.skipped += 1;
-            return true;
-        }
-        self.flags |= Flags::TRUNCATED;
-        false
     }
 
     /// Says that the walk ended at something that makes no sense, before the stack's root.
@@ -58,22 +64,23 @@ impl<'a> Frames<'a> {
     /// Returns how many slots hold the stack.
     #[inline(always)]
     pub(crate) fn finish(&mut self) -> usize {
-        if self.skipped > 0 {
-            straighten(cold_half(self.slots), self.skipped);
+        if !self.has_lapped {
+            return self.next;
         }
-        self.len
+        let cold = self.slots.get(self.cold_start()..).unwrap_or_default();
+        straighten(cold, self.next.wrapping_sub(self.cold_start()));
+        self.slots.len()
+    }
+
+    #[inline(always)]
+    fn cold_start(&self) -> usize {
+        self.slots.len() - self.slots.len() / 2
     }
 }
 
-#[inline(always)]
-fn cold_half(slots: &[Word]) -> &[Word] {
-    slots.get(slots.len().div_ceil(2)..).unwrap_or_default()
-}
-
-/// Puts a circular buffer that has been written `writes` times in order, behind the marker.
+/// Puts a circular buffer in order, and the marker in place of its `oldest` entry.
 #[cold]
-fn straighten(cold: &[Word], writes: usize) {
-    let oldest = writes.checked_rem(cold.len()).unwrap_or(0);
+fn straighten(cold: &[Word], oldest: usize) {
     if let Some((newer, older)) = cold.split_at_checked(oldest) {
         for part in [newer, older, cold] {
             for (front, back) in part.iter().zip(part.iter().rev()).take(part.len() / 2) {

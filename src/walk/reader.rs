@@ -2,6 +2,8 @@
 
 use core::ops::Range;
 
+use crate::arch;
+
 const WORD: usize = size_of::<usize>();
 
 /// Knows which stack memory is safe to read. Walkers touch memory through nothing else.
@@ -50,8 +52,7 @@ impl StackRange {
     /// All of `range` must be readable, without side effects, whenever the reader is used.
     #[inline(always)]
     pub const unsafe fn new(range: Range<usize>) -> Self {
-        // Nothing can be read at address zero, mapped or not.
-        Self { start: if range.start == 0 { 1 } else { range.start }, end: range.end }
+        Self { start: range.start, end: range.end }
     }
 
     /// The `bytes` above the stack pointer, for a kernel that does not know where its stacks end.
@@ -77,26 +78,39 @@ impl StackRange {
     }
 
     #[inline(always)]
-    fn words<const N: usize>(&self, address: usize) -> Option<[usize; N]> {
-        let starts = self.end.saturating_sub(self.start).saturating_sub(N * WORD - 1);
-        if address.wrapping_sub(self.start) >= starts || !address.is_multiple_of(WORD) {
+    fn read_words<const N: usize>(&self, address: usize) -> Option<[usize; N]> {
+        // The first whole word lies above this. Nothing can be read at address zero, mapped or not.
+        let below = self.start.saturating_sub(1) | (WORD - 1);
+        let starts = self.end.saturating_sub(below).saturating_sub((N - 1) * WORD + 1) / WORD;
+        if !is_one_of_words(address.wrapping_sub(below.wrapping_add(1)), starts) {
             return None;
         }
         let first = core::ptr::with_exposed_provenance::<usize>(address);
         // SAFETY: the words are aligned and inside the range that the constructor was promised.
-        Some(core::array::from_fn(|index| unsafe { first.wrapping_add(index).read_volatile() }))
+        Some(core::array::from_fn(|nth| unsafe { first.wrapping_add(nth).read_volatile() }))
+    }
+}
+
+/// Whether one of the first `count` words starts at `offset`.
+#[inline(always)]
+fn is_one_of_words(offset: usize, count: usize) -> bool {
+    if arch::NATIVE.is_riscv() {
+        offset < count.wrapping_mul(WORD) && offset.is_multiple_of(WORD)
+    } else {
+        // A rotation, which RISC-V lacks, makes a misaligned offset huge: one branch checks both.
+        offset.rotate_right(WORD.ilog2()) < count
     }
 }
 
 impl StackReader for StackRange {
     #[inline(always)]
     fn read(&self, address: usize) -> Option<usize> {
-        self.words(address).map(|[word]| word)
+        self.read_words(address).map(|[word]| word)
     }
 
     #[inline(always)]
     fn read_pair(&self, address: usize) -> Option<[usize; 2]> {
-        self.words(address)
+        self.read_words(address)
     }
 
     #[inline(always)]

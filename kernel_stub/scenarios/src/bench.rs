@@ -6,9 +6,10 @@ use core::ptr;
 
 use kernel_stub::lock::without_interrupts;
 use kernel_stub::{arch, println};
-use tickprof::{Config, FramePointers, Registers, Sample, StackRange, StaticProfiler};
+use tickprof::{Config, FramePointers, Registers, Sample, StackRange, StaticProfiler, Store};
 
 static PROFILER: StaticProfiler<256> = StaticProfiler::new();
+static COUNTING: StaticProfiler<64> = StaticProfiler::new();
 
 /// Enough to go round the ring many times, so its page turns are in the mean.
 const CALLS: u64 = 100_000;
@@ -35,6 +36,11 @@ impl Trap {
         FramePointers::new(self.sp, self.fp, unsafe { StackRange::new(self.sp..self.stack_top) })
             .link(self.link)
     }
+
+    #[inline(always)]
+    fn sample(&self) -> Sample {
+        Sample::new(self.pc).cpu(self.cpu).thread(self.thread).time(self.time)
+    }
 }
 
 type Handler = extern "C" fn(&Trap);
@@ -54,10 +60,12 @@ extern "C" fn handle_stack(trap: &Trap) {
 
 #[inline(never)]
 extern "C" fn handle_all(trap: &Trap) {
-    PROFILER.record_stack(
-        Sample::new(trap.pc).cpu(trap.cpu).thread(trap.thread).time(trap.time),
-        trap.walker(),
-    );
+    PROFILER.record_stack(trap.sample(), trap.walker());
+}
+
+#[inline(never)]
+extern "C" fn handle_counted(trap: &Trap) {
+    COUNTING.record_stack(trap.sample(), trap.walker());
 }
 
 #[inline(never)]
@@ -74,6 +82,7 @@ extern "C" fn handle_dump(_: &Trap) {
 
 pub fn run() {
     PROFILER.init(Config::new()).unwrap();
+    COUNTING.init(Config::new().store(Store::Counted)).unwrap();
     PROFILER.name_thread(1.into(), "main").unwrap();
     without_interrupts(|| descend(FRAMES - 1, Registers::here().sp()));
 }
@@ -112,6 +121,8 @@ fn measure(trap: &Trap) {
     // Phases are among the features that take the general path.
     PROFILER.set_phase(None);
     cost("general", handle_all);
+    cost("counted", handle_counted);
+    assert_eq!(COUNTING.status().lost(), 0);
     PROFILER.stop();
     cost("pc_off", handle_pc);
     cost("frames_off", handle_stack);
