@@ -9,9 +9,9 @@ use clap::{Args, ValueEnum, ValueHint};
 use serde::Serialize;
 
 use super::export;
-use super::shared::{Binaries, Presentation, warn_on_stderr};
+use super::shared::{Binaries, Presentation, detail_for, warn_on_stderr};
 use crate::export::svg::{self, Caption};
-use crate::input::{self, Detail, Request};
+use crate::input::{self, Request};
 use crate::print::text::escape;
 use crate::print::{HEADING, output};
 use crate::profile::Profile;
@@ -132,7 +132,7 @@ impl Diff {
     }
 
     fn load(&self, file: &PathBuf, own: &[PathBuf], numbers: &[NonZeroUsize]) -> Result<Profile> {
-        let detail = if self.filter.needs_timeline() { Detail::Timeline } else { Detail::Totals };
+        let detail = detail_for(&self.filter, &Grouping::default());
         let request = Request { numbers, console: false, detail };
         self.binaries.load(own, || input::read(slice::from_ref(file), &request))
     }

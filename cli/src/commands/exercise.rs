@@ -6,7 +6,6 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use super::export::Format;
-use super::report::View;
 use super::shared::Binaries;
 use crate::input::{self, Detail, Request};
 use crate::print::json;
@@ -15,6 +14,7 @@ use crate::profile::group::{Grouping, Key};
 use crate::profile::{Measure, Profile};
 use crate::views::events::{self, Line};
 use crate::views::info;
+use crate::views::report::View;
 
 /// Reads `bytes` as a file, and makes the views and exports of it.
 pub fn exercise(bytes: &[u8]) -> Result<()> {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 
-use super::shared::{Binaries, Files, warn_on_stderr};
+use super::shared::{Binaries, Files, detail_for, warn_on_stderr};
 use crate::export::svg::Caption;
 use crate::export::{firefox, folded, pprof, svg};
 use crate::input::Detail;
@@ -116,9 +116,10 @@ impl Export {
         );
         output::check_distinct(path, self.files.files.iter().chain(&self.binaries.elf))?;
 
-        let timeline = self.filter.needs_timeline() || self.grouping.needs_timeline();
-        let detail =
-            if timeline || format == Format::Firefox { Detail::Timeline } else { Detail::Totals };
+        let detail = match format {
+            Format::Firefox => Detail::Timeline,
+            _ => detail_for(&self.filter, &self.grouping),
+        };
         let profile = self.binaries.load(&[], || self.files.read(detail))?;
         let selection = self.filter.select(&profile, Idle::Include)?;
         let title = self.title.unwrap_or_else(|| profile.summary.title());

@@ -11,6 +11,8 @@ use serde::Serialize;
 use crate::input::{self, Detail, Dumps, Request};
 use crate::print::{json, output};
 use crate::profile::Profile;
+use crate::profile::filter::Filter;
+use crate::profile::group::Grouping;
 use crate::profile::plumbing::Inline;
 use crate::profile::warnings::Warning;
 use crate::symbols::Symbolizer;
@@ -33,6 +35,15 @@ pub struct Files {
 impl Files {
     pub fn read(&self, detail: Detail) -> Result<Dumps> {
         input::read(&self.files, &Request { numbers: &self.dump, console: self.console, detail })
+    }
+}
+
+/// The least that must be read to choose and group samples so.
+pub fn detail_for(filter: &Filter, grouping: &Grouping) -> Detail {
+    if filter.needs_timeline() || grouping.needs_timeline() {
+        Detail::Timeline
+    } else {
+        Detail::Totals
     }
 }
 

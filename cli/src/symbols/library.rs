@@ -11,6 +11,7 @@ use object::Object;
 use super::binary::Binary;
 use super::error::Error;
 use super::file::File;
+use crate::print::text::hex;
 
 const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 /// How many levels of a directory are searched.
@@ -180,7 +181,7 @@ fn usual_debug_paths(file: &File, object: &object::File) -> Vec<PathBuf> {
 
 fn by_build_id(build_id: &[u8]) -> Option<PathBuf> {
     let (first, rest) = build_id.split_first()?;
-    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+    let rest = hex(rest);
     Some(format!("{SYSTEM_DEBUG_DIRECTORY}/.build-id/{first:02x}/{rest}.debug").into())
 }
 

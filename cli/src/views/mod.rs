@@ -6,6 +6,7 @@ pub mod flat;
 pub mod header;
 pub mod info;
 pub mod neighbours;
+pub mod report;
 pub mod source;
 pub mod tree;
 
