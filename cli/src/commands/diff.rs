@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 use serde::Serialize;
 
-use super::export;
 use super::shared::{Binaries, Presentation, detail_for, warn_on_stderr};
+use super::{export, overwrite};
 use crate::export::svg::{self, Caption};
 use crate::input::{self, Request};
 use crate::print::text::escape;
@@ -92,8 +92,8 @@ struct Side<'a> {
 impl Diff {
     pub fn run(self) -> Result<()> {
         let path = self.output.as_deref();
-        let inputs = [&self.old, &self.new].into_iter().chain(&self.binaries.elf);
-        output::check_distinct(path, inputs.chain(&self.old_elf).chain(&self.new_elf))?;
+        let binaries = self.binaries.elf.iter().chain(&self.old_elf).chain(&self.new_elf);
+        overwrite::check(path, [&self.old, &self.new], binaries)?;
         let old = self.load(&self.old, &self.old_elf, &self.old_dump)?;
         let new = self.load(&self.new, &self.new_elf, &self.new_dump)?;
         let (old, new) = (self.side(&old)?, self.side(&new)?);

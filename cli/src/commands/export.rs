@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 
+use super::overwrite;
 use super::shared::{Binaries, Files, detail_for, warn_on_stderr};
 use crate::export::svg::Caption;
 use crate::export::{firefox, folded, pprof, svg};
@@ -114,7 +115,7 @@ impl Export {
             format != Format::Pprof || path.is_some() || !io::stdout().is_terminal(),
             "pprof's format is binary: write it to a file, with -o profile.pb.gz"
         );
-        output::check_distinct(path, self.files.files.iter().chain(&self.binaries.elf))?;
+        overwrite::check(path, &self.files.files, &self.binaries.elf)?;
 
         let detail = match format {
             Format::Firefox => Detail::Timeline,

@@ -5,6 +5,7 @@ mod events;
 mod exercise;
 mod export;
 mod info;
+mod overwrite;
 mod report;
 mod shared;
 mod snapshots;

@@ -2,10 +2,10 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anstream::{AutoStream, ColorChoice};
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
 /// Runs `write` on the file at `path`, or on standard output for none or `-`.
 pub fn to(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
@@ -28,20 +28,6 @@ pub fn styled_to(
         return anstream::stdout().write_all(&text).context("cannot write to standard output");
     }
     to(path, |out| anstream::adapter::strip_bytes(&text).try_for_each(|plain| out.write_all(plain)))
-}
-
-/// Refuses an output that is one of the files being read.
-pub fn check_distinct<'a>(
-    output: Option<&Path>,
-    mut inputs: impl Iterator<Item = &'a PathBuf>,
-) -> Result<()> {
-    let Some(target) = output.and_then(|path| path.canonicalize().ok()) else { return Ok(()) };
-    ensure!(
-        !inputs.any(|input| input.canonicalize().is_ok_and(|input| input == target)),
-        "{} is also an input and would be overwritten: give -o another name",
-        target.display()
-    );
-    Ok(())
 }
 
 fn buffered(

@@ -142,7 +142,7 @@ pub fn file_name(path: &str) -> &str {
 }
 
 /// Splits `PROGRAM=PATH`, unless a file has that very name.
-fn split_program(argument: &Path) -> (Option<u64>, &Path) {
+pub fn split_program(argument: &Path) -> (Option<u64>, &Path) {
     let split = || {
         let (program, path) = argument.to_str()?.split_once('=').filter(|_| !argument.exists())?;
         Some((Some(program.parse().ok()?), Path::new(path)))

@@ -28,6 +28,7 @@ use self::frame::FrameTable;
 pub use self::frame::{Frame, FrameId, FrameKind};
 pub use self::layout::Layout;
 use self::library::Library;
+pub use self::library::split_program;
 use self::matching::Matcher;
 use self::memory::Memory;
 pub use self::resolver::{RawStack, Resolver};

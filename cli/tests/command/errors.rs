@@ -105,3 +105,26 @@ fn a_stack_past_the_depth_limit_costs_its_line() {
     let past_it = Folder::of(&deep(4098)).json("info log");
     assert_eq!([&past_it["samples"], &past_it["lost"], &past_it["damaged_lines"]], [25, 1, 1]);
 }
+
+#[test]
+fn no_binary_is_overwritten_however_it_was_named() {
+    let folder = Folder::of(&Dump::usual());
+    let size = fs::copy(env!("CARGO_BIN_EXE_tickprof"), folder.path("sh")).unwrap();
+    folder.fails("export log --elf 3=sh --format folded -o sh", &["sh is also an input"]);
+    folder.fails("diff log log --old-elf 3=sh -o sh", &["sh is also an input"]);
+    folder.fails("export log --elf . --format folded -o sh", &["sh is a program", "-o"]);
+    assert_eq!(fs::metadata(folder.path("sh")).unwrap().len(), size);
+}
+
+#[test]
+#[cfg(unix)]
+fn the_file_on_standard_input_is_not_overwritten() {
+    let folder = Folder::of(&Dump::usual()).and("other", "old");
+    let status = |arguments: &str| {
+        let log = fs::File::open(folder.path("log")).unwrap();
+        folder.command(arguments).stdin(log).output().unwrap().status.code()
+    };
+    assert_eq!(status("export - --format folded -o log"), Some(1));
+    assert_eq!(status("export - --format folded -o other"), Some(0));
+    assert_eq!(folder.json("info log")["samples"], 1000);
+}
