@@ -110,7 +110,7 @@ impl Builder<'_> {
         let (context, summary) = (&chosen.entry.context, &self.selection.profile.summary);
         let (interval, is_time) = (self.interval, self.selection.measure == Measure::Time);
         let seconds = chosen.tally.weight * summary.seconds_per_weight().unwrap_or(interval);
-        let busy = is_time && summary.clock != Some("wall") && !context.flags.contains(Flags::IDLE);
+        let busy = is_time && !summary.is_wall_time() && !context.flags.contains(Flags::IDLE);
 
         let cpu = if context.thread.is_none() { context.cpu } else { 0 };
         let track = self.track((context.dump, context.thread.clone(), cpu));

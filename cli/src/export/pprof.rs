@@ -181,7 +181,7 @@ fn columns(selection: &Selection<'_>) -> Vec<Column> {
     let samples: Column = (("samples", "count"), Box::new(|tally| tally.samples as f64));
     let objects: Column = (("alloc_objects", "count"), Box::new(|tally| tally.allocations));
     let space: Column = (("alloc_space", "bytes"), Box::new(|tally| tally.bytes));
-    let clock = if summary.clock == Some("wall") { "wall" } else { "cpu" };
+    let clock = if summary.is_wall_time() { "wall" } else { "cpu" };
     match (selection.measure, summary.seconds_per_weight()) {
         (Measure::Bytes, _) => vec![objects, space],
         (Measure::Allocations, _) => vec![space, objects],

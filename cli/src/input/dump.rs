@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use foldhash::fast::FixedState;
 use indexmap::Equivalent;
+use serde::Serialize;
 use tickprof::Loss;
 use tickprof::format::{self, Clock, Flags, Header, Line, Record, Sample, SampleHead, Status};
 
@@ -15,11 +16,12 @@ use crate::profile::tally::Tally;
 use crate::symbols::{Layout, RawStack};
 use crate::{Map, Set};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Kind {
     Dump,
     MemoryImage,
-    Jos,
+    JosLine,
     AddressList,
 }
 
@@ -112,6 +114,17 @@ pub struct Happening<T> {
     pub time: Option<u64>,
     pub thread: Option<u64>,
     pub what: T,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Dump => "dump",
+            Self::MemoryImage => "memory image",
+            Self::JosLine => "JOS line",
+            Self::AddressList => "address list",
+        }
+    }
 }
 
 impl Context {

@@ -133,7 +133,7 @@ impl Finds {
             return Ok(());
         }
         if let Some((addresses, is_damaged)) = addresses::jos_line(text, is_cut) {
-            let dump = self.streams.add_dump(Kind::Jos);
+            let dump = self.streams.add_dump(Kind::JosLine);
             dump.add_addresses(&addresses);
             (dump.has_ended, dump.lines.damaged) = (!is_damaged, is_damaged.into());
         } else if let Some(addresses) = addresses::list_line(text) {

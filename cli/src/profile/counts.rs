@@ -11,7 +11,42 @@ pub struct Counts {
     pub samples: u64,
     pub taken: u64,
     pub lost: u64,
-    pub lost_by_reason: BTreeMap<&'static str, u64>,
+    pub lost_by_reason: BTreeMap<Reason, u64>,
+}
+
+/// Why a sample was lost.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reason {
+    Full,
+    InTransit,
+    Nested,
+    NoBuffer,
+    Other,
+    Overrun,
+    Overwritten,
+    Phase,
+    ThreadGone,
+    Unanswered,
+    UnknownCpu,
+}
+
+impl Reason {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Full => "full",
+            Self::InTransit => "in transit",
+            Self::Nested => "nested",
+            Self::NoBuffer => "no buffer",
+            Self::Other => "other",
+            Self::Overrun => "overrun",
+            Self::Overwritten => "overwritten",
+            Self::Phase => "phase",
+            Self::ThreadGone => "thread gone",
+            Self::Unanswered => "unanswered",
+            Self::UnknownCpu => "unknown cpu",
+        }
+    }
 }
 
 /// Sums stop at the largest number: a dump can claim any count.
@@ -23,14 +58,14 @@ impl Counts {
     /// What the target counted and the dump lacks was lost on the way.
     pub fn new(samples: u64, reported: &tickprof::format::Counts<'_>) -> Self {
         let mut counts = Self { samples, ..Self::default() };
-        let known = Loss::ALL.iter().map(|&reason| name_of(reason));
-        counts.lost_by_reason = known.clone().map(|name| (name, 0)).collect();
-        for (name, &lost) in known.chain(std::iter::repeat("other")).zip(&*reported.lost) {
-            add(counts.lost_by_reason.entry(name).or_default(), lost);
+        let known = Loss::ALL.iter().map(|&loss| reason_of(loss));
+        counts.lost_by_reason = known.clone().map(|reason| (reason, 0)).collect();
+        for (reason, &lost) in known.chain(std::iter::repeat(Reason::Other)).zip(&*reported.lost) {
+            add(counts.lost_by_reason.entry(reason).or_default(), lost);
             add(&mut counts.lost, lost);
         }
         let in_transit = reported.taken.saturating_sub(counts.lost).saturating_sub(samples);
-        counts.lost_by_reason.insert("in_transit", in_transit);
+        counts.lost_by_reason.insert(Reason::InTransit, in_transit);
         add(&mut counts.lost, in_transit);
         counts.taken = samples.saturating_add(counts.lost);
         counts
@@ -40,23 +75,23 @@ impl Counts {
         add(&mut self.samples, other.samples);
         add(&mut self.taken, other.taken);
         add(&mut self.lost, other.lost);
-        for (name, &lost) in &other.lost_by_reason {
-            add(self.lost_by_reason.entry(name).or_default(), lost);
+        for (&reason, &lost) in &other.lost_by_reason {
+            add(self.lost_by_reason.entry(reason).or_default(), lost);
         }
     }
 }
 
-fn name_of(reason: Loss) -> &'static str {
-    match reason {
-        Loss::Overwritten => "overwritten",
-        Loss::Full => "full",
-        Loss::Nested => "nested",
-        Loss::UnknownCpu => "unknown_cpu",
-        Loss::Unanswered => "unanswered",
-        Loss::ThreadGone => "thread_gone",
-        Loss::Overrun => "overrun",
-        Loss::NoBuffer => "no_buffer",
-        Loss::Phase => "phase",
-        _ => "other",
+fn reason_of(loss: Loss) -> Reason {
+    match loss {
+        Loss::Overwritten => Reason::Overwritten,
+        Loss::Full => Reason::Full,
+        Loss::Nested => Reason::Nested,
+        Loss::UnknownCpu => Reason::UnknownCpu,
+        Loss::Unanswered => Reason::Unanswered,
+        Loss::ThreadGone => Reason::ThreadGone,
+        Loss::Overrun => Reason::Overrun,
+        Loss::NoBuffer => Reason::NoBuffer,
+        Loss::Phase => Reason::Phase,
+        _ => Reason::Other,
     }
 }

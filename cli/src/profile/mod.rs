@@ -7,6 +7,7 @@ pub mod filter;
 pub mod group;
 pub mod pattern;
 pub mod plumbing;
+pub mod setting;
 pub mod summary;
 pub mod tally;
 mod timing;

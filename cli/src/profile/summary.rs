@@ -6,9 +6,10 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use serde::Serialize;
-use tickprof::format::{Architecture, Clock, Flags, Header, State, System, WayIn};
+use tickprof::format::{Architecture, Flags, Header};
 
 use super::counts::{Counts, add};
+use super::setting::{Clock, Stop, System, WayIn};
 use super::tally::Tally;
 use super::timing::Timing;
 use super::weights::{common, scale, time_unit};
@@ -38,13 +39,12 @@ pub struct Summary {
     /// No line is missing, the last included.
     pub whole: bool,
     pub cut_short: bool,
-    /// Why sampling ended by itself: `full` or `limit`.
-    pub stopped: Option<&'static str>,
+    pub stopped: Option<Stop>,
 
     pub architecture: Option<&'static str>,
-    pub system: Option<&'static str>,
-    pub way_in: Option<&'static str>,
-    pub clock: Option<&'static str>,
+    pub system: Option<System>,
+    pub way_in: Option<WayIn>,
+    pub clock: Option<Clock>,
     pub build_id: Option<String>,
 
     /// None also where merged dumps differ.
@@ -112,7 +112,7 @@ pub struct ModuleSummary {
 pub struct DumpSummary {
     pub file: String,
     pub number: usize,
-    pub kind: &'static str,
+    pub kind: Kind,
     pub samples: u64,
     pub whole: bool,
     /// Taken by `drain`, so that no later dump has the same samples.
@@ -148,6 +148,10 @@ impl Summary {
         self.system.is_some()
     }
 
+    pub fn is_wall_time(&self) -> bool {
+        self.clock == Some(Clock::Wall)
+    }
+
     pub fn counts(&self, measure: Measure) -> &Counts {
         if measure == Measure::Time { &self.time } else { &self.allocations.counts }
     }
@@ -180,21 +184,9 @@ impl Summary {
             Architecture::Riscv32 => "riscv32",
             Architecture::Other => "other",
         });
-        self.system = match header.system {
-            System::None => None,
-            System::Linux => Some("Linux"),
-            System::Windows => Some("Windows"),
-            System::MacOs => Some("macOS"),
-        };
-        self.way_in = Some(match header.way_in {
-            WayIn::Handler => "handler",
-            WayIn::ProfilerThread => "profiler thread",
-        });
-        self.clock = Some(match header.clock {
-            Clock::Ticks => "timer",
-            Clock::Cpu => "cpu",
-            Clock::Wall => "wall",
-        });
+        self.system = System::of(header.system);
+        self.way_in = Some(WayIn::of(header.way_in));
+        self.clock = Some(Clock::of(header.clock));
         self.build_id = build_id(&header.build_id);
     }
 
@@ -204,11 +196,7 @@ impl Summary {
         add(&mut self.damaged_lines, dump.lines.damaged.saturating_add(dump.lines.repeated));
         self.whole &= is_whole(dump);
         self.cut_short |= !dump.has_ended;
-        self.stopped = self.stopped.or(match dump.status.state {
-            State::StoppedFull => Some("full"),
-            State::StoppedAtLimit => Some("limit"),
-            State::Running | State::Paused | State::Stopped => None,
-        });
+        self.stopped = self.stopped.or(Stop::of(dump.status.state));
         add(&mut self.interruptions, dump.status.interruptions);
         add(&mut self.events_refused, dump.status.events_refused);
         add(&mut self.names_refused, dump.status.names_refused);
@@ -294,12 +282,7 @@ impl DumpSummary {
         Self {
             file: file.clone(),
             number: *number,
-            kind: match dump.kind {
-                Kind::Dump => "dump",
-                Kind::MemoryImage => "memory image",
-                Kind::Jos => "JOS line",
-                Kind::AddressList => "address list",
-            },
+            kind: dump.kind,
             samples: total(dump, false).samples,
             whole: is_whole(dump),
             drained: dump.is_drained(),

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::Measure;
-use super::counts::Counts;
+use super::counts::{Counts, Reason};
 use super::filter::Selection;
 use super::summary::Summary;
 use super::tally::Z_95;
@@ -46,17 +46,17 @@ pub fn about_dumps(summary: &Summary) -> Vec<Warning> {
         format!("{refused} of names, modules or code did not fit: raise `Config::names_kib`")
     });
     warnings.extend(collect([
-        ("heavy-loss", heavy_loss(&summary.time, "samples")),
-        ("heavy-loss", heavy_loss(&summary.allocations.counts, "allocation samples")),
-        ("ticks-missed", ticks_missed(summary)),
-        ("unsampled-time", unsampled_time(summary)),
-        ("names-refused", names_refused),
+        ("heavy_loss", heavy_loss(&summary.time, "samples")),
+        ("heavy_loss", heavy_loss(&summary.allocations.counts, "allocation samples")),
+        ("ticks_missed", ticks_missed(summary)),
+        ("unsampled_time", unsampled_time(summary)),
+        ("names_refused", names_refused),
     ]));
     warnings
 }
 
 pub fn about_events(summary: &Summary) -> Vec<Warning> {
-    [about_input(summary), collect([("events-refused", events_refused(summary))])].concat()
+    [about_input(summary), collect([("events_refused", events_refused(summary))])].concat()
 }
 
 /// All that a reader of these samples should know.
@@ -64,7 +64,7 @@ pub fn about_selection(selection: &Selection<'_>) -> Vec<Warning> {
     let profile = selection.profile;
     // Events were kept only if the view depends on them.
     let refused = events_refused(&profile.summary).filter(|_| !profile.events.is_empty());
-    let own = collect([("few-samples", few_samples(selection)), ("events-refused", refused)]);
+    let own = collect([("few_samples", few_samples(selection)), ("events_refused", refused)]);
     [&profile.warnings[..], &own].concat()
 }
 
@@ -72,7 +72,7 @@ pub fn about_timeline(selection: &Selection<'_>) -> Option<Warning> {
     let message = "samples without a time are laid end to end, so their order on the timeline means \
                    nothing: give each a `time`, set `Config::clock_hz`, and keep them in a ring";
     let untimed = selection.chosen.iter().any(|chosen| chosen.seconds.is_none());
-    untimed.then(|| Warning::new("no-times", message.to_owned()))
+    untimed.then(|| Warning::new("no_times", message.to_owned()))
 }
 
 /// The likely reason for a dump without samples, and its mend.
@@ -112,10 +112,10 @@ fn about_input(summary: &Summary) -> Vec<Warning> {
         )
     });
     collect([
-        ("several-dumps", several_dumps(summary)),
-        ("duplicate-dump", duplicate),
-        ("cut-short", cut_short),
-        ("damaged-lines", damaged),
+        ("several_dumps", several_dumps(summary)),
+        ("duplicate_dump", duplicate),
+        ("cut_short", cut_short),
+        ("damaged_lines", damaged),
     ])
 }
 
@@ -137,12 +137,12 @@ fn several_dumps(summary: &Summary) -> Option<String> {
 }
 
 /// Samples dropped in a phase are gone by the program's own choice.
-fn unwanted_losses(counts: &Counts) -> impl Iterator<Item = (&'static str, u64)> {
+fn unwanted_losses(counts: &Counts) -> impl Iterator<Item = (Reason, u64)> {
     let losses = counts.lost_by_reason.iter().map(|(&reason, &lost)| (reason, lost));
-    losses.filter(|&(reason, lost)| reason != "phase" && lost > 0)
+    losses.filter(|&(reason, lost)| reason != Reason::Phase && lost > 0)
 }
 
-fn main_loss(counts: &Counts) -> Option<&'static str> {
+fn main_loss(counts: &Counts) -> Option<Reason> {
     unwanted_losses(counts).max_by_key(|&(_, lost)| lost).map(|(reason, _)| reason)
 }
 
@@ -153,20 +153,21 @@ fn heavy_loss(counts: &Counts, what: &str) -> Option<String> {
     (share >= HEAVY).then(|| format!("{share:.0}% of the {what} were lost: {mend}"))
 }
 
-fn mend(reason: &str) -> &'static str {
+fn mend(reason: Reason) -> &'static str {
     match reason {
-        "overwritten" => {
+        Reason::Overwritten => {
             "the ring kept only the latest; give it more memory, or drain it as it runs"
         }
-        "full" => "the store was full; give it more memory, or drain it more often",
-        "nested" => "they interrupted the taking of another; lower the rate",
-        "unknown_cpu" => "their CPU number was too high; raise `Config::cpus`",
-        "unanswered" => "a thread did not answer; do not block the sampling signal",
-        "thread_gone" => "their threads ended first; reuse threads, or raise the rate",
-        "overrun" => "the profiler thread did not get to run; lower the rate or the load",
-        "no_buffer" => "stacks came faster than they were unwound; lower the rate",
-        "in_transit" => "their lines are damaged or missing; capture all of the output",
-        _ => "a newer tickprof command can say why",
+        Reason::Full => "the store was full; give it more memory, or drain it more often",
+        Reason::Nested => "they interrupted the taking of another; lower the rate",
+        Reason::UnknownCpu => "their CPU number was too high; raise `Config::cpus`",
+        Reason::Unanswered => "a thread did not answer; do not block the sampling signal",
+        Reason::ThreadGone => "their threads ended first; reuse threads, or raise the rate",
+        Reason::Overrun => "the profiler thread did not get to run; lower the rate or the load",
+        Reason::NoBuffer => "stacks came faster than they were unwound; lower the rate",
+        Reason::InTransit => "their lines are damaged or missing; capture all of the output",
+        Reason::Phase => "their phase drops its samples",
+        Reason::Other => "a newer tickprof command can say why",
     }
 }
 
@@ -187,7 +188,7 @@ fn unsampled_time(summary: &Summary) -> Option<String> {
     let unsampled = summary.unsampled_microseconds as f64 / 1e6;
     let sampled = summary.weight as f64 * summary.seconds_per_weight()?;
     let share = percent(unsampled, unsampled + sampled);
-    (share >= HEAVY && summary.clock != Some("wall")).then(|| {
+    (share >= HEAVY && !summary.is_wall_time()).then(|| {
         format!(
             "{} of CPU time ({share:.0}%) is in no sample, from threads that were brief or block \
              the signal: raise the rate; `tickprof info` lists them",

@@ -31,12 +31,12 @@ pub enum FindingKind {
 impl FindingKind {
     pub fn name(self) -> &'static str {
         match self {
-            Self::NoBinary => "missing-binary",
-            Self::WrongBinary => "wrong-binary",
+            Self::NoBinary => "missing_binary",
+            Self::WrongBinary => "wrong_binary",
             Self::Stripped => "stripped",
-            Self::NoFramePointers => "no-frame-pointers",
+            Self::NoFramePointers => "no_frame_pointers",
             Self::Unoptimized => "unoptimized",
-            Self::InterruptsOff => "interrupt-pile-up",
+            Self::InterruptsOff => "interrupt_pile_up",
         }
     }
 }

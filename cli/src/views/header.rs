@@ -9,6 +9,7 @@ use crate::print::units::{bytes, counted, duration, hertz, percent, thousands};
 use crate::print::{FAINT, HEADING, WARNING};
 use crate::profile::Measure;
 use crate::profile::filter::Selection;
+use crate::profile::setting::{Stop, System};
 use crate::profile::summary::Summary;
 use crate::profile::tally::Tally;
 use crate::profile::warnings::Warning;
@@ -41,7 +42,7 @@ pub fn write_warnings(out: &mut dyn Write, warnings: &[Warning]) -> io::Result<(
 
 /// [`one_line`], with the kinds of `warnings`: a picture travels without its standard error.
 pub fn caption(selection: &Selection<'_>, warnings: &[Warning]) -> String {
-    match joined(warnings.iter().map(|warning| Some(warning.kind.replace('-', " ")))) {
+    match joined(warnings.iter().map(|warning| Some(warning.kind.replace('_', " ")))) {
         Some(kinds) => format!("{}; warnings: {kinds}", one_line(selection)),
         None => one_line(selection),
     }
@@ -66,13 +67,14 @@ pub fn one_line(selection: &Selection<'_>) -> String {
 /// Such as `x86_64 Linux, cpu clock, 4 threads`.
 pub fn source(summary: &Summary) -> String {
     let Some(architecture) = summary.architecture else {
-        let kind = summary.dumps.iter().find(|dump| dump.used).map_or("dump", |dump| dump.kind);
+        let kind =
+            summary.dumps.iter().find(|dump| dump.used).map_or("dump", |dump| dump.kind.name());
         return format!("{kind} without a header");
     };
     let several = |count: usize, what| (count > 1).then(|| counted(count as u64, what));
     let parts = [
-        Some(format!("{architecture} {}", summary.system.unwrap_or("kernel"))),
-        summary.clock.map(|clock| format!("{clock} clock")),
+        Some(format!("{architecture} {}", summary.system.map_or("kernel", System::name))),
+        summary.clock.map(|clock| format!("{} clock", clock.name())),
         several(summary.cpus.len(), "CPU"),
         several(summary.threads.iter().filter(|thread| thread.samples > 0).count(), "thread"),
     ];
@@ -103,8 +105,8 @@ fn rates(summary: &Summary) -> String {
 
 pub fn stopped(summary: &Summary) -> Option<String> {
     summary.stopped.map(|reason| match reason {
-        "full" => "by itself, when its memory was full".to_owned(),
-        _ => "by itself, after the set number of samples".to_owned(),
+        Stop::Full => "by itself, when its memory was full".to_owned(),
+        Stop::Limit => "by itself, after the set number of samples".to_owned(),
     })
 }
 
@@ -113,8 +115,7 @@ pub fn kept_and_lost(summary: &Summary, measure: Measure) -> String {
     let mut text = format!("{} kept, {} lost", thousands(counts.samples), thousands(counts.lost));
     if counts.lost > 0 {
         let reasons = counts.lost_by_reason.iter().filter(|(_, count)| **count > 0);
-        let reasons =
-            reasons.map(|(why, &n)| format!("{} {}", thousands(n), why.replace('_', " ")));
+        let reasons = reasons.map(|(why, &n)| format!("{} {}", thousands(n), why.name()));
         let share = percent(counts.lost as f64, counts.taken as f64);
         text += &format!(" ({share:.1}%: {})", reasons.collect::<Vec<_>>().join(", "));
     }

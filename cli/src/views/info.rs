@@ -55,7 +55,7 @@ pub fn write(out: &mut dyn Write, summary: &Summary, width: Option<usize>) -> io
         [
             dump.number.to_string(),
             thousands(dump.samples),
-            dump.kind.to_owned(),
+            dump.kind.name().to_owned(),
             if dump.whole { "whole" } else { "partial" }.to_owned(),
             if dump.used { "shown" } else { "" }.to_owned(),
             dump.file.clone(),
@@ -104,7 +104,7 @@ fn facts(summary: &Summary) -> [(&'static str, Option<String>); 10] {
             .then(|| format!("{} refused", thousands(summary.events_refused))),
     ];
     [
-        ("taken by", summary.way_in.map(String::from)),
+        ("taken by", summary.way_in.map(|way_in| way_in.name().to_owned())),
         ("duration", Some(header::length_and_rates(summary))),
         ("samples", Some(header::kept_and_lost(summary, Measure::Time))),
         (

@@ -95,7 +95,7 @@ pub fn choose(selection: &Selection<'_>, pattern: &str) -> Result<(FunctionId, O
             fitting.len(),
             name(other)
         );
-        Warning::new("several-functions", message)
+        Warning::new("several_functions", message)
     });
     Ok((fitting[0], warning))
 }

@@ -80,7 +80,7 @@ fn a_filter_that_keeps_nothing_says_what_there_is() {
 #[test]
 fn a_dump_without_samples_is_reported_and_not_exported() {
     let folder = Folder::of(&Dump::new());
-    assert_eq!(folder.warnings(), ["few-samples"]);
+    assert_eq!(folder.warnings(), ["few_samples"]);
     folder.fails("export log --format svg", &["no samples", "timer"]);
 }
 

@@ -12,17 +12,17 @@ use crate::support::Folder;
 /// damaged lines; and the low half of the sum of all addresses.
 #[rustfmt::skip]
 const VERSION_1: &[(&str, &str, [u64; 5], u32)] = &[
-    ("aarch64-thread", "aarch64 profiler thread", [100, 100, 0, 0, 0], 0x2cb6_592c),
+    ("aarch64-thread", "aarch64 profiler_thread", [100, 100, 0, 0, 0], 0x2cb6_592c),
     ("aarch64-timer", "aarch64 handler", [100, 100, 0, 0, 0], 0x2ebb_2efc),
     ("aarch64-unmaskable", "aarch64 handler", [100, 100, 0, 0, 0], 0x6ad3_176c),
     ("allocations", "riscv64 handler", [0, 0, 7270, 0, 0], 0x12f3_a81c),
     ("counted-stacks", "riscv64 handler", [12_174, 12_174, 0, 0, 0], 0xb237_3806),
     ("events", "riscv64 handler", [1303, 1303, 0, 121, 0], 0x655a_4a56),
-    ("linux", "x86_64 profiler thread", [36, 225_978, 0, 0, 0], 0xc7e6_08fd),
-    ("riscv64-thread", "riscv64 profiler thread", [100, 100, 0, 0, 0], 0x68dc_0d8c),
+    ("linux", "x86_64 profiler_thread", [36, 225_978, 0, 0, 0], 0xc7e6_08fd),
+    ("riscv64-thread", "riscv64 profiler_thread", [100, 100, 0, 0, 0], 0x68dc_0d8c),
     ("riscv64-timer", "riscv64 handler", [100, 100, 0, 0, 0], 0xec06_3fd8),
-    ("windows", "x86_64 profiler thread", [92, 625_187, 0, 0, 0], 0xa543_1853),
-    ("x86_64-thread", "x86_64 profiler thread", [100, 100, 0, 0, 0], 0x5e0f_3461),
+    ("windows", "x86_64 profiler_thread", [92, 625_187, 0, 0, 0], 0xa543_1853),
+    ("x86_64-thread", "x86_64 profiler_thread", [100, 100, 0, 0, 0], 0x5e0f_3461),
     ("x86_64-timer", "x86_64 handler", [100, 100, 0, 0, 0], 0x5b67_dd53),
     ("x86_64-unmaskable", "x86_64 handler", [100, 100, 0, 0, 0], 0x5d4d_f445),
 ];

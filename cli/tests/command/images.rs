@@ -40,7 +40,7 @@ fn rings_are_read_from_scattered_pages_raw_or_in_a_core_file() {
     for image in [[core_header, raw.clone()].concat(), raw] {
         let folder = Folder::with(image);
         assert_eq!(folder.folded("--group-by cpu"), ["[cpu 0];0x7000 700", "[cpu 1];0x3000 300"]);
-        assert_eq!(folder.json("info log")["dumps"][0]["kind"], "memory image");
+        assert_eq!(folder.json("info log")["dumps"][0]["kind"], "memory_image");
     }
 }
 

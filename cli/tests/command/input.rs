@@ -5,8 +5,9 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::json;
+use tickprof::format::{System, WayIn};
 
-use crate::support::{Dump, Folder, list};
+use crate::support::{Dump, Folder, assert_has, list};
 
 fn each_line(text: &str, change: impl Fn(&str) -> String) -> Vec<u8> {
     text.lines().map(change).collect::<String>().into_bytes()
@@ -109,7 +110,7 @@ fn a_log_cut_at_either_end_gives_what_is_there() {
     let info = cut.json("info log");
     assert_eq!([&info["samples"], &info["damaged_lines"]], [250, 1]);
     assert_eq!([&info["whole"], &info["cut_short"]], [false, true]);
-    assert!(cut.warnings().contains(&"cut-short".to_owned()));
+    assert!(cut.warnings().contains(&"cut_short".to_owned()));
 
     let archive = gzip(text.as_bytes());
     let info = Folder::with(&archive[..archive.len() / 2]).json("info log");
@@ -132,7 +133,7 @@ fn boots_with_one_id_are_told_apart() {
     assert_eq!(folder.json("info log")["samples"], 1500);
     assert_eq!(folder.json("info log --dump 1")["samples"], 1000);
     assert_eq!(folder.json("info log --dump 1,2")["samples"], 2500);
-    assert_eq!(folder.warnings(), ["several-dumps"]);
+    assert_eq!(folder.warnings(), ["several_dumps"]);
     folder.fails("info log --dump 3", &["2 dumps", "no dump 3"]);
 
     assert_eq!(samples_of_each_dump(&Folder::with(first.repeat(3))), [1000; 3]);
@@ -177,7 +178,7 @@ fn files_merge_by_time_and_a_copy_counts_once() {
     assert_eq!(folder.folded("same-rate"), ["a 1005", "b 1"]);
     assert_eq!(folder.folded("slow"), ["a 1000000", "b 1000000"]);
     assert_eq!(folder.folded("log"), ["a 1000"]);
-    assert_eq!(folder.json("info log log")["warnings"][0]["kind"], "duplicate-dump");
+    assert_eq!(folder.json("info log log")["warnings"][0]["kind"], "duplicate_dump");
 }
 
 #[test]
@@ -194,4 +195,19 @@ fn jos_lines_and_address_lists_are_profiles() {
     let two = Folder::with("Profiling samples: 10 20\nProfiling samples: 30\n");
     assert_eq!(samples_of_each_dump(&two), [2, 1]);
     assert_eq!(two.json("info log")["rate_asked"], json!(null));
+}
+
+#[test]
+fn json_has_tokens_where_text_has_names() {
+    let mut dump = Dump::usual();
+    (dump.header.system, dump.header.way_in) = (System::MacOs, WayIn::ProfilerThread);
+    let folder = Folder::of(&dump).and("jos", "Profiling samples: 10\n").and("list", "0x1000\n");
+    let info = folder.json("info log");
+    assert_eq!(
+        [&info["system"], &info["way_in"], &info["clock"]],
+        ["macos", "profiler_thread", "timer"]
+    );
+    assert_has(&folder.run("info log"), &["x86_64 macOS", "profiler thread"]);
+    let kind = |file: &str| folder.json(&format!("info {file}"))["dumps"][0]["kind"].clone();
+    assert_eq!(["log", "jos", "list"].map(kind), ["dump", "jos_line", "address_list"]);
 }

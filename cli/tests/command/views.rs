@@ -81,7 +81,7 @@ fn one_function_has_its_callers_and_callees() {
     assert_eq!(rows(&main["callees"]), ["parse 20 60", "render 25 30"]);
     let vague = folder.json("report log --calls le");
     assert_eq!(vague["groups"][0]["function"]["name"], "lex");
-    assert_eq!(vague["warnings"][0]["kind"], "several-functions");
+    assert_eq!(vague["warnings"][0]["kind"], "several_functions");
 }
 
 #[test]
@@ -190,7 +190,7 @@ fn shares_follow_weights_and_so_does_their_error() {
     // Ten samples decide half of the profile, however many the other half has.
     let error = &folder.json("report log")["groups"][0]["rows"][0]["self"]["error"];
     assert!((14.0..18.0).contains(&error.as_f64().unwrap()), "{error}");
-    assert_eq!(folder.warnings(), ["few-samples"]);
+    assert_eq!(folder.warnings(), ["few_samples"]);
 }
 
 #[test]

@@ -65,7 +65,7 @@ fn masked_code_is_seen_by_an_nmi_or_fiq_and_warned_of_otherwise() {
         assert_eq!(booted.warnings(), [""; 0]);
     }
     for abi in [X86_64, AARCH64, RISCV64_LP64D] {
-        assert_eq!(abi.boot("masked", &[]).warnings(), ["interrupt-pile-up"], "{abi:?}");
+        assert_eq!(abi.boot("masked", &[]).warnings(), ["interrupt_pile_up"], "{abi:?}");
     }
 }
 

@@ -57,7 +57,7 @@ fn without_frame_pointers_the_flat_profile_is_right(arch: Arch) {
     let together = own.iter().sum();
     assert!(together > 3000, "{folded:?}");
     assert_near(own.map(|part| percent(part, together)), [60.0, 30.0, 10.0], 3.0);
-    assert!(profile.warning("no-frame-pointers").contains("force-frame-pointers"));
+    assert!(profile.warning("no_frame_pointers").contains("force-frame-pointers"));
 }
 
 /// Neither kernel has a build id.
@@ -66,6 +66,6 @@ fn another_kernel_s_elf_is_noticed(arch: Arch) {
     let mut report = Command::new(tickprof_path());
     report.arg("report").arg(&profile.input).arg("--elf").arg(built(Image::SCENARIOS, arch));
     let finished = run_within(report.arg("--json"), Duration::from_secs(300));
-    assert!(finished.stdout.contains("wrong-binary") || !finished.status.success(), "{finished:?}");
+    assert!(finished.stdout.contains("wrong_binary") || !finished.status.success(), "{finished:?}");
     assert!(format!("{finished:?}").contains("scenarios"), "the file is not named: {finished:?}");
 }

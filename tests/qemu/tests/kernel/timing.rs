@@ -32,8 +32,8 @@ fn masked_code_gets_its_half(arch: Arch) {
 fn an_ordinary_timer_warns_of_masked_code(arch: Arch) {
     let profile = scenario(arch, "masked way=timer samples=3000");
     assert_eq!(profile.folded(&[]).under(&["with_interrupts_off"]), 0);
-    assert!(profile.warning("interrupt-pile-up").contains("NMI"));
-    assert!(profile.warnings().contains(&"ticks-missed".into()));
+    assert!(profile.warning("interrupt_pile_up").contains("NMI"));
+    assert!(profile.warnings().contains(&"ticks_missed".into()));
 
     let info = profile.whole(&[]);
     let (due, arrived) = (profile.fact("milliseconds"), number(&info["taken"]));

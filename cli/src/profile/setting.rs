@@ -1,0 +1,99 @@
+//! How a profile was taken. JSON has these as tokens, which are promises; `name` is for people.
+
+use serde::Serialize;
+use tickprof::format;
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum System {
+    Linux,
+    Windows,
+    MacOs,
+}
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum WayIn {
+    Handler,
+    ProfilerThread,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Clock {
+    Timer,
+    Cpu,
+    Wall,
+}
+
+/// Why sampling ended by itself.
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    Full,
+    Limit,
+}
+
+impl System {
+    /// None for a kernel.
+    pub fn of(system: format::System) -> Option<Self> {
+        match system {
+            format::System::None => None,
+            format::System::Linux => Some(Self::Linux),
+            format::System::Windows => Some(Self::Windows),
+            format::System::MacOs => Some(Self::MacOs),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Linux => "Linux",
+            Self::Windows => "Windows",
+            Self::MacOs => "macOS",
+        }
+    }
+}
+
+impl WayIn {
+    pub fn of(way_in: format::WayIn) -> Self {
+        match way_in {
+            format::WayIn::Handler => Self::Handler,
+            format::WayIn::ProfilerThread => Self::ProfilerThread,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Handler => "handler",
+            Self::ProfilerThread => "profiler thread",
+        }
+    }
+}
+
+impl Clock {
+    pub fn of(clock: format::Clock) -> Self {
+        match clock {
+            format::Clock::Ticks => Self::Timer,
+            format::Clock::Cpu => Self::Cpu,
+            format::Clock::Wall => Self::Wall,
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Timer => "timer",
+            Self::Cpu => "cpu",
+            Self::Wall => "wall",
+        }
+    }
+}
+
+impl Stop {
+    pub fn of(state: format::State) -> Option<Self> {
+        match state {
+            format::State::StoppedFull => Some(Self::Full),
+            format::State::StoppedAtLimit => Some(Self::Limit),
+            format::State::Running | format::State::Paused | format::State::Stopped => None,
+        }
+    }
+}
