@@ -99,7 +99,8 @@ impl Format {
             }
             Self::Firefox => {
                 warnings.extend(warnings::about_timeline(selection));
-                firefox::write(&mut out, selection, &grouping.namer(selection)?, title)?;
+                let namer = grouping.namer(selection)?;
+                warnings.extend(firefox::write(&mut out, selection, &namer, title)?);
             }
         }
         Ok((out, warnings))

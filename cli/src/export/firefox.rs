@@ -17,11 +17,17 @@ use crate::print::text::escape;
 use crate::profile::code::StackId;
 use crate::profile::filter::{Chosen, Mode, Selection};
 use crate::profile::group::Namer;
+use crate::profile::warnings::Warning;
 use crate::profile::{Event, EventKind, Measure, Thread};
 use crate::views::events::payload;
 
 /// Stands in where the dump has no rate.
 const DEFAULT_RATE: u32 = 1000;
+
+/// The format's heaviest sample. A heavier one is written as several.
+const HEAVIEST: f64 = i32::MAX as f64;
+/// How many samples that may add: enough for 128 TiB of allocations.
+const MOST_PIECES: f64 = 65_536.0;
 
 /// A dump's thread; or its CPU, where samples name no thread.
 type TrackKey = (usize, Option<Thread>, u64);
@@ -42,14 +48,17 @@ struct Builder<'a> {
     stacks: Map<(ThreadHandle, StackId, CategoryHandle, Vec<String>), Option<StackHandle>>,
     categories: Map<&'static str, CategoryHandle>,
     interval: f64,
+    /// Weights are divided by this.
+    divisor: f64,
 }
 
+/// Returns a warning if the weights had to be scaled.
 pub fn write(
     out: &mut dyn Write,
     selection: &Selection<'_>,
     namer: &Namer<'_>,
     title: &str,
-) -> io::Result<()> {
+) -> io::Result<Option<Warning>> {
     let interval = 1.0 / f64::from(selection.profile.summary.rate_asked.unwrap_or(DEFAULT_RATE));
     let mut profile = fx::Profile::new(
         &escape(title),
@@ -58,8 +67,17 @@ pub fn write(
     );
     profile.set_symbolicated(true);
     let (processes, tracks, stacks, categories) = Default::default();
-    let mut builder =
-        Builder { profile, selection, processes, tracks, stacks, categories, interval };
+    let mut builder = Builder {
+        profile,
+        selection,
+        processes,
+        tracks,
+        stacks,
+        categories,
+        interval,
+        divisor: 1.0,
+    };
+    let warning = builder.fit_weights();
 
     let mut in_order: Vec<&Chosen<'_>> = selection.chosen.iter().collect();
     in_order.sort_by(|a, b| a.seconds.unwrap_or(0.0).total_cmp(&b.seconds.unwrap_or(0.0)));
@@ -69,7 +87,8 @@ pub fn write(
     for event in &selection.profile.events {
         builder.add_marker(event);
     }
-    json::write(out, &builder.profile)
+    json::write(out, &builder.profile)?;
+    Ok(warning)
 }
 
 fn at(seconds: f64) -> Timestamp {
@@ -77,6 +96,33 @@ fn at(seconds: f64) -> Timestamp {
 }
 
 impl Builder<'_> {
+    /// Scales the weights down if they would take too many pieces.
+    fn fit_weights(&mut self) -> Option<Warning> {
+        let pieces = self.selection.chosen.iter().map(|chosen| self.weight(chosen) / HEAVIEST);
+        if pieces.clone().map(f64::floor).sum::<f64>() <= MOST_PIECES {
+            return None;
+        }
+        self.divisor = pieces.fold(1.0, f64::max).ceil();
+        let message = format!(
+            "the weights are too large for the Firefox Profiler and are divided by {}, which keeps \
+                 the shares: for the amounts, use --format pprof",
+            self.divisor
+        );
+        Some(Warning::new("weights_scaled", message))
+    }
+
+    fn seconds(&self, chosen: &Chosen<'_>) -> f64 {
+        chosen.tally.weight
+            * self.selection.profile.summary.seconds_per_weight().unwrap_or(self.interval)
+    }
+
+    fn weight(&self, chosen: &Chosen<'_>) -> f64 {
+        let is_time = self.selection.measure == Measure::Time;
+        let weight =
+            if is_time { self.seconds(chosen) / self.interval } else { chosen.tally.weight };
+        weight / self.divisor
+    }
+
     fn track(&mut self, key: TrackKey) -> &mut Track {
         let Self { profile, selection, processes, tracks, .. } = self;
         tracks.entry(key).or_insert_with_key(|(dump, thread, cpu)| {
@@ -109,21 +155,25 @@ impl Builder<'_> {
     fn add_sample(&mut self, chosen: &Chosen<'_>, roots: Vec<String>) {
         let (context, summary) = (&chosen.entry.context, &self.selection.profile.summary);
         let (interval, is_time) = (self.interval, self.selection.measure == Measure::Time);
-        let seconds = chosen.tally.weight * summary.seconds_per_weight().unwrap_or(interval);
+        let (seconds, weight) = (self.seconds(chosen), self.weight(chosen));
         let busy = is_time && !summary.is_wall_time() && !context.flags.contains(Flags::IDLE);
 
         let cpu = if context.thread.is_none() { context.cpu } else { 0 };
         let track = self.track((context.dump, context.thread.clone(), cpu));
-        track.carried += if is_time { seconds / interval } else { chosen.tally.weight };
-        let weight = track.carried.round() as i32;
-        track.carried -= track.carried.round();
+        track.carried += weight;
+        let mut weight = track.carried.round();
+        track.carried -= weight;
         let time = at(chosen.seconds.unwrap_or(track.next_untimed));
         track.next_untimed += if is_time { seconds } else { interval };
         let thread = track.handle;
 
         let stack = self.stack(thread, chosen, roots);
         let cpu_time = CpuDelta::from_micros(if busy { (seconds * 1e6).round() as u64 } else { 0 });
-        self.profile.add_sample(thread, time, stack, cpu_time, weight);
+        while weight > HEAVIEST {
+            self.profile.add_sample(thread, time, stack, CpuDelta::ZERO, i32::MAX);
+            weight -= HEAVIEST;
+        }
+        self.profile.add_sample(thread, time, stack, cpu_time, weight as i32);
     }
 
     fn stack(

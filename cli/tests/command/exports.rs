@@ -4,7 +4,7 @@ use std::io::Read;
 
 use flate2::read::GzDecoder;
 use serde_json::Value;
-use tickprof::format::{Mark, Record};
+use tickprof::format::{Flags, Mark, Record, SampleHead};
 
 use crate::runtime::game;
 use crate::support::{Dump, Folder, assert_has, bytes, list};
@@ -63,6 +63,29 @@ fn firefox_weights_add_up_although_they_are_whole() {
         ["light", "heavy"].map(|name| leaf_weight(&profile["threads"][0], name)),
         [400, 400]
     );
+}
+
+#[test]
+fn firefox_weights_past_32_bits_are_kept_and_absurd_ones_keep_their_shares() {
+    let allocated = |unit: u64| {
+        let of = |units: u64| {
+            move |head: &mut SampleHead| {
+                (head.flags, head.size, head.weight) = (Flags::ALLOCATION, 64, units * unit)
+            }
+        };
+        Dump::new().add_with("large", 1, of(10)).add_with("small", 1, of(2))
+    };
+    let weights = |dump: &Dump| {
+        let profile = firefox(dump);
+        ["large", "small"].map(|name| leaf_weight(&profile["threads"][0], name))
+    };
+    assert_eq!(weights(&allocated(1 << 30)), [10 << 30, 2 << 30]);
+
+    let absurd = allocated(1 << 60);
+    let [large, small] = weights(&absurd);
+    assert!(small > 0 && (large - 5 * small).abs() <= 5, "{large} {small}");
+    let said = Folder::of(&absurd).output("export log --format firefox").stderr;
+    assert_has(&String::from_utf8(said).unwrap(), &["divided by"]);
 }
 
 const HOSTILE: &str = "</script><b>&a;b\x1b[2J\n\u{9b}\u{202e}]]>";
