@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::shared::{Files, Presentation};
 use crate::input::Detail;
 use crate::print::units::parse_duration;
-use crate::profile::filter::keeps_thread;
+use crate::profile::filter::Filter;
 use crate::profile::summary::Summary;
 use crate::profile::warnings::{self, Warning};
 use crate::profile::{self, Event, EventKind};
@@ -45,9 +45,11 @@ impl Events {
     pub fn run(self) -> Result<()> {
         let dumps = self.files.read(Detail::Events)?;
         let all = profile::events(&dumps);
+        let filter = Filter { thread: self.thread.clone(), ..Filter::default() };
+        let kept = all.iter().filter(|event| filter.keeps_event(event) && self.is_slow(event));
         let document = Document {
             warnings: warnings::about_events(&Summary::new(&dumps)?),
-            events: all.iter().filter(|event| self.keeps(event)).map(Line::new).collect(),
+            events: kept.map(Line::new).collect(),
         };
         self.presentation.show(None, &document, |out, width| {
             header::write_warnings(out, &document.warnings)?;
@@ -59,9 +61,10 @@ impl Events {
         })
     }
 
-    fn keeps(&self, event: &Event) -> bool {
+    /// True also if no limit was given.
+    fn is_slow(&self, event: &Event) -> bool {
         let is_slow =
             |limit| matches!(event.kind, EventKind::Frame { seconds } if seconds > Some(limit));
-        keeps_thread(&self.thread, event.thread.as_ref()) && self.slower_than.is_none_or(is_slow)
+        self.slower_than.is_none_or(is_slow)
     }
 }

@@ -84,7 +84,7 @@ pub fn write(
     for chosen in in_order {
         builder.add_sample(chosen, namer.names(chosen));
     }
-    for event in &selection.profile.events {
+    for event in &selection.events {
         builder.add_marker(event);
     }
     json::write(out, &builder.profile)?;

@@ -222,7 +222,7 @@ pub fn write(
     let profile = Profile {
         period_type: rate.and(sample_types.last().cloned()),
         period: rate.map_or(0, |rate| 1_000_000_000 / i64::from(rate)),
-        duration_nanos: (summary.duration_seconds.unwrap_or(0.0) * 1e9) as i64,
+        duration_nanos: (selection.seconds.unwrap_or(0.0) * 1e9).round() as i64,
         comments: comments.iter().map(|comment| tables.string(comment)).collect(),
         sample_types,
         samples,

@@ -8,7 +8,7 @@ use tickprof::format::Flags;
 
 use super::pattern::Matches;
 use super::tally::Tally;
-use super::{Context, Entry, EventKind, Measure, Profile, Thread, warnings};
+use super::{Context, Entry, Event, EventKind, Measure, Profile, Thread, warnings};
 use crate::Map;
 use crate::print::units::{duration, parse_duration};
 
@@ -101,6 +101,10 @@ pub struct Selection<'a> {
     pub unfiltered: Tally,
     /// What the filter would have kept had it not been idle.
     pub idle_left_out: Tally,
+    /// Those of the chosen threads and times.
+    pub events: Vec<&'a Event>,
+    /// How long the chosen times last together.
+    pub seconds: Option<f64>,
 }
 
 impl Selection<'_> {
@@ -126,6 +130,11 @@ impl Filter {
         let measure = self.measure(profile)?;
         let idle = self.idle.unwrap_or(default_idle);
         let of_measure = |entry: &&Entry| entry.context.measure == measure;
+        let kept = self.kept_entries(profile, measure)?;
+        let times = Times::new(self, profile)?;
+        let events = profile.events.iter().filter(|event| {
+            self.keeps_event(event) && times.in_slow_frame(event.dump, event.seconds)
+        });
         let mut selection = Selection {
             profile,
             measure,
@@ -133,9 +142,10 @@ impl Filter {
             total: Tally::default(),
             unfiltered: profile.entries.iter().filter(of_measure).map(|entry| entry.tally).sum(),
             idle_left_out: Tally::default(),
+            events: events.collect(),
+            seconds: times.length(profile),
         };
-        let kept = self.kept_entries(profile, measure)?;
-        let times = Times::new(self, profile)?;
+
         let mut offer = |index: usize, seconds: Option<f64>, tally: Tally| {
             let entry = &profile.entries[index];
             if !kept[index] || !times.keeps(entry.context.dump, seconds) {
@@ -163,6 +173,16 @@ impl Filter {
             bail!("no sample passes the filters: {}", self.advice(profile));
         }
         Ok(selection)
+    }
+
+    /// Whether `event` is of the threads, and begins in the range, that were asked for.
+    pub fn keeps_event(&self, event: &Event) -> bool {
+        keeps_thread(&self.thread, event.thread.as_ref())
+            && self.range().is_none_or(|range| is_within(range, event.seconds))
+    }
+
+    fn range(&self) -> Option<(f64, f64)> {
+        self.from.or(self.to).map(|_| (self.from.unwrap_or(0.0), self.to.unwrap_or(f64::INFINITY)))
     }
 
     fn measure(&self, profile: &Profile) -> Result<Measure> {
@@ -274,24 +294,41 @@ impl Times {
         if filter.needs_timeline() {
             require_timeline(profile)?;
         }
-        let range = filter
-            .from
-            .or(filter.to)
-            .map(|_| (filter.from.unwrap_or(0.0), filter.to.unwrap_or(f64::INFINITY)));
+        let range = filter.range();
         ensure!(range.is_none_or(|(from, to)| from < to), "--from must be earlier than --to");
         let slow_frames = filter.slower_than.map(|limit| slow_frames(profile, limit));
         Ok(Self { range, slow_frames: slow_frames.transpose()? })
     }
 
     fn keeps(&self, dump: usize, seconds: Option<f64>) -> bool {
-        let within = |&(from, to): &(f64, f64)| seconds.is_some_and(|at| from <= at && at < to);
-        let in_slow_frame = |frames: &Vec<(f64, f64)>| {
-            let ended = frames.partition_point(|&(_, end)| Some(end) <= seconds);
-            frames.get(ended).is_some_and(within)
-        };
-        self.range.as_ref().is_none_or(within)
-            && self.slow_frames.as_ref().is_none_or(|of| of.get(&dump).is_some_and(in_slow_frame))
+        self.range.is_none_or(|range| is_within(range, seconds))
+            && self.in_slow_frame(dump, seconds)
     }
+
+    /// True also if no frames were asked for.
+    fn in_slow_frame(&self, dump: usize, seconds: Option<f64>) -> bool {
+        let in_one = |frames: &Vec<(f64, f64)>| {
+            let ended = frames.partition_point(|&(_, end)| Some(end) <= seconds);
+            frames.get(ended).is_some_and(|&frame| is_within(frame, seconds))
+        };
+        self.slow_frames.as_ref().is_none_or(|of| of.get(&dump).is_some_and(in_one))
+    }
+
+    /// In seconds, over all dumps.
+    fn length(&self, profile: &Profile) -> Option<f64> {
+        let (from, to) = self.range.unwrap_or((0.0, f64::INFINITY));
+        let in_range = |start: f64, end: f64| (end.min(to) - start.max(from)).max(0.0);
+        match &self.slow_frames {
+            Some(frames) => {
+                Some(frames.values().flatten().map(|&(start, end)| in_range(start, end)).sum())
+            }
+            None => profile.summary.durations.iter().map(|&end| Some(in_range(0.0, end?))).sum(),
+        }
+    }
+}
+
+fn is_within((from, to): (f64, f64), seconds: Option<f64>) -> bool {
+    seconds.is_some_and(|at| from <= at && at < to)
 }
 
 pub fn require_timeline(profile: &Profile) -> Result<()> {

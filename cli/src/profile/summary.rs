@@ -51,6 +51,9 @@ pub struct Summary {
     pub rate_asked: Option<u32>,
     pub rate_achieved: Option<f64>,
     pub duration_seconds: Option<f64>,
+    /// Of each dump that is used.
+    #[serde(skip)]
+    pub durations: Vec<Option<f64>>,
     pub duration_is_estimate: bool,
     pub interruptions: u64,
     pub ticks_due: Option<u64>,
@@ -223,7 +226,8 @@ impl Summary {
     }
 
     fn add_timings(&mut self, timings: &[Timing]) {
-        self.duration_seconds = timings.iter().map(|timing| timing.seconds).sum();
+        self.durations = timings.iter().map(|timing| timing.seconds).collect();
+        self.duration_seconds = self.durations.iter().copied().sum();
         self.duration_is_estimate = timings.iter().any(|timing| timing.is_estimate);
         let ticks: Option<f64> =
             timings.iter().map(|of| Some(of.rate_achieved? * of.seconds?)).sum();

@@ -88,6 +88,46 @@ fn firefox_weights_past_32_bits_are_kept_and_absurd_ones_keep_their_shares() {
     assert_has(&String::from_utf8(said).unwrap(), &["divided by"]);
 }
 
+#[test]
+fn firefox_markers_follow_the_filters() {
+    let mark = Mark { time: Some(5_100_000), thread: Some(2), text: bytes("other") };
+    let dump = game().record(Record::Mark(mark)).add_with("other", 5, |head| head.thread = Some(2));
+    let folder = Folder::of(&dump);
+    let markers_of_each_track = |options: &str| {
+        let text = folder.run(&format!("export log --format firefox {options}"));
+        let profile: Value = serde_json::from_str(&text).unwrap();
+        let count = |thread: &Value| list(&thread["markers"]["name"]).len();
+        Vec::from_iter(list(&profile["threads"]).iter().map(count))
+    };
+    assert_eq!(markers_of_each_track("--thread game"), [6]);
+    assert_eq!(markers_of_each_track("--thread 2"), [1]);
+    assert_eq!(markers_of_each_track("--from 11ms --to 45ms"), [2]);
+    assert_eq!(markers_of_each_track("--slower-than 16ms"), [3]);
+}
+
+#[test]
+fn pprof_lasts_as_long_as_the_times_chosen() {
+    #[derive(prost::Message)]
+    struct Profile {
+        #[prost(int64, tag = "10")]
+        duration_nanos: i64,
+    }
+    let folder = Folder::of(&game());
+    let cases = [
+        ("--idle include", 159),
+        ("--from 20ms --to 50ms", 30),
+        ("--from 100ms --to 9s", 59),
+        ("--slower-than 16ms", 40),
+    ];
+    for (options, millis) in cases {
+        let packed = folder.output(&format!("export log --format pprof {options}")).stdout;
+        let mut plain = Vec::new();
+        GzDecoder::new(&packed[..]).read_to_end(&mut plain).unwrap();
+        let profile: Profile = prost::Message::decode(&plain[..]).unwrap();
+        assert_eq!(profile.duration_nanos, millis * 1_000_000, "{options}");
+    }
+}
+
 const HOSTILE: &str = "</script><b>&a;b\x1b[2J\n\u{9b}\u{202e}]]>";
 
 fn hostile() -> Folder {
