@@ -14,11 +14,12 @@ use crate::export::svg::{self, Caption};
 use crate::input::{self, Request};
 use crate::print::text::escape;
 use crate::print::{HEADING, output};
-use crate::profile::Profile;
 use crate::profile::filter::{Filter, Idle, Selection};
 use crate::profile::group::{Group, Grouping};
+use crate::profile::setting::Clock;
 use crate::profile::summary::Summary;
 use crate::profile::warnings::{self, Warning};
+use crate::profile::{Measure, Profile};
 use crate::views::diff::{self, Difference};
 use crate::views::header;
 
@@ -101,6 +102,12 @@ impl Diff {
             old.selection.measure == new.selection.measure,
             "one profile is of time and the other of allocations: compare two of one kind"
         );
+        let is_wall = |side: &Side<'_>| side.summary.clock.map(|clock| clock == Clock::Wall);
+        let clocks_differ = is_wall(&old).zip(is_wall(&new)).is_some_and(|(old, new)| old != new);
+        ensure!(
+            !clocks_differ || new.selection.measure != Measure::Time,
+            "one profile is of wall time and the other of CPU time: record both on one clock"
+        );
         let sides = [&old, &new].map(|side| (&side.selection.profile.code, &side.group));
         let rows = diff::compare(sides);
 
@@ -115,7 +122,10 @@ impl Diff {
                 unit: new.selection.profile.unit(new.selection.measure),
             };
             output::to(path, |out| svg::write_differential(out, sides, &rows, &caption))?;
-            warn_on_stderr(&[old.warnings, new.warnings].concat());
+            for (name, side) in [("old", &old), ("new", &new)] {
+                let named = |of: &Warning| Warning::new(of.kind, format!("{name}: {}", of.message));
+                warn_on_stderr(&Vec::from_iter(side.warnings.iter().map(named)));
+            }
             return Ok(());
         }
         let document = Document { old, new, rows };

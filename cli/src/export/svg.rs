@@ -43,8 +43,8 @@ pub fn write(
     draw(out, &lines, |_, weight| whole(weight).to_string(), caption, LIGHT)
 }
 
-/// The new profile's graph, red where a function's own share grew and blue where it shrank.
-/// Changes within the noise stay white.
+/// The new profile's graph, red where a stack's own share grew and blue where it shrank.
+/// Functions whose own share changed within the noise stay white.
 pub fn write_differential(
     out: &mut dyn Write,
     sides: [(&Code, &Group); 2],

@@ -1,5 +1,7 @@
 //! Two profiles compared.
 
+use tickprof::format::Clock;
+
 use crate::support::{Dump, Folder, assert_has, list};
 
 /// The usual dump rebuilt, so that every address differs, and run twice as long with `lex` faster.
@@ -69,4 +71,26 @@ fn a_function_that_lost_all_its_own_time_is_shown_to_have_shrunk() {
 fn two_dumps_of_one_log_can_be_compared() {
     let folder = Folder::with(Dump::usual().text() + &Dump::new().add("main", 1000).text());
     assert_eq!(folder.json("diff log log --old-dump 1")["rows"][0]["self"]["change"], 90.0);
+}
+
+#[test]
+fn wall_time_is_not_compared_with_cpu_time() {
+    let on = |clock| {
+        let mut dump = Dump::usual();
+        dump.header.clock = clock;
+        dump.text()
+    };
+    let folder = Folder::with(on(Clock::Cpu)).and("wall", on(Clock::Wall));
+    folder.fails("diff log wall", &["wall time", "one clock"]);
+    folder.fails("diff wall log --format svg", &["wall time", "one clock"]);
+    assert_has(&folder.run("diff wall wall"), &["No function's share changed"]);
+}
+
+#[test]
+fn a_warning_beside_the_flame_graph_names_its_side() {
+    let folder = Folder::of(&Dump::usual()).and("few", Dump::new().add("main", 10).text());
+    for (files, side) in [("few log", "old"), ("log few", "new")] {
+        let said = folder.output(&format!("diff {files} --format svg")).stderr;
+        assert_has(&String::from_utf8(said).unwrap(), &[&format!("warning: {side}: with only 10")]);
+    }
 }
