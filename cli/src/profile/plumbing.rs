@@ -11,20 +11,29 @@ const STANDARD_SOURCES: &[&str] =
 const ALLOCATOR: &[&str] =
     &["tickprof::", "tickprof_", "__rust", "alloc::alloc::", "alloc::raw_vec::"];
 
-const START_UP: &[&str] = &[
+/// Whole names: a program's own C functions may begin alike.
+const START_UP_NAMES: &[&str] = &[
     "_start",
-    "__libc_start",
+    "_start_c",
+    "__libc_start_main",
+    "__libc_start_main_impl",
+    "__libc_start_call_main",
     "clone3",
     "__clone",
+    "__clone3",
     "__GI___clone",
+    "__GI___clone3",
     "start_thread",
+    "BaseThreadInitThunk",
+    "RtlUserThreadStart",
+];
+
+const START_UP_PATHS: &[&str] = &[
     "std::rt::",
     "std::panicking::",
     "std::sys::backtrace::",
     "std::sys::thread::",
     "core::ops::function::",
-    "BaseThreadInitThunk",
-    "RtlUserThreadStart",
 ];
 
 #[derive(Clone, Copy, Default, ValueEnum)]
@@ -60,7 +69,9 @@ pub fn is_allocator(name: &str) -> bool {
 
 /// Whether this function only starts a program or a thread.
 pub fn is_start_up(name: &str) -> bool {
-    starts_with_any(name, START_UP)
+    // A symbol may carry a version, as in `__libc_start_main@@GLIBC_2.34`.
+    let unversioned = name.split_once('@').map_or(name, |(name, _)| name);
+    START_UP_NAMES.contains(&unversioned) || starts_with_any(name, START_UP_PATHS)
 }
 
 fn starts_with_any(name: &str, starts: &[&str]) -> bool {

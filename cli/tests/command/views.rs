@@ -231,3 +231,10 @@ fn inlined_frames_can_be_left_out() {
     assert_eq!(callers("none"), 0);
     assert!(callers("own") < callers("all"));
 }
+
+#[test]
+fn the_overview_hides_start_up_code_and_not_names_that_begin_alike() {
+    let dump = Dump::new().add("clone3 > start_thread > start_thread_pool > _start_job > f", 500);
+    let report = Folder::of(&dump).run("report log");
+    assert_has(&report, &[" start_thread_pool\n", " _start_job\n", "2 more rows"]);
+}
