@@ -4,7 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 
-use super::shared::{Files, Presentation};
+use super::shared::{Files, Presentation, UnusedBinaries};
 use crate::input::Detail;
 use crate::print::units::parse_duration;
 use crate::profile::filter::Filter;
@@ -25,6 +25,8 @@ Examples:
 pub struct Events {
     #[command(flatten)]
     files: Files,
+    #[command(flatten)]
+    binaries: UnusedBinaries,
     /// List this thread's; repeatable
     #[arg(long, value_name = "NAME|ID")]
     thread: Vec<String>,

@@ -116,6 +116,7 @@ impl Export {
             format != Format::Pprof || path.is_some() || !io::stdout().is_terminal(),
             "pprof's format is binary: write it to a file, with -o profile.pb.gz"
         );
+        self.grouping.check()?;
         overwrite::check(path, &self.files.files, &self.binaries.elf)?;
 
         let detail = match format {

@@ -1,12 +1,10 @@
 //! `tickprof info`
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 
-use super::shared::{Files, Presentation};
+use super::shared::{Files, Presentation, UnusedBinaries};
 use crate::input::Detail;
 use crate::profile::summary::Summary;
 use crate::profile::warnings::{self, Warning};
@@ -23,9 +21,8 @@ Examples:
 pub struct Info {
     #[command(flatten)]
     files: Files,
-    /// Accepted and not needed, so that one set of arguments serves every command
-    #[arg(long, value_name = "PATH", hide = true)]
-    elf: Vec<PathBuf>,
+    #[command(flatten)]
+    binaries: UnusedBinaries,
     #[command(flatten)]
     presentation: Presentation,
 }

@@ -36,6 +36,7 @@ pub struct Report {
 
 impl Report {
     pub fn run(self) -> Result<()> {
+        self.grouping.check()?;
         let detail = detail_for(&self.filter, &self.grouping);
         let profile = self.binaries.load(&[], || self.files.read(detail))?;
         let selection = self.filter.select(&profile, Idle::Exclude)?;

@@ -58,6 +58,13 @@ pub struct Binaries {
     inline: Inline,
 }
 
+#[derive(Args)]
+pub struct UnusedBinaries {
+    /// Accepted and not needed, so that one set of arguments serves every command
+    #[arg(long, value_name = "PATH", hide = true)]
+    elf: Vec<PathBuf>,
+}
+
 impl Binaries {
     /// Reads dumps and names their code, from these binaries and `more`.
     pub fn load(&self, more: &[PathBuf], read: impl FnOnce() -> Result<Dumps>) -> Result<Profile> {

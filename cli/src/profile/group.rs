@@ -46,6 +46,15 @@ impl Grouping {
         self.group_by.contains(&Key::Time)
     }
 
+    /// Refuses flags that would do nothing.
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            self.time_step.is_none() || self.group_by.contains(&Key::Time),
+            "--time-step is for groups of time: add `--group-by time`, or leave it out"
+        );
+        Ok(())
+    }
+
     /// CPUs and times come in their order, other groups heaviest first.
     pub fn split(&self, selection: &Selection<'_>) -> Result<Vec<Group>> {
         let namer = self.namer(selection)?;

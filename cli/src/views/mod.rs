@@ -5,6 +5,7 @@ pub mod events;
 pub mod flat;
 pub mod header;
 pub mod info;
+mod left_out;
 pub mod neighbours;
 pub mod report;
 pub mod source;

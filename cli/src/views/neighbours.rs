@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use anyhow::{Result, bail};
 use serde::Serialize;
 
+use super::left_out::LeftOut;
 use super::{Cost, FUNCTION_COLUMN, Row, write_rows};
 use crate::Map;
 use crate::profile::code::{Code, FunctionId};
@@ -20,10 +21,19 @@ pub struct Neighbours {
     function: Row,
     callers: Vec<Row>,
     callees: Vec<Row>,
+    #[serde(flatten)]
+    left_out: LeftOut,
 }
 
 impl Neighbours {
-    pub fn new(code: &Code, group: &Group, function: FunctionId) -> Self {
+    /// `limit` is for the callers and for the callees, each.
+    pub fn new(
+        code: &Code,
+        group: &Group,
+        function: FunctionId,
+        min_percent: f64,
+        limit: Option<usize>,
+    ) -> Self {
         let mut itself = Cost::default();
         let mut callers: Map<FunctionId, Cost> = Map::default();
         let mut callees: Map<FunctionId, Cost> = Map::default();
@@ -40,12 +50,18 @@ impl Neighbours {
             }
         }
         let row = |id: FunctionId, cost: &Cost| Row::new(code.function(id), cost, &group.total);
+        let all = callers.len() + callees.len();
         let rows = |costs: Map<FunctionId, Cost>| {
             let mut rows: Vec<Row> = costs.iter().map(|(&id, cost)| row(id, cost)).collect();
+            rows.retain(|row| row.total.percent >= min_percent);
             rows.sort_by(Row::by_total);
             rows
         };
-        Self { function: row(function, &itself), callers: rows(callers), callees: rows(callees) }
+        let (mut callers, mut callees) = (rows(callers), rows(callees));
+        let mut left_out = LeftOut::small(all - callers.len() - callees.len());
+        left_out.limit(&mut callers, limit);
+        left_out.limit(&mut callees, limit);
+        Self { function: row(function, &itself), callers, callees, left_out }
     }
 
     pub fn write(&self, out: &mut dyn Write, width: Option<usize>) -> io::Result<()> {
@@ -56,7 +72,8 @@ impl Neighbours {
             .chain([self.function.clone()])
             .chain(self.callees.iter().map(led_by("  calls  ")))
             .collect();
-        write_rows(out, FUNCTION_COLUMN, &rows, |row| &row.total, width)
+        write_rows(out, FUNCTION_COLUMN, &rows, |row| &row.total, width)?;
+        self.left_out.write(out)
     }
 }
 

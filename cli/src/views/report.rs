@@ -8,13 +8,14 @@ use clap::{Args, ValueEnum, ValueHint};
 use serde::Serialize;
 
 use super::flat::{By, Flat};
+use super::left_out::LeftOut;
 use super::neighbours::{self, Neighbours};
 use super::source::Source;
 use super::{FUNCTION_COLUMN, Row, header, tree, write_rows};
+use crate::print::HEADING;
 use crate::print::table::Column;
 use crate::print::text::escape;
 use crate::print::units::counted;
-use crate::print::{FAINT, HEADING};
 use crate::profile::filter::Selection;
 use crate::profile::group::Group;
 use crate::profile::plumbing::is_start_up;
@@ -50,12 +51,12 @@ pub struct View {
     #[arg(long, value_name = "DIR", requires = "source", value_hint = ValueHint::DirPath)]
     pub source_dir: Vec<PathBuf>,
     /// The order of a flat table
-    #[arg(long, value_name = "SHARE", default_value = "self")]
+    #[arg(long, value_name = "SHARE", default_value = "self", conflicts_with_all = ["tree", "inverted", "calls", "source"])]
     pub sort: Sort,
-    /// Leave out rows of a table or tree whose total is smaller [default: 0.5, or 0 with --json]
-    #[arg(long, value_name = "PERCENT", value_parser = parse_percent)]
+    /// Leave out rows whose total is smaller [default: 0.5, or 0 with --limit, --calls or --json]
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent, conflicts_with = "source")]
     pub min_percent: Option<f64>,
-    /// Show at most this many rows of a table or tree, or hottest addresses
+    /// Show at most this many rows of a table or tree, callers and callees, or hottest addresses
     #[arg(long, value_name = "ROWS")]
     pub limit: Option<usize>,
 }
@@ -101,7 +102,8 @@ enum Body {
         /// The overview's second table.
         #[serde(skip)]
         by_total: Vec<Row>,
-        rows_left_out: usize,
+        #[serde(flatten)]
+        left_out: LeftOut,
     },
     Neighbours(Neighbours),
     Source(Source),
@@ -122,7 +124,7 @@ fn overview(mut rows: Vec<Row>) -> Body {
     // Callers of nearly everything take no place from those that divide it.
     let roots = by_total.partition_point(|row| row.total.percent > 99.0);
     by_total.truncate(roots + OVERVIEW_ROWS + (OVERVIEW_ROWS - hot));
-    Body::Rows { rows_left_out: all - rows.len() - by_total.len(), rows, by_total }
+    Body::Rows { left_out: LeftOut::small(all - rows.len() - by_total.len()), rows, by_total }
 }
 
 impl View {
@@ -140,12 +142,13 @@ impl View {
             function = Some(chosen);
             warnings.extend(doubt);
         }
+        let wants_all = for_json || self.limit.is_some() || self.calls.is_some();
         let min_percent =
-            self.min_percent.unwrap_or(if for_json { 0.0 } else { MIN_PERCENT_IN_TEXT });
+            self.min_percent.unwrap_or(if wants_all { 0.0 } else { MIN_PERCENT_IN_TEXT });
         let flat = Flat::new(code, self.by.unwrap_or_default());
         let body = |group: &Group| match function {
             Some(function) if self.calls.is_some() => {
-                Body::Neighbours(Neighbours::new(code, group, function))
+                Body::Neighbours(Neighbours::new(code, group, function, min_percent, self.limit))
             }
             Some(function) => {
                 let most = self.limit.unwrap_or(HOTTEST_ADDRESSES);
@@ -158,8 +161,9 @@ impl View {
                 } else {
                     self.sorted(flat.rows(group), min_percent)
                 };
-                rows.truncate(self.limit.unwrap_or(usize::MAX));
-                Body::Rows { rows_left_out: all - rows.len(), rows, by_total: Vec::new() }
+                let mut left_out = LeftOut::small(all - rows.len());
+                left_out.limit(&mut rows, self.limit);
+                Body::Rows { left_out, rows, by_total: Vec::new() }
             }
         };
         let section = |group: &Group| Section {
@@ -187,7 +191,7 @@ impl View {
     fn sorted(&self, mut rows: Vec<Row>, min_percent: f64) -> (Vec<Row>, usize) {
         let all = rows.len();
         rows.sort_by(if self.sort == Sort::Own { Row::by_self } else { Row::by_total });
-        // Unless a limit was asked for, a table is never empty.
+        // Unless a least share was asked for, a table is never empty.
         let always = if self.min_percent.is_none() { 10 } else { 0 };
         let shown = rows.into_iter().enumerate();
         let shown =
@@ -213,18 +217,14 @@ impl View {
             match body {
                 Body::Neighbours(neighbours) => neighbours.write(out, width)?,
                 Body::Source(source) => source.write(out, width)?,
-                Body::Rows { rows, by_total, rows_left_out } => {
+                Body::Rows { rows, by_total, left_out } => {
                     self.write_rows(out, rows, width)?;
                     if !by_total.is_empty() {
                         writeln!(out)?;
                         let what = ("other functions, by total", Column::Name);
                         write_rows(out, what, by_total, |row| &row.total, width)?;
                     }
-                    if *rows_left_out > 0 {
-                        let rows = counted(*rows_left_out as u64, "more row");
-                        let flag = if self.limit.is_some() { "--limit" } else { "--min-percent 0" };
-                        writeln!(out, "{FAINT}{rows}: see {flag}{FAINT:#}")?;
-                    }
+                    left_out.write(out)?;
                 }
             }
         }

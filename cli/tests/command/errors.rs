@@ -128,3 +128,20 @@ fn the_file_on_standard_input_is_not_overwritten() {
     assert_eq!(status("export - --format folded -o other"), Some(0));
     assert_eq!(folder.json("info log")["samples"], 1000);
 }
+
+#[test]
+fn flags_that_would_do_nothing_are_refused_but_for_elf() {
+    let folder = Folder::of(&Dump::usual());
+    for command in ["report log", "export log --format folded"] {
+        folder.fails(&format!("{command} --group-by cpu --time-step 1s"), &["--group-by time"]);
+    }
+    for options in
+        ["--tree --sort total", "--calls lex --sort self", "--source lex --min-percent 1"]
+    {
+        let output = folder.command(&format!("report log {options}")).output().unwrap();
+        assert_eq!(output.status.code(), Some(2), "{options}");
+    }
+    for command in ["info log", "events log"] {
+        assert_eq!(folder.run(&format!("{command} --elf kernel")), folder.run(command));
+    }
+}

@@ -238,3 +238,34 @@ fn the_overview_hides_start_up_code_and_not_names_that_begin_alike() {
     let report = Folder::of(&dump).run("report log");
     assert_has(&report, &[" start_thread_pool\n", " _start_job\n", "2 more rows"]);
 }
+
+#[test]
+fn a_limit_shows_small_rows_and_the_hint_names_what_hid_the_rest() {
+    let dump = (0..30).fold(Dump::new().add("a", 500).add("b", 500), |dump, leaf| {
+        dump.add(&format!("leaf_{leaf}"), 1)
+    });
+    let folder = Folder::of(&dump);
+    for view in ["--by function", "--tree"] {
+        let report = |options: &str| folder.run(&format!("report log {view} {options}"));
+        assert_eq!(report("--limit 1000").matches("leaf_").count(), 30);
+        assert_has(&report("--limit 20"), &["12 more rows: see --limit\n"]);
+        assert_has(&report("--limit 20 --min-percent 1"), &["30 more rows: see --min-percent 0"]);
+        assert_has(
+            &report("--limit 1 --min-percent 1"),
+            &["31 more rows: see --limit and --min-percent 0"],
+        );
+    }
+}
+
+#[test]
+fn callers_and_callees_can_be_cut_down() {
+    let folder = Folder::of(&Dump::usual());
+    for options in ["--limit 1", "--min-percent 35"] {
+        let group = |of: &str| {
+            folder.json(&format!("report log --calls {of} {options}"))["groups"][0].take()
+        };
+        assert_eq!(rows(&group("lex")["callers"]), ["parse 40 40"]);
+        assert_eq!(rows(&group("main")["callees"]), ["parse 20 60"]);
+        assert_eq!(group("main")["rows_left_out"], 1);
+    }
+}
