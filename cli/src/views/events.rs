@@ -18,14 +18,10 @@ pub struct Line {
     seconds: Option<f64>,
     thread: Option<u64>,
     thread_name: Option<Rc<str>>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     code: Option<u64>,
     /// In hex.
-    #[serde(skip_serializing_if = "Option::is_none")]
     bytes: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     text: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
     duration_seconds: Option<f64>,
 }
 

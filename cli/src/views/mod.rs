@@ -8,6 +8,7 @@ pub mod info;
 mod left_out;
 pub mod neighbours;
 pub mod report;
+pub mod snapshots;
 pub mod source;
 pub mod tree;
 

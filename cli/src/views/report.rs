@@ -88,6 +88,8 @@ pub struct Document<'a> {
 #[derive(Serialize)]
 struct Section {
     name: Option<String>,
+    /// The parts of the name, which may themselves hold commas.
+    keys: Vec<String>,
     /// Of all groups. The shares in its body are of this group alone.
     share: Share,
     #[serde(flatten)]
@@ -168,6 +170,7 @@ impl View {
         };
         let section = |group: &Group| Section {
             name: (!group.names.is_empty()).then(|| group.names.join(", ")),
+            keys: group.names.clone(),
             share: group.total.share_of(&selection.total),
             body: body(group),
         };
@@ -208,7 +211,7 @@ impl View {
     ) -> io::Result<()> {
         header::write(out, selection)?;
         header::write_warnings(out, &document.warnings)?;
-        for Section { name, share, body } in &document.groups {
+        for Section { name, share, body, .. } in &document.groups {
             writeln!(out)?;
             if let Some(name) = name {
                 let (name, samples) = (escape(name), counted(share.samples, "sample"));

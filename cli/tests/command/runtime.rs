@@ -107,13 +107,21 @@ fn snapshots_are_shown_and_are_not_time() {
     let (head, callers) = dump.stack("main > lock > wait");
     let sample = Sample { head: SampleHead { thread: Some(4), ..head }, callers: callers.leak() };
     let folder = Folder::of(&dump.record(Record::Snapshot(sample)));
+    let call = |function, line| json!({"function": function, "module": "[generated]", "file": "/built/src/app.c", "line": line});
+    let stack = [call("wait", 10), call("lock", 20), call("main", 20)];
     assert_eq!(
-        folder.json("snapshots log")["snapshots"][0]["stack"],
-        json!(["wait", "lock", "main"])
+        folder.json("snapshots log")["snapshots"],
+        json!([{"seconds": null, "thread": 4, "thread_name": "stuck", "stack": stack}])
     );
     assert_has(
         &folder.run("snapshots log"),
         &["thread stuck (4)", "1  lock      /built/src/app.c:20"],
     );
     assert_eq!(folder.folded(""), ["main 10"]);
+}
+
+#[test]
+fn a_frame_that_never_ends_has_a_null_duration() {
+    let events = Folder::of(&game()).json("events log");
+    assert_eq!(list(&events["events"]).last().unwrap().get("duration_seconds"), Some(&json!(null)));
 }

@@ -157,6 +157,8 @@ fn groups_have_their_own_shares() {
         ["no phase, kernel 400", "no phase, user 400", "phase gc, kernel 200"]
     );
     assert_eq!(groups("time --time-step 0.6s"), ["time 0s to 0.6s 600", "time 0.6s to 1.2s 400"]);
+    let by_two = folder.json("report log --group-by phase,mode");
+    assert_eq!(list(&by_two["groups"][2]["keys"]), ["phase gc", "kernel"]);
     assert_eq!(groups("time")[3], "time 0.3s to 0.4s 100");
     assert_eq!(
         folder.folded("--group-by cpu --focus b"),

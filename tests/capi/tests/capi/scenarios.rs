@@ -94,6 +94,6 @@ fn controls_context_code_and_allocations_reach_the_command() {
         let kinds: Vec<_> = events.iter().map(|event| event["kind"].as_str().unwrap()).collect();
         assert_eq!(kinds, ["event", "mark", "frame"]);
         assert_eq!((&events[0]["code"], &events[1]["text"]), (&7.into(), &"grüße".into()));
-        assert_eq!(booted.json("snapshots")["snapshots"][0]["name"], "worker");
+        assert_eq!(booted.json("snapshots")["snapshots"][0]["thread_name"], "worker");
     }
 }

@@ -60,7 +60,8 @@ fn threads_can_be_paused_hidden_and_chosen() {
 fn a_snapshot_says_where_a_thread_is_stuck() {
     let run = scenario("stuck_threads").run();
     let snapshots = run.json("snapshots", PROFILE);
-    let stuck = list(&snapshots["snapshots"]).iter().find(|snapshot| snapshot["name"] == "stuck");
+    let stuck =
+        list(&snapshots["snapshots"]).iter().find(|snapshot| snapshot["thread_name"] == "stuck");
     assert!(
         stuck.is_some_and(|stuck| stuck["stack"].to_string().contains("stuck_here")),
         "{snapshots:#}"
