@@ -11,7 +11,7 @@ use serde::Serialize;
 use super::shared::{Binaries, Presentation, detail_for, warn_on_stderr};
 use super::{export, overwrite};
 use crate::export::svg::{self, Caption};
-use crate::input::{self, Request};
+use crate::input::{self, Request, Subject};
 use crate::print::text::escape;
 use crate::print::{HEADING, output};
 use crate::profile::filter::{Filter, Idle, Selection};
@@ -143,7 +143,7 @@ impl Diff {
 
     fn load(&self, file: &PathBuf, own: &[PathBuf], numbers: &[NonZeroUsize]) -> Result<Profile> {
         let detail = detail_for(&self.filter, &Grouping::default());
-        let request = Request { numbers, console: false, detail };
+        let request = Request { numbers, console: false, subject: Subject::Samples, detail };
         self.binaries.load(own, || input::read(slice::from_ref(file), &request))
     }
 

@@ -5,7 +5,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::shared::{Files, Presentation, UnusedBinaries};
-use crate::input::Detail;
+use crate::input::{Detail, Subject};
 use crate::print::units::parse_duration;
 use crate::profile::filter::Filter;
 use crate::profile::summary::Summary;
@@ -45,7 +45,7 @@ struct Document {
 
 impl Events {
     pub fn run(self) -> Result<()> {
-        let dumps = self.files.read(Detail::Events)?;
+        let dumps = self.files.read(Subject::Events, Detail::Events)?;
         let all = profile::events(&dumps);
         let filter = Filter { thread: self.thread.clone(), ..Filter::default() };
         let kept = all.iter().filter(|event| filter.keeps_event(event) && self.is_slow(event));

@@ -7,7 +7,7 @@ use clap::ValueEnum;
 
 use super::export::Format;
 use super::shared::Binaries;
-use crate::input::{self, Detail, Request};
+use crate::input::{self, Detail, Request, Subject};
 use crate::print::json;
 use crate::profile::filter::{Filter, Idle};
 use crate::profile::group::{Grouping, Key};
@@ -18,7 +18,12 @@ use crate::views::report::View;
 
 /// Reads `bytes` as a file, and makes the views and exports of it.
 pub fn exercise(bytes: &[u8]) -> Result<()> {
-    let request = Request { numbers: &[], console: false, detail: Detail::Timeline };
+    let request = Request {
+        numbers: &[],
+        console: false,
+        subject: Subject::Samples,
+        detail: Detail::Timeline,
+    };
     let profile = Binaries::default().load(&[], || input::read_bytes(bytes, &request))?;
     info::write(&mut io::sink(), &profile.summary, Some(80))?;
     let lines: Vec<Line> = profile.events.iter().map(Line::new).collect();

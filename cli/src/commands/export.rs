@@ -10,7 +10,7 @@ use super::overwrite;
 use super::shared::{Binaries, Files, detail_for, warn_on_stderr};
 use crate::export::svg::Caption;
 use crate::export::{firefox, folded, pprof, svg};
-use crate::input::Detail;
+use crate::input::{Detail, Subject};
 use crate::print::output;
 use crate::profile::filter::{Filter, Idle, Selection};
 use crate::profile::group::Grouping;
@@ -123,7 +123,7 @@ impl Export {
             Format::Firefox => Detail::Timeline,
             _ => detail_for(&self.filter, &self.grouping),
         };
-        let profile = self.binaries.load(&[], || self.files.read(detail))?;
+        let profile = self.binaries.load(&[], || self.files.read(Subject::Samples, detail))?;
         let selection = self.filter.select(&profile, Idle::Include)?;
         let title = self.title.unwrap_or_else(|| profile.summary.title());
         let (bytes, warnings) = format.render(&selection, &self.grouping, &title)?;

@@ -5,7 +5,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::shared::{Files, Presentation, UnusedBinaries};
-use crate::input::Detail;
+use crate::input::{Detail, Subject};
 use crate::profile::summary::Summary;
 use crate::profile::warnings::{self, Warning};
 use crate::views::{header, info};
@@ -36,7 +36,7 @@ struct Document<'a> {
 
 impl Info {
     pub fn run(self) -> Result<()> {
-        let summary = Summary::new(&self.files.read(Detail::Totals)?)?;
+        let summary = Summary::new(&self.files.read(Subject::Samples, Detail::Totals)?)?;
         let warnings = warnings::about_dumps(&summary);
         let document = Document { summary: &summary, warnings: &warnings };
         self.presentation.show(None, &document, |out, width| {

@@ -4,6 +4,7 @@ use anyhow::Result;
 use clap::Args;
 
 use super::shared::{Binaries, Files, Presentation, detail_for};
+use crate::input::Subject;
 use crate::profile::filter::{Filter, Idle};
 use crate::profile::group::Grouping;
 use crate::views::report::View;
@@ -38,7 +39,7 @@ impl Report {
     pub fn run(self) -> Result<()> {
         self.grouping.check()?;
         let detail = detail_for(&self.filter, &self.grouping);
-        let profile = self.binaries.load(&[], || self.files.read(detail))?;
+        let profile = self.binaries.load(&[], || self.files.read(Subject::Samples, detail))?;
         let selection = self.filter.select(&profile, Idle::Exclude)?;
         let groups = self.grouping.split(&selection)?;
         let document = self.view.build(&selection, &groups, self.presentation.json)?;

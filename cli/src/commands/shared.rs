@@ -8,7 +8,7 @@ use anyhow::Result;
 use clap::{Args, ValueHint};
 use serde::Serialize;
 
-use crate::input::{self, Detail, Dumps, Request};
+use crate::input::{self, Detail, Dumps, Request, Subject};
 use crate::print::{json, output};
 use crate::profile::Profile;
 use crate::profile::filter::Filter;
@@ -24,7 +24,7 @@ pub struct Files {
     #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub files: Vec<PathBuf>,
     /// Which of a log's dumps to read, as `tickprof info` numbers them [default: the last with
-    /// samples]
+    /// something to show]
     #[arg(long, value_name = "N", value_delimiter = ',')]
     dump: Vec<NonZeroUsize>,
     /// Copy the rest of the log to standard error as it arrives
@@ -33,8 +33,11 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn read(&self, detail: Detail) -> Result<Dumps> {
-        input::read(&self.files, &Request { numbers: &self.dump, console: self.console, detail })
+    pub fn read(&self, subject: Subject, detail: Detail) -> Result<Dumps> {
+        input::read(
+            &self.files,
+            &Request { numbers: &self.dump, console: self.console, subject, detail },
+        )
     }
 }
 

@@ -5,7 +5,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::shared::{Binaries, Files, Presentation};
-use crate::input::Detail;
+use crate::input::{Detail, Subject};
 use crate::profile::filter::keeps_thread;
 use crate::profile::warnings::Warning;
 use crate::views::header;
@@ -39,7 +39,8 @@ struct Document<'a> {
 
 impl Snapshots {
     pub fn run(self) -> Result<()> {
-        let profile = self.binaries.load(&[], || self.files.read(Detail::Totals))?;
+        let profile =
+            self.binaries.load(&[], || self.files.read(Subject::Snapshots, Detail::Totals))?;
         let kept =
             profile.snapshots.iter().filter(|of| keeps_thread(&self.thread, of.thread.as_ref()));
         let snapshots = kept.map(|snapshot| Shown::new(&profile.code, snapshot)).collect();

@@ -27,11 +27,30 @@ pub enum Detail {
     Timeline,
 }
 
+/// What a command shows, which decides the dump that it reads unless told.
+#[derive(Clone, Copy)]
+pub enum Subject {
+    Samples,
+    Events,
+    Snapshots,
+}
+
+impl Subject {
+    fn is_in(self, dump: &Dump) -> bool {
+        match self {
+            Self::Samples => !dump.entries.is_empty(),
+            Self::Events => dump.event_counts != [0; 3],
+            Self::Snapshots => !dump.snapshots.is_empty(),
+        }
+    }
+}
+
 pub struct Request<'a> {
-    /// Which of each file's dumps to use, counted from 1. None means its last with samples.
+    /// Which of each file's dumps to use, counted from 1. None means its last with `subject`.
     pub numbers: &'a [NonZeroUsize],
     /// Whether to copy other output to standard error.
     pub console: bool,
+    pub subject: Subject,
     pub detail: Detail,
 }
 
@@ -44,6 +63,8 @@ pub struct Found {
     /// Its place in the file, from 1.
     pub number: usize,
     pub usage: Usage,
+    /// It has neither samples nor the subject, so nobody would pick it.
+    pub is_empty: bool,
     pub dump: Dump,
 }
 
@@ -79,7 +100,8 @@ impl Dumps {
                 counted(dumps.len() as u64, "dump")
             );
         }
-        let latest = dumps.iter().rposition(|dump| !dump.entries.is_empty());
+        let last_with = |subject: Subject| dumps.iter().rposition(|dump| subject.is_in(dump));
+        let latest = last_with(request.subject).or(last_with(Subject::Samples));
         let latest = latest.unwrap_or(dumps.len() - 1) + 1;
         for (dump, number) in dumps.into_iter().zip(1..) {
             let mut usage = match request.numbers {
@@ -90,7 +112,8 @@ impl Dumps {
             if usage.is_used() && self.used().any(|used| used.fingerprint == dump.fingerprint) {
                 usage = Usage::Duplicate;
             }
-            self.0.push(Found { file: file.clone(), number, usage, dump });
+            let is_empty = !request.subject.is_in(&dump) && !Subject::Samples.is_in(&dump);
+            self.0.push(Found { file: file.clone(), number, usage, is_empty, dump });
         }
         Ok(())
     }

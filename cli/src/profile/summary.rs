@@ -282,7 +282,7 @@ impl Summary {
 }
 
 impl DumpSummary {
-    fn new(Found { file, number, usage, dump }: &Found) -> Self {
+    fn new(Found { file, number, usage, is_empty, dump }: &Found) -> Self {
         Self {
             file: file.clone(),
             number: *number,
@@ -293,7 +293,7 @@ impl DumpSummary {
             process_id: dump.header.as_ref().map(|header| header.process).filter(|&id| id != 0),
             used: usage.is_used(),
             usage: *usage,
-            is_empty: dump.entries.is_empty(),
+            is_empty: *is_empty,
         }
     }
 }

@@ -125,3 +125,17 @@ fn a_frame_that_never_ends_has_a_null_duration() {
     let events = Folder::of(&game()).json("events log");
     assert_eq!(list(&events["events"]).last().unwrap().get("duration_seconds"), Some(&json!(null)));
 }
+
+#[test]
+fn events_and_snapshots_come_from_the_last_dump_that_has_them() {
+    let mut later = Dump::new();
+    let (head, callers) = later.stack("main > wait");
+    let later = later.frame().record(Record::Snapshot(Sample { head, callers: callers.leak() }));
+    let folder = Folder::with(Dump::usual().text() + &later.text_with_id(8));
+    for command in ["events", "snapshots"] {
+        let shown = folder.json(&format!("{command} log"));
+        assert_eq!(list(&shown[command]).len(), 1, "{shown}");
+        assert_eq!(shown["warnings"][0]["kind"], "several_dumps");
+    }
+    assert_eq!(folder.json("info log")["samples"], 1000);
+}
