@@ -33,6 +33,8 @@ pub struct Dump {
     pub fingerprint: u64,
     pub has_ended: bool,
 
+    /// The sequence number of the line that each was taken from.
+    latest: Map<Restated, u64>,
     pub header: Option<Header<'static>>,
     pub status: Status,
     /// The latest counts of time samples and of allocation samples.
@@ -75,6 +77,16 @@ pub struct Module {
     pub start: u64,
     pub end: u64,
     pub program: u64,
+}
+
+/// What a dump says again and again, with the highest sequence number holding.
+#[derive(PartialEq, Eq, Hash)]
+enum Restated {
+    Header,
+    Counts(u64),
+    Status,
+    Thread(u64),
+    Name(u64),
 }
 
 /// What decides a stack's names, besides its callers.
@@ -158,6 +170,7 @@ impl Dump {
             lines: LineCounts::default(),
             fingerprint: 0,
             has_ended: kind == Kind::AddressList,
+            latest: Map::default(),
             header: None,
             status: Status::default(),
             counts: Default::default(),
@@ -184,7 +197,12 @@ impl Dump {
         if !follows_on {
             self.pace.interrupt();
         }
-        if line.records(|record| self.add(record)).is_err() {
+        let add = |record: Record<'_>| {
+            if self.is_current(&record, line.sequence) {
+                self.add(record);
+            }
+        };
+        if line.records(add).is_err() {
             self.lines.damaged = self.lines.damaged.saturating_add(1);
         }
     }
@@ -232,6 +250,21 @@ impl Dump {
     fn count_line(&mut self, content: impl std::hash::Hash) {
         self.lines.read += 1;
         self.fingerprint = FixedState::default().hash_one((self.fingerprint, content));
+    }
+
+    /// False for a record of a late line, if one that overtook it has said the same anew.
+    fn is_current(&mut self, record: &Record<'_>, sequence: u64) -> bool {
+        let what = match record {
+            Record::Header(_) => Restated::Header,
+            Record::Counts(counts) => Restated::Counts(counts.stream),
+            Record::Status(_) => Restated::Status,
+            Record::Thread(thread) => Restated::Thread(thread.id),
+            Record::Name(name) => Restated::Name(name.id),
+            _ => return true,
+        };
+        let latest = self.latest.entry(what).or_default();
+        *latest = sequence.max(*latest);
+        *latest == sequence
     }
 
     fn add(&mut self, record: Record<'_>) {

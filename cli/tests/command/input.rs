@@ -5,9 +5,9 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::json;
-use tickprof::format::{System, WayIn};
+use tickprof::format::{Counts, Record, Status, System, Thread, WayIn, Writer};
 
-use crate::support::{Dump, Folder, assert_has, list};
+use crate::support::{Dump, Folder, assert_has, bytes, list};
 
 fn each_line(text: &str, change: impl Fn(&str) -> String) -> Vec<u8> {
     text.lines().map(change).collect::<String>().into_bytes()
@@ -210,4 +210,22 @@ fn json_has_tokens_where_text_has_names() {
     assert_has(&folder.run("info log"), &["x86_64 macOS", "profiler thread"]);
     let kind = |file: &str| folder.json(&format!("info {file}"))["dumps"][0]["kind"].clone();
     assert_eq!(["log", "jos", "list"].map(kind), ["dump", "jos_line", "address_list"]);
+}
+
+#[test]
+fn a_late_line_does_not_roll_back_counts_status_or_names() {
+    let mut writer = Writer::new(1);
+    for (lost, name) in [(0, "new"), (10, "young"), (20, "old")] {
+        writer.write(&[
+            Record::Counts(Counts { stream: 0, taken: lost, lost: vec![lost].into() }),
+            Record::Status(Status { events_refused: lost, ..Status::default() }),
+            Record::Thread(Thread { id: 1, name: bytes(name) }),
+        ]);
+    }
+    let text = writer.take();
+    let mut lines = Vec::from_iter(text.lines());
+    lines.swap(1, 2);
+    let info = Folder::with(lines.join("\n")).json("info log");
+    assert_eq!([&info["lost"], &info["events_refused"]], [20, 20]);
+    assert_eq!(info["threads"][0]["name"], "old");
 }
