@@ -10,6 +10,7 @@ use tickprof::Loss;
 use tickprof::format::{self, Clock, Flags, Header, Line, Record, Sample, SampleHead, Status};
 
 use super::Detail;
+use super::identity::Identity;
 use super::pace::Pace;
 use crate::profile::EventKind;
 use crate::profile::tally::Tally;
@@ -30,7 +31,9 @@ pub struct Dump {
     detail: Detail,
     pub lines: LineCounts,
     /// The same for dumps that say the same.
-    pub fingerprint: u64,
+    fingerprint: u64,
+    /// Empty unless the dump may be merged with another, since it grows with each line.
+    pub identity: Identity,
     pub has_ended: bool,
 
     /// The sequence number of the line that each was taken from.
@@ -169,6 +172,7 @@ impl Dump {
             detail,
             lines: LineCounts::default(),
             fingerprint: 0,
+            identity: Identity::default(),
             has_ended: kind == Kind::AddressList,
             latest: Map::default(),
             header: None,
@@ -214,6 +218,11 @@ impl Dump {
             let head = SampleHead { pc, count: 1, ..SampleHead::default() };
             self.add(Record::Sample(Sample { head, callers: &[] }));
         }
+    }
+
+    /// Whether merging the two would count samples twice.
+    pub fn is_copy_of(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint || self.identity.overlaps(&other.identity)
     }
 
     pub fn rate(&self) -> Option<u32> {

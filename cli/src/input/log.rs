@@ -16,10 +16,10 @@ use crate::print::units::counted;
 static FREE: [u8; 8192] = [0; 8192];
 
 /// Returns at least one dump, or says why there is none.
-pub fn read(reader: impl Read, request: &Request<'_>) -> Result<Vec<Dump>> {
+pub fn read(reader: impl Read, request: &Request<'_>, may_merge: bool) -> Result<Vec<Dump>> {
     let mut console = request.console.then(Console::default);
     let mut image = MemoryImage::new();
-    let mut text = Text::new(request.detail);
+    let mut text = Text::new(request.detail, may_merge);
     let mut free_bytes = 0;
     let size = source::read(reader, source::LARGEST_UNPACKED, |bytes| {
         // A console that is gone must not cost the profile.
@@ -48,7 +48,7 @@ pub fn read(reader: impl Read, request: &Request<'_>) -> Result<Vec<Dump>> {
     }
     let mut dumps = Vec::new();
     for recovered in profilers.into_iter().flatten() {
-        let mut text = Text::new(request.detail);
+        let mut text = Text::new(request.detail, may_merge);
         text.feed(recovered.as_bytes())?;
         dumps.extend(text.finish()?);
     }
@@ -71,8 +71,9 @@ struct Finds {
 }
 
 impl Text {
-    fn new(detail: Detail) -> Self {
-        let (streams, list) = (Streams::new(detail), Dump::new(Kind::AddressList, detail));
+    fn new(detail: Detail, may_merge: bool) -> Self {
+        let (streams, list) =
+            (Streams::new(detail, may_merge), Dump::new(Kind::AddressList, detail));
         let finds = Finds { streams, list, other_lines: 0, later_version: None };
         Self { lines: Lines::default(), finds }
     }

@@ -3,6 +3,7 @@
 mod addresses;
 mod console;
 pub mod dump;
+mod identity;
 mod lines;
 mod log;
 pub mod pace;
@@ -74,7 +75,7 @@ pub enum Usage {
     Latest,
     /// Picked by number.
     Asked,
-    /// Picked, but the same as one that is used already.
+    /// Picked, but a copy of one that is used.
     Duplicate,
     Unused,
 }
@@ -91,8 +92,26 @@ impl Dumps {
         self.0.iter().filter(|found| found.usage.is_used()).map(|found| &found.dump)
     }
 
-    fn add(&mut self, file: String, reader: impl Read, request: &Request<'_>) -> Result<()> {
-        let dumps = log::read(reader, request)?;
+    /// Of copies, the one with the most lines is used. Returns whether that is `dump`.
+    fn make_way_for(&mut self, dump: &Dump) -> bool {
+        let is_copy = |found: &&mut Found| found.usage.is_used() && found.dump.is_copy_of(dump);
+        let copies: Vec<&mut Found> = self.0.iter_mut().filter(is_copy).collect();
+        let is_fullest = copies.iter().all(|copy| copy.dump.lines.read < dump.lines.read);
+        if is_fullest {
+            copies.into_iter().for_each(|copy| copy.usage = Usage::Duplicate);
+        }
+        is_fullest
+    }
+
+    /// `is_alone` says that there is no other file.
+    fn add(
+        &mut self,
+        file: String,
+        reader: impl Read,
+        request: &Request<'_>,
+        is_alone: bool,
+    ) -> Result<()> {
+        let dumps = log::read(reader, request, !is_alone || request.numbers.len() > 1)?;
         for number in request.numbers {
             ensure!(
                 number.get() <= dumps.len(),
@@ -109,7 +128,7 @@ impl Dumps {
                 asked if asked.iter().any(|asked| asked.get() == number) => Usage::Asked,
                 _ => Usage::Unused,
             };
-            if usage.is_used() && self.used().any(|used| used.fingerprint == dump.fingerprint) {
+            if usage.is_used() && !self.make_way_for(&dump) {
                 usage = Usage::Duplicate;
             }
             let is_empty = !request.subject.is_in(&dump) && !Subject::Samples.is_in(&dump);
@@ -126,7 +145,7 @@ pub fn read(paths: &[PathBuf], request: &Request<'_>) -> Result<Dumps> {
     for path in paths {
         let name = if is_stdin(&path) { "standard input".into() } else { path.to_string_lossy() };
         source::open(path, !request.console)
-            .and_then(|reader| dumps.add(name.to_string(), reader, request))
+            .and_then(|reader| dumps.add(name.to_string(), reader, request, paths.len() == 1))
             .with_context(|| name.to_string())?;
     }
     Ok(dumps)
@@ -134,6 +153,6 @@ pub fn read(paths: &[PathBuf], request: &Request<'_>) -> Result<Dumps> {
 
 pub fn read_bytes(bytes: &[u8], request: &Request<'_>) -> Result<Dumps> {
     let mut dumps = Dumps::default();
-    dumps.add("input".to_owned(), bytes, request)?;
+    dumps.add("input".to_owned(), bytes, request, true)?;
     Ok(dumps)
 }

@@ -20,6 +20,7 @@ const LATENESS: u64 = 8;
 
 pub struct Streams {
     detail: Detail,
+    may_merge: bool,
     dumps: Vec<Dump>,
     /// The latest dump with each id.
     open: Map<u32, Stream>,
@@ -45,8 +46,15 @@ enum Standing {
 }
 
 impl Streams {
-    pub fn new(detail: Detail) -> Self {
-        Self { detail, dumps: Vec::new(), open: Map::default(), current: None, broken: 0 }
+    pub fn new(detail: Detail, may_merge: bool) -> Self {
+        Self {
+            detail,
+            may_merge,
+            dumps: Vec::new(),
+            open: Map::default(),
+            current: None,
+            broken: 0,
+        }
     }
 
     pub fn add_dump(&mut self, kind: Kind) -> &mut Dump {
@@ -145,6 +153,9 @@ impl Streams {
         let was_late = u64::from(line.sequence < expected);
         dump.lines.damaged = dump.lines.damaged.saturating_add(skipped).saturating_sub(was_late);
         dump.add_line(line, line.sequence == expected);
+        if self.may_merge {
+            dump.identity.add(line);
+        }
         self.open[&line.id].remember(line);
     }
 

@@ -107,7 +107,7 @@ fn about_input(summary: &Summary) -> Vec<Warning> {
     });
     let duplicate = summary.dumps.iter().find(|dump| dump.usage == Usage::Duplicate).map(|dump| {
         format!(
-            "dump {} of {} is the same as an earlier one, and counts once",
+            "dump {} of {} repeats another, in whole or in part: only the fullest copy is read",
             dump.number, dump.file
         )
     });

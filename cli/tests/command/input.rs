@@ -229,3 +229,20 @@ fn a_late_line_does_not_roll_back_counts_status_or_names() {
     assert_eq!([&info["lost"], &info["events_refused"]], [20, 20]);
     assert_eq!(info["threads"][0]["name"], "old");
 }
+
+#[test]
+fn a_partial_copy_counts_once_and_parts_that_share_nothing_add_up() {
+    let text = Dump::usual().text();
+    let lines = Vec::from_iter(text.split_inclusive('\n'));
+    let folder = Folder::with(&text)
+        .and("start", lines[..12].concat())
+        .and("end", lines[12..].concat())
+        .and("holed", [&lines[..5], &lines[9..]].concat().concat());
+    for files in ["log start", "start log", "end log", "holed log", "start end log"] {
+        let info = folder.json(&format!("info {files}"));
+        assert_eq!([&info["samples"], &info["lost"]], [1000, 0], "{files}");
+        let kinds = Vec::from_iter(list(&info["warnings"]).iter().map(|of| &of["kind"]));
+        assert_eq!(kinds, ["duplicate_dump"], "{files}");
+    }
+    assert_eq!(folder.json("info start end")["samples"], 1000);
+}
