@@ -49,6 +49,10 @@ pub struct Dump {
     pub unsampled_micros: Map<Option<u64>, u64>,
 
     pub stacks: Set<Stack>,
+    /// Stacks that differ only at the top share these.
+    callers: Set<Rc<[u64]>>,
+    /// In all of `stacks` together.
+    pub frames: u64,
     pub contexts: Set<Context>,
     /// By the indices of a stack and a context.
     pub entries: Map<(u32, u32), Tally>,
@@ -103,7 +107,7 @@ struct Top {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-pub struct Stack(Top, Box<[u64]>);
+pub struct Stack(Top, Rc<[u64]>);
 
 /// Hashes as a [`Stack`] does, to find one without making one.
 #[derive(Hash)]
@@ -184,6 +188,8 @@ impl Dump {
             names: Map::default(),
             unsampled_micros: Map::default(),
             stacks: Set::default(),
+            callers: Set::default(),
+            frames: 0,
             contexts: Set::default(),
             entries: Map::default(),
             timeline: Vec::new(),
@@ -195,14 +201,15 @@ impl Dump {
         }
     }
 
-    /// `follows_on` says that no line is missing before this one.
-    pub fn add_line(&mut self, line: &Line<'_>, follows_on: bool) {
+    /// `follows_on` says that no line is missing before this one. Records are dropped once the
+    /// dump has more than `most_frames`, since even one line can hold any number.
+    pub fn add_line(&mut self, line: &Line<'_>, follows_on: bool, most_frames: u64) {
         self.count_line(line.checksum);
         if !follows_on {
             self.pace.interrupt();
         }
         let add = |record: Record<'_>| {
-            if self.is_current(&record, line.sequence) {
+            if self.frames <= most_frames && self.is_current(&record, line.sequence) {
                 self.add(record);
             }
         };
@@ -372,7 +379,13 @@ impl Dump {
         let SampleHead { pc, link, program, generation, flags, .. } = sample.head;
         let top = Top { pc, link, program, generation, flags };
         let known = self.stacks.get_index_of(&StackKey(top, sample.callers));
-        known.unwrap_or_else(|| self.stacks.insert_full(Stack(top, sample.callers.into())).0) as u32
+        known.unwrap_or_else(|| {
+            let callers = self.callers.get_index_of(sample.callers);
+            let callers =
+                callers.unwrap_or_else(|| self.callers.insert_full(sample.callers.into()).0);
+            self.frames += 1 + sample.callers.len() as u64;
+            self.stacks.insert_full(Stack(top, self.callers[callers].clone())).0
+        }) as u32
     }
 
     fn add_event(&mut self, time: Option<u64>, thread: Option<u64>, what: EventKind) {

@@ -86,7 +86,7 @@ impl Text {
         self.lines.end_line(|line| self.finds.add(line, true))?;
         let Finds { streams, mut list, other_lines, later_version } = self.finds;
         let broken = streams.broken_lines();
-        let dumps = streams.finish();
+        let dumps = streams.finish()?;
         if !dumps.is_empty() {
             Ok(dumps)
         } else if let Some(version) = later_version {
@@ -121,7 +121,7 @@ impl Finds {
         for (range, line) in format::lines(text) {
             is_dump = true;
             match line {
-                Ok(line) => self.streams.add(&line, &text[range]),
+                Ok(line) => self.streams.add(&line, &text[range])?,
                 Err(Damage::Newer(version)) => return Err(too_new(version)),
                 Err(Damage::Withdrawn) => {}
                 Err(Damage::Broken) => {

@@ -7,16 +7,22 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
+use anyhow::{Result, ensure};
 use tickprof::format::{self, Line};
 
 use super::Detail;
 use super::dump::{Dump, Kind};
 use crate::Map;
+use crate::print::units::thousands;
 
 /// Checksums are remembered for this many lines at each end of a dump.
 const REMEMBERED: usize = 2048;
 /// How many lines may overtake one that still belongs to their dump.
 const LATENESS: u64 = 8;
+
+/// In a file's distinct stacks together. A few digits can stand for 4,096 callers, so a file's
+/// size does not bound the memory that it takes.
+const MOST_FRAMES: u64 = 100_000_000;
 
 pub struct Streams {
     detail: Detail,
@@ -28,6 +34,8 @@ pub struct Streams {
     current: Option<usize>,
     /// Broken lines since then.
     broken: u64,
+    /// In the distinct stacks of all dumps.
+    frames: u64,
 }
 
 struct Stream {
@@ -54,6 +62,7 @@ impl Streams {
             open: Map::default(),
             current: None,
             broken: 0,
+            frames: 0,
         }
     }
 
@@ -71,7 +80,22 @@ impl Streams {
     }
 
     /// `text` is the line as it was found.
-    pub fn add(&mut self, line: &Line<'_>, text: &[u8]) {
+    pub fn add(&mut self, line: &Line<'_>, text: &[u8]) -> Result<()> {
+        self.sort(line, text);
+        self.check_size()
+    }
+
+    fn check_size(&self) -> Result<()> {
+        ensure!(
+            self.frames <= MOST_FRAMES,
+            "its distinct stacks have more than the limit of {} frames: record for less time or with \
+             a lower depth, or split the file",
+            thousands(MOST_FRAMES)
+        );
+        Ok(())
+    }
+
+    fn sort(&mut self, line: &Line<'_>, text: &[u8]) {
         let Some(stream) = self.open.get_mut(&line.id) else {
             self.start(line.id);
             return self.accept(line);
@@ -101,12 +125,13 @@ impl Streams {
         }
     }
 
-    pub fn finish(mut self) -> Vec<Dump> {
+    pub fn finish(mut self) -> Result<Vec<Dump>> {
         for id in Vec::from_iter(self.open.keys().copied()) {
             self.settle(id);
         }
         self.charge_broken_to_current();
-        self.dumps
+        self.check_size()?;
+        Ok(self.dumps)
     }
 
     /// Held lines that go through the whole dump again are another boot; others are repeats.
@@ -152,7 +177,9 @@ impl Streams {
         let dump = &mut self.dumps[index];
         let was_late = u64::from(line.sequence < expected);
         dump.lines.damaged = dump.lines.damaged.saturating_add(skipped).saturating_sub(was_late);
-        dump.add_line(line, line.sequence == expected);
+        let elsewhere = self.frames - dump.frames;
+        dump.add_line(line, line.sequence == expected, MOST_FRAMES.saturating_sub(elsewhere));
+        self.frames = elsewhere + dump.frames;
         if self.may_merge {
             dump.identity.add(line);
         }
@@ -201,5 +228,42 @@ impl Stream {
             self.checksums.remove(&oldest);
             self.forgotten = Some(from..=oldest);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tickprof::format::{Record, Sample, SampleHead, Writer};
+
+    use super::*;
+
+    /// Reads one line of 100 stacks, of 10 frames each, with room for `frames` more.
+    fn read(frames: u64) -> (Streams, Result<()>) {
+        let head = |pc| SampleHead { pc, count: 1, ..SampleHead::default() };
+        let samples =
+            (0..100).map(|pc| Record::Sample(Sample { head: head(pc), callers: &[7; 9] }));
+        let mut writer = Writer::new(1);
+        writer.write(&Vec::from_iter(samples));
+        let text = writer.take();
+        let mut streams =
+            Streams { frames: MOST_FRAMES - frames, ..Streams::new(Detail::Totals, false) };
+        let result = format::lines(text.as_bytes())
+            .try_for_each(|(_, line)| streams.add(&line.unwrap(), &[]));
+        (streams, result)
+    }
+
+    #[test]
+    fn stacks_that_differ_at_the_top_share_their_callers() {
+        let (streams, result) = read(1000);
+        result.unwrap();
+        let callers = |index: usize| streams.dumps[0].stacks[index].as_raw().callers;
+        assert!(std::ptr::eq(callers(0), callers(99)));
+    }
+
+    #[test]
+    fn reading_stops_at_the_stack_that_passes_the_limit() {
+        let (streams, result) = read(50);
+        assert!(result.unwrap_err().to_string().contains("100,000,000 frames"));
+        assert_eq!(streams.dumps[0].stacks.len(), 6);
     }
 }
