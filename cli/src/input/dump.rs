@@ -54,6 +54,8 @@ pub struct Dump {
     /// In all of `stacks` together.
     pub frames: u64,
     pub contexts: Set<Context>,
+    /// The index of the latest sample's context, which the next is likely to have too.
+    last_context: usize,
     /// By the indices of a stack and a context.
     pub entries: Map<(u32, u32), Tally>,
     /// A sample's time and the index of its entry.
@@ -191,6 +193,7 @@ impl Dump {
             callers: Set::default(),
             frames: 0,
             contexts: Set::default(),
+            last_context: 0,
             entries: Map::default(),
             timeline: Vec::new(),
             pace: Pace::default(),
@@ -368,7 +371,10 @@ impl Dump {
     }
 
     fn tally(&mut self, stack: u32, context: Context, time: Option<u64>, tally: Tally) {
-        let entry = self.entries.entry((stack, self.contexts.insert_full(context).0 as u32));
+        if self.contexts.get_index(self.last_context) != Some(&context) {
+            self.last_context = self.contexts.insert_full(context).0;
+        }
+        let entry = self.entries.entry((stack, self.last_context as u32));
         if let (Detail::Timeline, Some(time)) = (self.detail, time) {
             self.timeline.push((time, entry.index(), tally));
         }

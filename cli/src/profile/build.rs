@@ -49,22 +49,22 @@ impl Profile {
             }
         }
         let mut resolver = symbolizer.for_dump(&dump.layout)?;
-        let mut known: Map<symbols::FrameId, FrameId> = Map::default();
-        let mut shown: Map<symbols::FrameId, bool> = Map::default();
+        let (mut known, mut shown) = (ByFrame(Vec::new()), ByFrame(Vec::new()));
         let (mut resolved, mut frames, mut stacks) = (Vec::new(), Vec::new(), Vec::new());
         for (stack, samples) in dump.stacks.iter().zip(samples) {
             let stack = stack.as_raw();
             resolver.resolve(&stack, samples.max(1), &mut resolved);
-            resolved
-                .retain(|&id| *shown.entry(id).or_insert_with(|| inline.shows(resolver.frame(id))));
+            resolved.retain(|&id| shown.get_or(id, || inline.shows(resolver.frame(id))));
             if stack.flags.contains(Flags::ALLOCATION) {
                 let is_plumbing = |&id: &symbols::FrameId| is_allocator(&resolver.frame(id).name);
                 resolved.drain(..resolved.iter().position(|id| !is_plumbing(id)).unwrap_or(0));
             }
             frames.clear();
-            frames.extend(resolved.iter().map(|&id| {
-                *known.entry(id).or_insert_with(|| add_frame(&mut self.code, resolver.frame(id)))
-            }));
+            frames.extend(
+                resolved
+                    .iter()
+                    .map(|&id| known.get_or(id, || add_frame(&mut self.code, resolver.frame(id)))),
+            );
             if stack.flags.contains(Flags::GUESSED) {
                 frames.push(add_marker(&mut self.code, "[guessed]"));
             }
@@ -105,6 +105,19 @@ impl Profile {
             thread: thread(dump, snapshot.thread),
             stack: stacks[snapshot.what as usize],
         }));
+    }
+}
+
+/// What was worked out for each frame so far. Ids are dense, so no hash is needed.
+struct ByFrame<T>(Vec<Option<T>>);
+
+impl<T: Copy> ByFrame<T> {
+    fn get_or(&mut self, id: symbols::FrameId, make: impl FnOnce() -> T) -> T {
+        let index = id.0 as usize;
+        if index >= self.0.len() {
+            self.0.resize(index + 1, None);
+        }
+        *self.0[index].get_or_insert_with(make)
     }
 }
 

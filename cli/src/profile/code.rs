@@ -48,7 +48,8 @@ impl Code {
 
     /// `frames` are leaf first, and at least one.
     pub fn add_stack(&mut self, frames: &[FrameId]) -> StackId {
-        StackId(self.stacks.insert_full(frames.into()).0 as u32)
+        let known = self.stacks.get_index_of(frames);
+        StackId(known.unwrap_or_else(|| self.stacks.insert_full(frames.into()).0) as u32)
     }
 
     pub fn function(&self, id: FunctionId) -> &Function {

@@ -1,13 +1,14 @@
 //! One row for each function, line or module.
 
+use std::hash::Hash;
 use std::rc::Rc;
 
 use clap::ValueEnum;
 
 use super::{Cost, Row};
-use crate::Set;
 use crate::profile::code::{Code, Frame, Function};
 use crate::profile::group::Group;
+use crate::{Map, Set};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, ValueEnum)]
 pub enum By {
@@ -27,32 +28,46 @@ pub struct Flat<'a> {
 
 impl<'a> Flat<'a> {
     pub fn new(code: &'a Code, by: By) -> Self {
-        Self::with(code, |frame, function| {
-            let renamed = |name: Rc<str>| Function { name, module: function.module.clone() };
-            match by {
-                By::Function => Some((function.clone(), None)),
-                _ if function.module.is_empty() => None,
-                By::Module => Some((renamed(function.module.clone()), None)),
-                By::Line => Some((renamed(place(frame).into()), Some(function.name.clone()))),
-            }
-        })
+        let line_of = |frame: &Frame| (frame.file.clone(), frame.line);
+        Self::with(
+            code,
+            |frame| (by == By::Line).then(|| line_of(frame)),
+            |frame, function| {
+                let renamed = |name: Rc<str>| Function { name, module: function.module.clone() };
+                match by {
+                    By::Function => Some((function.clone(), None)),
+                    _ if function.module.is_empty() => None,
+                    By::Module => Some((renamed(function.module.clone()), None)),
+                    By::Line => Some((renamed(place(frame).into()), Some(function.name.clone()))),
+                }
+            },
+        )
     }
 
     /// By function name alone, for comparing binaries whose file names differ.
     pub fn by_name(code: &'a Code) -> Self {
         let module = Rc::<str>::from("");
-        Self::with(code, |_, function| {
-            Some((Function { name: function.name.clone(), module: module.clone() }, None))
-        })
+        Self::with(
+            code,
+            |_| (),
+            |_, function| {
+                Some((Function { name: function.name.clone(), module: module.clone() }, None))
+            },
+        )
     }
 
-    fn with(
+    /// Frames of one function with the same `part` have one subject, so it is named only once.
+    fn with<Part: Eq + Hash>(
         code: &'a Code,
+        part: impl Fn(&Frame) -> Part,
         subject: impl Fn(&Frame, &Function) -> Option<(Function, Option<Rc<str>>)>,
     ) -> Self {
         let mut subjects = Set::default();
+        let mut known = Map::default();
         let index = |frame: &Frame| {
-            Some(subjects.insert_full(subject(frame, code.function(frame.function))?).0)
+            *known.entry((frame.function, part(frame))).or_insert_with(|| {
+                Some(subjects.insert_full(subject(frame, code.function(frame.function))?).0)
+            })
         };
         let subject_of_frame = code.frames().map(index).collect();
         Self { code, subjects, subject_of_frame }
