@@ -7,6 +7,7 @@ mod exports;
 mod fixtures;
 mod images;
 mod input;
+mod json;
 mod manners;
 mod runtime;
 mod support;
