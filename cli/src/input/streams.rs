@@ -88,8 +88,8 @@ impl Streams {
     fn check_size(&self) -> Result<()> {
         ensure!(
             self.frames <= MOST_FRAMES,
-            "its distinct stacks have more than the limit of {} frames: record for less time or with \
-             a lower depth, or split the file",
+            "its distinct stacks have more than the limit of {} frames: record for less time or \
+             with a lower depth, or split the file",
             thousands(MOST_FRAMES)
         );
         Ok(())

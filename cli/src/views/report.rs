@@ -51,7 +51,8 @@ pub struct View {
     #[arg(long, value_name = "DIR", requires = "source", value_hint = ValueHint::DirPath)]
     pub source_dir: Vec<PathBuf>,
     /// The order of a flat table
-    #[arg(long, value_name = "SHARE", default_value = "self", conflicts_with_all = ["tree", "inverted", "calls", "source"])]
+    #[arg(long, value_name = "SHARE", default_value = "self")]
+    #[arg(conflicts_with_all = ["tree", "inverted", "calls", "source"])]
     pub sort: Sort,
     /// Leave out rows whose total is smaller [default: 0.5, or 0 with --limit, --calls or --json]
     #[arg(long, value_name = "PERCENT", value_parser = parse_percent, conflicts_with = "source")]

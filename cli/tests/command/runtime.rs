@@ -107,7 +107,8 @@ fn snapshots_are_shown_and_are_not_time() {
     let (head, callers) = dump.stack("main > lock > wait");
     let sample = Sample { head: SampleHead { thread: Some(4), ..head }, callers: callers.leak() };
     let folder = Folder::of(&dump.record(Record::Snapshot(sample)));
-    let call = |function, line| json!({"function": function, "module": "[generated]", "file": "/built/src/app.c", "line": line});
+    let (module, file) = ("[generated]", "/built/src/app.c");
+    let call = |name, line| json!({"function": name, "module": module, "file": file, "line": line});
     let stack = [call("wait", 10), call("lock", 20), call("main", 20)];
     assert_eq!(
         folder.json("snapshots log")["snapshots"],
