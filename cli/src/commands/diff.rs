@@ -8,17 +8,18 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 use serde::Serialize;
 
-use super::export;
-use super::shared::{Binaries, Presentation, warn_on_stderr};
+use super::shared::{Binaries, Presentation, detail_for, warn_on_stderr};
+use super::{export, overwrite};
 use crate::export::svg::{self, Caption};
-use crate::input::{self, Detail, Request};
+use crate::input::{self, Request, Subject};
 use crate::print::text::escape;
 use crate::print::{HEADING, output};
-use crate::profile::Profile;
 use crate::profile::filter::{Filter, Idle, Selection};
 use crate::profile::group::{Group, Grouping};
+use crate::profile::setting::Clock;
 use crate::profile::summary::Summary;
 use crate::profile::warnings::{self, Warning};
+use crate::profile::{Measure, Profile};
 use crate::views::diff::{self, Difference};
 use crate::views::header;
 
@@ -92,14 +93,20 @@ struct Side<'a> {
 impl Diff {
     pub fn run(self) -> Result<()> {
         let path = self.output.as_deref();
-        let inputs = [&self.old, &self.new].into_iter().chain(&self.binaries.elf);
-        output::check_distinct(path, inputs.chain(&self.old_elf).chain(&self.new_elf))?;
+        let binaries = self.binaries.elf.iter().chain(&self.old_elf).chain(&self.new_elf);
+        overwrite::check(path, [&self.old, &self.new], binaries)?;
         let old = self.load(&self.old, &self.old_elf, &self.old_dump)?;
         let new = self.load(&self.new, &self.new_elf, &self.new_dump)?;
         let (old, new) = (self.side(&old)?, self.side(&new)?);
         ensure!(
             old.selection.measure == new.selection.measure,
             "one profile is of time and the other of allocations: compare two of one kind"
+        );
+        let is_wall = |side: &Side<'_>| side.summary.clock.map(|clock| clock == Clock::Wall);
+        let clocks_differ = is_wall(&old).zip(is_wall(&new)).is_some_and(|(old, new)| old != new);
+        ensure!(
+            !clocks_differ || new.selection.measure != Measure::Time,
+            "one profile is of wall time and the other of CPU time: record both on one clock"
         );
         let sides = [&old, &new].map(|side| (&side.selection.profile.code, &side.group));
         let rows = diff::compare(sides);
@@ -115,7 +122,10 @@ impl Diff {
                 unit: new.selection.profile.unit(new.selection.measure),
             };
             output::to(path, |out| svg::write_differential(out, sides, &rows, &caption))?;
-            warn_on_stderr(&[old.warnings, new.warnings].concat());
+            for (name, side) in [("old", &old), ("new", &new)] {
+                let named = |of: &Warning| Warning::new(of.kind, format!("{name}: {}", of.message));
+                warn_on_stderr(&Vec::from_iter(side.warnings.iter().map(named)));
+            }
             return Ok(());
         }
         let document = Document { old, new, rows };
@@ -132,8 +142,8 @@ impl Diff {
     }
 
     fn load(&self, file: &PathBuf, own: &[PathBuf], numbers: &[NonZeroUsize]) -> Result<Profile> {
-        let detail = if self.filter.needs_timeline() { Detail::Timeline } else { Detail::Totals };
-        let request = Request { numbers, console: false, detail };
+        let detail = detail_for(&self.filter, &Grouping::default());
+        let request = Request { numbers, console: false, subject: Subject::Samples, detail };
         self.binaries.load(own, || input::read(slice::from_ref(file), &request))
     }
 

@@ -4,10 +4,10 @@ use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 
-use super::shared::{Files, Presentation};
-use crate::input::Detail;
+use super::shared::{Files, Presentation, UnusedBinaries};
+use crate::input::{Detail, Subject};
 use crate::print::units::parse_duration;
-use crate::profile::filter::keeps_thread;
+use crate::profile::filter::Filter;
 use crate::profile::summary::Summary;
 use crate::profile::warnings::{self, Warning};
 use crate::profile::{self, Event, EventKind};
@@ -25,6 +25,8 @@ Examples:
 pub struct Events {
     #[command(flatten)]
     files: Files,
+    #[command(flatten)]
+    binaries: UnusedBinaries,
     /// List this thread's; repeatable
     #[arg(long, value_name = "NAME|ID")]
     thread: Vec<String>,
@@ -43,11 +45,13 @@ struct Document {
 
 impl Events {
     pub fn run(self) -> Result<()> {
-        let dumps = self.files.read(Detail::Events)?;
+        let dumps = self.files.read(Subject::Events, Detail::Events)?;
         let all = profile::events(&dumps);
+        let filter = Filter { thread: self.thread.clone(), ..Filter::default() };
+        let kept = all.iter().filter(|event| filter.keeps_event(event) && self.is_slow(event));
         let document = Document {
             warnings: warnings::about_events(&Summary::new(&dumps)?),
-            events: all.iter().filter(|event| self.keeps(event)).map(Line::new).collect(),
+            events: kept.map(Line::new).collect(),
         };
         self.presentation.show(None, &document, |out, width| {
             header::write_warnings(out, &document.warnings)?;
@@ -59,9 +63,10 @@ impl Events {
         })
     }
 
-    fn keeps(&self, event: &Event) -> bool {
+    /// True also if no limit was given.
+    fn is_slow(&self, event: &Event) -> bool {
         let is_slow =
             |limit| matches!(event.kind, EventKind::Frame { seconds } if seconds > Some(limit));
-        keeps_thread(&self.thread, event.thread.as_ref()) && self.slower_than.is_none_or(is_slow)
+        self.slower_than.is_none_or(is_slow)
     }
 }

@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 
-use super::shared::{Binaries, Files, warn_on_stderr};
+use super::overwrite;
+use super::shared::{Binaries, Files, detail_for, warn_on_stderr};
 use crate::export::svg::Caption;
 use crate::export::{firefox, folded, pprof, svg};
-use crate::input::Detail;
+use crate::input::{Detail, Subject};
 use crate::print::output;
 use crate::profile::filter::{Filter, Idle, Selection};
 use crate::profile::group::Grouping;
@@ -98,7 +99,8 @@ impl Format {
             }
             Self::Firefox => {
                 warnings.extend(warnings::about_timeline(selection));
-                firefox::write(&mut out, selection, &grouping.namer(selection)?, title)?;
+                let namer = grouping.namer(selection)?;
+                warnings.extend(firefox::write(&mut out, selection, &namer, title)?);
             }
         }
         Ok((out, warnings))
@@ -114,12 +116,14 @@ impl Export {
             format != Format::Pprof || path.is_some() || !io::stdout().is_terminal(),
             "pprof's format is binary: write it to a file, with -o profile.pb.gz"
         );
-        output::check_distinct(path, self.files.files.iter().chain(&self.binaries.elf))?;
+        self.grouping.check()?;
+        overwrite::check(path, &self.files.files, &self.binaries.elf)?;
 
-        let timeline = self.filter.needs_timeline() || self.grouping.needs_timeline();
-        let detail =
-            if timeline || format == Format::Firefox { Detail::Timeline } else { Detail::Totals };
-        let profile = self.binaries.load(&[], || self.files.read(detail))?;
+        let detail = match format {
+            Format::Firefox => Detail::Timeline,
+            _ => detail_for(&self.filter, &self.grouping),
+        };
+        let profile = self.binaries.load(&[], || self.files.read(Subject::Samples, detail))?;
         let selection = self.filter.select(&profile, Idle::Include)?;
         let title = self.title.unwrap_or_else(|| profile.summary.title());
         let (bytes, warnings) = format.render(&selection, &self.grouping, &title)?;

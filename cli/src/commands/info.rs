@@ -1,13 +1,11 @@
 //! `tickprof info`
 
-use std::path::PathBuf;
-
 use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 
-use super::shared::{Files, Presentation};
-use crate::input::Detail;
+use super::shared::{Files, Presentation, UnusedBinaries};
+use crate::input::{Detail, Subject};
 use crate::profile::summary::Summary;
 use crate::profile::warnings::{self, Warning};
 use crate::views::{header, info};
@@ -23,9 +21,8 @@ Examples:
 pub struct Info {
     #[command(flatten)]
     files: Files,
-    /// Accepted and not needed, so that one set of arguments serves every command
-    #[arg(long, value_name = "PATH", hide = true)]
-    elf: Vec<PathBuf>,
+    #[command(flatten)]
+    binaries: UnusedBinaries,
     #[command(flatten)]
     presentation: Presentation,
 }
@@ -39,7 +36,7 @@ struct Document<'a> {
 
 impl Info {
     pub fn run(self) -> Result<()> {
-        let summary = Summary::new(&self.files.read(Detail::Totals)?)?;
+        let summary = Summary::new(&self.files.read(Subject::Samples, Detail::Totals)?)?;
         let warnings = warnings::about_dumps(&summary);
         let document = Document { summary: &summary, warnings: &warnings };
         self.presentation.show(None, &document, |out, width| {

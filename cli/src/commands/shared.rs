@@ -8,9 +8,11 @@ use anyhow::Result;
 use clap::{Args, ValueHint};
 use serde::Serialize;
 
-use crate::input::{self, Detail, Dumps, Request};
+use crate::input::{self, Detail, Dumps, Request, Subject};
 use crate::print::{json, output};
 use crate::profile::Profile;
+use crate::profile::filter::Filter;
+use crate::profile::group::Grouping;
 use crate::profile::plumbing::Inline;
 use crate::profile::warnings::Warning;
 use crate::symbols::Symbolizer;
@@ -22,7 +24,7 @@ pub struct Files {
     #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub files: Vec<PathBuf>,
     /// Which of a log's dumps to read, as `tickprof info` numbers them [default: the last with
-    /// samples]
+    /// something to show]
     #[arg(long, value_name = "N", value_delimiter = ',')]
     dump: Vec<NonZeroUsize>,
     /// Copy the rest of the log to standard error as it arrives
@@ -31,8 +33,20 @@ pub struct Files {
 }
 
 impl Files {
-    pub fn read(&self, detail: Detail) -> Result<Dumps> {
-        input::read(&self.files, &Request { numbers: &self.dump, console: self.console, detail })
+    pub fn read(&self, subject: Subject, detail: Detail) -> Result<Dumps> {
+        input::read(
+            &self.files,
+            &Request { numbers: &self.dump, console: self.console, subject, detail },
+        )
+    }
+}
+
+/// The least that must be read to choose and group samples so.
+pub fn detail_for(filter: &Filter, grouping: &Grouping) -> Detail {
+    if filter.needs_timeline() || grouping.needs_timeline() {
+        Detail::Timeline
+    } else {
+        Detail::Totals
     }
 }
 
@@ -45,6 +59,13 @@ pub struct Binaries {
     /// Which inlined functions get frames; the others count as part of their callers
     #[arg(long, value_name = "WHICH", default_value = "own")]
     inline: Inline,
+}
+
+#[derive(Args)]
+pub struct UnusedBinaries {
+    /// Accepted and not needed, so that one set of arguments serves every command
+    #[arg(long, value_name = "PATH", hide = true)]
+    elf: Vec<PathBuf>,
 }
 
 impl Binaries {

@@ -181,7 +181,7 @@ fn columns(selection: &Selection<'_>) -> Vec<Column> {
     let samples: Column = (("samples", "count"), Box::new(|tally| tally.samples as f64));
     let objects: Column = (("alloc_objects", "count"), Box::new(|tally| tally.allocations));
     let space: Column = (("alloc_space", "bytes"), Box::new(|tally| tally.bytes));
-    let clock = if summary.clock == Some("wall") { "wall" } else { "cpu" };
+    let clock = if summary.is_wall_time() { "wall" } else { "cpu" };
     match (selection.measure, summary.seconds_per_weight()) {
         (Measure::Bytes, _) => vec![objects, space],
         (Measure::Allocations, _) => vec![space, objects],
@@ -222,7 +222,7 @@ pub fn write(
     let profile = Profile {
         period_type: rate.and(sample_types.last().cloned()),
         period: rate.map_or(0, |rate| 1_000_000_000 / i64::from(rate)),
-        duration_nanos: (summary.duration_seconds.unwrap_or(0.0) * 1e9) as i64,
+        duration_nanos: (selection.seconds.unwrap_or(0.0) * 1e9).round() as i64,
         comments: comments.iter().map(|comment| tables.string(comment)).collect(),
         sample_types,
         samples,

@@ -5,21 +5,24 @@ use std::rc::Rc;
 
 use foldhash::fast::FixedState;
 use indexmap::Equivalent;
+use serde::Serialize;
 use tickprof::Loss;
 use tickprof::format::{self, Clock, Flags, Header, Line, Record, Sample, SampleHead, Status};
 
 use super::Detail;
+use super::identity::Identity;
 use super::pace::Pace;
 use crate::profile::EventKind;
 use crate::profile::tally::Tally;
 use crate::symbols::{Layout, RawStack};
 use crate::{Map, Set};
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Kind {
     Dump,
     MemoryImage,
-    Jos,
+    JosLine,
     AddressList,
 }
 
@@ -28,9 +31,13 @@ pub struct Dump {
     detail: Detail,
     pub lines: LineCounts,
     /// The same for dumps that say the same.
-    pub fingerprint: u64,
+    fingerprint: u64,
+    /// Empty unless the dump may be merged with another, since it grows with each line.
+    pub identity: Identity,
     pub has_ended: bool,
 
+    /// The sequence number of the line that each was taken from.
+    latest: Map<Restated, u64>,
     pub header: Option<Header<'static>>,
     pub status: Status,
     /// The latest counts of time samples and of allocation samples.
@@ -42,7 +49,13 @@ pub struct Dump {
     pub unsampled_micros: Map<Option<u64>, u64>,
 
     pub stacks: Set<Stack>,
+    /// Stacks that differ only at the top share these.
+    callers: Set<Rc<[u64]>>,
+    /// In all of `stacks` together.
+    pub frames: u64,
     pub contexts: Set<Context>,
+    /// The index of the latest sample's context, which the next is likely to have too.
+    last_context: usize,
     /// By the indices of a stack and a context.
     pub entries: Map<(u32, u32), Tally>,
     /// A sample's time and the index of its entry.
@@ -75,6 +88,16 @@ pub struct Module {
     pub program: u64,
 }
 
+/// What a dump says again and again, with the highest sequence number holding.
+#[derive(PartialEq, Eq, Hash)]
+enum Restated {
+    Header,
+    Counts(u64),
+    Status,
+    Thread(u64),
+    Name(u64),
+}
+
 /// What decides a stack's names, besides its callers.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Top {
@@ -86,7 +109,7 @@ struct Top {
 }
 
 #[derive(PartialEq, Eq, Hash)]
-pub struct Stack(Top, Box<[u64]>);
+pub struct Stack(Top, Rc<[u64]>);
 
 /// Hashes as a [`Stack`] does, to find one without making one.
 #[derive(Hash)]
@@ -112,6 +135,17 @@ pub struct Happening<T> {
     pub time: Option<u64>,
     pub thread: Option<u64>,
     pub what: T,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Dump => "dump",
+            Self::MemoryImage => "memory image",
+            Self::JosLine => "JOS line",
+            Self::AddressList => "address list",
+        }
+    }
 }
 
 impl Context {
@@ -144,7 +178,9 @@ impl Dump {
             detail,
             lines: LineCounts::default(),
             fingerprint: 0,
+            identity: Identity::default(),
             has_ended: kind == Kind::AddressList,
+            latest: Map::default(),
             header: None,
             status: Status::default(),
             counts: Default::default(),
@@ -154,7 +190,10 @@ impl Dump {
             names: Map::default(),
             unsampled_micros: Map::default(),
             stacks: Set::default(),
+            callers: Set::default(),
+            frames: 0,
             contexts: Set::default(),
+            last_context: 0,
             entries: Map::default(),
             timeline: Vec::new(),
             pace: Pace::default(),
@@ -165,13 +204,19 @@ impl Dump {
         }
     }
 
-    /// `follows_on` says that no line is missing before this one.
-    pub fn add_line(&mut self, line: &Line<'_>, follows_on: bool) {
+    /// `follows_on` says that no line is missing before this one. Records are dropped once the
+    /// dump has more than `most_frames`, since even one line can hold any number.
+    pub fn add_line(&mut self, line: &Line<'_>, follows_on: bool, most_frames: u64) {
         self.count_line(line.checksum);
         if !follows_on {
             self.pace.interrupt();
         }
-        if line.records(|record| self.add(record)).is_err() {
+        let add = |record: Record<'_>| {
+            if self.frames <= most_frames && self.is_current(&record, line.sequence) {
+                self.add(record);
+            }
+        };
+        if line.records(add).is_err() {
             self.lines.damaged = self.lines.damaged.saturating_add(1);
         }
     }
@@ -183,6 +228,11 @@ impl Dump {
             let head = SampleHead { pc, count: 1, ..SampleHead::default() };
             self.add(Record::Sample(Sample { head, callers: &[] }));
         }
+    }
+
+    /// Whether merging the two would count samples twice.
+    pub fn is_copy_of(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint || self.identity.overlaps(&other.identity)
     }
 
     pub fn rate(&self) -> Option<u32> {
@@ -219,6 +269,21 @@ impl Dump {
     fn count_line(&mut self, content: impl std::hash::Hash) {
         self.lines.read += 1;
         self.fingerprint = FixedState::default().hash_one((self.fingerprint, content));
+    }
+
+    /// False for a record of a late line, if one that overtook it has said the same anew.
+    fn is_current(&mut self, record: &Record<'_>, sequence: u64) -> bool {
+        let what = match record {
+            Record::Header(_) => Restated::Header,
+            Record::Counts(counts) => Restated::Counts(counts.stream),
+            Record::Status(_) => Restated::Status,
+            Record::Thread(thread) => Restated::Thread(thread.id),
+            Record::Name(name) => Restated::Name(name.id),
+            _ => return true,
+        };
+        let latest = self.latest.entry(what).or_default();
+        *latest = sequence.max(*latest);
+        *latest == sequence
     }
 
     fn add(&mut self, record: Record<'_>) {
@@ -306,7 +371,10 @@ impl Dump {
     }
 
     fn tally(&mut self, stack: u32, context: Context, time: Option<u64>, tally: Tally) {
-        let entry = self.entries.entry((stack, self.contexts.insert_full(context).0 as u32));
+        if self.contexts.get_index(self.last_context) != Some(&context) {
+            self.last_context = self.contexts.insert_full(context).0;
+        }
+        let entry = self.entries.entry((stack, self.last_context as u32));
         if let (Detail::Timeline, Some(time)) = (self.detail, time) {
             self.timeline.push((time, entry.index(), tally));
         }
@@ -317,7 +385,13 @@ impl Dump {
         let SampleHead { pc, link, program, generation, flags, .. } = sample.head;
         let top = Top { pc, link, program, generation, flags };
         let known = self.stacks.get_index_of(&StackKey(top, sample.callers));
-        known.unwrap_or_else(|| self.stacks.insert_full(Stack(top, sample.callers.into())).0) as u32
+        known.unwrap_or_else(|| {
+            let callers = self.callers.get_index_of(sample.callers);
+            let callers =
+                callers.unwrap_or_else(|| self.callers.insert_full(sample.callers.into()).0);
+            self.frames += 1 + sample.callers.len() as u64;
+            self.stacks.insert_full(Stack(top, self.callers[callers].clone())).0
+        }) as u32
     }
 
     fn add_event(&mut self, time: Option<u64>, thread: Option<u64>, what: EventKind) {

@@ -3,6 +3,7 @@
 mod addresses;
 mod console;
 pub mod dump;
+mod identity;
 mod lines;
 mod log;
 pub mod pace;
@@ -27,11 +28,30 @@ pub enum Detail {
     Timeline,
 }
 
+/// What a command shows, which decides the dump that it reads unless told.
+#[derive(Clone, Copy)]
+pub enum Subject {
+    Samples,
+    Events,
+    Snapshots,
+}
+
+impl Subject {
+    fn is_in(self, dump: &Dump) -> bool {
+        match self {
+            Self::Samples => !dump.entries.is_empty(),
+            Self::Events => dump.event_counts != [0; 3],
+            Self::Snapshots => !dump.snapshots.is_empty(),
+        }
+    }
+}
+
 pub struct Request<'a> {
-    /// Which of each file's dumps to use, counted from 1. None means its last with samples.
+    /// Which of each file's dumps to use, counted from 1. None means its last with `subject`.
     pub numbers: &'a [NonZeroUsize],
     /// Whether to copy other output to standard error.
     pub console: bool,
+    pub subject: Subject,
     pub detail: Detail,
 }
 
@@ -44,6 +64,8 @@ pub struct Found {
     /// Its place in the file, from 1.
     pub number: usize,
     pub usage: Usage,
+    /// It has neither samples nor the subject, so nobody would pick it.
+    pub is_empty: bool,
     pub dump: Dump,
 }
 
@@ -53,7 +75,7 @@ pub enum Usage {
     Latest,
     /// Picked by number.
     Asked,
-    /// Picked, but the same as one that is used already.
+    /// Picked, but a copy of one that is used.
     Duplicate,
     Unused,
 }
@@ -70,8 +92,26 @@ impl Dumps {
         self.0.iter().filter(|found| found.usage.is_used()).map(|found| &found.dump)
     }
 
-    fn add(&mut self, file: String, reader: impl Read, request: &Request<'_>) -> Result<()> {
-        let dumps = log::read(reader, request)?;
+    /// Of copies, the one with the most lines is used. Returns whether that is `dump`.
+    fn make_way_for(&mut self, dump: &Dump) -> bool {
+        let is_copy = |found: &&mut Found| found.usage.is_used() && found.dump.is_copy_of(dump);
+        let copies: Vec<&mut Found> = self.0.iter_mut().filter(is_copy).collect();
+        let is_fullest = copies.iter().all(|copy| copy.dump.lines.read < dump.lines.read);
+        if is_fullest {
+            copies.into_iter().for_each(|copy| copy.usage = Usage::Duplicate);
+        }
+        is_fullest
+    }
+
+    /// `is_alone` says that there is no other file.
+    fn add(
+        &mut self,
+        file: String,
+        reader: impl Read,
+        request: &Request<'_>,
+        is_alone: bool,
+    ) -> Result<()> {
+        let dumps = log::read(reader, request, !is_alone || request.numbers.len() > 1)?;
         for number in request.numbers {
             ensure!(
                 number.get() <= dumps.len(),
@@ -79,7 +119,8 @@ impl Dumps {
                 counted(dumps.len() as u64, "dump")
             );
         }
-        let latest = dumps.iter().rposition(|dump| !dump.entries.is_empty());
+        let last_with = |subject: Subject| dumps.iter().rposition(|dump| subject.is_in(dump));
+        let latest = last_with(request.subject).or(last_with(Subject::Samples));
         let latest = latest.unwrap_or(dumps.len() - 1) + 1;
         for (dump, number) in dumps.into_iter().zip(1..) {
             let mut usage = match request.numbers {
@@ -87,10 +128,11 @@ impl Dumps {
                 asked if asked.iter().any(|asked| asked.get() == number) => Usage::Asked,
                 _ => Usage::Unused,
             };
-            if usage.is_used() && self.used().any(|used| used.fingerprint == dump.fingerprint) {
+            if usage.is_used() && !self.make_way_for(&dump) {
                 usage = Usage::Duplicate;
             }
-            self.0.push(Found { file: file.clone(), number, usage, dump });
+            let is_empty = !request.subject.is_in(&dump) && !Subject::Samples.is_in(&dump);
+            self.0.push(Found { file: file.clone(), number, usage, is_empty, dump });
         }
         Ok(())
     }
@@ -103,7 +145,7 @@ pub fn read(paths: &[PathBuf], request: &Request<'_>) -> Result<Dumps> {
     for path in paths {
         let name = if is_stdin(&path) { "standard input".into() } else { path.to_string_lossy() };
         source::open(path, !request.console)
-            .and_then(|reader| dumps.add(name.to_string(), reader, request))
+            .and_then(|reader| dumps.add(name.to_string(), reader, request, paths.len() == 1))
             .with_context(|| name.to_string())?;
     }
     Ok(dumps)
@@ -111,6 +153,6 @@ pub fn read(paths: &[PathBuf], request: &Request<'_>) -> Result<Dumps> {
 
 pub fn read_bytes(bytes: &[u8], request: &Request<'_>) -> Result<Dumps> {
     let mut dumps = Dumps::default();
-    dumps.add("input".to_owned(), bytes, request)?;
+    dumps.add("input".to_owned(), bytes, request, true)?;
     Ok(dumps)
 }

@@ -6,9 +6,10 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use serde::Serialize;
-use tickprof::format::{Architecture, Clock, Flags, Header, State, System, WayIn};
+use tickprof::format::{Architecture, Flags, Header};
 
 use super::counts::{Counts, add};
+use super::setting::{Clock, Stop, System, WayIn};
 use super::tally::Tally;
 use super::timing::Timing;
 use super::weights::{common, scale, time_unit};
@@ -38,19 +39,21 @@ pub struct Summary {
     /// No line is missing, the last included.
     pub whole: bool,
     pub cut_short: bool,
-    /// Why sampling ended by itself: `full` or `limit`.
-    pub stopped: Option<&'static str>,
+    pub stopped: Option<Stop>,
 
     pub architecture: Option<&'static str>,
-    pub system: Option<&'static str>,
-    pub way_in: Option<&'static str>,
-    pub clock: Option<&'static str>,
+    pub system: Option<System>,
+    pub way_in: Option<WayIn>,
+    pub clock: Option<Clock>,
     pub build_id: Option<String>,
 
     /// None also where merged dumps differ.
     pub rate_asked: Option<u32>,
     pub rate_achieved: Option<f64>,
     pub duration_seconds: Option<f64>,
+    /// Of each dump that is used.
+    #[serde(skip)]
+    pub durations: Vec<Option<f64>>,
     pub duration_is_estimate: bool,
     pub interruptions: u64,
     pub ticks_due: Option<u64>,
@@ -112,7 +115,7 @@ pub struct ModuleSummary {
 pub struct DumpSummary {
     pub file: String,
     pub number: usize,
-    pub kind: &'static str,
+    pub kind: Kind,
     pub samples: u64,
     pub whole: bool,
     /// Taken by `drain`, so that no later dump has the same samples.
@@ -148,6 +151,10 @@ impl Summary {
         self.system.is_some()
     }
 
+    pub fn is_wall_time(&self) -> bool {
+        self.clock == Some(Clock::Wall)
+    }
+
     pub fn counts(&self, measure: Measure) -> &Counts {
         if measure == Measure::Time { &self.time } else { &self.allocations.counts }
     }
@@ -180,21 +187,9 @@ impl Summary {
             Architecture::Riscv32 => "riscv32",
             Architecture::Other => "other",
         });
-        self.system = match header.system {
-            System::None => None,
-            System::Linux => Some("Linux"),
-            System::Windows => Some("Windows"),
-            System::MacOs => Some("macOS"),
-        };
-        self.way_in = Some(match header.way_in {
-            WayIn::Handler => "handler",
-            WayIn::ProfilerThread => "profiler thread",
-        });
-        self.clock = Some(match header.clock {
-            Clock::Ticks => "timer",
-            Clock::Cpu => "cpu",
-            Clock::Wall => "wall",
-        });
+        self.system = System::of(header.system);
+        self.way_in = Some(WayIn::of(header.way_in));
+        self.clock = Some(Clock::of(header.clock));
         self.build_id = build_id(&header.build_id);
     }
 
@@ -204,11 +199,7 @@ impl Summary {
         add(&mut self.damaged_lines, dump.lines.damaged.saturating_add(dump.lines.repeated));
         self.whole &= is_whole(dump);
         self.cut_short |= !dump.has_ended;
-        self.stopped = self.stopped.or(match dump.status.state {
-            State::StoppedFull => Some("full"),
-            State::StoppedAtLimit => Some("limit"),
-            State::Running | State::Paused | State::Stopped => None,
-        });
+        self.stopped = self.stopped.or(Stop::of(dump.status.state));
         add(&mut self.interruptions, dump.status.interruptions);
         add(&mut self.events_refused, dump.status.events_refused);
         add(&mut self.names_refused, dump.status.names_refused);
@@ -235,7 +226,8 @@ impl Summary {
     }
 
     fn add_timings(&mut self, timings: &[Timing]) {
-        self.duration_seconds = timings.iter().map(|timing| timing.seconds).sum();
+        self.durations = timings.iter().map(|timing| timing.seconds).collect();
+        self.duration_seconds = self.durations.iter().copied().sum();
         self.duration_is_estimate = timings.iter().any(|timing| timing.is_estimate);
         let ticks: Option<f64> =
             timings.iter().map(|of| Some(of.rate_achieved? * of.seconds?)).sum();
@@ -290,23 +282,18 @@ impl Summary {
 }
 
 impl DumpSummary {
-    fn new(Found { file, number, usage, dump }: &Found) -> Self {
+    fn new(Found { file, number, usage, is_empty, dump }: &Found) -> Self {
         Self {
             file: file.clone(),
             number: *number,
-            kind: match dump.kind {
-                Kind::Dump => "dump",
-                Kind::MemoryImage => "memory image",
-                Kind::Jos => "JOS line",
-                Kind::AddressList => "address list",
-            },
+            kind: dump.kind,
             samples: total(dump, false).samples,
             whole: is_whole(dump),
             drained: dump.is_drained(),
             process_id: dump.header.as_ref().map(|header| header.process).filter(|&id| id != 0),
             used: usage.is_used(),
             usage: *usage,
-            is_empty: dump.entries.is_empty(),
+            is_empty: *is_empty,
         }
     }
 }

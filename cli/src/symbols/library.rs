@@ -11,6 +11,7 @@ use object::Object;
 use super::binary::Binary;
 use super::error::Error;
 use super::file::File;
+use crate::print::text::hex;
 
 const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 /// How many levels of a directory are searched.
@@ -141,7 +142,7 @@ pub fn file_name(path: &str) -> &str {
 }
 
 /// Splits `PROGRAM=PATH`, unless a file has that very name.
-fn split_program(argument: &Path) -> (Option<u64>, &Path) {
+pub fn split_program(argument: &Path) -> (Option<u64>, &Path) {
     let split = || {
         let (program, path) = argument.to_str()?.split_once('=').filter(|_| !argument.exists())?;
         Some((Some(program.parse().ok()?), Path::new(path)))
@@ -180,7 +181,7 @@ fn usual_debug_paths(file: &File, object: &object::File) -> Vec<PathBuf> {
 
 fn by_build_id(build_id: &[u8]) -> Option<PathBuf> {
     let (first, rest) = build_id.split_first()?;
-    let rest: String = rest.iter().map(|byte| format!("{byte:02x}")).collect();
+    let rest = hex(rest);
     Some(format!("{SYSTEM_DEBUG_DIRECTORY}/.build-id/{first:02x}/{rest}.debug").into())
 }
 

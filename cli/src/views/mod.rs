@@ -5,7 +5,10 @@ pub mod events;
 pub mod flat;
 pub mod header;
 pub mod info;
+mod left_out;
 pub mod neighbours;
+pub mod report;
+pub mod snapshots;
 pub mod source;
 pub mod tree;
 

@@ -80,7 +80,7 @@ fn a_filter_that_keeps_nothing_says_what_there_is() {
 #[test]
 fn a_dump_without_samples_is_reported_and_not_exported() {
     let folder = Folder::of(&Dump::new());
-    assert_eq!(folder.warnings(), ["few-samples"]);
+    assert_eq!(folder.warnings(), ["few_samples"]);
     folder.fails("export log --format svg", &["no samples", "timer"]);
 }
 
@@ -104,4 +104,44 @@ fn a_stack_past_the_depth_limit_costs_its_line() {
     );
     let past_it = Folder::of(&deep(4098)).json("info log");
     assert_eq!([&past_it["samples"], &past_it["lost"], &past_it["damaged_lines"]], [25, 1, 1]);
+}
+
+#[test]
+fn no_binary_is_overwritten_however_it_was_named() {
+    let folder = Folder::of(&Dump::usual());
+    let size = fs::copy(env!("CARGO_BIN_EXE_tickprof"), folder.path("sh")).unwrap();
+    folder.fails("export log --elf 3=sh --format folded -o sh", &["sh is also an input"]);
+    folder.fails("diff log log --old-elf 3=sh -o sh", &["sh is also an input"]);
+    folder.fails("export log --elf . --format folded -o sh", &["sh is a program", "-o"]);
+    assert_eq!(fs::metadata(folder.path("sh")).unwrap().len(), size);
+}
+
+#[test]
+#[cfg(unix)]
+fn the_file_on_standard_input_is_not_overwritten() {
+    let folder = Folder::of(&Dump::usual()).and("other", "old");
+    let status = |arguments: &str| {
+        let log = fs::File::open(folder.path("log")).unwrap();
+        folder.command(arguments).stdin(log).output().unwrap().status.code()
+    };
+    assert_eq!(status("export - --format folded -o log"), Some(1));
+    assert_eq!(status("export - --format folded -o other"), Some(0));
+    assert_eq!(folder.json("info log")["samples"], 1000);
+}
+
+#[test]
+fn flags_that_would_do_nothing_are_refused_but_for_elf() {
+    let folder = Folder::of(&Dump::usual());
+    for command in ["report log", "export log --format folded"] {
+        folder.fails(&format!("{command} --group-by cpu --time-step 1s"), &["--group-by time"]);
+    }
+    for options in
+        ["--tree --sort total", "--calls lex --sort self", "--source lex --min-percent 1"]
+    {
+        let output = folder.command(&format!("report log {options}")).output().unwrap();
+        assert_eq!(output.status.code(), Some(2), "{options}");
+    }
+    for command in ["info log", "events log"] {
+        assert_eq!(folder.run(&format!("{command} --elf kernel")), folder.run(command));
+    }
 }

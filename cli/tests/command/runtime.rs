@@ -107,13 +107,36 @@ fn snapshots_are_shown_and_are_not_time() {
     let (head, callers) = dump.stack("main > lock > wait");
     let sample = Sample { head: SampleHead { thread: Some(4), ..head }, callers: callers.leak() };
     let folder = Folder::of(&dump.record(Record::Snapshot(sample)));
+    let (module, file) = ("[generated]", "/built/src/app.c");
+    let call = |name, line| json!({"function": name, "module": module, "file": file, "line": line});
+    let stack = [call("wait", 10), call("lock", 20), call("main", 20)];
     assert_eq!(
-        folder.json("snapshots log")["snapshots"][0]["stack"],
-        json!(["wait", "lock", "main"])
+        folder.json("snapshots log")["snapshots"],
+        json!([{"seconds": null, "thread": 4, "thread_name": "stuck", "stack": stack}])
     );
     assert_has(
         &folder.run("snapshots log"),
         &["thread stuck (4)", "1  lock      /built/src/app.c:20"],
     );
     assert_eq!(folder.folded(""), ["main 10"]);
+}
+
+#[test]
+fn a_frame_that_never_ends_has_a_null_duration() {
+    let events = Folder::of(&game()).json("events log");
+    assert_eq!(list(&events["events"]).last().unwrap().get("duration_seconds"), Some(&json!(null)));
+}
+
+#[test]
+fn events_and_snapshots_come_from_the_last_dump_that_has_them() {
+    let mut later = Dump::new();
+    let (head, callers) = later.stack("main > wait");
+    let later = later.frame().record(Record::Snapshot(Sample { head, callers: callers.leak() }));
+    let folder = Folder::with(Dump::usual().text() + &later.text_with_id(8));
+    for command in ["events", "snapshots"] {
+        let shown = folder.json(&format!("{command} log"));
+        assert_eq!(list(&shown[command]).len(), 1, "{shown}");
+        assert_eq!(shown["warnings"][0]["kind"], "several_dumps");
+    }
+    assert_eq!(folder.json("info log")["samples"], 1000);
 }

@@ -81,7 +81,7 @@ fn one_function_has_its_callers_and_callees() {
     assert_eq!(rows(&main["callees"]), ["parse 20 60", "render 25 30"]);
     let vague = folder.json("report log --calls le");
     assert_eq!(vague["groups"][0]["function"]["name"], "lex");
-    assert_eq!(vague["warnings"][0]["kind"], "several-functions");
+    assert_eq!(vague["warnings"][0]["kind"], "several_functions");
 }
 
 #[test]
@@ -157,6 +157,8 @@ fn groups_have_their_own_shares() {
         ["no phase, kernel 400", "no phase, user 400", "phase gc, kernel 200"]
     );
     assert_eq!(groups("time --time-step 0.6s"), ["time 0s to 0.6s 600", "time 0.6s to 1.2s 400"]);
+    let by_two = folder.json("report log --group-by phase,mode");
+    assert_eq!(list(&by_two["groups"][2]["keys"]), ["phase gc", "kernel"]);
     assert_eq!(groups("time")[3], "time 0.3s to 0.4s 100");
     assert_eq!(
         folder.folded("--group-by cpu --focus b"),
@@ -190,7 +192,7 @@ fn shares_follow_weights_and_so_does_their_error() {
     // Ten samples decide half of the profile, however many the other half has.
     let error = &folder.json("report log")["groups"][0]["rows"][0]["self"]["error"];
     assert!((14.0..18.0).contains(&error.as_f64().unwrap()), "{error}");
-    assert_eq!(folder.warnings(), ["few-samples"]);
+    assert_eq!(folder.warnings(), ["few_samples"]);
 }
 
 #[test]
@@ -230,4 +232,42 @@ fn inlined_frames_can_be_left_out() {
     };
     assert_eq!(callers("none"), 0);
     assert!(callers("own") < callers("all"));
+}
+
+#[test]
+fn the_overview_hides_start_up_code_and_not_names_that_begin_alike() {
+    let dump = Dump::new().add("clone3 > start_thread > start_thread_pool > _start_job > f", 500);
+    let report = Folder::of(&dump).run("report log");
+    assert_has(&report, &[" start_thread_pool\n", " _start_job\n", "2 more rows"]);
+}
+
+#[test]
+fn a_limit_shows_small_rows_and_the_hint_names_what_hid_the_rest() {
+    let dump = (0..30).fold(Dump::new().add("a", 500).add("b", 500), |dump, leaf| {
+        dump.add(&format!("leaf_{leaf}"), 1)
+    });
+    let folder = Folder::of(&dump);
+    for view in ["--by function", "--tree"] {
+        let report = |options: &str| folder.run(&format!("report log {view} {options}"));
+        assert_eq!(report("--limit 1000").matches("leaf_").count(), 30);
+        assert_has(&report("--limit 20"), &["12 more rows: see --limit\n"]);
+        assert_has(&report("--limit 20 --min-percent 1"), &["30 more rows: see --min-percent 0"]);
+        assert_has(
+            &report("--limit 1 --min-percent 1"),
+            &["31 more rows: see --limit and --min-percent 0"],
+        );
+    }
+}
+
+#[test]
+fn callers_and_callees_can_be_cut_down() {
+    let folder = Folder::of(&Dump::usual());
+    for options in ["--limit 1", "--min-percent 35"] {
+        let group = |of: &str| {
+            folder.json(&format!("report log --calls {of} {options}"))["groups"][0].take()
+        };
+        assert_eq!(rows(&group("lex")["callers"]), ["parse 40 40"]);
+        assert_eq!(rows(&group("main")["callees"]), ["parse 20 60"]);
+        assert_eq!(group("main")["rows_left_out"], 1);
+    }
 }

@@ -65,7 +65,7 @@ fn masked_code_is_seen_by_an_nmi_or_fiq_and_warned_of_otherwise() {
         assert_eq!(booted.warnings(), [""; 0]);
     }
     for abi in [X86_64, AARCH64, RISCV64_LP64D] {
-        assert_eq!(abi.boot("masked", &[]).warnings(), ["interrupt-pile-up"], "{abi:?}");
+        assert_eq!(abi.boot("masked", &[]).warnings(), ["interrupt_pile_up"], "{abi:?}");
     }
 }
 
@@ -94,6 +94,6 @@ fn controls_context_code_and_allocations_reach_the_command() {
         let kinds: Vec<_> = events.iter().map(|event| event["kind"].as_str().unwrap()).collect();
         assert_eq!(kinds, ["event", "mark", "frame"]);
         assert_eq!((&events[0]["code"], &events[1]["text"]), (&7.into(), &"grüße".into()));
-        assert_eq!(booted.json("snapshots")["snapshots"][0]["name"], "worker");
+        assert_eq!(booted.json("snapshots")["snapshots"][0]["thread_name"], "worker");
     }
 }
