@@ -2,7 +2,7 @@
 
 use core::fmt;
 
-/// Why a call was refused. A refused call has changed nothing.
+/// Why a call was refused. Unless that call says otherwise, it has changed nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Error {

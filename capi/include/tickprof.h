@@ -31,7 +31,8 @@ extern "C" {
 #endif
 
 /* Unless it says otherwise, a function that returns int gives 0 or one of these, and has changed
- * nothing if it fails. */
+ * nothing if it fails. But a drain keeps no line that it has written, and a clear or a snapshot
+ * that gives TICKPROF_BUSY may have done a part of its work. */
 enum {
     TICKPROF_ALREADY_INITIALIZED = -1,
     TICKPROF_NOT_INITIALIZED = -2,
@@ -42,7 +43,8 @@ enum {
     TICKPROF_TOO_MANY_THREADS = -7,
     TICKPROF_NOT_PAUSED = -8,
     TICKPROF_WRITE_FAILED = -9,
-    TICKPROF_SYSTEM_FAILED = -10
+    TICKPROF_SYSTEM_FAILED = -10,
+    TICKPROF_NOT_IN_MEMORY = -11
 };
 
 /* The cause and the mend, as text that is never freed. */
@@ -62,7 +64,7 @@ struct tickprof_config {
     tickprof_u32 cpus;                /* how many record; default 1 */
     tickprof_u32 rate;                /* samples a second on each CPU */
     tickprof_u32 depth;               /* the most frames kept of a stack; default 64 */
-    tickprof_u64 clock_hz;            /* of the clock that samples' times are read from */
+    tickprof_u64 clock_hz;            /* of all times; with `sys` they are nanoseconds */
     tickprof_u32 stop_after;          /* this many samples, over all CPUs */
     tickprof_u32 allocation_interval; /* mean bytes between allocation samples */
     tickprof_u32 events_kib;          /* memory for events, marks, frames and snapshots */
@@ -77,7 +79,8 @@ struct tickprof_config {
 /* Starts sampling into `memory`, which is the profiler's from now on. 1 MiB holds about 8,000
  * stacks of ten frames. `config` may be null. Until this succeeds, samples are ignored.
  *
- * Every other function may be called from any CPU or interrupt handler, and never waits. */
+ * Every other function may be called from any CPU or interrupt handler, and never waits. With a
+ * `sys`, those that start, stop, pause, resume or set the rate call its `wake`. */
 int tickprof_core_init(void *memory, tickprof_size size, const struct tickprof_config *config);
 
 /* ---- Sampling from an interrupt handler ---- */
@@ -136,6 +139,7 @@ tickprof_u32 tickprof_core_next_interval(tickprof_word cpu, tickprof_u32 period)
 static __inline tickprof_u32 tickprof_core_divide(tickprof_u32 *elapsed, tickprof_u32 interval,
                                                   tickprof_u32 period) {
     tickprof_u64 total = (tickprof_u64)*elapsed + interval;
+    if (period == 0) period = 1;
     *elapsed = (tickprof_u32)(total % period);
     return (tickprof_u32)(total / period);
 }
@@ -332,7 +336,9 @@ int tickprof_start(void);
 /* What the calling thread's last failure was, and its mend. Good until its next one. */
 const char *tickprof_last_error(void);
 
-enum { /* tickprof_options.flags, besides those of tickprof_config */
+/* tickprof_options.flags, besides those of tickprof_config. Those for a full profiler apply only
+ * with `in_memory_kib` or TICKPROF_COUNTED. */
+enum {
     TICKPROF_CPU_CLOCK = 16,
     TICKPROF_WALL_CLOCK = 32,
     TICKPROF_TIMERS_ONLY = 64,       /* Linux: never interrupt a system call */
@@ -342,7 +348,7 @@ enum { /* tickprof_options.flags, besides those of tickprof_config */
 
 /* A thread that is being sampled. Only the library makes one, and it has more fields than these. */
 struct tickprof_stopped {
-    tickprof_word thread, pc, sp, fp;
+    tickprof_word thread, pc, sp, fp, link;
 };
 
 /* What is zero is taken from the environment, or has its default. */
@@ -377,7 +383,7 @@ int tickprof_dump(tickprof_writer *write, void *context);
 int tickprof_read(void (*visit)(void *context, const struct tickprof_recorded *recorded),
                   void *context);
 
-/* Each of the rest does what its tickprof_core_ namesake does. */
+/* The rest do what their tickprof_core_ namesakes do, unless they say otherwise. */
 int tickprof_is_running(void); /* nonzero if so */
 int tickprof_get_status(struct tickprof_core_status *status);
 int tickprof_pause(void);
@@ -387,18 +393,20 @@ int tickprof_set_rate(tickprof_u32 rate);
 int tickprof_set_capacity_kib(tickprof_size kib);
 int tickprof_stop_after(tickprof_size samples);
 
-tickprof_word tickprof_current_thread(void);
+tickprof_word tickprof_current_thread(void); /* the id that the profile and these calls use */
 int tickprof_pause_thread(tickprof_word thread);
 int tickprof_resume_thread(tickprof_word thread);
 int tickprof_hide_thread(tickprof_word thread, int hidden);
 int tickprof_choose_thread(tickprof_word thread, int chosen);
 
+/* Without a profiler these give 0 and do nothing. One that finds the queue full is only counted. */
 int tickprof_event(tickprof_u32 code, const void *bytes, tickprof_size size);
 int tickprof_mark(const char *text);
 void tickprof_frame(void);
 
 /* The same text always gives the same number. Make a phase of it with tickprof_core_phase. The
- * setters take 0 for none, and give what was set before. */
+ * setters take 0 for none, and give what was set before. A thread's own label and phase outlast a
+ * profiler; the program's phase can be set only while there is one. */
 tickprof_word tickprof_name(const char *text);
 tickprof_word tickprof_set_label(tickprof_word name); /* of the calling thread */
 tickprof_word tickprof_set_phase(tickprof_word phase);

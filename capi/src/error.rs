@@ -16,6 +16,8 @@ pub enum Failure {
     NotPaused = -8,
     Write = -9,
     System = -10,
+    #[cfg(not(target_os = "none"))]
+    NotInMemory = -11,
 }
 
 impl From<Error> for Failure {
@@ -54,6 +56,8 @@ pub extern "C" fn tickprof_core_explain(error: c_int) -> *const c_char {
         -8 => c"resume was called without a pause before it",
         -9 => c"the writer failed; the data is still in the profiler",
         -10 => c"a call into the system failed",
+        #[cfg(not(target_os = "none"))]
+        -11 => c"samples are written as they come; keep them with in_memory_kib",
         _ => c"not an error of tickprof's",
     };
     text.as_ptr()

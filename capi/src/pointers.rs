@@ -54,3 +54,13 @@ impl<T> Array<T> {
 pub fn given<T: Default + PartialEq>(value: T) -> Option<T> {
     (value != T::default()).then_some(value)
 }
+
+/// Words that later versions will give a meaning to, so none but zero may be accepted now.
+#[repr(transparent)]
+pub struct Reserved<const WORDS: usize>([usize; WORDS]);
+
+impl<const WORDS: usize> Reserved<WORDS> {
+    pub fn is_zero(&self) -> bool {
+        self.0.iter().all(|&word| word == 0)
+    }
+}

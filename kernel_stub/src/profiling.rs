@@ -35,7 +35,10 @@ pub(crate) fn on_panic() {
 }
 
 /// A walk over one of the kernel's stacks.
-pub fn kernel_stack(sp: usize, fp: usize, link: usize) -> FramePointers<StackRange> {
+///
+/// # Safety
+/// `sp` lies in one, as it does wherever the kernel is interrupted.
+pub unsafe fn kernel_stack(sp: usize, fp: usize, link: usize) -> FramePointers<StackRange> {
     // SAFETY: every kernel stack is mapped, and aligned to its size.
     let stack = unsafe { StackRange::to_boundary(sp, stack::SIZE) };
     FramePointers::new(sp, fp, stack).link(link)
@@ -71,7 +74,8 @@ pub fn on_timer(profiler: &Profiler, frame: &Frame) -> u64 {
         profiler.record_stack(sample, FramePointers::new(sp, fp, stack).link(link));
     } else {
         let sample = sample.idle(thread.is_idle()).masked(frame.is_masked());
-        profiler.record_stack(sample, kernel_stack(sp, fp, link));
+        // SAFETY: it was the kernel that was interrupted.
+        profiler.record_stack(sample, unsafe { kernel_stack(sp, fp, link) });
     }
     profiler.next_interval(cpu, CLOCK_HZ as u32 / RATE).into()
 }
@@ -81,7 +85,8 @@ pub fn on_timer(profiler: &Profiler, frame: &Frame) -> u64 {
 pub static SAMPLER: Sampler<Kernel> = Sampler::new(Kernel, PROFILER.as_profiler(), dump);
 
 extern "C" fn on_signal(pc: usize, sp: usize, fp: usize, link: usize) -> ! {
-    SAMPLER.post(Sample::new(pc).cpu(arch::cpu()), kernel_stack(sp, fp, link));
+    // SAFETY: only the kernel's own threads are this sampler's targets.
+    SAMPLER.post(Sample::new(pc).cpu(arch::cpu()), unsafe { kernel_stack(sp, fp, link) });
     thread::return_from_signal()
 }
 

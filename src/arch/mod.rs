@@ -48,6 +48,12 @@ impl Registers {
         self.fp
     }
 
+    /// The link register, `x30` or `ra`. On x86 it is 0.
+    #[inline(always)]
+    pub const fn link(&self) -> usize {
+        self.link
+    }
+
     /// Whether these are the registers of user mode, whose stack pointer cannot be trusted.
     #[inline(always)]
     pub const fn is_user(&self) -> bool {

@@ -41,7 +41,8 @@ pub fn init() -> Result<(), Error> {
 #[must_use]
 pub struct Builder {
     destination: Destination,
-    descendant: bool,
+    /// An ancestor has the named file, or an earlier program of this process had it.
+    pub(super) descendant: bool,
     pub(super) rate: Option<u32>,
     pub(super) clock: Option<Clock>,
     pub(super) stack_kib: usize,
@@ -169,13 +170,6 @@ impl Builder {
     /// with little stack, elsewhere on another thread. It must not allocate, lock, panic or fault.
     pub unsafe fn walker(self, walker: fn(&Interrupted<'_>, &mut Frames<'_>) -> bool) -> Self {
         Self { walker: Some(walker), ..self }
-    }
-
-    /// Says whether an ancestor has the named file, or an earlier program of this process had it.
-    /// For the preloaded library.
-    #[doc(hidden)]
-    pub fn descendant(self, descendant: bool) -> Self {
-        Self { descendant, ..self }
     }
 
     /// Profiles until the program exits, or until [`finish`](super::finish). One profiler runs at a time.

@@ -157,7 +157,7 @@ pub fn hide_thread(thread: ThreadId, hidden: bool) -> Result<(), Error> {
     change_threads(|session| session.profiler().hide_thread(thread, hidden))
 }
 
-/// While any thread is chosen, all others are hidden.
+/// While any thread is chosen, all others are hidden. One that ends stays chosen until this undoes it.
 pub fn choose_thread(thread: ThreadId, chosen: bool) -> Result<(), Error> {
     change_threads(|session| session.profiler().choose_thread(thread, chosen))
 }

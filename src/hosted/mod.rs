@@ -43,6 +43,11 @@ mod suspend;
 #[cfg(unix)]
 mod unix;
 
+#[cfg(unix)]
+#[doc(hidden)]
+#[path = "preload.rs"]
+pub mod __preload;
+
 pub use allocations::allocated;
 pub use builder::{Builder, Guard, init};
 pub use capture::Interrupted;
@@ -56,8 +61,5 @@ pub use controls::{
 };
 pub use error::Error;
 pub use names::name;
-#[cfg(target_os = "linux")]
-#[doc(hidden)]
-pub use os::sampling_signal;
 pub use settings::Clock;
 pub use snapshot::{ThreadStack, snapshot};

@@ -57,7 +57,7 @@ impl Targets for Schedule {
         if session.awake.swap(false, SeqCst) {
             self.chooser.rest();
             for (_, slot) in session.slots.live() {
-                session.lose(Lost(Loss::Unanswered, slot.withdraw_ticks()));
+                session.lose(Lost(Loss::Unanswered, slot.withdraw()));
             }
             session.cpu.end_stretch(session);
         }

@@ -89,7 +89,8 @@ fn signal(given: Option<i32>) -> Result<i32, Error> {
 impl Settings {
     pub(super) fn resolve(builder: &Builder) -> Result<Self, Error> {
         let clock = clock(builder.clock)?;
-        let timers_only = switch(builder.timers_only, "TICKPROF_TIMERS_ONLY")?;
+        let timers_only = switch(builder.timers_only, "TICKPROF_TIMERS_ONLY")?
+            && os::SYSTEM == format::System::Linux;
         if timers_only && clock == Clock::Wall {
             return Err(Error::setting("the clock", "wall", "cpu when only timers are used"));
         }

@@ -71,7 +71,8 @@ impl Slot {
         })
     }
 
-    pub(super) fn withdraw_ticks(&self) -> usize {
+    /// Takes back the open request, and returns its ticks. Whoever wants a snapshot asks again.
+    pub(super) fn withdraw(&self) -> usize {
         self.wall.take_owed();
         self.mailbox.withdraw()
     }
@@ -196,7 +197,7 @@ impl Slots {
         let Some(slot) = self.get(index) else { return };
         directory.by_thread.remove(&ThreadId(slot.id.swap(0, SeqCst)));
         slot.os.detach();
-        session.lose(Lost(Loss::ThreadGone, slot.withdraw_ticks()));
+        session.lose(Lost(Loss::ThreadGone, slot.withdraw()));
         slot.label.store(0, Relaxed);
         slot.phase.store(0, Relaxed);
         slot.wall.next_stack();

@@ -132,6 +132,8 @@ impl<S: Sys + 'static, const TARGETS: usize> Sampler<S, TARGETS> {
 
     /// Initializes the profiler and starts the profiler thread, with the calling thread as its
     /// target. A second call is an error; after one that failed, it can be called again.
+    ///
+    /// Times are those of [`Sys::now`], whatever [`Config::clock_hz`] says: stamp events with it too.
     #[inline]
     pub fn init(&'static self, mut config: Config<'_>) -> Result<(), Error> {
         (config.way_in, config.clock, config.clock_hz) =

@@ -7,7 +7,7 @@ use tickprof::{Name, Phase, SourceLine, Stamp, ThreadId};
 use super::setup::profiler;
 use super::with_profiler;
 use crate::error::Failure;
-use crate::pointers::{Array, Text, given};
+use crate::pointers::{Array, Reserved, Text, given};
 
 fn stamp(time: u64, thread: usize) -> Stamp {
     let stamp = given(time).map_or(Stamp::new(), |time| Stamp::new().time(time));
@@ -70,13 +70,14 @@ struct Module {
     end: usize,
     build_id: Array<u8>,
     build_id_size: usize,
-    reserved: [usize; 4],
+    reserved: Reserved<4>,
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn tickprof_core_add_module(module: Option<&Module>) -> c_int {
     with_profiler(|profiler| {
-        let module = module.filter(|module| module.start <= module.end).ok_or(Failure::Invalid)?;
+        let is_valid = |module: &&Module| module.start <= module.end && module.reserved.is_zero();
+        let module = module.filter(is_valid).ok_or(Failure::Invalid)?;
         // SAFETY: this is the array's own length.
         let build_id = unsafe { module.build_id.get(module.build_id_size) }?;
         let named = tickprof::Module::new(module.path.get()?).build_id(build_id);
@@ -99,12 +100,13 @@ pub struct Code {
     file: Text,
     lines: Array<SourceLine>,
     line_count: usize,
-    reserved: [usize; 4],
+    reserved: Reserved<4>,
 }
 
 impl Code {
     pub fn get(&self) -> Result<tickprof::Code<'_>, Failure> {
-        let range = self.start..self.start.checked_add(self.size).ok_or(Failure::Invalid)?;
+        let end = self.start.checked_add(self.size).filter(|_| self.reserved.is_zero());
+        let range = self.start..end.ok_or(Failure::Invalid)?;
         let file = if self.file.is_null() { "" } else { self.file.get()? };
         // SAFETY: this is the array's own length.
         let lines = unsafe { self.lines.get(self.line_count) }?;

@@ -11,7 +11,7 @@ use tickprof::{Profiler, Store, WhenFull};
 
 use super::thread::{self, Table};
 use crate::error::{Failure, status};
-use crate::pointers::{Array, given};
+use crate::pointers::{Array, Reserved, given};
 
 const START_PAUSED: u32 = 1;
 const COUNTED: u32 = 2;
@@ -79,13 +79,13 @@ struct Config {
     build_id_size: u32,
     build_id: Array<u8>,
     sys: Option<&'static Table>,
-    reserved: [usize; 8],
+    reserved: Reserved<8>,
 }
 
 impl Config {
     fn convert(&self) -> Result<tickprof::Config<'_>, Failure> {
         // Either was left uninitialized, or asks for something that this version cannot do.
-        if self.flags & !KNOWN_FLAGS != 0 || self.reserved.iter().any(|&word| word != 0) {
+        if self.flags & !KNOWN_FLAGS != 0 || !self.reserved.is_zero() {
             return Err(Failure::Invalid);
         }
         let when_full = match self.flags & (REFUSE_WHEN_FULL | STOP_WHEN_FULL) {

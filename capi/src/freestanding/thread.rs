@@ -11,6 +11,7 @@ use super::sample::Sample;
 use super::setup::{Slot, profiler};
 use super::stack::Stack;
 use crate::error::{Failure, status};
+use crate::pointers::Reserved;
 
 const TARGETS: usize = 16;
 const THREAD_GONE: c_int = 1;
@@ -32,7 +33,7 @@ pub struct Table {
     spawn: Option<Launch>,
     at_exit: Option<Launch>,
     exit_writer: Writer,
-    reserved: [usize; 7],
+    reserved: Reserved<7>,
 }
 
 // SAFETY: the table is never written, and its functions are there to be called from any thread.
@@ -42,7 +43,7 @@ impl Table {
     fn is_valid(&self) -> bool {
         let Self { now, current_thread, wait, wake, signal, spawn, reserved, .. } = self;
         now.and(*current_thread).and(*wait).and(*wake).and(*signal).and(*spawn).is_some()
-            && reserved.iter().all(|&word| word == 0)
+            && reserved.is_zero()
     }
 }
 

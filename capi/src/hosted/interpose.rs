@@ -8,6 +8,8 @@ use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 
+use tickprof::hosted::__preload::sampling_signal;
+
 use super::setup::STARTED_BY_PRELOAD;
 
 type Create = unsafe extern "C" fn(*mut c_void, *const c_void, *const c_void, *mut c_void) -> c_int;
@@ -32,7 +34,7 @@ unsafe extern "C" fn pthread_create(
     argument: *mut c_void,
 ) -> c_int {
     let Some(create) = next_create() else { return libc::ENOSYS };
-    let signal = tickprof::hosted::sampling_signal().filter(|_| STARTED_BY_PRELOAD.load(SeqCst));
+    let signal = sampling_signal().filter(|_| STARTED_BY_PRELOAD.load(SeqCst));
     // SAFETY: the arguments are the caller's, unchanged. Zero is an empty set, and valid to write.
     unsafe {
         let Some(signal) = signal else { return create(thread, attributes, start, argument) };

@@ -33,7 +33,8 @@ impl From<Error> for Explained {
     fn from(error: Error) -> Self {
         let failure = match &error {
             Error::Profiler(error) => Failure::from(*error),
-            Error::Setting { .. } | Error::NotInMemory => Failure::Invalid,
+            Error::Setting { .. } => Failure::Invalid,
+            Error::NotInMemory => Failure::NotInMemory,
             Error::Output { .. } => Failure::Write,
             _ => Failure::System,
         };

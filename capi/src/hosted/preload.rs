@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{env, process};
 
+use tickprof::hosted::__preload::as_descendant;
 use tickprof::hosted::Builder;
 
 use super::setup::{STARTED_BY_PRELOAD, complain};
@@ -49,7 +50,7 @@ unsafe extern "C" fn in_child() {
 
 fn start(descendant: bool) -> bool {
     let init = |path| {
-        Builder::new().output(path).descendant(descendant).init().inspect_err(complain).is_ok()
+        as_descendant(Builder::new().output(path), descendant).init().inspect_err(complain).is_ok()
     };
     let started = OUTPUT.get().is_some_and(init);
     STARTED_BY_PRELOAD.store(started, SeqCst);

@@ -10,7 +10,7 @@ use tickprof::{Frames, StackReader, Store, WhenFull};
 
 use super::{Explained, status};
 use crate::error::Failure;
-use crate::pointers::{Text, given};
+use crate::pointers::{Reserved, Text, given};
 
 const START_PAUSED: u32 = 1;
 const COUNTED: u32 = 2;
@@ -41,7 +41,7 @@ struct Options {
     allocation_interval: u32,
     signal: c_int,
     walk: Option<Walk>,
-    reserved: [usize; 8],
+    reserved: Reserved<8>,
 }
 
 #[repr(C)]
@@ -50,6 +50,7 @@ struct Stopped<'a> {
     pc: usize,
     sp: usize,
     fp: usize,
+    link: usize,
     interrupted: &'a Interrupted<'a>,
 }
 
@@ -62,6 +63,7 @@ fn walk(interrupted: &Interrupted<'_>, frames: &mut Frames<'_>) -> bool {
         pc: at.pc(),
         sp: at.sp(),
         fp: at.fp(),
+        link: at.link(),
         interrupted,
     };
     walk.is_some_and(|walk| walk(&stopped, frames) != 0)
@@ -94,7 +96,7 @@ impl Options {
         let size = |value: u32| given(value as usize);
         let contradicts =
             (has(CPU_CLOCK) && has(WALL_CLOCK)) || (has(REFUSE_WHEN_FULL) && has(STOP_WHEN_FULL));
-        if self.flags >= 2 * SCAN_STACKS || contradicts {
+        if self.flags >= 2 * SCAN_STACKS || contradicts || !self.reserved.is_zero() {
             return Err(Failure::Invalid);
         }
         let output = if self.output.is_null() { None } else { Some(self.output.get()?) };

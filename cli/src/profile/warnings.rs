@@ -131,7 +131,8 @@ fn several_dumps(summary: &Summary) -> Option<String> {
         let had_to_choose = dumps.iter().filter(|dump| !dump.is_empty).count() > 1;
         let latest = dumps.iter().find(|dump| dump.usage == Usage::Latest && had_to_choose)?.number;
         Some(format!(
-            "{file} has {count} dumps and this is number {latest}: pick another with --dump N"
+            "{file} has {count} dumps and this is number {latest}: pick another with --dump N, \
+             or in a diff with --old-dump and --new-dump"
         ))
     })
 }

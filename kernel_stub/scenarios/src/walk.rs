@@ -39,7 +39,8 @@ pub fn nested() {
     let mut calls = 0;
     while ticks() < 1000 {
         let here = Registers::here();
-        PROFILER.record_stack(Sample::new(here.pc()), kernel_stack(here.sp(), here.fp(), 0));
+        // SAFETY: this is a kernel thread's own stack pointer.
+        PROFILER.record_stack(here.sample(), unsafe { kernel_stack(here.sp(), here.fp(), 0) });
         calls += 1;
     }
     PROFILER.stop();

@@ -45,11 +45,6 @@ pub(in crate::hosted) fn choose_signal(
         .ok_or_else(|| Error::setting(setting, text, expected))
 }
 
-/// The signal of the profiler that is running. For the preloaded library.
-pub fn sampling_signal() -> Option<c_int> {
-    session::with(|session| (!session.is_closing()).then_some(session.settings.signal)).flatten()
-}
-
 /// The handler is never removed, since a signal can arrive after its timer has been deleted.
 pub(super) fn install(signal: c_int) -> Result<(), Error> {
     signals::take_over(signal, on_signal, libc::SA_RESTART)?;

@@ -17,7 +17,6 @@ use core::sync::atomic::AtomicBool;
 
 pub(super) use arch::interrupted_by_signal;
 pub(super) use cpu_clock::check_thread;
-pub use handler::sampling_signal;
 pub(super) use handler::{check_health, choose_signal};
 pub(super) use libraries::{LibraryFinder, library_path};
 pub(super) use procfs::ThreadFinder;

@@ -44,3 +44,8 @@ pub extern "x86-interrupt" fn timer_interrupt(_frame: InterruptFrame) {
 pub fn idle() {
     include!("guide/drain.rs");
 }
+
+pub fn as_in_the_readme(pc: usize, sp: usize, fp: usize, link: usize) {
+    let mut serial = Serial;
+    include!("guide/readme.rs");
+}

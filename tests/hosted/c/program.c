@@ -33,6 +33,9 @@ static int walk(const struct tickprof_stopped *stopped, struct tickprof_frames *
     tickprof_word word;
     int reads_rightly = tickprof_read_stack(stopped, stopped->sp, &word) == 0 &&
                         tickprof_read_stack(stopped, 8, &word) != 0;
+#ifdef __x86_64__
+    reads_rightly = reads_rightly && stopped->link == 0;
+#endif
     return interpreting && reads_rightly && tickprof_core_push(frames, 0x2001);
 }
 
@@ -62,6 +65,7 @@ static void everything(void) {
     FILE *file;
 
     CHECK(tickprof_stop() == TICKPROF_NOT_INITIALIZED);
+    CHECK(tickprof_init_with(&(struct tickprof_options){.reserved = {0, 1}}) == TICKPROF_INVALID);
     CHECK(tickprof_init_with(&options) == 0 && !tickprof_is_running() && tickprof_resume() == 0);
     CHECK(tickprof_set_rate(20000) == TICKPROF_INVALID && strstr(tickprof_last_error(), "10000"));
     CHECK(tickprof_set_rate(2000) == 0 && tickprof_set_capacity_kib(1024) == 0);
@@ -92,6 +96,10 @@ static void everything(void) {
     CHECK(tickprof_read(count, &total) == 0 && total == status.samples);
     CHECK((file = fopen("copy.tickprof", "wb")) && tickprof_dump(write_to, file) == 0);
     CHECK(fclose(file) == 0 && tickprof_flush() == 0 && tickprof_finish() == 0);
+
+    CHECK(tickprof_init_with(&(struct tickprof_options){.output = "streamed.tickprof"}) == 0);
+    CHECK(tickprof_read(count, &total) == TICKPROF_NOT_IN_MEMORY && tickprof_finish() == 0);
+    CHECK(remove("streamed.tickprof") == 0);
 }
 
 static void one_call(void) {

@@ -134,6 +134,10 @@ static void generate(const char *name, word start) {
 
 APART static void names_code(void) {
     word caller = MAIN + 8, stack[] = {1, caller, 2};
+    struct tickprof_code later_code = {.name = "", .reserved = {1}};
+    struct tickprof_module later_module = {.path = "", .reserved = {1}};
+    CHECK(tickprof_core_register_code(&later_code) == TICKPROF_INVALID);
+    CHECK(tickprof_core_add_module(&later_module) == TICKPROF_INVALID);
     generate("script_main", MAIN);
     generate("script_update", UPDATE);
     tickprof_core_record(SAMPLE(.pc = UPDATE), STACK(.walk = walk_script, .context = &caller));

@@ -1,4 +1,4 @@
-//! The code in `docs/porting.md`.
+//! The code in `docs/porting.md`, and the README's.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -63,6 +63,9 @@ fn a_port_takes_at_most_15_lines() {
 fn the_rust_compiles_for_every_architecture() {
     let folder = target_dir("capi-tests/rust").unwrap();
     extract(&folder);
+    let readme = fs::read_to_string(repository().join("README.md")).unwrap();
+    let code = readme.split("```").find_map(|block| block.strip_prefix("rust")).unwrap();
+    fs::write(folder.join("guide/readme.rs"), format!("{{{code}}}")).unwrap();
     fs::copy(repository().join("tests/capi/kernel/guide.rs"), folder.join("lib.rs")).unwrap();
     fs::copy(repository().join("Cargo.lock"), folder.join("Cargo.lock")).unwrap();
     let manifest = format!(
