@@ -243,12 +243,13 @@ impl Census {
         }
     }
 
-    /// Notes what a capture says of its thread. Returns the time that its last stack had held for.
+    /// Notes what a capture says of its thread. Returns the time that its last stack had held for,
+    /// or adds that to `sample` if it is too short to count as one.
     pub(super) fn saw(
         &mut self,
         session: &Session,
         capture: &Capture,
-        sample: Sample,
+        sample: &mut Sample,
         stack: &Stack,
     ) -> Option<Wait> {
         if capture.name.is_none() && capture.wall.is_none() {
@@ -260,8 +261,12 @@ impl Census {
             known.set_name(session, capture.thread, &String::from_utf8_lossy(name));
         }
         let (number, micros) = capture.wall?;
-        let before = known.held.replace(Held { number, sample, stack: stack.clone().into() })?;
-        before.for_micros(session, micros, capture.time)
+        let held = Held { number, sample: *sample, stack: stack.clone().into() };
+        let wait = known.held.replace(held)?.for_micros(session, micros, capture.time);
+        if wait.is_none() {
+            sample.set(Field::Weight, sample.get(Field::Weight).unwrap_or(0) + micros as usize);
+        }
+        wait
     }
 
     pub(super) fn held_stacks(&mut self, session: &Session, to_the_end: bool) -> Vec<Wait> {

@@ -153,7 +153,7 @@ impl Collector {
         drop(buffer);
         let mut sample = capture.sample;
         sample.pc = stack.pc;
-        if let Some((held, held_stack)) = self.census.saw(session, &capture, sample, &stack) {
+        if let Some((held, held_stack)) = self.census.saw(session, &capture, &mut sample, &stack) {
             self.store(session, held, &held_stack);
         }
         if capture.snapshot {

@@ -117,6 +117,6 @@ fn the_wall_clock_shows_where_a_thread_waits() {
     assert_near(
         folded.under(&["waits"]) as f64,
         names.iter().map(|name| run.measured(name)).sum(),
-        5.0,
+        2.0,
     );
 }
