@@ -24,6 +24,8 @@ use crate::{Frames, Nanos, Sample, Sys, ThreadId, Walker};
 const ROUND_NANOS: u64 = 10_000_000;
 /// While libraries come and go, looking more often leaves fewer samples in doubt.
 const HURRIED_ROUND_NANOS: u64 = 2_000_000;
+/// At a high rate, shorter rounds keep the buffers so few that they stay in the targets' caches.
+const MOST_PERIODS_PER_ROUND: u64 = 20;
 /// The most that a killed program loses.
 const WRITE_NANOS: u64 = 250_000_000;
 
@@ -68,8 +70,10 @@ pub(super) fn run(session: &'static Session) {
             unwritten = [false, unwritten[0]];
         }
         collector.write(session);
-        let round =
-            if collector.libraries.changed_lately(now) { HURRIED_ROUND_NANOS } else { ROUND_NANOS };
+        let round = match collector.libraries.changed_lately(now) {
+            true => HURRIED_ROUND_NANOS,
+            false => ROUND_NANOS.min(MOST_PERIODS_PER_ROUND * session.period_nanos()),
+        };
         if collector.census.program_has_ended() {
             lifecycle::request_close(session);
         }

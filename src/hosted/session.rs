@@ -14,6 +14,7 @@ use super::pool::Pool;
 use super::settings::Settings;
 use super::slots::Slots;
 use super::unwind::GeneratedCode;
+use crate::random::fold;
 use crate::sampler::mailbox::Lost;
 use crate::sampler::thread::Bell;
 use crate::store::Stream;
@@ -22,7 +23,21 @@ use crate::{Nanos, Profiler, Sys};
 
 static ACTIVE: AtomicPtr<Session> = AtomicPtr::new(ptr::null_mut());
 /// How many calls may be using what `ACTIVE` points to, or pointed to.
-static USERS: AtomicUsize = AtomicUsize::new(0);
+static USERS: [Users; 64] = [const { Users(AtomicUsize::new(0)) }; 64];
+
+/// One part of that count, in a cache line of its own.
+#[repr(align(64))]
+struct Users(AtomicUsize);
+
+impl Users {
+    /// A part that other threads are unlikely to use, chosen by where the caller's stack is.
+    #[inline]
+    fn nearby() -> &'static AtomicUsize {
+        let on_the_stack = 0_u8;
+        let page = ptr::from_ref(&on_the_stack).addr() >> 12;
+        &USERS[(fold(0, page) >> 26) as usize % USERS.len()].0
+    }
+}
 
 /// Every lock of the profiler is in here, so a forked child is rid of them by forgetting it.
 pub(super) struct Session {
@@ -99,12 +114,12 @@ pub(super) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-struct Using;
+struct Using(&'static AtomicUsize);
 
 impl Drop for Using {
     #[inline]
     fn drop(&mut self) {
-        USERS.fetch_sub(1, SeqCst);
+        self.0.fetch_sub(1, SeqCst);
     }
 }
 
@@ -114,8 +129,9 @@ pub(super) fn with<T>(work: impl FnOnce(&Session) -> T) -> Option<T> {
     if ACTIVE.load(Relaxed).is_null() {
         return None;
     }
-    USERS.fetch_add(1, SeqCst);
-    let _using = Using;
+    let users = Users::nearby();
+    users.fetch_add(1, SeqCst);
+    let _using = Using(users);
     // SAFETY: a session is freed only after `withdraw` has seen no users, and this one was counted
     // before it read the pointer.
     unsafe { ACTIVE.load(SeqCst).as_ref() }.map(work)
@@ -137,7 +153,7 @@ pub(super) fn publish(session: *mut Session) {
 pub(super) fn withdraw() -> Option<*mut Session> {
     let session = ACTIVE.swap(ptr::null_mut(), SeqCst);
     let is_unused = |_| {
-        USERS.load(SeqCst) == 0 || {
+        USERS.iter().all(|users| users.0.load(SeqCst) == 0) || {
             std::thread::sleep(Duration::from_micros(200));
             false
         }
@@ -149,5 +165,5 @@ pub(super) fn withdraw() -> Option<*mut Session> {
 #[cfg(unix)]
 pub(super) fn forget() {
     ACTIVE.store(ptr::null_mut(), SeqCst);
-    USERS.store(0, SeqCst);
+    USERS.iter().for_each(|users| users.0.store(0, SeqCst));
 }

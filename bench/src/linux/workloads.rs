@@ -24,7 +24,8 @@ pub fn named(name: &str) -> Option<fn()> {
 fn gaps(time: Duration) -> Vec<Duration> {
     #[inline(never)]
     fn descend(calls: u32, time: Duration, gaps: &mut Vec<Duration>) {
-        let locals = black_box([0_u8; 64]);
+        // With the saved registers, a frame on x86_64 comes to 128 bytes.
+        let locals = black_box([0_u8; 32]);
         if calls > 0 {
             descend(calls - 1, time, gaps);
         } else {

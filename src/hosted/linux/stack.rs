@@ -25,14 +25,22 @@ pub(super) fn prepare() {
         Relaxed,
     );
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: `limit` is valid to write. The random bytes lie on the first stack, above all frames.
-    let top = unsafe {
-        libc::getrlimit(libc::RLIMIT_STACK, &mut limit);
-        libc::getauxval(libc::AT_RANDOM)
-    };
-    MAIN_STACK_TOP.store(top as usize, Relaxed);
+    // SAFETY: `limit` is valid to write.
+    unsafe { libc::getrlimit(libc::RLIMIT_STACK, &mut limit) };
+    MAIN_STACK_TOP.store(main_stack_top(), Relaxed);
     // The kernel keeps other mappings at least this far away.
     MAIN_STACK_SIZE.store(limit.rlim_cur.min(128 << 20) as usize, Relaxed);
+}
+
+/// An address on the first stack, above all frames. The lower it is, the less each sample copies.
+fn main_stack_top() -> usize {
+    // SAFETY: the name ends in a zero. Where the C library has it, it is a word that never changes.
+    unsafe {
+        let first_sp = libc::dlsym(libc::RTLD_DEFAULT, c"__libc_stack_end".as_ptr());
+        libc::dlerror();
+        let above_the_environment = || libc::getauxval(libc::AT_RANDOM) as usize;
+        first_sp.cast::<usize>().as_ref().map_or_else(above_the_environment, |&sp| sp)
+    }
 }
 
 /// Reads until `room` is full or a page cannot be read, and returns how far it got.

@@ -11,6 +11,7 @@ use crate::setup::{Package, system_packages};
 use crate::shell::{Run, cargo, target_dir};
 
 type Figures = HashMap<String, f64>;
+type Turns = HashMap<&'static str, Vec<Figures>>;
 
 struct Bench {
     program: PathBuf,
@@ -45,7 +46,21 @@ impl Bench {
         Ok(figures)
     }
 
-    /// Each contender's median of every figure.
+    /// Each contender's figures, turn by turn.
+    fn turns(
+        &self,
+        contenders: &[&'static str],
+        workload: &str,
+        rate: u32,
+        turns: usize,
+    ) -> Result<Turns> {
+        let mut runs = Turns::new();
+        for &contender in contenders.iter().cycle().take(turns * contenders.len()) {
+            runs.entry(contender).or_default().push(self.once(contender, workload, rate)?);
+        }
+        Ok(runs)
+    }
+
     fn medians(
         &self,
         contenders: &[&'static str],
@@ -53,22 +68,23 @@ impl Bench {
         rate: u32,
         turns: usize,
     ) -> Result<HashMap<&'static str, Figures>> {
-        let mut runs: HashMap<&str, Vec<Figures>> = HashMap::new();
-        for &contender in contenders.iter().cycle().take(turns * contenders.len()) {
-            runs.entry(contender).or_default().push(self.once(contender, workload, rate)?);
-        }
-        let median = |runs: &[Figures], name: &String| {
-            let mut values: Vec<f64> = runs.iter().map(|run| run[name]).collect();
-            values.sort_by(f64::total_cmp);
-            (name.clone(), values[values.len() / 2])
-        };
-        Ok(runs
-            .into_iter()
-            .map(|(contender, runs)| {
-                (contender, runs[0].keys().map(|name| median(&runs, name)).collect())
-            })
-            .collect())
+        Ok(medians(&self.turns(contenders, workload, rate, turns)?))
     }
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    let mut values: Vec<f64> = values.collect();
+    values.sort_by(f64::total_cmp);
+    values[values.len() / 2]
+}
+
+/// Each contender's median of every figure.
+fn medians(turns: &Turns) -> HashMap<&'static str, Figures> {
+    let of = |runs: &[Figures]| {
+        let figure = |name: &String| (name.clone(), median(runs.iter().map(|run| run[name])));
+        runs[0].keys().map(figure).collect()
+    };
+    turns.iter().map(|(&contender, runs)| (contender, of(runs))).collect()
 }
 
 fn table(title: &str, contenders: &[&str], row: impl Fn(&str) -> String) {
@@ -109,15 +125,18 @@ pub fn run() -> Result<()> {
 
 fn pause_and_rate(bench: &Bench) -> Result<()> {
     let all = ["floor", "tickprof", "perf", "gperftools-wall", "gperftools", "pprof-rs"];
-    let (fast, slow) = (
-        bench.medians(&all, "one-busy", 10_000, 5)?,
-        bench.medians(&all[1..], "one-busy", 1000, 3)?,
-    );
+    let turns = bench.turns(&all, "one-busy", 10_000, 15)?;
+    let (fast, slow) = (medians(&turns), bench.medians(&all[1..], "one-busy", 1000, 3)?);
     let pause = |contender: &str| fast[contender]["pause"];
+    // Turn by turn, since a virtual machine's signals get slower and faster by the minute.
+    let over_floor = |contender: &str| {
+        let pairs = turns[contender].iter().zip(&turns["floor"]);
+        median(pairs.map(|(own, floor)| own["pause"] / floor["pause"]))
+    };
     table("Pause per sample at 10 kHz, 32 frames deep", &all, |it| {
-        format!("{:6.1} µs  {:5.2} × the floor", pause(it), pause(it) / pause("floor"))
+        format!("{:6.1} µs  {:5.2} × the floor", pause(it), over_floor(it))
     });
-    verdict("at most 1.2 × the floor", pause("tickprof") <= 1.2 * pause("floor"));
+    verdict("at most 1.2 × the floor", over_floor("tickprof") <= 1.2);
     verdict(
         "at most a quarter of gperftools'",
         pause("tickprof") <= pause("gperftools-wall") / 4.0,
