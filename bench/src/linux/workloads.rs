@@ -65,7 +65,7 @@ fn one_busy() {
 /// With every core busy, whatever a profiler does on any thread is a gap in one of these.
 fn all_busy() {
     let cores = thread::available_parallelism().map_or(1, usize::from);
-    let threads: Vec<_> = (0..cores).map(|_| thread::spawn(|| gaps(2 * SECOND))).collect();
+    let threads: Vec<_> = (0..cores).map(|_| thread::spawn(|| gaps(SECOND))).collect();
     let stolen: Duration =
         threads.into_iter().flat_map(|thread| thread.join().expect("it does not panic")).sum();
     println!("stolen={}", stolen.as_secs_f64() * 1e6);

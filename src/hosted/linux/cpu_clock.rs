@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, AtomicUsize};
 
 use super::procfs;
-use super::system::current_cpu;
+use super::system::{System, current_cpu};
 use super::thread::{cpu_time, ticked_time};
 use crate::hosted::Clock;
 use crate::hosted::census::write_off;
@@ -17,7 +17,7 @@ use crate::hosted::session::Session;
 use crate::hosted::slots::Slot;
 use crate::sampler::mailbox::{Lost, Request};
 use crate::sampler::thread::Tick;
-use crate::{Loss, Nanos, ThreadId};
+use crate::{Loss, Nanos, Sys, ThreadId};
 
 /// CPU time without blocking after which a thread counts as steady.
 const CALM_NANOS: u64 = 3_000_000;
@@ -203,11 +203,13 @@ pub(in crate::hosted) struct Chooser {
     /// Of fixed size, since the profiler thread does not allocate.
     steady: heapless::Vec<Steady, MAX_STEADY>,
     period: u64,
+    /// How long the last tick's work took. A thread on the same CPU was kept waiting for that.
+    own_nanos: u64,
 }
 
 impl Chooser {
     pub(super) fn new(session: &'static Session) -> Self {
-        Self { session, steady: heapless::Vec::new(), period: 0 }
+        Self { session, steady: heapless::Vec::new(), period: 0, own_nanos: 0 }
     }
 
     /// Puts every thread on its timer, which runs if sampling is on.
@@ -233,7 +235,7 @@ impl Chooser {
             else {
                 return false;
             };
-            let stays = ask_if_running(session, slot, steady, tick);
+            let stays = ask_if_running(session, slot, steady, tick, self.own_nanos);
             if !stays {
                 slot.os.meter.calm_nanos.store(0, Relaxed);
                 slot.os.meter.is_steady.store(false, SeqCst);
@@ -245,6 +247,7 @@ impl Chooser {
             session.os.has_candidates.store(false, Relaxed);
             self.promote(tick.now);
         }
+        self.own_nanos = System.now().0.saturating_sub(tick.now.0).min(PROMPT_NANOS);
     }
 
     fn promote(&mut self, now: Nanos) {
@@ -271,7 +274,13 @@ impl Chooser {
 }
 
 /// Returns whether the thread is still steady.
-fn ask_if_running(session: &Session, slot: &Slot, steady: &mut Steady, tick: Tick) -> bool {
+fn ask_if_running(
+    session: &Session,
+    slot: &Slot,
+    steady: &mut Steady,
+    tick: Tick,
+    own_nanos: u64,
+) -> bool {
     let meter = &slot.os.meter;
     if meter.calm_nanos.load(Relaxed) < CALM_NANOS
         || !session.profiler().wants_samples_of(steady.thread)
@@ -292,7 +301,7 @@ fn ask_if_running(session: &Session, slot: &Slot, steady: &mut Steady, tick: Tic
     // often lost it in a system call, and would make that call look costly. So has one that gave way
     // to the profiler thread only after making it wait.
     let was_just_preempted = meter.cpu.load(Relaxed) == current_cpu()
-        && elapsed <= ran + BLINK_NANOS
+        && elapsed <= ran + own_nanos + BLINK_NANOS
         && tick.late_nanos <= PROMPT_NANOS;
     if !was_just_preempted && cpu_time(steady.thread).is_none_or(|later| later == clock) {
         if !procfs::is_runnable(steady.thread) {

@@ -72,10 +72,14 @@ impl Bench {
     }
 }
 
-fn median(values: impl Iterator<Item = f64>) -> f64 {
+fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
     let mut values: Vec<f64> = values.collect();
     values.sort_by(f64::total_cmp);
-    values[values.len() / 2]
+    [1, 2, 3].map(|quarter| values[values.len() * quarter / 4])
+}
+
+fn median(values: impl Iterator<Item = f64>) -> f64 {
+    quartiles(values)[1]
 }
 
 /// Each contender's median of every figure.
@@ -154,16 +158,21 @@ fn pause_and_rate(bench: &Bench) -> Result<()> {
 }
 
 fn slowdown(bench: &Bench) -> Result<()> {
-    let all = ["none", "tickprof", "perf", "gperftools", "pprof-rs"];
-    let runs = bench.medians(&all, "all-busy", 1000, 7)?;
-    let cost = |it: &str| (runs[it]["stolen"] - runs["none"]["stolen"]) / runs[it]["samples"];
-    table("Time lost per sample with every core busy, at 1 kHz", &all[1..], |it| {
-        format!("{:6.1} µs over {} samples", cost(it), runs[it]["samples"])
+    // The machine's own gaps are several times a slow sampler's, so this takes many short turns.
+    let all = ["perf", "tickprof", "none", "pprof-rs", "gperftools"];
+    let turns = bench.turns(&all, "all-busy", 1000, 41)?;
+    let costs = |it: &str| {
+        let pairs = turns[it].iter().zip(&turns["none"]);
+        quartiles(pairs.map(|(own, none)| (own["stolen"] - none["stolen"]) / own["samples"]))
+    };
+    let shown = ["tickprof", "perf", "gperftools", "pprof-rs"];
+    table("Time lost per sample with every core busy, at 1 kHz", &shown, |it| {
+        let ([low, cost, high], samples) = (costs(it), medians(&turns)[it]["samples"]);
+        format!("{cost:6.1} µs, quartiles {low:.1} and {high:.1}, over {samples} samples a turn")
     });
-    verdict(
-        "below gperftools' and pprof-rs's",
-        cost("tickprof") < cost("gperftools").min(cost("pprof-rs")),
-    );
+    for peer in ["gperftools", "pprof-rs"] {
+        verdict(&format!("below {peer}"), costs("tickprof")[1] < costs(peer)[1]);
+    }
     Ok(())
 }
 
