@@ -20,7 +20,7 @@ use crate::{Loss, Nanos, Registers, ThreadId};
 
 /// A thread that has not run for this many looks is dormant, and is looked at in turn with the others.
 const LOOKS_UNTIL_DORMANT: u32 = 8;
-const DORMANT_LOOKS_PER_TICK: usize = 16;
+const DORMANT_LOOKS_PER_TICK: usize = 8;
 /// So that a thousand threads seen for the first time do not empty the pool.
 const WAKINGS_PER_TICK: usize = 16;
 /// CPU time that it takes to get back into an interrupted call.
