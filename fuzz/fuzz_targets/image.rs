@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use tickprof::format::MemoryImage;
+use tickprof::format::{self, Damage, MemoryImage};
 use tickprof::{Code, Config, Frames, Sample, Stamp, StaticProfiler, Store, WhenFull};
 
 /// A ring that has wrapped, one that is full, and a table of counted stacks.
@@ -50,6 +50,8 @@ libfuzzer_sys::fuzz_target!(|input: (u8, u16, Vec<(u8, u16, u64)>)| {
     bytes.chunks(usize::from(piece) + 1000).for_each(|piece| reader.feed(piece));
     for dump in reader.finish().into_iter().flatten() {
         assert!(dump.len() < 100 * bytes.len(), "a dump cannot hold much more than its image");
-        let _ = tickprof_cli::exercise(dump.as_bytes());
+        for (_, line) in format::lines(dump.as_bytes()) {
+            assert!(matches!(line, Ok(_) | Err(Damage::Withdrawn)), "{line:?}");
+        }
     }
 });

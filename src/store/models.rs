@@ -13,12 +13,42 @@ use crate::format::Digits;
 use crate::word::{Overlay, Word, explore};
 use crate::{Config, Loss, Sample, Store, WhenFull};
 
-/// Loom starts from the order in which the first thread runs on, and finds few of the stale reads
-/// that need the others to be well ahead. So `model` is also explored with a `head_start` for them.
-fn both_ways(model: fn(head_start: fn())) {
-    for head_start in [(|| {}) as fn(), thread::yield_now] {
-        explore(3, move || model(head_start));
+/// Which of two racing sides runs on the thread that set the model up.
+#[derive(Clone, Copy)]
+enum Lead {
+    Reader,
+    Writer,
+}
+
+impl Lead {
+    fn race<R: 'static, W: 'static>(
+        self,
+        reader: impl FnOnce() -> R + 'static,
+        writer: impl FnOnce() -> W + 'static,
+    ) -> (R, W) {
+        match self {
+            Self::Reader => {
+                let writer = thread::spawn(writer);
+                (reader(), writer.join().unwrap())
+            }
+            Self::Writer => {
+                let (reader, written) = (thread::spawn(reader), writer());
+                (reader.join().unwrap(), written)
+            }
+        }
     }
+}
+
+/// Loom starts from the order in which the first thread runs on, and finds few of the stale reads
+/// that need the other to be well ahead. So each side leads once. A reader that follows can find
+/// nearly every word stale, which leaves time for fewer preemptions.
+fn both_ways(model: fn(Lead)) {
+    both_ways_within(3, model);
+}
+
+fn both_ways_within(preemptions: usize, model: fn(Lead)) {
+    explore(preemptions, move || model(Lead::Reader));
+    explore(preemptions - 1, move || model(Lead::Writer));
 }
 
 fn words(count: usize) -> Vec<Word> {
@@ -58,10 +88,18 @@ impl Shared {
         self.lane().record(&mut Sample::new(pc).thread(pc), None)
     }
 
-    /// Records on another thread, which returns the PCs that were accepted.
-    fn record_meanwhile(&self, pcs: &'static [usize]) -> thread::JoinHandle<Vec<usize>> {
+    /// A writer, which returns the PCs that were accepted.
+    fn recording(&self, pcs: &'static [usize]) -> impl FnOnce() -> Vec<usize> + use<> {
         let shared = self.clone();
-        thread::spawn(move || pcs.iter().copied().filter(|&pc| shared.record(pc).is_ok()).collect())
+        move || pcs.iter().copied().filter(|&pc| shared.record(pc).is_ok()).collect()
+    }
+
+    fn reading(&self, reading: Reading) -> impl FnOnce() -> Found + use<> {
+        let (shared, mut found) = (self.clone(), Found::default());
+        move || {
+            shared.read(reading, &mut found);
+            found
+        }
     }
 
     fn read(&self, reading: Reading, found: &mut Found) {
@@ -86,12 +124,8 @@ impl Shared {
     }
 
     /// Takes once while another thread records `pcs`, and the rest after it.
-    fn take_beside(&self, pcs: &'static [usize], head_start: fn()) -> (Vec<usize>, Found) {
-        let writer = self.record_meanwhile(pcs);
-        head_start();
-        let mut found = Found::default();
-        self.read(Reading::Take, &mut found);
-        let accepted = writer.join().unwrap();
+    fn take_beside(&self, pcs: &'static [usize], lead: Lead) -> (Vec<usize>, Found) {
+        let (mut found, accepted) = lead.race(self.reading(Reading::Take), self.recording(pcs));
         self.read(Reading::Take, &mut found);
         assert_eq!(self.lane().pending(), 0);
         (accepted, found)
@@ -100,34 +134,30 @@ impl Shared {
 
 #[test]
 fn a_ring_reader_that_is_overtaken_sees_no_torn_sample_and_counts_the_rest() {
-    both_ways(|head_start| {
+    both_ways(|lead| {
         let ring = Shared::ring(WhenFull::Overwrite);
         ring.record(1).unwrap();
-        let (_, Found(pcs, overwritten)) = ring.take_beside(&[2, 3], head_start);
+        let (_, Found(pcs, overwritten)) = ring.take_beside(&[2, 3], lead);
         assert!((pcs == [1, 2, 3] || pcs == [2, 3]) && pcs.len() + overwritten == 3, "{pcs:?}");
     });
 }
 
 #[test]
 fn a_ring_that_refuses_hands_over_all_that_it_accepted() {
-    both_ways(|head_start| {
+    both_ways(|lead| {
         let ring = Shared::ring(WhenFull::Refuse);
         ring.record(1).unwrap();
-        let (accepted, Found(pcs, overwritten)) = ring.take_beside(&[2, 3], head_start);
+        let (accepted, Found(pcs, overwritten)) = ring.take_beside(&[2, 3], lead);
         assert_eq!((&pcs[..1], &pcs[1..], overwritten), (&[1][..], &accepted[..], 0));
     });
 }
 
 #[test]
 fn of_two_writers_in_one_ring_each_is_stored_whole_or_turned_away() {
-    both_ways(|head_start| {
+    both_ways(|lead| {
         let ring = Shared::ring(WhenFull::Refuse);
-        let other = ring.record_meanwhile(&[2]);
-        head_start();
-        let mut accepted = Vec::from_iter(ring.record(1).ok().map(|()| 1));
-        accepted.extend(other.join().unwrap());
-        let mut found = Found::default();
-        ring.read(Reading::Keep, &mut found);
+        let (first, second) = lead.race(ring.recording(&[1]), ring.recording(&[2]));
+        let (accepted, mut found) = ([first, second].concat(), ring.reading(Reading::Keep)());
         found.0.sort_unstable();
         assert!(!accepted.is_empty() && found.0 == accepted);
     });
@@ -135,31 +165,50 @@ fn of_two_writers_in_one_ring_each_is_stored_whole_or_turned_away() {
 
 #[test]
 fn a_table_that_is_swapped_under_its_writer_counts_each_sample_once() {
-    both_ways(|head_start| {
+    both_ways(|lead| {
         let tables = Shared::tables();
         tables.record(1).unwrap();
-        let (_, Found(mut pcs, _)) = tables.take_beside(&[1, 2], head_start);
+        let (_, Found(mut pcs, _)) = tables.take_beside(&[1, 2], lead);
         pcs.sort_unstable();
         assert_eq!(pcs, [1, 1, 2]);
     });
 }
 
 #[test]
-fn a_dump_of_a_table_that_is_emptied_and_reused_sees_no_torn_stack() {
-    both_ways(|head_start| {
+fn a_table_that_comes_back_to_its_writer_is_seen_empty() {
+    both_ways(|lead| {
         let tables = Shared::tables();
         tables.record(1).unwrap();
-        let other = tables.clone();
-        let taker = thread::spawn(move || {
-            for pc in [2, 3] {
-                other.read(Reading::Take, &mut Found::default());
-                other.record(pc).unwrap();
-            }
-        });
-        head_start();
-        let mut found = Found::default();
-        tables.read(Reading::Keep, &mut found);
-        taker.join().unwrap();
+        let takes = [Reading::Take; 2].map(|reading| tables.reading(reading));
+        let (found, _) = lead.race(|| takes.map(|take| take().0), tables.recording(&[2, 1]));
+        let mut pcs = [found.concat(), tables.reading(Reading::Take)().0].concat();
+        pcs.sort_unstable();
+        assert_eq!(pcs, [1, 1, 2]);
+    });
+}
+
+#[test]
+fn a_dump_of_a_table_sees_a_new_stack_whole_or_not_at_all() {
+    both_ways(|lead| {
+        let tables = Shared::tables();
+        let (Found(pcs, _), _) = lead.race(tables.reading(Reading::Keep), tables.recording(&[1]));
+        assert!(pcs.is_empty() || pcs == [1], "{pcs:?}");
+    });
+}
+
+#[test]
+fn a_dump_of_a_table_that_is_emptied_and_reused_sees_no_torn_stack() {
+    both_ways_within(2, |lead| {
+        let tables = Shared::tables();
+        tables.record(1).unwrap();
+        let (taking, writer) = (tables.clone(), tables.recording(&[3]));
+        let taker = move || {
+            taking.read(Reading::Take, &mut Found::default());
+            taking.record(2).unwrap();
+            // On a thread of its own, so that only the table orders it after the swap.
+            Lead::Reader.race(taking.reading(Reading::Take), writer)
+        };
+        let (mut found, _) = lead.race(tables.reading(Reading::Keep), taker);
         found.0.sort_unstable();
         assert!(found.0.is_sorted_by(|a, b| a < b), "{:?}", found.0);
     });
@@ -190,7 +239,14 @@ impl SharedQueue {
         self.queue().push(&|out| (0..id).for_each(|_| out.push(id))).ok().map(|()| id)
     }
 
-    fn read(&self, reading: Reading, ids: &mut Vec<u8>) {
+    /// Runs `work` on this queue, when called.
+    fn doing<T, F: FnOnce(&Self) -> T>(&self, work: F) -> impl FnOnce() -> T + use<T, F> {
+        let queue = self.clone();
+        move || work(&queue)
+    }
+
+    fn read(&self, reading: Reading) -> Vec<u8> {
+        let mut ids = Vec::new();
         let mut reader = self.queue().reader(self.0.0.start(), self.0.0.end());
         while let Some(id) = reader.peek() {
             let mut digits = Vec::new();
@@ -203,24 +259,21 @@ impl SharedQueue {
         if reading == Reading::Take {
             self.queue().release(reader.at);
         }
+        ids
     }
 }
 
 #[test]
 fn each_entry_of_a_queue_with_two_writers_is_taken_once_or_refused() {
-    both_ways(|head_start| {
+    both_ways(|lead| {
         let queue = SharedQueue::new(2);
         queue.push(3).unwrap();
-        let writers = [1, 2].map(|id| {
-            let queue = queue.clone();
-            thread::spawn(move || queue.push(id))
-        });
-        head_start();
-        let mut ids = Vec::new();
-        queue.read(Reading::Take, &mut ids);
-        let pushed = writers.into_iter().filter_map(|writer| writer.join().unwrap());
-        let accepted: Vec<u8> = pushed.chain([3]).collect();
-        queue.read(Reading::Take, &mut ids);
+        let other = thread::spawn(queue.doing(|queue| queue.push(2)));
+        let taker = queue.doing(|queue| queue.read(Reading::Take));
+        let (mut ids, pushed) = lead.race(taker, queue.doing(|queue| queue.push(1)));
+        let accepted: Vec<u8> =
+            pushed.into_iter().chain(other.join().unwrap()).chain([3]).collect();
+        ids.extend(queue.read(Reading::Take));
         ids.sort_unstable();
         assert_eq!((ids.len() + queue.0.0.refused.get(), ids), (3, accepted));
     });
@@ -228,17 +281,13 @@ fn each_entry_of_a_queue_with_two_writers_is_taken_once_or_refused() {
 
 #[test]
 fn a_dump_of_a_queue_that_is_freed_and_reused_sees_no_torn_entry() {
-    both_ways(|head_start| {
+    both_ways(|lead| {
         let queue = SharedQueue::new(1);
         queue.push(1).unwrap();
-        let (taking, pushing) = (queue.clone(), queue.clone());
-        let taker = thread::spawn(move || taking.read(Reading::Take, &mut Vec::new()));
-        let writer = thread::spawn(move || pushing.push(2));
-        head_start();
-        let mut ids = Vec::new();
-        queue.read(Reading::Keep, &mut ids);
-        taker.join().unwrap();
-        writer.join().unwrap();
+        let dump = queue.doing(|queue| queue.read(Reading::Keep));
+        let taker = queue.doing(|queue| queue.read(Reading::Take));
+        let writer = queue.doing(|queue| queue.push(2));
+        let (ids, _) = lead.race(dump, || Lead::Reader.race(taker, writer));
         assert!(ids.is_sorted_by(|a, b| a < b), "{ids:?}");
     });
 }
