@@ -6,12 +6,13 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use super::export::Format;
-use super::shared::Binaries;
 use crate::input::{self, Detail, Request, Subject};
 use crate::print::json;
 use crate::profile::filter::{Filter, Idle};
 use crate::profile::group::{Grouping, Key};
+use crate::profile::plumbing::Inline;
 use crate::profile::{Measure, Profile};
+use crate::symbols::Symbolizer;
 use crate::views::events::{self, Line};
 use crate::views::info;
 use crate::views::report::View;
@@ -24,7 +25,9 @@ pub fn exercise(bytes: &[u8]) -> Result<()> {
         subject: Subject::Samples,
         detail: Detail::Timeline,
     };
-    let profile = Binaries::default().load(&[], || input::read_bytes(bytes, &request))?;
+    // A fuzzer makes up paths, and each binary that is opened stays mapped for good.
+    let mut symbolizer = Symbolizer::without_files();
+    let profile = Profile::new(input::read_bytes(bytes, &request)?, &mut symbolizer, Inline::Own)?;
     info::write(&mut io::sink(), &profile.summary, Some(80))?;
     let lines: Vec<Line> = profile.events.iter().map(Line::new).collect();
     events::write(&mut io::sink(), &lines, Some(80))?;

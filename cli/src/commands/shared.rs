@@ -50,7 +50,7 @@ pub fn detail_for(filter: &Filter, grouping: &Grouping) -> Detail {
     }
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct Binaries {
     /// The kernel or program that was profiled, its debug file, or a folder that holds them;
     /// repeatable. `ID=PATH` ties a file to a kernel's user program

@@ -32,9 +32,14 @@ pub struct Library {
     in_directories: OnceCell<Vec<Rc<File>>>,
     opened: RefCell<HashMap<PathBuf, Vec<Rc<File>>>>,
     loaded: RefCell<HashMap<*const File, Rc<Binary>>>,
+    opens_nothing: bool,
 }
 
 impl Library {
+    pub fn without_files() -> Self {
+        Self { opens_nothing: true, ..Self::default() }
+    }
+
     pub fn new(arguments: &[PathBuf]) -> Result<Self, Error> {
         let mut library = Self::default();
         for argument in arguments {
@@ -102,6 +107,9 @@ impl Library {
     }
 
     fn open(&self, path: &Path) -> Vec<Rc<File>> {
+        if self.opens_nothing {
+            return Vec::new();
+        }
         let open = || File::open(path).into_iter().flatten().map(Rc::new).collect();
         self.opened.borrow_mut().entry(path.into()).or_insert_with(open).clone()
     }

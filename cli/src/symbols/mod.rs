@@ -45,6 +45,11 @@ impl Symbolizer {
         Ok(Self { library: Library::new(binaries)?, table: FrameTable::default() })
     }
 
+    /// Names only generated code, and opens no file that a dump names.
+    pub fn without_files() -> Self {
+        Self { library: Library::without_files(), table: FrameTable::default() }
+    }
+
     pub fn for_dump<'a>(&'a mut self, layout: &'a Layout) -> Result<Resolver<'a>, Error> {
         let matcher = Matcher { library: &self.library, layout };
         matcher.check_architecture()?;
