@@ -5,7 +5,7 @@ use kernel_stub::profiling::{self, PROFILER, kernel_stack, timer_config};
 use kernel_stub::timer::{self, Source};
 use kernel_stub::{println, stack};
 use probes::{changed_registers, count_down};
-use tickprof::{Registers, Sample};
+use tickprof::Registers;
 
 use crate::common::{counted_tick, profile, ticks};
 

@@ -14,7 +14,7 @@ pub fn rust_targets(targets: &[&str]) -> Result<()> {
     let rustlib = rustlib()?;
     for target in targets {
         let libraries = rustlib.join(target).join("lib");
-        if has_core(&libraries) {
+        if has_crate(&libraries, "core") {
             continue;
         }
         eprintln!("installing the Rust target {target}");
@@ -27,6 +27,11 @@ pub fn rust_targets(targets: &[&str]) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// False where the standard library was compiled here: that one can only unwind.
+pub fn can_abort_on_panic(target: &str) -> Result<bool> {
+    Ok(has_crate(&rustlib()?.join(target).join("lib"), "panic_abort"))
 }
 
 /// Installs the standard library's sources, which `-Zbuild-std` needs, and returns their folder.
@@ -125,9 +130,9 @@ fn rustlib() -> Result<PathBuf> {
     Ok(Path::new(sysroot.trim()).join("lib/rustlib"))
 }
 
-fn has_core(libraries: &Path) -> bool {
+fn has_crate(libraries: &Path, name: &str) -> bool {
     let mut files = fs::read_dir(libraries).into_iter().flatten().flatten();
-    files.any(|file| file.file_name().to_string_lossy().starts_with("libcore-"))
+    files.any(|file| file.file_name().to_string_lossy().starts_with(&format!("lib{name}-")))
 }
 
 /// Fills a folder beside `path` and then renames it, so that an interruption leaves no half.

@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
-use crate::setup::{Package, rust_targets, system_packages};
+use crate::setup::{Package, can_abort_on_panic, rust_targets, system_packages};
 use crate::shell::{Run, cargo};
 
 const AARCH64: &str = "aarch64-unknown-linux-gnu";
@@ -16,7 +16,6 @@ const NOT_EMULATED: &[(&str, &str)] = &[
     ("a_child_forked_while_the_loader", "QEMU 7.2 aborts when a forked child starts a thread"),
     ("a_thread_that_waits_for_signals", "procfs gives the emulator's system calls"),
     ("do_not_keep_the_process_alive", "the emulator has a thread of its own"),
-    ("a_panic_that_aborts", "a standard library built from source cannot abort on panic"),
 ];
 
 pub fn run() -> Result<()> {
@@ -30,9 +29,8 @@ pub fn run_on_aarch64() -> Result<()> {
         Package::file("/usr/aarch64-linux-gnu/lib/crt1.o", "libc6-dev-arm64-cross"),
         Package::program("qemu-aarch64", "qemu-user"),
     ])?;
-    NOT_EMULATED.iter().for_each(|(test, reason)| eprintln!("left out: {test}: {reason}"));
     tests()
-        .args(NOT_EMULATED.iter().flat_map(|(test, _)| ["--skip", test]))
+        .args(leave_out(NOT_EMULATED, AARCH64)?)
         .env("TICKPROF_TEST_TARGET", AARCH64)
         .env("TICKPROF_TEST_RUNNER", format!("qemu-aarch64 -L {AARCH64_LIBRARIES}"))
         .env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc")
@@ -42,4 +40,15 @@ pub fn run_on_aarch64() -> Result<()> {
 /// The command that runs the hosted tests; further arguments go to the test runner.
 pub fn tests() -> Command {
     cargo("test --package hosted-tests --")
+}
+
+/// Says why `tests` are left out, and any that `target` cannot build, and gives the flags for that.
+pub fn leave_out(tests: &[(&'static str, &str)], target: &str) -> Result<Vec<&'static str>> {
+    let aborting = ("a_panic_that_aborts", "a standard library built from source cannot abort");
+    let tests = tests.iter().chain((!can_abort_on_panic(target)?).then_some(&aborting));
+    let flags = tests.flat_map(|&(test, reason)| {
+        eprintln!("left out: {test}: {reason}");
+        ["--skip", test]
+    });
+    Ok(flags.collect())
 }
