@@ -55,6 +55,8 @@ fn blocks_signals(_: &[String]) -> Outcome {
     for _ in 0..2 {
         let other = named("deaf", move || {
             block_all();
+            // This makes it known at once. Time before a thread is found is unsampled, not lost.
+            tickprof::hosted::set_label(None);
             burn(800, deaf);
         });
         burn(800, beside_the_one);
