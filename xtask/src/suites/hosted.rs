@@ -16,6 +16,7 @@ const NOT_EMULATED: &[(&str, &str)] = &[
     ("a_child_forked_while_the_loader", "QEMU 7.2 aborts when a forked child starts a thread"),
     ("a_thread_that_waits_for_signals", "procfs gives the emulator's system calls"),
     ("do_not_keep_the_process_alive", "the emulator has a thread of its own"),
+    ("a_program_with_one_thread", "the emulator has a thread of its own"),
 ];
 
 pub fn run() -> Result<()> {
