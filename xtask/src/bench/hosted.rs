@@ -130,7 +130,7 @@ pub fn run() -> Result<()> {
 fn pause_and_rate(bench: &Bench) -> Result<()> {
     let all = ["floor", "tickprof", "perf", "gperftools-wall", "gperftools", "pprof-rs"];
     let turns = bench.turns(&all, "one-busy", 10_000, 15)?;
-    let (fast, slow) = (medians(&turns), bench.medians(&all[1..], "one-busy", 1000, 3)?);
+    let (fast, slow) = (medians(&turns), bench.medians(&all, "one-busy", 1000, 3)?);
     let pause = |contender: &str| fast[contender]["pause"];
     // Turn by turn, since a virtual machine's signals get slower and faster by the minute.
     let over_floor = |contender: &str| {
@@ -150,7 +150,7 @@ fn pause_and_rate(bench: &Bench) -> Result<()> {
         [(&slow, 1e3), (&fast, 1e4)]
             .map(|(runs, asked)| 100.0 * runs[it]["samples"] / runs[it]["seconds"] / asked)
     };
-    table("Rate achieved at 1 kHz and at 10 kHz", &all[1..], |it| {
+    table("Rate achieved at 1 kHz and at 10 kHz", &all, |it| {
         format!("{:6.1}% {:6.1}%", achieved(it)[0], achieved(it)[1])
     });
     verdict("at least 97%", achieved("tickprof").iter().all(|&percent| percent >= 97.0));
