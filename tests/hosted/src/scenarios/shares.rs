@@ -133,8 +133,11 @@ fn bursts(_: &[String]) -> Outcome {
     Builder::new().stop_after(4000).init()?;
     let mut times = [Duration::ZERO; 2];
     until_stopped(|| {
-        timed(&mut times[0], || first_part(1_500_000));
-        timed(&mut times[1], || second_part(6_000_000));
+        let parts: [fn(); 2] = [|| first_part(1_500_000), || second_part(6_000_000)];
+        for (time, part) in times.iter_mut().zip(parts) {
+            // Wine reads the clock in its server, which would put the parts in step with the samples.
+            if cfg!(windows) { part() } else { timed(time, part) }
+        }
         asleep(Duration::from_millis(3));
     });
     print_micros("first_part", times[0]);
