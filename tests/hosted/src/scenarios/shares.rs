@@ -130,10 +130,12 @@ pub fn sleeper(_: &[String]) -> Outcome {
 
 /// Runs long enough to be signalled directly, and then sleeps.
 fn bursts(_: &[String]) -> Outcome {
+    // On a busy machine, Wine is about a millisecond late for a thread that wakes.
+    const STEPS: u64 = if cfg!(windows) { 6_000_000 } else { 1_500_000 };
     Builder::new().stop_after(4000).init()?;
     let mut times = [Duration::ZERO; 2];
     until_stopped(|| {
-        let parts: [fn(); 2] = [|| first_part(1_500_000), || second_part(6_000_000)];
+        let parts: [fn(); 2] = [|| first_part(STEPS), || second_part(4 * STEPS)];
         for (time, part) in times.iter_mut().zip(parts) {
             // Wine reads the clock in its server, which would put the parts in step with the samples.
             if cfg!(windows) { part() } else { timed(time, part) }
