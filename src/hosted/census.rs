@@ -162,7 +162,9 @@ impl Census {
             let listed = self.finder.list();
             let cost = os::own_cpu_time(System.current_thread())
                 .zip(before)
-                .map_or(0, |(after, before)| after - before);
+                .map_or(0, |(after, before)| after - before)
+                // A coarse clock can charge a whole step of its own to a short listing.
+                .min(System.now().0.saturating_sub(now.0));
             (self.listed_at, self.list_not_before) =
                 (now, Nanos(now.0 + (cost * LIST_DUTY).min(5 * LIST_NANOS)));
             if let Some(listed) = listed {
