@@ -10,7 +10,9 @@ use tickprof::{Loss, Store, WhenFull};
 
 use super::hazards::beside;
 use super::{Outcome, scenarios};
-use crate::work::{burn, join, named, print_micros, spinners, timed, until_stopped};
+use crate::work::{
+    burn, join, named, print_micros, spinners, timed, until_stopped, wait_for_threads_to_be_found,
+};
 
 scenarios!(pauses, in_memory, changed_rate, thread_filters, stuck_threads, counted_while_taken);
 spinners!(unwanted, wanted, cleared, slow_rate, fast_rate, busy);
@@ -100,6 +102,7 @@ fn thread_filters(_: &[String]) -> Outcome {
             prepare(hosted::current_thread()).expect("there is room for the thread");
             hosted::mark(name);
             hosted::frame();
+            wait_for_threads_to_be_found();
             burn(300, spinner);
         })
     };

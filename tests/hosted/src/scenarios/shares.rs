@@ -9,6 +9,7 @@ use tickprof::hosted::{self, Builder, Clock};
 use super::{Outcome, scenarios};
 use crate::work::{
     burn, join, named, print_micros, spinners, thread_cpu_time, timed, until_stopped,
+    wait_for_threads_to_be_found,
 };
 
 scenarios!(
@@ -85,8 +86,7 @@ fn serial_and_parallel(arguments: &[String]) -> Outcome {
         let spawn = |_| {
             let start = start.clone();
             named("parallel", move || {
-                // Time to be found, which is not what this scenario is about.
-                thread::sleep(Duration::from_millis(150));
+                wait_for_threads_to_be_found();
                 start.wait();
                 let mut time = Duration::ZERO;
                 timed(&mut time, || in_parallel(STEPS / threads));

@@ -9,7 +9,7 @@ use tickprof::hosted::{self, Builder};
 
 use super::hazards::beside;
 use super::{Outcome, scenarios};
-use crate::work::{burn, join, named, spinners, until_stopped};
+use crate::work::{burn, join, named, spinners, until_stopped, wait_for_threads_to_be_found};
 
 scenarios!(
     ends_by,
@@ -170,6 +170,7 @@ fn blocked_read(_: &[String]) -> Outcome {
         burn(200, busy);
         read_until_closed(reader);
     });
+    wait_for_threads_to_be_found();
     burn(800, busy);
     drop(writer);
     join(thread);

@@ -49,7 +49,8 @@ fn threads_can_be_paused_hidden_and_chosen() {
     assert!(
         folded.under(&["::unwanted"]) == 0
             && folded.under(&["::wanted"]) > 0
-            && folded.under(&["busy"]) > 0
+            && folded.under(&["busy"]) > 0,
+        "{folded:#?}"
     );
     assert_eq!(marks(&run), ["plain"]);
     // The paused thread's and the plain one's.
