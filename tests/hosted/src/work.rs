@@ -58,10 +58,9 @@ pub fn named<T: Send + 'static>(
     builder.spawn(work).expect("a thread can be started")
 }
 
-/// Gives the profiler time to find new threads, in scenarios that are not about that.
-pub fn wait_for_threads_to_be_found() {
-    // Under Wine, listings can be half a second apart.
-    thread::sleep(Duration::from_millis(if cfg!(windows) { 700 } else { 150 }));
+/// Spares the wait for the profiler's next listing, in scenarios that are not about finding threads.
+pub fn make_this_thread_known() {
+    hosted::set_label(None);
 }
 
 pub fn join<T>(thread: JoinHandle<T>) -> T {

@@ -11,7 +11,7 @@ use tickprof::{Loss, Store, WhenFull};
 use super::hazards::beside;
 use super::{Outcome, scenarios};
 use crate::work::{
-    burn, join, named, print_micros, spinners, timed, until_stopped, wait_for_threads_to_be_found,
+    burn, join, make_this_thread_known, named, print_micros, spinners, timed, until_stopped,
 };
 
 scenarios!(pauses, in_memory, changed_rate, thread_filters, stuck_threads, counted_while_taken);
@@ -102,7 +102,7 @@ fn thread_filters(_: &[String]) -> Outcome {
             prepare(hosted::current_thread()).expect("there is room for the thread");
             hosted::mark(name);
             hosted::frame();
-            wait_for_threads_to_be_found();
+            make_this_thread_known();
             burn(300, spinner);
         })
     };

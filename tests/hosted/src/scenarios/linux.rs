@@ -13,7 +13,9 @@ use tickprof::hosted::{self, Builder};
 
 use super::unix::{in_a_child, poll_in_full};
 use super::{Outcome, scenarios, shares};
-use crate::work::{burn, join, named, print_micros, spinners, timed, until_stopped};
+use crate::work::{
+    burn, join, make_this_thread_known, named, print_micros, spinners, timed, until_stopped,
+};
 
 scenarios!(
     pinned_sleeper,
@@ -55,8 +57,8 @@ fn blocks_signals(_: &[String]) -> Outcome {
     for _ in 0..2 {
         let other = named("deaf", move || {
             block_all();
-            // This makes it known at once. Time before a thread is found is unsampled, not lost.
-            tickprof::hosted::set_label(None);
+            // Time before a thread is found is unsampled, not lost.
+            make_this_thread_known();
             burn(800, deaf);
         });
         burn(800, beside_the_one);

@@ -9,7 +9,6 @@ use tickprof::hosted::{self, Builder, Clock};
 use super::{Outcome, scenarios};
 use crate::work::{
     burn, join, named, print_micros, spinners, thread_cpu_time, timed, until_stopped,
-    wait_for_threads_to_be_found,
 };
 
 scenarios!(
@@ -86,7 +85,8 @@ fn serial_and_parallel(arguments: &[String]) -> Outcome {
         let spawn = |_| {
             let start = start.clone();
             named("parallel", move || {
-                wait_for_threads_to_be_found();
+                // Only a listing reads its name, and under Wine those can be half a second apart.
+                thread::sleep(Duration::from_millis(if cfg!(windows) { 700 } else { 150 }));
                 start.wait();
                 let mut time = Duration::ZERO;
                 timed(&mut time, || in_parallel(STEPS / threads));

@@ -9,7 +9,7 @@ use tickprof::hosted::{self, Builder};
 
 use super::hazards::beside;
 use super::{Outcome, scenarios};
-use crate::work::{burn, join, named, spinners, until_stopped, wait_for_threads_to_be_found};
+use crate::work::{burn, join, make_this_thread_known, named, spinners, until_stopped};
 
 scenarios!(
     ends_by,
@@ -167,10 +167,10 @@ fn blocked_read(_: &[String]) -> Outcome {
     tickprof::init()?;
     let (reader, writer) = io::pipe()?;
     let thread = named("reader", || {
+        make_this_thread_known();
         burn(200, busy);
         read_until_closed(reader);
     });
-    wait_for_threads_to_be_found();
     burn(800, busy);
     drop(writer);
     join(thread);
