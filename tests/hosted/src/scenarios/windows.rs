@@ -134,11 +134,13 @@ fn fibers(_: &[String]) -> Outcome {
 /// Spins with this stack pointer, and without telling the system.
 #[inline(never)]
 fn spin_on(stack: *mut u8) {
+    // Long enough to outweigh mapping the stack, which can take Wine several milliseconds.
+    const STEPS: usize = 30_000_000;
     // SAFETY: the stack pointer is put back, and nothing is pushed meanwhile.
     unsafe {
         std::arch::asm!(
             "xchg rsp, {stack}", "2:", "dec {steps}", "jnz 2b", "xchg rsp, {stack}",
-            stack = inout(reg) stack => _, steps = inout(reg) 1_000_000_usize => _,
+            stack = inout(reg) stack => _, steps = inout(reg) STEPS => _,
         );
     }
 }
