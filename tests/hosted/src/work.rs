@@ -35,7 +35,7 @@ pub fn timed(total: &mut Duration, work: impl FnOnce()) {
 #[inline(always)]
 pub fn burn(millis: u64, spinner: fn(u64)) {
     // Wine takes far longer to read the clock, which is coarse there anyway.
-    const STEPS: u64 = if cfg!(windows) { 4_000_000 } else { 200_000 };
+    const STEPS: u64 = if cfg!(windows) { 12_000_000 } else { 200_000 };
     let until = thread_cpu_time() + Duration::from_millis(millis);
     while thread_cpu_time() < until {
         black_box(spinner)(STEPS);

@@ -36,12 +36,14 @@ spinners!(
 );
 
 fn three_shares(_: &[String]) -> Outcome {
+    // Wine undercounts the work that follows each read of the clock.
+    const STEPS: u64 = if cfg!(windows) { 12_000_000 } else { 4_000_000 };
     Builder::new().stop_after(5000).init()?;
     let mut times = [Duration::ZERO; 3];
     until_stopped(|| {
-        timed(&mut times[0], || work_60(24_000_000));
-        timed(&mut times[1], || work_30(12_000_000));
-        timed(&mut times[2], || work_10(4_000_000));
+        timed(&mut times[0], || work_60(6 * STEPS));
+        timed(&mut times[1], || work_30(3 * STEPS));
+        timed(&mut times[2], || work_10(STEPS));
     });
     ["work_60", "work_30", "work_10"]
         .into_iter()
