@@ -55,7 +55,8 @@ record_enum!(
     Event<'a>,
     Mark<'a>,
     Frame,
-    Unsampled
+    Unsampled,
+    Source
 );
 
 fn write_alone(out: &mut dyn Digits, kind: u8, sample: &Sample<'_>) {

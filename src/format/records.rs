@@ -145,6 +145,10 @@ choices! {
     Clock { Ticks, Cpu, Wall, }
     /// Whether the profiler was sampling, and if not, why.
     State { Running, Paused, Stopped, StoppedFull, StoppedAtLimit, }
+    /// What interrupts a hosted program's threads.
+    SourceKind { Unknown, Events, Timers, Signals, Suspension, }
+    /// Why `auto` took timers in place of events.
+    Fallback { None, Forbidden, Seccomp, Unsupported, }
 }
 
 impl Architecture {
@@ -306,9 +310,14 @@ records! {
         thread: Option<u64>,
         micros: u64,
     }
+    #[allow(dead_code, reason = "only the hosted adapters write it")]
+    18 Source {
+        source: SourceKind,
+        fallback: Fallback,
+    }
 }
 
 /// Whether records of this kind are written again now and then, for a log that has lost its start.
 pub(crate) fn is_repeated(kind: u8) -> bool {
-    matches!(kind, Module::KIND | Unload::KIND | Thread::KIND | Name::KIND)
+    matches!(kind, Module::KIND | Unload::KIND | Thread::KIND | Name::KIND | Source::KIND)
 }

@@ -62,7 +62,7 @@ fn sample() -> impl Strategy<Value = (SampleHead, Vec<u64>)> {
 
 fn record() -> impl Strategy<Value = Record<'static>> {
     let bytes = || prop_oneof![vec(any::<u8>(), 0..8), vec(any::<u8>(), 0..700)];
-    let parts = (3..=17, vec(number(), 11), bytes(), bytes(), option::of(number()));
+    let parts = (3..=18, vec(number(), 11), bytes(), bytes(), option::of(number()));
     parts.prop_map(|(kind, n, first, second, time)| {
         let (first, second, thread) = (first.into(), second.into(), n[10].checked_sub(1));
         let (generation, program, start) = (n[0], n[1], n[2]);
@@ -124,7 +124,8 @@ fn record() -> impl Strategy<Value = Record<'static>> {
             14 => Record::Event(Event { time, thread, code: n[0], bytes: first }),
             15 => Record::Mark(Mark { time, thread, text: first }),
             16 => Record::Frame(Frame { time, thread }),
-            _ => Record::Unsampled(Unsampled { thread, micros: n[0] }),
+            17 => Record::Unsampled(Unsampled { thread, micros: n[0] }),
+            _ => Record::Source(Source { source: SourceKind::Timers, fallback: Fallback::Seccomp }),
         }
     })
 }

@@ -228,7 +228,7 @@ fn real_dumps_read_alike() {
 fn what_a_later_writer_may_add_is_skipped_by_both() {
     let read = |records: &str| read_alike(&sealed(&format!("@tp1.AAAAA{records}")));
     for (what, later, plain) in [
-        ("an unknown kind", "SDxyzGBF", "GBF"),
+        ("an unknown kind", "eDxyzGBF", "GBF"),
         ("an unknown kind to the end of the line", "GBFfAxyz", "GBF"),
         ("a kind that is a known one modulo 256", "mIBAGBF", "GBF"),
         ("a field after the last", "GEFxyBGBF", "GBFGBF"),

@@ -329,6 +329,7 @@ impl Dump {
                 self.add_event(frame.time, frame.thread, EventKind::Frame { seconds: None });
             }
             Record::Unload(_) | Record::Code(_) | Record::CodeMove(_) | Record::CodeRetire(_) => {}
+            Record::Source(_) => {}
         }
     }
 
