@@ -21,12 +21,25 @@ pub enum FrameKind {
     Marker,
 }
 
+/// Where a function is written, which tells it from others of its name in the same binary.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Definition {
+    /// Without what differs from one build to the next, such as the build's directory.
+    pub file: Rc<str>,
+    /// How many functions of the same name come before it in the file.
+    pub rank: u32,
+    /// Where it starts, or its first line with code. An edit moves it, so it is only for showing.
+    pub line: Option<u32>,
+}
+
 /// One level of a stack. Its texts are the user's own, and are not escaped.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub name: Rc<str>,
     /// The binary's file name, or a word in brackets. Empty for a marker.
     pub module: Rc<str>,
+    /// `None` where the name has its whole path, or nothing more is known.
+    pub definition: Option<Definition>,
     pub file: Option<Rc<str>>,
     pub line: Option<u32>,
     /// As a disassembly of the binary shows it; the run-time address where there is no binary.
@@ -55,7 +68,8 @@ impl FrameTable {
     /// A frame with no place in the source.
     pub fn plain(&mut self, kind: FrameKind, name: &str, module: &str, address: u64) -> Frame {
         let (name, module) = (self.text(name), self.text(module));
-        Frame { name, module, file: None, line: None, address, inlined: false, kind }
+        let (definition, file, line) = (None, None, None);
+        Frame { name, module, definition, file, line, address, inlined: false, kind }
     }
 
     pub fn add(&mut self, frame: Frame) -> FrameId {

@@ -25,7 +25,7 @@ pub use self::error::Error;
 pub use self::file::is_binary;
 pub use self::findings::{Finding, FindingKind};
 use self::frame::FrameTable;
-pub use self::frame::{Frame, FrameId, FrameKind};
+pub use self::frame::{Definition, Frame, FrameId, FrameKind};
 pub use self::layout::Layout;
 use self::library::Library;
 pub use self::library::split_program;

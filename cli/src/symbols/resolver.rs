@@ -152,6 +152,7 @@ fn name(table: &mut FrameTable, memory: &Memory<'_>, place: Place<'_>, step: Ste
             let sources = binary.sources(instruction.wrapping_sub(*bias));
             let outermost = sources.len() - 1;
             let frames = sources.into_iter().enumerate().map(|(depth, source)| Frame {
+                definition: source.definition,
                 file: source.file.map(|file| table.text(&file)),
                 line: source.line.filter(|&line| line != 0),
                 inlined: depth < outermost,

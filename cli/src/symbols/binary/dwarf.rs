@@ -33,6 +33,7 @@ impl Dwarf {
         let frames = std::iter::from_fn(|| frames.next().ok()?);
         let sources = frames.map(|frame| Source {
             name: frame.function.and_then(|function| Some(demangle(&function.raw_name().ok()?))),
+            definition: None,
             file: frame.location.as_ref().and_then(|location| location.file.map(String::from)),
             line: frame.location.and_then(|location| location.line),
         });

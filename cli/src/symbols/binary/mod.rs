@@ -19,6 +19,7 @@ use self::pdb::Pdb;
 use self::table::{Kind, SymbolTable};
 use super::code::{Callee, Machine, Routine, Standing, Text, UnwindData};
 use super::file::File;
+use super::frame::Definition;
 
 /// Code longer than this under one name is not read: it is not a compiler's function.
 const LONGEST_ROUTINE: u64 = 1 << 20;
@@ -27,6 +28,7 @@ const LONGEST_ROUTINE: u64 = 1 << 20;
 #[derive(Default)]
 pub struct Source {
     pub name: Option<String>,
+    pub definition: Option<Definition>,
     pub file: Option<String>,
     pub line: Option<u32>,
 }

@@ -23,6 +23,7 @@ impl Pdb {
         let function = self.0.find_frames(offset.try_into().ok()?).ok()??;
         let sources = function.frames.into_iter().map(|frame| Source {
             name: frame.function.as_deref().map(demangle),
+            definition: None,
             file: frame.file.map(String::from),
             line: frame.line,
         });
