@@ -151,6 +151,10 @@ impl Diff {
         let select = || {
             let selection = self.filter.select(profile, Idle::Exclude)?;
             selection.require_samples()?;
+            ensure!(
+                selection.total.samples > 0,
+                "all of its time was never sampled: run for longer"
+            );
             anyhow::Ok(selection)
         };
         let selection = select().with_context(|| profile.summary.title())?;

@@ -14,7 +14,7 @@ use super::root;
 use crate::Map;
 use crate::print::json;
 use crate::print::text::escape;
-use crate::profile::code::StackId;
+use crate::profile::code::{NEVER_SAMPLED, StackId};
 use crate::profile::filter::{Chosen, Mode, Selection};
 use crate::profile::group::Namer;
 use crate::profile::warnings::Warning;
@@ -29,8 +29,8 @@ const HEAVIEST: f64 = i32::MAX as f64;
 /// How many samples that may add: enough for 128 TiB of allocations.
 const MOST_PIECES: f64 = 65_536.0;
 
-/// A dump's thread; or its CPU, where samples name no thread.
-type TrackKey = (usize, Option<Thread>, u64);
+/// A dump's thread; or its CPU, where samples name no thread; or neither, for threads never seen.
+type TrackKey = (usize, Option<Thread>, Option<u64>);
 
 struct Track {
     handle: ThreadHandle,
@@ -80,7 +80,12 @@ pub fn write(
     let warning = builder.fit_weights();
 
     let mut in_order: Vec<&Chosen<'_>> = selection.chosen.iter().collect();
-    in_order.sort_by(|a, b| a.seconds.unwrap_or(0.0).total_cmp(&b.seconds.unwrap_or(0.0)));
+    // Time that was never sampled has no place, so it follows its track's last sample.
+    let place = |of: &Chosen<'_>| match of.entry.context.is_unsampled {
+        true => f64::INFINITY,
+        false => of.seconds.unwrap_or(0.0),
+    };
+    in_order.sort_by(|a, b| place(a).total_cmp(&place(b)));
     for chosen in in_order {
         builder.add_sample(chosen, namer.names(chosen));
     }
@@ -136,7 +141,8 @@ impl Builder<'_> {
             let (name, id) = match (thread, cpu) {
                 (Some(Thread { name: Some(name), id }), _) => (name.to_string(), *id as u32),
                 (Some(Thread { id, .. }), _) => (format!("thread {id}"), *id as u32),
-                (None, cpu) => (format!("cpu {cpu}"), *cpu as u32),
+                (None, Some(cpu)) => (format!("cpu {cpu}"), *cpu as u32),
+                (None, None) => (NEVER_SAMPLED.to_owned(), 0),
             };
             // A main thread would be shown under its process's name instead of its own.
             let handle = profile.add_thread(process, id, at(0.0), false);
@@ -158,13 +164,14 @@ impl Builder<'_> {
         let (seconds, weight) = (self.seconds(chosen), self.weight(chosen));
         let busy = is_time && !summary.is_wall_time() && !context.flags.contains(Flags::IDLE);
 
-        let cpu = if context.thread.is_none() { context.cpu } else { 0 };
+        let cpu = (context.thread.is_none() && !context.is_unsampled).then_some(context.cpu);
         let track = self.track((context.dump, context.thread.clone(), cpu));
         track.carried += weight;
         let mut weight = track.carried.round();
         track.carried -= weight;
-        let time = at(chosen.seconds.unwrap_or(track.next_untimed));
-        track.next_untimed += if is_time { seconds } else { interval };
+        let start = chosen.seconds.unwrap_or(track.next_untimed);
+        track.next_untimed = start + if is_time { seconds } else { interval };
+        let time = at(start);
         let thread = track.handle;
 
         let stack = self.stack(thread, chosen, roots);
@@ -216,7 +223,8 @@ impl Builder<'_> {
                 ("frame".to_owned(), String::new(), seconds.map_or(instant, span))
             }
         };
-        let thread = self.track((event.dump, event.thread.clone(), 0)).handle;
+        let cpu = event.thread.is_none().then_some(0);
+        let thread = self.track((event.dump, event.thread.clone(), cpu)).handle;
         let [name, text] = [name, text].map(|text| self.profile.intern_string(&escape(&text)));
         self.profile.add_marker(thread, timing, Marker { name, text });
     }

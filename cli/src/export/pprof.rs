@@ -163,7 +163,7 @@ impl Tables {
             flags.map(|(flag, key)| (key, context.flags.contains(flag).then(|| "yes".into())));
         let labels = [
             ("thread", context.thread.as_ref().map(ToString::to_string)),
-            ("cpu", has_cpus.then(|| context.cpu.to_string())),
+            ("cpu", (has_cpus && !context.is_unsampled).then(|| context.cpu.to_string())),
             ("program", (context.program != 0).then(|| context.program.to_string())),
             ("label", context.label.as_deref().map(String::from)),
             ("phase", context.phase.as_deref().map(String::from)),

@@ -40,6 +40,7 @@ pub struct Dump {
     latest: Map<Restated, u64>,
     pub header: Option<Header<'static>>,
     pub status: Status,
+    pub source: format::Source,
     /// The latest counts of time samples and of allocation samples.
     pub counts: [format::Counts<'static>; 2],
     pub layout: Layout,
@@ -94,6 +95,7 @@ enum Restated {
     Header,
     Counts(u64),
     Status,
+    Source,
     Thread(u64),
     Name(u64),
 }
@@ -183,6 +185,7 @@ impl Dump {
             latest: Map::default(),
             header: None,
             status: Status::default(),
+            source: format::Source::default(),
             counts: Default::default(),
             layout: Layout::default(),
             modules: Set::default(),
@@ -277,6 +280,7 @@ impl Dump {
             Record::Header(_) => Restated::Header,
             Record::Counts(counts) => Restated::Counts(counts.stream),
             Record::Status(_) => Restated::Status,
+            Record::Source(_) => Restated::Source,
             Record::Thread(thread) => Restated::Thread(thread.id),
             Record::Name(name) => Restated::Name(name.id),
             _ => return true,
@@ -308,6 +312,7 @@ impl Dump {
                 }
             }
             Record::Status(status) => self.status = status,
+            Record::Source(source) => self.source = source,
             Record::End(_) => self.has_ended = true,
             Record::Module(format::Module { path, build_id, start, end, program, .. }) => {
                 let (path, build_id) = (text(&path), build_id.into_owned());
@@ -329,7 +334,6 @@ impl Dump {
                 self.add_event(frame.time, frame.thread, EventKind::Frame { seconds: None });
             }
             Record::Unload(_) | Record::Code(_) | Record::CodeMove(_) | Record::CodeRetire(_) => {}
-            Record::Source(_) => {}
         }
     }
 

@@ -5,9 +5,10 @@ use std::rc::Rc;
 use anyhow::Result;
 use tickprof::format::Flags;
 
-use super::code::{Code, Frame, FrameId, Function, StackId};
+use super::code::{Code, Frame, FrameId, Function, NEVER_SAMPLED, StackId};
 use super::plumbing::{Inline, is_allocator};
 use super::summary::Summary;
+use super::tally::Tally;
 use super::warnings::{self, Warning};
 use super::weights::scale;
 use super::{Context, Entry, Event, EventKind, Measure, Profile, Snapshot, Thread, Tick};
@@ -31,6 +32,7 @@ impl Profile {
         for (index, dump) in dumps.used().enumerate() {
             let stacks = profile.name_stacks(dump, symbolizer, inline)?;
             profile.add_samples(index, dump, &stacks);
+            profile.add_unsampled(index, dump);
         }
         Ok(profile)
     }
@@ -106,6 +108,24 @@ impl Profile {
             stack: stacks[snapshot.what as usize],
         }));
     }
+
+    /// Without this time, the shares of what was sampled would be too large.
+    fn add_unsampled(&mut self, index: usize, dump: &Dump) {
+        for (&id, &micros) in dump.unsampled_micros.iter().filter(|(_, micros)| **micros > 0) {
+            let marker = add_marker(&mut self.code, NEVER_SAMPLED);
+            let thread = thread(dump, id);
+            self.entries.push(Entry {
+                stack: self.code.add_stack(&[marker]),
+                context: Rc::new(Context {
+                    dump: index,
+                    thread,
+                    is_unsampled: true,
+                    ..Context::default()
+                }),
+                tally: Tally::unsampled(micros as f64),
+            });
+        }
+    }
 }
 
 /// What was worked out for each frame so far. Ids are dense, so no hash is needed.
@@ -170,6 +190,7 @@ fn context(index: usize, dump: &Dump, raw: &dump::Context) -> Context {
         label: name(raw.label),
         phase: name(raw.phase),
         flags: raw.flags,
+        is_unsampled: false,
     }
 }
 

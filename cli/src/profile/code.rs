@@ -4,6 +4,9 @@ use std::rc::Rc;
 
 use crate::Set;
 
+/// The only frame of time that no sample stands for.
+pub const NEVER_SAMPLED: &str = "[never sampled]";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FunctionId(pub u32);
 
@@ -18,6 +21,12 @@ pub struct Function {
     pub name: Rc<str>,
     /// Empty for a marker such as `[truncated]`.
     pub module: Rc<str>,
+}
+
+impl Function {
+    pub fn is_marker(&self) -> bool {
+        self.module.is_empty()
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -101,6 +101,8 @@ pub struct Selection<'a> {
     pub unfiltered: Tally,
     /// What the filter would have kept had it not been idle.
     pub idle_left_out: Tally,
+    /// Time that no sample stands for, of which it cannot be told whether it passes the filter.
+    pub unsampled_left_out: Tally,
     /// Those of the chosen threads and times.
     pub events: Vec<&'a Event>,
     /// How long the chosen times last together.
@@ -108,6 +110,12 @@ pub struct Selection<'a> {
 }
 
 impl Selection<'_> {
+    /// What was chosen, without the time that no sample stands for.
+    pub fn sampled(&self) -> Tally {
+        let sampled = self.chosen.iter().filter(|chosen| !chosen.entry.context.is_unsampled);
+        sampled.map(|chosen| chosen.tally).sum()
+    }
+
     /// For output that would be empty or meaningless without samples.
     pub fn require_samples(&self) -> Result<()> {
         if self.total.weight >= 0.5 {
@@ -142,6 +150,7 @@ impl Filter {
             total: Tally::default(),
             unfiltered: profile.entries.iter().filter(of_measure).map(|entry| entry.tally).sum(),
             idle_left_out: Tally::default(),
+            unsampled_left_out: Tally::default(),
             events: events.collect(),
             seconds: times.length(profile),
         };
@@ -149,6 +158,13 @@ impl Filter {
         let mut offer = |index: usize, seconds: Option<f64>, tally: Tally| {
             let entry = &profile.entries[index];
             if !kept[index] || !times.keeps(entry.context.dump, seconds) {
+                let context = &entry.context;
+                if context.is_unsampled
+                    && measure == Measure::Time
+                    && keeps_thread(&self.thread, context.thread.as_ref())
+                {
+                    selection.unsampled_left_out += tally;
+                }
                 return;
             }
             match (idle, entry.context.flags.contains(Flags::IDLE)) {
@@ -168,7 +184,7 @@ impl Filter {
         for (index, entry) in profile.entries.iter().enumerate().filter(|(at, _)| !timed[*at]) {
             offer(index, None, entry.tally);
         }
-        let found = selection.total.samples > 0 || selection.idle_left_out.samples > 0;
+        let found = !selection.total.is_empty() || selection.idle_left_out.samples > 0;
         if !found && selection.unfiltered.samples > 0 {
             bail!("no sample passes the filters: {}", self.advice(profile));
         }
@@ -219,7 +235,7 @@ impl Filter {
             wanted.is_empty() || wanted.iter().any(|wanted| Some(wanted.as_str()) == name)
         };
         keeps_thread(&self.thread, context.thread.as_ref())
-            && (self.cpu.is_empty() || self.cpu.contains(&context.cpu))
+            && (self.cpu.is_empty() || (self.cpu.contains(&context.cpu) && !context.is_unsampled))
             && (self.program.is_empty() || self.program.contains(&context.program))
             && self.mode.is_none_or(|mode| mode == context.mode(hosted))
             && named(&self.label, context.label.as_deref())

@@ -120,6 +120,7 @@ impl Namer<'_> {
 
     fn place(&self, key: Key, chosen: &Chosen<'_>) -> u64 {
         match key {
+            Key::Cpu if chosen.entry.context.is_unsampled => u64::MAX,
             Key::Cpu => chosen.entry.context.cpu,
             Key::Time => self.step_of(chosen).unwrap_or(u64::MAX),
             _ => 0,
@@ -132,6 +133,9 @@ impl Namer<'_> {
         }
         let context = &chosen.entry.context;
         match key {
+            Key::Cpu | Key::Label | Key::Phase | Key::Time if context.is_unsampled => {
+                "never sampled".to_owned()
+            }
             Key::Thread => or_none("thread", context.thread.as_ref()),
             Key::Cpu => format!("cpu {}", context.cpu),
             Key::Label => or_none("label", context.label.as_ref()),

@@ -44,7 +44,7 @@ pub struct Entry {
     pub tally: Tally,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Context {
     pub measure: Measure,
     /// Which of the merged dumps it came from.
@@ -55,6 +55,8 @@ pub struct Context {
     pub label: Option<Rc<str>>,
     pub phase: Option<Rc<str>>,
     pub flags: Flags,
+    /// It is of time that no sample stands for, of which only the thread can be known.
+    pub is_unsampled: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -109,10 +111,11 @@ pub struct Snapshot {
 }
 
 /// What shares are shares of.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, ValueEnum)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, ValueEnum)]
 #[serde(rename_all = "lowercase")]
 pub enum Measure {
     /// Time
+    #[default]
     Time,
     /// Bytes allocated
     Bytes,

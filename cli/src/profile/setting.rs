@@ -26,6 +26,25 @@ pub enum Clock {
     Wall,
 }
 
+/// What interrupted a hosted program's threads.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    Events,
+    Timers,
+    Signals,
+    Suspension,
+}
+
+/// Why timers ran in place of events.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Fallback {
+    Forbidden,
+    Seccomp,
+    Unsupported,
+}
+
 /// Why sampling ended by itself.
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -84,6 +103,38 @@ impl Clock {
             Self::Timer => "timer",
             Self::Cpu => "cpu",
             Self::Wall => "wall",
+        }
+    }
+}
+
+impl Source {
+    pub fn of(source: format::SourceKind) -> Option<Self> {
+        match source {
+            format::SourceKind::Unknown => None,
+            format::SourceKind::Events => Some(Self::Events),
+            format::SourceKind::Timers => Some(Self::Timers),
+            format::SourceKind::Signals => Some(Self::Signals),
+            format::SourceKind::Suspension => Some(Self::Suspension),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Events => "events",
+            Self::Timers => "timers",
+            Self::Signals => "signals",
+            Self::Suspension => "suspension",
+        }
+    }
+}
+
+impl Fallback {
+    pub fn of(fallback: format::Fallback) -> Option<Self> {
+        match fallback {
+            format::Fallback::None => None,
+            format::Fallback::Forbidden => Some(Self::Forbidden),
+            format::Fallback::Seccomp => Some(Self::Seccomp),
+            format::Fallback::Unsupported => Some(Self::Unsupported),
         }
     }
 }

@@ -9,15 +9,15 @@ use serde::Serialize;
 use tickprof::format::{Architecture, Flags, Header};
 
 use super::counts::{Counts, add};
-use super::setting::{Clock, Stop, System, WayIn};
+use super::setting::{Clock, Fallback, Source, Stop, System, WayIn};
 use super::tally::Tally;
 use super::timing::Timing;
 use super::weights::{common, scale, time_unit};
 use super::{Measure, Unit};
-use crate::Map;
 use crate::input::dump::{Dump, Kind};
 use crate::input::{Dumps, Found, Usage};
 use crate::print::text::hex;
+use crate::{Map, Set};
 
 const FLAGS: [(&str, Flags); 6] = [
     ("user", Flags::USER),
@@ -45,6 +45,9 @@ pub struct Summary {
     pub system: Option<System>,
     pub way_in: Option<WayIn>,
     pub clock: Option<Clock>,
+    /// None also where merged dumps differ.
+    pub source: Option<Source>,
+    pub source_fallback: Option<Fallback>,
     pub build_id: Option<String>,
 
     /// None also where merged dumps differ.
@@ -121,6 +124,7 @@ pub struct DumpSummary {
     /// Taken by `drain`, so that no later dump has the same samples.
     pub drained: bool,
     pub process_id: Option<u64>,
+    pub source: Option<Source>,
     pub used: bool,
     #[serde(skip)]
     pub usage: Usage,
@@ -133,6 +137,8 @@ impl Summary {
         let mut summary = Self {
             whole: true,
             rate_asked: common(dumps.used().map(Dump::rate)).flatten(),
+            source: common(dumps.used().filter_map(|dump| Source::of(dump.source.source))),
+            source_fallback: dumps.used().find_map(|dump| Fallback::of(dump.source.fallback)),
             weight_unit: time_unit(dumps)?,
             flags: FLAGS.map(|(name, _)| (name, 0)).into(),
             dumps: dumps.0.iter().map(DumpSummary::new).collect(),
@@ -153,6 +159,18 @@ impl Summary {
 
     pub fn is_wall_time(&self) -> bool {
         self.clock == Some(Clock::Wall)
+    }
+
+    /// Those of the dumps that are used.
+    pub fn sources(&self) -> Set<Source> {
+        self.dumps.iter().filter(|dump| dump.used).filter_map(|dump| dump.source).collect()
+    }
+
+    /// False where the kernel's tick holds the rate below what was asked.
+    pub fn can_raise_rate(&self) -> bool {
+        let rates = self.rate_asked.zip(self.rate_achieved);
+        self.source != Some(Source::Timers)
+            || rates.is_some_and(|(asked, achieved)| achieved > 0.9 * f64::from(asked))
     }
 
     pub fn counts(&self, measure: Measure) -> &Counts {
@@ -229,10 +247,12 @@ impl Summary {
         self.durations = timings.iter().map(|timing| timing.seconds).collect();
         self.duration_seconds = self.durations.iter().copied().sum();
         self.duration_is_estimate = timings.iter().any(|timing| timing.is_estimate);
-        let ticks: Option<f64> =
-            timings.iter().map(|of| Some(of.rate_achieved? * of.seconds?)).sum();
-        let seconds = self.duration_seconds.filter(|&seconds| seconds > 0.0);
-        self.rate_achieved = ticks.zip(seconds).map(|(ticks, seconds)| ticks / seconds);
+        // A process that ended before its first sample has no rate, and takes none from the others.
+        let rates =
+            timings.iter().filter_map(|of| of.rate_achieved.zip(of.sampled_seconds.or(of.seconds)));
+        let (ticks, seconds) = rates
+            .fold((0.0, 0.0), |sum, (rate, seconds)| (sum.0 + rate * seconds, sum.1 + seconds));
+        self.rate_achieved = (seconds > 0.0).then(|| ticks / seconds);
         for (due, missed) in timings.iter().filter_map(|timing| timing.ticks) {
             add(self.ticks_due.get_or_insert(0), due);
             add(self.ticks_missed.get_or_insert(0), missed);
@@ -291,6 +311,7 @@ impl DumpSummary {
             whole: is_whole(dump),
             drained: dump.is_drained(),
             process_id: dump.header.as_ref().map(|header| header.process).filter(|&id| id != 0),
+            source: Source::of(dump.source.source),
             used: usage.is_used(),
             usage: *usage,
             is_empty: *is_empty,

@@ -42,6 +42,15 @@ impl Tally {
         Self { samples, weight, variance, ..Self::default() }
     }
 
+    /// Time that a clock measured and no sample stands for. It adds no noise.
+    pub fn unsampled(weight: f64) -> Self {
+        Self { weight, ..Self::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.samples == 0 && self.weight == 0.0
+    }
+
     /// `samples` allocations of `size` each, which stand for `bytes` together.
     pub fn of_bytes(samples: u64, bytes: f64, size: f64) -> Self {
         let size = size.max(1.0);
@@ -91,6 +100,10 @@ impl Tally {
 }
 
 impl Share {
+    pub fn is_empty(&self) -> bool {
+        self.samples == 0 && self.weight == 0
+    }
+
     /// Rounded up to a tenth: an error must not look smaller than it is, or like none.
     pub fn shown_error(&self) -> f64 {
         (self.error * 10.0).ceil() / 10.0

@@ -1,7 +1,7 @@
 //! How long a dump's run was and at what rate it was really sampled, as far as it can tell.
 
 use tickprof::Loss;
-use tickprof::format::{Clock, WayIn};
+use tickprof::format::{Clock, SourceKind, WayIn};
 
 use super::counts::Counts;
 use super::tally::Tally;
@@ -13,6 +13,8 @@ pub struct Timing {
     /// Whether `seconds` comes from the count and the rate asked, not from a clock.
     pub is_estimate: bool,
     pub rate_achieved: Option<f64>,
+    /// The seconds that the rate was measured over, where those are not `seconds`.
+    pub sampled_seconds: Option<f64>,
     /// Timer ticks that were due, and how many of them never arrived.
     pub ticks: Option<(u64, u64)>,
 }
@@ -26,7 +28,9 @@ impl Timing {
         // A ring that overflowed covers less than the whole run.
         let overflowed = dump.lost([Loss::Overwritten, Loss::Full]) > 0.0;
         let measured = if overflowed { span.or(active) } else { active.or(span) };
-        let estimate = dump.rate().filter(|_| counts.samples > 0).map(|rate| {
+        // The kernel's own timers take these samples, each thread's at a pace of its own.
+        let is_unpaced = matches!(dump.source.source, SourceKind::Events | SourceKind::Timers);
+        let estimate = dump.rate().filter(|_| counts.samples > 0 && !is_unpaced).map(|rate| {
             let cpus = crate::Set::from_iter(dump.contexts.iter().map(|context| context.cpu));
             counts.samples as f64 / f64::from(rate) / cpus.len() as f64
         });
@@ -36,11 +40,13 @@ impl Timing {
             ..Self::default()
         };
         match header.way_in {
+            _ if is_unpaced => timing.add_weights(dump),
             WayIn::ProfilerThread => {
-                // Threads on their own CPU timers are sampled at another rate than it ticks at.
-                let ticked = active.map(|seconds| dump.status.ticks as f64 / seconds);
-                timing.rate_achieved =
-                    weighted_rate(dump).filter(|_| header.clock == Clock::Cpu).or(ticked);
+                timing.rate_achieved = active.map(|seconds| dump.status.ticks as f64 / seconds);
+                // A thread that is sampled late, or by its CPU timer, misses some of those ticks.
+                if header.clock == Clock::Cpu {
+                    timing.add_weights(dump);
+                }
             }
             WayIn::Handler => {
                 // A resting ring's losses lie before or after all that it kept. Otherwise they
@@ -53,6 +59,16 @@ impl Timing {
             }
         }
         timing
+    }
+
+    /// Takes the rate as samples in each second of the time that they stand for.
+    fn add_weights(&mut self, dump: &Dump) {
+        let of_time = dump.tallies().filter(|(of, _)| of.is_weighted && !of.is_allocation());
+        let all: Tally = of_time.map(|(_, &tally)| tally).sum();
+        if all.weight > 0.0 {
+            self.rate_achieved = Some(all.samples as f64 * 1e6 / all.weight);
+            self.sampled_seconds = Some(all.weight / 1e6);
+        }
     }
 
     fn add_pace(&mut self, dump: &Dump, counts: &Counts) {
@@ -72,11 +88,4 @@ impl Timing {
             (due.round() as u64, missed.round() as u64)
         });
     }
-}
-
-/// Samples in each second of the time that they stand for.
-fn weighted_rate(dump: &Dump) -> Option<f64> {
-    let of_time = dump.tallies().filter(|(of, _)| of.is_weighted && !of.is_allocation());
-    let all: Tally = of_time.map(|(_, &tally)| tally).sum();
-    (all.weight > 0.0).then(|| all.samples as f64 * 1e6 / all.weight)
 }

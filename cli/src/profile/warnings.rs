@@ -1,10 +1,11 @@
-//! What makes a profile less than it seems: one line each, with the mend.
+//! What makes a profile less than it seems: one line each, which says how to fix it.
 
 use serde::Serialize;
 
 use super::Measure;
 use super::counts::{Counts, Reason};
 use super::filter::Selection;
+use super::setting::Source;
 use super::summary::Summary;
 use super::tally::Z_95;
 use crate::input::Usage;
@@ -71,7 +72,8 @@ pub fn about_selection(selection: &Selection<'_>) -> Vec<Warning> {
 pub fn about_timeline(selection: &Selection<'_>) -> Option<Warning> {
     let message = "samples without a time are laid end to end, so their order on the timeline means \
                    nothing: give each a `time`, set `Config::clock_hz`, and keep them in a ring";
-    let untimed = selection.chosen.iter().any(|chosen| chosen.seconds.is_none());
+    let untimed = (selection.chosen.iter())
+        .any(|chosen| chosen.seconds.is_none() && !chosen.entry.context.is_unsampled);
     untimed.then(|| Warning::new("no_times", message.to_owned()))
 }
 
@@ -79,6 +81,10 @@ pub fn about_timeline(selection: &Selection<'_>) -> Option<Warning> {
 pub fn why_empty(summary: &Summary) -> &'static str {
     match main_loss(&summary.time) {
         Some(reason) => mend(reason),
+        None if summary.is_hosted() && summary.is_wall_time() => "run for longer",
+        None if summary.source == Some(Source::Timers) => {
+            "run for longer, or set TICKPROF_CLOCK=wall for a program that waits"
+        }
         None if summary.is_hosted() => {
             "run for longer, raise TICKPROF_RATE, or set TICKPROF_CLOCK=wall for a program that waits"
         }
@@ -189,11 +195,19 @@ fn unsampled_time(summary: &Summary) -> Option<String> {
     let unsampled = summary.unsampled_microseconds as f64 / 1e6;
     let sampled = summary.weight as f64 * summary.seconds_per_weight()?;
     let share = percent(unsampled, unsampled + sampled);
-    (share >= HEAVY && !summary.is_wall_time()).then(|| {
+    let cause = match summary.source {
+        Some(Source::Timers) => {
+            "ended within a tick of the kernel or block the signal: unblock it, or sample with events"
+        }
+        Some(Source::Suspension) => "were brief: raise the rate, or reuse threads",
+        _ => "were brief or block the signal: raise the rate, or unblock it",
+    };
+    (share >= HEAVY).then(|| {
         format!(
-            "{} of CPU time ({share:.0}%) is in no sample, from threads that were brief or block \
-             the signal: raise the rate; `tickprof info` lists them",
-            duration(unsampled)
+            "{} of {} time ({share:.0}%) is in no sample, from threads that {cause}; `tickprof \
+             info` lists them",
+            duration(unsampled),
+            if summary.is_wall_time() { "wall" } else { "CPU" }
         )
     })
 }
@@ -208,7 +222,8 @@ fn events_refused(summary: &Summary) -> Option<String> {
 }
 
 fn few_samples(selection: &Selection<'_>) -> Option<String> {
-    let (samples, effective) = (selection.total.samples, selection.total.effective_samples());
+    let sampled = selection.sampled();
+    let (samples, effective) = (sampled.samples, sampled.effective_samples());
     if samples == 0 {
         return Some(match selection.idle_left_out.samples {
             0 => format!("there are no samples: {}", why_empty(&selection.profile.summary)),
@@ -218,11 +233,12 @@ fn few_samples(selection: &Selection<'_>) -> Option<String> {
     (effective < ENOUGH_SAMPLES).then(|| {
         let uneven = if effective < 0.8 * samples as f64 { " of uneven weight" } else { "" };
         let more = match selection.measure {
-            Measure::Time => "raise the rate",
-            Measure::Bytes | Measure::Allocations => "lower the allocation interval",
+            Measure::Time if selection.profile.summary.can_raise_rate() => ", or raise the rate",
+            Measure::Time => "",
+            Measure::Bytes | Measure::Allocations => ", or lower the allocation interval",
         };
         format!(
-            "with only {}{uneven}, shares can be {:.0} points off: run for longer, or {more}",
+            "with only {}{uneven}, shares can be {:.0} points off: run for longer{more}",
             counted(samples, "sample"),
             Z_95 * 50.0 / (effective + 4.0).sqrt()
         )

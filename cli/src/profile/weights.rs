@@ -25,7 +25,8 @@ pub fn time_unit(dumps: &Dumps) -> Result<Unit> {
         "some dumps are of wall time and others of CPU time, which do not add up: read them apart"
     );
     let rates = dumps.used().filter(|dump| has(dump, false)).map(Dump::rate);
-    if !dumps.used().any(|dump| has(dump, true)) && common(rates.clone()).is_some() {
+    let has_microseconds = |dump: &Dump| has(dump, true) || !dump.unsampled_micros.is_empty();
+    if !dumps.used().any(has_microseconds) && common(rates.clone()).is_some() {
         return Ok(Unit::Samples);
     }
     ensure!(

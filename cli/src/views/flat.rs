@@ -23,7 +23,7 @@ pub struct Flat<'a> {
     code: &'a Code,
     /// What a row is about, and the function that it is in.
     subjects: Set<(Function, Option<Rc<str>>)>,
-    subject_of_frame: Vec<Option<usize>>,
+    subject_of_frame: Vec<usize>,
 }
 
 impl<'a> Flat<'a> {
@@ -35,10 +35,11 @@ impl<'a> Flat<'a> {
             |frame, function| {
                 let renamed = |name: Rc<str>| Function { name, module: function.module.clone() };
                 match by {
-                    By::Function => Some((function.clone(), None)),
-                    _ if function.module.is_empty() => None,
-                    By::Module => Some((renamed(function.module.clone()), None)),
-                    By::Line => Some((renamed(place(frame).into()), Some(function.name.clone()))),
+                    By::Module if !function.is_marker() => (renamed(function.module.clone()), None),
+                    By::Line if !function.is_marker() => {
+                        (renamed(place(frame).into()), Some(function.name.clone()))
+                    }
+                    _ => (function.clone(), None),
                 }
             },
         )
@@ -50,9 +51,7 @@ impl<'a> Flat<'a> {
         Self::with(
             code,
             |_| (),
-            |_, function| {
-                Some((Function { name: function.name.clone(), module: module.clone() }, None))
-            },
+            |_, function| (Function { name: function.name.clone(), module: module.clone() }, None),
         )
     }
 
@@ -60,13 +59,13 @@ impl<'a> Flat<'a> {
     fn with<Part: Eq + Hash>(
         code: &'a Code,
         part: impl Fn(&Frame) -> Part,
-        subject: impl Fn(&Frame, &Function) -> Option<(Function, Option<Rc<str>>)>,
+        subject: impl Fn(&Frame, &Function) -> (Function, Option<Rc<str>>),
     ) -> Self {
         let mut subjects = Set::default();
         let mut known = Map::default();
         let index = |frame: &Frame| {
             *known.entry((frame.function, part(frame))).or_insert_with(|| {
-                Some(subjects.insert_full(subject(frame, code.function(frame.function))?).0)
+                subjects.insert_full(subject(frame, code.function(frame.function))).0
             })
         };
         let subject_of_frame = code.frames().map(index).collect();
@@ -78,12 +77,10 @@ impl<'a> Flat<'a> {
         let mut costs = vec![Cost::default(); self.subjects.len()];
         for (number, (&stack, &tally)) in group.stacks.iter().enumerate() {
             for (depth, frame) in self.code.stack(stack).iter().enumerate() {
-                if let Some(subject) = self.subject_of_frame[frame.0 as usize] {
-                    costs[subject].add(number, depth == 0, tally);
-                }
+                costs[self.subject_of_frame[frame.0 as usize]].add(number, depth == 0, tally);
             }
         }
-        let seen = self.subjects.iter().zip(&costs).filter(|(_, cost)| cost.total.samples > 0);
+        let seen = self.subjects.iter().zip(&costs).filter(|(_, cost)| !cost.total.is_empty());
         seen.map(|((subject, function), cost)| Row {
             function: function.clone(),
             ..Row::new(subject, cost, &group.total)

@@ -9,21 +9,23 @@ use crate::print::units::{bytes, counted, duration, hertz, percent, thousands};
 use crate::print::{FAINT, HEADING, WARNING};
 use crate::profile::Measure;
 use crate::profile::filter::Selection;
-use crate::profile::setting::{Stop, System};
+use crate::profile::setting::{Fallback, Source, Stop, System};
 use crate::profile::summary::Summary;
 use crate::profile::tally::Tally;
 use crate::profile::warnings::Warning;
 
 pub fn write(out: &mut dyn Write, selection: &Selection<'_>) -> io::Result<()> {
     let summary = &selection.profile.summary;
-    writeln!(out, "{HEADING}{}{HEADING:#}: {}", escape(&summary.title()), source(summary))?;
+    writeln!(out, "{HEADING}{}{HEADING:#}: {}", escape(&summary.title()), setting(summary))?;
     let lines = [
+        ("source", source(summary)),
         ("duration", Some(length_and_rates(summary))),
         ("samples", Some(kept_and_lost(summary, selection.measure))),
         ("stopped", stopped(summary)),
         ("allocated", allocated(selection)),
         ("idle", idle(selection)),
         ("showing", filtered(selection)),
+        ("left out", unsampled_left_out(selection)),
         ("of which", breakdown(selection)),
         ("also", also(summary, selection.measure)),
     ];
@@ -56,6 +58,7 @@ pub fn one_line(selection: &Selection<'_>) -> String {
         format!("{} kept, {} lost", counted(counts.samples, "sample"), thousands(counts.lost));
     let parts = [
         Some(length_and_rates(summary)),
+        summary.source.map(|source| format!("from {}", source.name())),
         Some(samples),
         allocated(selection),
         idle(selection).map(|idle| format!("idle {idle}")),
@@ -65,7 +68,7 @@ pub fn one_line(selection: &Selection<'_>) -> String {
 }
 
 /// Such as `x86_64 Linux, cpu clock, 4 threads`.
-pub fn source(summary: &Summary) -> String {
+pub fn setting(summary: &Summary) -> String {
     let Some(architecture) = summary.architecture else {
         let kind =
             summary.dumps.iter().find(|dump| dump.used).map_or("dump", |dump| dump.kind.name());
@@ -79,6 +82,31 @@ pub fn source(summary: &Summary) -> String {
         several(summary.threads.iter().filter(|thread| thread.samples > 0).count(), "thread"),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// What interrupted a program's threads, and what would give the full rate.
+pub fn source(summary: &Summary) -> Option<String> {
+    let describe = |source: Source| {
+        let more = match (source, summary.source_fallback) {
+            (Source::Events, _) => " (system time at the kernel's tick)",
+            (Source::Timers, None) => " (at the kernel's tick at most)",
+            (Source::Timers, Some(Fallback::Forbidden)) => {
+                ", as perf events are forbidden: `sysctl kernel.perf_event_paranoid=2` gives the \
+                 full rate"
+            }
+            (Source::Timers, Some(Fallback::Seccomp)) => {
+                ", under a seccomp filter: if it allows perf_event_open, TICKPROF_SOURCE=events \
+                 gives the full rate"
+            }
+            (Source::Timers, Some(Fallback::Unsupported)) => {
+                ", for want of perf events: TICKPROF_SOURCE=signals gives the full rate, but can \
+                 cut system calls short"
+            }
+            (Source::Signals | Source::Suspension, _) => "",
+        };
+        format!("{}{more}", source.name())
+    };
+    summary.sources().into_iter().map(describe).reduce(|all, next| format!("{all}; {next}"))
 }
 
 pub fn length_and_rates(summary: &Summary) -> String {
@@ -142,11 +170,20 @@ fn idle(selection: &Selection<'_>) -> Option<String> {
 }
 
 fn filtered(selection: &Selection<'_>) -> Option<String> {
-    let passed = selection.total.samples.saturating_add(selection.idle_left_out.samples);
-    (passed < selection.unfiltered.samples).then(|| {
+    let mut passed = selection.total;
+    passed += selection.idle_left_out;
+    // Time that was never sampled has only its weight, and sums in another order round otherwise.
+    let all = &selection.unfiltered;
+    (passed.samples < all.samples || passed.weight < all.weight * (1.0 - 1e-9)).then(|| {
         let share = selection.total.share_of(&selection.unfiltered);
         format!("{}, {share} of all; shares are of these", counted(share.samples, "sample"))
     })
+}
+
+fn unsampled_left_out(selection: &Selection<'_>) -> Option<String> {
+    let seconds = selection.unsampled_left_out.weight / 1e6;
+    (seconds > 0.0)
+        .then(|| format!("{} that was never sampled, and may belong here", duration(seconds)))
 }
 
 /// The shares that a table of functions does not show.
@@ -154,7 +191,7 @@ fn breakdown(selection: &Selection<'_>) -> Option<String> {
     let share = |name: &str, keep: &dyn Fn(&crate::profile::Context) -> bool| {
         let kept = selection.chosen.iter().filter(|chosen| keep(&chosen.entry.context));
         let tally: Tally = kept.map(|chosen| chosen.tally).sum();
-        (tally.samples > 0).then(|| format!("{name} {}", tally.share_of(&selection.total)))
+        (!tally.is_empty()).then(|| format!("{name} {}", tally.share_of(&selection.total)))
     };
     let flagged = |name, flag| share(name, &|context| context.flags.contains(flag));
     let user = flagged("user", Flags::USER).filter(|_| !selection.profile.summary.is_hosted());
@@ -164,6 +201,7 @@ fn breakdown(selection: &Selection<'_>) -> Option<String> {
         flagged("idle", Flags::IDLE),
         flagged("interrupts off", Flags::MASKED),
         share("in a phase", &|context| context.phase.is_some()),
+        share("never sampled", &|context| context.is_unsampled),
         flagged("cut stacks", Flags::TRUNCATED),
         flagged("guessed stacks", Flags::GUESSED),
     ];
@@ -180,10 +218,7 @@ fn also(summary: &Summary, measure: Measure) -> Option<String> {
         }
         _ => has(summary.time.samples, "time sample", "--measure time"),
     };
-    let unsampled = summary.unsampled_microseconds as f64 / 1e6;
     joined([
-        (unsampled > 0.0)
-            .then(|| format!("{} of CPU time never sampled (tickprof info)", duration(unsampled))),
         other,
         has(summary.events + summary.marks + summary.frames, "event", "tickprof events"),
         has(summary.snapshots, "snapshot", "tickprof snapshots"),

@@ -9,23 +9,38 @@ use crate::print::table::{Cell, Column, Table};
 use crate::print::text::escape;
 use crate::print::units::{bytes, counted, duration, percent, thousands};
 use crate::profile::Measure;
+use crate::profile::code::NEVER_SAMPLED;
 use crate::profile::summary::Summary;
 
 pub fn write(out: &mut dyn Write, summary: &Summary, width: Option<usize>) -> io::Result<()> {
-    writeln!(out, "{HEADING}{}{HEADING:#}: {}", escape(&summary.title()), header::source(summary))?;
+    writeln!(
+        out,
+        "{HEADING}{}{HEADING:#}: {}",
+        escape(&summary.title()),
+        header::setting(summary)
+    )?;
     facts(summary).into_iter().try_for_each(|(name, text)| write_fact(out, name, text))?;
 
-    let share = |weight: u64| format!("{:.1}%", percent(weight as f64, summary.weight as f64));
-    let threads = summary.threads.iter().map(|thread| {
-        let unsampled = thread.unsampled_microseconds as f64 / 1e6;
+    // Where there is unsampled time, weights are microseconds too.
+    let whole = summary.weight as f64 + summary.unsampled_microseconds as f64;
+    let share = |weight: u64| format!("{:.1}%", percent(weight as f64, whole));
+    let row = |id: String, samples, weight: u64, unsampled: u64, name: &str| {
         [
-            thread.id.to_string(),
-            thousands(thread.samples),
-            share(thread.weight),
-            if unsampled > 0.0 { duration(unsampled) } else { String::new() },
-            thread.name.as_deref().unwrap_or_default().to_owned(),
+            id,
+            thousands(samples),
+            share(weight.saturating_add(unsampled)),
+            if unsampled > 0 { duration(unsampled as f64 / 1e6) } else { String::new() },
+            name.to_owned(),
         ]
+    };
+    let threads = summary.threads.iter().map(|of| {
+        let name = of.name.as_deref().unwrap_or_default();
+        row(of.id.to_string(), of.samples, of.weight, of.unsampled_microseconds, name)
     });
+    let of_threads = summary.threads.iter().map(|thread| thread.unsampled_microseconds);
+    let unseen = of_threads.fold(summary.unsampled_microseconds, u64::saturating_sub);
+    let threads =
+        threads.chain((unseen > 0).then(|| row(String::new(), 0, 0, unseen, NEVER_SAMPLED)));
     let columns = [
         ("thread", Number),
         ("samples", Number),
@@ -72,7 +87,7 @@ pub fn write(out: &mut dyn Write, summary: &Summary, width: Option<usize>) -> io
     write_table(out, columns, dumps, width)
 }
 
-fn facts(summary: &Summary) -> [(&'static str, Option<String>); 10] {
+fn facts(summary: &Summary) -> [(&'static str, Option<String>); 11] {
     let some = |count: u64, what| (count > 0).then(|| counted(count, what));
     let flags = summary.flags.iter().filter(|(_, count)| **count > 0);
     let allocations = &summary.allocations;
@@ -105,6 +120,7 @@ fn facts(summary: &Summary) -> [(&'static str, Option<String>); 10] {
     ];
     [
         ("taken by", summary.way_in.map(|way_in| way_in.name().to_owned())),
+        ("source", header::source(summary)),
         ("duration", Some(header::length_and_rates(summary))),
         ("samples", Some(header::kept_and_lost(summary, Measure::Time))),
         (

@@ -89,9 +89,9 @@ impl Row {
     }
 }
 
-/// A share and its error, as two cells; blank where there was no sample.
+/// A share and its error, as two cells; blank where there is nothing.
 pub fn share_cells(share: &Share) -> [Cell; 2] {
-    if share.samples == 0 {
+    if share.is_empty() {
         return [Cell::new("-").styled(FAINT), Cell::default()];
     }
     let heat = match share.percent {

@@ -118,7 +118,7 @@ fn overview(mut rows: Vec<Row>) -> Body {
     rows.sort_by(Row::by_self);
     // In a profile with no hot spot, the top rows stay however small they are.
     let is_hot = |(place, row): &(usize, &Row)| {
-        row.own.percent >= MIN_PERCENT_IN_TEXT || (*place < 5 && row.own.samples > 0)
+        row.own.percent >= MIN_PERCENT_IN_TEXT || (*place < 5 && !row.own.is_empty())
     };
     let hot = rows.iter().take(OVERVIEW_ROWS).enumerate().take_while(is_hot).count();
     let mut by_total = rows.split_off(hot);

@@ -5,6 +5,7 @@ mod diff;
 mod errors;
 mod exports;
 mod fixtures;
+mod hosted;
 mod images;
 mod input;
 mod json;
