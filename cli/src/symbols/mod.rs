@@ -16,6 +16,7 @@ mod layout;
 mod library;
 mod matching;
 mod memory;
+mod naming;
 mod resolver;
 mod timeline;
 

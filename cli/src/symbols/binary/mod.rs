@@ -129,8 +129,13 @@ impl Binary {
 
     /// The address and demangled name of each function whose symbol contains `word`.
     pub fn functions_named(&self, word: &str) -> impl Iterator<Item = (u64, String)> {
-        let symbols = self.table.symbols().iter().filter(move |symbol| symbol.name.contains(word));
-        symbols.map(|symbol| (symbol.range.start, demangle(&symbol.name)))
+        let symbols = self.symbols().filter(move |(_, name)| name.contains(word));
+        symbols.map(|(range, name)| (range.start, demangle(name)))
+    }
+
+    /// The addresses and raw name of each symbol of code, in order.
+    pub fn symbols(&self) -> impl Iterator<Item = (Range<u64>, &str)> {
+        self.table.symbols().iter().map(|symbol| (symbol.range.clone(), &*symbol.name))
     }
 
     pub fn producer(&self, address: u64) -> Option<String> {
@@ -215,6 +220,11 @@ impl Binary {
             Callee::At(address) => self.routine(address),
             Callee::Computed => None,
         }
+    }
+
+    /// Where the function starts that has no name and holds `address`, if the binary says.
+    pub fn start_of_unnamed(&self, address: u64) -> Option<u64> {
+        self.unnamed_function(address).map(|function| function.start)
     }
 
     fn unnamed_function(&self, address: u64) -> Option<Range<u64>> {
