@@ -94,4 +94,4 @@ pub use loss::Loss;
 pub use profiler::{Code, Module, Profiler, Recorded, Stamp, StaticProfiler, Status};
 pub use sample::Sample;
 pub use sampler::{Sampler, Sys, SysError, Task};
-pub use walk::{FramePointers, Frames, StackRange, StackReader, StackScan, Walker};
+pub use walk::{FramePointers, Frames, StackRange, StackReader, StackScan, Walker, WithUserStack};

@@ -83,11 +83,19 @@ impl Sample {
         self.with(Field::Thread, thread.into().0)
     }
 
-    /// The CPU was in user mode, running `program`: a number of your choice, above 0, that
+    /// The CPU was in user mode, running `program`: a number from
+    /// [`Profiler::program`](crate::Profiler::program), or one of your choice, above 0, that
     /// [`Module::program`](crate::Module::program) ties to a file.
     #[inline(always)]
     pub const fn user(self, program: usize) -> Self {
-        self.with(Field::Program, program).flag(Flags::USER, true)
+        self.program(program).flag(Flags::USER, true)
+    }
+
+    /// Like [`user`](Self::user), but says nothing of the CPU's mode. In a sample of the kernel, it
+    /// is the program whose stack [`WithUserStack`](crate::WithUserStack) adds.
+    #[inline(always)]
+    pub const fn program(self, program: usize) -> Self {
+        self.with(Field::Program, program)
     }
 
     /// Whether the CPU had nothing to do. Reports give idle time apart.

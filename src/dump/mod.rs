@@ -32,6 +32,7 @@ enum Extent {
 
 impl Profiler {
     /// Writes all that is in memory as one whole dump, and keeps it. Sampling may go on meanwhile.
+    /// A last line, for people, gives the number of samples and the command that reads them.
     ///
     /// It takes no lock that it would wait for, so it works in a panic handler and in an interrupt
     /// handler, whatever they interrupted. Each line reaches `out` in one `write_str`, unless a

@@ -33,6 +33,7 @@ pub(super) fn write_header(line: &mut LineWriter<'_>, profiler: &Profiler, readi
         line.number(number(&settings.counted));
         line.number(number(&settings.allocation_interval));
         line.number(u64::from(reading == Reading::Take));
+        line.number(number(&profiler.header().gaps) & 1);
     });
 }
 

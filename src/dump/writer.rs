@@ -8,8 +8,8 @@ use core::mem::take;
 use super::{Extent, summary};
 use crate::footprint::rolled;
 use crate::format::{
-    Appended, Body, End, LINE_BYTES, LineBuffer, LineWriter, Output, SampleEncoder, is_repeated,
-    time_shift,
+    Appended, Body, End, LINE_BYTES, LineBuffer, LineWriter, Output, SampleEncoder, System,
+    is_repeated, time_shift,
 };
 use crate::random::{fold, scramble};
 use crate::store::{Cursor, Lane, Progress, Reading, Stream, Tally};
@@ -139,7 +139,17 @@ impl<'a> DumpWriter<'a> {
         while self.step()? || self.next_pass() {}
         match self.work.extent {
             Extent::Some(_) => Ok(()),
-            extent => self.write_summary(extent == Extent::AllAndEnd),
+            Extent::All => self.write_summary(false),
+            Extent::AllAndEnd => self.write_summary(true).map(|()| self.write_advice()),
+        }
+    }
+
+    /// Tells whoever watches a kernel's console what has gone by. The dump is whole even if this fails.
+    #[inline(always)]
+    fn write_advice(&mut self) {
+        if self.profiler.header().settings.system.get() == System::None as usize {
+            let bytes = self.line.write_advice(self.progress.kept[Stream::Time as usize].get());
+            self.work.written = self.work.written.saturating_add(bytes);
         }
     }
 

@@ -105,6 +105,19 @@ impl LineBuffer {
             value >>= 6;
         }
     }
+
+    #[inline(always)]
+    fn decimal(&mut self, value: usize) {
+        let (ten, mut place) = (black_box(10), 1_usize);
+        while value.checked_div(place) >= Some(ten) {
+            place = place.wrapping_mul(ten);
+        }
+        let mut rest = value;
+        while let Some(digit) = rest.checked_div(place) {
+            self.put(b'0'.wrapping_add(digit as u8));
+            (rest, place) = (rest % place, place.checked_div(ten).unwrap_or(0));
+        }
+    }
 }
 
 #[inline(always)]
@@ -192,6 +205,21 @@ impl LineWriter<'_> {
         line.put(b'\n');
         self.send();
         if self.buffer.failed { Err(fmt::Error) } else { Ok(self.buffer.sent) }
+    }
+
+    /// Writes a line for people, which is no part of the dump. Returns how many bytes it took.
+    #[inline(never)]
+    pub(crate) fn write_advice(&mut self, samples: usize) -> usize {
+        const ADVICE: &[u8] = b"tickprof: # samples; run: tickprof report LOG --elf KERNEL\n";
+        self.buffer.sent = 0;
+        for &character in black_box(ADVICE) {
+            match character {
+                b'#' => self.buffer.decimal(samples),
+                _ => self.buffer.put(character),
+            }
+        }
+        self.send();
+        self.buffer.sent
     }
 
     #[inline(never)]

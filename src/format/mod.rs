@@ -15,7 +15,7 @@ mod samples;
 pub(crate) use digits::{Digits, Length, write_bytes};
 pub(crate) use line::{Appended, LINE_BYTES, LineBuffer, LineWriter, Output};
 pub use records::*;
-pub use sample::{ELIDED, Flags, SampleHead};
+pub use sample::{ELIDED, Flags, SampleHead, USER_ENTRY};
 pub(crate) use sample::{Numbers, Slot};
 pub(crate) use samples::{SampleEncoder, time_shift, write_alone};
 
@@ -27,6 +27,7 @@ pub use {
     decode::{Record, Writer},
     digits::Malformed,
     line::{Damage, Line, Lines, MARKER, lines},
+    sample::{UserStack, split_at_user},
     samples::{MAX_FRAMES, Sample},
 };
 

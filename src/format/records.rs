@@ -221,6 +221,8 @@ records! {
         allocation_interval: u64,
         /// 1 if the data was taken out of the profiler, 0 if a later dump may hold it again.
         drained: u64,
+        /// 1 if samples that follow a gap have [`Flags::AFTER_GAP`](super::Flags::AFTER_GAP).
+        marks_gaps: u64,
     }
     /// Totals so far. The one with the highest sequence number holds.
     #[allow(dead_code, reason = "a dump writes it field by field, to save stack")]

@@ -5,21 +5,53 @@ use core::ops::{Index, IndexMut};
 /// Stands among a sample's callers for frames that were left out.
 pub const ELIDED: u64 = 0;
 
+/// Stands among a sample's callers where the kernel's end. The user's PC, link and callers follow.
+pub const USER_ENTRY: u64 = 1;
+
 bitflags::bitflags! {
     /// What else is known about a sample.
     #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-    pub struct Flags: u8 {
+    pub struct Flags: u16 {
         const USER = 1;
         const IDLE = 1 << 1;
         const MASKED = 1 << 2;
-        /// The stack goes on past its last frame.
+        /// A limit on its size cut the stack.
         const TRUNCATED = 1 << 3;
-        /// The walk ended at something that made no sense.
-        const BROKEN = 1 << 4;
+        /// The last frame pointer led off the stack, as a sound chain's often does. Only the code
+        /// can tell whether that was the root.
+        const LOOSE_END = 1 << 4;
         const GUESSED = 1 << 5;
         /// Walked along frame pointers: the first caller may be missing, and in `link`.
         const FRAME_POINTERS = 1 << 6;
         const ALLOCATION = 1 << 7;
+        /// The chain went on up the stack, past the bound that its reader was given.
+        const OUT_OF_BOUNDS = 1 << 10;
+        /// The walk failed before the root.
+        const BROKEN = 1 << 11;
+        /// Since its CPU's sample before, the profiler has left out ticks or changed its rate.
+        const AFTER_GAP = 1 << 12;
+    }
+}
+
+/// The stack of the user program that a sample of the kernel was working for.
+#[cfg(feature = "decode")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UserStack<'a> {
+    pub pc: u64,
+    /// 0 if there is none.
+    pub link: u64,
+    pub callers: &'a [u64],
+}
+
+/// Splits a sample's callers into the kernel's and, if it has one, the user's stack.
+#[cfg(feature = "decode")]
+pub fn split_at_user(callers: &[u64]) -> (&[u64], Option<UserStack<'_>>) {
+    let entry = callers.iter().position(|&caller| caller == USER_ENTRY);
+    match entry.map(|entry| callers.split_at(entry)) {
+        Some((kernel, &[_, pc, link, ref callers @ ..])) => {
+            (kernel, Some(UserStack { pc, link, callers }))
+        }
+        _ => (callers, None),
     }
 }
 
@@ -102,13 +134,19 @@ impl Numbers {
 
     #[inline]
     pub(crate) fn head(&self) -> SampleHead {
-        let flags = self[Slot::Flags];
+        let bits = self[Slot::Flags];
+        let mut flags = Flags::from_bits_truncate(bits as u16);
+        // The first writers had one bit for both, and only a chain of frame pointers ends loosely.
+        if flags & (Flags::LOOSE_END | Flags::FRAME_POINTERS) == Flags::LOOSE_END {
+            flags.toggle(Flags::LOOSE_END);
+            flags.insert(Flags::BROKEN);
+        }
         SampleHead {
             pc: self[Slot::Pc],
             link: self[Slot::Link],
-            flags: Flags::from_bits_retain(flags as u8),
-            time: (flags & HAS_TIME != 0).then_some(self[Slot::Time]),
-            thread: (flags & HAS_THREAD != 0).then_some(self[Slot::Thread]),
+            flags,
+            time: (bits & HAS_TIME != 0).then_some(self[Slot::Time]),
+            thread: (bits & HAS_THREAD != 0).then_some(self[Slot::Thread]),
             cpu: self[Slot::Cpu],
             program: self[Slot::Program],
             label: self[Slot::Label],

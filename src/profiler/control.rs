@@ -15,6 +15,7 @@ impl Profiler {
         if header.rate.swap(rate as usize) != rate as usize {
             self.use_extras();
             header.interruptions.add(1);
+            header.note_gap();
             self.wake_profiler_thread();
         }
         Ok(())

@@ -32,6 +32,7 @@ impl Profiler {
             header.finished.set(0);
             header.remaining.set(header.limit.get());
             header.interruptions.add(1);
+            header.note_gap();
             self.open_gate();
         }
         Ok(())
@@ -45,7 +46,8 @@ impl Profiler {
 
     /// Lifts one pause.
     pub fn resume(&self) -> Result<(), Error> {
-        self.change_gate(|gate| gate.checked_sub(ONE_PAUSE)).ok_or(Error::NotPaused)?;
+        let lift = |gate: usize| gate.checked_sub(ONE_PAUSE).inspect(|_| self.header().note_gap());
+        self.change_gate(lift).ok_or(Error::NotPaused)?;
         self.header().interruptions.add(1);
         Ok(())
     }

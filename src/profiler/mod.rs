@@ -4,6 +4,7 @@ mod code;
 mod control;
 mod events;
 mod gate;
+mod programs;
 mod read;
 mod record;
 mod status;

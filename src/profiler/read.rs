@@ -20,7 +20,8 @@ impl<'a> Recorded<'a> {
         self.head.pc as usize
     }
 
-    /// Return addresses, innermost first. In a counted stack, 0 stands for frames left out.
+    /// Return addresses, innermost first. 0 stands for frames left out. After a 1 come the PC, the
+    /// link and the callers of a [user's stack](crate::WithUserStack).
     pub fn callers(&self) -> &'a [usize] {
         self.callers
     }
@@ -87,10 +88,16 @@ impl<'a> Recorded<'a> {
 
     /// Whether the stack goes on past the last of [`callers`](Self::callers).
     pub fn is_truncated(&self) -> bool {
-        self.head.flags.contains(Flags::TRUNCATED)
+        self.head.flags.intersects(Flags::TRUNCATED | Flags::OUT_OF_BOUNDS)
     }
 
-    /// Whether the walk ended at something that made no sense.
+    /// Whether it was the bound of its reader that [cut](Self::is_truncated) it, and not the depth.
+    pub fn is_out_of_bounds(&self) -> bool {
+        self.head.flags.contains(Flags::OUT_OF_BOUNDS)
+    }
+
+    /// Whether the walk is known to have failed before the root. A chain of frame pointers that
+    /// leads off the stack counts only if the stack's true top is known, and is further up.
     pub fn is_broken(&self) -> bool {
         self.head.flags.contains(Flags::BROKEN)
     }

@@ -57,7 +57,7 @@ impl Profiler {
 
     /// Nothing here is needed after a call, so the compiler saves no register before the first test.
     #[inline(always)]
-    fn record_any(&self, sample: Sample, mut walker: Option<impl Walker>) {
+    fn record_any(&self, mut sample: Sample, mut walker: Option<impl Walker>) {
         let gate = self.header().gate.acquire();
         if gate & RUNNING == 0 {
             return;
@@ -80,7 +80,10 @@ impl Profiler {
         }
         let stored = match self.lane(Stream::Time, sample.cpu) {
             _ if sample.is_in_dropped_phase() => Err(Loss::Phase),
-            Some(lane) => lane.record_in_ring(&sample, walker.as_mut()),
+            Some(lane) => {
+                lane.mark_gap(self.header(), &mut sample);
+                lane.record_in_ring(&sample, walker.as_mut())
+            }
             None => Err(Loss::UnknownCpu),
         };
         if stored.is_err() || left <= count {
@@ -99,6 +102,8 @@ impl Profiler {
         if self.header().threads.interest(thread) == Interest::Everything {
             self.add_context(sample);
             self.store(sample, walker);
+        } else if let Some(lane) = self.lane(sample.stream(), sample.cpu) {
+            lane.note_gap();
         }
     }
 
@@ -128,7 +133,7 @@ impl Profiler {
         let count = sample.get(Field::Count).unwrap_or(1);
         let stored = match self.lane(sample.stream(), sample.cpu) {
             _ if sample.is_in_dropped_phase() => Err(Loss::Phase),
-            Some(lane) => lane.record(sample, walker),
+            Some(lane) => lane.record(self.header(), sample, walker),
             None => Err(Loss::UnknownCpu),
         };
         if let Err(loss) = stored {

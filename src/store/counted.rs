@@ -9,11 +9,12 @@
 use core::sync::atomic::Ordering::Release;
 
 use super::lane::{BLOCK_HEADER, BlockHeader, Lane};
-use super::record::{self, Stored, plausible_link};
+use super::record::{self, Stored};
 use super::{Cursor, Reading};
 use crate::footprint::{Optional, rolled};
 use crate::format::Slot;
 use crate::sample::Field;
+use crate::walk::plausible_link;
 use crate::word::{Overlay, Word, briefly, fence};
 use crate::{Loss, Sample, Walker};
 

@@ -43,6 +43,19 @@ pub(crate) struct Header {
     pub(crate) drain: Progress,
     /// Losses that the taker has moved here from the lanes, by stream.
     pub(crate) gathered: [[Word; Loss::COUNT]; 2],
+    /// An odd number that changes before sampling goes on after a pause or a stop, or at a new rate.
+    /// It is 0 in the memory image of a profiler that marks no gaps.
+    pub(crate) gaps: Word,
+}
+
+impl Header {
+    pub(crate) const NO_GAPS_YET: usize = 1;
+
+    /// Has each CPU's next sample say that it follows a gap.
+    #[inline]
+    pub(crate) fn note_gap(&self) {
+        self.gaps.add(2);
+    }
 }
 
 // SAFETY: `repr(C)`, and so is every field, down to words.

@@ -6,6 +6,7 @@ use super::counted::{self, Tables};
 use super::layout::TAG_WORDS;
 use super::record::{self, MAX_FIXED_WORDS};
 use super::{Header, Reading};
+use crate::format::Flags;
 use crate::jitter::Jitter;
 use crate::random::{Random, fold, scramble};
 use crate::sample::Field;
@@ -18,6 +19,7 @@ pub(super) const LANES_AT: usize = Header::WORDS.next_multiple_of(LANE_WORDS);
 pub(super) const BLOCK_HEADER: usize = BlockHeader::WORDS;
 
 const _: () = assert!(LaneState::WORDS <= LANE_WORDS && LANES_AT <= super::PAGE);
+const _: () = assert!(cfg!(loom) || LANES_AT == 352, "memory images have their lanes there");
 
 #[repr(C)]
 pub(super) struct LaneState {
@@ -46,6 +48,8 @@ pub(super) struct LaneState {
     random: Word,
     jitter_offset: Word,
     lost: [Word; Loss::COUNT],
+    /// What [`Header::gaps`] was at the last sample with a time.
+    gaps_seen: Word,
 }
 
 // SAFETY: `repr(C)`, and nothing but words.
@@ -125,6 +129,7 @@ impl<'a> Lane<'a> {
         state.blocks.set(blocks);
         state.window.set(blocks);
         state.max_callers.set(config.depth.saturating_sub(1));
+        state.gaps_seen.set(Header::NO_GAPS_YET);
         state.when_full.set(config.when_full as usize);
         state.counted.set(usize::from(config.store == Store::Counted));
         // Without scrambling, each lane would draw its neighbour's numbers one step later.
@@ -157,6 +162,23 @@ impl<'a> Lane<'a> {
         let most = narrow(self.state.max_callers.get());
         let callers = walker.map_or(0, |walker| walker.max_frames().min(most));
         MAX_FIXED_WORDS.wrapping_add(callers)
+    }
+
+    /// Flags `sample` if the time since the lane's last says nothing about the timer.
+    #[inline(always)]
+    pub(crate) fn mark_gap(&self, header: &Header, sample: &mut Sample) {
+        if sample.get(Field::Time).is_some() {
+            let gaps = header.gaps.get();
+            if gaps != self.state.gaps_seen.get() {
+                self.state.gaps_seen.set(gaps);
+                sample.flags |= Flags::AFTER_GAP;
+            }
+        }
+    }
+
+    /// Like [`Header::note_gap`], for this lane alone.
+    pub(crate) fn note_gap(&self) {
+        self.state.gaps_seen.set(0);
     }
 
     /// Stores a sample in a lane that is known to be a ring.
@@ -192,14 +214,18 @@ impl<'a> Lane<'a> {
     #[inline(always)]
     pub(crate) fn record(
         &self,
+        header: &Header,
         sample: &mut Sample,
         walker: Option<&mut dyn Walker>,
     ) -> Result<(), Loss> {
         match self.tables() {
             Some(tables) => (tables.record)(self, sample, walker),
-            None => self.append(sample, self.words_for(walker.as_deref()), |slots| {
-                record::write_out_of_line(slots, sample, walker, false)
-            }),
+            None => {
+                self.mark_gap(header, sample);
+                self.append(sample, self.words_for(walker.as_deref()), |slots| {
+                    record::write_out_of_line(slots, sample, walker, false)
+                })
+            }
         }
     }
 

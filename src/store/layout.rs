@@ -10,7 +10,8 @@ use crate::{Config, Error, Store};
 /// Words in a page: 4 KiB or less, so that one never spans two physical pages.
 pub(crate) const PAGE: usize = 512;
 pub(crate) const TAG_WORDS: usize = 4;
-/// Changes whenever the meaning of any word does, since the command reads memory images.
+/// The command reads memory images, so words keep their places, and a new one means nothing new
+/// while it is zero.
 pub(crate) const LAYOUT_VERSION: usize = 1;
 
 /// The start of page `index` of the profiler at `address`, last word first. Each word has 32 bits
@@ -71,6 +72,7 @@ impl Layout {
         header.settings.layout_version.set(LAYOUT_VERSION);
         header.settings.word_bytes.set(size_of::<usize>());
         header.settings.pages.set(first_lane + self.lanes * lane_pages);
+        header.gaps.set(Header::NO_GAPS_YET);
         header.events.place(self.control * PAGE, self.events * PAGE);
         header.names.place((self.control + self.events) * PAGE, self.names * PAGE);
         for index in rolled(self.lanes) {

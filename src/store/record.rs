@@ -1,24 +1,23 @@
-//! A sample as words: a shape word, the PC, the fields that it has, and its callers.
+//! A sample as words: a shape word, the PC, the fields that it has, its callers, and seldom a word
+//! of further flags.
 
 use crate::footprint::rolled;
 use crate::format::{Flags, Numbers, Slot};
 use crate::random::{fold, scramble};
 use crate::sample::Field;
+use crate::walk::plausible_link;
 use crate::word::Word;
 use crate::{Frames, Phase, Sample, Walker};
 
 /// The most words that a record has besides its callers.
-pub(super) const MAX_FIXED_WORDS: usize = 2 + Field::COUNT;
+pub(super) const MAX_FIXED_WORDS: usize = 3 + Field::COUNT;
 
 // The shape word, which has 32 bits on any machine: length, flags, fields present.
 const FLAGS_SHIFT: u32 = 12;
 const PRESENT_SHIFT: u32 = 20;
-
-/// `link` if it is near enough to `pc` to be a return address, else 0. On x86 it is often data.
-#[inline]
-pub(super) fn plausible_link(link: usize, pc: usize) -> usize {
-    if link.abs_diff(pc) as u64 >> 31 == 0 { link } else { 0 }
-}
+/// The shape has room for the low byte of the flags only, and no bit to spare. But allocations, and
+/// nothing else, have a size: so this flag is turned over to say that the last word has all flags.
+const ESCAPE: Flags = Flags::ALLOCATION;
 
 /// Writes a record into `slots`, which has [`MAX_FIXED_WORDS`] and room for the callers wanted.
 /// Returns its length.
@@ -53,9 +52,12 @@ pub(super) fn write(
         flags |= frames.flags;
         present |= Field::Link.bit();
     }
-    fixed[0].set(
-        len | usize::from(flags.bits()) << FLAGS_SHIFT | usize::from(present) << PRESENT_SHIFT,
-    );
+    let mut short_flags = usize::from(flags.bits());
+    if short_flags > 0xff {
+        slots.get(len)?.set(short_flags);
+        (len, short_flags) = (len + 1, usize::from((!flags & ESCAPE).bits()));
+    }
+    fixed[0].set(len | short_flags << FLAGS_SHIFT | usize::from(present) << PRESENT_SHIFT);
     Some(len)
 }
 
@@ -122,7 +124,11 @@ pub(super) fn unpack<'a>(
     let shape = words.first()?.get();
     let len = shape % (1 << FLAGS_SHIFT);
     let ([_, pc], mut rest) = words.get(..len)?.split_first_chunk()?;
-    let (flags, present) = ((shape >> FLAGS_SHIFT) as u8, (shape >> PRESENT_SHIFT) as u16);
+    let (mut flags, present) =
+        ((shape >> FLAGS_SHIFT) as u16 & 0xff, (shape >> PRESENT_SHIFT) as u16);
+    if (flags & ESCAPE.bits() != 0) != (present & Field::Size.bit() != 0) {
+        flags = rest.split_off_last()?.get() as u16;
+    }
     let next = |_| rest.split_off_first().map(Word::get);
     fill(numbers, pc.get(), cpu, Flags::from_bits_retain(flags), present, next)?;
     Some((len, rest))

@@ -4,8 +4,10 @@ use crate::arch;
 use crate::format::{Architecture, Flags};
 use crate::{Frames, StackReader, Walker};
 
-/// A chain that ends this close to the stack's top has reached the root, whatever it points at.
+/// A chain that ends this close to the stack's true top has reached the root, whatever it points at.
 const NEAR_TOP: usize = 128;
+/// A frame pointer that leads further up than this is taken to have left the stack.
+const LARGEST_FRAME: usize = 1 << 16;
 
 /// Walks a chain of frame pointers. It cannot fault or loop, whatever the registers hold.
 ///
@@ -68,9 +70,28 @@ impl<R: StackReader> FramePointers<R> {
             }
             (floor, fp) = (record, caller_fp);
         }
-        let at_top = |top: usize| fp == top || top.wrapping_sub(floor) <= NEAR_TOP;
-        if fp != 0 && !self.stack.top().is_some_and(at_top) {
-            frames.mark_broken();
+        if fp != 0 {
+            let is_hopeless = floor < self.sp || fp.wrapping_sub(record_below_fp) == floor;
+            frames.flags |= self.ending(fp, floor, word, is_hopeless);
+        }
+    }
+
+    /// What it means that `fp` leads to no record, after the one at `floor`. A chain `is_hopeless`
+    /// if it has no record at all, or one that points at itself: no root looks like that.
+    #[inline(always)]
+    fn ending(&self, fp: usize, floor: usize, word: usize, is_hopeless: bool) -> Flags {
+        let off_the_stack = if is_hopeless { Flags::BROKEN } else { Flags::LOOSE_END };
+        let Some(top) = self.stack.top() else { return off_the_stack };
+        let is_guess = self.stack.top_is_guess();
+        if !is_guess && (fp == top || top.wrapping_sub(floor) <= NEAR_TOP) {
+            Flags::empty()
+        } else if fp > top && fp.wrapping_sub(floor) < LARGEST_FRAME && fp.is_multiple_of(word) {
+            Flags::OUT_OF_BOUNDS
+        } else if is_guess {
+            // The record just above a guessed bound is also where boot code often points the root.
+            if fp == top { Flags::LOOSE_END } else { off_the_stack }
+        } else {
+            Flags::BROKEN
         }
     }
 
@@ -100,9 +121,18 @@ impl<R: StackReader> FramePointers<R> {
     fn past_gcc_leaf(&self, word: usize) -> Option<usize> {
         let saved = self.stack.read(self.fp.wrapping_sub(word))?;
         let points_up = saved > self.fp && saved != self.link && saved.is_multiple_of(word);
-        let within_stack = || self.stack.read(saved.wrapping_sub(word)).is_some();
-        // A reader that knows no bounds can read code too, but no frame is this large.
-        (points_up && saved - self.fp < 1 << 20 && within_stack()).then_some(saved)
+        if !points_up || saved - self.fp >= 1 << 20 {
+            return None;
+        }
+        // Where code lies above the stack, this may be a return address after all. Then a range
+        // cannot read it, and a reader without bounds finds a frame pointer beside it.
+        let code_is_below = (1..self.fp).contains(&self.link);
+        let is_record = || {
+            let beside = self.stack.read(self.fp.wrapping_sub(2 * word));
+            self.stack.read(saved.wrapping_sub(word)).is_none()
+                || beside.is_some_and(|caller_fp| self.fp < caller_fp && caller_fp < saved)
+        };
+        (code_is_below || !is_record()).then_some(saved)
     }
 }
 

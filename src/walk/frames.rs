@@ -1,6 +1,6 @@
 //! Where a walker puts what it finds.
 
-use crate::format::{ELIDED, Flags};
+use crate::format::{ELIDED, Flags, USER_ENTRY};
 use crate::word::Word;
 
 /// About how far past the depth limit a walk goes in search of the stack's cold end.
@@ -61,6 +61,30 @@ impl<'a> Frames<'a> {
         self.flags |= Flags::GUESSED;
     }
 
+    /// Ends the kernel's stack, and adds that of the user program which entered it at `pc`.
+    #[inline(always)]
+    pub(super) fn add_user_stack(&mut self, pc: usize, walk: impl FnOnce(&mut Self)) {
+        let failed = Flags::OUT_OF_BOUNDS | Flags::BROKEN;
+        let is_whole = !self.flags.intersects(failed);
+        let room = self.slots.get(self.next.wrapping_add(usize::from(!is_whole))..);
+        let (Some([entry, user_pc, user_link, ..]), false) = (room, self.has_lapped) else {
+            self.flags = self.flags.difference(failed | Flags::LOOSE_END) | Flags::TRUNCATED;
+            return;
+        };
+        self.flags.remove(failed | Flags::LOOSE_END);
+        // Going round the cold half would overwrite the entry.
+        self.laps_left = 0;
+        if !is_whole {
+            let _has_room = self.push(ELIDED as usize);
+        }
+        entry.set(USER_ENTRY as usize);
+        user_pc.set(pc);
+        self.next = self.next.wrapping_add(3);
+        let kernel_link = core::mem::take(&mut self.link);
+        walk(self);
+        user_link.set(plausible_link(core::mem::replace(&mut self.link, kernel_link), pc));
+    }
+
     /// Returns how many slots hold the stack.
     #[inline(always)]
     pub(crate) fn finish(&mut self) -> usize {
@@ -76,6 +100,12 @@ impl<'a> Frames<'a> {
     fn cold_start(&self) -> usize {
         self.slots.len() - self.slots.len() / 2
     }
+}
+
+/// `link` if it is near enough to `pc` to be a return address, else 0. On x86 it is often data.
+#[inline]
+pub(crate) fn plausible_link(link: usize, pc: usize) -> usize {
+    if link.abs_diff(pc) as u64 >> 31 == 0 { link } else { 0 }
 }
 
 /// Puts a circular buffer in order, and the marker in place of its `oldest` entry.

@@ -4,11 +4,14 @@ mod frame_pointers;
 mod frames;
 mod reader;
 mod scan;
+mod user;
 
 pub use frame_pointers::FramePointers;
 pub use frames::Frames;
+pub(crate) use frames::plausible_link;
 pub use reader::{StackRange, StackReader};
 pub use scan::StackScan;
+pub use user::WithUserStack;
 
 /// Finds the callers of the interrupted code.
 ///

@@ -29,6 +29,12 @@ pub trait StackReader {
     fn top(&self) -> Option<usize> {
         None
     }
+
+    /// Whether [`top`](Self::top) is only as far as may be read, and the stack may go on above it.
+    #[inline(always)]
+    fn top_is_guess(&self) -> bool {
+        false
+    }
 }
 
 impl<F: Fn(usize) -> Option<usize>> StackReader for F {
@@ -43,6 +49,7 @@ impl<F: Fn(usize) -> Option<usize>> StackReader for F {
 pub struct StackRange {
     start: usize,
     end: usize,
+    is_guess: bool,
 }
 
 impl StackRange {
@@ -52,22 +59,23 @@ impl StackRange {
     /// All of `range` must be readable, without side effects, whenever the reader is used.
     #[inline(always)]
     pub const unsafe fn new(range: Range<usize>) -> Self {
-        Self { start: range.start, end: range.end }
+        Self { start: range.start, end: range.end, is_guess: false }
     }
 
     /// The `bytes` above the stack pointer, for a kernel that does not know where its stacks end.
+    /// A chain that goes on above them is flagged as cut.
     ///
     /// # Safety
     /// As for [`new`](Self::new): that much must be mapped above any stack pointer. Where stacks
     /// have an unmapped page above them, use [`to_boundary`](Self::to_boundary).
     #[inline(always)]
     pub const unsafe fn above(sp: usize, bytes: usize) -> Self {
-        // SAFETY: the caller vouches for this range.
-        unsafe { Self::new(sp..sp.saturating_add(bytes)) }
+        Self { start: sp, end: sp.saturating_add(bytes), is_guess: true }
     }
 
     /// From the stack pointer up to the next multiple of `alignment`, a power of two: the rest of a
     /// stack that is aligned to its size. Empty if `sp` is such a multiple, as the stack may be.
+    /// The boundary need not be the stack's top: a chain that goes on above it is flagged as cut.
     ///
     /// # Safety
     /// As for [`new`](Self::new). With the page size, it holds for any valid stack pointer.
@@ -116,5 +124,10 @@ impl StackReader for StackRange {
     #[inline(always)]
     fn top(&self) -> Option<usize> {
         Some(self.end)
+    }
+
+    #[inline(always)]
+    fn top_is_guess(&self) -> bool {
+        self.is_guess
     }
 }

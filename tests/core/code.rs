@@ -89,3 +89,27 @@ fn code_that_finds_no_room_is_refused_and_counted() {
     assert_eq!(profiler.register_code(Code::new(&name, 0..1)), Err(Error::QueueFull));
     assert_eq!(Dump::of(profiler).status.names_refused, 1);
 }
+
+#[test]
+fn a_program_s_name_is_stored_once_however_often_it_is_asked_for() {
+    let names: Vec<String> = (0..200).map(|index| format!("program{index}")).collect();
+    let mut numbers = Vec::new();
+    // The second must not believe what was found in the first.
+    for _ in 0..2 {
+        let profiler = profiler(256, Config::new().names_kib(32));
+        for name in names.iter().cycle().take(1000) {
+            numbers.push(profiler.program(name));
+            assert_eq!(Some(&profiler.program(format!("{name}\0stale"))), numbers.last());
+        }
+        let mut notes = Dump::of(profiler).notes;
+        let modules = names.iter().zip(&numbers).map(|(name, &program)| {
+            let (program, path) = (program as u64, name.as_bytes().into());
+            Record::Module(format::Module { program, path, ..Default::default() })
+        });
+        // A dump repeats them before its end.
+        assert_eq!(notes.split_off(200), notes);
+        assert_eq!(notes, shown(modules));
+    }
+    assert_eq!(numbers[..200].repeat(10), numbers);
+    assert_eq!(std::collections::BTreeSet::from_iter(numbers).len(), 200);
+}

@@ -240,3 +240,30 @@ fn a_full_table_of_threads_says_so_until_one_is_forgotten() {
     profiler.hide_thread(ThreadId(3), true).unwrap();
     assert_eq!(sampled_threads(profiler), [0, 1, 2]);
 }
+
+#[test]
+fn each_cpu_s_first_timed_sample_after_a_gap_says_so() {
+    let profiler = profiler(64, Config::new().cpus(2).rate(1000).paused(true));
+    let tick = |pc: usize| {
+        for cpu in 0..2 {
+            profiler.record(Sample::new(pc).cpu(cpu).time(pc as u64).thread(pc));
+        }
+    };
+    let gaps: [&dyn Fn(); 5] = [
+        &|| profiler.resume().unwrap(),
+        &|| (profiler.pause(), profiler.resume().unwrap()).1,
+        &|| (profiler.stop(), profiler.start().unwrap()).1,
+        &|| profiler.set_rate(500).unwrap(),
+        &|| (profiler.hide_thread(ThreadId(99), true).unwrap(), tick(99)).1,
+    ];
+    for (index, gap) in gaps.iter().enumerate() {
+        gap();
+        (0..3).for_each(|nth| tick(10 * index + nth));
+        assert_eq!(profiler.resume(), Err(Error::NotPaused), "which is no gap");
+    }
+    let dump = Dump::of(profiler);
+    let heads = dump.samples.iter().map(|sample| sample.head);
+    let marked = heads.filter(|head| head.flags.contains(tickprof::format::Flags::AFTER_GAP));
+    assert!(marked.map(|head| head.pc).eq([0, 10, 20, 30, 40].repeat(2)));
+    assert_eq!((dump.samples.len(), dump.header.unwrap().marks_gaps), (30, 1));
+}

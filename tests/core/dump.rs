@@ -46,6 +46,7 @@ fn the_header_has_the_configuration() {
         build_id: build_id.clone().into(),
         counted: 1,
         allocation_interval: 99,
+        marks_gaps: 1,
         architecture: header.architecture,
         landmark: header.landmark,
         ..Default::default()
@@ -69,7 +70,8 @@ fn a_dump_keeps_the_data_and_has_an_id_of_its_own() {
 fn lines_are_short_and_each_comes_in_one_piece() {
     let mut out = Tap(String::new(), |text: &str| {
         assert!(text.len() <= 400 && text.ends_with('\n') && text.lines().count() == 1, "{text}");
-        assert!(text.trim_end().bytes().all(|byte| byte.is_ascii_graphic()));
+        let is_advice = text.starts_with("tickprof: ");
+        assert!(is_advice || text.trim_end().bytes().all(|byte| byte.is_ascii_graphic()));
         Ok(())
     });
     filled(Store::Ring).dump(&mut out).unwrap();
@@ -272,4 +274,18 @@ fn before_init_samples_are_ignored_and_the_rest_is_an_error() {
     assert_eq!(profiler.name("early"), Err(Error::NotInitialized));
     assert_eq!((text.as_str(), profiler.status().taken()), ("", 0));
     assert_eq!(profiler.next_interval(0, 100), 100);
+}
+
+#[test]
+fn a_dump_ends_with_a_line_that_a_person_can_read() {
+    for samples in [0, 9, 10, 99, 100, 1205] {
+        let profiler = profiler(64, Config::new());
+        record_pcs(profiler, 0..samples);
+        let (mut dumped, mut finished) = (String::new(), String::new());
+        profiler.dump(&mut dumped).unwrap();
+        assert_eq!(profiler.finish(&mut finished), Ok(finished.len()));
+        let advice =
+            format!("\ntickprof: {samples} samples; run: tickprof report LOG --elf KERNEL\n");
+        assert!(dumped.ends_with(&advice) && finished.ends_with(&advice), "{dumped}");
+    }
 }

@@ -38,11 +38,14 @@ fn number() -> impl Strategy<Value = u64> + Clone {
 
 fn sample() -> impl Strategy<Value = (SampleHead, Vec<u64>)> {
     let optional = || option::of(number());
-    let head = (vec(number(), 10), any::<u8>(), optional(), optional());
+    let head = (vec(number(), 10), any::<u16>(), optional(), optional());
     let head = head.prop_map(|(n, flags, time, thread)| SampleHead {
         pc: n[0],
         link: n[1],
-        flags: Flags::from_bits_retain(flags),
+        flags: match Flags::from_bits_truncate(flags) {
+            flags if flags.contains(Flags::FRAME_POINTERS) => flags,
+            flags => flags - Flags::LOOSE_END,
+        },
         time,
         thread,
         cpu: n[2],
@@ -83,6 +86,7 @@ fn record() -> impl Strategy<Value = Record<'static>> {
                 counted: n[7],
                 allocation_interval: n[8],
                 drained: n[9],
+                marks_gaps: n[10],
             }),
             4 => Record::Counts(Counts { stream: n[0], taken: n[1], lost: n.into() }),
             5 => Record::Status(Status {

@@ -118,7 +118,8 @@ fn samples(mut body: Digits<'_>, kind: u64, found: &mut Vec<String>) {
         }
         let (time, thread) =
             ((flags & 256 != 0).then_some(time << shift), (flags & 512 != 0).then_some(thread));
-        let (flags, count) = (Flags::from_bits_retain(flags as u8), more + 1);
+        let flags = if flags & 0x50 == 0x10 { flags & !0x10 | 0x800 } else { flags };
+        let (flags, count) = (Flags::from_bits_retain(flags as u16 & 0x1cff), more + 1);
         #[rustfmt::skip]
         let head = SampleHead {
             pc, link, flags, time, thread, cpu, program, label, phase, generation, count, weight, size,
@@ -235,7 +236,7 @@ fn what_a_later_writer_may_add_is_skipped_by_both() {
         ("fields left out", "MBF", "MDFAA"),
         ("an unknown choice", "FBZ", "FBA"),
         ("an unknown scalar", "BAABggBZCA", "BAAACA"),
-        ("an unknown flag", "BAABEggCCA", "BAAACA"),
+        ("an unknown flag", "BAABEgggCCA", "BAAACA"),
         ("a number that is not in its shortest form", "GDlgA", "GBF"),
     ] {
         assert!(!read(plain).is_empty());

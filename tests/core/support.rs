@@ -175,7 +175,7 @@ impl Dump {
                 #[rustfmt::skip]
                 let header = format::Header {
                     architecture, system, way_in, clock, rate, clock_hz, cpus, depth, process, anchor,
-                    landmark, counted, allocation_interval, drained,
+                    landmark, counted, allocation_interval, drained, marks_gaps: header.marks_gaps,
                     build_id: header.build_id.into_owned().into(),
                 };
                 self.header = Some(header);

@@ -4,7 +4,10 @@ use std::cell::Cell;
 
 use proptest::prelude::*;
 use tickprof::format::{Architecture, Flags};
-use tickprof::{Config, FramePointers, Frames, Sample, StackRange, StackReader, StackScan, Walker};
+use tickprof::{
+    Config, FramePointers, Frames, Sample, StackRange, StackReader, StackScan, Store, Walker,
+    WithUserStack,
+};
 
 use crate::support::*;
 
@@ -30,11 +33,19 @@ fn walked(walker: impl Walker) -> Stack {
     Dump::of(profiler).samples.remove(0)
 }
 
+/// What a reader knows of where its stack ends.
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Top {
+    Unknown,
+    Guessed,
+    True,
+}
+
 /// A stack of some architecture, at `BASE`.
 struct Foreign {
     architecture: Architecture,
     words: Vec<usize>,
-    knows_top: bool,
+    top: Top,
 }
 
 impl StackReader for &Foreign {
@@ -45,14 +56,18 @@ impl StackReader for &Foreign {
     }
 
     fn top(&self) -> Option<usize> {
-        self.knows_top.then(|| self.address(self.words.len()))
+        (self.top != Top::Unknown).then(|| self.address(self.words.len()))
+    }
+
+    fn top_is_guess(&self) -> bool {
+        self.top == Top::Guessed
     }
 }
 
 impl Foreign {
     /// Frame n has its record at word 4 + 4n, and returns to `PC + 1 + n`.
     fn chain(architecture: Architecture, frames: usize) -> Self {
-        let mut stack = Self { architecture, words: vec![0; 4 * frames + 100], knows_top: false };
+        let mut stack = Self { architecture, words: vec![0; 4 * frames + 100], top: Top::Unknown };
         for frame in 0..frames {
             stack.words[4 + 4 * frame] = if frame + 1 < frames { stack.fp(frame + 1) } else { 0 };
             stack.words[5 + 4 * frame] = PC + 1 + frame;
@@ -69,7 +84,17 @@ impl Foreign {
     }
 
     fn walk(&self, fp: usize, link: usize) -> Stack {
-        walked(FramePointers::new(BASE, fp, self).link(link).of_architecture(self.architecture))
+        walked(self.walker(fp, link))
+    }
+
+    fn walker(&self, fp: usize, link: usize) -> impl Walker {
+        FramePointers::new(BASE, fp, self).link(link).of_architecture(self.architecture)
+    }
+
+    /// The callers from the first frame on, and the flag that says how they end.
+    fn ending(&self) -> (Vec<usize>, Flags) {
+        let Stack { head, callers } = self.walk(self.fp(0), PC);
+        (callers, head.flags - Flags::FRAME_POINTERS)
     }
 }
 
@@ -90,29 +115,111 @@ fn a_sound_chain_is_followed_to_its_root_or_the_depth_limit() {
 }
 
 #[test]
-fn a_bad_frame_pointer_ends_the_walk_and_flags_it() {
+fn a_bad_frame_pointer_ends_the_walk_and_is_broken_where_it_cannot_be_a_root() {
+    let endings = [
+        (Top::True, Flags::BROKEN),
+        (Top::Guessed, Flags::LOOSE_END),
+        (Top::Unknown, Flags::LOOSE_END),
+    ];
     for architecture in architectures() {
         let mut stack = Foreign::chain(architecture, 6);
         let (own, inner, misaligned) = (stack.fp(2), stack.fp(0), stack.fp(3) + 1);
         for bad in [own, inner, misaligned, 8, usize::MAX, usize::MAX - 7, BASE + 0x10_0000] {
             stack.words[4 + 4 * 2] = bad;
-            let Stack { head, callers } = stack.walk(stack.fp(0), 0);
-            assert_eq!(callers, returns(3), "{architecture:?} at {bad:#x}");
-            assert!(head.flags.contains(Flags::BROKEN));
+            for (top, ending) in endings {
+                stack.top = top;
+                let ending = if bad == own { Flags::BROKEN } else { ending };
+                assert_eq!(stack.ending(), (returns(3), ending), "{architecture:?} at {bad:#x}");
+                let without_records = stack.walk(0x40, PC).head.flags;
+                assert_eq!(without_records, Flags::FRAME_POINTERS | Flags::BROKEN);
+            }
         }
     }
 }
 
 #[test]
-fn reaching_the_top_of_the_stack_is_a_normal_end() {
+fn a_root_that_holds_a_bootloader_s_frame_pointer_is_no_fault() {
     for architecture in architectures() {
         let mut stack = Foreign::chain(architecture, 3);
         stack.words.truncate(16);
         stack.words[12] = 0xdead_0000;
-        for knows_top in [false, true] {
-            stack.knows_top = knows_top;
-            let Stack { head, callers } = stack.walk(stack.fp(0), 0);
-            assert_eq!((callers, head.flags.contains(Flags::BROKEN)), (returns(3), !knows_top));
+        for top in [Top::Unknown, Top::Guessed, Top::True] {
+            stack.top = top;
+            let ending = if top == Top::True { Flags::empty() } else { Flags::LOOSE_END };
+            assert_eq!(stack.ending(), (returns(3), ending));
+        }
+    }
+}
+
+#[test]
+fn a_chain_that_passes_a_guessed_bound_is_cut_however_near_its_last_record_is() {
+    for architecture in architectures() {
+        for frames in 1..30 {
+            let mut stack = Foreign { top: Top::Guessed, ..Foreign::chain(architecture, 40) };
+            stack.words.truncate(4 * frames + 3);
+            assert_eq!(stack.ending(), (returns(frames), Flags::OUT_OF_BOUNDS), "{architecture:?}");
+        }
+    }
+}
+
+#[test]
+fn a_gcc_leaf_whose_caller_is_past_the_bound_is_cut() {
+    for architecture in architectures().into_iter().filter(|&each| is_riscv(each)) {
+        let mut stack = Foreign { top: Top::Guessed, ..Foreign::chain(architecture, 3) };
+        stack.words[1] = stack.fp(0);
+        stack.words.truncate(3);
+        let Stack { head, callers } = stack.walk(stack.address(2), 0x2000);
+        assert_eq!((callers, head.flags), (vec![], Flags::FRAME_POINTERS | Flags::OUT_OF_BOUNDS));
+    }
+}
+
+#[test]
+fn readable_code_just_above_a_risc_v_stack_is_not_taken_for_a_frame() {
+    for architecture in architectures().into_iter().filter(|&each| is_riscv(each)) {
+        let mut stack = Foreign::chain(architecture, 2);
+        let code = stack.address(64);
+        stack.words[5] = code;
+        assert_eq!(stack.walk(stack.fp(0), code + 64).callers, [code, PC + 2]);
+    }
+}
+
+#[test]
+fn a_user_s_stack_follows_the_kernel_s_with_its_own_link_and_ending() {
+    let user = Foreign::chain(Architecture::Riscv32, 2);
+    let mut kernel = Foreign { top: Top::Guessed, ..Foreign::chain(Architecture::Riscv32, 3) };
+    let both = |kernel: &Foreign| {
+        let (kernel, user) = (kernel.walker(kernel.fp(0), 0x2000), user.walker(user.fp(0), 0x50));
+        let Stack { head, callers } = walked(WithUserStack::new(kernel, 0x40, user));
+        assert_eq!((head.link, head.flags), (0x2000, Flags::FRAME_POINTERS));
+        callers
+    };
+    let users = [1, 0x40, 0x50, PC + 1, PC + 2];
+    kernel.words[12] = 0x3fe0;
+    assert_eq!(both(&kernel), [&returns(3)[..], &users].concat());
+    kernel.words.truncate(11);
+    assert_eq!(both(&kernel), [&returns(2)[..], &[0], &users].concat());
+
+    let split = tickprof::format::split_at_user(&[7, 1, 0x40, 0, 9]);
+    let user = tickprof::format::UserStack { pc: 0x40, link: 0, callers: &[9] };
+    assert_eq!(split, (&[7][..], Some(user)));
+    assert_eq!(tickprof::format::split_at_user(&[7, 1]), (&[7, 1][..], None));
+}
+
+#[test]
+fn a_user_s_stack_that_does_not_fit_is_cut_and_never_loses_its_entry() {
+    for store in [Store::Ring, Store::Counted] {
+        for in_kernel in 0..40 {
+            let (kernel, user) = (returns(in_kernel), callers_of(9, 40));
+            let walker = WithUserStack::new(&kernel[..], 0x40, &user[..]);
+            let Stack { head, callers } = only_sample(Config::new().depth(17).store(store), |to| {
+                to.record_stack(Sample::new(PC), walker);
+            });
+            assert_eq!(head.flags, Flags::TRUNCATED);
+            if in_kernel <= 13 {
+                assert_eq!(callers, [&kernel[..], &[1, 0x40, 0], &user[..13 - in_kernel]].concat());
+            } else {
+                assert!(callers.iter().all(|caller| *caller == 0 || kernel.contains(caller)));
+            }
         }
     }
 }
@@ -120,7 +227,7 @@ fn reaching_the_top_of_the_stack_is_a_normal_end() {
 #[test]
 fn the_link_is_the_register_or_the_return_address_on_top_of_the_stack() {
     for architecture in architectures() {
-        let mut stack = Foreign { knows_top: true, ..Foreign::chain(architecture, 2) };
+        let mut stack = Foreign { top: Top::True, ..Foreign::chain(architecture, 2) };
         let fp = stack.fp(0);
         let is_x86 = matches!(architecture, Architecture::X86_64 | Architecture::I386);
         let local = stack.address(20);

@@ -21,7 +21,7 @@ fn record(random: &mut Rng) -> Record<'static> {
     let [time, thread] = [a, b].map(|value| (random.u8(..4) > 0).then_some(value));
     let text = bytes(["", " ", "a;b 1", "<\u{fdd0}>", "[x]", "関数\n"][random.usize(..6)]);
     let head = SampleHead {
-        flags: Flags::from_bits_retain(random.u8(..) & random.u8(..)),
+        flags: Flags::from_bits_truncate(random.u16(..) & random.u16(..)),
         pc: c,
         count: d.max(1),
         weight: e,

@@ -1,0 +1,81 @@
+//! Numbering user programs by their names, cheaply enough for every sample.
+
+use crate::Profiler;
+use crate::format::{self, Body, Digits, list};
+use crate::random::{fold, scramble};
+use crate::word::Word;
+
+/// Where in a queue of names each program was last found. An entry is only a hint, and is checked.
+#[cfg(not(all(loom, test)))]
+static HINTS: [Word; 64] = [const { Word::new(0) }; 64];
+#[cfg(all(loom, test))]
+static HINTS: [Word; 0] = [];
+
+impl Profiler {
+    /// The number of the user program called `name`, for [`Sample::user`](crate::Sample::user). The
+    /// command finds the program's file by that name, which ends at its first zero byte, if any.
+    ///
+    /// One name always gives one number, and is stored once. So the timer's handler can call this
+    /// for each sample, and nothing needs to be told of a `fork` or an `exec`.
+    #[inline]
+    pub fn program(&self, name: impl AsRef<[u8]>) -> usize {
+        self.program_named(name.as_ref())
+    }
+
+    #[inline(never)]
+    fn program_named(&self, name: &[u8]) -> usize {
+        let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
+        let hash = name.iter().fold(0, |hash, &byte| fold(hash, byte.into()));
+        // Above any process id, so that a kernel can number other programs itself.
+        let program = (scramble(hash) >> 2 | 1 << 29) as usize;
+        if self.ready().is_ok() && !self.has_program(program) {
+            let module =
+                format::Module { program: program as u64, path: list(name), ..Default::default() };
+            // A full queue counts what it refuses, and the command warns of that.
+            let _ = self.define(&module);
+        }
+        program
+    }
+
+    fn has_program(&self, program: usize) -> bool {
+        let (names, state) = (self.names(), &self.header().names);
+        let Some(hint) = HINTS.get(program % 64) else { return false };
+        let (start, end) = (state.start(), state.end());
+        let is_in_queue = hint.get().wrapping_sub(start) < end.wrapping_sub(start);
+        for from in [if is_in_queue { hint.get() } else { end }, start] {
+            let mut reader = names.reader(from, end);
+            while let Some(kind) = reader.peek() {
+                let mut found = ProgramField::default();
+                if kind == format::Module::KIND && reader.copy(&mut found) && found.value == program
+                {
+                    hint.set(reader.at);
+                    return true;
+                }
+                if from != start {
+                    break;
+                }
+                reader.advance();
+            }
+        }
+        false
+    }
+}
+
+/// Picks the program out of a module's record: the number after its kind, length and generation.
+#[derive(Default)]
+struct ProgramField {
+    numbers_seen: usize,
+    shift: u32,
+    value: usize,
+}
+
+impl Digits for ProgramField {
+    #[inline(always)]
+    fn push(&mut self, digit: u8) {
+        if self.numbers_seen == 3 {
+            self.value |= usize::from(digit & 31).wrapping_shl(self.shift);
+            self.shift = self.shift.wrapping_add(5);
+        }
+        self.numbers_seen = self.numbers_seen.wrapping_add(usize::from(digit & 32 == 0));
+    }
+}
