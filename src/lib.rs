@@ -72,6 +72,9 @@ pub mod hosted;
 mod ids;
 mod jitter;
 mod loss;
+#[cfg(any(target_arch = "riscv64", target_arch = "riscv32"))]
+mod machine_timer;
+mod paging;
 mod profiler;
 mod random;
 mod sample;
@@ -91,6 +94,9 @@ pub use hosted::init;
 pub use ids::{Name, Nanos, Phase, ThreadId};
 pub use jitter::Divider;
 pub use loss::Loss;
+#[cfg(any(target_arch = "riscv64", target_arch = "riscv32"))]
+pub use machine_timer::{MachineTick, MachineTimer};
+pub use paging::{PageReader, PageTables};
 pub use profiler::{Code, Module, Profiler, Recorded, Stamp, StaticProfiler, Status};
 pub use sample::Sample;
 pub use sampler::{Sampler, Sys, SysError, Task};

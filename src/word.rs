@@ -61,6 +61,14 @@ impl Word {
         self.0.store(value, Relaxed);
     }
 
+    /// Sets a word that is still zero. With a constant zero, no code is left of it.
+    #[inline(always)]
+    pub(crate) fn fill_in(&self, value: usize) {
+        if value != 0 {
+            self.set(value);
+        }
+    }
+
     /// Reads the word, and sees all that was written before it was [`publish`](Self::publish)ed.
     #[inline(always)]
     pub(crate) fn acquire(&self) -> usize {
@@ -143,6 +151,14 @@ impl Wide {
     pub(crate) fn set(&self, value: u64) {
         self.0[0].set(value as usize);
         self.0[1].set(upper_word(value));
+    }
+
+    /// As [`Word::fill_in`].
+    #[inline(always)]
+    pub(crate) fn fill_in(&self, value: u64) {
+        if value != 0 {
+            self.set(value);
+        }
     }
 
     pub(crate) fn add(&self, amount: u64) {

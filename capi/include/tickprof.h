@@ -47,7 +47,7 @@ enum {
     TICKPROF_NOT_IN_MEMORY = -11
 };
 
-/* The cause and the mend, as text that is never freed. */
+/* The cause and the fix, as text that is never freed. */
 const char *tickprof_core_explain(int error);
 
 /* ---- Setting up ---- */
@@ -327,13 +327,16 @@ int tickprof_core_retire_code(tickprof_word start);
 #if __STDC_HOSTED__
 /* ---- Programs on Linux, macOS and Windows; see docs/programs.md ---- */
 
+/* These are safe in a signal handler: tickprof_start, _stop, _pause, _resume, _is_running, _flush
+ * and _snapshot. The others are not. */
+
 /* Profiles every thread from now until the program exits, into TICKPROF_OUT or a new file. If it
  * cannot, it also says why on standard error. */
 int tickprof_init(void);
 int tickprof_stop(void); /* until tickprof_start; the profile stays open */
 int tickprof_start(void);
 
-/* What the calling thread's last failure was, and its mend. Good until its next one. */
+/* What the calling thread's last failure was, and how to fix it. Good until its next one. */
 const char *tickprof_last_error(void);
 
 /* tickprof_options.flags, besides those of tickprof_config. Those for a full profiler apply only
@@ -341,9 +344,16 @@ const char *tickprof_last_error(void);
 enum {
     TICKPROF_CPU_CLOCK = 16,
     TICKPROF_WALL_CLOCK = 32,
-    TICKPROF_TIMERS_ONLY = 64,       /* Linux: never interrupt a system call */
+    TICKPROF_TIMERS_ONLY = 64,       /* the same as TICKPROF_SOURCE_TIMERS */
     TICKPROF_FLUSH_ON_SIGNALS = 128, /* complete the profile on Ctrl-C, SIGTERM and faults */
     TICKPROF_SCAN_STACKS = 256       /* guess the callers of generated code without frame pointers */
+};
+
+enum { /* Linux: what interrupts a thread; at most one. See docs/programs.md. */
+    TICKPROF_SOURCE_AUTO = 512,
+    TICKPROF_SOURCE_EVENTS = 1024,
+    TICKPROF_SOURCE_TIMERS = 64,
+    TICKPROF_SOURCE_SIGNALS = 2048
 };
 
 /* A thread that is being sampled. Only the library makes one, and it has more fields than these. */

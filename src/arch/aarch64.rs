@@ -17,3 +17,21 @@ pub(super) fn pc_sp_fp_link() -> [usize; 4] {
     }
     [pc, sp, fp, link]
 }
+
+/// SCTLR_EL1, TCR_EL1, TTBR0_EL1 and TTBR1_EL1.
+///
+/// # Safety
+/// The CPU is in EL1 or above.
+#[inline(always)]
+pub(crate) unsafe fn paging_registers() -> [usize; 4] {
+    let (sctlr, tcr, ttbr0, ttbr1);
+    // SAFETY: only reads registers, which EL1 may.
+    unsafe {
+        core::arch::asm!(
+            "mrs {}, sctlr_el1", "mrs {}, tcr_el1", "mrs {}, ttbr0_el1", "mrs {}, ttbr1_el1",
+            out(reg) sctlr, out(reg) tcr, out(reg) ttbr0, out(reg) ttbr1,
+            options(nomem, nostack, preserves_flags),
+        );
+    }
+    [sctlr, tcr, ttbr0, ttbr1]
+}

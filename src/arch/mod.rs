@@ -6,7 +6,7 @@
 #[cfg_attr(any(target_arch = "riscv64", target_arch = "riscv32"), path = "riscv.rs")]
 mod other;
 
-pub(crate) use other::NATIVE;
+pub(crate) use other::{NATIVE, paging_registers};
 
 use crate::format::Flags;
 use crate::{FramePointers, Sample, StackReader};
@@ -58,6 +58,12 @@ impl Registers {
     #[inline(always)]
     pub const fn is_user(&self) -> bool {
         self.flags.contains(Flags::USER)
+    }
+
+    /// Whether the interrupted code had interrupts off.
+    #[inline(always)]
+    pub const fn is_masked(&self) -> bool {
+        self.flags.contains(Flags::MASKED)
     }
 
     /// A sample at the program counter, flagged as user mode or as masked if it was.

@@ -8,3 +8,10 @@ pub(crate) const NATIVE: Architecture = Architecture::Other;
 pub(super) fn pc_sp_fp_link() -> [usize; 4] {
     [0; 4]
 }
+
+/// # Safety
+/// As on the architectures that have any.
+#[inline(always)]
+pub(crate) unsafe fn paging_registers() -> [usize; 4] {
+    [0; 4]
+}

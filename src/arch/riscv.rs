@@ -18,3 +18,17 @@ pub(super) fn pc_sp_fp_link() -> [usize; 4] {
     }
     [pc, sp, fp, link]
 }
+
+/// `satp`.
+///
+/// # Safety
+/// The CPU is in supervisor mode, or in machine mode on a hart that has both.
+#[inline(always)]
+pub(crate) unsafe fn paging_registers() -> [usize; 4] {
+    let satp;
+    // SAFETY: only reads a register, which these modes may.
+    unsafe {
+        core::arch::asm!("csrr {}, satp", out(reg) satp, options(nomem, nostack, preserves_flags));
+    }
+    [satp, 0, 0, 0]
+}

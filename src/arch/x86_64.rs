@@ -19,6 +19,24 @@ pub(super) fn pc_sp_fp_link() -> [usize; 4] {
     [pc, sp, fp, 0]
 }
 
+/// CR0, CR3 and CR4.
+///
+/// # Safety
+/// The CPU is in ring 0.
+#[inline(always)]
+pub(crate) unsafe fn paging_registers() -> [usize; 4] {
+    let (cr0, cr3, cr4);
+    // SAFETY: only reads registers, which ring 0 may.
+    unsafe {
+        core::arch::asm!(
+            "mov {}, cr0", "mov {}, cr3", "mov {}, cr4",
+            out(reg) cr0, out(reg) cr3, out(reg) cr4,
+            options(nomem, nostack),
+        );
+    }
+    [cr0, cr3, cr4, 0]
+}
+
 impl Registers {
     /// Reads an interrupt frame, for `interrupted_registers!`.
     ///

@@ -106,17 +106,10 @@ impl LineBuffer {
         }
     }
 
-    #[inline(always)]
-    fn decimal(&mut self, value: usize) {
-        let (ten, mut place) = (black_box(10), 1_usize);
-        while value.checked_div(place) >= Some(ten) {
-            place = place.wrapping_mul(ten);
-        }
-        let mut rest = value;
-        while let Some(digit) = rest.checked_div(place) {
-            self.put(b'0'.wrapping_add(digit as u8));
-            (rest, place) = (rest % place, place.checked_div(ten).unwrap_or(0));
-        }
+    /// Byte by byte, since a copy would bring `memcpy` into some images.
+    #[inline(never)]
+    fn put_all(&mut self, text: &[u8]) {
+        text.iter().for_each(|&character| _ = self.text.push(black_box(character)));
     }
 }
 
@@ -140,8 +133,7 @@ impl LineWriter<'_> {
         (line.accepted, line.sent, line.checksum) = (0, 0, 0);
         (line.has_records, line.may_exceed, line.failed) = (false, may_exceed, false);
         line.limit = max_bytes.min(LINE_BYTES).saturating_sub(CLOSING_BYTES);
-        // Byte by byte, since a copy would bring `memcpy` into some images.
-        black_box(OPENING).iter().for_each(|&character| line.put(character));
+        line.put_all(OPENING);
         line.fixed(id, ID_DIGITS);
         self.number(sequence);
     }
@@ -210,14 +202,18 @@ impl LineWriter<'_> {
     /// Writes a line for people, which is no part of the dump. Returns how many bytes it took.
     #[inline(never)]
     pub(crate) fn write_advice(&mut self, samples: usize) -> usize {
-        const ADVICE: &[u8] = b"tickprof: # samples; run: tickprof report LOG --elf KERNEL\n";
-        self.buffer.sent = 0;
-        for &character in black_box(ADVICE) {
-            match character {
-                b'#' => self.buffer.decimal(samples),
-                _ => self.buffer.put(character),
+        let (mut digits, mut rest) = ([0; 20], samples);
+        let mut first = digits.len();
+        while let Some(digit) = digits.get_mut(first.wrapping_sub(1)) {
+            (*digit, rest, first) = (b'0' + (rest % 10) as u8, rest / 10, black_box(first - 1));
+            if rest == 0 {
+                break;
             }
         }
+        self.buffer.sent = 0;
+        self.buffer.put_all(b"tickprof: ");
+        self.buffer.put_all(digits.get(first..).unwrap_or_default());
+        self.buffer.put_all(b" samples; run: tickprof report LOG --elf KERNEL\n");
         self.send();
         self.buffer.sent
     }

@@ -148,7 +148,7 @@ choices! {
     /// What interrupts a hosted program's threads.
     SourceKind { Unknown, Events, Timers, Signals, Suspension, }
     /// Why `auto` took timers in place of events.
-    Fallback { None, Forbidden, Seccomp, Unsupported, }
+    Fallback { None, Forbidden, Seccomp, Unsupported, Signal, }
 }
 
 impl Architecture {
@@ -305,7 +305,7 @@ records! {
         time: Option<u64>,
         thread: Option<u64>,
     }
-    /// CPU time that no sample stands for. These add up.
+    /// Time that no sample stands for. These add up.
     #[allow(dead_code, reason = "only the hosted adapters write it")]
     17 Unsampled {
         /// `None` for threads that came and went without being seen.
@@ -316,6 +316,8 @@ records! {
     18 Source {
         source: SourceKind,
         fallback: Fallback,
+        /// 1 if this dump goes on from the one before it in the same file, after an `exec`.
+        continues: u64,
     }
 }
 

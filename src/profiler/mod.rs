@@ -148,26 +148,26 @@ impl Profiler {
     fn write_settings(&self, config: &Config<'_>) {
         let header = self.header();
         let settings = &header.settings;
-        settings.architecture.set(arch::NATIVE as usize);
-        settings.system.set(config.system as usize);
-        settings.way_in.set(config.way_in as usize);
-        settings.clock.set(config.clock as usize);
-        settings.rate.set(config.rate as usize);
-        settings.clock_hz.set(config.clock_hz);
-        settings.depth.set(config.depth);
-        settings.process.set(config.process as usize);
+        settings.architecture.fill_in(arch::NATIVE as usize);
+        settings.system.fill_in(config.system as usize);
+        settings.way_in.fill_in(config.way_in as usize);
+        settings.clock.fill_in(config.clock as usize);
+        settings.rate.fill_in(config.rate as usize);
+        settings.clock_hz.fill_in(config.clock_hz);
+        settings.depth.fill_in(config.depth);
+        settings.process.fill_in(config.process as usize);
         settings.anchor.set(ANCHOR.as_ptr().addr());
         settings.landmark.set((tickprof_landmark as *const ()).addr());
-        settings.counted.set(usize::from(config.store == Store::Counted));
-        settings.allocation_interval.set(config.allocation_interval as usize);
-        settings.seed.set(config.seed as usize);
-        settings.build_id_len.set(config.build_id.len());
+        settings.counted.fill_in(usize::from(config.store == Store::Counted));
+        settings.allocation_interval.fill_in(config.allocation_interval as usize);
+        settings.seed.fill_in(config.seed as usize);
+        settings.build_id_len.fill_in(config.build_id.len());
         for (index, &byte) in config.build_id.iter().enumerate() {
             if let Some(word) = settings.build_id.get(index / 4) {
                 word.bump(usize::from(byte) << (index % 4 * 8));
             }
         }
-        header.rate.set(config.rate as usize);
+        header.rate.fill_in(config.rate as usize);
     }
 
     #[inline(always)]

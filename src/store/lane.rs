@@ -130,8 +130,8 @@ impl<'a> Lane<'a> {
         state.window.set(blocks);
         state.max_callers.set(config.depth.saturating_sub(1));
         state.gaps_seen.set(Header::NO_GAPS_YET);
-        state.when_full.set(config.when_full as usize);
-        state.counted.set(usize::from(config.store == Store::Counted));
+        state.when_full.fill_in(config.when_full as usize);
+        state.counted.fill_in(usize::from(config.store == Store::Counted));
         // Without scrambling, each lane would draw its neighbour's numbers one step later.
         state.random.set(scramble(fold(config.seed, index)) as usize);
     }

@@ -6,7 +6,7 @@ use crate::{Frames, StackReader, Walker};
 
 /// A chain that ends this close to the stack's true top has reached the root, whatever it points at.
 const NEAR_TOP: usize = 128;
-/// A frame pointer that leads further up than this is taken to have left the stack.
+/// A frame pointer that leads further past the bound than this is taken to have left the stack.
 const LARGEST_FRAME: usize = 1 << 16;
 
 /// Walks a chain of frame pointers. It cannot fault or loop, whatever the registers hold.
@@ -70,28 +70,25 @@ impl<R: StackReader> FramePointers<R> {
             }
             (floor, fp) = (record, caller_fp);
         }
-        if fp != 0 {
-            let is_hopeless = floor < self.sp || fp.wrapping_sub(record_below_fp) == floor;
-            frames.flags |= self.ending(fp, floor, word, is_hopeless);
-        }
+        frames.flags |= self.ending(fp, floor);
     }
 
-    /// What it means that `fp` leads to no record, after the one at `floor`. A chain `is_hopeless`
-    /// if it has no record at all, or one that points at itself: no root looks like that.
+    /// What it means that `fp` leads to no record, after the one at `floor`.
     #[inline(always)]
-    fn ending(&self, fp: usize, floor: usize, word: usize, is_hopeless: bool) -> Flags {
-        let off_the_stack = if is_hopeless { Flags::BROKEN } else { Flags::LOOSE_END };
-        let Some(top) = self.stack.top() else { return off_the_stack };
-        let is_guess = self.stack.top_is_guess();
-        if !is_guess && (fp == top || top.wrapping_sub(floor) <= NEAR_TOP) {
+    fn ending(&self, fp: usize, floor: usize) -> Flags {
+        let top = self.stack.top();
+        let is_true_top = top.is_some() && !self.stack.top_is_guess();
+        let is_at = |top: usize| fp == top || top.wrapping_sub(floor) <= NEAR_TOP;
+        // Records are aligned, so an odd floor is still the first: no root is found so soon.
+        let has_no_record = floor % 2 == 1;
+        if fp == 0 || (is_true_top && top.is_some_and(is_at)) {
             Flags::empty()
-        } else if fp > top && fp.wrapping_sub(floor) < LARGEST_FRAME && fp.is_multiple_of(word) {
+        } else if top.is_some_and(|top| fp.wrapping_sub(top).wrapping_sub(1) < LARGEST_FRAME) {
             Flags::OUT_OF_BOUNDS
-        } else if is_guess {
-            // The record just above a guessed bound is also where boot code often points the root.
-            if fp == top { Flags::LOOSE_END } else { off_the_stack }
-        } else {
+        } else if is_true_top || has_no_record {
             Flags::BROKEN
+        } else {
+            Flags::LOOSE_END
         }
     }
 
@@ -124,14 +121,14 @@ impl<R: StackReader> FramePointers<R> {
         if !points_up || saved - self.fp >= 1 << 20 {
             return None;
         }
-        // Where code lies above the stack, this may be a return address after all. Then a range
-        // cannot read it, and a reader without bounds finds a frame pointer beside it.
-        let code_is_below = (1..self.fp).contains(&self.link);
-        let is_record = || {
-            let beside = self.stack.read(self.fp.wrapping_sub(2 * word));
-            self.stack.read(saved.wrapping_sub(word)).is_none()
-                || beside.is_some_and(|caller_fp| self.fp < caller_fp && caller_fp < saved)
+        // Where code lies above the stack, this may be a return address after all. Then a reader
+        // with bounds cannot read it, and one without finds a frame pointer beside it.
+        let is_record = || match self.stack.top() {
+            Some(top) => saved > top,
+            None => (self.stack.read(self.fp.wrapping_sub(2 * word)))
+                .is_some_and(|caller_fp| self.fp < caller_fp && caller_fp < saved),
         };
+        let code_is_below = (1..self.fp).contains(&self.link);
         (code_is_below || !is_record()).then_some(saved)
     }
 }

@@ -5,11 +5,13 @@ use core::ops::Range;
 use crate::arch;
 
 const WORD: usize = size_of::<usize>();
+/// In a [`StackRange`]: its end may not be the stack's top.
+const GUESS: usize = 1;
 
 /// Knows which stack memory is safe to read. Walkers touch memory through nothing else.
 ///
-/// [`StackRange`] serves most kernel stacks. For user stacks, pass a closure around the kernel's
-/// own checked copy-in: every `Fn(usize) -> Option<usize>` is a reader.
+/// [`PageTables`](crate::PageTables) serve any stack, and [`StackRange`] a kernel's whose bounds are
+/// known. So does a closure around the kernel's own checked copy-in: every `Fn(usize) -> Option<usize>` is a reader.
 pub trait StackReader {
     /// The word at `address`, or `None` if it is not safe to read. `address` can be anything.
     fn read(&self, address: usize) -> Option<usize>;
@@ -47,9 +49,10 @@ impl<F: Fn(usize) -> Option<usize>> StackReader for F {
 /// A reader for one range of mapped memory.
 #[derive(Clone, Copy, Debug)]
 pub struct StackRange {
-    start: usize,
+    /// The last word that starts below the range, or 0; and [`GUESS`]. A third word would cost each
+    /// sample its copies.
+    below: usize,
     end: usize,
-    is_guess: bool,
 }
 
 impl StackRange {
@@ -59,7 +62,7 @@ impl StackRange {
     /// All of `range` must be readable, without side effects, whenever the reader is used.
     #[inline(always)]
     pub const unsafe fn new(range: Range<usize>) -> Self {
-        Self { start: range.start, end: range.end, is_guess: false }
+        Self { below: range.start.saturating_sub(1) & !(WORD - 1), end: range.end }
     }
 
     /// The `bytes` above the stack pointer, for a kernel that does not know where its stacks end.
@@ -70,7 +73,9 @@ impl StackRange {
     /// have an unmapped page above them, use [`to_boundary`](Self::to_boundary).
     #[inline(always)]
     pub const unsafe fn above(sp: usize, bytes: usize) -> Self {
-        Self { start: sp, end: sp.saturating_add(bytes), is_guess: true }
+        // SAFETY: the caller vouches for this range.
+        let Self { below, end } = unsafe { Self::new(sp..sp.saturating_add(bytes)) };
+        Self { below: below | GUESS, end }
     }
 
     /// From the stack pointer up to the next multiple of `alignment`, a power of two: the rest of a
@@ -88,7 +93,7 @@ impl StackRange {
     #[inline(always)]
     fn read_words<const N: usize>(&self, address: usize) -> Option<[usize; N]> {
         // The first whole word lies above this. Nothing can be read at address zero, mapped or not.
-        let below = self.start.saturating_sub(1) | (WORD - 1);
+        let below = self.below | (WORD - 1);
         let starts = self.end.saturating_sub(below).saturating_sub((N - 1) * WORD + 1) / WORD;
         if !is_one_of_words(address.wrapping_sub(below.wrapping_add(1)), starts) {
             return None;
@@ -128,6 +133,6 @@ impl StackReader for StackRange {
 
     #[inline(always)]
     fn top_is_guess(&self) -> bool {
-        self.is_guess
+        self.below & GUESS != 0
     }
 }

@@ -129,7 +129,11 @@ fn record() -> impl Strategy<Value = Record<'static>> {
             15 => Record::Mark(Mark { time, thread, text: first }),
             16 => Record::Frame(Frame { time, thread }),
             17 => Record::Unsampled(Unsampled { thread, micros: n[0] }),
-            _ => Record::Source(Source { source: SourceKind::Timers, fallback: Fallback::Seccomp }),
+            _ => Record::Source(Source {
+                source: SourceKind::Timers,
+                fallback: Fallback::Seccomp,
+                continues: n[0],
+            }),
         }
     })
 }

@@ -128,7 +128,6 @@ fn a_bad_frame_pointer_ends_the_walk_and_is_broken_where_it_cannot_be_a_root() {
             stack.words[4 + 4 * 2] = bad;
             for (top, ending) in endings {
                 stack.top = top;
-                let ending = if bad == own { Flags::BROKEN } else { ending };
                 assert_eq!(stack.ending(), (returns(3), ending), "{architecture:?} at {bad:#x}");
                 let without_records = stack.walk(0x40, PC).head.flags;
                 assert_eq!(without_records, Flags::FRAME_POINTERS | Flags::BROKEN);

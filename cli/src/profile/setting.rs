@@ -43,6 +43,7 @@ pub enum Fallback {
     Forbidden,
     Seccomp,
     Unsupported,
+    Signal,
 }
 
 /// Why sampling ended by itself.
@@ -135,6 +136,7 @@ impl Fallback {
             format::Fallback::Forbidden => Some(Self::Forbidden),
             format::Fallback::Seccomp => Some(Self::Seccomp),
             format::Fallback::Unsupported => Some(Self::Unsupported),
+            format::Fallback::Signal => Some(Self::Signal),
         }
     }
 }

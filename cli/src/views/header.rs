@@ -102,6 +102,9 @@ pub fn source(summary: &Summary) -> Option<String> {
                 ", for want of perf events: TICKPROF_SOURCE=signals gives the full rate, but can \
                  cut system calls short"
             }
+            (Source::Timers, Some(Fallback::Signal)) => {
+                ", as the sampling signal is a real-time one: an ordinary signal gives the full rate"
+            }
             (Source::Signals | Source::Suspension, _) => "",
         };
         format!("{}{more}", source.name())

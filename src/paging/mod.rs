@@ -1,0 +1,168 @@
+//! Reading stacks through the page tables.
+//!
+//! Tables and stacks alike are read in the kernel's map of RAM, never at the address that was asked
+//! for. So no entry, however wrong or however it changes meanwhile, can cause a fault or reach a
+//! device, and SMAP, PAN and SUM do not matter.
+
+mod aarch64;
+mod riscv;
+#[cfg(all(test, not(loom)))]
+mod tests;
+mod tree;
+mod x86;
+
+use core::cell::Cell;
+use core::ops::Range;
+
+use crate::format::Architecture;
+use crate::{StackReader, arch};
+use tree::{Page, Ram};
+
+const WORD: usize = size_of::<usize>();
+/// The smallest page of any architecture.
+const PAGE: usize = 4096;
+
+/// Makes readers that check each address through the page tables. They give whole stacks without
+/// knowing their bounds, and a user's stack safely.
+///
+/// The form of the tables is taken from the CPU's registers for each sample, and paging may be off.
+///
+/// | architecture | tables |
+/// | --- | --- |
+/// | x86_64 | four or five levels |
+/// | i386 | two levels, or PAE |
+/// | aarch64 | EL1's, with pages of 4, 16 or 64 KiB and addresses of up to 48 bits |
+/// | RISC-V | Sv32, Sv39, Sv48 and Sv57, from supervisor or machine mode |
+///
+/// ```no_run
+/// # use tickprof::{FramePointers, PageTables, Sample, StaticProfiler};
+/// # static PROFILER: StaticProfiler<64> = StaticProfiler::new();
+/// # let (pc, sp, fp, in_user_mode) = (0, 0, 0, false);
+/// // SAFETY: this kernel maps its 128 MiB of RAM from 0xc000_0000 on, in every address space.
+/// const TABLES: PageTables = unsafe { PageTables::new(0..128 << 20, 0xc000_0000) };
+///
+/// let stack = TABLES.reader(in_user_mode);
+/// PROFILER.record_stack(Sample::new(pc), FramePointers::new(sp, fp, stack));
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use]
+pub struct PageTables {
+    ram: Ram,
+    root: Option<usize>,
+}
+
+impl PageTables {
+    /// `ram` is the physical memory that holds the tables and the stacks, and `offset` is what the
+    /// kernel adds to a physical address to read it: 0 where RAM is mapped at its own addresses.
+    ///
+    /// # Safety
+    /// Wherever a reader is made or used, the CPU is in the kernel's mode, and all of `ram` can be
+    /// read at `offset` without side effects.
+    #[inline(always)]
+    pub const unsafe fn new(ram: Range<usize>, offset: usize) -> Self {
+        Self { ram: Ram { start: ram.start, end: ram.end, offset }, root: None }
+    }
+
+    /// Takes the top table at this physical address in place of the one in use, for a user's stack
+    /// where the kernel runs on tables of its own.
+    #[inline(always)]
+    pub const fn root(self, physical: usize) -> Self {
+        Self { root: Some(physical), ..self }
+    }
+
+    /// A reader for one sample. For a stack `of_user`, it reads only what user mode may read.
+    #[inline(always)]
+    pub fn reader(&self, of_user: bool) -> PageReader {
+        // SAFETY: `new` was promised the kernel's mode.
+        self.reader_with(unsafe { arch::paging_registers() }, of_user)
+    }
+
+    #[inline(always)]
+    fn reader_with(&self, registers: [usize; 4], of_user: bool) -> PageReader {
+        let allowed = Cell::new(if of_user { Allowed::User } else { Allowed::Any });
+        PageReader { tables: *self, registers, allowed, last: Cell::new((NO_PAGE, 0)) }
+    }
+}
+
+/// A [`StackReader`] from [`PageTables::reader`]. It remembers the last page, so it serves one walk.
+#[derive(Clone, Debug)]
+pub struct PageReader {
+    tables: PageTables,
+    registers: [usize; 4],
+    allowed: Cell<Allowed>,
+    /// The page that was read last, and where the kernel can read it.
+    last: Cell<(usize, usize)>,
+}
+
+const NO_PAGE: usize = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Allowed {
+    User,
+    /// Some kernels leave their own pages open to user mode.
+    Any,
+    /// A walk that has been on the kernel's own pages must not follow a saved frame pointer into
+    /// a user's.
+    Kernel,
+}
+
+impl PageReader {
+    #[inline(always)]
+    fn pointer(&self, address: usize) -> Option<*const usize> {
+        let page = address & !(PAGE - 1);
+        if page != self.last.get().0 {
+            self.turn_to(page)?;
+        }
+        Some(core::ptr::with_exposed_provenance(self.last.get().1.wrapping_add(address % PAGE)))
+    }
+
+    #[inline(never)]
+    fn turn_to(&self, page: usize) -> Option<()> {
+        self.last.set((page, self.locate(arch::NATIVE, page)?));
+        Some(())
+    }
+
+    /// Where the kernel can read all of `page`, if this reader may.
+    #[inline(always)]
+    fn locate(&self, architecture: Architecture, page: usize) -> Option<usize> {
+        let (PageTables { ram, root }, registers) = (self.tables, self.registers);
+        let Page { physical, is_users } = match architecture {
+            Architecture::X86_64 | Architecture::I386 => {
+                x86::translate(architecture.word_bytes(), registers, root, ram, page)
+            }
+            Architecture::Aarch64 => aarch64::translate(registers, root, ram, page),
+            Architecture::Riscv64 | Architecture::Riscv32 => {
+                riscv::translate(architecture.word_bytes(), registers, root, ram, page)
+            }
+            Architecture::Other => None,
+        }?;
+        match (self.allowed.get(), is_users) {
+            (Allowed::User, false) | (Allowed::Kernel, true) => return None,
+            (Allowed::Any, false) => self.allowed.set(Allowed::Kernel),
+            _ => {}
+        }
+        ram.locate(physical, PAGE)
+    }
+}
+
+impl StackReader for PageReader {
+    #[inline(always)]
+    fn read(&self, address: usize) -> Option<usize> {
+        let word = self.pointer(Some(address).filter(|address| address.is_multiple_of(WORD))?)?;
+        // SAFETY: the word is aligned, in a page of the RAM that `PageTables::new` was promised.
+        Some(unsafe { word.read_volatile() })
+    }
+
+    #[inline(always)]
+    fn read_pair(&self, address: usize) -> Option<[usize; 2]> {
+        let offset = address.wrapping_sub(self.last.get().0);
+        if offset < PAGE - WORD && (offset | address).is_multiple_of(WORD) {
+            let at = self.last.get().1.wrapping_add(offset);
+            let pair = core::ptr::with_exposed_provenance::<usize>(at);
+            // SAFETY: both words are aligned and in the last page, which is in that RAM. While there
+            // is none, the offset and the address are not both aligned.
+            return Some([0, 1].map(|nth| unsafe { pair.wrapping_add(nth).read_volatile() }));
+        }
+        Some([self.read(address)?, self.read(address.checked_add(WORD)?)?])
+    }
+}

@@ -1,0 +1,256 @@
+//! Tables of every form, built in memory that stands for RAM.
+
+use std::boxed::Box;
+use std::vec::Vec;
+
+use super::{PAGE, PageTables, WORD};
+use crate::format::Architecture::{self, *};
+use crate::random::Random;
+use crate::{StackReader, arch};
+
+/// Physical addresses: where RAM starts and the top table lies, and where its second half starts.
+const RAM: u64 = 0x4000_0000;
+const DATA: u64 = RAM + (4 << 20);
+const RAM_BYTES: usize = 8 << 20;
+
+/// One way of paging, as the architecture's manual lays it out.
+#[derive(Clone, Copy, Debug)]
+struct Form {
+    architecture: Architecture,
+    registers: [u64; 4],
+    entry_bytes: usize,
+    /// The lowest address bit that each level translates, after the number of bits in all.
+    shifts: &'static [u32],
+    /// An address that uses every level, and one like it that is not valid.
+    address: u64,
+    invalid: Option<u64>,
+}
+
+fn forms() -> impl Iterator<Item = Form> {
+    const PAGING: u64 = 1 << 31;
+    let form = |architecture, registers, entry_bytes, shifts, address, invalid| Form {
+        architecture,
+        registers,
+        entry_bytes,
+        shifts,
+        address,
+        invalid,
+    };
+    let (low, high) = (0x2a_b5c3_0000, 0xffff_ffea_b5c3_0000);
+    let flipped = |address: u64| Some(address ^ 1 << 58);
+    let asid = 0x55 << 48;
+    #[rustfmt::skip]
+    let all = [
+        form(I386, [PAGING, RAM | 0x18, 1 << 4, 0], 4, &[32, 22, 12][..], 0xb5c3_0000, None),
+        form(I386, [PAGING, RAM, 1 << 5, 0], 8, &[32, 30, 21, 12], 0xb5c3_0000, None),
+        form(X86_64, [PAGING, RAM | 0x123, 1 << 5, 0], 8, &[48, 39, 30, 21, 12], high, flipped(high)),
+        form(X86_64, [PAGING, RAM, 1 << 12, 0], 8, &[57, 48, 39, 30, 21, 12], low | 1 << 52, flipped(low | 1 << 52)),
+        form(Riscv32, [1 << 31 | 5 << 22 | RAM >> 12, 0, 0, 0], 4, &[32, 22, 12], 0xb5c3_0000, None),
+        form(Riscv64, [8 << 60 | 5 << 44 | RAM >> 12, 0, 0, 0], 8, &[39, 30, 21, 12], low, flipped(low)),
+        form(Riscv64, [9 << 60 | RAM >> 12, 0, 0, 0], 8, &[48, 39, 30, 21, 12], high, flipped(high)),
+        form(Riscv64, [10 << 60 | RAM >> 12, 0, 0, 0], 8, &[57, 48, 39, 30, 21, 12], high, flipped(high)),
+        form(Aarch64, [1, 16, RAM | asid | 1, 0], 8, &[48, 39, 30, 21, 12], low, flipped(low)),
+        form(Aarch64, [1, 25 | 1 << 37, RAM, 0], 8, &[39, 30, 21, 12], low | 7 << 56, Some(low | 1 << 40)),
+        form(Aarch64, [1, 17 | 2 << 14, RAM, 0], 8, &[47, 36, 25, 14], low, flipped(low)),
+        form(Aarch64, [1, 22 | 1 << 14, RAM, 0], 8, &[42, 29, 16], low, flipped(low)),
+        form(Aarch64, [1, 25 << 16 | 2 << 30, 0, RAM], 8, &[39, 30, 21, 12], high, flipped(high)),
+        form(Aarch64, [1, 16 << 16 | 1 << 30, 0, RAM], 8, &[48, 47, 36, 25, 14], high, flipped(high)),
+        form(Aarch64, [1, 16 << 16 | 3 << 30, 0, RAM], 8, &[48, 42, 29, 16], high, flipped(high)),
+    ];
+    all.into_iter().filter(|form| form.architecture.word_bytes() <= WORD)
+}
+
+#[repr(C, align(4096))]
+#[derive(Clone)]
+struct Frame([u8; PAGE]);
+
+struct Machine {
+    form: Form,
+    ram: Box<[Frame]>,
+    /// Where the entries of the last mapping are, from the top down.
+    path: Vec<u64>,
+}
+
+impl Machine {
+    fn new(form: Form) -> Self {
+        Self { form, ram: std::vec![Frame([0; PAGE]); RAM_BYTES / PAGE].into(), path: Vec::new() }
+    }
+
+    fn write(&mut self, physical: u64, value: u64, bytes: usize) {
+        let offset = (physical - RAM) as usize;
+        self.ram[offset / PAGE].0[offset % PAGE..][..bytes]
+            .copy_from_slice(&value.to_le_bytes()[..bytes]);
+    }
+
+    /// Maps `address` to `physical`, with an entry that is `raised` levels above the last.
+    fn map(&mut self, address: u64, physical: u64, raised: usize, user: bool) {
+        let Form { architecture, entry_bytes, shifts, .. } = self.form;
+        let (levels, user) = (shifts.len() - 1 - raised, u64::from(user));
+        self.path.clear();
+        for (level, bits) in shifts.windows(2).take(levels).enumerate() {
+            let (table, next) = (RAM + ((level as u64) << 16), RAM + ((level as u64 + 1) << 16));
+            let entry = match (architecture, level + 1 == levels) {
+                (I386, false) if bits[1] == 30 => next | 1,
+                (X86_64 | I386, false) => next | 7,
+                (X86_64 | I386, true) => physical | 3 | user << 2 | (raised as u64) << 7 | 1 << 63,
+                (Aarch64, false) => next | 3,
+                (Aarch64, true) => physical | (3 - 2 * raised as u64) | user << 6 | 3 << 53,
+                (_, false) => next >> 2 | 1,
+                (_, true) => physical >> 2 | 0xc7 | user << 4,
+            };
+            let at = table + ((address % (1 << bits[0])) >> bits[1]) * entry_bytes as u64;
+            self.write(at, entry, entry_bytes);
+            self.path.push(at);
+        }
+    }
+
+    fn offset(&self) -> usize {
+        self.ram.as_ptr().expose_provenance().wrapping_sub(RAM as usize)
+    }
+
+    fn tables(&self) -> PageTables {
+        // SAFETY: that memory lasts as long as `self`, and `reader` is never called.
+        unsafe { PageTables::new(RAM as usize..RAM as usize + RAM_BYTES, self.offset()) }
+    }
+
+    /// The physical address that a new reader finds.
+    fn find_in(&self, tables: PageTables, address: u64, of_user: bool) -> Option<u64> {
+        let reader = tables.reader_with(self.form.registers.map(|value| value as usize), of_user);
+        let found = reader.locate(self.form.architecture, address as usize)?;
+        Some(found.wrapping_sub(self.offset()) as u64)
+    }
+
+    fn find(&self, address: u64, of_user: bool) -> Option<u64> {
+        self.find_in(self.tables(), address, of_user)
+    }
+}
+
+#[test]
+fn a_page_is_found_by_those_who_may_read_it() {
+    for form in forms() {
+        let mut machine = Machine::new(form);
+        assert_eq!(machine.find(form.address, false), None, "{form:x?}");
+        for user in [false, true] {
+            machine.map(form.address, DATA, 0, user);
+            assert_eq!(machine.find(form.address, false), Some(DATA), "{form:x?}");
+            assert_eq!(machine.find(form.address, true), user.then_some(DATA), "{form:x?}");
+        }
+        assert_eq!(machine.find(form.address + (1 << 16), false), None, "{form:x?}");
+        assert_eq!(
+            form.invalid.and_then(|address| machine.find(address, false)),
+            None,
+            "{form:x?}"
+        );
+    }
+}
+
+#[test]
+fn a_large_page_is_found_and_what_it_has_outside_ram_is_not() {
+    for form in forms() {
+        let mut machine = Machine::new(form);
+        let size = 1 << form.shifts[form.shifts.len() - 2];
+        let start = form.address & !(size - 1);
+        machine.map(start, RAM, 1, true);
+        assert_eq!(machine.find(start + 0x15_3000, true), Some(RAM + 0x15_3000), "{form:x?}");
+        machine.map(start, RAM - size, 1, true);
+        assert_eq!(machine.find(start + size - 0x1000, true), None, "{form:x?}");
+        machine.map(start, RAM + RAM_BYTES as u64, 0, true);
+        assert_eq!(machine.find(start, true), None, "{form:x?}");
+    }
+}
+
+#[test]
+fn a_table_can_bar_user_mode_from_all_below_it() {
+    for form in forms().filter(|form| !form.architecture.is_riscv()) {
+        let mut machine = Machine::new(form);
+        machine.map(form.address, DATA, 0, true);
+        let level = machine.path.len() - 2;
+        let next = RAM + ((level as u64 + 1) << 16);
+        let barring = next | 3 | u64::from(form.architecture == Aarch64) << 61;
+        machine.write(machine.path[level], barring, form.entry_bytes);
+        let found = [false, true].map(|of_user| machine.find(form.address, of_user));
+        assert_eq!(found, [Some(DATA), None], "{form:x?}");
+    }
+}
+
+#[test]
+fn a_walk_of_the_kernel_s_pages_does_not_go_on_into_a_user_s() {
+    for form in forms() {
+        let mut machine = Machine::new(form);
+        let (kernel, user) = (form.address, form.address + (1 << 16));
+        machine.map(kernel, DATA, 0, false);
+        machine.map(user, DATA, 0, true);
+        let reader =
+            machine.tables().reader_with(form.registers.map(|value| value as usize), false);
+        let found = [user, kernel, user].map(|at| reader.locate(form.architecture, at as usize));
+        assert_eq!(found.map(|found| found.is_some()), [true, true, false], "{form:x?}");
+    }
+}
+
+#[test]
+fn another_root_is_used_in_place_of_the_active_one() {
+    for form in forms() {
+        let mut machine = Machine::new(form);
+        machine.map(form.address, DATA, 0, true);
+        machine.ram[0x80] = machine.ram[0].clone();
+        machine.ram[0].0.fill(0);
+        let other = machine.tables().root(RAM as usize + 0x80 * PAGE);
+        assert_eq!(machine.find(form.address, true), None, "{form:x?}");
+        assert_eq!(machine.find_in(other, form.address, true), Some(DATA), "{form:x?}");
+    }
+}
+
+#[test]
+fn with_paging_off_all_of_ram_is_read_and_nothing_else() {
+    for form in forms().filter(|form| form.architecture != X86_64) {
+        let machine = Machine::new(Form { registers: [0; 4], ..form });
+        let found = [RAM - 0x1000, DATA, RAM + RAM_BYTES as u64].map(|at| machine.find(at, true));
+        assert_eq!(found, [None, Some(DATA), None], "{form:x?}");
+    }
+}
+
+#[test]
+fn whatever_the_tables_and_registers_hold_only_ram_is_reached() {
+    let mut random = Random(1);
+    let mut any = || u64::from(random.below(u32::MAX)) << 32 | u64::from(random.below(u32::MAX));
+    for form in forms() {
+        let mut machine = Machine::new(form);
+        // Entries that lead among the first tables, or to the edges of RAM, with any flags.
+        for at in (RAM..RAM + (1 << 18)).step_by(form.entry_bytes) {
+            let outside = [RAM - 0x1000, RAM + RAM_BYTES as u64].get(any() as usize % 16).copied();
+            let target = outside.unwrap_or(RAM + ((any() % 4) << 16));
+            let target = if form.architecture.is_riscv() { target >> 2 } else { target };
+            machine.write(at, target | (any() % 256) | 1 | any() << 60, form.entry_bytes);
+        }
+        let mut found = 0;
+        for round in 0..4000 {
+            machine.form.registers = form.registers;
+            machine.form.registers[round % 4] ^= (round as u64 / 2000) << (any() % 64);
+            let address = form.address ^ (any() % (1 << (form.shifts[0] - 1)) & !0xfff);
+            if let Some(physical) = machine.find(address, false) {
+                assert!((RAM..RAM + RAM_BYTES as u64).contains(&physical), "{form:x?}");
+                found += 1;
+            }
+        }
+        assert!(found > 0, "{form:x?}");
+    }
+}
+
+#[test]
+fn a_pair_of_words_may_lie_in_two_pages() {
+    let form = forms().find(|form| form.architecture == arch::NATIVE).expect("the host has a form");
+    let mut machine = Machine::new(form);
+    let (last, address) = ((PAGE - WORD) as u64, form.address as usize);
+    machine.map(form.address, DATA + 0x5000, 0, false);
+    machine.map(form.address + 0x1000, DATA, 0, false);
+    for (at, value) in [(0x5000, 1), (0x5000 + WORD as u64, 2), (0x5000 + last, 3), (0, 4)] {
+        machine.write(DATA + at, value, WORD);
+    }
+    let reader = machine.tables().reader_with(form.registers.map(|value| value as usize), false);
+    for unmapped in 0..2 * WORD {
+        assert_eq!(reader.read_pair(unmapped), None);
+    }
+    let pairs = [0, 0, 1, PAGE - WORD, 2 * PAGE - WORD].map(|at| reader.read_pair(address + at));
+    assert_eq!(pairs, [Some([1, 2]), Some([1, 2]), None, Some([3, 4]), None]);
+    assert_eq!(reader.read(address + 1), None);
+}
