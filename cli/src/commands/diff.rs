@@ -16,6 +16,7 @@ use crate::print::text::escape;
 use crate::print::{HEADING, output};
 use crate::profile::filter::{Filter, Idle, Selection};
 use crate::profile::group::{Group, Grouping};
+use crate::profile::pairing::Pairing;
 use crate::profile::setting::Clock;
 use crate::profile::summary::Summary;
 use crate::profile::warnings::{self, Warning};
@@ -109,7 +110,8 @@ impl Diff {
             "one profile is of wall time and the other of CPU time: record both on one clock"
         );
         let sides = [&old, &new].map(|side| (&side.selection.profile.code, &side.group));
-        let rows = diff::compare(sides);
+        let pairing = Pairing::new(old.selection.profile, new.selection.profile);
+        let rows = diff::compare(sides, &pairing);
 
         let named_svg = path.and_then(export::Format::of_file) == Some(export::Format::Svg);
         if self.format.map_or(named_svg && !self.presentation.json, |format| format == Format::Svg)
@@ -121,7 +123,7 @@ impl Diff {
                     .to_owned(),
                 unit: new.selection.profile.unit(new.selection.measure),
             };
-            output::to(path, |out| svg::write_differential(out, sides, &rows, &caption))?;
+            output::to(path, |out| svg::write_differential(out, sides, &pairing, &rows, &caption))?;
             for (name, side) in [("old", &old), ("new", &new)] {
                 let named = |of: &Warning| Warning::new(of.kind, format!("{name}: {}", of.message));
                 warn_on_stderr(&Vec::from_iter(side.warnings.iter().map(named)));

@@ -6,6 +6,7 @@ use serde::Serialize;
 
 use super::shared::{Files, Presentation, UnusedBinaries};
 use crate::input::{Detail, Subject};
+use crate::profile::missed::Cause;
 use crate::profile::summary::Summary;
 use crate::profile::warnings::{self, Warning};
 use crate::views::{header, info};
@@ -37,7 +38,7 @@ struct Document<'a> {
 impl Info {
     pub fn run(self) -> Result<()> {
         let summary = Summary::new(&self.files.read(Subject::Samples, Detail::Totals)?)?;
-        let warnings = warnings::about_dumps(&summary);
+        let warnings = warnings::about_dumps(&summary, &Cause::Unknown);
         let document = Document { summary: &summary, warnings: &warnings };
         self.presentation.show(None, &document, |out, width| {
             info::write(out, &summary, width)?;

@@ -15,7 +15,7 @@ use crate::profile::filter::Filter;
 use crate::profile::group::Grouping;
 use crate::profile::plumbing::Inline;
 use crate::profile::warnings::Warning;
-use crate::symbols::Symbolizer;
+use crate::symbols::{Alias, Hints, Symbolizer};
 use crate::views::header;
 
 #[derive(Args)]
@@ -53,9 +53,16 @@ pub fn detail_for(filter: &Filter, grouping: &Grouping) -> Detail {
 #[derive(Args)]
 pub struct Binaries {
     /// The kernel or program that was profiled, its debug file, or a folder that holds them;
-    /// repeatable. `ID=PATH` ties a file to a kernel's user program
+    /// repeatable. `PROGRAM=PATH` ties a file to a kernel's user program, by its number or name
     #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     pub elf: Vec<PathBuf>,
+    /// Code that is mapped a second time: where, and the symbol or address that it starts at in
+    /// the binary, such as 0x3ffffff000=trampoline; repeatable
+    #[arg(long, value_name = "ADDRESS=SYMBOL")]
+    alias: Vec<Alias>,
+    /// An idle loop that spins: samples in this function, or in what it calls, are idle; repeatable
+    #[arg(long, value_name = "FUNCTION")]
+    idle_in: Vec<String>,
     /// Which inlined functions get frames; the others count as part of their callers
     #[arg(long, value_name = "WHICH", default_value = "own")]
     inline: Inline,
@@ -66,13 +73,18 @@ pub struct UnusedBinaries {
     /// Accepted and not needed, so that one set of arguments serves every command
     #[arg(long, value_name = "PATH", hide = true)]
     elf: Vec<PathBuf>,
+    #[arg(long, hide = true)]
+    alias: Vec<Alias>,
+    #[arg(long, hide = true)]
+    idle_in: Vec<String>,
 }
 
 impl Binaries {
     /// Reads dumps and names their code, from these binaries and `more`.
     pub fn load(&self, more: &[PathBuf], read: impl FnOnce() -> Result<Dumps>) -> Result<Profile> {
         // Opened first, so that a mistyped path shows before a long run, not after it.
-        let mut symbolizer = Symbolizer::new(&[more, &self.elf].concat())?;
+        let hints = Hints { aliases: self.alias.clone(), idle_functions: self.idle_in.clone() };
+        let mut symbolizer = Symbolizer::new(&[more, &self.elf].concat())?.with_hints(hints);
         Profile::new(read()?, &mut symbolizer, self.inline)
     }
 }

@@ -201,7 +201,7 @@ impl Builder<'_> {
             *categories.entry(name).or_insert_with(|| profile.add_category(name, colour));
         let key = (thread, chosen.entry.stack, category, roots);
         *stacks.entry(key).or_insert_with_key(|(_, stack, _, roots)| {
-            let calls = code.calls(*stack).rev().map(|id| code.function(id).name.to_string());
+            let calls = code.calls(*stack).rev().map(|id| code.function(id).label.to_string());
             roots.iter().map(|name| root(name)).chain(calls).fold(None, |parent, name| {
                 let frame = fx::Frame::Label(profile.intern_string(&escape(&name)));
                 let info =

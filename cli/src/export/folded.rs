@@ -32,10 +32,14 @@ impl StandIns {
     }
 }
 
-/// The weight of each distinct line, in order.
-pub fn lines(code: &Code, groups: &[Group], stand_ins: StandIns) -> BTreeMap<String, f64> {
-    let names: Vec<String> =
-        code.functions().map(|function| stand_ins.frame(&function.name)).collect();
+/// The weight of each distinct line, in order. `labels` has one for each function.
+pub fn lines<'a>(
+    code: &Code,
+    labels: impl Iterator<Item = &'a str>,
+    groups: &[Group],
+    stand_ins: StandIns,
+) -> BTreeMap<String, f64> {
+    let names: Vec<String> = labels.map(|label| stand_ins.frame(label)).collect();
     let mut lines = BTreeMap::new();
     for group in groups {
         let roots: Vec<_> = group.names.iter().map(|name| stand_ins.frame(&root(name))).collect();
@@ -49,6 +53,6 @@ pub fn lines(code: &Code, groups: &[Group], stand_ins: StandIns) -> BTreeMap<Str
 }
 
 pub fn write(out: &mut dyn Write, code: &Code, groups: &[Group]) -> io::Result<()> {
-    let lines = lines(code, groups, FOR_FILES);
+    let lines = lines(code, code.labels(), groups, FOR_FILES);
     lines.iter().try_for_each(|(line, weight)| writeln!(out, "{line} {}", weight.round() as u64))
 }

@@ -148,7 +148,7 @@ impl Tables {
             if !self.location_of_frame.contains_key(&id) {
                 let function = code.function(code.frame(id).function);
                 let location =
-                    self.location(&function.name, &function.module, Some(code.frame(id)));
+                    self.location(&function.label, &function.binary.name, Some(code.frame(id)));
                 self.location_of_frame.insert(id, location);
             }
             locations.push(self.location_of_frame[&id]);
@@ -164,7 +164,7 @@ impl Tables {
         let labels = [
             ("thread", context.thread.as_ref().map(ToString::to_string)),
             ("cpu", (has_cpus && !context.is_unsampled).then(|| context.cpu.to_string())),
-            ("program", (context.program != 0).then(|| context.program.to_string())),
+            ("program", context.shown_program()),
             ("label", context.label.as_deref().map(String::from)),
             ("phase", context.phase.as_deref().map(String::from)),
         ];
@@ -207,6 +207,12 @@ pub fn write(
 
     let mut tables = Tables::default();
     tables.string("");
+    // pprof takes the first mapping for the main program.
+    if let Some(main) = &selection.profile.main_binary {
+        let mut binaries = selection.profile.code.functions().map(|function| &function.binary);
+        let file = tables.string(&binaries.find(|binary| main.is(binary)).unwrap_or(main).name);
+        tables.mappings.insert(file);
+    }
     let columns = columns(selection);
     let sample =
         |((stack, _, roots), (context, tally)): ((_, _, Vec<_>), (&Context, Tally))| Sample {

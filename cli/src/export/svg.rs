@@ -15,6 +15,7 @@ use crate::print::text::escape;
 use crate::profile::Unit;
 use crate::profile::code::Code;
 use crate::profile::group::Group;
+use crate::profile::pairing::Pairing;
 use crate::views::diff::Difference;
 
 /// Noncharacters, which escaped names never hold. The real ones are put back in the picture.
@@ -38,7 +39,7 @@ pub fn write(
     groups: &[Group],
     caption: &Caption,
 ) -> io::Result<()> {
-    let lines = folded::lines(code, groups, STAND_INS);
+    let lines = folded::lines(code, code.labels(), groups, STAND_INS);
     let whole = whole_numbers(&lines);
     draw(out, &lines, |_, weight| whole(weight).to_string(), caption, LIGHT)
 }
@@ -48,13 +49,16 @@ pub fn write(
 pub fn write_differential(
     out: &mut dyn Write,
     sides: [(&Code, &Group); 2],
+    pairing: &Pairing,
     differences: &[Difference],
     caption: &Caption,
 ) -> io::Result<()> {
     let changed = differences.iter().filter(|difference| difference.own.significant);
-    let changed: Set<String> = changed.map(|changed| STAND_INS.frame(&changed.name)).collect();
-    let [old, mut new] =
-        sides.map(|(code, group)| folded::lines(code, std::slice::from_ref(group), STAND_INS));
+    let changed: Set<String> = changed.map(|changed| STAND_INS.frame(&changed.label)).collect();
+    let [old, mut new] = [0, 1].map(|side| {
+        let (code, group) = sides[side];
+        folded::lines(code, pairing.labels(side), std::slice::from_ref(group), STAND_INS)
+    });
     // A frame that lost all of its own time is still drawn if it has callees, and must be blue.
     old.keys().for_each(|line| _ = new.entry(line.clone()).or_default());
     let to_new_scale = sides[1].1.total.weight / sides[0].1.total.weight;

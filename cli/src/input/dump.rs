@@ -7,11 +7,14 @@ use foldhash::fast::FixedState;
 use indexmap::Equivalent;
 use serde::Serialize;
 use tickprof::Loss;
-use tickprof::format::{self, Clock, Flags, Header, Line, Record, Sample, SampleHead, Status};
+use tickprof::format::{
+    self, Clock, Flags, Header, Line, Record, Sample, SampleHead, Status, System, WayIn,
+};
 
 use super::Detail;
+use super::clock::{Order, Timekeeper, Track};
 use super::identity::Identity;
-use super::pace::Pace;
+use super::pace::{Intervals, Pace};
 use crate::profile::EventKind;
 use crate::profile::tally::Tally;
 use crate::symbols::{Layout, RawStack};
@@ -62,8 +65,14 @@ pub struct Dump {
     /// A sample's time and the index of its entry.
     pub timeline: Vec<(u64, usize, Tally)>,
     pub pace: Pace,
+    times: Timekeeper,
+    /// Whether the line that is being read was overtaken by another, and the highest number so far.
+    is_late: bool,
+    last_sequence: u64,
     /// The earliest time of any record.
-    pub origin: Option<u64>,
+    origin: Option<u64>,
+    /// The first and last time of any sample of time.
+    pub span: Option<(u64, u64)>,
 
     /// How many events, marks and frames there are, kept or not.
     pub event_counts: [u64; 3],
@@ -154,6 +163,10 @@ impl Context {
     pub fn is_allocation(&self) -> bool {
         self.flags.contains(Flags::ALLOCATION)
     }
+
+    fn track(&self) -> Track {
+        if self.is_allocation() { Track::Allocations(self.cpu) } else { Track::Cpu(self.cpu) }
+    }
 }
 
 impl Stack {
@@ -200,7 +213,11 @@ impl Dump {
             entries: Map::default(),
             timeline: Vec::new(),
             pace: Pace::default(),
+            times: Timekeeper::default(),
+            is_late: false,
+            last_sequence: 0,
             origin: None,
+            span: None,
             event_counts: [0; 3],
             events: Vec::new(),
             snapshots: Vec::new(),
@@ -211,6 +228,8 @@ impl Dump {
     /// dump has more than `most_frames`, since even one line can hold any number.
     pub fn add_line(&mut self, line: &Line<'_>, follows_on: bool, most_frames: u64) {
         self.count_line(line.checksum);
+        self.is_late = line.sequence < self.last_sequence;
+        self.last_sequence = self.last_sequence.max(line.sequence);
         if !follows_on {
             self.pace.interrupt();
         }
@@ -233,6 +252,24 @@ impl Dump {
         }
     }
 
+    /// Settles what depends on all of its lines.
+    pub fn finish(&mut self) {
+        if self.header.as_ref().is_some_and(|header| header.marks_gaps == 0) {
+            self.pace.leave_out_pauses(self.status.interruptions);
+        }
+        self.origin = self.times.span(|_| true).map(|(first, _)| first);
+        self.span = self.times.span(|track| matches!(track, Track::Cpu(_)));
+        let shifts = self.times.shifts();
+        let shift = |time: &mut u64, track| *time = time.saturating_add(shifts[&track]);
+        for (time, entry, _) in &mut self.timeline {
+            let (&(_, context), _) = self.entries.get_index(*entry).expect("entries stay");
+            shift(time, self.contexts[context as usize].track());
+        }
+        self.events.iter_mut().flat_map(|of| &mut of.time).for_each(|at| shift(at, Track::Events));
+        let snapshots = self.snapshots.iter_mut().flat_map(|snapshot| &mut snapshot.time);
+        snapshots.for_each(|time| shift(time, Track::Snapshots));
+    }
+
     /// Whether merging the two would count samples twice.
     pub fn is_copy_of(&self, other: &Self) -> bool {
         self.fingerprint == other.fingerprint || self.identity.overlaps(&other.identity)
@@ -241,6 +278,10 @@ impl Dump {
     pub fn rate(&self) -> Option<u32> {
         let rate = u32::try_from(self.header.as_ref()?.rate).ok()?;
         (rate > 0).then_some(rate)
+    }
+
+    pub fn continues(&self) -> bool {
+        self.source.continues != 0
     }
 
     pub fn is_drained(&self) -> bool {
@@ -257,6 +298,16 @@ impl Dump {
     pub fn seconds(&self, length: u64) -> Option<f64> {
         let clock_hz = self.header.as_ref()?.clock_hz;
         (clock_hz > 0).then(|| length as f64 / clock_hz as f64)
+    }
+
+    /// How many of its timer's ticks were due in `intervals`.
+    pub fn ticks_due(&self, intervals: &Intervals) -> Option<f64> {
+        let (rate, unit) = (f64::from(self.rate()?), self.seconds(1)?);
+        // After a change of rate, a sample's weight is its interval. Before, it is the user's own.
+        Some(match self.status.interruptions {
+            0 => intervals.length * rate * unit,
+            _ => (intervals.length_at_rate * rate + intervals.length_per_micro * 1e6) * unit,
+        })
     }
 
     pub fn seconds_from_start(&self, time: u64) -> Option<f64> {
@@ -296,7 +347,7 @@ impl Dump {
             Record::Sample(sample) => self.add_sample(&sample),
             Record::Snapshot(sample) => {
                 let SampleHead { time, thread, .. } = sample.head;
-                self.note_time(time);
+                let time = self.unwrap_time(Track::Snapshots, time);
                 let what = self.stack(&sample);
                 self.snapshots.push(Happening { time, thread, what });
             }
@@ -347,20 +398,22 @@ impl Dump {
             program,
             label,
             phase,
-            flags,
+            flags: flags - Flags::AFTER_GAP,
             is_weighted,
             is_timed,
             counts_allocations: false,
         };
         let stack = self.stack(sample);
-        self.note_time(time);
+        let time = self.unwrap_time(context.track(), time);
         if context.is_allocation() {
             let tally = Tally::of_bytes(count, weight, size);
             self.tally(stack, context, time, tally);
             let context = Context { counts_allocations: true, ..context };
             self.tally(stack, context, time, tally.scaled(1.0 / size.max(1.0)));
         } else {
-            self.pace.add_sample(&sample.head);
+            if let Some(time) = time {
+                self.pace.add_sample(&sample.head, time, stack);
+            }
             let weight = if is_weighted { weight } else { count as f64 };
             // A late answer is one look that stands for several ticks. A counted stack was seen
             // each time, and a blocked thread is known not to have moved.
@@ -388,7 +441,7 @@ impl Dump {
 
     fn stack(&mut self, sample: &Sample<'_>) -> u32 {
         let SampleHead { pc, link, program, generation, flags, .. } = sample.head;
-        let top = Top { pc, link, program, generation, flags };
+        let top = Top { pc, link, program, generation, flags: flags - Flags::AFTER_GAP };
         let known = self.stacks.get_index_of(&StackKey(top, sample.callers));
         known.unwrap_or_else(|| {
             let callers = self.callers.get_index_of(sample.callers);
@@ -400,7 +453,7 @@ impl Dump {
     }
 
     fn add_event(&mut self, time: Option<u64>, thread: Option<u64>, what: EventKind) {
-        self.note_time(time);
+        let time = self.unwrap_time(Track::Events, time);
         self.event_counts[match what {
             EventKind::Data { .. } => 0,
             EventKind::Mark(_) => 1,
@@ -411,9 +464,14 @@ impl Dump {
         }
     }
 
-    fn note_time(&mut self, time: Option<u64>) {
-        if time.is_some() && self.origin.is_none_or(|origin| time < Some(origin)) {
-            self.origin = time;
-        }
+    fn unwrap_time(&mut self, track: Track, time: Option<u64>) -> Option<u64> {
+        let order = match (&self.header, track) {
+            (Some(header), _) if header.system != System::None => Order::Irrelevant,
+            (Some(header), Track::Cpu(_)) if header.way_in == WayIn::Handler && !self.is_late => {
+                Order::Sure
+            }
+            _ => Order::Likely,
+        };
+        Some(self.times.unwrap(track, time?, order))
     }
 }

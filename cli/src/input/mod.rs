@@ -1,6 +1,7 @@
 //! Finding dumps in whatever people have: logs, archives, memory images and lists of addresses.
 
 mod addresses;
+mod clock;
 mod console;
 pub mod dump;
 mod identity;
@@ -55,9 +56,13 @@ pub struct Request<'a> {
     pub detail: Detail,
 }
 
-/// Every dump that was found, in order.
 #[derive(Default)]
-pub struct Dumps(pub Vec<Found>);
+pub struct Dumps {
+    /// Every one, in order.
+    pub found: Vec<Found>,
+    /// Of several files, those of no bytes at all.
+    pub empty_files: Vec<String>,
+}
 
 pub struct Found {
     pub file: String,
@@ -89,13 +94,13 @@ impl Usage {
 impl Dumps {
     /// The dumps that make up the profile.
     pub fn used(&self) -> impl Iterator<Item = &Dump> + Clone {
-        self.0.iter().filter(|found| found.usage.is_used()).map(|found| &found.dump)
+        self.found.iter().filter(|found| found.usage.is_used()).map(|found| &found.dump)
     }
 
     /// Of copies, the one with the most lines is used. Returns whether that is `dump`.
     fn make_way_for(&mut self, dump: &Dump) -> bool {
         let is_copy = |found: &&mut Found| found.usage.is_used() && found.dump.is_copy_of(dump);
-        let copies: Vec<&mut Found> = self.0.iter_mut().filter(is_copy).collect();
+        let copies: Vec<&mut Found> = self.found.iter_mut().filter(is_copy).collect();
         let is_fullest = copies.iter().all(|copy| copy.dump.lines.read < dump.lines.read);
         if is_fullest {
             copies.into_iter().for_each(|copy| copy.usage = Usage::Duplicate);
@@ -121,10 +126,13 @@ impl Dumps {
         }
         let last_with = |subject: Subject| dumps.iter().rposition(|dump| subject.is_in(dump));
         let latest = last_with(request.subject).or(last_with(Subject::Samples));
-        let latest = latest.unwrap_or(dumps.len() - 1) + 1;
+        let latest = latest.unwrap_or(dumps.len() - 1);
+        // A process writes a dump for each program that it runs. Together they are its profile.
+        let first = dumps[..=latest].iter().rposition(|dump| !dump.continues()).unwrap_or(0);
+        let last = latest + dumps[latest + 1..].iter().take_while(|dump| dump.continues()).count();
         for (dump, number) in dumps.into_iter().zip(1..) {
             let mut usage = match request.numbers {
-                [] if number == latest => Usage::Latest,
+                [] if (first..=last).contains(&(number - 1)) => Usage::Latest,
                 asked if asked.iter().any(|asked| asked.get() == number) => Usage::Asked,
                 _ => Usage::Unused,
             };
@@ -132,7 +140,7 @@ impl Dumps {
                 usage = Usage::Duplicate;
             }
             let is_empty = !request.subject.is_in(&dump) && !Subject::Samples.is_in(&dump);
-            self.0.push(Found { file: file.clone(), number, usage, is_empty, dump });
+            self.found.push(Found { file: file.clone(), number, usage, is_empty, dump });
         }
         Ok(())
     }
@@ -142,7 +150,13 @@ pub fn read(paths: &[PathBuf], request: &Request<'_>) -> Result<Dumps> {
     let is_stdin = |path: &&PathBuf| path.as_os_str() == "-";
     ensure!(paths.iter().filter(is_stdin).count() < 2, "give `-` once: it can be read only once");
     let mut dumps = Dumps::default();
+    let is_empty = |path: &PathBuf| path.metadata().is_ok_and(|of| of.is_file() && of.len() == 0);
+    let has_content = !paths.iter().all(is_empty);
     for path in paths {
+        if has_content && is_empty(path) {
+            dumps.empty_files.push(path.display().to_string());
+            continue;
+        }
         let name = if is_stdin(&path) { "standard input".into() } else { path.to_string_lossy() };
         source::open(path, !request.console)
             .and_then(|reader| dumps.add(name.to_string(), reader, request, paths.len() == 1))

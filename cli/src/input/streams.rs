@@ -131,6 +131,7 @@ impl Streams {
         }
         self.charge_broken_to_current();
         self.check_size()?;
+        self.dumps.iter_mut().for_each(Dump::finish);
         Ok(self.dumps)
     }
 

@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::function::{self, Function};
 use crate::Set;
 
 /// The only frame of time that no sample stands for.
@@ -15,19 +16,6 @@ pub struct FrameId(pub u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct StackId(pub u32);
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Function {
-    pub name: Rc<str>,
-    /// Empty for a marker such as `[truncated]`.
-    pub module: Rc<str>,
-}
-
-impl Function {
-    pub fn is_marker(&self) -> bool {
-        self.module.is_empty()
-    }
-}
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
@@ -61,6 +49,13 @@ impl Code {
         StackId(known.unwrap_or_else(|| self.stacks.insert_full(frames.into()).0) as u32)
     }
 
+    /// Labels the functions, once all are there.
+    pub fn tell_functions_apart(&mut self) {
+        let mut functions: Vec<Function> = self.functions.drain(..).collect();
+        function::tell_apart(&mut functions);
+        self.functions.extend(functions);
+    }
+
     pub fn function(&self, id: FunctionId) -> &Function {
         &self.functions[id.0 as usize]
     }
@@ -82,6 +77,11 @@ impl Code {
     /// In the order of their ids.
     pub fn functions(&self) -> impl Iterator<Item = &Function> {
         self.functions.iter()
+    }
+
+    /// Those of the functions, in the order of their ids.
+    pub fn labels(&self) -> impl Iterator<Item = &str> {
+        self.functions.iter().map(|function| &*function.label)
     }
 
     /// In the order of their ids.

@@ -8,7 +8,7 @@ use tickprof::format::Flags;
 
 use super::pattern::Matches;
 use super::tally::Tally;
-use super::{Context, Entry, Event, EventKind, Measure, Profile, Thread, warnings};
+use super::{CUT, Context, Entry, Event, EventKind, Measure, Profile, Thread, warnings};
 use crate::Map;
 use crate::print::units::{duration, parse_duration};
 
@@ -33,9 +33,9 @@ pub struct Filter {
     /// Keep a kernel's samples of one privilege level
     #[arg(long)]
     pub mode: Option<Mode>,
-    /// Keep the samples of these user programs, as the kernel numbers them
-    #[arg(long, value_name = "ID", value_delimiter = ',')]
-    pub program: Vec<u64>,
+    /// Keep the samples of these user programs, as the kernel numbers or names them
+    #[arg(long, value_name = "ID|NAME", value_delimiter = ',')]
+    pub program: Vec<String>,
     /// Keep samples with this label; repeatable
     #[arg(long, value_name = "TEXT")]
     pub label: Vec<String>,
@@ -45,7 +45,7 @@ pub struct Filter {
     /// Keep samples that have this flag
     #[arg(long)]
     pub flag: Option<Flag>,
-    /// What to do with samples marked idle [default: include for export, else exclude]
+    /// What to do with idle samples [default: include for export, else exclude]
     #[arg(long, value_name = "HOW")]
     pub idle: Option<Idle>,
     /// Keep samples from this time on, counted from the start of the dump, such as 1.5s
@@ -80,8 +80,12 @@ pub enum Flag {
     Guessed,
     /// The stack was deeper than the limit
     Truncated,
-    /// The walk ended at a bad frame pointer
+    /// The stack went on past the bound that the walk was given
+    OutOfBounds,
+    /// The walk failed before the root
     Broken,
+    /// The stack did not reach its root, for any of those reasons
+    Cut,
 }
 
 /// An entry, or one tick of it.
@@ -114,6 +118,12 @@ impl Selection<'_> {
     pub fn sampled(&self) -> Tally {
         let sampled = self.chosen.iter().filter(|chosen| !chosen.entry.context.is_unsampled);
         sampled.map(|chosen| chosen.tally).sum()
+    }
+
+    /// The part of what was chosen that has any of `flags`.
+    pub fn flagged(&self, flags: Flags) -> Tally {
+        let flagged = self.chosen.iter().filter(|of| of.entry.context.flags.intersects(flags));
+        flagged.map(|chosen| chosen.tally).sum()
     }
 
     /// For output that would be empty or meaningless without samples.
@@ -234,13 +244,16 @@ impl Filter {
         let named = |wanted: &[String], name: Option<&str>| {
             wanted.is_empty() || wanted.iter().any(|wanted| Some(wanted.as_str()) == name)
         };
+        let is_program = |wanted: &String| {
+            wanted.parse() == Ok(context.program) || context.program_name.as_deref() == Some(wanted)
+        };
         keeps_thread(&self.thread, context.thread.as_ref())
             && (self.cpu.is_empty() || (self.cpu.contains(&context.cpu) && !context.is_unsampled))
-            && (self.program.is_empty() || self.program.contains(&context.program))
+            && (self.program.is_empty() || self.program.iter().any(is_program))
             && self.mode.is_none_or(|mode| mode == context.mode(hosted))
             && named(&self.label, context.label.as_deref())
             && named(&self.phase, context.phase.as_deref())
-            && self.flag.is_none_or(|flag| context.flags.contains(flag.bits()))
+            && self.flag.is_none_or(|flag| context.flags.intersects(flag.bits()))
     }
 
     /// What the profile does have of the first thing that was asked for.
@@ -258,7 +271,7 @@ impl Filter {
         } else if !self.cpu.is_empty() {
             values("CPUs", |context| Some(context.cpu.to_string()))
         } else if !self.program.is_empty() {
-            values("programs", |context| Some(context.program.to_string()))
+            values("programs", Context::shown_program)
         } else if !self.label.is_empty() {
             values("labels", |context| context.label.as_deref().map(String::from))
         } else if !self.phase.is_empty() {
@@ -293,7 +306,9 @@ impl Flag {
             Self::Masked => Flags::MASKED,
             Self::Guessed => Flags::GUESSED,
             Self::Truncated => Flags::TRUNCATED,
+            Self::OutOfBounds => Flags::OUT_OF_BOUNDS,
             Self::Broken => Flags::BROKEN,
+            Self::Cut => CUT,
         }
     }
 }

@@ -140,7 +140,7 @@ impl Namer<'_> {
             Key::Cpu => format!("cpu {}", context.cpu),
             Key::Label => or_none("label", context.label.as_ref()),
             Key::Phase => or_none("phase", context.phase.as_ref()),
-            Key::Program if context.program != 0 => format!("program {}", context.program),
+            Key::Program if context.program != 0 => or_none("program", context.shown_program()),
             Key::Mode | Key::Program => match context.mode(self.hosted) {
                 Mode::Kernel => "kernel".to_owned(),
                 Mode::User => "user".to_owned(),

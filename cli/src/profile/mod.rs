@@ -4,7 +4,10 @@ mod build;
 pub mod code;
 mod counts;
 pub mod filter;
+pub mod function;
 pub mod group;
+pub mod missed;
+pub mod pairing;
 pub mod pattern;
 pub mod plumbing;
 pub mod setting;
@@ -22,6 +25,7 @@ use tickprof::format::Flags;
 
 pub use build::events;
 use code::{Code, StackId};
+use function::Binary;
 use summary::Summary;
 use tally::Tally;
 use warnings::Warning;
@@ -29,6 +33,8 @@ use warnings::Warning;
 pub struct Profile {
     pub summary: Summary,
     pub code: Code,
+    /// The kernel, or the main program of the dump with the most samples.
+    pub main_binary: Option<Binary>,
     pub entries: Vec<Entry>,
     /// Each timed sample, if the input was read with its timeline.
     pub timeline: Vec<Tick>,
@@ -52,11 +58,28 @@ pub struct Context {
     pub thread: Option<Thread>,
     pub cpu: u64,
     pub program: u64,
+    /// What the kernel calls that program.
+    pub program_name: Option<Rc<str>>,
     pub label: Option<Rc<str>>,
     pub phase: Option<Rc<str>>,
+    /// As the code bears them out: see [`Resolved`](crate::symbols::Resolved).
     pub flags: Flags,
     /// It is of time that no sample stands for, of which only the thread can be known.
     pub is_unsampled: bool,
+}
+
+/// The flags of a stack that did not reach its root.
+pub const CUT: Flags = Flags::TRUNCATED.union(Flags::OUT_OF_BOUNDS).union(Flags::BROKEN);
+
+impl Context {
+    /// The user program's number, or its name where the number is only a hash of that.
+    pub fn shown_program(&self) -> Option<String> {
+        const FIRST_HASH: u64 = 1 << 29;
+        match &self.program_name {
+            Some(name) if self.program >= FIRST_HASH => Some(name.to_string()),
+            _ => (self.program != 0).then(|| self.program.to_string()),
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

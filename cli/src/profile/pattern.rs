@@ -14,7 +14,9 @@ impl Matches {
     pub fn of(code: &Code, patterns: &[impl AsRef<str>]) -> Result<Self> {
         let mut matches: Vec<bool> = code.functions().map(|_| false).collect();
         for pattern in patterns.iter().map(AsRef::as_ref) {
-            let as_typed = code.functions().any(|function| function.name.contains(pattern));
+            let as_typed = code.functions().any(|function| function.label.contains(pattern));
+            // A pattern for names must not also catch the files and binaries in labels.
+            let is_label = as_typed && pattern.contains([' ', '(', '[']);
             let source = if as_typed { regex_lite::escape(pattern) } else { pattern.to_owned() };
             let regex = Regex::new(&source).map_err(|error| {
                 anyhow!(
@@ -23,7 +25,8 @@ impl Matches {
                 )
             })?;
             for (matched, function) in matches.iter_mut().zip(code.functions()) {
-                *matched |= regex.is_match(&function.name);
+                *matched |=
+                    regex.is_match(&function.name) || (is_label && regex.is_match(&function.label));
             }
         }
         Ok(Self(matches))

@@ -47,7 +47,7 @@ pub enum Fallback {
 }
 
 /// Why sampling ended by itself.
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Stop {
     Full,

@@ -19,11 +19,12 @@ use crate::input::{Dumps, Found, Usage};
 use crate::print::text::hex;
 use crate::{Map, Set};
 
-const FLAGS: [(&str, Flags); 6] = [
+const FLAGS: [(&str, Flags); 7] = [
     ("user", Flags::USER),
     ("idle", Flags::IDLE),
     ("masked", Flags::MASKED),
     ("truncated", Flags::TRUNCATED),
+    ("out_of_bounds", Flags::OUT_OF_BOUNDS),
     ("broken", Flags::BROKEN),
     ("guessed", Flags::GUESSED),
 ];
@@ -76,8 +77,12 @@ pub struct Summary {
 
     pub threads: Vec<ThreadSummary>,
     pub cpus: Vec<CpuSummary>,
+    /// How many a kernel shared its memory between.
+    pub cpus_configured: Option<u64>,
     pub modules: Vec<ModuleSummary>,
     pub dumps: Vec<DumpSummary>,
+    #[serde(skip)]
+    pub empty_files: Vec<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -123,6 +128,8 @@ pub struct DumpSummary {
     pub whole: bool,
     /// Taken by `drain`, so that no later dump has the same samples.
     pub drained: bool,
+    /// Of the same process as the dump before, after an `exec`.
+    pub continues: bool,
     pub process_id: Option<u64>,
     pub source: Option<Source>,
     pub used: bool,
@@ -141,7 +148,8 @@ impl Summary {
             source_fallback: dumps.used().find_map(|dump| Fallback::of(dump.source.fallback)),
             weight_unit: time_unit(dumps)?,
             flags: FLAGS.map(|(name, _)| (name, 0)).into(),
-            dumps: dumps.0.iter().map(DumpSummary::new).collect(),
+            dumps: dumps.found.iter().map(DumpSummary::new).collect(),
+            empty_files: dumps.empty_files.clone(),
             ..Self::default()
         };
         if let Some(header) = dumps.used().find_map(|dump| dump.header.as_ref()) {
@@ -190,7 +198,7 @@ impl Summary {
         let mut used = self.dumps.iter().filter(|dump| dump.used);
         let first = Path::new(&used.next().expect("reading gives a dump or fails").file);
         let name = first.file_name().unwrap_or_default().to_string_lossy();
-        match used.count() {
+        match used.filter(|dump| !dump.continues).count() {
             0 => name.into_owned(),
             more => format!("{name} and {more} more"),
         }
@@ -206,6 +214,7 @@ impl Summary {
             Architecture::Other => "other",
         });
         self.system = System::of(header.system);
+        self.cpus_configured = Some(header.cpus).filter(|&cpus| cpus > 0 && self.system.is_none());
         self.way_in = Some(WayIn::of(header.way_in));
         self.clock = Some(Clock::of(header.clock));
         self.build_id = build_id(&header.build_id);
@@ -310,6 +319,7 @@ impl DumpSummary {
             samples: total(dump, false).samples,
             whole: is_whole(dump),
             drained: dump.is_drained(),
+            continues: dump.continues(),
             process_id: dump.header.as_ref().map(|header| header.process).filter(|&id| id != 0),
             source: Source::of(dump.source.source),
             used: usage.is_used(),

@@ -24,7 +24,7 @@ impl Timing {
         let Some(header) = &dump.header else { return Self::default() };
         let active =
             (dump.status.active_micros > 0).then(|| dump.status.active_micros as f64 / 1e6);
-        let span = dump.pace.span.and_then(|(first, last)| dump.seconds(last - first));
+        let span = dump.span.and_then(|(first, last)| dump.seconds(last - first));
         // A ring that overflowed covers less than the whole run.
         let overflowed = dump.lost([Loss::Overwritten, Loss::Full]) > 0.0;
         let measured = if overflowed { span.or(active) } else { active.or(span) };
@@ -35,7 +35,8 @@ impl Timing {
             counts.samples as f64 / f64::from(rate) / cpus.len() as f64
         });
         let mut timing = Self {
-            seconds: measured.or(estimate),
+            // A process that ended before its first sample must not make the sum unknown.
+            seconds: measured.or(estimate).or((counts.taken == 0 && is_unpaced).then_some(0.0)),
             is_estimate: measured.is_none() && estimate.is_some(),
             ..Self::default()
         };
@@ -50,11 +51,11 @@ impl Timing {
             }
             WayIn::Handler => {
                 // A resting ring's losses lie before or after all that it kept. Otherwise they
-                // leave gaps, as pauses do, which cannot be told from ticks that never came.
+                // leave gaps, which cannot be told from ticks that never came.
                 let was_running =
                     dump.is_drained() || dump.pace.first_taken < Some(dump.counts[0].taken);
-                if !(overflowed && was_running) && dump.status.interruptions == 0 {
-                    timing.add_pace(dump, counts);
+                if !(overflowed && was_running) {
+                    timing.add_pace(dump, counts, header.clock_hz);
                 }
             }
         }
@@ -71,18 +72,18 @@ impl Timing {
         }
     }
 
-    fn add_pace(&mut self, dump: &Dump, counts: &Counts) {
-        let pace = &dump.pace;
-        let Some(seconds) = dump.seconds(pace.length).filter(|&seconds| seconds > 0.0) else {
+    fn add_pace(&mut self, dump: &Dump, counts: &Counts, clock_hz: u64) {
+        let pace = dump.pace.total();
+        if clock_hz == 0 || pace.length <= 0.0 {
             return;
-        };
+        }
+        let seconds = pace.length / clock_hz as f64;
         // These ticks arrived and left no sample. Take them as spread evenly over the run.
         let unrecorded = dump.lost([Loss::Nested, Loss::Phase]);
         let recorded = (counts.taken as f64 - unrecorded).max(1.0);
-        let arrived = pace.intervals as f64 * (1.0 + unrecorded / recorded);
+        let arrived = pace.count * (1.0 + unrecorded / recorded);
         self.rate_achieved = Some(arrived / seconds);
-        self.ticks = dump.rate().map(|rate| {
-            let due = seconds * f64::from(rate);
+        self.ticks = dump.ticks_due(&pace).map(|due| {
             // Jittered intervals drift from their mean by less than this.
             let missed = if due - arrived > due.sqrt() { due - arrived } else { 0.0 };
             (due.round() as u64, missed.round() as u64)

@@ -1,13 +1,15 @@
 //! What makes a profile less than it seems: one line each, which says how to fix it.
 
 use serde::Serialize;
+use tickprof::format::Flags;
 
-use super::Measure;
 use super::counts::{Counts, Reason};
 use super::filter::Selection;
-use super::setting::Source;
+use super::missed::Cause;
+use super::setting::{Source, Stop};
 use super::summary::Summary;
 use super::tally::Z_95;
+use super::{CUT, Measure};
 use crate::input::Usage;
 use crate::print::units::{counted, duration, percent, thousands};
 use crate::symbols::Finding;
@@ -16,6 +18,8 @@ use crate::symbols::Finding;
 const ENOUGH_SAMPLES: f64 = 400.0;
 /// The percentage of samples, ticks or time whose absence can change a profile's shape.
 const HEAVY: f64 = 5.0;
+/// The percentage of cut stacks that shows in a flame graph.
+const VISIBLE: f64 = 1.0;
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Warning {
@@ -39,17 +43,18 @@ fn collect<const N: usize>(checks: [(&'static str, Option<String>); N]) -> Vec<W
     checks.into_iter().filter_map(|(kind, message)| Some(Warning::new(kind, message?))).collect()
 }
 
-/// What can be told without names.
-pub fn about_dumps(summary: &Summary) -> Vec<Warning> {
+/// What can be told without names, but for the `cause` of missed ticks.
+pub fn about_dumps(summary: &Summary, cause: &Cause) -> Vec<Warning> {
     let mut warnings = about_input(summary);
     let names_refused = (summary.names_refused > 0).then(|| {
         let refused = counted(summary.names_refused, "record");
         format!("{refused} of names, modules or code did not fit: raise `Config::names_kib`")
     });
     warnings.extend(collect([
-        ("heavy_loss", heavy_loss(&summary.time, "samples")),
-        ("heavy_loss", heavy_loss(&summary.allocations.counts, "allocation samples")),
-        ("ticks_missed", ticks_missed(summary)),
+        ("heavy_loss", heavy_loss(summary, &summary.time, "samples")),
+        ("heavy_loss", heavy_loss(summary, &summary.allocations.counts, "allocation samples")),
+        ("ticks_missed", ticks_missed(summary, cause)),
+        ("stopped_early", stopped_early(summary)),
         ("unsampled_time", unsampled_time(summary)),
         ("names_refused", names_refused),
     ]));
@@ -65,7 +70,11 @@ pub fn about_selection(selection: &Selection<'_>) -> Vec<Warning> {
     let profile = selection.profile;
     // Events were kept only if the view depends on them.
     let refused = events_refused(&profile.summary).filter(|_| !profile.events.is_empty());
-    let own = collect([("few_samples", few_samples(selection)), ("events_refused", refused)]);
+    let own = collect([
+        ("cut_stacks", cut_stacks(selection)),
+        ("few_samples", few_samples(selection)),
+        ("events_refused", refused),
+    ]);
     [&profile.warnings[..], &own].concat()
 }
 
@@ -77,7 +86,7 @@ pub fn about_timeline(selection: &Selection<'_>) -> Option<Warning> {
     untimed.then(|| Warning::new("no_times", message.to_owned()))
 }
 
-/// The likely reason for a dump without samples, and its mend.
+/// The likely reason for a dump without samples, and its fix.
 pub fn why_empty(summary: &Summary) -> &'static str {
     match main_loss(&summary.time) {
         Some(reason) => mend(reason),
@@ -117,7 +126,14 @@ fn about_input(summary: &Summary) -> Vec<Warning> {
             dump.number, dump.file
         )
     });
+    let empty = summary.empty_files.first().map(|file| match summary.empty_files.len() {
+        1 => format!("{file} is empty, and is left out: its program wrote nothing before it ended"),
+        all => format!(
+            "{all} files such as {file} are empty, and are left out: their programs wrote nothing"
+        ),
+    });
     collect([
+        ("empty_file", empty),
         ("several_dumps", several_dumps(summary)),
         ("duplicate_dump", duplicate),
         ("cut_short", cut_short),
@@ -128,13 +144,14 @@ fn about_input(summary: &Summary) -> Vec<Warning> {
 fn several_dumps(summary: &Summary) -> Option<String> {
     summary.dumps.chunk_by(|a, b| a.number < b.number).find_map(|dumps| {
         let (file, count) = (&dumps[0].file, dumps.len());
-        if dumps.iter().rev().filter(|dump| dump.used).skip(1).any(|dump| !dump.drained) {
+        let used = Vec::from_iter(dumps.iter().filter(|dump| dump.used));
+        if used.windows(2).any(|pair| !pair[0].drained && !pair[1].continues) {
             return Some(format!(
                 "dumps from one boot can hold the same samples, since `dump` keeps them: merge \
                  those of {file} only if they are of different boots"
             ));
         }
-        let had_to_choose = dumps.iter().filter(|dump| !dump.is_empty).count() > 1;
+        let had_to_choose = dumps.iter().any(|dump| !dump.is_empty && dump.usage == Usage::Unused);
         let latest = dumps.iter().find(|dump| dump.usage == Usage::Latest && had_to_choose)?.number;
         Some(format!(
             "{file} has {count} dumps and this is number {latest}: pick another with --dump N, \
@@ -153,11 +170,45 @@ fn main_loss(counts: &Counts) -> Option<Reason> {
     unwanted_losses(counts).max_by_key(|&(_, lost)| lost).map(|(reason, _)| reason)
 }
 
-fn heavy_loss(counts: &Counts, what: &str) -> Option<String> {
+fn heavy_loss(summary: &Summary, counts: &Counts, what: &str) -> Option<String> {
     let lost: f64 = unwanted_losses(counts).map(|(_, lost)| lost as f64).sum();
     let share = percent(lost, counts.taken as f64);
-    let mend = mend(main_loss(counts)?);
-    (share >= HEAVY).then(|| format!("{share:.0}% of the {what} were lost: {mend}"))
+    let reason = main_loss(counts)?;
+    let unused =
+        unused_cpus(summary).filter(|_| matches!(reason, Reason::Overwritten | Reason::Full));
+    let fix = unused.unwrap_or_else(|| mend(reason).to_owned());
+    (share >= HEAVY).then(|| format!("{share:.0}% of the {what} were lost: {fix}"))
+}
+
+fn stopped_early(summary: &Summary) -> Option<String> {
+    let is_told = heavy_loss(summary, &summary.time, "").is_some();
+    let unused =
+        unused_cpus(summary).filter(|_| summary.stopped == Some(Stop::Full) && !is_told)?;
+    Some(format!("sampling stopped when its memory was full: {unused}"))
+}
+
+/// Memory is shared evenly between the CPUs that were configured, whether they run or not.
+fn unused_cpus(summary: &Summary) -> Option<String> {
+    let (configured, used) = (summary.cpus_configured?, summary.cpus.len() as u64);
+    let unused = configured.checked_sub(used).filter(|&unused| unused > 0 && used > 0)?;
+    let ids = summary.cpus.iter().map(|cpu| cpu.id.min(configured));
+    let gaps = [0]
+        .into_iter()
+        .chain(ids.clone().map(|id| id.saturating_add(1)))
+        .zip(ids.chain([configured]));
+    let gaps = gaps.filter(|(first, end)| first < end).map(|(first, end)| match end - 1 {
+        last if last == first => first.to_string(),
+        last => format!("{first} to {last}"),
+    });
+    let renumber =
+        if summary.cpus.last()?.id < used { "" } else { "number the others from 0 and " };
+    Some(format!(
+        "CPU{} {} took no sample yet held {:.0}% of the memory; {renumber}set `Config::cpus` to \
+         {used}, give it more memory, or drain it as it runs",
+        if unused == 1 { "" } else { "s" },
+        Vec::from_iter(gaps).join(", "),
+        percent(unused as f64, configured as f64)
+    ))
 }
 
 fn mend(reason: Reason) -> &'static str {
@@ -178,17 +229,65 @@ fn mend(reason: Reason) -> &'static str {
     }
 }
 
-fn ticks_missed(summary: &Summary) -> Option<String> {
+fn ticks_missed(summary: &Summary, cause: &Cause) -> Option<String> {
+    const STARVED: &str = "the host starved the emulator, so free a core for it or lower the rate";
+    const SETTINGS: &str = "check `Config::rate` and `Config::clock_hz`";
     let (missed, due) = summary.ticks_missed.zip(summary.ticks_due)?;
     let share = percent(missed as f64, due as f64);
+    let why = match cause {
+        _ if summary.flags["masked"] > 0 => {
+            format!(
+                ", from a timer that nothing holds back: most likely {STARVED}; else {SETTINGS}"
+            )
+        }
+        Cause::Masked(function) => format!(
+            " while interrupts were off, most of all until {function} turned them on: sample from \
+             an NMI or FIQ"
+        ),
+        Cause::NotMasked => format!(
+            ", and the gaps end anywhere in the code: most likely {STARVED}; else a trap handler \
+             ran that long, or {SETTINGS}"
+        ),
+        Cause::Unknown => format!(
+            ": either {STARVED}, or the kernel held them back, which an NMI or FIQ gets past; a \
+             report with --elf tells which"
+        ),
+    };
     (share >= HEAVY).then(|| {
         format!(
-            "about {} of {} ticks ({share:.0}%) never arrived, most likely while interrupts were \
-             off: sample from an NMI or FIQ, or check `Config::rate` and `Config::clock_hz`",
+            "about {} of {} ticks ({share:.0}%) never arrived{why}",
             thousands(missed),
             thousands(due)
         )
     })
+}
+
+fn cut_stacks(selection: &Selection<'_>) -> Option<String> {
+    let share = percent(selection.flagged(CUT).weight, selection.total.weight);
+    let weight = |flag: &Flags| selection.flagged(*flag).weight;
+    let main =
+        CUT.iter().max_by(|a, b| weight(a).total_cmp(&weight(b))).filter(|_| share >= VISIBLE)?;
+    let why = match (main, selection.profile.summary.is_hosted()) {
+        (Flags::TRUNCATED, false) => {
+            "[truncated]: they are deeper than the limit; raise `Config::depth`"
+        }
+        (Flags::OUT_OF_BOUNDS, _) => {
+            "[truncated]: they go on past the bound that the walk was given; read them through the \
+             page tables (`PageTables`, or `.ram_end` in C), or give the stack's true top"
+        }
+        (Flags::TRUNCATED, true) => {
+            "[truncated]: they are deeper or larger than the limit; raise TICKPROF_DEPTH or \
+             TICKPROF_STACK_KIB"
+        }
+        (_, false) => {
+            "[unknown]: a frame pointer led nowhere; build all code with frame pointers, and check \
+             the registers and the stack that the handler passes"
+        }
+        (_, true) => {
+            "[unknown]: unwinding failed; build that code with unwind tables or frame pointers"
+        }
+    };
+    Some(format!("{share:.0}% of the stacks did not reach their root, and begin with {why}"))
 }
 
 fn unsampled_time(summary: &Summary) -> Option<String> {

@@ -3,8 +3,11 @@
 //! The walk sees frame records only. It passes over the caller of a function that has no record at
 //! that moment, and goes on into junk at the root. Each step is checked against the code here.
 
+use tickprof::format::Flags;
+
 use super::binary::Facts;
 use super::code::{Callee, Chain, Standing};
+use super::stack::RawStack;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
@@ -17,6 +20,15 @@ pub enum Step {
 }
 
 impl Step {
+    /// The marker for the root of a stack that has this ending, if it needs one.
+    pub fn marker(ending: Flags) -> Option<Self> {
+        if ending.intersects(Flags::TRUNCATED | Flags::OUT_OF_BOUNDS) {
+            Some(Self::Truncated)
+        } else {
+            ending.contains(Flags::BROKEN).then_some(Self::Unknown)
+        }
+    }
+
     /// An address in the instruction that the step stands for: a return address means its call.
     pub fn instruction(self) -> Option<u64> {
         match self {
@@ -42,7 +54,7 @@ pub enum Site {
 }
 
 impl Site {
-    fn facts(self) -> Facts {
+    pub fn facts(self) -> Facts {
         match self {
             Self::Read { facts, .. } => facts,
             _ => Facts::default(),
@@ -95,33 +107,35 @@ enum Likelihood {
     Yes,
 }
 
-pub struct Walk<'a> {
-    pub pc: u64,
-    /// 0 when there is none.
-    pub link: u64,
-    /// Leaf first; 0 marks an elided middle.
-    pub callers: &'a [u64],
-    pub truncated: bool,
+/// What mending a stack found out.
+pub struct Outcome {
+    /// Why it did not reach its root, or empty.
+    pub ending: Flags,
+    /// The first function whose caller was lost for want of a frame record.
+    pub frameless: Option<Step>,
 }
 
-impl Walk<'_> {
-    /// The steps of a stack that is known to be right.
-    pub fn as_found(&self, steps: &mut Vec<Step>) {
+impl RawStack<'_> {
+    /// The steps of a stack that is known to be right, as far as it goes.
+    pub(super) fn as_found(&self, steps: &mut Vec<Step>) {
         steps.push(Step::Pc(self.pc));
         let step = |&address| if address == 0 { Step::Elided } else { Step::Return(address) };
         steps.extend(self.callers.iter().map(step));
-        steps.extend(self.truncated.then_some(Step::Truncated));
     }
 
-    /// The steps of a stack walked by frame pointers. Returns the first function, if any, whose
-    /// caller was lost for want of a frame record.
-    pub fn mended(&self, site_at: impl Fn(u64) -> Site, steps: &mut Vec<Step>) -> Option<Step> {
+    /// The steps of a stack walked by frame pointers. `is_called` tells whether anything calls the
+    /// function at an address directly.
+    pub(super) fn mended(
+        &self,
+        site_at: impl Fn(u64) -> Site,
+        is_called: impl Fn(u64) -> bool,
+        steps: &mut Vec<Step>,
+    ) -> Outcome {
         let return_site = |address: u64| match address {
             0 => Site::Foreign,
             _ => site_at(address - 1),
         };
-        let mut chain =
-            Mended { steps, sure: 0, callee: Site::Foreign, gap: Gap::None, culprit: None };
+        let mut chain = Mended::new(steps);
         let leaf = site_at(self.pc);
         let link = return_site(self.link);
         let first = self.callers.first().map(|&address| (address, return_site(address)));
@@ -156,10 +170,10 @@ impl Walk<'_> {
                 chain.push(step, site);
                 chain.note_standing(site.facts().standing.map(|standing| standing.chain));
             } else {
-                chain.gap = Gap::Open;
+                (chain.gap, chain.ends_in_junk) = (Gap::Open, true);
             }
         }
-        chain.finish(self.truncated)
+        Outcome { frameless: chain.culprit, ending: chain.finish(self.flags, is_called) }
     }
 
     /// The standing of code that says nothing itself, from what its possible callers call.
@@ -192,21 +206,37 @@ struct Mended<'a> {
     steps: &'a mut Vec<Step>,
     /// How many steps stay if only foreign addresses follow.
     sure: usize,
+    /// That of the last of those.
+    sure_site: Site,
+    ends_in_junk: bool,
     callee: Site,
     gap: Gap,
     culprit: Option<Step>,
 }
 
-impl Mended<'_> {
+impl<'a> Mended<'a> {
+    fn new(steps: &'a mut Vec<Step>) -> Self {
+        let (sure_site, callee) = (Site::Foreign, Site::Foreign);
+        Self {
+            steps,
+            sure: 0,
+            sure_site,
+            ends_in_junk: false,
+            callee,
+            gap: Gap::None,
+            culprit: None,
+        }
+    }
+
     fn push(&mut self, step: Step, site: Site) {
         if self.gap == Gap::Open && step != Step::Elided {
             self.steps.push(Step::Unknown);
         }
         self.steps.push(step);
         if self.sure == 0 || !matches!(site, Site::Foreign) {
-            self.sure = self.steps.len();
+            (self.sure, self.sure_site) = (self.steps.len(), site);
         }
-        (self.callee, self.gap) = (site, Gap::None);
+        (self.callee, self.gap, self.ends_in_junk) = (site, Gap::None, false);
     }
 
     /// Takes in what the walk finds from the step just pushed.
@@ -245,14 +275,42 @@ impl Mended<'_> {
             .then_some((Step::Return(address), site))
     }
 
-    fn finish(self, truncated: bool) -> Option<Step> {
-        if truncated && self.gap != Gap::Final {
-            self.steps.push(Step::Truncated);
-        } else if self.sure < self.steps.len() {
-            self.steps.truncate(self.sure);
-        } else if self.culprit.is_some() && self.culprit == self.steps.last().copied() {
-            self.steps.push(Step::Unknown);
+    /// Trims junk from the root, and returns why the stack did not reach it, if it did not.
+    ///
+    /// The target's `flags` cannot tell a stale frame pointer at a root from one that leads on, so
+    /// the code has the last word: a function that returns, or that is called, has a caller.
+    fn finish(self, flags: Flags, is_called: impl Fn(u64) -> bool) -> Flags {
+        if flags.contains(Flags::TRUNCATED) && self.gap != Gap::Final {
+            return Flags::TRUNCATED;
         }
-        self.culprit
+        let ends_abroad = self.sure < self.steps.len();
+        self.steps.truncate(self.sure);
+        let last = self.steps.last().copied();
+        let said = flags & (Flags::OUT_OF_BOUNDS | Flags::BROKEN);
+        if !ends_abroad && self.culprit.is_some() && self.culprit == last {
+            return Flags::BROKEN;
+        }
+        let facts = match self.sure_site {
+            Site::Read { facts, .. } => facts,
+            Site::Opaque if !ends_abroad => return said,
+            Site::Opaque | Site::Foreign => return Flags::empty(),
+        };
+        let returns = facts.has_caller;
+        let is_called = || last.and_then(Step::instruction).is_some_and(&is_called);
+        let has_record = self.sure_site.is_framed() && !facts.handles_traps;
+        let (is_cut, ending) = if ends_abroad || self.ends_in_junk {
+            // Its record was read. Only a surely called function must have a caller there.
+            (!said.is_empty() && has_record && returns && is_called(), Flags::BROKEN)
+        } else if said == Flags::OUT_OF_BOUNDS {
+            (has_record || facts.handles_traps || returns || is_called(), said)
+        } else if !said.is_empty() {
+            (returns || is_called(), said)
+        } else if flags.contains(Flags::LOOSE_END) {
+            (has_record && (returns || is_called()), Flags::OUT_OF_BOUNDS)
+        } else {
+            // The first writers took a guessed bound for the stack's top when they ended near it.
+            (has_record && returns && is_called(), Flags::OUT_OF_BOUNDS)
+        };
+        if is_cut { ending } else { Flags::empty() }
     }
 }

@@ -11,6 +11,7 @@ pub enum Error {
     NotABinary { path: PathBuf },
     Damaged { path: PathBuf, cause: String },
     NotLinked { path: PathBuf },
+    NoSuchCode { name: String },
     WrongArchitecture { path: PathBuf, found: Architecture, profiled: Architecture },
 }
 
@@ -33,6 +34,11 @@ impl fmt::Display for Error {
                 f,
                 "{} is an object file, whose code has no addresses yet; give --elf the linked program",
                 path.display()
+            ),
+            Self::NoSuchCode { name } => write!(
+                f,
+                "--alias: the binary that was profiled has no `{name}`; give that binary with --elf, \
+                 and after the = a symbol of it, or an address in it that begins with 0x"
             ),
             Self::WrongArchitecture { path, found, profiled } => write!(
                 f,

@@ -1,15 +1,21 @@
 //! Telling from sampled addresses whether a binary is the one that ran, when no build id can.
 
 use foldhash::HashMap;
-use tickprof::format::{ELIDED, Flags, Sample};
+use tickprof::format::ELIDED;
 
 use super::binary::Binary;
-use super::code::Chain;
+use super::code::{Callee, Chain, Machine};
+use super::stack::RawStack;
 
 /// How many addresses of each kind are kept.
 const ENOUGH: usize = 512;
-/// After this many samples, only one in as many is looked at.
+/// After the first samples, only one in so many is looked at.
+const FIRST_SAMPLES: u64 = 4096;
 const THINNING: u64 = 256;
+/// How often an address in other code happens to follow a call.
+pub const CHANCE_OF_CALL: f64 = 0.1;
+/// A match that chance would give more often than this is not believed.
+pub const MOST_CHANCE: f64 = 0.02;
 
 /// A few of a program's addresses, each with a generation in which it was seen.
 #[derive(Clone, Default)]
@@ -37,9 +43,14 @@ impl Tally {
     }
 }
 
+#[derive(Default)]
 pub struct Verdict {
     pcs: Tally,
     returns: Tally,
+    /// PCs outside the binary's code.
+    strays: usize,
+    /// How often an address in other code happens to start an instruction.
+    chance_of_start: f64,
 }
 
 impl Verdict {
@@ -49,7 +60,14 @@ impl Verdict {
 
     /// Whether there is proof enough to pick this binary from among others.
     pub fn is_confirmed(&self) -> bool {
-        self.returns.right >= 2 && self.returns.wrong + self.pcs.wrong == 0
+        let chance = self.chance_of_start.powi(self.pcs.right as i32)
+            * CHANCE_OF_CALL.powi(self.returns.right as i32);
+        chance <= MOST_CHANCE && self.returns.wrong + self.pcs.wrong == 0
+    }
+
+    /// Whether most PCs lie outside the binary's code, which for a whole program refutes it.
+    pub fn is_elsewhere(&self) -> bool {
+        self.strays > self.pcs.right + self.pcs.wrong
     }
 
     pub fn has_samples(&self) -> bool {
@@ -58,33 +76,33 @@ impl Verdict {
 }
 
 impl Evidence {
-    pub fn add(&mut self, sample: &Sample<'_>) {
+    pub fn add(&mut self, stack: &RawStack<'_>) {
         self.samples += 1;
-        if self.samples > THINNING && !self.samples.is_multiple_of(THINNING) {
+        if self.samples > FIRST_SAMPLES && !self.samples.is_multiple_of(THINNING) {
             return;
         }
-        let head = &sample.head;
         if self.pcs.len() < ENOUGH {
-            self.pcs.insert(head.pc, head.generation);
+            self.pcs.insert(stack.pc, stack.generation);
         }
-        if self.returns.len() < ENOUGH && !head.flags.contains(Flags::GUESSED) {
-            // The last of a chain is often junk.
-            let callers = sample.callers.split_last().map_or(&[][..], |(_, rest)| rest);
-            let callees = [head.pc].into_iter().chain(callers.iter().map(|to| to.wrapping_sub(1)));
+        if self.returns.len() < ENOUGH {
+            let callers = stack.sure_callers();
+            let callees = [stack.pc].into_iter().chain(callers.iter().map(|to| to.wrapping_sub(1)));
             let pairs = callees.zip(callers.iter().copied()).take_while(|&(_, to)| to != ELIDED);
-            self.returns.extend(pairs.map(|pair| (pair, head.generation)));
+            self.returns.extend(pairs.map(|pair| (pair, stack.generation)));
         }
     }
 
     /// In the right binary, PCs are at the starts of instructions and return addresses follow calls.
     pub fn weigh(&self, binary: &Binary, bias: u64, was_loaded: impl Fn(u64) -> bool) -> Verdict {
-        let mut verdict = Verdict { pcs: Tally::default(), returns: Tally::default() };
+        let mut verdict = Verdict::default();
         let Some(text) = &binary.text else { return verdict };
+        verdict.chance_of_start = chance_of_start(text.machine);
         for (&pc, _) in self.pcs.iter().filter(|(_, generation)| was_loaded(**generation)) {
             let pc = pc.wrapping_sub(bias);
             if let Some(start) = binary.facts(pc).instruction_start {
                 verdict.pcs.count(start == pc);
             }
+            verdict.strays += usize::from(!text.holds(pc));
         }
         for (&(callee, to), _) in self.returns.iter().filter(|(_, seen)| was_loaded(**seen)) {
             let (callee, to) = (binary.facts(callee.wrapping_sub(bias)), to.wrapping_sub(bias));
@@ -95,4 +113,53 @@ impl Evidence {
         }
         verdict
     }
+}
+
+/// How often an aligned address in ordinary code starts an instruction.
+pub fn chance_of_start(machine: Machine) -> f64 {
+    match machine.alignment() {
+        1 => 0.35,
+        2 => 0.7,
+        _ => 1.0,
+    }
+}
+
+/// What one stack says of a binary at its own addresses.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fit {
+    Refuted,
+    Possible,
+    /// A return address follows a call of the very function that was running.
+    Proven,
+}
+
+pub fn fit(binary: &Binary, stack: &RawStack<'_>) -> Fit {
+    if !binary.text.as_ref().is_some_and(|text| text.holds(stack.pc)) {
+        return Fit::Refuted;
+    }
+    let mut callee = binary.facts(stack.pc);
+    if callee.instruction_start.is_some_and(|start| start != stack.pc) {
+        return Fit::Refuted;
+    }
+    let is_link_needed =
+        callee.standing.is_some_and(|at| at.chain != Chain::Own && at.link_is_caller);
+    let link = Some(stack.link).filter(|&link| is_link_needed && link != 0);
+    let sure = stack.sure_callers().len() + usize::from(link.is_some());
+    let mut fit = Fit::Possible;
+    for (depth, to) in link.into_iter().chain(stack.callers.iter().copied()).enumerate() {
+        let is_link = depth == 0 && link.is_some();
+        let has_record = callee.standing.is_some_and(|standing| standing.chain == Chain::Own);
+        if !(is_link || has_record) || to == ELIDED {
+            break;
+        }
+        let caller = binary.facts(to - 1);
+        match caller.ends_call {
+            Some(Callee::At(target)) if Some(target) == callee.function_start => fit = Fit::Proven,
+            Some(_) => {}
+            None if depth < sure && callee.has_caller => return Fit::Refuted,
+            None => break,
+        }
+        callee = caller;
+    }
+    fit
 }

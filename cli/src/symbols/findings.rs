@@ -1,4 +1,4 @@
-//! What is wrong with the binaries or the way they were sampled, each with its mend.
+//! What is wrong with the binaries or the way they were sampled, each with its fix.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
@@ -17,6 +17,8 @@ const NOTABLE_PERCENT: u64 = 5;
 const FRAMELESS_PERCENT: u64 = 10;
 /// Fewer samples than this in one place are chance, not a pile.
 const SMALLEST_PILE: u64 = 10;
+/// How many user programs get a warning of their own.
+const MOST_PROGRAMS: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum FindingKind {
@@ -26,6 +28,8 @@ pub enum FindingKind {
     NoFramePointers,
     Unoptimized,
     InterruptsOff,
+    ForeignCode,
+    NoIdleFunction,
 }
 
 impl FindingKind {
@@ -37,6 +41,8 @@ impl FindingKind {
             Self::NoFramePointers => "no_frame_pointers",
             Self::Unoptimized => "unoptimized",
             Self::InterruptsOff => "interrupt_pile_up",
+            Self::ForeignCode => "foreign_code",
+            Self::NoIdleFunction => "no_idle_function",
         }
     }
 }
@@ -44,7 +50,7 @@ impl FindingKind {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Finding {
     pub kind: FindingKind,
-    /// One line with the cause and the mend. Paths and names in it are not escaped.
+    /// One line with the cause and the fix. Paths and names in it are not escaped.
     pub message: String,
 }
 
@@ -100,15 +106,38 @@ pub struct Observations {
     busy: Counts,
     /// Walked stacks, at the function that broke their chain.
     frameless: Counts,
+    /// Samples by the region of the user program that they ran in or for.
+    programs: BTreeMap<usize, u64>,
+    /// Samples outside all known code, by page.
+    foreign: BTreeMap<u64, u64>,
     sees_masked_code: bool,
+    idle_functions: Vec<String>,
 }
 
 impl Observations {
     pub fn sampled(&mut self, place: Place<'_>, pc: u64, flags: Flags, count: u64) {
         self.leaves.add(Some((place, pc)), count);
+        match place {
+            _ if flags.contains(Flags::USER) => self.called_from(place, count),
+            Place::Foreign => add(self.foreign.entry(pc & !0xfff).or_default(), count),
+            _ => {}
+        }
         self.sees_masked_code |= flags.contains(Flags::MASKED);
         if !flags.intersects(Flags::IDLE | Flags::ALLOCATION) {
             self.busy.add(Some((place, pc)).filter(|_| !flags.contains(Flags::USER)), count);
+        }
+    }
+
+    /// A sample ran in, or in a system call of, the user program at `place`.
+    pub fn called_from(&mut self, place: Place<'_>, count: u64) {
+        if let Place::Region(region, _) = place {
+            add(self.programs.entry(region).or_default(), count);
+        }
+    }
+
+    pub fn idled_in(&mut self, function: &String) {
+        if !self.idle_functions.contains(function) {
+            self.idle_functions.push(function.clone());
         }
     }
 
@@ -116,7 +145,12 @@ impl Observations {
         self.frameless.add(frameless, count);
     }
 
-    pub fn findings(&self, memory: &Memory<'_>, layout: &Layout) -> Vec<Finding> {
+    pub fn findings(
+        &self,
+        memory: &Memory<'_>,
+        layout: &Layout,
+        idle_functions: &[String],
+    ) -> Vec<Finding> {
         let regions = &memory.regions[..];
         let sees_interrupts = !layout.is_hosted() && !self.sees_masked_code;
         let others = [
@@ -126,9 +160,18 @@ impl Observations {
             (FindingKind::Unoptimized, self.unoptimized(regions)),
             (FindingKind::InterruptsOff, sees_interrupts.then(|| self.pile_up(regions)).flatten()),
         ];
+        let programs = self.missing_programs(regions).into_iter();
+        let unseen = idle_functions.iter().filter(|name| !self.idle_functions.contains(name));
+        let unseen = unseen.map(|name| {
+            format!("no sample is in `{name}`, so --idle-in did nothing; give the name that the report shows")
+        });
+        let foreign = self.foreign().filter(|_| !layout.is_hosted());
         let wrong = regions.iter().map(|region| (FindingKind::WrongBinary, wrong(region)));
         let all = wrong
+            .chain(programs.map(|message| (FindingKind::NoBinary, Some(message))))
             .chain(others)
+            .chain([(FindingKind::ForeignCode, foreign)])
+            .chain(unseen.map(|message| (FindingKind::NoIdleFunction, Some(message))))
             .filter_map(|(kind, message)| Some(Finding { kind, message: message? }));
         let mut findings: Vec<Finding> = Vec::new();
         for finding in all {
@@ -140,25 +183,65 @@ impl Observations {
     }
 
     fn missing(&self, regions: &[Region<'_>]) -> Option<String> {
-        let (percent, mend) = self.leaves.share(NOTABLE_PERCENT, |region, _| {
-            let region = &regions[region];
+        let (percent, mend) = self.leaves.share(NOTABLE_PERCENT, |index, _| {
+            let region = &regions[index];
             let Some(Err(Absence::NotFound)) = region.found() else { return None };
             Some(match region.origin {
                 // Linux makes this one up: it has no file.
                 Origin::Module(module) if module.path.contains("vdso") => return None,
+                _ if self.programs.contains_key(&index) && program_of(region).is_some() => {
+                    return None;
+                }
                 Origin::Module(module) => {
                     format!(
                         "{} was not found; give it, or a directory that holds it, with --elf",
                         module.path
                     )
                 }
-                Origin::Program(id) => {
-                    format!("give the binary of program {id} with --elf {id}=PATH")
+                Origin::Program(_) | Origin::Host => {
+                    "give the binary that was profiled with --elf PATH".into()
                 }
-                Origin::Host => "give the binary that was profiled with --elf PATH".into(),
             })
         })?;
         Some(format!("{percent}% of the samples have no names: {mend}"))
+    }
+
+    /// Why each of the heaviest user programs without a binary has none.
+    fn missing_programs(&self, regions: &[Region<'_>]) -> Vec<String> {
+        let mut missing = Vec::from_iter(self.programs.iter().filter_map(|(&region, &samples)| {
+            let (program, absence) =
+                program_of(&regions[region]).zip(regions[region].found()?.as_ref().err())?;
+            Some((samples, why_missing(&program, absence)?, program))
+        }));
+        missing.sort_by_key(|&(samples, ..)| Reverse(samples));
+        let notable = missing.iter().take(MOST_PROGRAMS);
+        let notable =
+            notable.take_while(|&&(samples, ..)| self.leaves.percent(samples) >= 1).count();
+        let rest = missing.split_off(notable);
+        let mut messages = Vec::from_iter(missing.into_iter().map(|(samples, why, program)| {
+            let percent = self.leaves.percent(samples);
+            format!("program {program}, in {percent}% of the samples, has no names: {why}")
+        }));
+        let percent = self.leaves.percent(rest.iter().map(|of| of.0).fold(0, u64::saturating_add));
+        if let Some((_, why, program)) = rest.first().filter(|_| percent >= 1) {
+            messages.push(format!(
+                "{} small programs, in {percent}% of the samples, have no names. For {program}: {why}",
+                rest.len()
+            ));
+        }
+        messages
+    }
+
+    fn foreign(&self) -> Option<String> {
+        let (page, _) = self.foreign.iter().max_by_key(|(_, samples)| **samples)?;
+        let samples = self.foreign.values().copied().fold(0, u64::saturating_add);
+        let percent = self.leaves.percent(samples);
+        (samples >= SMALLEST_PILE && percent >= NOTABLE_PERCENT).then(|| {
+            format!(
+                "{percent}% of the samples are outside every binary, most in the page at {page:#x}; \
+                 unless that is firmware, say what is mapped there with --alias {page:#x}=SYMBOL"
+            )
+        })
     }
 
     fn stripped(&self, regions: &[Region<'_>]) -> Option<String> {
@@ -212,6 +295,45 @@ impl Observations {
             )
         })
     }
+}
+
+fn add(sum: &mut u64, more: u64) {
+    *sum = sum.saturating_add(more);
+}
+
+/// What `--elf` calls the user program that all of `region` is.
+fn program_of(region: &Region<'_>) -> Option<String> {
+    match region.origin {
+        Origin::Program(id) => Some(id.to_string()),
+        Origin::Module(module) if module.program != 0 && module.build_id.is_empty() => {
+            Some(region.name.clone())
+        }
+        _ => None,
+    }
+}
+
+fn why_missing(program: &str, absence: &Absence) -> Option<String> {
+    let tie = format!("--elf {program}=PATH");
+    Some(match absence {
+        Absence::NotFound => format!("give its folder with --elf DIR, or its file with {tie}"),
+        Absence::NoneFits(files) => {
+            format!(
+                "its samples fit no file of the {files} given; give the build that ran with {tie}"
+            )
+        }
+        Absence::Unproven(files) => {
+            let names = Vec::from_iter(files.iter().take(3).map(|file| file.name())).join(", ");
+            let more = if files.len() > 3 { " and more" } else { "" };
+            format!(
+                "its samples fit {names}{more}, and prove none; say which ran with {tie}, or have \
+                 the kernel name its programs"
+            )
+        }
+        Absence::Mixed => "several programs ran under that number, and these stacks prove none of \
+                           the files given; have the kernel name its programs"
+            .into(),
+        Absence::Wrong { .. } => return None,
+    })
 }
 
 fn wrong(region: &Region<'_>) -> Option<String> {

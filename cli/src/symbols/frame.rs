@@ -38,6 +38,10 @@ pub struct Frame {
     pub name: Rc<str>,
     /// The binary's file name, or a word in brackets. Empty for a marker.
     pub module: Rc<str>,
+    /// The path of the binary, which tells it from others of that name. Empty where none is known.
+    pub binary: Rc<str>,
+    /// Whether the name alone finds the function in its binary, whatever file it is written in.
+    pub has_unique_name: bool,
     /// `None` where the name has its whole path, or nothing more is known.
     pub definition: Option<Definition>,
     pub file: Option<Rc<str>>,
@@ -69,7 +73,19 @@ impl FrameTable {
     pub fn plain(&mut self, kind: FrameKind, name: &str, module: &str, address: u64) -> Frame {
         let (name, module) = (self.text(name), self.text(module));
         let (definition, file, line) = (None, None, None);
-        Frame { name, module, definition, file, line, address, inlined: false, kind }
+        let (binary, has_unique_name, inlined) = (self.text(""), false, false);
+        Frame {
+            name,
+            module,
+            binary,
+            has_unique_name,
+            definition,
+            file,
+            line,
+            address,
+            inlined,
+            kind,
+        }
     }
 
     pub fn add(&mut self, frame: Frame) -> FrameId {

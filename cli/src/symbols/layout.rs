@@ -3,9 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use object::Architecture;
-use tickprof::format::{self, Flags, Record, SourceLine, System};
+use tickprof::format::{self, Record, SourceLine, System};
 
 use super::evidence::Evidence;
+use super::library::file_name;
+use super::stack::RawStack;
 use super::timeline::{Tenant, Timeline};
 
 /// The image that holds the profiler, from the dump's header.
@@ -18,7 +20,7 @@ pub struct Host {
     pub build_id: Vec<u8>,
 }
 
-#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Module {
     pub program: u64,
     pub generation: u64,
@@ -57,6 +59,8 @@ enum Change {
 pub struct Layout {
     pub(super) host: Option<Host>,
     pub(super) modules: BTreeSet<Module>,
+    /// The first of the process itself, which is its main program, or of the kernel.
+    pub(super) first_module: Option<Module>,
     /// Program, start and generation.
     unloads: BTreeSet<(u64, u64, u64)>,
     /// By generation, change and the address that it applies to.
@@ -72,13 +76,18 @@ impl Layout {
         match record {
             Record::Header(header) => self.host = Some(Host::of(header)),
             Record::Sample(sample) | Record::Snapshot(sample) => {
-                let program = user_program(sample.head.flags, sample.head.program);
-                self.evidence.entry(program).or_default().add(sample);
+                for part in RawStack::of(sample).parts() {
+                    self.evidence.entry(part.user_program()).or_default().add(&part);
+                }
             }
             Record::Module(module) => {
                 let &format::Module { program, generation, start, end, .. } = module;
                 let (path, build_id) = (text(&module.path), module.build_id.to_vec());
-                self.modules.insert(Module { program, generation, start, end, path, build_id });
+                let module = Module { program, generation, start, end, path, build_id };
+                if program == 0 {
+                    self.first_module.get_or_insert_with(|| module.clone());
+                }
+                self.modules.insert(module);
             }
             Record::Unload(unload) => {
                 self.unloads.insert((unload.program, unload.start, unload.generation));
@@ -99,6 +108,17 @@ impl Layout {
             }
             _ => {}
         }
+    }
+
+    /// What the kernel calls a user program: the file of its first module.
+    pub fn program_name(&self, program: u64) -> Option<&str> {
+        let module = self.modules_of(program).next().filter(|_| program != 0)?;
+        Some(file_name(&module.path))
+    }
+
+    pub(super) fn modules_of(&self, program: u64) -> impl Iterator<Item = &Module> {
+        let from_first = self.modules.range(Module { program, ..Module::default() }..);
+        from_first.take_while(move |module| module.program == program)
     }
 
     pub(super) fn is_hosted(&self) -> bool {
@@ -139,11 +159,6 @@ impl Layout {
         }
         tenants.into_iter().collect()
     }
-}
-
-/// The user program that a sample is of, if it is of one.
-pub fn user_program(flags: Flags, program: u64) -> Option<u64> {
-    (flags.contains(Flags::USER) || program != 0).then_some(program)
 }
 
 impl Host {

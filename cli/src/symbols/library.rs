@@ -20,8 +20,8 @@ const SEARCH_DEPTH: usize = 8;
 /// A file named on the command line.
 pub struct Given {
     pub file: Rc<File>,
-    /// The program that the user tied it to.
-    pub program: Option<u64>,
+    /// The number or the name of the program that the user tied it to.
+    pub program: Option<String>,
 }
 
 #[derive(Default)]
@@ -54,7 +54,12 @@ impl Library {
             };
             for path in paths {
                 let files = File::open(&path)?.into_iter();
-                library.given.extend(files.map(|file| Given { file: Rc::new(file), program }));
+                library.given.extend(
+                    files.map(|file| Given {
+                        file: Rc::new(file),
+                        program: program.map(String::from),
+                    }),
+                );
             }
         }
         library.given.sort_by_cached_key(|given| given.file.code().is_empty());
@@ -150,10 +155,11 @@ pub fn file_name(path: &str) -> &str {
 }
 
 /// Splits `PROGRAM=PATH`, unless a file has that very name.
-pub fn split_program(argument: &Path) -> (Option<u64>, &Path) {
+pub fn split_program(argument: &Path) -> (Option<&str>, &Path) {
     let split = || {
         let (program, path) = argument.to_str()?.split_once('=').filter(|_| !argument.exists())?;
-        Some((Some(program.parse().ok()?), Path::new(path)))
+        (!program.is_empty() && file_name(program) == program)
+            .then(|| (Some(program), Path::new(path)))
     };
     split().unwrap_or((None, argument))
 }

@@ -1,5 +1,6 @@
 //! Choosing the file for each piece of code in a dump, and finding where it was loaded.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use object::{Object, ObjectSegment};
@@ -37,16 +38,24 @@ pub enum Absence {
         file: Rc<File>,
         reason: &'static str,
     },
+    /// A user program's samples fit none of this many files.
+    NoneFits(usize),
+    /// They fit these, and are too few to prove which one ran.
+    Unproven(Vec<Rc<File>>),
+    /// Several programs ran under one number, and these stacks prove none of them.
+    Mixed,
 }
 
 const OTHER_BUILD_ID: &str = "its build id differs";
 const OTHER_ADDRESSES: &str = "its code is not where the dump has it";
-const OTHER_INSTRUCTIONS: &str = "the samples do not fit its instructions";
+pub const OTHER_INSTRUCTIONS: &str = "the samples do not fit its instructions";
 const NO_PROFILER: &str = "tickprof is not linked into it";
 
 pub struct Matcher<'a> {
     pub library: &'a Library,
     pub layout: &'a Layout,
+    /// The files that may be user programs.
+    pub programs: OnceCell<Vec<Rc<File>>>,
 }
 
 impl Matcher<'_> {
@@ -63,7 +72,7 @@ impl Matcher<'_> {
         }
     }
 
-    fn could_run(&self, file: &File) -> bool {
+    pub fn could_run(&self, file: &File) -> bool {
         let profiled = self.layout.host.as_ref().and_then(|host| host.architecture);
         profiled.zip(file.architecture()).is_none_or(|(profiled, found)| profiled == found)
     }
@@ -120,18 +129,15 @@ impl Matcher<'_> {
     pub fn module(&self, module: &Module) -> Result<Image, Absence> {
         let program = Some(module.program).filter(|&program| program != 0);
         let mut files: Vec<_> = program.into_iter().flat_map(|id| self.tied_to(id)).collect();
+        let is_tied = !files.is_empty();
         files.extend(self.library.candidates(&module.path, &module.build_id));
-        let found = first_match(files, |file| self.as_module(file, module));
-        match (found, program) {
-            // Kernels often know a program by a name that its file does not have.
-            (Err(Absence::NotFound), Some(program)) if module.build_id.is_empty() => {
-                self.recognize(program, |file| self.as_module(file, module).ok())
-            }
-            (found, _) => found,
+        match program {
+            Some(_) if module.build_id.is_empty() && !is_tied => self.named_program(module, files),
+            _ => first_match(files, |file| self.as_module(file, module)),
         }
     }
 
-    fn as_module(&self, file: &Rc<File>, module: &Module) -> Result<Image, &'static str> {
+    pub fn as_module(&self, file: &Rc<File>, module: &Module) -> Result<Image, &'static str> {
         let same_build = compare_ids(&module.build_id, file)?;
         let binary = self.library.load(file);
         let as_linked = (module.start, module.end) == (0, 0);
@@ -152,70 +158,18 @@ impl Matcher<'_> {
         let program = Some(module.program).filter(|&program| program != 0);
         let verdict =
             self.weigh(&image, program, |seen| (module.generation..until).contains(&seen));
-        if verdict.is_some_and(|found| found.is_refuted()) {
+        // A program's name is all that led to this file, so it must hold the samples.
+        let is_whole_program = as_linked
+            && program.is_some()
+            && self.layout.modules_of(module.program).all(|other| other.path == module.path);
+        if verdict.is_some_and(|of| of.is_refuted() || (is_whole_program && of.is_elsewhere())) {
             Err(OTHER_INSTRUCTIONS)
         } else {
             Ok(image)
         }
     }
 
-    /// The binary of a user program that the dump has no module record for.
-    pub fn program(&self, program: u64, host: Option<&Image>) -> Result<Image, Absence> {
-        let fits = |image: &Image| self.weigh(image, Some(program), |_| true);
-        let as_linked = |file: &Rc<File>| {
-            let image = Image { binary: self.library.load(file), bias: 0 };
-            let refuted = fits(&image).is_some_and(|verdict| verdict.is_refuted());
-            if refuted { Err(OTHER_INSTRUCTIONS) } else { Ok(image) }
-        };
-        let is_host =
-            |file: &Rc<File>| host.is_some_and(|host| Rc::ptr_eq(&host.binary.file, file));
-        let recognized =
-            || self.recognize(program, |file| as_linked(file).ok().filter(|_| !is_host(file)));
-        // Young kernels run parts of their own image in user mode.
-        let inside_host = || {
-            let suits = |verdict: Verdict| verdict.has_samples() && !verdict.is_refuted();
-            host.filter(|host| fits(host).is_some_and(suits)).cloned().ok_or(Absence::NotFound)
-        };
-        match first_match(self.tied_to(program).collect(), as_linked) {
-            Err(Absence::NotFound) => recognized().or_else(|_| inside_host()),
-            found => found,
-        }
-    }
-
-    /// The one file that `program`'s samples fit. Programs may share addresses, so with more than
-    /// one about, the samples must prove it.
-    fn recognize(
-        &self,
-        program: u64,
-        place: impl Fn(&Rc<File>) -> Option<Image>,
-    ) -> Result<Image, Absence> {
-        let is_alone = self.layout.evidence.keys().flatten().count() == 1;
-        let tied = |file: &Rc<File>| {
-            self.library
-                .given
-                .iter()
-                .any(|given| given.program.is_some() && Rc::ptr_eq(&given.file, file))
-        };
-        let images =
-            self.library.offered().filter(|file| !tied(file)).filter_map(|file| place(&file));
-        let weighed =
-            images.filter_map(|image| Some((self.weigh(&image, Some(program), |_| true)?, image)));
-        let mut fitting: Vec<_> = weighed.filter(|(verdict, _)| verdict.has_samples()).collect();
-        if !is_alone || fitting.len() > 1 {
-            fitting.retain(|(verdict, _)| verdict.is_confirmed());
-        }
-        match &fitting[..] {
-            [(_, image)] => Ok(image.clone()),
-            _ => Err(Absence::NotFound),
-        }
-    }
-
-    fn tied_to(&self, program: u64) -> impl Iterator<Item = Rc<File>> {
-        let tied = self.library.given.iter().filter(move |given| given.program == Some(program));
-        tied.map(|given| given.file.clone())
-    }
-
-    fn weigh(
+    pub fn weigh(
         &self,
         image: &Image,
         program: Option<u64>,
@@ -226,7 +180,7 @@ impl Matcher<'_> {
 }
 
 /// The first of `files` that `place` accepts, or else why the very first was refused.
-fn first_match(
+pub fn first_match(
     files: Vec<Rc<File>>,
     place: impl Fn(&Rc<File>) -> Result<Image, &'static str>,
 ) -> Result<Image, Absence> {

@@ -2,10 +2,17 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
+use std::ops::Range;
 
+use foldhash::HashSet;
+
+use super::aliases::{Alias, Mapping, Strays};
+use super::error::Error;
+use super::evidence::{Fit, fit};
 use super::layout::{Generated, Module};
 use super::library::file_name;
 use super::matching::{Absence, Image, Matcher};
+use super::stack::RawStack;
 use super::timeline::{Tenant, Timeline};
 
 /// A piece of code that should have a binary.
@@ -14,6 +21,18 @@ pub struct Region<'a> {
     pub origin: Origin<'a>,
     /// Looked for when first needed: a process has many libraries that no sample is in.
     found: OnceCell<Result<Image, Absence>>,
+    /// What its code calls directly, at the binary's own addresses.
+    call_targets: OnceCell<HashSet<u64>>,
+}
+
+/// Whose addresses a stack has.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Space {
+    /// The kernel's, or the process's own.
+    Own,
+    Program(u64),
+    /// Those of the region with this index: one of several programs that share a number.
+    Region(usize),
 }
 
 #[derive(Clone, Copy)]
@@ -51,6 +70,10 @@ pub struct Memory<'a> {
     /// The regions to try, in order, for an address outside every module.
     hosts: Vec<usize>,
     programs: BTreeMap<u64, usize>,
+    /// For a number that several programs ran under, the region of each.
+    sharers: BTreeMap<u64, Vec<usize>>,
+    /// Second mappings, each with its region.
+    aliases: Vec<(Range<u64>, usize)>,
 }
 
 impl<'a> Memory<'a> {
@@ -63,6 +86,8 @@ impl<'a> Memory<'a> {
             modules: BTreeMap::new(),
             hosts: Vec::new(),
             programs: BTreeMap::new(),
+            sharers: BTreeMap::new(),
+            aliases: Vec::new(),
         };
         memory.add_modules();
         memory.add_hosts();
@@ -76,7 +101,12 @@ impl<'a> Memory<'a> {
     }
 
     fn add(&mut self, name: String, origin: Origin<'a>) -> usize {
-        self.regions.push(Region { name, origin, found: OnceCell::new() });
+        self.regions.push(Region {
+            name,
+            origin,
+            found: OnceCell::new(),
+            call_targets: OnceCell::new(),
+        });
         self.regions.len() - 1
     }
 
@@ -128,7 +158,118 @@ impl<'a> Memory<'a> {
         }
     }
 
-    fn image(&self, region: usize) -> Option<&Image> {
+    /// Takes the user's word for a second mapping of the kernel, or of one of its modules.
+    pub fn add_alias(&mut self, alias: &Alias) -> Result<(), Error> {
+        let modules = self.regions.iter().enumerate();
+        let modules =
+            modules.filter(|(_, of)| matches!(of.origin, Origin::Module(of) if of.program == 0));
+        let mut regions =
+            self.main_region().into_iter().chain(self.hosts.clone()).chain(modules.map(|of| of.0));
+        let found = regions.find_map(|at| Some((at, alias.in_binary(&self.image(at)?.binary)?)));
+        let (region, mapping) =
+            found.ok_or_else(|| Error::NoSuchCode { name: alias.of.clone() })?;
+        self.add_mapping(region, mapping);
+        Ok(())
+    }
+
+    fn add_mapping(&mut self, of: usize, Mapping { addresses, bias }: Mapping) {
+        let Some(binary) = self.image(of).map(|image| image.binary.clone()) else { return };
+        let region = self.add(self.regions[of].name.clone(), self.regions[of].origin);
+        self.regions[region].found = Ok(Image { binary, bias }).into();
+        self.aliases.push((addresses, region));
+        // One that the user gave reaches far, so where two overlap the later start holds.
+        self.aliases.sort_by_key(|(addresses, _)| std::cmp::Reverse(addresses.start));
+    }
+
+    /// Learns what only all of a kernel's stacks together can tell.
+    pub fn survey<'s>(&mut self, stacks: impl Iterator<Item = RawStack<'s>>) {
+        let mut strays = Strays::default();
+        let mut by_program: BTreeMap<u64, Vec<RawStack<'_>>> = BTreeMap::new();
+        for part in stacks.flat_map(|stack| stack.parts()) {
+            if let Some(program) = part.user_program() {
+                by_program.entry(program).or_default().push(part);
+                continue;
+            }
+            // Where a module lay at another time, what ran is that module's successor.
+            let was_module =
+                |at| self.matcher.layout.modules_of(0).any(|of| (of.start..of.end).contains(&at));
+            let is_stray = |&at: &u64| {
+                matches!(self.place(Space::Own, part.generation, at), Place::Foreign)
+                    && !was_module(at)
+            };
+            Some(part.pc).filter(is_stray).into_iter().for_each(|pc| strays.add_pc(pc));
+            let calls = part.sure_callers().iter().filter_map(|to| to.checked_sub(1));
+            calls.filter(is_stray).for_each(|call| strays.add_call(call));
+        }
+        if let Some(kernel) = self.main_region() {
+            let mappings = self.image(kernel).map(|image| strays.mappings(&image.binary));
+            mappings.into_iter().flatten().for_each(|mapping| self.add_mapping(kernel, mapping));
+        }
+        for (program, stacks) in by_program {
+            self.survey_program(program, &stacks);
+        }
+    }
+
+    fn survey_program(&mut self, program: u64, stacks: &[RawStack<'_>]) {
+        let Some(&region) = self.programs.get(&program) else { return };
+        if self.matcher.tied_to(program).next().is_some() {
+            return;
+        }
+        let proven = self.matcher.proven_by(stacks);
+        let fits_all =
+            |image: &Image| stacks.iter().all(|of| fit(&image.binary, of) > Fit::Refuted);
+        match &proven[..] {
+            [] => {}
+            [only] if fits_all(only) => self.regions[region].found = Ok(only.clone()).into(),
+            _ => {
+                self.regions[region].found = Err(Absence::Mixed).into();
+                for image in proven {
+                    let sharer =
+                        self.add(self.regions[region].name.clone(), Origin::Program(program));
+                    self.regions[sharer].found = Ok(image).into();
+                    self.sharers.entry(program).or_default().push(sharer);
+                }
+            }
+        }
+    }
+
+    /// That of a stack, or of one part of one.
+    pub fn space(&self, stack: &RawStack<'_>) -> Space {
+        let Some(program) = stack.user_program().filter(|_| !self.matcher.layout.is_hosted())
+        else {
+            return Space::Own;
+        };
+        let sharers = self.sharers.get(&program).into_iter().flatten();
+        let rate = |&region: &usize| Some((fit(&self.image(region)?.binary, stack), region));
+        let mut fitting = Vec::from_iter(sharers.filter_map(rate).filter(|of| of.0 > Fit::Refuted));
+        fitting.sort_unstable();
+        match fitting[..] {
+            [(_, only)] => Space::Region(only),
+            [.., (second, _), (best, region)] if best > second => Space::Region(region),
+            _ => Space::Program(program),
+        }
+    }
+
+    /// Whether the code at `place` has a direct call of the function that `address` is in.
+    pub fn is_called(&self, place: Place<'_>, address: u64) -> bool {
+        let Place::Region(region, Some(Image { binary, bias })) = place else { return false };
+        let all = || binary.text.iter().flat_map(|text| text.call_targets()).collect();
+        let start = binary.facts(address.wrapping_sub(*bias)).function_start;
+        start.is_some_and(|start| {
+            self.regions[region].call_targets.get_or_init(all).contains(&start)
+        })
+    }
+
+    /// That of the kernel, or of a process's main program.
+    pub fn main_region(&self) -> Option<usize> {
+        let layout = self.matcher.layout;
+        let is_main = |region: &Region<'_>| matches!(region.origin, Origin::Module(module) if Some(module) == layout.first_module.as_ref());
+        let host = self.hosts.first().copied();
+        let first = self.regions.iter().position(is_main);
+        if layout.is_hosted() { first.or(host) } else { host.or(first) }
+    }
+
+    pub fn image(&self, region: usize) -> Option<&Image> {
         let region = &self.regions[region];
         let find = || match region.origin {
             Origin::Module(module) => self.matcher.module(module),
@@ -140,23 +281,28 @@ impl<'a> Memory<'a> {
         region.found.get_or_init(find).as_ref().ok()
     }
 
-    /// What lay at `address` for a sample of `user_program`, or of the kernel or process itself.
-    pub fn place(&self, user_program: Option<u64>, generation: u64, address: u64) -> Place<'_> {
+    /// What lay at `address` in `space`.
+    pub fn place(&self, space: Space, generation: u64, address: u64) -> Place<'_> {
         if let Some(tenant) = self.generated.find(address, generation) {
             return Place::Generated { code: tenant.value, start: tenant.addresses.start };
         }
-        let user_program = user_program.filter(|_| !self.matcher.layout.is_hosted());
-        let modules = self.modules.get(&user_program.unwrap_or(0));
-        if let Some(tenant) = modules.and_then(|modules| modules.find(address, generation)) {
-            return Place::Region(tenant.value, self.image(tenant.value));
-        }
-        let others = match user_program {
-            Some(program) => self.programs.get(&program).map_or(&[][..], std::slice::from_ref),
-            None => &self.hosts,
+        let (modules, others) = match &space {
+            Space::Own => (self.modules.get(&0), &self.hosts[..]),
+            Space::Program(program) => {
+                let region = self.programs.get(program).map_or(&[][..], std::slice::from_ref);
+                (self.modules.get(program), region)
+            }
+            Space::Region(region) => (None, std::slice::from_ref(region)),
         };
-        // A region without its binary could be anywhere.
-        let mut regions = others.iter().map(|&region| (region, self.image(region)));
-        let found = regions.find(|(_, image)| image.is_none_or(|image| image.holds(address)));
-        found.map_or(Place::Foreign, |(region, image)| Place::Region(region, image))
+        let module = modules.and_then(|modules| modules.find(address, generation));
+        let holds =
+            |region: &&usize| self.image(**region).is_some_and(|image| image.holds(address));
+        let aliased = || self.aliases.iter().find(|(addresses, _)| addresses.contains(&address));
+        let region = (module.map(|tenant| &tenant.value))
+            .or_else(|| others.iter().find(holds))
+            .or_else(|| aliased().map(|(_, region)| region).filter(holds))
+            // A region without its binary could be anywhere.
+            .or_else(|| others.iter().find(|&&region| self.image(region).is_none()));
+        region.map_or(Place::Foreign, |&region| Place::Region(region, self.image(region)))
     }
 }

@@ -4,6 +4,7 @@
 //! and gives a [`Resolver`] for each dump, which matches them to it, mends stacks that were walked
 //! by frame pointers, and names every address once.
 
+mod aliases;
 mod binary;
 mod callers;
 mod code;
@@ -12,48 +13,79 @@ mod evidence;
 mod file;
 mod findings;
 mod frame;
+mod identity;
+mod idle;
 mod layout;
 mod library;
 mod matching;
 mod memory;
 mod naming;
+mod programs;
 mod resolver;
+mod stack;
 mod timeline;
 
+use std::cell::OnceCell;
 use std::path::PathBuf;
 
+pub use self::aliases::Alias;
 pub use self::error::Error;
 pub use self::file::is_binary;
 pub use self::findings::{Finding, FindingKind};
 use self::frame::FrameTable;
 pub use self::frame::{Definition, Frame, FrameId, FrameKind};
+use self::identity::Identities;
+pub use self::idle::is_named;
 pub use self::layout::Layout;
 use self::library::Library;
 pub use self::library::split_program;
 use self::matching::Matcher;
 use self::memory::Memory;
-pub use self::resolver::{RawStack, Resolver};
+pub use self::resolver::{Resolved, Resolver};
+pub use self::stack::RawStack;
 
 /// The binaries at hand, and the frames named from them. One can serve several dumps.
 pub struct Symbolizer {
     library: Library,
     table: FrameTable,
+    identities: Identities,
+    hints: Hints,
+}
+
+/// What the user knows and the binaries do not say.
+#[derive(Default)]
+pub struct Hints {
+    pub aliases: Vec<Alias>,
+    /// The names of idle loops that spin.
+    pub idle_functions: Vec<String>,
 }
 
 impl Symbolizer {
     /// Each of `binaries` is a binary, a debug file, a directory to search, or `PROGRAM=PATH`.
     pub fn new(binaries: &[PathBuf]) -> Result<Self, Error> {
-        Ok(Self { library: Library::new(binaries)?, table: FrameTable::default() })
+        Ok(Self::of(Library::new(binaries)?))
     }
 
     /// Names only generated code, and opens no file that a dump names.
     pub fn without_files() -> Self {
-        Self { library: Library::without_files(), table: FrameTable::default() }
+        Self::of(Library::without_files())
+    }
+
+    fn of(library: Library) -> Self {
+        let (table, identities, hints) = Default::default();
+        Self { library, table, identities, hints }
+    }
+
+    pub fn with_hints(self, hints: Hints) -> Self {
+        Self { hints, ..self }
     }
 
     pub fn for_dump<'a>(&'a mut self, layout: &'a Layout) -> Result<Resolver<'a>, Error> {
-        let matcher = Matcher { library: &self.library, layout };
+        let matcher = Matcher { library: &self.library, layout, programs: OnceCell::new() };
         matcher.check_architecture()?;
-        Ok(Resolver::new(layout, Memory::new(matcher), &mut self.table))
+        let mut memory = Memory::new(matcher);
+        self.hints.aliases.iter().try_for_each(|alias| memory.add_alias(alias))?;
+        let idle = &self.hints.idle_functions;
+        Ok(Resolver::new(layout, memory, &mut self.table, &mut self.identities, idle))
     }
 }

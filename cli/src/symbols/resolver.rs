@@ -1,27 +1,43 @@
 //! Naming the stacks of one dump.
 
+use std::rc::Rc;
+
 use foldhash::HashMap;
 use tickprof::format::Flags;
 
-use super::callers::{Site, Step, Walk};
+use super::callers::{Outcome, Site, Step};
 use super::code::Family;
 use super::findings::{Finding, Observations};
 use super::frame::{Frame, FrameId, FrameTable};
-use super::layout::{Layout, user_program};
+use super::identity::Identities;
+use super::idle::{is_asleep_at, is_named};
+use super::layout::Layout;
 use super::matching::Image;
-use super::memory::{Memory, Place};
+use super::memory::{Memory, Origin, Place, Space};
 use super::naming::name;
+use super::stack::{ENDINGS, RawStack};
 
-/// A stack as a sample has it.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct RawStack<'a> {
-    pub pc: u64,
-    /// Return addresses, leaf first.
-    pub callers: &'a [u64],
-    pub link: u64,
-    pub program: u64,
-    pub generation: u64,
+/// Where threads of programs begin. Some lack the unwind data that says so.
+const THREAD_ENTRIES: &[&str] = &[
+    "_start",
+    "_dl_start_user",
+    "clone",
+    "clone3",
+    "__clone",
+    "__clone3",
+    "thread_start",
+    "start_wqthread",
+    "RtlUserThreadStart",
+];
+
+/// What the code says of a sample.
+#[derive(Clone, Copy)]
+pub struct Resolved {
+    /// The sample's own, with `IDLE` where the code says so, and an ending only if the stack did
+    /// not reach its root.
     pub flags: Flags,
+    /// Whether a kernel had just turned interrupts on. `None` where its code is not at hand.
+    pub follows_unmasking: Option<bool>,
 }
 
 /// What a step's frames depend on.
@@ -37,64 +53,190 @@ pub struct Resolver<'a> {
     layout: &'a Layout,
     memory: Memory<'a>,
     table: &'a mut FrameTable,
+    identities: &'a mut Identities,
+    idle_functions: &'a [String],
     named: HashMap<Key, Box<[FrameId]>>,
+    /// By region and PC: whether a CPU sleeps there, and whether interrupts have just come on.
+    wakings: HashMap<(usize, u64), (bool, bool)>,
     steps: Vec<Step>,
     observations: Observations,
 }
 
 impl<'a> Resolver<'a> {
-    pub(super) fn new(layout: &'a Layout, memory: Memory<'a>, table: &'a mut FrameTable) -> Self {
-        let (named, steps, observations) = Default::default();
-        Self { layout, memory, table, named, steps, observations }
+    pub(super) fn new(
+        layout: &'a Layout,
+        memory: Memory<'a>,
+        table: &'a mut FrameTable,
+        identities: &'a mut Identities,
+        idle_functions: &'a [String],
+    ) -> Self {
+        let (named, wakings, steps, observations) = Default::default();
+        Self {
+            layout,
+            memory,
+            table,
+            identities,
+            idle_functions,
+            named,
+            wakings,
+            steps,
+            observations,
+        }
+    }
+
+    /// Looks at all stacks before any is resolved, to find a kernel's second mappings and programs.
+    pub fn survey<'s>(&mut self, stacks: impl Iterator<Item = RawStack<'s>>) {
+        if !self.layout.is_hosted() {
+            self.memory.survey(stacks);
+        }
     }
 
     /// Replaces `frames` with the stack's, leaf first and inlined ones included. There is at least
     /// one. `count` is how many samples had this stack.
-    pub fn resolve(&mut self, stack: &RawStack<'_>, count: u64, frames: &mut Vec<FrameId>) {
-        let &RawStack { pc, callers, link, generation, flags, .. } = stack;
-        let program = user_program(flags, stack.program);
-        let place = |address| self.memory.place(program, generation, address);
-        let walk = Walk { pc, link, callers, truncated: flags.contains(Flags::TRUNCATED) };
-
-        self.steps.clear();
-        if flags.contains(Flags::FRAME_POINTERS) {
-            let frameless = walk.mended(|address| site(place(address), address), &mut self.steps);
-            let frameless = frameless.and_then(Step::instruction);
-            self.observations.walked(frameless.map(|address| (place(address), address)), count);
-        } else {
-            walk.as_found(&mut self.steps);
-            // The sample fell in a library that was being replaced.
-            if pc == 0 && flags.contains(Flags::BROKEN) {
-                self.steps[0] = Step::Unknown;
+    pub fn resolve(
+        &mut self,
+        stack: &RawStack<'_>,
+        count: u64,
+        frames: &mut Vec<FrameId>,
+    ) -> Resolved {
+        frames.clear();
+        let mut resolved = Resolved { flags: stack.flags - ENDINGS, follows_unmasking: None };
+        for (index, part) in stack.parts().enumerate() {
+            let space = self.memory.space(&part);
+            let ending = self.find_steps(&part, space, count);
+            if !resolved.flags.intersects(ENDINGS) {
+                resolved.flags |= ending;
+            }
+            if index == 0 {
+                self.note_leaf(&part, space, count, &mut resolved);
+            } else {
+                let place = self.memory.place(space, part.generation, part.pc);
+                self.observations.called_from(place, count);
+            }
+            for at in 0..self.steps.len() {
+                frames.extend_from_slice(self.name(self.steps[at], space, part.generation));
             }
         }
-        self.observations.sampled(place(pc), pc, flags, count);
+        resolved
+    }
 
-        frames.clear();
-        for &step in &self.steps {
-            let place = step.instruction().map_or(Place::Foreign, place);
-            let key = match place {
-                Place::Region(region, _) => Key::Region(region, step),
-                Place::Generated { code, start } => {
-                    Key::Generated(std::ptr::from_ref(code).cast(), start, step)
-                }
-                Place::Foreign => Key::Elsewhere(step),
-            };
-            let named = self.named.entry(key).or_insert_with(|| {
-                let frames = name(self.table, &self.memory, place, step);
-                frames.into_iter().map(|frame| self.table.add(frame)).collect()
-            });
-            frames.extend_from_slice(named);
+    /// Fills `steps`, and returns why they do not reach the root, if they do not.
+    fn find_steps(&mut self, stack: &RawStack<'_>, space: Space, count: u64) -> Flags {
+        let place = |address| self.memory.place(space, stack.generation, address);
+        self.steps.clear();
+        let ending = if stack.flags.contains(Flags::FRAME_POINTERS) {
+            let is_called = |address| self.memory.is_called(place(address), address);
+            let Outcome { ending, frameless } =
+                stack.mended(|address| site(place(address), address), is_called, &mut self.steps);
+            let frameless = frameless.and_then(Step::instruction);
+            self.observations.walked(frameless.map(|address| (place(address), address)), count);
+            ending
+        } else if stack.pc == 0 && stack.flags.contains(Flags::BROKEN) {
+            // The sample fell in a library that was being replaced.
+            self.steps.push(Step::Unknown);
+            return Flags::BROKEN;
+        } else {
+            stack.as_found(&mut self.steps);
+            let ending = stack.flags & (ENDINGS - Flags::LOOSE_END);
+            let is_root = ending == Flags::BROKEN && self.ends_in_thread_entry(stack, space);
+            if is_root { Flags::empty() } else { ending }
+        };
+        self.steps.extend(Step::marker(ending));
+        ending
+    }
+
+    fn ends_in_thread_entry(&mut self, stack: &RawStack<'_>, space: Space) -> bool {
+        let Some(&last) = self.steps.last() else { return false };
+        let outermost = self.name(last, space, stack.generation).last().copied();
+        outermost.is_some_and(|id| THREAD_ENTRIES.contains(&&*self.frame(id).name))
+    }
+
+    fn note_leaf(
+        &mut self,
+        stack: &RawStack<'_>,
+        space: Space,
+        count: u64,
+        resolved: &mut Resolved,
+    ) {
+        let is_time = !stack.flags.contains(Flags::ALLOCATION);
+        if is_time && self.is_in_idle_function(space, stack.generation) {
+            resolved.flags |= Flags::IDLE;
         }
+        let place = self.memory.place(space, stack.generation, stack.pc);
+        match place {
+            _ if self.layout.is_hosted() || !is_time => {}
+            _ if space != Space::Own => resolved.follows_unmasking = Some(false),
+            Place::Region(region, Some(Image { binary, bias })) => {
+                let pc = stack.pc.wrapping_sub(*bias);
+                let read = || (is_asleep_at(binary, pc), binary.follows_unmasking(pc));
+                let (is_asleep, unmasks) = *self.wakings.entry((region, pc)).or_insert_with(read);
+                resolved.flags |= if is_asleep { Flags::IDLE } else { Flags::empty() };
+                resolved.follows_unmasking = Some(unmasks && !resolved.flags.contains(Flags::IDLE));
+            }
+            _ => {}
+        }
+        self.observations.sampled(place, stack.pc, resolved.flags, count);
+    }
+
+    /// Whether `steps` are in or below a function that the user calls idle. A trap handler that
+    /// interrupted one is not.
+    fn is_in_idle_function(&mut self, space: Space, generation: u64) -> bool {
+        let wanted = self.idle_functions;
+        for at in (0..self.steps.len()).take_while(|_| !wanted.is_empty()) {
+            let step = self.steps[at];
+            let frames = self.name(step, space, generation).to_vec();
+            let has =
+                |name: &&String| frames.iter().any(|&id| is_named(&self.frame(id).name, name));
+            if let Some(name) = wanted.iter().find(has) {
+                self.observations.idled_in(name);
+                return true;
+            }
+            let site_at = |address| site(self.memory.place(space, generation, address), address);
+            if step.instruction().is_some_and(|address| site_at(address).facts().handles_traps) {
+                break;
+            }
+        }
+        false
+    }
+
+    fn name(&mut self, step: Step, space: Space, generation: u64) -> &[FrameId] {
+        let place = |address| self.memory.place(space, generation, address);
+        let place = step.instruction().map_or(Place::Foreign, place);
+        let key = match place {
+            Place::Region(region, _) => Key::Region(region, step),
+            Place::Generated { code, start } => {
+                Key::Generated(std::ptr::from_ref(code).cast(), start, step)
+            }
+            Place::Foreign => Key::Elsewhere(step),
+        };
+        self.named.entry(key).or_insert_with(|| {
+            let frames = name(self.table, &self.memory, place, step);
+            let add = |mut frame| {
+                self.identities.complete(&mut frame, &self.memory, place);
+                self.table.add(frame)
+            };
+            frames.into_iter().map(add).collect()
+        })
     }
 
     pub fn frame(&self, id: FrameId) -> &Frame {
         &self.table.frames[id.0 as usize]
     }
 
+    /// The name and the path of the kernel, or of a process's main program.
+    pub fn main_binary(&mut self) -> Option<(Rc<str>, Rc<str>)> {
+        let index = self.memory.main_region()?;
+        let (region, image) = (&self.memory.regions[index], self.memory.image(index));
+        let name = match (region.origin, image) {
+            (Origin::Host, Some(image)) => image.binary.file.name().into(),
+            _ => region.name.as_str().into(),
+        };
+        Some((name, self.identities.path(region.origin, image)))
+    }
+
     /// What the stacks resolved so far give reason to warn about.
     pub fn finish(self) -> Vec<Finding> {
-        self.observations.findings(&self.memory, self.layout)
+        self.observations.findings(&self.memory, self.layout, self.idle_functions)
     }
 }
 

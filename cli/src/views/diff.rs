@@ -6,17 +6,20 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
-use super::flat::Flat;
+use super::Cost;
 use crate::Map;
 use crate::print::table::{Cell, Column, Table};
 use crate::print::{COOL, FAINT, HOT};
 use crate::profile::code::Code;
 use crate::profile::group::Group;
+use crate::profile::pairing::Pairing;
 use crate::profile::tally::{Share, Tally, Z_95};
 
 #[derive(Serialize)]
 pub struct Difference {
     pub name: Rc<str>,
+    pub label: Rc<str>,
+    pub module: Rc<str>,
     #[serde(rename = "self")]
     pub own: Change,
     pub total: Change,
@@ -73,25 +76,35 @@ impl Difference {
 }
 
 /// Every function of either profile, the largest real change first.
-pub fn compare(sides: [(&Code, &Group); 2]) -> Vec<Difference> {
-    let absent = sides.map(|(_, group)| [Tally::default().share_of(&group.total); 2]);
-    let mut shares: Map<Rc<str>, [[Share; 2]; 2]> = Map::default();
+pub fn compare(sides: [(&Code, &Group); 2], pairing: &Pairing) -> Vec<Difference> {
+    let mut costs: Map<usize, [Cost; 2]> = Map::default();
     for (side, (code, group)) in sides.into_iter().enumerate() {
-        for row in Flat::by_name(code).rows(group) {
-            shares.entry(row.name).or_insert(absent)[side] = [row.own, row.total];
+        for (number, (&stack, &tally)) in group.stacks.iter().enumerate() {
+            for (depth, function) in code.calls(stack).enumerate() {
+                let paired = pairing.indices[side][function.0 as usize];
+                costs.entry(paired).or_default()[side].add(number, depth == 0, tally);
+            }
         }
     }
-    let z = threshold(2 * shares.len());
-    let difference = |(name, [old, new]): (Rc<str>, [[Share; 2]; 2])| Difference {
-        name,
-        own: Change::new(&old[0], &new[0], z),
-        total: Change::new(&old[1], &new[1], z),
+    let z = threshold(2 * costs.len());
+    let change = |old: Tally, new: Tally| {
+        Change::new(&old.share_of(&sides[0].1.total), &new.share_of(&sides[1].1.total), z)
     };
-    let mut differences: Vec<Difference> = shares.into_iter().map(difference).collect();
+    let difference = |(index, [old, new]): (usize, [Cost; 2])| {
+        let function = &pairing.functions[index];
+        Difference {
+            name: function.name.clone(),
+            label: function.label.clone(),
+            module: function.binary.name.clone(),
+            own: change(old.own, new.own),
+            total: change(old.total, new.total),
+        }
+    };
+    let mut differences: Vec<Difference> = costs.into_iter().map(difference).collect();
     differences.sort_by(|a, b| {
         (b.own.rank().total_cmp(&a.own.rank()))
             .then(b.total.rank().total_cmp(&a.total.rank()))
-            .then_with(|| a.name.cmp(&b.name))
+            .then_with(|| a.label.cmp(&b.label))
     });
     differences
 }
@@ -114,7 +127,7 @@ pub fn write(out: &mut dyn Write, all: &[Difference], width: Option<usize>) -> i
     let mut table = Table::new(columns.into_iter().chain([("function", Column::Name)]));
     for difference in &all[..real] {
         let changes = difference.own.cells().into_iter().chain(difference.total.cells());
-        table.push(changes.chain([Cell::new(&difference.name)]));
+        table.push(changes.chain([Cell::new(&difference.label)]));
     }
     table.write(out, width)?;
     writeln!(

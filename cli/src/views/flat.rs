@@ -1,12 +1,12 @@
 //! One row for each function, line or module.
 
-use std::hash::Hash;
 use std::rc::Rc;
 
 use clap::ValueEnum;
 
 use super::{Cost, Row};
-use crate::profile::code::{Code, Frame, Function};
+use crate::profile::code::{Code, Frame};
+use crate::profile::function::Function;
 use crate::profile::group::Group;
 use crate::{Map, Set};
 
@@ -28,45 +28,27 @@ pub struct Flat<'a> {
 
 impl<'a> Flat<'a> {
     pub fn new(code: &'a Code, by: By) -> Self {
-        let line_of = |frame: &Frame| (frame.file.clone(), frame.line);
-        Self::with(
-            code,
-            |frame| (by == By::Line).then(|| line_of(frame)),
-            |frame, function| {
-                let renamed = |name: Rc<str>| Function { name, module: function.module.clone() };
-                match by {
-                    By::Module if !function.is_marker() => (renamed(function.module.clone()), None),
-                    By::Line if !function.is_marker() => {
-                        (renamed(place(frame).into()), Some(function.name.clone()))
-                    }
-                    _ => (function.clone(), None),
+        let subject = |frame: &Frame| {
+            let function = code.function(frame.function);
+            let renamed = |name: Rc<str>| Function::named(name, function.binary.clone());
+            match by {
+                By::Module if !function.is_marker() => {
+                    (renamed(function.binary.name.clone()), None)
                 }
-            },
-        )
-    }
-
-    /// By function name alone, for comparing binaries whose file names differ.
-    pub fn by_name(code: &'a Code) -> Self {
-        let module = Rc::<str>::from("");
-        Self::with(
-            code,
-            |_| (),
-            |_, function| (Function { name: function.name.clone(), module: module.clone() }, None),
-        )
-    }
-
-    /// Frames of one function with the same `part` have one subject, so it is named only once.
-    fn with<Part: Eq + Hash>(
-        code: &'a Code,
-        part: impl Fn(&Frame) -> Part,
-        subject: impl Fn(&Frame, &Function) -> (Function, Option<Rc<str>>),
-    ) -> Self {
+                By::Line if !function.is_marker() => {
+                    (renamed(place(frame).into()), Some(function.label.clone()))
+                }
+                _ => (function.clone(), None),
+            }
+        };
         let mut subjects = Set::default();
+        // So that a subject is named once, and not for each of its frames.
         let mut known = Map::default();
         let index = |frame: &Frame| {
-            *known.entry((frame.function, part(frame))).or_insert_with(|| {
-                subjects.insert_full(subject(frame, code.function(frame.function))).0
-            })
+            let line = (by == By::Line).then(|| (frame.file.clone(), frame.line));
+            *known
+                .entry((frame.function, line))
+                .or_insert_with(|| subjects.insert_full(subject(frame)).0)
         };
         let subject_of_frame = code.frames().map(index).collect();
         Self { code, subjects, subject_of_frame }

@@ -7,12 +7,12 @@ use tickprof::format::Flags;
 use crate::print::text::escape;
 use crate::print::units::{bytes, counted, duration, hertz, percent, thousands};
 use crate::print::{FAINT, HEADING, WARNING};
-use crate::profile::Measure;
 use crate::profile::filter::Selection;
 use crate::profile::setting::{Fallback, Source, Stop, System};
 use crate::profile::summary::Summary;
 use crate::profile::tally::Tally;
 use crate::profile::warnings::Warning;
+use crate::profile::{CUT, Measure};
 
 pub fn write(out: &mut dyn Write, selection: &Selection<'_>) -> io::Result<()> {
     let summary = &selection.profile.summary;
@@ -53,7 +53,7 @@ pub fn caption(selection: &Selection<'_>, warnings: &[Warning]) -> String {
 /// The header in short.
 pub fn one_line(selection: &Selection<'_>) -> String {
     let summary = &selection.profile.summary;
-    let counts = summary.counts(selection.measure);
+    let (counts, cut) = (summary.counts(selection.measure), selection.flagged(CUT));
     let samples =
         format!("{} kept, {} lost", counted(counts.samples, "sample"), thousands(counts.lost));
     let parts = [
@@ -62,6 +62,7 @@ pub fn one_line(selection: &Selection<'_>) -> String {
         Some(samples),
         allocated(selection),
         idle(selection).map(|idle| format!("idle {idle}")),
+        (!cut.is_empty()).then(|| format!("cut stacks {}", cut.share_of(&selection.total))),
         filtered(selection).map(|filtered| format!("showing {filtered}")),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
@@ -103,7 +104,8 @@ pub fn source(summary: &Summary) -> Option<String> {
                  cut system calls short"
             }
             (Source::Timers, Some(Fallback::Signal)) => {
-                ", as the sampling signal is a real-time one: an ordinary signal gives the full rate"
+                ", as the sampling signal is a real-time one: another, or no TICKPROF_SIGNAL, gives \
+                 the full rate"
             }
             (Source::Signals | Source::Suspension, _) => "",
         };
@@ -196,7 +198,7 @@ fn breakdown(selection: &Selection<'_>) -> Option<String> {
         let tally: Tally = kept.map(|chosen| chosen.tally).sum();
         (!tally.is_empty()).then(|| format!("{name} {}", tally.share_of(&selection.total)))
     };
-    let flagged = |name, flag| share(name, &|context| context.flags.contains(flag));
+    let flagged = |name, flag| share(name, &|context| context.flags.intersects(flag));
     let user = flagged("user", Flags::USER).filter(|_| !selection.profile.summary.is_hosted());
     let parts = [
         user.as_ref().and_then(|_| share("kernel", &|of| !of.flags.contains(Flags::USER))),
@@ -205,7 +207,7 @@ fn breakdown(selection: &Selection<'_>) -> Option<String> {
         flagged("interrupts off", Flags::MASKED),
         share("in a phase", &|context| context.phase.is_some()),
         share("never sampled", &|context| context.is_unsampled),
-        flagged("cut stacks", Flags::TRUNCATED),
+        flagged("cut stacks", CUT),
         flagged("guessed stacks", Flags::GUESSED),
     ];
     joined(parts)

@@ -125,7 +125,9 @@ fn facts(summary: &Summary) -> [(&'static str, Option<String>); 11] {
         ("samples", Some(header::kept_and_lost(summary, Measure::Time))),
         (
             "flagged",
-            joined(flags.map(|(flag, &count)| Some(format!("{} {flag}", thousands(count))))),
+            joined(flags.map(|(flag, &count)| {
+                Some(format!("{} {}", thousands(count), flag.replace('_', " ")))
+            })),
         ),
         ("allocated", allocated),
         ("events", joined(events)),

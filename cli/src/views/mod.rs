@@ -23,7 +23,7 @@ use crate::Set;
 use crate::print::table::{Cell, Column, Table};
 use crate::print::units::{bytes, thousands};
 use crate::print::{FAINT, HOT, WARM};
-use crate::profile::code::Function;
+use crate::profile::function::Function;
 use crate::profile::tally::{Share, Tally};
 
 /// What ran in something itself, and what ran in it or below it.
@@ -50,6 +50,8 @@ impl Cost {
 #[derive(Clone, Serialize)]
 pub struct Row {
     pub name: Rc<str>,
+    /// The name, with what tells it from other functions of that name.
+    pub label: Rc<str>,
     pub module: Rc<str>,
     /// The function that a line or an address is in.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -69,7 +71,8 @@ impl Row {
     pub fn new(of: &Function, cost: &Cost, whole: &Tally) -> Self {
         Self {
             name: of.name.clone(),
-            module: of.module.clone(),
+            label: of.label.clone(),
+            module: of.binary.name.clone(),
             function: None,
             depth: None,
             own: cost.own.share_of(whole),
@@ -85,7 +88,7 @@ impl Row {
     pub fn by_total(&self, other: &Self) -> Ordering {
         (other.total.percent.total_cmp(&self.total.percent))
             .then(other.own.percent.total_cmp(&self.own.percent))
-            .then_with(|| (&self.name, &self.module).cmp(&(&other.name, &other.module)))
+            .then_with(|| (&self.label, &self.module).cmp(&(&other.label, &other.module)))
     }
 }
 
@@ -137,7 +140,7 @@ pub fn write_rows(
             shown(Some(thousands(amount.samples))),
             shown(amount.bytes.map(|size| bytes(size as f64))),
             shown(amount.allocations.map(thousands)),
-            Cell::new(&row.name).indented(&row.guides),
+            Cell::new(&row.label).indented(&row.guides),
             Cell::new(row.function.as_deref().unwrap_or_default()),
             Cell::new(module).styled(FAINT),
         ];

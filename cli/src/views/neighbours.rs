@@ -13,6 +13,7 @@ use crate::profile::filter::Selection;
 use crate::profile::group::Group;
 use crate::profile::pattern::Matches;
 use crate::profile::warnings::Warning;
+use crate::symbols::is_named;
 
 /// A caller's `self` is the function's own time when called from there, and its `total` includes
 /// what the function called. A callee's are its own when called from the function.
@@ -89,13 +90,10 @@ pub fn choose(selection: &Selection<'_>, pattern: &str) -> Result<(FunctionId, O
         }
     }
     let name = |id: FunctionId| &*code.function(id).name;
+    let label = |id: FunctionId| &*code.function(id).label;
     let looseness = |id: FunctionId| {
-        let bare = name(id).split('(').next().unwrap_or_default();
-        match bare.strip_suffix(pattern) {
-            _ if name(id) == pattern => 0,
-            Some(path) if path.is_empty() || path.ends_with("::") => 1,
-            _ => 2,
-        }
+        let is_exact = name(id) == pattern || label(id) == pattern;
+        u8::from(!is_exact) + u8::from(!is_exact && !is_named(name(id), pattern))
     };
     let Some(closest) = costs.keys().map(|&id| looseness(id)).min() else {
         bail!(
@@ -107,10 +105,10 @@ pub fn choose(selection: &Selection<'_>, pattern: &str) -> Result<(FunctionId, O
     let fitting: Vec<FunctionId> = costs.into_keys().collect();
     let warning = fitting.get(1).map(|&other| {
         let message = format!(
-            "`{pattern}` matches {} functions, such as `{}`; this is the heaviest: give a whole \
-             name, or --program, for another",
+            "`{pattern}` matches {} functions, such as `{}`; this is the heaviest: for another, \
+             give its name as the report shows it",
             fitting.len(),
-            name(other)
+            label(other)
         );
         Warning::new("several_functions", message)
     });

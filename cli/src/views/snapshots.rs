@@ -24,6 +24,8 @@ pub struct Shown {
 #[derive(Serialize)]
 struct Call {
     function: Rc<str>,
+    #[serde(skip)]
+    label: Rc<str>,
     module: Rc<str>,
     file: Option<Rc<str>>,
     line: Option<u32>,
@@ -38,11 +40,15 @@ impl Shown {
         let stack = frames
             .map(|frame| {
                 let function = code.function(frame.function);
-                let place =
-                    if frame.file.is_some() { place(frame) } else { function.module.to_string() };
+                let place = if frame.file.is_some() {
+                    place(frame)
+                } else {
+                    function.binary.name.to_string()
+                };
                 Call {
                     function: function.name.clone(),
-                    module: function.module.clone(),
+                    label: function.label.clone(),
+                    module: function.binary.name.clone(),
                     file: frame.file.clone(),
                     line: frame.line,
                     place,
@@ -63,7 +69,7 @@ impl Shown {
         for (depth, call) in self.stack.iter().enumerate() {
             table.push([
                 Cell::new(depth.to_string()),
-                Cell::new(&call.function),
+                Cell::new(&call.label),
                 Cell::new(&call.place).styled(FAINT),
             ]);
         }

@@ -93,7 +93,7 @@ impl Source {
             Address {
                 address: format!("{:#x}", frame.address),
                 place: place(frame),
-                function: code.function(frame.function).name.clone(),
+                function: code.function(frame.function).label.clone(),
                 own: tally.share_of(&group.total),
             }
         };
@@ -127,7 +127,7 @@ impl Source {
         let names = [("address", Column::Word), ("line", Column::Path), ("inlined", Column::Name)];
         let mut table = Table::new(SHARE_COLUMNS.into_iter().take(2).chain(names));
         for hot in &self.addresses {
-            let inlined = if hot.function == self.function.name { "" } else { &hot.function };
+            let inlined = if hot.function == self.function.label { "" } else { &hot.function };
             let names = [hot.address.as_str(), &hot.place, inlined].map(Cell::new);
             table.push(share_cells(&hot.own).into_iter().chain(names));
         }

@@ -2,10 +2,13 @@
 
 use std::io::Read;
 
+use prost::Message;
 use serde_json::{Value, json};
-use tickprof::format::{Clock, Fallback, Record, Source, SourceKind, System, Unsampled, WayIn};
+use tickprof::format::{
+    Clock, Fallback, Module, Record, Source, SourceKind, System, Unsampled, WayIn,
+};
 
-use crate::support::{Dump, Folder, assert_has, list, rows};
+use crate::support::{Dump, Folder, assert_has, bytes, list, rows};
 
 /// A worker with 500 samples of 4 ms.
 fn program(source: SourceKind, fallback: Fallback) -> Dump {
@@ -50,6 +53,7 @@ fn a_fallback_says_what_would_give_the_full_rate() {
     for (fallback, fix) in [
         (Fallback::Forbidden, "sysctl kernel.perf_event_paranoid=2"),
         (Fallback::Seccomp, "perf_event_open, TICKPROF_SOURCE=events"),
+        (Fallback::Signal, "no TICKPROF_SIGNAL"),
         (Fallback::Unsupported, "TICKPROF_SOURCE=signals gives the full rate, but can cut"),
     ] {
         assert_has(&Folder::of(&program(SourceKind::Timers, fallback)).run("report log"), &[fix]);
@@ -63,6 +67,57 @@ fn merged_dumps_name_each_source() {
     let info = folder.json("info log child");
     assert_eq!([&info["source"], &info["dumps"][1]["source"]], [&json!(null), &json!("timers")]);
     assert_has(&folder.run("report log child"), &["source    events", "; timers, under a seccomp"]);
+}
+
+#[test]
+fn the_dumps_of_a_process_that_ran_several_programs_are_one_profile() {
+    let part = |id: u32, samples, continues| {
+        let source = Source { source: SourceKind::Events, continues, ..Source::default() };
+        let dump = Dump::new().record(Record::Source(source));
+        dump.add_with(&format!("main_{id}"), samples, |head| head.weight = 1000).text_with_id(id)
+    };
+    let parts = [part(1, 0, 0), part(2, 300, 1), part(3, 200, 1), part(4, 0, 1)];
+    let folder = Folder::with(parts.concat()).and("brief", part(5, 0, 0)).and("killed", "");
+    assert_eq!(folder.folded(""), ["main_2 300000", "main_3 200000"]);
+    assert_eq!(folder.folded("--dump 3"), ["main_3 200000"]);
+    assert_eq!(folder.warnings(), [""; 0]);
+    let info = folder.json("info log brief killed");
+    assert_eq!([&info["samples"], &info["whole"]], [&json!(500), &json!(true)]);
+    assert_eq!(info["warnings"][0]["kind"], "empty_file");
+    assert!(info["duration_seconds"].is_number());
+}
+
+#[test]
+fn pprofs_first_mapping_is_the_main_program() {
+    #[derive(Message)]
+    struct Profile {
+        #[prost(message, repeated, tag = "3")]
+        mappings: Vec<Mapping>,
+        #[prost(string, repeated, tag = "6")]
+        strings: Vec<String>,
+    }
+    #[derive(Message)]
+    struct Mapping {
+        #[prost(uint64, tag = "5")]
+        file: u64,
+    }
+    let module = |path, start| {
+        Record::Module(Module { path: bytes(path), start, end: start + 4096, ..Module::default() })
+    };
+    // No sample is in it, and a library lies below it.
+    let dump = program(SourceKind::Events, Fallback::None)
+        .record(module("/gone/server", 2 << 30))
+        .record(module("/gone/libc.so.6", 1 << 30))
+        .add_with("main", 1, |head| head.pc = 1 << 30);
+    let profile = Profile::decode(&pprof(&Folder::of(&dump))[..]).unwrap();
+    let files = profile.mappings.iter().map(|mapping| &profile.strings[mapping.file as usize]);
+    assert_eq!(Vec::from_iter(files), ["server", "[generated]", "libc.so.6"]);
+}
+
+fn pprof(folder: &Folder) -> Vec<u8> {
+    let (packed, mut pprof) = (folder.output("export log --format pprof").stdout, Vec::new());
+    flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut pprof).unwrap();
+    pprof
 }
 
 #[test]
@@ -114,9 +169,7 @@ fn unsampled_time_is_in_every_export() {
     assert_eq!(folder.folded(""), ["[never sampled] 2000000", "main;work 2000000"]);
     assert_has(&folder.run("export log --format svg"), &["[never sampled] (2,000,000 µs, 50.00%)"]);
 
-    let (packed, mut pprof) = (folder.output("export log --format pprof").stdout, Vec::new());
-    flate2::read::GzDecoder::new(&packed[..]).read_to_end(&mut pprof).unwrap();
-    assert!(memchr::memmem::find(&pprof, b"[never sampled]").is_some());
+    assert!(memchr::memmem::find(&pprof(&folder), b"[never sampled]").is_some());
 
     let output = folder.output("export log --format firefox");
     assert!(!String::from_utf8_lossy(&output.stderr).contains("without a time"));

@@ -246,3 +246,11 @@ fn a_partial_copy_counts_once_and_parts_that_share_nothing_add_up() {
     }
     assert_eq!(folder.json("info start end")["samples"], 1000);
 }
+
+#[test]
+fn the_line_for_people_after_a_dump_is_no_damage() {
+    let dump =
+        Dump::usual().text() + "tickprof: 1000 samples; run: tickprof report LOG --elf KERNEL\n";
+    let info = Folder::with(dump).json("info log");
+    assert_eq!((&info["damaged_lines"], &info["whole"]), (&0.into(), &true.into()));
+}

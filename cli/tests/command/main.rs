@@ -1,6 +1,7 @@
 //! The command, run as its users run it, on dumps whose right answers are known.
 
 mod chaos;
+mod clocks;
 mod diff;
 mod errors;
 mod exports;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tickprof::Loss;
-use tickprof::format::{Clock, Record, State, System, Unsampled, WayIn};
+use tickprof::format::{Clock, Flags, Record, State, System, Unsampled, WayIn};
 
 use crate::support::{Dump, Folder, INTERVAL, assert_has};
 
@@ -54,15 +54,99 @@ fn ticks_that_never_arrived_are_counted() {
     assert_eq!(folder.json("info log")["ticks_missed"], 2000);
     assert_has(
         &folder.run("report log"),
-        &["500 Hz achieved", "2,000 of 3,999 ticks (50%) never", "NMI"],
+        &["500 Hz achieved", "2,000 of 3,999 ticks (50%) never", "host starved", "NMI"],
     );
 }
 
 #[test]
+fn a_pause_is_no_missed_tick_and_hides_none() {
+    for marks_gaps in [0, 1] {
+        let mut dump = with_a_gap();
+        (dump.status.interruptions, dump.header.marks_gaps) = (1, marks_gaps);
+        dump.now += 5000 * INTERVAL;
+        let flags = if marks_gaps == 1 { Flags::AFTER_GAP } else { Flags::empty() };
+        let info =
+            Folder::of(&dump.add_with("main", 1, |head| head.flags = flags)).json("info log");
+        assert_eq!([&info["ticks_due"], &info["ticks_missed"]], [3999, 2000], "{marks_gaps}");
+    }
+}
+
+#[test]
+fn ticks_are_due_at_the_rate_that_held() {
+    let mut dump = Dump::usual();
+    (dump.status.interruptions, dump.header.marks_gaps) = (1, 1);
+    for _ in 0..500 {
+        dump.now += 3 * INTERVAL;
+        dump = dump.add_with("main", 1, |head| head.weight = 4000);
+    }
+    let info = Folder::of(&dump).json("info log");
+    assert_eq!([&info["ticks_due"], &info["ticks_missed"]], [1499, 0]);
+}
+
+#[test]
+fn a_timer_that_cannot_be_masked_blames_the_host() {
+    let dump = with_a_gap().add_with("main", 1, |head| head.flags = Flags::MASKED);
+    let report = Folder::of(&dump).run("report log");
+    assert_has(&report, &["most likely the host starved the emulator"]);
+    assert!(!report.contains("NMI"), "{report}");
+}
+
+#[test]
+fn losses_name_the_cpus_whose_memory_went_unused() {
+    let with = |cpus: &[u64], lost| {
+        let add = |dump: Dump, &cpu| dump.add_with("main", 500, |head| head.cpu = cpu);
+        let mut dump = cpus.iter().fold(Dump::new(), add).lose(Loss::Overwritten, lost);
+        (dump.header.cpus, dump.status.state) = (8, State::StoppedFull);
+        Folder::of(&dump).run("report log")
+    };
+    let fix = "CPUs 1 to 7 took no sample yet held 88% of the memory; set `Config::cpus` to 1,";
+    assert_has(&with(&[0], 500), &[&format!("50% of the samples were lost: {fix}")]);
+    assert_has(&with(&[0], 0), &[&format!("stopped when its memory was full: {fix}")]);
+    assert_has(
+        &with(&[1, 2, 7], 500),
+        &["CPUs 0, 3 to 6 took", "number the others from 0 and set"],
+    );
+    assert!(!with(&[0, 1, 2, 3, 4, 5, 6, 7], 500).contains("Config::cpus"));
+}
+
+#[test]
+fn cut_stacks_get_their_share_and_their_fix() {
+    for (system, flag, marker, fix) in [
+        (System::None, Flags::TRUNCATED, "[truncated]", "`Config::depth`"),
+        (System::None, Flags::OUT_OF_BOUNDS, "[truncated]", "the stack's true top"),
+        (System::None, Flags::BROKEN, "[unknown]", "frame pointers"),
+        (System::Linux, Flags::TRUNCATED, "[truncated]", "TICKPROF_STACK_KIB"),
+        (System::Linux, Flags::BROKEN, "[unknown]", "unwind tables"),
+    ] {
+        let walk = if system == System::None { Flags::FRAME_POINTERS } else { Flags::empty() };
+        let mut dump = Dump::usual().add_with("parse > lex", 1000, |of| of.flags = flag | walk);
+        dump.header.system = system;
+        let folder = Folder::of(&dump);
+        assert_eq!(folder.folded("--flag cut"), [format!("{marker};parse;lex 1000")]);
+        for view in
+            ["--by function", "--by line", "--by module", "--tree", "--inverted", "--calls parse"]
+        {
+            let report = folder.run(&format!("report log {view}"));
+            assert_has(&report, &["50% of the stacks did not reach", fix, &format!(" {marker}\n")]);
+        }
+        for command in ["report log --source lex", "diff log log", "export log --format svg"] {
+            assert_has(&folder.run(command), &["cut stacks 50.0%"]);
+        }
+    }
+}
+
+#[test]
+fn a_stack_that_ends_loosely_or_in_a_threads_entry_is_not_cut() {
+    let dump = Dump::usual()
+        .add_with("main > lex", 500, |head| head.flags = Flags::FRAME_POINTERS | Flags::LOOSE_END)
+        .add_with("_start > main", 500, |head| head.flags = Flags::BROKEN);
+    let folder = Folder::of(&dump);
+    assert_eq!(folder.warnings(), NONE);
+    assert!(folder.folded("").iter().all(|line| !line.starts_with('[')));
+}
+
+#[test]
 fn a_gap_with_another_cause_is_not_blamed_on_interrupts() {
-    let mut paused = with_a_gap();
-    paused.status.interruptions = 1;
-    assert_eq!(Folder::of(&paused).json("info log")["ticks_missed"], json!(null));
     assert_eq!(Folder::of(&with_a_gap().lose(Loss::Phase, 2000)).warnings(), NONE);
 
     let text = Dump::usual().text();

@@ -83,18 +83,17 @@ impl Dump {
         into
     }
 
-    pub fn try_resolve(&self, binaries: &[&Path]) -> Result<Resolved, Error> {
+    pub fn try_resolve<'a>(&'a self, binaries: &[&Path]) -> Result<Resolved, Error> {
         let binaries: Vec<PathBuf> = binaries.iter().map(PathBuf::from).collect();
         let mut symbolizer = Symbolizer::new(&binaries)?;
         let mut resolver = symbolizer.for_dump(&self.layout)?;
+        let raw = |(head, callers): &'a (SampleHead, Vec<u64>)| {
+            RawStack::of(&Sample { head: *head, callers })
+        };
+        resolver.survey(self.samples.iter().map(raw));
         let (mut stacks, mut ids) = (Vec::new(), Vec::new());
-        for (head, callers) in &self.samples {
-            let &SampleHead { pc, link, program, generation, flags, count, .. } = head;
-            resolver.resolve(
-                &RawStack { pc, callers, link, program, generation, flags },
-                count,
-                &mut ids,
-            );
+        for sample in &self.samples {
+            resolver.resolve(&raw(sample), sample.0.count, &mut ids);
             stacks.push(ids.iter().map(|&id| resolver.frame(id).clone()).collect());
         }
         Ok(Resolved { stacks, findings: resolver.finish() })

@@ -246,10 +246,11 @@ fn a_pile_where_interrupts_come_on_is_noticed_and_a_sleep_is_not_one() {
         assert_eq!(asleep.resolve(&[&kernel.path]).kinds(), []);
 
         let piled = asleep.sample(samples("pile", 40, Flags::empty()), &[]);
+        // The share is of the samples that were not asleep.
         let resolved = piled.resolve(&[&kernel.path]);
         let message = resolved.message(FindingKind::InterruptsOff);
         assert!(
-            message.starts_with("40%") && message.contains("in root") && message.contains("NMI")
+            message.starts_with("100%") && message.contains("in root") && message.contains("NMI")
         );
         let by_nmi = piled.sample(samples("root", 1, Flags::MASKED), &[]);
         assert_eq!(by_nmi.resolve(&[&kernel.path]).kinds(), []);

@@ -40,6 +40,15 @@ impl Machine {
         }
     }
 
+    /// Instructions start at multiples of this.
+    pub fn alignment(self) -> u64 {
+        match self.family {
+            Family::X86 => 1,
+            Family::Riscv => 2,
+            Family::Aarch64 => 4,
+        }
+    }
+
     pub fn call_lengths(self) -> &'static [u64] {
         match self.family {
             Family::X86 => x86::CALL_LENGTHS,

@@ -10,7 +10,7 @@ mod text;
 mod unwind;
 mod x86;
 
-pub use instruction::Callee;
+pub use instruction::{Callee, Control};
 pub use machine::{Family, Machine};
 pub use routine::Routine;
 pub use state::{Chain, Standing};

@@ -1,5 +1,7 @@
 //! The executable bytes of a binary.
 
+use std::iter::successors;
+
 use super::instruction::{Callee, Control, Effect, Instruction, Register};
 use super::machine::{Family, Machine};
 use super::riscv;
@@ -59,12 +61,37 @@ impl Text {
     }
 
     fn decode_alone(&self, address: u64) -> Option<Instruction> {
-        let misaligned = match self.machine.family {
-            Family::X86 => false,
-            Family::Aarch64 => !address.is_multiple_of(4),
-            Family::Riscv => !address.is_multiple_of(2),
-        };
-        self.machine.decode(self.bytes(address).filter(|_| !misaligned)?, address)
+        let bytes =
+            self.bytes(address).filter(|_| address.is_multiple_of(self.machine.alignment()));
+        self.machine.decode(bytes?, address)
+    }
+
+    /// The instructions from `start` on, one after the other, each with its address.
+    pub fn instructions(&self, start: u64) -> impl Iterator<Item = (u64, Instruction)> {
+        let at = |address| Some((address, self.decode(address)?));
+        successors(at(start), move |(address, last)| at(address.checked_add(last.length.into())?))
+    }
+
+    /// Whether `instruction`, at `address`, is of the kind that pads code to an alignment.
+    pub fn is_filler(&self, address: u64, instruction: &Instruction) -> bool {
+        matches!(instruction.control, Control::Padding | Control::Stop)
+            || self.bytes(address).is_some_and(|bytes| bytes.starts_with(&[0, 0]))
+    }
+
+    /// The target of everything that reads as a direct call, wherever it starts.
+    pub fn call_targets(&self) -> impl Iterator<Item = u64> {
+        const X86_CALL: u8 = 0xe8;
+        let starts = self.sections.iter().flat_map(|&(start, bytes)| {
+            let offsets = (0..bytes.len()).step_by(self.machine.alignment() as usize);
+            let may_call =
+                |&at: &usize| self.machine.family != Family::X86 || bytes[at] == X86_CALL;
+            offsets.filter(may_call).map(move |offset| start.wrapping_add(offset as u64))
+        });
+        starts.filter_map(|address| match self.decode_alone(address)?.control {
+            Control::Call(Callee::At(target)) => Some(target),
+            Control::Call(Callee::Computed) => self.far_callee(address.wrapping_add(4)),
+            _ => None,
+        })
     }
 
     /// The call that would return to `address`, if there is one.

@@ -1,0 +1,73 @@
+//! A stack as a sample has it, and its parts in the kernel and in a user program.
+
+use tickprof::format::{ELIDED, Flags, Sample, USER_ENTRY, split_at_user};
+
+/// The flags that say how a walk ended.
+pub const ENDINGS: Flags =
+    Flags::TRUNCATED.union(Flags::OUT_OF_BOUNDS).union(Flags::BROKEN).union(Flags::LOOSE_END);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RawStack<'a> {
+    pub pc: u64,
+    /// Return addresses, leaf first; 0 marks an elided middle.
+    pub callers: &'a [u64],
+    /// 0 when there is none.
+    pub link: u64,
+    pub program: u64,
+    pub generation: u64,
+    pub flags: Flags,
+}
+
+impl<'a> RawStack<'a> {
+    pub fn of(sample: &Sample<'a>) -> Self {
+        let head = &sample.head;
+        let (pc, link, program, generation, flags) =
+            (head.pc, head.link, head.program, head.generation, head.flags);
+        Self { pc, callers: sample.callers, link, program, generation, flags }
+    }
+
+    /// The user program that all of a part is in.
+    pub fn user_program(&self) -> Option<u64> {
+        self.flags.contains(Flags::USER).then_some(self.program)
+    }
+
+    /// Itself; or, inside a system call, the kernel's stack and then the user's.
+    pub fn parts(&self) -> impl Iterator<Item = Self> + use<'a> {
+        let (kernel, user) = match split_at_user(self.callers) {
+            _ if self.flags.contains(Flags::USER) => (*self, None),
+            (callers, Some(user)) => {
+                let (callers, ending) = match callers {
+                    [callers @ .., ELIDED] => (callers, Flags::OUT_OF_BOUNDS),
+                    _ => (callers, Flags::empty()),
+                };
+                let flags = self.flags | Flags::USER;
+                (
+                    Self { callers, flags: (self.flags - ENDINGS) | ending, ..*self },
+                    Some(Self {
+                        pc: user.pc,
+                        link: user.link,
+                        callers: user.callers,
+                        flags,
+                        ..*self
+                    }),
+                )
+            }
+            // The limit on depth fell just where the user's stack began.
+            ([callers @ .., USER_ENTRY] | [callers @ .., USER_ENTRY, _], None)
+                if self.flags.contains(Flags::TRUNCATED) =>
+            {
+                (Self { callers, ..*self }, None)
+            }
+            _ => (*self, None),
+        };
+        [kernel].into_iter().chain(user)
+    }
+
+    /// The callers without the last, which is often junk.
+    pub fn sure_callers(&self) -> &'a [u64] {
+        match self.callers.split_last() {
+            Some((_, callers)) if !self.flags.contains(Flags::GUESSED) => callers,
+            _ => &[],
+        }
+    }
+}

@@ -1,0 +1,7 @@
+//! The command on kernels as people write them, with binaries that GCC builds and exact dumps.
+
+mod aliases;
+mod cut_stacks;
+mod idle;
+mod programs;
+mod support;

@@ -1,0 +1,129 @@
+//! User programs that all load at one address.
+
+use stacks::Program;
+use tickprof::format::{ELIDED, Flags, Module, Record, SampleHead, USER_ENTRY};
+
+use crate::support::{Bench, Log, X86, assert_has, at};
+
+const KERNEL: &str = "
+APART void other(void) {}
+APART void sys_read(void) { CALL(other, in_sys_read); }
+APART void syscall(void) { CALL(sys_read, in_syscall); }
+void main(void) { for (;;) { CALL(syscall, in_main); } }
+void root(void) {}
+";
+
+const NAMES: [&str; 3] = ["cat", "grep", "a_very_long_program_name"];
+/// Where the numbers begin that the profiler gives to names.
+const NAMED: u64 = 1 << 29;
+
+/// A kernel, and in `user/` three programs that differ in where their code lies.
+fn built() -> (Bench, Program, [Program; 3]) {
+    let bench = Bench::default();
+    let kernel = bench.build(X86, "kernel", &[("k.c", KERNEL)], "-Wl,-Ttext=0x80000000");
+    let programs = [0, 1, 2].map(|index| {
+        let (name, padding) = (NAMES[index], "*(volatile long *)8 = 1;".repeat(index));
+        let source = format!(
+            "APART void other(void) {{ {padding} }}
+             APART void {name}(void) {{ CALL(other, in_work); }}
+             APART void main(void) {{ {padding} CALL({name}, in_main); }}
+             void root(void) {{ for (;;) {{ CALL(main, in_root); }} }}"
+        );
+        bench.build(X86, &format!("user/_{name}"), &[("u.c", &source)], "-Wl,-Ttext=0")
+    });
+    (bench, kernel, programs)
+}
+
+fn user(program: u64) -> SampleHead {
+    SampleHead {
+        count: 1,
+        program,
+        flags: Flags::USER | Flags::FRAME_POINTERS,
+        ..Default::default()
+    }
+}
+
+fn stack(program: &Program) -> Vec<u64> {
+    at(program, "in_work in_main in_root finished")
+}
+
+fn named(program: u64, name: &'static str) -> Record<'static> {
+    Record::Module(Module { program, path: name.as_bytes().into(), ..Module::default() })
+}
+
+fn leaves(folded: &[String]) -> Vec<&str> {
+    let mut leaves = Vec::from_iter(folded.iter().flat_map(|line| line.rsplit(';').next()));
+    leaves.sort();
+    leaves
+}
+
+#[test]
+fn a_name_from_the_kernel_finds_its_file_with_no_stack_to_prove_it() {
+    let (bench, kernel, programs) = built();
+    let mut log = Log::of(X86, &kernel);
+    for (index, name) in ["cat", "GREP.ELF", "a_very_long_pro"].into_iter().enumerate() {
+        log.records.push(named(NAMED + index as u64, name));
+        let head = SampleHead { flags: Flags::USER, ..user(NAMED + index as u64) };
+        log = log.add_with(head, &at(&programs[index], "in_work"));
+    }
+    assert_eq!(bench.folded(&log, "--elf user"), ["a_very_long_program_name 1", "cat 1", "grep 1"]);
+    let options = "--elf cat=user/_cat --program cat --group-by program";
+    assert_eq!(bench.folded(&log, options), ["[program cat];cat 1"]);
+    assert_has(
+        &bench.warned(&log, "", "missing_binary"),
+        &["program cat, in 33%", "--elf cat=PATH"],
+    );
+}
+
+#[test]
+fn a_folder_is_enough_even_where_programs_share_a_number() {
+    let (bench, kernel, programs) = built();
+    for numbers in [[1, 2, 3], [0, 0, 0], [7, 7, 8]] {
+        let add = |log: Log, (number, program)| log.add_with(user(number), &stack(program));
+        let log = numbers.into_iter().zip(&programs).fold(Log::of(X86, &kernel), add);
+        let folded = bench.folded(&log, "--elf .");
+        assert_eq!(
+            leaves(&folded),
+            ["a_very_long_program_name 1", "cat 1", "grep 1"],
+            "{numbers:?}"
+        );
+    }
+}
+
+#[test]
+fn a_program_that_is_not_found_gets_the_reason() {
+    let (bench, kernel, programs) = built();
+    let log = Log::of(X86, &kernel)
+        .add_with(SampleHead { flags: Flags::USER, ..user(1) }, &at(&programs[0], "_start"))
+        .add_with(user(2), &[0x7000_0000])
+        .add_with(user(3), &stack(&programs[0]))
+        .add_with(user(3), &[0x7000_0000]);
+    let expected = [
+        "program 1, in 25% of the samples, has no names: its samples fit _a_very_long_program_name, _cat, _grep,",
+        "program 2, in 25% of the samples, has no names: its samples fit no file of the 3 given",
+        "program 3, in 25% of the samples, has no names: several programs ran",
+    ];
+    assert_has(&bench.warned(&log, "--elf user", "missing_binary"), &expected);
+}
+
+#[test]
+fn a_users_stack_stands_below_the_kernels_and_its_main_is_its_own() {
+    let (bench, kernel, [cat, ..]) = built();
+    let (in_kernel, in_user) = (at(&kernel, "in_sys_read in_syscall in_main"), stack(&cat));
+    let joined =
+        |kernel: &[u64], user: &[u64]| [kernel, &[USER_ENTRY, user[0], 0], &user[1..]].concat();
+    let head = |flags| SampleHead { flags: Flags::FRAME_POINTERS | flags, ..user(NAMED) };
+    let mut log = Log::of(X86, &kernel)
+        .add_with(head(Flags::empty()), &joined(&in_kernel, &in_user))
+        .add_with(head(Flags::OUT_OF_BOUNDS), &joined(&in_kernel, &in_user[..1]))
+        .add_with(head(Flags::empty()), &joined(&[in_kernel[0], ELIDED], &in_user));
+    log.records.push(named(NAMED, "cat"));
+    let expected = [
+        "[truncated];cat;main [kernel];syscall;sys_read 1",
+        "_start;root;main [cat];cat;[truncated];sys_read 1",
+        "_start;root;main [cat];cat;main [kernel];syscall;sys_read 1",
+    ];
+    assert_eq!(bench.folded(&log, "--elf user --mode kernel --program cat"), expected);
+    assert_has(&bench.warned(&log, "--elf user", "cut_stacks"), &["67%"]);
+    assert_has(&bench.warned(&log, "", "missing_binary"), &["program cat, in 100%"]);
+}

@@ -1,0 +1,123 @@
+//! Building small kernels, and writing the logs that they would.
+
+use std::fs;
+use std::process::Command;
+use std::time::Duration;
+
+use serde_json::Value;
+use stacks::{Program, Target, Workshop};
+use testkit::{Finished, run_within, tickprof_path};
+use tickprof::format::{End, Flags, Header, Record, Sample, SampleHead, Writer};
+
+pub const X86: Target = Target::X86_64;
+pub const EVERY_FAMILY: [Target; 3] = [X86, Target::AARCH64, Target::RISCV64];
+
+/// `CALL(f, label)` calls `f` and puts `label` at its return address. `HERE(label)` marks a PC.
+const PRELUDE: &str = r#"
+#define APART __attribute__((noipa))
+#define HERE(label) __asm__ volatile(".globl " #label "\n" #label ": nop")
+#define CALL(f, label) f(); HERE(label)
+"#;
+
+#[derive(Default)]
+pub struct Bench(pub Workshop);
+
+impl Bench {
+    /// Links `sources`, each a file's name and text, into the kernel or program `name`.
+    pub fn build(
+        &self,
+        target: Target,
+        name: &str,
+        sources: &[(&str, &str)],
+        flags: &str,
+    ) -> Program {
+        for (file, text) in sources {
+            fs::write(self.0.path(file), format!("{PRELUDE}{text}")).unwrap();
+        }
+        fs::create_dir_all(self.0.path(name).parent().unwrap()).unwrap();
+        let files = Vec::from_iter(sources.iter().map(|(file, _)| *file)).join(" ");
+        self.0.kernel(target, name, &format!("{files} -O1 -g -fno-omit-frame-pointer {flags}"))
+    }
+
+    pub fn save(&self, name: &str, log: &Log) {
+        let mut writer = Writer::new(1);
+        writer.write(&[Record::Header(log.header.clone())]);
+        writer.write(&log.records);
+        for (head, callers) in &log.samples {
+            writer.write(&[Record::Sample(Sample { head: *head, callers })]);
+        }
+        writer.write(&[Record::End(End { lines: writer.sequence() + 1 })]);
+        fs::write(self.0.path(name), writer.take()).unwrap();
+    }
+
+    /// Runs the command here, with `arguments` split at spaces.
+    pub fn try_run(&self, arguments: &str) -> Finished {
+        let mut command = Command::new(tickprof_path());
+        command.current_dir(self.0.path("")).args(arguments.split_whitespace());
+        run_within(&mut command, Duration::from_secs(300))
+    }
+
+    #[track_caller]
+    pub fn json(&self, arguments: &str) -> Value {
+        serde_json::from_str(&self.try_run(&format!("{arguments} --json")).succeeded().stdout)
+            .unwrap()
+    }
+
+    #[track_caller]
+    pub fn folded(&self, log: &Log, options: &str) -> Vec<String> {
+        self.save("log", log);
+        let export = self.try_run(&format!("export log --format folded --elf kernel {options}"));
+        export.succeeded().stdout.lines().map(String::from).collect()
+    }
+
+    /// The messages of the report's warnings of one kind, joined.
+    #[track_caller]
+    pub fn warned(&self, log: &Log, options: &str, kind: &str) -> String {
+        self.save("log", log);
+        let report = self.json(&format!("report log --elf kernel {options}"));
+        let of_kind = report["warnings"].as_array().unwrap().iter().filter(|of| of["kind"] == kind);
+        Vec::from_iter(of_kind.map(|warning| warning["message"].as_str().unwrap())).join("\n")
+    }
+}
+
+#[derive(Clone)]
+pub struct Log {
+    pub header: Header<'static>,
+    pub records: Vec<Record<'static>>,
+    samples: Vec<(SampleHead, Vec<u64>)>,
+}
+
+impl Log {
+    pub fn of(target: Target, kernel: &Program) -> Self {
+        Self { header: kernel.header(target, 0), records: Vec::new(), samples: Vec::new() }
+    }
+
+    /// `count` samples of a PC and its callers.
+    pub fn add(self, count: u64, stack: &[u64]) -> Self {
+        self.add_with(SampleHead { count, ..SampleHead::default() }, stack)
+    }
+
+    /// As `add`, walked along frame pointers.
+    pub fn walked(self, count: u64, flags: Flags, stack: &[u64]) -> Self {
+        let flags = flags | Flags::FRAME_POINTERS;
+        self.add_with(SampleHead { count, flags, ..SampleHead::default() }, stack)
+    }
+
+    pub fn add_with(mut self, head: SampleHead, stack: &[u64]) -> Self {
+        self.samples.push((SampleHead { pc: stack[0], ..head }, stack[1..].to_vec()));
+        self
+    }
+}
+
+/// The addresses of `labels`, which are split at spaces.
+#[track_caller]
+pub fn at(program: &Program, labels: &str) -> Vec<u64> {
+    labels.split(' ').map(|label| program.address(label)).collect()
+}
+
+#[track_caller]
+pub fn assert_has(text: &str, words: &[&str]) {
+    for word in words {
+        assert!(text.contains(word), "no {word:?} in: {text}");
+    }
+}
