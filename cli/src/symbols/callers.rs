@@ -143,7 +143,12 @@ impl RawStack<'_> {
 
         let mut callers = self.callers;
         chain.push(Step::Pc(self.pc), leaf);
-        if standing.chain != Chain::Own && standing.link_is_caller && link.may_lead_to(leaf) {
+        let needs_link = standing.chain != Chain::Own && standing.link_is_caller;
+        if needs_link && self.link != 0 && leaf.facts().has_caller && matches!(link, Site::Foreign)
+        {
+            // As it will be once it is in the function's record.
+            chain.push(Step::Return(self.link), link);
+        } else if needs_link && link.may_lead_to(leaf) {
             chain.push(Step::Return(self.link), link);
             chain.note_standing(link.facts().standing.map(|standing| standing.chain));
             let follows_link = |address| return_site(address).calls(link) != Likelihood::No;

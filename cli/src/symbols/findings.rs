@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
+use std::mem::discriminant;
 
 use foldhash::HashMap;
 use tickprof::format::Flags;
@@ -17,8 +18,6 @@ const NOTABLE_PERCENT: u64 = 5;
 const FRAMELESS_PERCENT: u64 = 10;
 /// Fewer samples than this in one place are chance, not a pile.
 const SMALLEST_PILE: u64 = 10;
-/// How many user programs get a warning of their own.
-const MOST_PROGRAMS: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum FindingKind {
@@ -206,30 +205,37 @@ impl Observations {
         Some(format!("{percent}% of the samples have no names: {mend}"))
     }
 
-    /// Why each of the heaviest user programs without a binary has none.
+    /// Why the user programs without a binary have none.
     fn missing_programs(&self, regions: &[Region<'_>]) -> Vec<String> {
         let mut missing = Vec::from_iter(self.programs.iter().filter_map(|(&region, &samples)| {
             let (program, absence) =
                 program_of(&regions[region]).zip(regions[region].found()?.as_ref().err())?;
-            Some((samples, why_missing(&program, absence)?, program))
+            Some((samples, program, absence))
         }));
         missing.sort_by_key(|&(samples, ..)| Reverse(samples));
-        let notable = missing.iter().take(MOST_PROGRAMS);
-        let notable =
-            notable.take_while(|&&(samples, ..)| self.leaves.percent(samples) >= 1).count();
-        let rest = missing.split_off(notable);
-        let mut messages = Vec::from_iter(missing.into_iter().map(|(samples, why, program)| {
-            let percent = self.leaves.percent(samples);
-            format!("program {program}, in {percent}% of the samples, has no names: {why}")
-        }));
-        let percent = self.leaves.percent(rest.iter().map(|of| of.0).fold(0, u64::saturating_add));
-        if let Some((_, why, program)) = rest.first().filter(|_| percent >= 1) {
-            messages.push(format!(
-                "{} small programs, in {percent}% of the samples, have no names. For {program}: {why}",
-                rest.len()
-            ));
+        // Those with one reason share a line, which gives the heaviest as its example.
+        let mut by_reason: Vec<(u64, Vec<String>, &Absence)> = Vec::new();
+        for (samples, program, absence) in missing {
+            match by_reason.iter_mut().find(|of| discriminant(of.2) == discriminant(absence)) {
+                Some((sum, programs, _)) => {
+                    add(sum, samples);
+                    programs.push(program);
+                }
+                None => by_reason.push((samples, vec![program], absence)),
+            }
         }
-        messages
+        let message = |(samples, programs, absence): (u64, Vec<String>, &Absence)| {
+            let percent = Some(self.leaves.percent(samples)).filter(|&percent| percent >= 1)?;
+            let (first, why) = (&programs[0], why_missing(&programs[0], absence)?);
+            Some(match programs.len() {
+                1 => format!("program {first}, in {percent}% of the samples, has no names: {why}"),
+                _ => format!(
+                    "programs {}, in {percent}% of the samples, have no names. For {first}: {why}",
+                    first_few(&programs)
+                ),
+            })
+        };
+        by_reason.into_iter().filter_map(message).collect()
     }
 
     fn foreign(&self) -> Option<String> {
@@ -312,6 +318,13 @@ fn program_of(region: &Region<'_>) -> Option<String> {
     }
 }
 
+fn first_few(names: &[String]) -> String {
+    match names.split_at_checked(4) {
+        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
+        _ => names.join(", "),
+    }
+}
+
 fn why_missing(program: &str, absence: &Absence) -> Option<String> {
     let tie = format!("--elf {program}=PATH");
     Some(match absence {
@@ -322,10 +335,10 @@ fn why_missing(program: &str, absence: &Absence) -> Option<String> {
             )
         }
         Absence::Unproven(files) => {
-            let names = Vec::from_iter(files.iter().take(3).map(|file| file.name())).join(", ");
-            let more = if files.len() > 3 { " and more" } else { "" };
+            let names =
+                first_few(&Vec::from_iter(files.iter().map(|file| file.name().into_owned())));
             format!(
-                "its samples fit {names}{more}, and prove none; say which ran with {tie}, or have \
+                "its samples fit {names}, and prove none; say which ran with {tie}, or have \
                  the kernel name its programs"
             )
         }

@@ -1,6 +1,6 @@
 //! A stack is marked as cut if, and only if, its code shows that it goes on.
 
-use tickprof::format::Flags;
+use tickprof::format::{Flags, SampleHead};
 
 use crate::support::{Bench, EVERY_FAMILY, Log, assert_has, at};
 
@@ -8,6 +8,7 @@ const KERNEL: &str = "
 APART void other(void) {}
 APART void work(void) { CALL(other, in_work); }
 APART void middle(void) { CALL(work, in_middle); }
+APART void entered(void) { CALL(middle, in_entered); }
 APART void root(void) { for (;;) { CALL(middle, in_root); } }
 APART void thread_entry(void) { for (;;) { CALL(middle, in_entry); } }
 ";
@@ -38,6 +39,14 @@ fn the_code_has_the_last_word_on_how_a_stack_ended() {
             let expected = format!("{expected} {}", all_flags.len());
             assert_eq!(bench.folded(&log, ""), [expected], "{target:?}");
         }
+
+        // At its first instruction, a function that firmware calls has its caller in the link.
+        let flags = Flags::FRAME_POINTERS | broken;
+        let head = SampleHead { count: 1, link: BOOTLOADER, flags, ..SampleHead::default() };
+        assert_eq!(
+            bench.folded(&Log::of(target, &kernel).add_with(head, &at(&kernel, "entered")), ""),
+            ["entered 1"]
+        );
 
         let healthy = Log::of(target, &kernel).walked(300, loose, &whole);
         assert_eq!(bench.warned(&healthy, "", "cut_stacks"), "");

@@ -71,7 +71,7 @@ fn a_name_from_the_kernel_finds_its_file_with_no_stack_to_prove_it() {
     assert_eq!(bench.folded(&log, options), ["[program cat];cat 1"]);
     assert_has(
         &bench.warned(&log, "", "missing_binary"),
-        &["program cat, in 33%", "--elf cat=PATH"],
+        &["cat, GREP.ELF, a_very_long_pro, in 100%", "--elf cat=PATH"],
     );
 }
 
