@@ -189,7 +189,9 @@ fn stopped_early(summary: &Summary) -> Option<String> {
 
 /// Memory is shared evenly between the CPUs that were configured, whether they run or not.
 fn unused_cpus(summary: &Summary) -> Option<String> {
-    let (configured, used) = (summary.cpus_configured?, summary.cpus.len() as u64);
+    // A CPU's samples stand together, so a damaged log can lack them all.
+    let (configured, used) =
+        (summary.cpus_configured.filter(|_| summary.whole)?, summary.cpus.len() as u64);
     let unused = configured.checked_sub(used).filter(|&unused| unused > 0 && used > 0)?;
     let ids = summary.cpus.iter().map(|cpu| cpu.id.min(configured));
     let gaps = [0]

@@ -185,8 +185,14 @@ impl<'a> Resolver<'a> {
         for at in (0..self.steps.len()).take_while(|_| !wanted.is_empty()) {
             let step = self.steps[at];
             let frames = self.name(step, space, generation).to_vec();
-            let has =
-                |name: &&String| frames.iter().any(|&id| is_named(&self.frame(id).name, name));
+            // A bare name is the kernel's: its `main` may spin, where a program's does not.
+            let is_it = |frame: &Frame, name: &str| match name
+                .strip_suffix(&format!(" [{}]", frame.module))
+            {
+                Some(name) => is_named(&frame.name, name),
+                None => space == Space::Own && is_named(&frame.name, name),
+            };
+            let has = |name: &&String| frames.iter().any(|&id| is_it(self.frame(id), name));
             if let Some(name) = wanted.iter().find(has) {
                 self.observations.idled_in(name);
                 return true;

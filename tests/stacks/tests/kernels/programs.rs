@@ -124,6 +124,11 @@ fn a_users_stack_stands_below_the_kernels_and_its_main_is_its_own() {
         "_start;root;main [cat];cat;main [kernel];syscall;sys_read 1",
     ];
     assert_eq!(bench.folded(&log, "--elf user --mode kernel --program cat"), expected);
+    let in_cat = log.clone().add_with(user(NAMED), &in_user);
+    assert_eq!(
+        bench.folded(&in_cat, "--elf user --idle-in main --mode user --idle exclude").len(),
+        1
+    );
     assert_has(&bench.warned(&log, "--elf user", "cut_stacks"), &["67%"]);
     assert_has(&bench.warned(&log, "", "missing_binary"), &["program cat, in 100%"]);
 }
