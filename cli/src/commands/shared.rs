@@ -15,7 +15,7 @@ use crate::profile::filter::Filter;
 use crate::profile::group::Grouping;
 use crate::profile::plumbing::Inline;
 use crate::profile::warnings::Warning;
-use crate::symbols::{Alias, Hints, Symbolizer};
+use crate::symbols::{Alias, Debuginfod, Hints, Symbolizer};
 use crate::views::header;
 
 #[derive(Args)]
@@ -84,7 +84,9 @@ impl Binaries {
     pub fn load(&self, more: &[PathBuf], read: impl FnOnce() -> Result<Dumps>) -> Result<Profile> {
         // Opened first, so that a mistyped path shows before a long run, not after it.
         let hints = Hints { aliases: self.alias.clone(), idle_functions: self.idle_in.clone() };
-        let mut symbolizer = Symbolizer::new(&[more, &self.elf].concat())?.with_hints(hints);
+        let mut symbolizer = Symbolizer::new(&[more, &self.elf].concat())?
+            .with_hints(hints)
+            .with_servers(Debuginfod::from_environment());
         Profile::new(read()?, &mut symbolizer, self.inline)
     }
 }

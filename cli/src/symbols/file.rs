@@ -5,18 +5,17 @@ use std::io::{Cursor, Read};
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use gimli::{EndianSlice, RunTimeEndian};
 use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
 use object::read::pe::{ImageNtHeaders, ImageOptionalHeader, PeFile};
 use object::{
     Architecture, FileKind, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSegment,
-    SectionKind,
 };
 use pdb_addr2line::pdb::PDB;
 
+use super::elf32;
 use super::error::Error;
-
-pub type Reader = EndianSlice<'static, RunTimeEndian>;
+use super::sections::code;
+pub use super::sections::{Reader, is_code, section_reader};
 
 const PDB_MAGIC: &[u8] = b"Microsoft C/C++ MSF 7.00";
 const MAGICS: [&[u8]; 7] = [
@@ -59,11 +58,18 @@ impl File {
             return Ok(vec![Self { path: path.into(), bytes, object: None, build_id }]);
         }
         let parse = |bytes| {
-            let object = object::File::parse(bytes).map_err(|cause| damaged(cause.to_string()))?;
-            if object.kind() == ObjectKind::Relocatable {
-                return Err(Error::NotLinked { path: path.into() });
+            let read =
+                |bytes| object::File::parse(bytes).map_err(|cause| damaged(cause.to_string()));
+            let mut object = read(bytes)?;
+            if let Some(restored) = elf32::restore(&object) {
+                object = read(restored.leak())?;
             }
             let build_id = object_id(&object).unwrap_or_default();
+            // What `dwz` takes out of debug files has the type of an object file too.
+            let is_supplement = !build_id.is_empty() && code(&object).is_empty();
+            if object.kind() == ObjectKind::Relocatable && !is_supplement {
+                return Err(Error::NotLinked { path: path.into() });
+            }
             Ok(Self { path: path.into(), bytes, object: Some(object), build_id })
         };
         slices(bytes).map_err(|cause| damaged(cause.to_string()))?.into_iter().map(parse).collect()
@@ -79,16 +85,7 @@ impl File {
 
     /// The address and content of each section that holds code. A debug file has none.
     pub fn code(&self) -> Vec<(u64, &'static [u8])> {
-        let Some(object) = &self.object else { return Vec::new() };
-        if object.sections().next().is_none() {
-            let segments = object.segments().filter(|segment| segment.permissions().executable());
-            return segments
-                .filter_map(|found| Some((found.address(), found.data().ok()?)))
-                .collect();
-        }
-        let in_file = |section: &object::Section| section.file_range().is_some_and(|at| at.0 != 0);
-        let sections = object.sections().filter(|found| is_code(found) && in_file(found));
-        sections.filter_map(|found| Some((found.address(), found.data().ok()?))).collect()
+        self.object.as_ref().map(code).unwrap_or_default()
     }
 
     pub fn has_debug_info(&self) -> bool {
@@ -127,39 +124,30 @@ pub fn code_address(architecture: Option<Architecture>, pointer: u64) -> u64 {
     if architecture == Some(Architecture::Arm) { pointer & !1 } else { pointer }
 }
 
-/// Whether `section` is executable, also in a debug file, which keeps only its header.
-pub fn is_code(section: &object::Section) -> bool {
-    match section.flags() {
-        object::SectionFlags::Elf { sh_flags, .. } => sh_flags.contains(object::elf::SHF_EXECINSTR),
-        _ => section.kind() == SectionKind::Text || section.name() == Ok("__stubs"),
-    }
-}
-
-/// The content of a section, which is empty when it is missing or damaged.
-pub fn section_reader(object: &object::File<'static>, name: &str) -> Reader {
-    let bytes = match object.section_by_name(name).map(|section| section.uncompressed_data()) {
-        Some(Ok(Cow::Borrowed(bytes))) => bytes,
-        Some(Ok(Cow::Owned(bytes))) => bytes.leak(),
-        _ => &[],
-    };
-    let endian = if object.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-    EndianSlice::new(bytes, endian)
+/// The content of a file, until the command ends.
+pub fn map(path: &Path) -> io::Result<&'static [u8]> {
+    map_opened(&open_regular(path)?)
 }
 
 fn map_if_binary(path: &Path) -> io::Result<Option<&'static [u8]>> {
+    let file = open_regular(path)?;
+    let mut start = Vec::new();
+    (&file).take(64).read_to_end(&mut start)?;
+    is_binary(&start).then(|| map_opened(&file)).transpose()
+}
+
+fn open_regular(path: &Path) -> io::Result<fs::File> {
     // Paths also come from dumps, and opening a pipe or a device could block for ever.
     if !fs::metadata(path)?.is_file() {
         return Err(io::Error::other("it is not a regular file"));
     }
-    let file = fs::File::open(path)?;
-    let mut start = Vec::new();
-    (&file).take(64).read_to_end(&mut start)?;
-    if !is_binary(&start) {
-        return Ok(None);
-    }
+    fs::File::open(path)
+}
+
+fn map_opened(file: &fs::File) -> io::Result<&'static [u8]> {
     // SAFETY: the file is not written while the command runs; linkers replace their output.
-    let mapping = unsafe { memmap2::Mmap::map(&file) }?;
-    Ok(Some(Box::leak(Box::new(mapping))))
+    let mapping = unsafe { memmap2::Mmap::map(file) }?;
+    Ok(Box::leak(Box::new(mapping)))
 }
 
 fn slices(bytes: &'static [u8]) -> object::Result<Vec<&'static [u8]>> {

@@ -24,6 +24,7 @@ pub enum FindingKind {
     NoBinary,
     WrongBinary,
     Stripped,
+    NoDebugFile,
     NoFramePointers,
     Unoptimized,
     InterruptsOff,
@@ -37,6 +38,7 @@ impl FindingKind {
             Self::NoBinary => "missing_binary",
             Self::WrongBinary => "wrong_binary",
             Self::Stripped => "stripped",
+            Self::NoDebugFile => "missing_debug_file",
             Self::NoFramePointers => "no_frame_pointers",
             Self::Unoptimized => "unoptimized",
             Self::InterruptsOff => "interrupt_pile_up",
@@ -166,8 +168,11 @@ impl Observations {
         });
         let foreign = self.foreign().filter(|_| !layout.is_hosted());
         let wrong = regions.iter().map(|region| (FindingKind::WrongBinary, wrong(region)));
+        let unread =
+            regions.iter().map(missing_piece).chain(memory.fetch_failures().into_iter().map(Some));
         let all = wrong
             .chain(programs.map(|message| (FindingKind::NoBinary, Some(message))))
+            .chain(unread.map(|message| (FindingKind::NoDebugFile, message)))
             .chain(others)
             .chain([(FindingKind::ForeignCode, foreign)])
             .chain(unseen.map(|message| (FindingKind::NoIdleFunction, Some(message))))
@@ -355,6 +360,16 @@ fn wrong(region: &Region<'_>) -> Option<String> {
         "{} is not the binary that was profiled ({reason}), so its names are not used; give the \
          build that ran with --elf, or profile again",
         file.path.display()
+    ))
+}
+
+fn missing_piece(region: &Region<'_>) -> Option<String> {
+    let (binary, _) = in_binary(region, 0)?;
+    Some(format!(
+        "{} is gone or of another build, so {} lacks inlined calls; give the directory that holds \
+         it with --elf, or build again",
+        binary.missing_debug_file()?.display(),
+        binary.file.name()
     ))
 }
 

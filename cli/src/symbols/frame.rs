@@ -32,6 +32,13 @@ pub struct Definition {
     pub line: Option<u32>,
 }
 
+impl Definition {
+    /// For a function of which only the file is known.
+    pub(super) fn in_file(file: &str) -> Self {
+        Self { file: file.into(), rank: 0, line: None }
+    }
+}
+
 /// One level of a stack. Its texts are the user's own, and are not escaped.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {

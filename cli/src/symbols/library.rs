@@ -8,9 +8,11 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use object::Object;
 
-use super::binary::Binary;
+use super::binary::{Binary, DebugFiles};
+use super::debuginfod::{Debuginfod, Wanted};
 use super::error::Error;
 use super::file::File;
+use super::pieces::Pieces;
 use crate::print::text::hex;
 
 const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
@@ -28,7 +30,9 @@ pub struct Given {
 pub struct Library {
     /// Those with code come before debug files.
     pub given: Vec<Given>,
+    pub servers: Debuginfod,
     directories: Vec<PathBuf>,
+    pieces: Pieces,
     in_directories: OnceCell<Vec<Rc<File>>>,
     opened: RefCell<HashMap<PathBuf, Vec<Rc<File>>>>,
     loaded: RefCell<HashMap<*const File, Rc<Binary>>>,
@@ -48,6 +52,8 @@ impl Library {
                 in_bundle(path)
             } else if path.is_dir() && program.is_none() {
                 library.directories.push(path.into());
+                continue;
+            } else if library.pieces.take(path) {
                 continue;
             } else {
                 vec![path.into()]
@@ -96,6 +102,12 @@ impl Library {
             let elsewhere = [under_wine, Some(name.into()), by_build_id(build_id)];
             let found = elsewhere.iter().flatten().flat_map(|path| self.open(path));
             files.extend(found.filter(|file| same_build(file)));
+            if !files.iter().any(|file| same_build(file) && !file.code().is_empty()) {
+                files.extend(self.fetch(build_id, Wanted::Executable, name));
+            }
+            if !files.iter().any(|file| same_build(file)) {
+                files.extend(self.fetch(build_id, Wanted::DebugInfo, name));
+            }
         }
         files.sort_by_cached_key(|file| file.code().is_empty());
         files
@@ -105,8 +117,17 @@ impl Library {
         let mut loaded = self.loaded.borrow_mut();
         let load = || {
             let debug = self.debug_file(file);
+            let knows_lines = debug.as_ref().unwrap_or(file).has_debug_info();
+            let is_elf = file
+                .object
+                .as_ref()
+                .is_some_and(|found| found.format() == object::BinaryFormat::Elf);
+            let fetch = || self.fetch(&file.build_id, Wanted::DebugInfo, &file.name());
+            let debug = (is_elf && !knows_lines).then(fetch).flatten().or(debug);
             let supplement = self.supplement(debug.as_ref().unwrap_or(file));
-            Rc::new(Binary::new(file.clone(), debug, supplement))
+            let paths = [file].into_iter().chain(&debug).map(|file| file.path.as_path());
+            let pieces = self.pieces.around(paths, &self.directories);
+            Rc::new(Binary::new(file.clone(), DebugFiles { debug, supplement, pieces }))
         };
         loaded.entry(Rc::as_ptr(file)).or_insert_with(load).clone()
     }
@@ -117,6 +138,10 @@ impl Library {
         }
         let open = || File::open(path).into_iter().flatten().map(Rc::new).collect();
         self.opened.borrow_mut().entry(path.into()).or_insert_with(open).clone()
+    }
+
+    fn fetch(&self, build_id: &[u8], wanted: Wanted, name: &str) -> Option<Rc<File>> {
+        self.open(&self.servers.fetch(build_id, wanted, name)?).pop()
     }
 
     /// Another file of the same build that knows more names than `file` does.
@@ -145,7 +170,8 @@ impl Library {
         let path = file.path.parent()?.join(&*String::from_utf8_lossy(path));
         let usual = [Some(path), by_build_id(build_id)].into_iter().flatten();
         let mut files = usual.flat_map(|path| self.open(&path)).chain(self.offered());
-        files.find(|other| other.build_id == build_id)
+        let fetch = || self.fetch(build_id, Wanted::DebugInfo, &file.name());
+        files.find(|other| other.build_id == build_id).or_else(fetch)
     }
 }
 

@@ -281,6 +281,11 @@ impl<'a> Memory<'a> {
         region.found.get_or_init(find).as_ref().ok()
     }
 
+    /// Why files could not be fetched from servers.
+    pub fn fetch_failures(&self) -> Vec<String> {
+        self.matcher.library.servers.failures()
+    }
+
     /// What lay at `address` in `space`.
     pub fn place(&self, space: Space, generation: u64, address: u64) -> Place<'_> {
         if let Some(tenant) = self.generated.find(address, generation) {

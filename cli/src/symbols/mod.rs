@@ -8,6 +8,8 @@ mod aliases;
 mod binary;
 mod callers;
 mod code;
+mod debuginfod;
+mod elf32;
 mod error;
 mod evidence;
 mod file;
@@ -20,8 +22,10 @@ mod library;
 mod matching;
 mod memory;
 mod naming;
+mod pieces;
 mod programs;
 mod resolver;
+mod sections;
 mod stack;
 mod timeline;
 
@@ -29,6 +33,7 @@ use std::cell::OnceCell;
 use std::path::PathBuf;
 
 pub use self::aliases::Alias;
+pub use self::debuginfod::Debuginfod;
 pub use self::error::Error;
 pub use self::file::is_binary;
 pub use self::findings::{Finding, FindingKind};
@@ -64,6 +69,12 @@ impl Symbolizer {
     /// Each of `binaries` is a binary, a debug file, a directory to search, or `PROGRAM=PATH`.
     pub fn new(binaries: &[PathBuf]) -> Result<Self, Error> {
         Ok(Self::of(Library::new(binaries)?))
+    }
+
+    /// Asks `servers` for the binaries and debug files that are not at hand.
+    pub fn with_servers(mut self, servers: Debuginfod) -> Self {
+        self.library.servers = servers;
+        self
     }
 
     /// Names only generated code, and opens no file that a dump names.

@@ -1,9 +1,11 @@
 //! What the symbolizer's tests share: toolchains, a single-stepper, and made-up dumps.
 
 mod dump;
+mod named;
 mod stepper;
 mod toolchain;
 
 pub use dump::{Dump, Resolved, names};
+pub use named::{LOADED_AT, has_inlined_call, loaded, process, process_with, split_library};
 pub use stepper::{Stop, single_step};
-pub use toolchain::{Program, Target, Workshop, run};
+pub use toolchain::{Program, Target, Workshop, run, zig};

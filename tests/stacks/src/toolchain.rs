@@ -6,15 +6,28 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use object::{Object, ObjectSegment, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
 use tempfile::TempDir;
 use tickprof::format::{Architecture, Header};
 use xtask::arch::Arch;
+
+use crate::{Dump, Resolved};
 
 /// Runs a tool, which must succeed.
 #[track_caller]
 pub fn run(command: &mut Command) {
     testkit::run_within(command, Duration::from_secs(900)).succeeded();
+}
+
+/// Clang and LLD, for every system.
+pub fn zig() -> Command {
+    let programs = xtask::setup::python_packages(&["ziglang==0.15.2"]).unwrap();
+    let cache = xtask::shell::target_dir("zig-cache").unwrap();
+    let mut zig = Command::new(programs.join("python"));
+    zig.args(["-m", "ziglang"])
+        .env("ZIG_GLOBAL_CACHE_DIR", &cache)
+        .env("ZIG_LOCAL_CACHE_DIR", cache);
+    zig
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -87,6 +100,11 @@ impl Workshop {
         self.0.path().join(name)
     }
 
+    pub fn write(&self, name: &str, text: &str) {
+        fs::create_dir_all(self.path(name).parent().unwrap()).unwrap();
+        fs::write(self.path(name), text).unwrap();
+    }
+
     /// Runs `tool` here, with `arguments` split at spaces.
     #[track_caller]
     pub fn run(&self, mut tool: Command, arguments: &str) {
@@ -147,6 +165,19 @@ impl Program {
     #[track_caller]
     pub fn address(&self, name: &str) -> u64 {
         self.symbol(name).start
+    }
+
+    /// The addresses of the section `name`, which are none if it is missing.
+    pub fn section(&self, name: &str) -> Range<u64> {
+        let object = self.object();
+        let section = object.section_by_name(name);
+        section.map_or(0..0, |section| section.address()..section.address() + section.size())
+    }
+
+    /// The frames at each of `addresses`, which are the file's own.
+    #[track_caller]
+    pub fn frames(&self, addresses: impl IntoIterator<Item = u64>) -> Resolved {
+        Dump::default().pcs(addresses).resolve(&[&self.path])
     }
 
     /// The addresses that an ELF loads.

@@ -2,52 +2,17 @@
 
 use std::fs;
 use std::ops::Range;
-use std::path::Path;
 use std::process::Command;
 
 use object::{ExportTarget, Object};
-use stacks::{Dump, Program, Target, Workshop, names};
-use tickprof::format::{ANCHOR, Architecture, Header, Module, Record, SampleHead, System};
+use stacks::{
+    Dump, LOADED_AT, Program, Target, Workshop, has_inlined_call, loaded, process, process_with,
+    split_library, zig,
+};
+use tickprof::format::{ANCHOR, Architecture, Header, Record, SampleHead};
 use tickprof_cli::symbols::{FindingKind, FrameKind};
 
 const X86: Target = Target::X86_64;
-const LOADED_AT: u64 = 0x7f00_1234_0000;
-
-/// Checks that some address of `outer`, from named.c, is in `inner`, with both lines.
-#[track_caller]
-fn has_inlined_call(dump: Dump, outer: Range<u64>, binaries: &[&Path]) {
-    // As return addresses, since most are not at the start of an instruction.
-    let leaf = SampleHead { pc: outer.start, ..Default::default() };
-    let resolved =
-        outer.fold(dump, |dump, address| dump.sample(leaf, &[address + 1])).resolve(binaries);
-    let mut callers = resolved.stacks.iter().map(|stack| &stack[stack.len() - 2..]);
-    let inlined = callers.find(|frames| names(frames) == "inner < outer");
-    let frames =
-        inlined.unwrap_or_else(|| panic!("{:?} {:?}", resolved.names(), resolved.findings));
-    let places: Vec<_> = frames.iter().map(|frame| (frame.line, frame.inlined)).collect();
-    assert_eq!(places, [(Some(12), true), (Some(17), false)]);
-    assert!(frames.iter().all(|frame| frame.file.as_ref().unwrap().ends_with("named.c")));
-}
-
-/// A hosted dump with one module, whose lowest segment lies at `LOADED_AT`.
-fn process(architecture: Architecture, path: &str, build_id: &[u8]) -> Dump {
-    let (path, build_id) = (path.as_bytes().into(), build_id.into());
-    let module = Module {
-        start: LOADED_AT,
-        end: LOADED_AT + (1 << 24),
-        path,
-        build_id,
-        ..Default::default()
-    };
-    let header = Header { architecture, system: System::Linux, ..Default::default() };
-    Dump::default().with(Record::Header(header)).with(Record::Module(module))
-}
-
-fn loaded(address: u64, base: u64) -> Range<u64> {
-    let start = address - base + LOADED_AT;
-    start..start + 32
-}
-
 #[test]
 fn dwarf_gives_inlined_calls_and_lines_on_every_architecture() {
     for target in [X86, Target::I386, Target::AARCH64, Target::RISCV64, Target::RISCV32] {
@@ -105,28 +70,17 @@ fn a_return_address_is_named_after_its_call() {
     assert_eq!(dump.resolve(&[&kernel.path]).names(), ["next < ends_in_call"]);
 }
 
-/// A shared library, and beside it `stripped.so` and `named.debug`.
-fn split_library(workshop: &Workshop, build_id: &str) -> Program {
-    let flags = "-O2 -g -shared -fPIC -nostdlib -fno-toplevel-reorder";
-    workshop
-        .run(X86.tool("gcc"), &format!("named.c {flags} -Wl,--build-id={build_id} -o whole.so"));
-    workshop.run(X86.tool("objcopy"), "--only-keep-debug whole.so named.debug");
-    workshop.run(X86.tool("strip"), "whole.so -o stripped.so");
-    workshop.program("whole.so")
-}
-
-fn process_with(workshop: &Workshop, name: &str, build_id: &[u8]) -> Dump {
-    process(Architecture::X86_64, workshop.path(name).to_str().unwrap(), build_id)
-}
-
 #[test]
-fn a_stripped_library_names_its_exports_alone() {
+fn a_stripped_library_names_its_exports_and_gives_each_other_function_one_row() {
     let workshop = Workshop::default();
     let library = split_library(&workshop, "0xabcd");
     let (outer, hidden) = (library.address("outer"), library.address("hidden"));
     let dump = process_with(&workshop, "stripped.so", &[0xab, 0xcd]);
-    let resolved = dump.pcs([LOADED_AT + outer, LOADED_AT + hidden]).resolve(&[]);
-    assert_eq!(resolved.names(), ["outer", &format!("{hidden:#x} [stripped.so]")]);
+    let pcs = [outer, outer + 1, hidden, library.symbol("hidden").end - 1];
+    let resolved = dump.pcs(pcs.map(|pc| LOADED_AT + pc)).resolve(&[]);
+    let unnamed = format!("{hidden:#x} [stripped.so]");
+    assert_eq!(resolved.names(), ["outer", "outer", &unnamed, &unnamed]);
+    assert_eq!(resolved.stacks[3][0].address, pcs[3]);
     assert!(resolved.message(FindingKind::Stripped).contains("stripped.so is stripped, so 50%"));
 }
 
@@ -172,16 +126,6 @@ fn a_binary_that_has_moved_is_found_and_one_that_was_rebuilt_is_refused() {
     let resolved = process_with(&workshop, "whole.so", &[0x12]).pcs([outer.start]).resolve(&[]);
     assert_eq!(resolved.names(), [format!("{:#x} [whole.so]", library.address("outer"))]);
     assert!(resolved.message(FindingKind::WrongBinary).contains("build id differs"));
-}
-
-fn zig() -> Command {
-    let programs = xtask::setup::python_packages(&["ziglang==0.15.2"]).unwrap();
-    let cache = xtask::shell::target_dir("zig-cache").unwrap();
-    let mut zig = Command::new(programs.join("python"));
-    zig.args(["-m", "ziglang"])
-        .env("ZIG_GLOBAL_CACHE_DIR", &cache)
-        .env("ZIG_LOCAL_CACHE_DIR", cache);
-    zig
 }
 
 #[test]
@@ -281,9 +225,11 @@ fn a_mach_o_file_is_named_from_its_symbols_or_its_dsym_even_when_fat() {
         let dump = process(architecture, fat.to_str().unwrap(), &uuid);
         let [outer, hidden] = ["_outer", "_hidden"].map(|name| loaded(library.address(name), 0));
         let resolved = dump.clone().pcs([outer.start + 4, hidden.start]).resolve(&[]);
-        assert_eq!(resolved.names(), ["outer", "hidden"]);
+        let outermost = resolved.stacks.iter().map(|stack| &*stack.last().unwrap().name);
+        assert_eq!(Vec::from_iter(outermost), ["outer", "hidden"]);
 
         workshop.run(Command::new("dsymutil"), &format!("{name}.dylib -o {name}.dSYM"));
+        fs::remove_file(workshop.path(&format!("{name}.o"))).unwrap();
         has_inlined_call(dump, outer.clone(), &[]);
         let gone = process(architecture, "/Applications/gone.dylib", &uuid);
         has_inlined_call(gone, outer, &[&workshop.path(&format!("{name}.dSYM"))]);

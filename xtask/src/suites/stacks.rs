@@ -13,6 +13,14 @@ pub fn run() -> Result<()> {
         Package::program("qemu-riscv32", "qemu-user"),
         Package::program("x86_64-w64-mingw32-gcc", "gcc-mingw-w64-x86-64"),
         Package::program("dsymutil", "llvm"),
+        Package::program("nasm", "nasm"),
+        Package::program("g++", "g++"),
+        Package::program("clang", "clang"),
+        Package::program("ld.lld", "lld"),
+        Package::program("mold", "mold"),
+        Package::program("dwz", "dwz"),
+        Package::program("xz", "xz-utils"),
+        Package::program("curl", "curl"),
     ])?;
     rust_targets(&Arch::ALL.map(Arch::triple))?;
     rust_targets(&["riscv32imac-unknown-none-elf"])?;

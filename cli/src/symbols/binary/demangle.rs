@@ -1,14 +1,32 @@
 //! Symbol names as their authors wrote them.
 
+use super::itanium;
+
 /// What compilers append to the name of a copy or a piece of a function.
-const CLONE_SUFFIXES: [&str; 8] =
-    ["cold", "constprop", "isra", "part", "lto_priv", "llvm", "localalias", "specialized"];
+const CLONE_SUFFIXES: [&str; 9] = [
+    "cold",
+    "constprop",
+    "isra",
+    "part",
+    "lto_priv",
+    "llvm",
+    "localalias",
+    "specialized",
+    "__uniq",
+];
+/// What ends the name of a call stub, in ELF and in Mach-O.
+pub const STUB_SUFFIXES: [&str; 2] = ["@plt", "@stub"];
 
 /// Demangles a Rust or C++ name, leaving out hashes and the marks of compiler-made copies.
 pub fn demangle(symbol: &str) -> String {
+    for suffix in STUB_SUFFIXES {
+        if let Some(callee) = symbol.strip_suffix(suffix) {
+            return demangle(callee) + suffix;
+        }
+    }
     let symbol = without_clone_suffix(symbol);
     rust(symbol)
-        .or_else(|| itanium(symbol))
+        .or_else(|| itanium::demangle(symbol))
         .or_else(|| msvc(symbol))
         .unwrap_or_else(|| symbol.into())
 }
@@ -18,7 +36,23 @@ pub fn is_cold_part(symbol: &str) -> bool {
     symbol.split('.').skip(1).any(|part| part == "cold")
 }
 
-fn without_clone_suffix(symbol: &str) -> &str {
+pub fn is_mangled(symbol: &str) -> bool {
+    ["_Z", "_R", "?"].iter().any(|start| symbol.starts_with(start)) && demangle(symbol) != symbol
+}
+
+/// Whether no other function of a binary can have the name that `symbol` demangles to.
+pub fn is_unique(symbol: &str) -> bool {
+    match rust(without_clone_suffix(symbol)) {
+        Some(name) => !name.ends_with("{{closure}}"),
+        None => is_mangled(symbol) && !itanium::may_be_private(symbol),
+    }
+}
+
+pub fn is_rust(symbol: &str) -> bool {
+    rust(without_clone_suffix(symbol)).is_some()
+}
+
+pub fn without_clone_suffix(symbol: &str) -> &str {
     let starts_suffix = |&(dot, _): &(usize, &str)| {
         // Rust's older mangling writes `::` as two dots.
         let (name, rest) = (&symbol[..dot], &symbol[dot + 1..]);
@@ -33,12 +67,6 @@ fn rust(symbol: &str) -> Option<String> {
     let demangled =
         rustc_demangle::try_demangle(symbol).ok().filter(|_| symbol.starts_with('_'))?;
     Some(format!("{demangled:#}"))
-}
-
-fn itanium(symbol: &str) -> Option<String> {
-    let mangled = Some(symbol).filter(|name| name.starts_with("_Z") || name.starts_with("__Z"))?;
-    let options = cpp_demangle::DemangleOptions::new().no_return_type();
-    cpp_demangle::Symbol::new(mangled).ok()?.demangle_with_options(&options).ok()
 }
 
 fn msvc(symbol: &str) -> Option<String> {
@@ -62,6 +90,7 @@ mod tests {
             ("?area@Ring@shape@@QEAAHH@Z", "shape::Ring::area"),
             ("copyout.part.0", "copyout"),
             ("start.loop", "start.loop"),
+            ("_Znwm@plt", "operator new(unsigned long)@plt"),
             ("i", "i"),
             ("_Znot mangled", "_Znot mangled"),
         ] {

@@ -1,37 +1,38 @@
 //! One binary with its debug information. Addresses here are the file's own.
 
+mod debug_info;
+mod debug_map;
 mod demangle;
 mod dwarf;
 mod functions;
+mod intervals;
+mod itanium;
+mod listed;
 mod pdb;
+mod source;
+mod stubs;
 mod table;
 
 use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
+use std::path::Path;
 use std::rc::Rc;
 
 use foldhash::HashMap;
 use object::{Object, ObjectSegment};
 
+pub use self::debug_info::DebugFiles;
+use self::debug_info::DebugInfo;
 use self::demangle::{demangle, is_cold_part};
-use self::dwarf::Dwarf;
+use self::listed::{Listed, code_symbols, embedded_symbols};
 use self::pdb::Pdb;
+use self::source::Source;
 use self::table::{Kind, SymbolTable};
 use super::code::{Callee, Machine, Routine, Standing, Text, UnwindData};
 use super::file::File;
-use super::frame::Definition;
 
 /// Code longer than this under one name is not read: it is not a compiler's function.
 const LONGEST_ROUTINE: u64 = 1 << 20;
-
-/// A function, and the place in it, that an address stands for.
-#[derive(Default)]
-pub struct Source {
-    pub name: Option<String>,
-    pub definition: Option<Definition>,
-    pub file: Option<String>,
-    pub line: Option<u32>,
-}
 
 /// What the code says about the instruction that an address lies in.
 #[derive(Clone, Copy, Default)]
@@ -50,36 +51,46 @@ pub struct Facts {
 
 pub struct Binary {
     pub file: Rc<File>,
-    debug: Option<Rc<File>>,
+    others: DebugFiles,
+    /// Whether it has a compressed symbol table.
+    embeds_symbols: bool,
     pub base: u64,
     segments: Vec<Range<u64>>,
     /// `None` for a debug file alone, and for an instruction set that is not known.
     pub text: Option<Text>,
-    table: SymbolTable,
+    table: Rc<SymbolTable>,
     unwind: UnwindData,
-    /// Sorted, from the unwind data.
+    /// Sorted, from the unwind data and the like.
     functions: Vec<Range<u64>>,
     /// Sorted: no function reaches across one of these.
     bounds: Vec<u64>,
-    supplement: Option<Rc<File>>,
-    dwarf: OnceCell<Option<Dwarf>>,
+    dwarf: OnceCell<Option<DebugInfo>>,
     pdb: Option<Pdb>,
     routines: RefCell<HashMap<u64, Option<Rc<Routine>>>>,
     facts: RefCell<HashMap<u64, Facts>>,
 }
 
 impl Binary {
-    pub fn new(file: Rc<File>, debug: Option<Rc<File>>, supplement: Option<Rc<File>>) -> Self {
-        let files = || debug.iter().chain([&file]);
+    pub fn new(file: Rc<File>, others: DebugFiles) -> Self {
+        let files = || others.debug.iter().chain([&file]);
         let objects = || files().filter_map(|file| file.object.as_ref());
         let sections = file.code();
         let machine = file.architecture().and_then(Machine::of).filter(|_| !sections.is_empty());
         let text = machine.map(|machine| Text { machine, sections });
 
+        let embedded = objects().find_map(embedded_symbols);
+        let mut listed: Listed = objects().chain(&embedded).map(code_symbols).collect();
+        let stubs = file.object.as_ref().map(|object| stubs::stubs(object, &listed.symbols));
+        listed.symbols.extend(stubs.into_iter().flatten());
+
         let unwind = UnwindData::read(objects());
-        let functions: Vec<_> = unwind.functions().collect();
-        let mut bounds: Vec<_> = objects().flat_map(functions::function_bounds).collect();
+        let mut functions: Vec<_> = objects().flat_map(functions::listed_functions).collect();
+        // What follows a listed function is another, or one that is not listed.
+        let mut bounds: Vec<_> = functions.iter().map(|function| function.end).collect();
+        functions.extend(unwind.functions());
+        functions.sort_by_key(|function| function.start);
         bounds.extend(functions.iter().map(|function| function.start));
+        bounds.retain(|bound| !listed.inner_labels.contains(bound));
         bounds.sort_unstable();
 
         let segments = file.object.iter().flat_map(Object::segments);
@@ -90,18 +101,18 @@ impl Binary {
         Self {
             base: file.base(),
             segments,
-            table: SymbolTable::read(objects(), &bounds, text.as_ref()),
+            table: Rc::new(SymbolTable::new(listed, &bounds, text.as_ref())),
             pdb,
             text,
             unwind,
             functions,
             bounds,
-            supplement,
+            embeds_symbols: embedded.is_some(),
             dwarf: OnceCell::new(),
             routines: RefCell::default(),
             facts: RefCell::default(),
             file,
-            debug,
+            others,
         }
     }
 
@@ -124,7 +135,7 @@ impl Binary {
             };
             file.has_debug_info() || file.object.as_ref().is_some_and(has_local_symbols)
         };
-        !self.debug.iter().chain([&self.file]).any(knows_names)
+        !self.embeds_symbols && !self.others.debug.iter().chain([&self.file]).any(knows_names)
     }
 
     /// The address and demangled name of each function whose symbol contains `word`.
@@ -142,13 +153,13 @@ impl Binary {
         self.dwarf()?.producer(address)
     }
 
-    fn dwarf(&self) -> Option<&Dwarf> {
-        let read = || {
-            let files = self.debug.iter().chain([&self.file]).filter(|file| file.has_debug_info());
-            let object = files.filter_map(|file| file.object.as_ref()).next()?;
-            Dwarf::read(object, self.supplement.as_ref().and_then(|file| file.object.as_ref()))
-        };
-        self.dwarf.get_or_init(read).as_ref()
+    fn dwarf(&self) -> Option<&DebugInfo> {
+        self.dwarf.get_or_init(|| DebugInfo::read(&self.file, &self.others, &self.table)).as_ref()
+    }
+
+    /// A `.dwo` or object file that the names so far had to do without.
+    pub fn missing_debug_file(&self) -> Option<&Path> {
+        self.dwarf.get()?.as_ref()?.missing_file()
     }
 
     /// The functions at `address`, the innermost inlined one first. Never empty.
@@ -156,15 +167,14 @@ impl Binary {
         if let Some(sources) = self.sources_in_pdb(address) {
             return sources;
         }
-        let mut sources = self.dwarf().map(|dwarf| dwarf.sources(address)).unwrap_or_default();
+        let symbol = self.table.find(address);
+        let function = symbol.filter(|symbol| symbol.kind == Kind::Function);
+        let mut sources = self.dwarf().map_or(Vec::new(), |dwarf| dwarf.sources(address, function));
         let mut outermost = sources.pop().unwrap_or_default();
-        // The symbol has the whole path of the name, which line tables alone do not.
-        if let Some(symbol) = self.table.find(address)
-            && (symbol.kind == Kind::Function || outermost.name.is_none())
-        {
+        if let Some(symbol) = symbol.filter(|_| outermost.name.is_none()) {
             outermost.name = Some(demangle(&symbol.name));
+            outermost.definition = symbol.definition();
         }
-        sources.retain(|inlined| inlined.name.is_some());
         sources.push(outermost);
         sources
     }

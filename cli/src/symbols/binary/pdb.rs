@@ -5,8 +5,9 @@ use std::io::Cursor;
 use pdb_addr2line::pdb::PDB;
 use pdb_addr2line::{Context, ContextPdbData, TypeFormatterFlags};
 
-use super::Source;
 use super::demangle::demangle;
+use super::source::Source;
+use crate::symbols::frame::Definition;
 
 pub struct Pdb(Context<'static, 'static>);
 
@@ -21,11 +22,12 @@ impl Pdb {
     /// offset at which the outermost starts.
     pub fn sources(&self, offset: u64) -> Option<(Vec<Source>, u64)> {
         let function = self.0.find_frames(offset.try_into().ok()?).ok()??;
-        let sources = function.frames.into_iter().map(|frame| Source {
-            name: frame.function.as_deref().map(demangle),
-            definition: None,
-            file: frame.file.map(String::from),
-            line: frame.line,
+        let sources = function.frames.into_iter().map(|frame| {
+            let name = frame.function.as_deref().map(demangle);
+            let has_path = name.as_ref().is_none_or(|name| name.contains("::"));
+            let file = frame.file.as_deref().and_then(|path| path.rsplit(['/', '\\']).next());
+            let definition = file.filter(|_| !has_path).map(Definition::in_file);
+            Source { name, definition, file: frame.file.map(String::from), line: frame.line }
         });
         Some((sources.collect(), function.start_rva.into()))
     }

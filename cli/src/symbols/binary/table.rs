@@ -1,31 +1,10 @@
 //! The symbol table, with an end for every symbol.
 
-use std::cmp::Reverse;
 use std::ops::Range;
 
-use object::{BinaryFormat, ExportTarget, Object, ObjectSection, ObjectSymbol, SymbolKind};
-
+use super::listed::Listed;
+pub use super::listed::{Kind, Symbol};
 use crate::symbols::code::Text;
-use crate::symbols::file::{code_address, is_code};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Kind {
-    /// Has a size, or is known to be a whole function.
-    Function,
-    /// An assembly label, which reaches to the next symbol.
-    GlobalLabel,
-    LocalLabel,
-    /// Has no size, in a table that leaves most functions out.
-    Export,
-}
-
-#[derive(Clone, Debug)]
-pub struct Symbol {
-    pub range: Range<u64>,
-    pub name: String,
-    pub kind: Kind,
-    is_local: bool,
-}
 
 #[derive(Default)]
 pub struct SymbolTable {
@@ -33,26 +12,26 @@ pub struct SymbolTable {
     symbols: Vec<Symbol>,
     /// For each symbol, the furthest end among it and those before.
     furthest_end: Vec<u64>,
+    sections: Vec<Range<u64>>,
 }
 
 impl SymbolTable {
     /// `function_starts` is sorted, and has those of unnamed functions too.
-    pub fn read<'a>(
-        objects: impl IntoIterator<Item = &'a object::File<'static>>,
-        function_starts: &[u64],
-        text: Option<&Text>,
-    ) -> Self {
-        let mut symbols: Vec<Symbol> = objects.into_iter().flat_map(code_symbols).collect();
-        // Of several names for one address, keep the one that people call it by.
-        let underscores = |name: &str| name.len() - name.trim_start_matches('_').len();
-        symbols.sort_by_key(|Symbol { range, name, kind, is_local }| {
-            (range.start, *kind, *is_local, underscores(name), name.len(), Reverse(range.end))
+    pub fn new(listed: Listed, function_starts: &[u64], text: Option<&Text>) -> Self {
+        let Listed { mut symbols, sections, .. } = listed;
+        symbols.sort_by_cached_key(|symbol| (symbol.range.start, symbol.preference()));
+        symbols.dedup_by(|other, kept| {
+            let is_alias = other.range.start == kept.range.start;
+            if is_alias && other.name != kept.name {
+                kept.aliases.push(std::mem::take(&mut other.name));
+            }
+            is_alias
         });
-        symbols.dedup_by_key(|symbol| symbol.range.start);
 
-        let mut table = Self::default();
-        for (index, symbol) in symbols.iter().enumerate() {
-            let (mut symbol, reached) = (symbol.clone(), table.furthest_end.last().copied());
+        let mut table = Self { sections, ..Self::default() };
+        let mut symbols = symbols.into_iter().peekable();
+        while let Some(mut symbol) = symbols.next() {
+            let reached = table.furthest_end.last().copied();
             let Range { start, mut end } = symbol.range;
             if symbol.kind != Kind::Function {
                 if reached.is_some_and(|reached| start < reached) {
@@ -60,7 +39,7 @@ impl SymbolTable {
                 }
                 let later_functions = function_starts.partition_point(|&other| other <= start);
                 let next_function = function_starts.get(later_functions).copied();
-                let next_symbol = symbols.get(index + 1).map(|next| next.range.start);
+                let next_symbol = symbols.peek().map(|next| next.range.start);
                 end = [next_function, next_symbol].into_iter().flatten().fold(end, u64::min);
                 if function_starts[..later_functions].last() == Some(&start) {
                     symbol.kind = Kind::Function;
@@ -73,6 +52,22 @@ impl SymbolTable {
             table.symbols.push(symbol);
         }
         table
+    }
+
+    /// Whether `address` is in a section that holds code.
+    pub fn is_code(&self, address: u64) -> bool {
+        self.sections.iter().any(|section| section.contains(&address))
+    }
+
+    pub fn starting_at(&self, address: u64) -> Option<&Symbol> {
+        let index = self.symbols.binary_search_by_key(&address, |symbol| symbol.range.start);
+        index.ok().map(|index| &self.symbols[index])
+    }
+
+    /// Whether any symbol has an address in `range`.
+    pub fn overlaps(&self, range: &Range<u64>) -> bool {
+        let after = self.symbols.partition_point(|symbol| symbol.range.start < range.end);
+        self.furthest_end[..after].last().is_some_and(|&end| end > range.start)
     }
 
     pub fn symbols(&self) -> &[Symbol] {
@@ -106,53 +101,4 @@ impl SymbolTable {
         let end = (index + 1..).find(|&index| !continues(index))?;
         Some(&self.symbols[first..end])
     }
-}
-
-/// The symbols in executable sections. One without a size ends with its section for now.
-fn code_symbols(object: &object::File<'static>) -> Vec<Symbol> {
-    let sections = object.sections().filter(is_code);
-    let sections: Vec<Range<u64>> = sections
-        .map(|found| found.address()..found.address().saturating_add(found.size()))
-        .collect();
-    let prefixes_underscore = object.format() == BinaryFormat::MachO
-        || (object.format() == BinaryFormat::Pe && !object.is_64());
-    let symbol = |name: &[u8], start: u64, size: u64, kind: Kind, is_local: bool| {
-        let section = sections.iter().find(|section| section.contains(&start))?;
-        let name = String::from_utf8_lossy(name);
-        let name = name.strip_prefix('_').filter(|_| prefixes_underscore).unwrap_or(&name);
-        let (kind, end) = match size {
-            0 => (kind, section.end),
-            _ => (Kind::Function, start.saturating_add(size)),
-        };
-        is_a_name(name).then(|| Symbol { range: start..end, name: name.into(), kind, is_local })
-    };
-    let listed = |found: object::Symbol, kind: Kind| {
-        let wanted =
-            !matches!(found.kind(), SymbolKind::Section | SymbolKind::File | SymbolKind::Tls);
-        found.section_index().filter(|_| wanted)?;
-        let start = code_address(Some(object.architecture()), found.address());
-        symbol(found.name_bytes().ok()?, start, found.size(), kind, found.is_local())
-    };
-
-    let mut symbols = Vec::new();
-    for found in object.symbols() {
-        let is_label = found.is_local() && found.kind() != SymbolKind::Text;
-        symbols.extend(listed(found, if is_label { Kind::LocalLabel } else { Kind::GlobalLabel }));
-    }
-    symbols.extend(object.dynamic_symbols().filter_map(|found| listed(found, Kind::Export)));
-    if object.format() != BinaryFormat::Elf {
-        for export in object.exports().into_iter().flatten().map_while(Result::ok) {
-            if let (Some(name), ExportTarget::Address { address }) =
-                (export.name().into_name(), export.target())
-            {
-                symbols.extend(symbol(name, address, 0, Kind::Export, false));
-            }
-        }
-    }
-    symbols
-}
-
-/// False for the assembler's own marks.
-fn is_a_name(name: &str) -> bool {
-    !name.is_empty() && !["$", ".L", ".text", "ltmp"].iter().any(|mark| name.starts_with(mark))
 }

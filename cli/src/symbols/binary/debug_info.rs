@@ -1,0 +1,58 @@
+//! A binary's DWARF, whether it is linked or left in object files.
+
+use std::path::Path;
+use std::rc::Rc;
+
+use super::debug_map::DebugMap;
+use super::dwarf::Dwarf;
+use super::source::Source;
+use super::table::{Symbol, SymbolTable};
+use crate::symbols::file::File;
+use crate::symbols::pieces::Pieces;
+
+/// The other files that may know more of a binary's code.
+pub struct DebugFiles {
+    pub debug: Option<Rc<File>>,
+    /// Holds what `dwz` took out of several debug files.
+    pub supplement: Option<Rc<File>>,
+    pub pieces: Pieces,
+}
+
+pub struct DebugInfo {
+    dwarf: Dwarf,
+    map: Option<DebugMap>,
+}
+
+impl DebugInfo {
+    pub fn read(file: &Rc<File>, others: &DebugFiles, table: &Rc<SymbolTable>) -> Option<Self> {
+        let files = others.debug.iter().chain([file]).filter(|file| file.has_debug_info());
+        let pieces = others.pieces.clone();
+        if let Some(object) = files.filter_map(|file| file.object.as_ref()).next() {
+            let supplement = others.supplement.as_ref().and_then(|file| file.object.as_ref());
+            let dwarf = Dwarf::read(&[(object, table.clone())], supplement, pieces);
+            return Some(Self { dwarf, map: None });
+        }
+        let map =
+            others.debug.iter().chain([file]).find_map(|file| DebugMap::read(file, &pieces))?;
+        Some(Self { dwarf: Dwarf::read(&map.parts(), None, pieces), map: Some(map) })
+    }
+
+    fn translate(&self, address: u64) -> Option<(usize, u64)> {
+        self.map.as_ref().map_or(Some((0, address)), |map| map.translate(address))
+    }
+
+    /// The functions at `address`, the innermost inlined one first, and the last named after `symbol`.
+    pub fn sources(&self, address: u64, symbol: Option<&Symbol>) -> Vec<Source> {
+        let sources = |(part, address)| self.dwarf.sources(part, address, symbol);
+        self.translate(address).map(sources).unwrap_or_default()
+    }
+
+    pub fn producer(&self, address: u64) -> Option<String> {
+        let (part, address) = self.translate(address)?;
+        self.dwarf.producer(part, address)
+    }
+
+    pub fn missing_file(&self) -> Option<&Path> {
+        self.map.as_ref().and_then(DebugMap::missing_file).or(self.dwarf.missing_file())
+    }
+}

@@ -1,0 +1,148 @@
+//! Debug information that is not in the binary: split off, compressed, left in objects, or served.
+
+use std::fs;
+use std::process::Command;
+
+use object::Object;
+use stacks::{
+    Dump, LOADED_AT, Program, Target, Workshop, has_inlined_call, loaded, process, process_with,
+    split_library, zig,
+};
+use tickprof::format::Architecture;
+use tickprof_cli::symbols::FindingKind;
+
+const X86: Target = Target::X86_64;
+
+fn move_into(workshop: &Workshop, file: &str, directory: &str) {
+    fs::create_dir_all(workshop.path(directory)).unwrap();
+    fs::rename(workshop.path(file), workshop.path(directory).join(file)).unwrap();
+}
+
+#[test]
+fn split_dwarf_is_read_from_dwo_files_or_a_package() {
+    // Each packer fails on what the other's compiler makes of DWARF 5.
+    for (compiler, version, packer) in
+        [("gcc", 4, Some("dwp")), ("gcc", 5, None), ("clang", 5, Some("llvm-dwp"))]
+    {
+        let workshop = Workshop::default();
+        let compile = |files: &str| {
+            workshop.run(
+                Command::new(compiler),
+                &format!("-O2 -gdwarf-{version} -gsplit-dwarf -c {files}"),
+            );
+        };
+        compile("library.c named.c");
+        let kernel = workshop.kernel(X86, "kernel", "library.o named.o");
+        let outer = kernel.symbol("outer");
+        has_inlined_call(Dump::default(), outer.clone(), &[&kernel.path]);
+
+        // Where it was, there now is one of another build.
+        move_into(&workshop, "named.dwo", "moved");
+        compile("named.c -DPADDING=8");
+        let resolved = kernel.frames(outer.clone());
+        assert!(resolved.names().iter().all(|name| name == "outer"));
+        assert!(resolved.message(FindingKind::NoDebugFile).contains("named.dwo is gone"));
+
+        for given in ["moved", "moved/named.dwo"] {
+            has_inlined_call(
+                Dump::default(),
+                outer.clone(),
+                &[&kernel.path, &workshop.path(given)],
+            );
+        }
+        let Some(packer) = packer else { continue };
+        workshop.run(Command::new(packer), "library.dwo moved/named.dwo -o packed.dwp");
+        has_inlined_call(
+            Dump::default(),
+            outer.clone(),
+            &[&kernel.path, &workshop.path("packed.dwp")],
+        );
+        fs::rename(workshop.path("packed.dwp"), workshop.path("kernel.dwp")).unwrap();
+        has_inlined_call(Dump::default(), outer, &[&kernel.path]);
+    }
+}
+
+#[test]
+fn rust_reads_the_same_with_split_dwarf() {
+    let workshop = Workshop::default();
+    let names = |split: &str| {
+        let common = "walked.rs --edition 2024 -O -g -C panic=abort -C link-arg=-nostartfiles";
+        workshop.run(
+            Command::new("rustc"),
+            &format!("{common} -C link-arg=-Wl,-eroot,--defsym=rust_eh_personality=0 -C split-debuginfo={split} -o {split}"),
+        );
+        let program = workshop.program(split);
+        let resolved = program.frames(program.section(".text"));
+        assert_eq!(resolved.kinds(), []);
+        let frames = resolved.stacks.concat().into_iter().filter(|frame| frame.line.is_some());
+        Vec::from_iter(frames.map(|frame| (frame.name, frame.line)))
+    };
+    let whole = names("off");
+    assert!(whole.iter().any(|(name, _)| name.ends_with("::wrapping_mul")));
+    assert_eq!(names("packed"), whole);
+    assert_eq!(names("unpacked"), whole);
+}
+
+#[test]
+fn what_dwz_took_out_is_read_from_its_supplement() {
+    let workshop = Workshop::default();
+    let [first, _] = ["first", "second"].map(|name| workshop.kernel(X86, name, "named.c -O2 -g"));
+    workshop.run(Command::new("dwz"), "-m shared.debug first second");
+    assert!(workshop.program("first").object().gnu_debugaltlink().unwrap().is_some());
+    has_inlined_call(Dump::default(), first.symbol("outer"), &[&first.path]);
+}
+
+#[test]
+fn a_compressed_symbol_table_names_a_stripped_library() {
+    let workshop = Workshop::default();
+    let library = split_library(&workshop, "0xabcd");
+    workshop.run(X86.tool("objcopy"), "--strip-all --keep-symbol=hidden named.debug mini");
+    workshop.run(Command::new("xz"), "mini");
+    workshop.run(X86.tool("objcopy"), "--add-section .gnu_debugdata=mini.xz stripped.so");
+    let pcs = ["outer", "hidden"].map(|name| LOADED_AT + library.address(name));
+    let resolved = process_with(&workshop, "stripped.so", &[0xab, 0xcd]).pcs(pcs).resolve(&[]);
+    assert_eq!(
+        (resolved.names(), resolved.kinds()),
+        (vec!["outer".into(), "hidden".into()], vec![])
+    );
+}
+
+fn mach_o_process(architecture: Architecture, library: &Program) -> Dump {
+    let uuid = library.object().mach_uuid().unwrap().unwrap();
+    process(architecture, library.path.to_str().unwrap(), &uuid)
+}
+
+#[test]
+fn a_mach_o_without_a_dsym_is_named_from_its_object_files() {
+    let builds = [
+        ("x86_64", Architecture::X86_64, "named.o"),
+        ("arm64", Architecture::Aarch64, "named.o"),
+        ("arm64", Architecture::Aarch64, "libnamed.a"),
+    ];
+    for (name, architecture, input) in builds {
+        let workshop = Workshop::default();
+        let compile = |flags: &str| {
+            let target = name.replace("arm64", "aarch64");
+            workshop
+                .run(zig(), &format!("cc -target {target}-macos -g {flags} -c named.c -o named.o"));
+            workshop.run(zig(), "ar --format=darwin rcs libnamed.a named.o");
+        };
+        compile("-O2");
+        let flags = "-flavor darwin -dylib -all_load -platform_version macos 13 13";
+        workshop
+            .run(Command::new("ld.lld"), &format!("{flags} -arch {name} {input} -o named.dylib"));
+        let library = workshop.program("named.dylib");
+        let (dump, outer) =
+            (mach_o_process(architecture, &library), loaded(library.address("_outer"), 0));
+        has_inlined_call(dump.clone(), outer.clone(), &[]);
+
+        move_into(&workshop, input, "moved");
+        compile("-O0");
+        let resolved = dump.clone().pcs([outer.start + 8]).resolve(&[]);
+        assert_eq!((resolved.names(), resolved.stacks[0][0].line), (vec!["outer".into()], None));
+        assert!(resolved.message(FindingKind::NoDebugFile).contains(&format!("{input} is gone")));
+
+        fs::remove_file(workshop.path(input)).unwrap();
+        has_inlined_call(dump, outer, &[&workshop.path("moved")]);
+    }
+}

@@ -1,0 +1,170 @@
+//! The command fetches what it lacks from a `debuginfod` server, here one on loopback.
+
+use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader, Write};
+use std::net::TcpListener;
+use std::process::Command;
+use std::sync::mpsc::{Receiver, channel};
+use std::time::Duration;
+use std::{fs, thread};
+
+use stacks::{LOADED_AT, Workshop, split_library};
+use tickprof::format::{
+    Architecture, End, Header, Module, Record, Sample, SampleHead, System, Writer,
+};
+
+const DEBUGINFO: &str = "/buildid/abcd/debuginfo";
+const EXECUTABLE: &str = "/buildid/abcd/executable";
+
+#[derive(Clone)]
+enum Answer {
+    File(Vec<u8>),
+    /// Promises more than it sends.
+    CutShort(Vec<u8>),
+    Status(u16),
+    Silence,
+}
+
+struct Server {
+    url: String,
+    requests: Receiver<String>,
+}
+
+impl Server {
+    /// Any other path is not found.
+    fn start<const N: usize>(answers: [(&'static str, Answer); N]) -> Self {
+        let (answers, (log, requests)) = (BTreeMap::from(answers), channel());
+        let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+        let url = format!("http://{}/", listener.local_addr().unwrap());
+        thread::spawn(move || {
+            let mut kept_waiting = Vec::new();
+            for mut client in listener.incoming().map(Result::unwrap) {
+                let lines = BufReader::new(&client).lines().map(Result::unwrap);
+                let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
+                let path = request[0].split(' ').nth(1).unwrap();
+                log.send(path.to_owned()).unwrap();
+                let (status, length, body) = match answers.get(path).cloned() {
+                    Some(Answer::File(bytes)) => (200, bytes.len(), bytes),
+                    Some(Answer::CutShort(bytes)) => (200, bytes.len() + 1, bytes),
+                    Some(Answer::Status(status)) => (status, 0, Vec::new()),
+                    Some(Answer::Silence) => {
+                        kept_waiting.push(client);
+                        continue;
+                    }
+                    None => (404, 0, Vec::new()),
+                };
+                let head = format!("HTTP/1.1 {status} \r\nContent-Length: {length}\r\n\r\n");
+                client.write_all(&[head.as_bytes(), &body].concat()).unwrap();
+            }
+        });
+        Self { url, requests }
+    }
+
+    /// The paths asked for since the last call.
+    fn requests(&self) -> Vec<String> {
+        self.requests.try_iter().collect()
+    }
+}
+
+/// Has a stripped library, and a dump with a sample in a function that it does not export.
+fn profiled() -> Workshop {
+    let workshop = Workshop::default();
+    let pc = LOADED_AT + split_library(&workshop, "0xabcd").address("hidden");
+    let path = workshop.path("stripped.so");
+    let mut writer = Writer::new(1);
+    writer.write(&[
+        Record::Header(Header {
+            architecture: Architecture::X86_64,
+            system: System::Linux,
+            ..Default::default()
+        }),
+        Record::Module(Module {
+            start: LOADED_AT,
+            end: LOADED_AT + (1 << 24),
+            path: path.to_str().unwrap().as_bytes().into(),
+            build_id: [0xab, 0xcd][..].into(),
+            ..Default::default()
+        }),
+    ]);
+    let head = SampleHead { pc, count: 1, ..Default::default() };
+    writer.write(&[Record::Sample(Sample { head, callers: &[] })]);
+    writer.write(&[Record::End(End { lines: writer.sequence() + 1 })]);
+    workshop.write("dump", &writer.take());
+    workshop
+}
+
+fn file(workshop: &Workshop, name: &str) -> Vec<u8> {
+    fs::read(workshop.path(name)).unwrap()
+}
+
+/// Whether the sample has its name, and all that the command printed.
+fn report(workshop: &Workshop, urls: &str, timeout: &str) -> (bool, String) {
+    let mut command = Command::new(testkit::tickprof_path());
+    command.arg("report").arg(workshop.path("dump")).env("no_proxy", "*");
+    command.env("DEBUGINFOD_URLS", urls).env("DEBUGINFOD_TIMEOUT", timeout);
+    command.env("DEBUGINFOD_CACHE_PATH", workshop.path("cache"));
+    let ended = testkit::run_within(&mut command, Duration::from_secs(300)).succeeded();
+    let words = ended.stdout.split_whitespace().chain(ended.stderr.split_whitespace());
+    (ended.stdout.contains("hidden"), Vec::from_iter(words).join(" "))
+}
+
+fn is_named(workshop: &Workshop, urls: &str) -> bool {
+    let (is_named, printed) = report(workshop, urls, "200");
+    assert!(!printed.contains("DEBUGINFOD"), "{printed}");
+    is_named
+}
+
+#[test]
+fn no_test_inherits_a_server() {
+    assert_eq!(std::env::var("DEBUGINFOD_URLS").as_deref(), Ok(""));
+}
+
+#[test]
+fn a_debug_file_is_fetched_once_from_the_first_server_that_has_it() {
+    let workshop = profiled();
+    let without = Server::start([]);
+    let with = Server::start([(DEBUGINFO, Answer::File(file(&workshop, "named.debug")))]);
+    let urls = format!("{} ima:ignore {}", without.url, with.url);
+    assert!(is_named(&workshop, &urls) && is_named(&workshop, &urls));
+    assert_eq!([without.requests(), with.requests()], [[DEBUGINFO]; 2]);
+    assert!(!is_named(&workshop, ""));
+}
+
+#[test]
+fn a_binary_that_is_gone_is_fetched_and_one_with_its_names_needs_no_server() {
+    let workshop = profiled();
+    let server = Server::start([(EXECUTABLE, Answer::File(file(&workshop, "whole.so")))]);
+    fs::copy(workshop.path("whole.so"), workshop.path("stripped.so")).unwrap();
+    assert!(is_named(&workshop, &server.url) && server.requests().is_empty());
+
+    fs::remove_file(workshop.path("stripped.so")).unwrap();
+    assert!(is_named(&workshop, &server.url));
+    assert_eq!(server.requests(), [EXECUTABLE]);
+}
+
+#[test]
+fn what_no_server_has_is_not_asked_for_again_at_once() {
+    let (workshop, server) = (profiled(), Server::start([]));
+    assert!(!is_named(&workshop, &server.url) && !is_named(&workshop, &server.url));
+    assert_eq!(server.requests(), [DEBUGINFO]);
+}
+
+#[test]
+fn a_server_that_fails_gives_a_warning_and_leaves_nothing_in_the_cache() {
+    let (workshop, other) = (profiled(), Workshop::default());
+    split_library(&other, "0x1234");
+    for (answer, timeout, cause) in [
+        (Answer::File(file(&other, "named.debug")), "200", "a file of another build"),
+        (Answer::CutShort(file(&workshop, "named.debug")), "200", "curl: (18)"),
+        (Answer::Status(503), "200", "status 503"),
+        (Answer::Silence, "1", "curl: (28)"),
+    ] {
+        let server = Server::start([(DEBUGINFO, answer)]);
+        let (is_named, printed) = report(&workshop, &server.url, timeout);
+        assert!(
+            !is_named && printed.contains(cause) && printed.contains("DEBUGINFOD_URLS"),
+            "{printed}"
+        );
+        assert_eq!(fs::read_dir(workshop.path("cache/abcd")).unwrap().count(), 0);
+    }
+}

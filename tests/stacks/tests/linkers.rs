@@ -1,0 +1,240 @@
+//! What assemblers, linkers and `objcopy` do to names: labels, stubs, discarded code and ELF32.
+
+use std::collections::BTreeSet;
+use std::process::Command;
+
+use object::{Object, ObjectSymbol};
+use stacks::{Dump, Program, Resolved, Target, Workshop, has_inlined_call, zig};
+use tickprof::format::Record;
+use tickprof_cli::symbols::{Error, FrameKind};
+
+const X86: Target = Target::X86_64;
+
+/// The names in order of address, each run of one name once.
+fn runs(resolved: &Resolved) -> Vec<String> {
+    let mut names = resolved.names();
+    names.dedup();
+    names
+}
+
+#[test]
+fn nasm_labels_are_part_of_their_routine() {
+    let workshop = Workshop::default();
+    let builds = [
+        ("elf64", X86.tool("ld"), "-e root"),
+        ("elf64 -g -F dwarf", X86.tool("ld"), "-e root"),
+        ("elf32", X86.tool("ld"), "-e root -m elf_i386"),
+        ("win64", Command::new("x86_64-w64-mingw32-ld"), "-e root"),
+    ];
+    for (format, linker, flags) in builds {
+        workshop.run(Command::new("nasm"), &format!("-f {format} routines.asm -o routines.o"));
+        workshop.run(linker, &format!("{flags} routines.o -o routines.exe"));
+        let program = workshop.program("routines.exe");
+        let resolved = program.frames(program.address("root")..=program.address("finish"));
+        assert_eq!(runs(&resolved), ["root", "a_private_routine", "finish"], "{format}");
+    }
+}
+
+#[test]
+fn a_kernel_turned_into_an_elf32_reads_as_it_was_linked() {
+    let workshop = Workshop::default();
+    let places = [
+        ("0x100000", "-g"),
+        ("0x80100000", "-g -gz"),
+        ("0xffffffff80100000", "-g"),
+        ("0xffffffff80100000", ""),
+        ("0xffff800000100000", "-g"),
+    ];
+    for (address, flags) in places {
+        let sources = "walked.c library.c -O2 -fno-omit-frame-pointer -mcmodel=large";
+        let linked = workshop.kernel(
+            X86,
+            "linked",
+            &format!("{sources} {flags} -Wl,-Ttext-segment={address}"),
+        );
+        let header = Dump::default().with(Record::Header(linked.header(X86, 0)));
+        let starts = ["root", "library_call", "crowded"].map(|name| linked.address(name));
+        for dump in [header.pcs(starts), Dump::default().pcs(linked.section(".text"))] {
+            let expected = dump.resolve(&[&linked.path]);
+            assert!(expected.names().contains(&"crowded".into()));
+            for format in ["elf32-i386", "elf32-x86-64"] {
+                workshop.write("boot/linked", "");
+                workshop.run(X86.tool("objcopy"), &format!("-O {format} linked boot/linked"));
+                let found = dump.resolve(&[&workshop.path("boot/linked")]);
+                let places = |resolved: &Resolved| -> Vec<_> {
+                    resolved.stacks.iter().flatten().map(|at| (at.address, at.line)).collect()
+                };
+                assert_eq!(found.names(), expected.names(), "{address} {flags} {format}");
+                assert_eq!(
+                    (places(&found), &found.findings),
+                    (places(&expected), &expected.findings)
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_real_i386_kernel_is_not_taken_for_one_that_was_turned_into_an_elf32() {
+    let workshop = Workshop::default();
+    let kernel = workshop.kernel(Target::I386, "kernel", "walked.c library.c -O2 -g");
+    let dump = Dump::default().with(Record::Header(kernel.header(X86, 0)));
+    let refusal = dump.try_resolve(&[&kernel.path]).err();
+    assert!(matches!(refusal, Some(Error::WrongArchitecture { .. })), "{refusal:?}");
+}
+
+#[track_caller]
+fn has_no_ghosts(program: &Program, build: &str) {
+    assert!(program.object().symbol_by_name("ghost_1").is_none(), "{build}");
+    let resolved = program.frames(program.section(".text"));
+    for frame in resolved.stacks.iter().flatten() {
+        let is_ghost_line = frame.file.as_ref().is_some_and(|file| file.ends_with("discarded.c"));
+        let is_ghost = frame.name.contains("ghost") || is_ghost_line || frame.line > Some(100);
+        assert!(!is_ghost, "{build}: {frame:?}");
+    }
+    has_inlined_call(Dump::default(), program.symbol("outer"), &[&program.path]);
+}
+
+#[test]
+fn discarded_functions_never_name_live_code() {
+    let workshop = Workshop::default();
+    // The discarded code is in a unit of its own, and again in the one that has the live code.
+    let again = "#define ghost_short ghost_5\n#define ghost_1 ghost_6\n#define ghost_2 ghost_7\n\
+                 #define ghost_3 ghost_8\n#define ghost_4 ghost_9\n";
+    workshop.write("mixed.c", &format!("{again}#include \"discarded.c\"\n#include \"named.c\"\n"));
+    let sections = ".text : { *(.text.outer) *(.text*) } .eh_frame : { *(.eh_frame) }";
+    workshop.write("zero.ld", &format!("SECTIONS {{ . = 0; {sections} }}"));
+    for version in ["-gdwarf-4", "-gdwarf-5"] {
+        workshop.gcc(X86, &format!("{version} -O2 -fPIE -c discarded.c"));
+        workshop.gcc(X86, &format!("{version} -O2 -fPIE -c mixed.c -ffunction-sections"));
+        let objects = "-nostdlib -Wl,--gc-sections,-e,root discarded.o mixed.o -o program";
+        let at_zero = "-static -Wl,--build-id=none,-T,zero.ld";
+        let links = ["bfd", "gold", "lld"].map(|linker| [(linker, "-pie"), (linker, at_zero)]);
+        for (linker, place) in links.concat().into_iter().chain([("mold", "-pie")]) {
+            workshop.run(X86.tool("gcc"), &format!("-fuse-ld={linker} {place} {objects}"));
+            let program = workshop.program("program");
+            assert_eq!(program.address("outer") == 0, place == at_zero);
+            has_no_ghosts(&program, &format!("{version} {linker} {place}"));
+        }
+    }
+}
+
+#[test]
+fn assembly_at_address_0_keeps_its_names_and_lines() {
+    for target in [X86, Target::AARCH64, Target::RISCV64] {
+        let workshop = Workshop::default();
+        let flags = "-O2 -g -ffunction-sections -Wl,--gc-sections,-T,zero.ld";
+        workshop
+            .write("zero.ld", "ENTRY(_start) SECTIONS { . = 0; .text : { *(.text) *(.text*) } }");
+        let kernel = workshop.kernel(target, "kernel", &format!("discarded.c named.c {flags}"));
+        has_no_ghosts(&kernel, target.qemu);
+        let first = &kernel.frames([0]).stacks[0];
+        assert_eq!(stacks::names(first), "_start");
+        assert!(first[0].file.as_ref().unwrap().ends_with("start.S"), "{first:?}");
+    }
+}
+
+/// Checks the name of the stub that each of `root`'s direct calls goes to, as `objdump` finds them.
+#[track_caller]
+fn calls_stubs(mut objdump: Command, library: &Program, expected: &[&str], build: &str) {
+    objdump.args(["--disassemble=root", "--no-show-raw-insn"]).arg(&library.path);
+    let listing = String::from_utf8(objdump.output().unwrap().stdout).unwrap();
+    let calls = listing.lines().filter(|line| !line.contains("get_pc_thunk"));
+    let targets = calls.filter_map(|line| match Vec::from_iter(line.split_whitespace())[..] {
+        [_, "call" | "bl", target, ..] => u64::from_str_radix(target, 16).ok(),
+        _ => None,
+    });
+    let names = runs(&library.frames(targets.flat_map(|target| [target, target + 5])));
+    assert_eq!(names, expected, "{build}");
+}
+
+#[test]
+fn call_stubs_are_named_after_their_callees() {
+    let workshop = Workshop::default();
+    let all = ["imported@plt", "also_pointed_at@plt", "chosen@plt", "shape(int)@plt"];
+    let ibt = "-fcf-protection -Wl,-z,ibtplt";
+    let builds = [
+        (X86, ""),
+        (X86, "-Wl,-z,now"),
+        (X86, ibt),
+        (X86, "-fuse-ld=gold"),
+        (X86, "-fuse-ld=lld"),
+        (X86, "-fuse-ld=lld -fcf-protection -Wl,-z,force-ibt"),
+        (X86, "-fuse-ld=mold"),
+        (X86, "-m32"),
+        (X86, &format!("-m32 {ibt}")),
+        (Target::AARCH64, ""),
+        (Target::AARCH64, "-mbranch-protection=standard -Wl,-z,force-bti,-z,pac-plt"),
+    ];
+    for (target, flags) in builds {
+        workshop.run(
+            target.tool("gcc"),
+            &format!("calls.c -O1 -shared -fPIC -nostdlib {flags} -o calls.so"),
+        );
+        let library = workshop.program("calls.so");
+        calls_stubs(target.tool("objdump"), &library, &all, flags);
+        if flags == ibt {
+            // A first call goes on to a second stub, which calls the loader.
+            let names = BTreeSet::from_iter(library.frames(library.section(".plt")).names());
+            assert!(names.contains(all[0]) && names.contains(all[3]), "{names:?}");
+            assert!(!library.section(".plt.got").is_empty());
+        }
+    }
+}
+
+#[test]
+fn call_stubs_are_named_on_risc_v_on_macos_and_in_a_static_program() {
+    let workshop = Workshop::default();
+    let stubs = |name: &str, section: &str| {
+        let program = workshop.program(name);
+        let frames = program.frames(program.section(section)).stacks.concat();
+        let named = frames.into_iter().filter(|frame| frame.kind == FrameKind::Function);
+        Vec::from_iter(named.map(|frame| frame.name.to_string()).collect::<BTreeSet<_>>())
+    };
+    workshop.run(zig(), "cc -target riscv64-linux-musl -O1 -fPIC -c calls.c -o riscv.o");
+    workshop.run(zig(), "ld.lld -shared riscv.o -o riscv.so");
+    assert_eq!(
+        stubs("riscv.so", ".plt"),
+        ["also_pointed_at@plt", "imported@plt", "shape(int)@plt"]
+    );
+
+    workshop.run(zig(), "cc -target aarch64-macos -O1 -c calls.c -o mac.o");
+    let flags = "-dynamic -fno-compiler-rt -fno-ubsan-rt -fallow-shlib-undefined";
+    workshop
+        .run(zig(), &format!("build-lib -target aarch64-macos {flags} mac.o -femit-bin=mac.dylib"));
+    assert_eq!(
+        stubs("mac.dylib", "__stubs"),
+        ["also_pointed_at@stub", "imported@stub", "shape(int)@stub"]
+    );
+
+    workshop.write("main.c", "int main(void) { return 0; }");
+    workshop.run(X86.tool("gcc"), "main.c -static -o static");
+    let names = stubs("static", ".plt");
+    assert!(
+        names.contains(&"memcpy@plt".into()) && names.contains(&"strlen@plt".into()),
+        "{names:?}"
+    );
+}
+
+#[test]
+fn every_cxx_name_that_cxxfilt_reads_is_demangled() {
+    let workshop = Workshop::default();
+    let flags = "-std=c++20 -Wl,--whole-archive,-l:libstdc++.a,--no-whole-archive";
+    workshop.run(Command::new("g++"), &format!("templates.cpp {flags} -o templates"));
+    let program = workshop.program("templates");
+    let object = program.object();
+    let functions = object.symbols().filter(|symbol| symbol.kind() == object::SymbolKind::Text);
+    let mangled =
+        functions.filter(|symbol| symbol.size() > 0 && symbol.name().unwrap().starts_with("_Z"));
+    let names = program.frames(mangled.map(|symbol| symbol.address())).names();
+    assert!(names.len() > 4000, "{}", names.len());
+    let unread =
+        names.iter().filter(|name| name.starts_with("_Z") || name.contains("dynamic_cast<"));
+    assert_eq!(Vec::from_iter(unread), [""; 0]);
+    for name in [
+        "std::swap<Parcel>(Parcel&, Parcel&)",
+        "usrD5<Parcel>(Parcel, Tag<Limits<Parcel>::is_small>)",
+    ] {
+        assert!(names.iter().any(|found| found == name), "{name}");
+    }
+}
