@@ -1,10 +1,8 @@
-//! What can go wrong in a hosted profiler, and telling the user when there is no caller to tell.
+//! What can go wrong in a hosted profiler.
 
 use std::path::PathBuf;
 use std::string::{String, ToString};
-use std::{fmt, format, io};
-
-use super::os;
+use std::{fmt, io};
 
 /// Why a call failed. Its `Debug` form is the message too, so `?` in `main` prints it.
 #[non_exhaustive]
@@ -90,9 +88,4 @@ impl From<crate::Error> for Error {
     fn from(error: crate::Error) -> Self {
         Self::Profiler(error)
     }
-}
-
-/// Prints one line on standard error, without the lock that the program may be holding.
-pub(super) fn say(message: fmt::Arguments<'_>) {
-    os::write_to_stderr(format!("tickprof: {message}\n").as_bytes());
 }

@@ -4,62 +4,31 @@
 //! the functions here control the profiler that is running, from any thread.
 //!
 //! ```text
-//! profiler thread ── signal ─▶ target copies its registers and stack ─▶ pool
-//! collector thread ◀── pool:  finds threads and libraries, unwinds, stores, writes
+//! profiler thread   finds threads, and arms or interrupts them
+//! each thread       copies its registers and stack ─▶ pool
+//! collector thread  ◀── pool: finds libraries, unwinds, stores, writes
 //! ```
+//!
+//! [`start`], [`stop`], [`pause`], [`resume`], [`is_running`] and [`flush`] are safe in a signal
+//! handler. The other calls may allocate or lock.
 
 #![cfg_attr(windows, allow(clippy::missing_const_for_thread_local, reason = "misfires with MinGW"))]
 
-mod allocations;
-mod builder;
+// From the top down, each of these imports only from those after it: api, session, os, threads,
+// modules, capture, platform, accounting, error, internals. `tests/layers.rs` holds them to that.
+mod accounting;
+mod api;
 mod capture;
-mod census;
-mod collector;
-mod context;
-mod controls;
 mod error;
-mod libraries;
-mod lifecycle;
-#[cfg(any(target_os = "macos", test))]
-#[cfg_attr(not(target_os = "macos"), allow(unused, reason = "only its tests run here"))]
-mod mach;
-mod names;
-mod output;
-mod pool;
-mod schedule;
-mod session;
-mod settings;
-mod slots;
-mod snapshot;
-mod unwind;
-
-#[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
-#[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
-#[cfg_attr(windows, path = "windows/mod.rs")]
+mod internals;
+mod modules;
 mod os;
-#[cfg(any(windows, target_os = "macos", test))]
-#[cfg_attr(target_os = "linux", allow(dead_code, reason = "only its tests run here"))]
-mod suspend;
-#[cfg(unix)]
-mod unix;
+mod platform;
+mod session;
+mod threads;
 
-#[cfg(unix)]
-#[doc(hidden)]
-#[path = "preload.rs"]
-pub mod __preload;
-
-pub use allocations::allocated;
-pub use builder::{Builder, Guard, init};
+pub use api::*;
 pub use capture::Interrupted;
-pub use context::{
-    current_thread, event, frame, mark, move_code, register_code, retire_code, set_label,
-    set_phase, set_thread_phase,
-};
-pub use controls::{
-    choose_thread, clear, dump, finish, flush, hide_thread, is_running, pause, pause_thread, read,
-    resume, resume_thread, set_capacity_kib, set_rate, start, status, stop, stop_after,
-};
 pub use error::Error;
-pub use names::name;
-pub use settings::Clock;
-pub use snapshot::{ThreadStack, snapshot};
+pub use platform::{Clock, Source};
+pub use session::ThreadStack;

@@ -292,7 +292,7 @@ impl<S: Sys + 'static, const TARGETS: usize> Targets for &Sampler<S, TARGETS> {
             target.watched().is_some_and(|id| self.profiler.wants_samples_of(id))
         };
         for target in self.targets.iter().filter(is_due) {
-            self.lose(Lost(Loss::Overrun, tick.missed));
+            self.lose(Lost(Loss::Overrun, tick.missed() as usize));
             Sampler::ask(self, target, tick.now, Request::TICK);
         }
     }

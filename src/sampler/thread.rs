@@ -37,10 +37,16 @@ impl Bell {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tick {
     pub(crate) now: Nanos,
-    /// How many before it passed while the profiler thread was kept from running.
-    pub(crate) missed: usize,
-    #[allow(dead_code, reason = "only the Linux adapter reads it")]
+    /// For how long the profiler thread was kept from running.
     pub(crate) late_nanos: u64,
+    period: u32,
+}
+
+impl Tick {
+    /// How many deadlines passed meanwhile.
+    pub(crate) fn missed(&self) -> u64 {
+        self.late_nanos / u64::from(self.period.max(1))
+    }
 }
 
 /// Decides who is sampled, and with what weight.
@@ -56,6 +62,16 @@ pub(crate) trait Targets {
 
     /// Sampling has stopped or paused: nothing more is to be signalled until the next `ask`.
     fn rest(&mut self);
+
+    /// False where the system interrupts the targets by itself, so that none is ever asked.
+    fn needs_ticks(&self) -> bool {
+        true
+    }
+
+    /// When `collect` has work of its own, whether or not a tick is due.
+    fn wake_by(&self) -> Option<Nanos> {
+        None
+    }
 }
 
 /// The deadlines of one stretch of sampling at one rate.
@@ -76,11 +92,11 @@ pub(crate) fn run(sys: &impl Sys, profiler: &Profiler, bell: &Bell, targets: &mu
         }
         let now = sys.now();
         targets.collect(now);
-        if !profiler.is_running() {
+        if !profiler.is_running() || !targets.needs_ticks() {
             if pace.take().is_some() {
                 targets.rest();
             }
-            bell.wait(sys, rings, None);
+            bell.wait(sys, rings, targets.wake_by());
             continue;
         }
         let random = Random(header.settings.seed.get() as u32);
@@ -92,11 +108,11 @@ pub(crate) fn run(sys: &impl Sys, profiler: &Profiler, bell: &Bell, targets: &mu
             jitter.offset = jitter.random.below(period);
             Pace { period, deadline: Nanos(now.0.saturating_add(jitter.offset.into())) }
         });
-        if let Some(late) = now.0.checked_sub(pace.deadline.0) {
-            let missed = late / u64::from(period.max(1));
-            targets.ask(Tick { now, missed: missed as usize, late_nanos: late });
+        if let Some(late_nanos) = now.0.checked_sub(pace.deadline.0) {
+            let tick = Tick { now, late_nanos, period };
+            targets.ask(tick);
             // From the deadline and not from now, so that lateness never adds up.
-            let skipped = missed * u64::from(period);
+            let skipped = tick.missed() * u64::from(period);
             pace.deadline =
                 Nanos(pace.deadline.0.saturating_add(skipped + jitter.next_interval(period)));
             unreported_nanos += skipped + u64::from(period);
@@ -104,6 +120,7 @@ pub(crate) fn run(sys: &impl Sys, profiler: &Profiler, bell: &Bell, targets: &mu
             unreported_nanos %= 1000;
             header.ticks.add(1);
         }
-        bell.wait(sys, rings, Some(pace.deadline));
+        let deadline = targets.wake_by().map_or(pace.deadline, |time| time.min(pace.deadline));
+        bell.wait(sys, rings, Some(deadline));
     }
 }

@@ -30,7 +30,7 @@ export! {
     tickprof_resume() = hosted::resume();
     tickprof_clear() = hosted::clear();
     tickprof_flush() = hosted::flush();
-    tickprof_snapshot() = hosted::snapshot().map(drop);
+    tickprof_snapshot() = hosted::__preload::snapshot();
     tickprof_set_rate(rate: u32) = hosted::set_rate(rate);
     tickprof_set_capacity_kib(kib: usize) = hosted::set_capacity_kib(kib);
     tickprof_stop_after(samples: usize) = hosted::stop_after(given(samples));

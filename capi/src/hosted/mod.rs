@@ -1,5 +1,7 @@
 //! The `tickprof_` functions: the profiler of an ordinary program.
 
+#![cfg_attr(windows, allow(clippy::missing_const_for_thread_local, reason = "misfires with MinGW"))]
+
 mod context;
 mod control;
 #[cfg(all(target_os = "linux", feature = "shared"))]
@@ -8,16 +10,17 @@ mod interpose;
 mod preload;
 mod setup;
 
-use core::ffi::{c_char, c_int};
-use std::cell::RefCell;
-use std::ffi::CString;
+use core::ffi::{CStr, c_char, c_int};
+use std::cell::Cell;
+use std::io::Write;
 
 use tickprof::hosted::Error;
 
 use crate::error::{Failure, tickprof_core_explain};
 
 thread_local! {
-    static LAST_ERROR: RefCell<CString> = RefCell::default();
+    /// Of a fixed size, since a call may fail in a signal handler.
+    static LAST_ERROR: Cell<[u8; 512]> = const { Cell::new([0; 512]) };
 }
 
 /// A failure, with more to say than its code where the hosted profiler has.
@@ -45,19 +48,21 @@ impl From<Error> for Explained {
 /// Runs the body of a function that returns 0 or an error, and keeps the error's message.
 fn status<E: Into<Explained>>(body: impl FnOnce() -> Result<(), E>) -> c_int {
     let Err(Explained(failure, error)) = body().map_err(Into::into) else { return 0 };
-    let message = match error {
-        Some(error) => CString::new(error.to_string()).unwrap_or_default(),
-        None => {
-            // SAFETY: explanations are static, and have a terminator.
-            unsafe { core::ffi::CStr::from_ptr(tickprof_core_explain(failure as c_int)) }.into()
-        }
+    let mut message = [0; 512];
+    // What does not fit before the terminator is left out.
+    let mut room = &mut message[..511];
+    let _ = match error {
+        Some(error) => write!(room, "{error}"),
+        // SAFETY: explanations are static, and have a terminator.
+        None => room.write_all(
+            unsafe { CStr::from_ptr(tickprof_core_explain(failure as c_int)) }.to_bytes(),
+        ),
     };
-    // A thread that is ending has nowhere to keep it.
-    let _ = LAST_ERROR.try_with(|last| last.replace(message));
+    LAST_ERROR.set(message);
     failure as c_int
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn tickprof_last_error() -> *const c_char {
-    LAST_ERROR.try_with(|last| last.borrow().as_ptr()).unwrap_or(c"".as_ptr())
+    LAST_ERROR.with(|last| last.as_ptr().cast_const().cast())
 }

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{env, process};
 
-use tickprof::hosted::__preload::as_descendant;
+use tickprof::hosted::__preload::{Lineage, with_lineage};
 use tickprof::hosted::Builder;
 
-use super::setup::{STARTED_BY_PRELOAD, complain};
+use super::setup::{STARTED_BY_PRELOAD, init};
 
 const PRELOAD_LIST: &str =
     if cfg!(target_vendor = "apple") { "DYLD_INSERT_LIBRARIES" } else { "LD_PRELOAD" };
@@ -29,13 +29,17 @@ static ON_LOAD: extern "C" fn() = on_load;
 extern "C" fn on_load() {
     let named = env::var_os("TICKPROF_OUT").filter(|path| !path.is_empty());
     let Some(named) = named.map(PathBuf::from).filter(|_| is_preloaded()) else { return };
-    let (owner, path) = inherited(&named).unwrap_or_else(|| {
-        let path = std::path::absolute(&named).unwrap_or(named);
-        announce(&path);
-        (process::id(), path)
-    });
+    let (lineage, path) = match inherited(&named) {
+        Some((owner, path)) if owner == process::id() => (Lineage::Successor, path),
+        Some((_, path)) => (Lineage::Descendant, path),
+        None => {
+            let path = std::path::absolute(&named).unwrap_or(named);
+            announce(&path);
+            (Lineage::First, path)
+        }
+    };
     OUTPUT.get_or_init(|| path);
-    if start(owner != process::id()) {
+    if start(lineage) {
         // SAFETY: the hook is a plain function. It runs after the profiler's own, which was set first.
         unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
     }
@@ -44,15 +48,13 @@ extern "C" fn on_load() {
 unsafe extern "C" fn in_child() {
     // Once the program has taken the profiler over, its children are its own affair.
     if STARTED_BY_PRELOAD.load(SeqCst) {
-        start(true);
+        start(Lineage::Forked);
     }
 }
 
-fn start(descendant: bool) -> bool {
-    let init = |path| {
-        as_descendant(Builder::new().output(path), descendant).init().inspect_err(complain).is_ok()
-    };
-    let started = OUTPUT.get().is_some_and(init);
+fn start(lineage: Lineage) -> bool {
+    let builder = OUTPUT.get().map(|path| with_lineage(Builder::new().output(path), lineage));
+    let started = builder.is_some_and(|builder| init(builder).is_ok());
     STARTED_BY_PRELOAD.store(started, SeqCst);
     started
 }

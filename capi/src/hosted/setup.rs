@@ -3,9 +3,8 @@
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicBool, AtomicPtr};
-use std::io::{self, Write};
 
-use tickprof::hosted::{self, Builder, Clock, Error, Interrupted};
+use tickprof::hosted::{self, Builder, Clock, Error, Interrupted, Source};
 use tickprof::{Frames, StackReader, Store, WhenFull};
 
 use super::{Explained, status};
@@ -18,9 +17,11 @@ const REFUSE_WHEN_FULL: u32 = 4;
 const STOP_WHEN_FULL: u32 = 8;
 const CPU_CLOCK: u32 = 16;
 const WALL_CLOCK: u32 = 32;
-const TIMERS_ONLY: u32 = 64;
 const FLUSH_ON_SIGNALS: u32 = 128;
 const SCAN_STACKS: u32 = 256;
+const SOURCES: [(u32, Source); 4] =
+    [(64, Source::Timers), (512, Source::Auto), (1024, Source::Events), (2048, Source::Signals)];
+const ALL_FLAGS: u32 = 4095;
 
 /// Whether preloading has started a profiler that the program has not asked for yet.
 pub(super) static STARTED_BY_PRELOAD: AtomicBool = AtomicBool::new(false);
@@ -94,9 +95,12 @@ impl Options {
         }
         let has = |flag: u32| self.flags & flag != 0;
         let size = |value: u32| given(value as usize);
-        let contradicts =
-            (has(CPU_CLOCK) && has(WALL_CLOCK)) || (has(REFUSE_WHEN_FULL) && has(STOP_WHEN_FULL));
-        if self.flags >= 2 * SCAN_STACKS || contradicts || !self.reserved.is_zero() {
+        let mut sources = SOURCES.into_iter().filter(|&(flag, _)| has(flag));
+        let source = sources.next().map(|(_, source)| source);
+        let contradicts = (has(CPU_CLOCK) && has(WALL_CLOCK))
+            || (has(REFUSE_WHEN_FULL) && has(STOP_WHEN_FULL))
+            || sources.next().is_some();
+        if self.flags > ALL_FLAGS || contradicts || !self.reserved.is_zero() {
             return Err(Failure::Invalid);
         }
         let output = if self.output.is_null() { None } else { Some(self.output.get()?) };
@@ -109,7 +113,7 @@ impl Options {
         builder = set(builder, has(STOP_WHEN_FULL).then_some(WhenFull::Stop), Builder::when_full);
         builder = set(builder, has(CPU_CLOCK).then_some(Clock::Cpu), Builder::clock);
         builder = set(builder, has(WALL_CLOCK).then_some(Clock::Wall), Builder::clock);
-        builder = set(builder, given(has(TIMERS_ONLY)), Builder::timers_only);
+        builder = set(builder, source, Builder::source);
         builder = set(builder, given(has(FLUSH_ON_SIGNALS)), Builder::flush_on_signals);
         builder = set(builder, given(self.rate), Builder::rate);
         builder = set(builder, size(self.depth), Builder::depth);
@@ -122,9 +126,31 @@ impl Options {
     }
 }
 
-/// A C program that does not look at the result would otherwise never learn why it has no profile.
-pub(super) fn complain(error: &Error) {
-    let _ = io::stderr().write_all(format!("tickprof: {error}\n").as_bytes());
+/// Starts the profiler. It says why it cannot, or a C program that does not look at the result would
+/// never learn why it has no profile.
+pub(super) fn init(builder: Builder) -> Result<(), Error> {
+    without_cancellation(|| {
+        builder.init().inspect_err(|error| hosted::__preload::say(format_args!("{error}")))
+    })
+}
+
+/// Opening a file is a point of cancellation, which cannot unwind through this library.
+#[cfg(unix)]
+fn without_cancellation<T>(work: impl FnOnce() -> T) -> T {
+    unsafe extern "C" {
+        safe fn pthread_setcancelstate(state: c_int, before: &mut c_int) -> c_int;
+    }
+    const DISABLE: c_int = if cfg!(target_vendor = "apple") { 0 } else { 1 };
+    let mut before = 0;
+    pthread_setcancelstate(DISABLE, &mut before);
+    let result = work();
+    pthread_setcancelstate(before, &mut 0);
+    result
+}
+
+#[cfg(windows)]
+fn without_cancellation<T>(work: impl FnOnce() -> T) -> T {
+    work()
 }
 
 #[unsafe(no_mangle)]
@@ -135,7 +161,7 @@ extern "C" fn tickprof_init() -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn tickprof_init_with(options: Option<&Options>) -> c_int {
     status(|| {
-        options.map_or(Ok(Builder::new()), Options::builder)?.init().inspect_err(complain)?;
+        init(options.map_or(Ok(Builder::new()), Options::builder)?)?;
         // Only now, so that a call which is refused leaves the running profiler's walker alone.
         let walk = options.and_then(|options| options.walk);
         WALK.store(walk.map_or(core::ptr::null_mut(), |walk| walk as *mut ()), SeqCst);

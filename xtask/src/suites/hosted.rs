@@ -20,6 +20,7 @@ const NOT_EMULATED: &[(&str, &str)] = &[
 ];
 
 pub fn run() -> Result<()> {
+    cargo("test --package tickprof --features std --lib -- hosted::").run()?;
     tests().run()
 }
 

@@ -15,7 +15,7 @@ const ARCHITECTURES: [(&str, u32); 2] = [("aarch64", 0x0100_000c), ("x86_64", 0x
 const MACH_O_MAGIC: u32 = 0xfeed_facf;
 
 pub fn run() -> Result<()> {
-    cargo("test --package tickprof --features std --lib -- hosted::mach hosted::suspend").run()?;
+    cargo("test --package tickprof --features std --lib -- hosted::os::mach").run()?;
     for (architecture, cpu_type) in ARCHITECTURES {
         let target = format!("{architecture}-apple-darwin");
         rust_targets(&[&target])?;
@@ -54,7 +54,7 @@ fn assertions(source: &str) -> Result<String> {
 fn assert_layouts(architecture: &str) -> Result<()> {
     let mut program = String::from("#include <stddef.h>\n#include <mach/mach.h>\n");
     for name in ["abi", architecture] {
-        let path = repository().join(format!("src/hosted/mach/{name}.rs"));
+        let path = repository().join(format!("src/hosted/os/mach/{name}.rs"));
         program +=
             &assertions(&fs::read_to_string(&path)?).with_context(|| format!("in {path:?}"))?;
     }

@@ -1,0 +1,200 @@
+//! Setting the weights of samples against CPU clocks: a thread's, and the process's.
+
+#![allow(dead_code, reason = "each system weighs in only some of these ways")]
+
+use super::Resolution;
+use crate::hosted::internals::{Jitter, Random};
+
+/// Each repaying sample pays this part of the debt.
+const REPAYMENT: i64 = 8;
+const LEAST_WEIGHT_NANOS: i64 = 1000;
+
+/// A thread's CPU time as the kernel's tick counts it: one step for each that found it running.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Ticked {
+    pub all: u64,
+    pub system: u64,
+}
+
+/// Whether a debt is more than two standard deviations, and two intervals for the ends.
+fn is_beyond_chance(debt: u64, variance: u128, resolution: Resolution) -> bool {
+    u128::from(debt) > 2 * variance.isqrt() + 2 * u128::from(resolution.interval())
+}
+
+/// One thread's CPU time.
+#[derive(Clone, Copy, Debug)]
+pub struct CpuAccount {
+    /// What the thread's clock would read if the weights so far were exact.
+    charged: u64,
+    /// Of `charged`, in square nanoseconds.
+    variance: u128,
+    ticked: Ticked,
+    ticked_at: u64,
+    /// Where the period is longer than the kernel's tick: ticked time until the next sample.
+    until_due: i64,
+    jitter: Jitter,
+    /// CPU time for the answer to an open request.
+    requested: u64,
+    clock_at_last_sample: u64,
+}
+
+impl Default for CpuAccount {
+    fn default() -> Self {
+        Self::starting_at(0)
+    }
+}
+
+impl CpuAccount {
+    pub fn starting_at(clock: u64) -> Self {
+        Self {
+            charged: clock,
+            variance: 0,
+            ticked: Ticked::default(),
+            ticked_at: 0,
+            until_due: 0,
+            jitter: Jitter { random: Random(0), offset: 0 },
+            requested: 0,
+            clock_at_last_sample: clock,
+        }
+    }
+
+    pub fn debt(&self, clock: u64) -> u64 {
+        clock.saturating_sub(self.charged)
+    }
+
+    /// Counts a weight that is right on average, and returns it.
+    pub fn charge(&mut self, nanos: u64) -> u64 {
+        self.charged += nanos;
+        nanos
+    }
+
+    /// Takes the debt off the account, for time that is known to have had no sample.
+    pub fn write_off(&mut self, clock: u64) -> u64 {
+        self.clock_at_last_sample = clock;
+        self.charge(self.debt(clock))
+    }
+
+    /// Sampling of the thread begins on the kernel's tick, with these readings.
+    pub fn start_ticks(&mut self, ticked: Ticked, resolution: Resolution, seed: u32) {
+        let mut random = Random(seed);
+        let offset = random.below(resolution.period as u32);
+        (self.ticked, self.until_due) = (ticked, offset.into());
+        self.jitter = Jitter { random, offset };
+    }
+
+    /// Lets a tick pass whose time is sampled in another way.
+    pub fn skip_ticks(&mut self, ticked: Ticked) {
+        // The two clocks are not read at one moment, so their difference can step back.
+        self.ticked = Ticked { all: ticked.all, system: ticked.system.max(self.ticked.system) };
+    }
+
+    /// The weight of a sample at a kernel's tick, or 0 if none is due. With `system_only`, events
+    /// sample the rest. A long call ends in one signal, which so gets all the ticks inside it.
+    pub fn weigh_ticks(
+        &mut self,
+        now: u64,
+        ticked: Ticked,
+        system_only: bool,
+        resolution: Resolution,
+    ) -> u64 {
+        let gain = match system_only {
+            true => ticked.system.saturating_sub(self.ticked.system),
+            false => ticked.all.saturating_sub(self.ticked.all),
+        };
+        self.skip_ticks(ticked);
+        // Tick after tick, the count is exact. It is left to chance only across a break.
+        let elapsed = now.saturating_sub(core::mem::replace(&mut self.ticked_at, now));
+        if system_only || elapsed > gain + resolution.step / 4 {
+            self.variance += u128::from(gain) * u128::from(resolution.step);
+        }
+        if resolution.period <= resolution.step {
+            return self.charge(gain);
+        }
+        let mut weight = 0;
+        self.until_due -= gain as i64;
+        while self.until_due < 0 {
+            self.until_due += self.jitter.next_interval(resolution.period as u32) as i64;
+            weight += resolution.period;
+        }
+        self.charge(weight)
+    }
+
+    /// Sets aside the weight of a sample that is about to be asked for.
+    pub fn request(&mut self, nanos: u64) {
+        self.requested += nanos;
+    }
+
+    pub fn take_request(&mut self) -> u64 {
+        core::mem::take(&mut self.requested)
+    }
+
+    /// Writes off what has been used since the last sample beyond one interval, and returns it.
+    pub fn write_off_excess(&mut self, clock: u64, resolution: Resolution) -> u64 {
+        let used = clock.saturating_sub(self.clock_at_last_sample);
+        let excess = used.saturating_sub(resolution.period + resolution.step);
+        self.clock_at_last_sample += excess;
+        self.charge(excess)
+    }
+
+    /// The weight of a sample whose source has no dependable rate: a period, or what the thread has
+    /// used if it `ran_throughout`, and a part of its debt.
+    pub fn weigh_repaying(
+        &mut self,
+        clock: u64,
+        ran_throughout: bool,
+        Resolution { period, step }: Resolution,
+    ) -> u64 {
+        let used = clock.saturating_sub(core::mem::replace(&mut self.clock_at_last_sample, clock));
+        // Where samples are far apart, even a coarse clock is exact enough.
+        let estimate = if ran_throughout && used >= 2 * step { used } else { period } as i64;
+        let owed = clock as i64 - self.charged as i64;
+        let most_debt = (8 * period + step) as i64;
+        // A young thread is never charged much more than it has used.
+        let credit = ((clock / 8).min(8 * period) + step) as i64;
+        let weight = (estimate + (owed - estimate) / REPAYMENT)
+            .clamp(owed - most_debt, owed + credit)
+            .max(LEAST_WEIGHT_NANOS);
+        self.charge(weight as u64)
+    }
+}
+
+/// The CPU time of the whole program, which has that of threads that were never seen. A stretch
+/// lasts from a start or resume to the next stop or pause.
+#[derive(Debug, Default)]
+pub struct ProcessAccount {
+    clock_at_start_of_stretch: u64,
+    spent: u64,
+    /// What threads' accounts have left to chance, in square nanoseconds.
+    variance: u128,
+}
+
+impl ProcessAccount {
+    pub fn begin_stretch(&mut self, clock: u64) {
+        self.clock_at_start_of_stretch = clock;
+    }
+
+    pub fn end_stretch(&mut self, clock: u64) {
+        self.spent += clock.saturating_sub(self.clock_at_start_of_stretch);
+    }
+
+    /// Closes a thread's account, whose `debt` is as last seen. Returns the time that is unsampled
+    /// beyond doubt. A smaller debt may still show in the sum of many.
+    pub fn close(&mut self, thread: &CpuAccount, debt: u64, resolution: Resolution) -> u64 {
+        if is_beyond_chance(debt, thread.variance, resolution) {
+            return debt;
+        }
+        // Its two ends each lie anywhere in a period.
+        self.variance += thread.variance + u128::from(resolution.period).pow(2) / 6;
+        0
+    }
+
+    /// The time that is left beside what is `explained`, unless chance explains that too.
+    pub fn take_unsampled(&mut self, explained: u64, resolution: Resolution) -> u64 {
+        let left = core::mem::take(&mut self.spent).saturating_sub(explained);
+        if is_beyond_chance(left, core::mem::take(&mut self.variance), resolution) {
+            left
+        } else {
+            0
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The periods of one thread's perf event.
+//!
+//! The kernel's event is strictly periodic, so it is run in series. Each starts with one sample at
+//! a random point of a period, which gives every instant the same chance, and goes on at a period
+//! that is 1 to 5% off, which sweeps any cycle that the program has at the rate asked for. Long and
+//! short series take turns, so the rate is kept.
+
+use crate::hosted::internals::Random;
+
+/// An event that fires in a system call is tried again at its period, so that must not be tiny.
+const SHORTEST_NANOS: u64 = 50_000;
+/// A series lasts at least this many samples and this long, since the next costs a little time.
+const SERIES_SAMPLES: u32 = 64;
+const SERIES_NANOS: u64 = 100_000_000;
+
+#[derive(Debug)]
+pub struct EventPeriods {
+    random: Random,
+    /// Of the next series' period from that asked for, if it is to make up for the last.
+    mirrored: Option<i64>,
+}
+
+/// The CPU time until a series' first sample, and between the others. Each weighs `period`.
+#[derive(Clone, Copy, Debug)]
+pub struct Series {
+    pub first: u64,
+    pub period: u64,
+}
+
+impl EventPeriods {
+    pub fn new(seed: u32) -> Self {
+        Self { random: Random(seed), mirrored: None }
+    }
+
+    /// `behind` is CPU time that a new thread has used already, up to a period. A sample that would
+    /// have fallen into it is taken at once.
+    pub fn next_series(&mut self, asked: u64, behind: u64) -> Series {
+        let deviation = self.mirrored.take().unwrap_or_else(|| {
+            let size = (asked / 100) as i64 + i64::from(self.random.below((asked / 25) as u32));
+            let deviation = if self.random.below(2) == 0 { size } else { -size };
+            self.mirrored = Some(-deviation);
+            deviation
+        });
+        let period = asked.saturating_add_signed(deviation);
+        let first = u64::from(self.random.below(period as u32)).saturating_sub(behind);
+        Series { first: first.max(SHORTEST_NANOS), period }
+    }
+
+    pub fn is_series_over(samples: u32, nanos: u64) -> bool {
+        samples >= SERIES_SAMPLES && nanos >= SERIES_NANOS
+    }
+
+    /// Whether a first sample came when it was `due` on the thread's clock. A later one fell into
+    /// a system call, whose time the timer samples, and would make the code after it look costly.
+    pub fn is_on_time(due: u64, clock: u64) -> bool {
+        clock <= due.saturating_add(SHORTEST_NANOS)
+    }
+}

@@ -1,0 +1,131 @@
+//! Whom to suspend on the `cpu` clock: only a thread that is found running is sampled.
+
+use super::Resolution;
+
+/// A thread whose clock has stood still for this long, and for as many steps, is dormant.
+const QUIET_NANOS: u64 = 100_000_000;
+const QUIET_STEPS: u64 = 25;
+/// Where states are unknown, the steps of the clock that show a system call to be work.
+const BUSY_STEPS: u64 = 2;
+
+/// Whether a thread wants a CPU.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum RunState {
+    /// On a CPU, or waiting for one.
+    Runnable,
+    #[default]
+    Blocked,
+    /// The system does not say, as Wine does not.
+    #[cfg_attr(target_os = "macos", allow(dead_code, reason = "macOS always says"))]
+    Unknown {
+        /// The part of its CPU time that system calls have taken.
+        kernel_nanos: u64,
+    },
+}
+
+/// What can be learnt of a thread without stopping it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ThreadStatus {
+    pub cpu_nanos: u64,
+    pub state: RunState,
+}
+
+/// Where a suspended thread's PC is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Place {
+    Program,
+    /// In a system call that may be working or waiting.
+    #[cfg_attr(target_os = "macos", allow(dead_code, reason = "its threads' states are known"))]
+    SystemCall,
+    /// In a system call whose whole purpose is to wait.
+    Wait,
+}
+
+/// What one thread has been seen to do.
+#[derive(Default)]
+pub struct Activity {
+    clock: u64,
+    state: RunState,
+    first_seen: Option<u64>,
+    ran_at: Option<u64>,
+    /// It has not been seen to run, and was not in its own code when it was stopped.
+    is_idle: bool,
+    /// For how many ticks in a row it has seemed to be running.
+    streak: u32,
+    /// CPU time since it was last found waiting.
+    calm_nanos: u64,
+    /// Where states are unknown: the kernel's time that no sample in a system call has taken yet.
+    kernel_credit: i64,
+}
+
+impl Activity {
+    pub fn starting_at(clock: u64) -> Self {
+        Self { clock, ..Self::default() }
+    }
+
+    /// Its CPU time as last read.
+    pub fn clock(&self) -> u64 {
+        self.clock
+    }
+
+    pub fn is_dormant(&self, now: u64, resolution: Resolution) -> bool {
+        let patience = QUIET_NANOS + QUIET_STEPS * resolution.step;
+        let is_long_ago = |then: u64| now.saturating_sub(then) > patience;
+        self.state != RunState::Runnable
+            && (self.is_idle || self.ran_at.or(self.first_seen).is_some_and(is_long_ago))
+    }
+
+    /// Whether the thread is to be suspended.
+    pub fn is_due(&mut self, now: u64, status: ThreadStatus, resolution: Resolution) -> bool {
+        let ran = status.cpu_nanos.saturating_sub(self.clock);
+        self.clock += ran;
+        self.calm_nanos += ran;
+        if let (RunState::Unknown { kernel_nanos: before }, RunState::Unknown { kernel_nanos }) =
+            (core::mem::replace(&mut self.state, status.state), status.state)
+        {
+            let more = kernel_nanos.saturating_sub(before) as i64;
+            self.kernel_credit = self.kernel_credit.min(resolution.step as i64) + more;
+        }
+        self.first_seen.get_or_insert(now);
+        if ran > 0 {
+            (self.ran_at, self.is_idle) = (Some(now), false);
+        }
+        // A coarse clock can stand still while its thread runs.
+        let may_have_run = ran > 0 || (resolution.step > 0 && !self.is_dormant(now, resolution));
+        let is_due = may_have_run && status.state != RunState::Blocked;
+        self.streak = if is_due { self.streak.saturating_add(1) } else { 0 };
+        is_due
+    }
+
+    /// For a thread that was due and has been stopped at `place`: the weight that `weigh` gives it,
+    /// unless it was not using the CPU there. `weigh` is told whether it has run since the last tick.
+    pub fn weigh_if_running(
+        &mut self,
+        now: u64,
+        place: Place,
+        resolution: Resolution,
+        weigh: impl FnOnce(bool) -> u64,
+    ) -> Option<u64> {
+        self.is_idle = self.ran_at.is_none() && place != Place::Program;
+        let was_running = match (place, self.state) {
+            (Place::Program, _) | (Place::SystemCall, RunState::Runnable) => true,
+            // Unless it does little else, it fell asleep between the reading and the stop.
+            (Place::Wait, RunState::Runnable) => self.streak > 1,
+            (Place::Wait, _) => {
+                (self.calm_nanos, self.streak) = (0, 0);
+                false
+            }
+            // It may be blocked, so the call counts only as far as the kernel's time bears it out.
+            (Place::SystemCall, _) => {
+                let busy = BUSY_STEPS * resolution.step;
+                let is_recent = |then: u64| now.saturating_sub(then) <= busy + resolution.period;
+                self.kernel_credit > 0
+                    && self.calm_nanos > busy
+                    && self.ran_at.is_some_and(is_recent)
+            }
+        };
+        let weight = was_running.then(|| weigh(self.streak > 1))?;
+        self.kernel_credit -= if place == Place::SystemCall { weight as i64 } else { 0 };
+        Some(weight)
+    }
+}

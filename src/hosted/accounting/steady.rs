@@ -1,0 +1,48 @@
+//! When the profiler thread may signal a thread on Linux, and what the answer weighs.
+//!
+//! A thread's own timer finds it only when it is running, but no faster than the kernel's tick. A
+//! signal can come at any rate, but may find it asleep. So a thread is steady, and is signalled in
+//! place of its timer, from when it has run for a while without a break until the next break.
+
+/// CPU time without a break after which a thread is steady.
+const CALM_NANOS: u64 = 3_000_000;
+/// Time off the CPU that may have been the profiler thread's own.
+const BLINK_NANOS: u64 = 120_000;
+
+#[derive(Debug, Default)]
+pub struct Steadiness {
+    calm_nanos: u64,
+    is_steady: bool,
+}
+
+impl Steadiness {
+    pub fn is_steady(&self) -> bool {
+        self.is_steady
+    }
+
+    /// The thread `ran` for so much of the time `elapsed` since the last tick. Returns the weight of
+    /// the sample to ask for, or 0. A steady stretch ends half a period after its last sample on
+    /// average, which its first makes up for.
+    pub fn weigh(
+        &mut self,
+        elapsed: u64,
+        ran: u64,
+        period: u64,
+        is_running: impl FnOnce() -> bool,
+    ) -> u64 {
+        let had_break = ran == 0 || elapsed > ran + BLINK_NANOS;
+        self.calm_nanos = if had_break { 0 } else { self.calm_nanos + ran };
+        let is_calm = self.calm_nanos >= CALM_NANOS;
+        let is_running = (is_calm || self.is_steady) && is_running();
+        let was_steady = core::mem::replace(&mut self.is_steady, is_calm && is_running);
+        match (was_steady, self.is_steady) {
+            (true, true) => ran,
+            (false, true) => period / 2,
+            (true, false) if is_running => ran.saturating_sub(period / 2),
+            (_, false) => {
+                self.calm_nanos = if is_calm { 0 } else { self.calm_nanos };
+                0
+            }
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Perf events that signal a thread at any rate, and only while it runs in user mode.
+//!
+//! Their descriptors are in the profiler thread's own table. So they take none of the program's,
+//! the program cannot close them, a forked child has no copy, and `exec` ends them with that thread.
+
+use core::ffi::c_int;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use std::io;
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::vec::Vec;
+
+use super::clocks::cpu_time;
+use super::handler::{Armed, MOST_EVENTS, Shared};
+use super::memory::current_thread;
+use super::procfs::is_under_seccomp;
+use crate::ThreadId;
+use crate::hosted::accounting::EventPeriods;
+use crate::hosted::internals::fold;
+
+/// While other threads want an event, one whose thread has not run for this long is closed.
+const IDLE_NANOS: u64 = 100_000_000;
+
+// From `linux/perf_event.h` and `fcntl.h`.
+const TYPE_SOFTWARE: u32 = 1;
+const TASK_CLOCK: u64 = 1;
+const DISABLED: u64 = 1;
+const EXCLUDE_KERNEL: u64 = 1 << 5;
+const EXCLUDE_HYPERVISOR: u64 = 1 << 6;
+const CLOSE_ON_EXEC: usize = 8;
+const ENABLE: u32 = 0x2400;
+/// Enables the event, for so many samples.
+const REFRESH: u32 = 0x2402;
+const SET_PERIOD: u32 = 0x4008_2404;
+const F_SETSIG: c_int = 10;
+const F_SETOWN_EX: c_int = 15;
+const F_OWNER_TID: c_int = 0;
+
+/// The first version of `perf_event_attr`.
+#[repr(C)]
+#[derive(Default)]
+struct Attributes {
+    kind: u32,
+    size: u32,
+    config: u64,
+    period: u64,
+    sample_type: u64,
+    read_format: u64,
+    flags: u64,
+    rest: [u64; 2],
+}
+
+/// An event on the thread's CPU time, which is not running yet.
+fn open(thread: ThreadId) -> io::Result<OwnedFd> {
+    let attributes = Attributes {
+        kind: TYPE_SOFTWARE,
+        size: size_of::<Attributes>() as u32,
+        config: TASK_CLOCK,
+        period: 1_000_000_000,
+        flags: DISABLED | EXCLUDE_KERNEL | EXCLUDE_HYPERVISOR,
+        ..Attributes::default()
+    };
+    // SAFETY: the attributes outlive the call, and on success the descriptor is new.
+    unsafe {
+        match libc::syscall(libc::SYS_perf_event_open, &attributes, thread.0, -1, -1, CLOSE_ON_EXEC)
+        {
+            ..0 => Err(io::Error::last_os_error()),
+            descriptor => Ok(OwnedFd::from_raw_fd(descriptor as c_int)),
+        }
+    }
+}
+
+fn direct(event: &OwnedFd, thread: ThreadId, signal: c_int) -> bool {
+    let (event, owner) = (event.as_raw_fd(), [F_OWNER_TID, thread.0 as c_int]);
+    // SAFETY: the descriptor is open, and `owner` has the layout of an `f_owner_ex`.
+    unsafe {
+        libc::fcntl(event, F_SETOWN_EX, &owner) == 0
+            && libc::fcntl(event, F_SETSIG, signal) == 0
+            && libc::fcntl(event, libc::F_SETFL, libc::O_ASYNC) == 0
+    }
+}
+
+struct Event {
+    descriptor: OwnedFd,
+    thread: ThreadId,
+    slot: usize,
+    periods: EventPeriods,
+    /// The time and the thread's count of events when its series began, or `None` until then.
+    series: Option<(u64, u32)>,
+    /// The thread's count of signals, and when that last changed.
+    signals: (u32, u64),
+}
+
+impl Event {
+    fn control(&self, request: u32, argument: usize) {
+        // SAFETY: the descriptor is open, and the argument is a number or the address of a period.
+        unsafe { libc::syscall(libc::SYS_ioctl, self.descriptor.as_raw_fd(), request, argument) };
+    }
+
+    fn set_period(&self, nanos: u64) {
+        self.control(SET_PERIOD, core::ptr::from_ref(&nanos).expose_provenance());
+    }
+
+    /// Sets the event to fire once. The handler then wakes the profiler thread, which starts the rest.
+    fn begin_series(&mut self, armed: &Armed, asked: u64, behind: u64) {
+        let series = self.periods.next_series(asked, behind);
+        self.series = None;
+        armed.event_period.store(series.period, Relaxed);
+        armed.is_event_waiting.store(false, SeqCst);
+        armed.series_due.store(u64::MAX, SeqCst);
+        // In this order, or it could fire over and over at the first period, which may be tiny.
+        self.control(REFRESH, 1);
+        self.set_period(series.first);
+        armed.series_due.store(cpu_time(self.thread).unwrap_or(0) + series.first, SeqCst);
+    }
+}
+
+pub struct Events {
+    open: Vec<Event>,
+    /// A busy thread has had to do without.
+    is_short: bool,
+    /// The user has asked for events by name, and so vouches for any seccomp filter.
+    is_vouched_for: bool,
+    /// The kernel takes many milliseconds over its first event, so one is always open.
+    _first: OwnedFd,
+}
+
+impl Events {
+    pub fn new(is_vouched_for: bool) -> io::Result<Self> {
+        let _first = open(current_thread())?;
+        Ok(Self { open: Vec::with_capacity(MOST_EVENTS), is_short: false, is_vouched_for, _first })
+    }
+
+    /// Gives the thread an event, unless there are too many. Returns how much of the CPU time that
+    /// it is `behind` the event makes up for.
+    pub fn start(
+        &mut self,
+        shared: &Shared,
+        thread: ThreadId,
+        slot: usize,
+        behind: u64,
+    ) -> Option<u64> {
+        if self.open.len() == MOST_EVENTS || (!self.is_vouched_for && is_under_seccomp()) {
+            return None;
+        }
+        let (armed, descriptor) = (shared.threads.get(slot)?, open(thread).ok()?);
+        shared.event_slots.get(descriptor.as_raw_fd() as usize)?.store(slot + 1, SeqCst);
+        direct(&descriptor, thread, shared.signal.load(Relaxed)).then_some(())?;
+        let (now, asked) = (shared.recorder.platform.now().0, shared.resolution().period);
+        let periods = EventPeriods::new(fold(thread.0 as u32, now as usize));
+        let signals = (armed.signals.load(Relaxed), now);
+        let mut event = Event { descriptor, thread, slot, periods, series: None, signals };
+        event.begin_series(armed, asked, behind.min(asked));
+        self.open.push(event);
+        Some(behind.min(asked))
+    }
+
+    /// For a thread that has been running on its timer alone.
+    pub fn start_for_busy_thread(&mut self, shared: &Shared, thread: ThreadId, slot: usize) {
+        self.is_short |= self.start(shared, thread, slot, 0).is_none();
+    }
+
+    pub fn stop(&mut self, armed: &Armed, slot: usize) {
+        if armed.event_period.swap(0, Relaxed) > 0 {
+            self.open.retain(|event| event.slot != slot);
+        }
+    }
+
+    /// Moves each event on in its series, and closes idle ones if others need them.
+    pub fn maintain(&mut self, shared: &Shared, now: u64) {
+        let (is_short, asked) = (core::mem::take(&mut self.is_short), shared.resolution().period);
+        self.open.retain_mut(|event| {
+            let Some(armed) = shared.threads.get(event.slot) else { return false };
+            let (signals, events) = (armed.signals.load(Relaxed), armed.events.load(Relaxed));
+            if signals != event.signals.0 {
+                event.signals = (signals, now);
+            }
+            match event.series {
+                None if armed.is_event_waiting.load(SeqCst) => {
+                    event.set_period(armed.event_period.load(Relaxed));
+                    event.control(ENABLE, 0);
+                    armed.is_event_waiting.store(false, SeqCst);
+                    event.series = Some((now, events));
+                }
+                Some((began, before))
+                    if EventPeriods::is_series_over(events.wrapping_sub(before), now - began) =>
+                {
+                    event.begin_series(armed, asked, 0);
+                }
+                _ if is_short && now.saturating_sub(event.signals.1) >= IDLE_NANOS => {
+                    armed.event_period.store(0, Relaxed);
+                    return false;
+                }
+                _ => {}
+            }
+            true
+        });
+    }
+}

@@ -1,0 +1,181 @@
+//! The signal handler, and what it shares with the profiler thread.
+
+use core::ffi::c_int;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsize};
+use std::sync::Arc;
+
+use super::signal::{self, Origin};
+use super::{arch, clocks, memory};
+use crate::ThreadId;
+use crate::hosted::accounting::{EventPeriods, Resolution};
+use crate::hosted::capture::{Capture, Published, Recorder, Slot, Table};
+use crate::hosted::internals;
+use crate::hosted::os::unix::signals::Delivery;
+
+/// Threads beyond this many at a time are sampled by their timers alone.
+pub const MOST_EVENTS: usize = 256;
+
+pub static SHARED: Published<Shared> = Published::new();
+
+pub struct Shared {
+    pub recorder: Arc<Recorder>,
+    pub signal: AtomicI32,
+    pub tick_nanos: u64,
+    /// By slot.
+    pub threads: Table<Armed>,
+    /// By descriptor: one more than the slot of the thread that has or last had that event.
+    pub event_slots: [AtomicUsize; MOST_EVENTS + 16],
+}
+
+/// How one thread is being sampled.
+#[derive(Default)]
+pub struct Armed {
+    /// What each of its event's samples weighs; 0 without an event.
+    pub event_period: AtomicU64,
+    /// The reading of its CPU clock at which its event's series is to begin.
+    pub series_due: AtomicU64,
+    /// It has, and the event is off until the profiler thread starts the rest. The timer stands in.
+    pub is_event_waiting: AtomicBool,
+    /// The profiler thread signals it, in place of its timer.
+    pub is_steady: AtomicBool,
+    /// How many signals it has handled, how many of those were its event's, and how many samples.
+    pub signals: AtomicU32,
+    pub events: AtomicU32,
+    pub samples: AtomicU32,
+}
+
+impl Shared {
+    pub fn resolution(&self) -> Resolution {
+        Resolution { period: self.recorder.core().period_nanos(), step: self.tick_nanos }
+    }
+}
+
+pub fn current_signal() -> Option<c_int> {
+    SHARED.with(|shared| shared.signal.load(Relaxed))
+}
+
+/// # Safety
+/// This is a forked child that has one thread.
+pub unsafe fn forget_in_child() {
+    // SAFETY: the caller vouches for that.
+    unsafe { SHARED.forget() };
+}
+
+pub fn on_signal(delivery: Delivery) {
+    let origin = signal::origin(&delivery);
+    // SAFETY: it is null or the kernel's.
+    let context = unsafe { delivery.context.cast::<libc::ucontext_t>().as_ref() };
+    let was_sampled = match context.filter(|context| has_room(context)) {
+        Some(context) if !matches!(origin, Origin::Program) => SHARED.with(|shared| {
+            shared.recorder.platform.keeping_errno(|| sample(shared, origin, context)).is_some()
+        }),
+        _ => None,
+    };
+    let is_programs = match origin {
+        Origin::Program => true,
+        // Only with these two can it not be an event that has been closed since.
+        Origin::Descriptor { .. } => {
+            was_sampled != Some(true) && ![libc::SIGURG, libc::SIGWINCH].contains(&delivery.signal)
+        }
+        _ => false,
+    };
+    if is_programs {
+        delivery.pass_on();
+    }
+}
+
+/// A signal stack may have room for the kernel's frame and little more.
+#[inline]
+fn has_room(context: &libc::ucontext_t) -> bool {
+    const NEEDED_BYTES: usize = if cfg!(debug_assertions) { 8192 } else { 2048 };
+    let here = core::ptr::from_ref(&context).addr();
+    let left = here.wrapping_sub(context.uc_stack.ss_sp.addr());
+    left >= NEEDED_BYTES.min(context.uc_stack.ss_size)
+}
+
+/// `None` if the signal was not for this thread's slot.
+#[inline(never)]
+fn sample(shared: &Shared, origin: Origin, context: &libc::ucontext_t) -> Option<()> {
+    let index = match origin {
+        Origin::Timer { slot } | Origin::ProfilerThread { slot } => slot,
+        Origin::Descriptor { number, .. } => {
+            shared.event_slots.get(number)?.load(SeqCst).checked_sub(1)?
+        }
+        Origin::Program => return None,
+    };
+    let (recorder, thread) = (&*shared.recorder, memory::current_thread());
+    let slot = recorder.slots.get(index).filter(|slot| slot.thread() == Some(thread))?;
+    let armed = shared.threads.get(index)?;
+    armed.signals.fetch_add(1, Relaxed);
+    let time = recorder.platform.now();
+    let (cpu_nanos, queued_nanos) = weigh(shared, slot, armed, thread, origin, time.0, context);
+    let is_wanted = cpu_nanos > 0 && recorder.wants(thread);
+    if !is_wanted {
+        recorder.explain(cpu_nanos);
+        if !slot.wants_snapshot.load(Relaxed) {
+            return Some(());
+        }
+    }
+    let mut capture = Capture::new(time, thread, arch::registers(context));
+    // SAFETY: takes no arguments.
+    capture.sample =
+        internals::on_cpu(capture.sample, unsafe { libc::sched_getcpu() }.max(0) as usize);
+    if is_wanted {
+        capture.weigh(cpu_nanos + queued_nanos);
+    }
+    // A thread that ends soon may never be asked its name again.
+    if armed.samples.fetch_add(1, Relaxed).is_multiple_of(256) {
+        // SAFETY: a name has 16 bytes at most.
+        unsafe { libc::prctl(libc::PR_GET_NAME, capture.name.insert([0; 16]).as_mut_ptr()) };
+    }
+    let sp = capture.registers.sp();
+    let copy = |room: &mut [u8]| Some(memory::copy_own_stack(thread, sp, room));
+    if recorder.post_for(slot, &mut capture, copy) && is_wanted {
+        recorder.explain(cpu_nanos);
+    }
+    recorder.hurry_collector();
+    Some(())
+}
+
+/// The CPU time that a signal stands for, if any, and the time spent waiting for a CPU that goes with it.
+#[inline]
+fn weigh(
+    shared: &Shared,
+    slot: &Slot,
+    armed: &Armed,
+    thread: ThreadId,
+    origin: Origin,
+    now: u64,
+    context: &libc::ucontext_t,
+) -> (u64, u64) {
+    let event_period = armed.event_period.load(Relaxed);
+    let has_event = event_period > 0 && !armed.is_event_waiting.load(SeqCst);
+    let (mut ticked, mut is_on_time) = (None, true);
+    match origin {
+        Origin::Timer { .. } => ticked = clocks::ticked_time(thread),
+        Origin::Descriptor { is_last: true, .. } => {
+            let clock = clocks::cpu_time(thread).unwrap_or(0);
+            is_on_time = EventPeriods::is_on_time(armed.series_due.load(SeqCst), clock);
+            armed.is_event_waiting.store(true, SeqCst);
+            shared.recorder.wake_profiler_thread();
+        }
+        _ => {}
+    }
+    // Two signals that are pending at once become one, so any kind answers an open request.
+    let claim = slot.mailbox.claim();
+    let Some(mut accounts) = slot.try_accounts() else { return (0, 0) };
+    let cpu = &mut accounts.cpu;
+    let requested = if claim.is_some() { cpu.take_request() } else { 0 };
+    let mut nanos = if arch::was_asleep(context) { 0 } else { cpu.charge(requested) };
+    match (origin, ticked) {
+        (_, Some(ticked)) if armed.is_steady.load(Relaxed) => cpu.skip_ticks(ticked),
+        (_, Some(ticked)) => nanos += cpu.weigh_ticks(now, ticked, has_event, shared.resolution()),
+        (Origin::Descriptor { .. }, _) => {
+            armed.events.fetch_add(1, Relaxed);
+            nanos += if is_on_time { cpu.charge(event_period) } else { 0 };
+        }
+        _ => {}
+    }
+    (nanos, if nanos > 0 { accounts.wall.take_queued() } else { 0 })
+}

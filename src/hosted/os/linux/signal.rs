@@ -1,0 +1,143 @@
+//! The sampling signal: choosing it, keeping it, and telling ours from the program's.
+
+use core::ffi::c_int;
+use std::io;
+use std::string::ToString;
+
+use super::arch;
+use crate::hosted::error::Error;
+use crate::hosted::internals::fold;
+use crate::hosted::os::unix::signals::{self, Delivery};
+use crate::{SysError, ThreadId};
+
+/// The signals that are neither the kernel's means of control nor the C library's.
+const NAMED: [(&str, c_int); 8] = [
+    ("URG", libc::SIGURG),
+    ("WINCH", libc::SIGWINCH),
+    ("PROF", libc::SIGPROF),
+    ("VTALRM", libc::SIGVTALRM),
+    ("USR1", libc::SIGUSR1),
+    ("USR2", libc::SIGUSR2),
+    ("IO", libc::SIGIO),
+    ("PWR", libc::SIGPWR),
+];
+
+pub fn parse(setting: &'static str, text: &str) -> Result<c_int, Error> {
+    let name = text.to_ascii_uppercase();
+    let name = name.strip_prefix("SIG").unwrap_or(&name);
+    let named = NAMED.iter().find(|(known, number)| *known == name || number.to_string() == name);
+    let real_time = || name.parse().ok().filter(|&number| is_real_time(number));
+    let expected = "one of URG, WINCH, PROF, VTALRM, USR1, USR2, IO and PWR, or the number of a real-time signal";
+    let signal = named.map(|&(_, number)| number).or_else(real_time);
+    signal.ok_or_else(|| Error::setting(setting, text, expected))
+}
+
+pub fn is_real_time(signal: c_int) -> bool {
+    (libc::SIGRTMIN()..=libc::SIGRTMAX()).contains(&signal)
+}
+
+/// Installs `handler`, unless it is there, and returns the signal: the one `chosen`, or one that is
+/// ignored by default, so that it does no harm if it is still pending after `exec`.
+///
+/// Two alike that are pending for one thread become one. Go preempts its threads with `SIGURG`, and
+/// never sends another while one is unanswered. It handles every signal, so ours moves to `SIGWINCH`.
+pub fn take(
+    chosen: Option<c_int>,
+    always_restart: bool,
+    handler: fn(Delivery),
+) -> Result<c_int, Error> {
+    let is_programs = |action| signals::has_handler(&action) && !signals::is_ours(&action);
+    let is_crowded = || {
+        is_programs(signals::current(libc::SIGURG))
+            && signals::has_handler(&signals::current(libc::SIGWINCH))
+    };
+    let signal = chosen.unwrap_or_else(|| if is_crowded() { libc::SIGWINCH } else { libc::SIGURG });
+    // A signal stack may be too small for any signal, so it is used only where the program's own
+    // handler asks for it, as Go's does for the sake of its small stacks.
+    let flags = |previous: &libc::sigaction| {
+        let own = if signals::has_handler(previous) { previous.sa_flags } else { libc::SA_RESTART };
+        own & (libc::SA_ONSTACK | libc::SA_RESTART)
+            | if always_restart { libc::SA_RESTART } else { 0 }
+    };
+    signals::take_over(signal, handler, flags)?;
+    arch::learn_from(&signals::current(signal));
+    Ok(signal)
+}
+
+/// `siginfo_t` as a queued signal, a timer's and a descriptor's have it.
+#[repr(C)]
+#[derive(Default)]
+struct Info {
+    signal: c_int,
+    error: c_int,
+    code: c_int,
+    padding: c_int,
+    process: libc::pid_t,
+    user: libc::uid_t,
+    /// A descriptor's number is in its lower half.
+    value: usize,
+    rest: [u64; 12],
+}
+
+const _: () = assert!(size_of::<Info>() == size_of::<libc::siginfo_t>());
+
+/// Where a signal came from.
+#[derive(Clone, Copy)]
+pub enum Origin {
+    Timer {
+        slot: usize,
+    },
+    ProfilerThread {
+        slot: usize,
+    },
+    /// A perf event, or a descriptor of the program's. `is_last` if the event has turned itself off.
+    Descriptor {
+        number: usize,
+        is_last: bool,
+    },
+    Program,
+}
+
+/// Tells our signals from the program's, and from those of another copy of this crate.
+fn stamp() -> usize {
+    static OF_THIS_COPY: u8 = 0;
+    (fold(0x7469_636b, (&raw const OF_THIS_COPY).addr()) as usize | 1 << 31) << 32
+}
+
+/// The value that a timer's or the profiler thread's signal carries.
+pub fn token(slot: usize) -> usize {
+    stamp() | slot
+}
+
+#[inline]
+pub fn origin(delivery: &Delivery) -> Origin {
+    const POLL_IN: c_int = 1;
+    const POLL_HUP: c_int = 6;
+    // SAFETY: it is null or the kernel's.
+    let Some(info) = (unsafe { delivery.info.cast::<Info>().as_ref() }) else {
+        return Origin::Program;
+    };
+    let (is_stamped, low) = (info.value >> 32 == stamp() >> 32, info.value as u32 as usize);
+    match info.code {
+        libc::SI_TIMER if is_stamped => Origin::Timer { slot: low },
+        libc::SI_QUEUE if is_stamped => Origin::ProfilerThread { slot: low },
+        POLL_IN | POLL_HUP => Origin::Descriptor { number: low, is_last: info.code == POLL_HUP },
+        _ => Origin::Program,
+    }
+}
+
+/// Signals one thread, never the process.
+pub fn send(thread: ThreadId, signal: c_int, slot: usize) -> Result<(), SysError> {
+    let process = std::process::id() as libc::pid_t;
+    let info =
+        Info { signal, code: libc::SI_QUEUE, process, value: token(slot), ..Info::default() };
+    // SAFETY: `info` has the layout of a `siginfo_t`, and outlives the call.
+    if unsafe { libc::syscall(libc::SYS_rt_tgsigqueueinfo, process, thread.0, signal, &info) } == 0
+    {
+        return Ok(());
+    }
+    match io::Error::last_os_error().raw_os_error().unwrap_or(0) {
+        libc::ESRCH => Err(SysError::ThreadGone),
+        other => Err(SysError::Other(other)),
+    }
+}

@@ -1,0 +1,170 @@
+//! The platform's calls on Linux.
+
+use core::ffi::CStr;
+use core::ptr::{self, NonNull};
+use core::sync::atomic::AtomicU32;
+use std::boxed::Box;
+use std::fs::File;
+use std::io;
+use std::path::Path;
+use std::sync::{Arc, OnceLock};
+
+use super::libraries::ElfFinder;
+use super::procfs::is_under_seccomp;
+use super::source::LinuxSource;
+use super::{clocks, handler, memory, privileges, signal};
+use crate::hosted::capture::Recorder;
+use crate::hosted::error::Error;
+use crate::hosted::internals::SystemKind;
+use crate::hosted::modules::LibraryFinder;
+use crate::hosted::os::system::{SourceSettings, System};
+use crate::hosted::os::unix::{self, KeptFile};
+use crate::hosted::platform::{Copied, Hooks, Platform};
+use crate::{Nanos, ThreadId};
+
+pub struct Linux;
+
+impl System for Linux {
+    const KIND: SystemKind = SystemKind::Linux;
+
+    type Source = LinuxSource;
+
+    fn open_source(
+        recorder: Arc<Recorder>,
+        settings: SourceSettings,
+    ) -> Result<LinuxSource, Error> {
+        LinuxSource::open(recorder, settings)
+    }
+
+    fn library_finder() -> Box<dyn LibraryFinder> {
+        Box::new(ElfFinder::new())
+    }
+
+    fn parse_signal(setting: &'static str, text: &str) -> Result<i32, Error> {
+        signal::parse(setting, text)
+    }
+
+    fn sampling_signal() -> Option<i32> {
+        handler::current_signal()
+    }
+}
+
+impl Platform for Linux {
+    fn now(&self) -> Nanos {
+        Nanos(unix::read_clock(libc::CLOCK_MONOTONIC).unwrap_or(0))
+    }
+
+    fn current_thread(&self) -> ThreadId {
+        memory::current_thread()
+    }
+
+    fn wait(&self, word: &AtomicU32, expected: u32, deadline: Option<Nanos>) {
+        let deadline = deadline.map(|deadline| clocks::timespec(deadline.0));
+        let deadline = deadline.as_ref().map_or(ptr::null(), ptr::from_ref);
+        let (word, operation) = (word.as_ptr(), libc::FUTEX_WAIT_BITSET | libc::FUTEX_PRIVATE_FLAG);
+        // SAFETY: the word and the deadline outlive the call.
+        unsafe { libc::syscall(libc::SYS_futex, word, operation, expected, deadline, 0, u32::MAX) };
+    }
+
+    fn wake(&self, word: &AtomicU32) {
+        let operation = libc::FUTEX_WAKE | libc::FUTEX_PRIVATE_FLAG;
+        // SAFETY: the word outlives the call.
+        unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, i32::MAX) };
+    }
+
+    fn copy_own_stack(&self, sp: usize, room: &mut [u8]) -> Copied {
+        memory::copy_own_stack(self.current_thread(), sp, room)
+    }
+
+    fn write_to_stderr(&self, bytes: &[u8]) {
+        unix::write_to_stderr(bytes);
+    }
+
+    fn errno(&self) -> i32 {
+        // SAFETY: the location is the calling thread's own.
+        unsafe { *libc::__errno_location() }
+    }
+
+    fn set_errno(&self, errno: i32) {
+        // SAFETY: the location is the calling thread's own.
+        unsafe { *libc::__errno_location() = errno };
+    }
+
+    fn install(&self, hooks: &'static Hooks, flush_on_signals: bool) -> Result<(), Error> {
+        memory::prepare();
+        unix::install(hooks, flush_on_signals, handler::forget_in_child)
+    }
+
+    fn spawn(&self, name: &'static CStr, work: Box<dyn FnOnce() + Send>) -> io::Result<()> {
+        let run = move || {
+            // SAFETY: the name ends in a zero.
+            unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+            privileges::follow_on_this_thread();
+            ask_for_prompt_wakeups();
+            work();
+        };
+        unix::spawn(Box::new(run), thread_local_bytes)
+    }
+
+    fn process_cpu_time(&self) -> u64 {
+        unix::process_cpu_time()
+    }
+
+    fn own_cpu_time(&self, thread: ThreadId) -> Option<u64> {
+        clocks::cpu_time(thread)
+    }
+
+    fn map(&self, len: usize) -> Option<NonNull<u8>> {
+        // SAFETY: advice about the new mapping. A huge page would make 2 MiB resident for one byte.
+        unix::map(len).inspect(|start| unsafe {
+            libc::madvise(start.as_ptr().cast(), len, libc::MADV_NOHUGEPAGE);
+        })
+    }
+
+    unsafe fn unmap(&self, start: NonNull<u8>, len: usize) {
+        // SAFETY: the caller vouches for the range.
+        unsafe { libc::munmap(start.as_ptr().cast(), len) };
+    }
+
+    fn claim_file(&self, file: &File) -> bool {
+        unix::claim_file(file)
+    }
+
+    fn keep_file(&self, file: File, path: &Path) -> Box<dyn io::Write + Send> {
+        Box::new(KeptFile::for_appending(file, path))
+    }
+
+    fn open_stream(&self, path: &Path) -> io::Result<Box<dyn io::Write + Send>> {
+        unix::open_stream(path)
+    }
+}
+
+/// glibc takes the program's thread-locals out of the size that a stack is given.
+fn thread_local_bytes(attributes: &libc::pthread_attr_t) -> usize {
+    type LeastStack = unsafe extern "C" fn(*const libc::pthread_attr_t) -> usize;
+    static ADDRESS: OnceLock<usize> = OnceLock::new();
+    let address = *ADDRESS.get_or_init(|| unix::symbol(c"__pthread_get_minstack"));
+    // SAFETY: that is the function's type, and the attributes are valid.
+    unsafe {
+        core::mem::transmute::<usize, Option<LeastStack>>(address).map_or(0, |get| get(attributes))
+    }
+}
+
+/// Asks for no timer slack, and for a time slice so short that waking up preempts a busy thread.
+/// Neither needs a privilege, and a kernel that does not know them ignores them.
+fn ask_for_prompt_wakeups() {
+    const SHORTEST_SLICE_NANOS: u64 = 100_000;
+    let size = size_of::<libc::sched_attr>();
+    // SAFETY: zero is a valid `sched_attr`, and the calls are told its size.
+    unsafe {
+        libc::prctl(libc::PR_SET_TIMERSLACK, 1_usize);
+        let mut attributes: libc::sched_attr = core::mem::zeroed();
+        if !is_under_seccomp()
+            && libc::syscall(libc::SYS_sched_getattr, 0, &mut attributes, size, 0) == 0
+            && attributes.sched_policy == libc::SCHED_OTHER as u32
+        {
+            attributes.sched_runtime = SHORTEST_SLICE_NANOS;
+            libc::syscall(libc::SYS_sched_setattr, 0, &attributes, 0);
+        }
+    }
+}

@@ -1,0 +1,87 @@
+//! Copying a stack without ever faulting, whatever the stack pointer is.
+
+use core::mem::offset_of;
+use core::ptr;
+
+use windows_sys::Win32::System::Diagnostics::Debug::ReadProcessMemory;
+use windows_sys::Win32::System::Kernel::NT_TIB;
+use windows_sys::Win32::System::Memory::{
+    MEM_COMMIT, MEMORY_BASIC_INFORMATION, PAGE_GUARD, PAGE_NOACCESS, VirtualQuery,
+};
+use windows_sys::Win32::System::Threading::{GetCurrentProcess, GetCurrentThreadStackLimits};
+
+use super::ntdll;
+use crate::hosted::platform::Copied;
+
+/// How many bytes from `address` on can be read now, without touching a guard page.
+pub(super) fn readable_from(address: usize) -> usize {
+    let mut region = MEMORY_BASIC_INFORMATION::default();
+    let size = size_of_val(&region);
+    // SAFETY: `region` is valid to write for its size, and the address is only looked up.
+    let is_known =
+        unsafe { VirtualQuery(ptr::without_provenance(address), &mut region, size) } != 0;
+    let is_readable = is_known
+        && region.State == MEM_COMMIT
+        && region.Protect & (PAGE_GUARD | PAGE_NOACCESS) == 0;
+    if is_readable { region.BaseAddress.addr() + region.RegionSize - address } else { 0 }
+}
+
+fn read_through_kernel(address: usize, room: &mut [u8]) -> usize {
+    let (from, to) = (ptr::with_exposed_provenance(address), room.as_mut_ptr().cast());
+    let mut read = 0;
+    // SAFETY: the kernel writes only to `room` and `read`, and checks what it reads.
+    unsafe { ReadProcessMemory(GetCurrentProcess(), from, to, room.len(), &mut read) };
+    read.min(room.len())
+}
+
+/// # Safety
+/// `room.len()` bytes at `address` are readable.
+unsafe fn read_plainly(address: usize, room: &mut [u8]) -> usize {
+    // SAFETY: the caller vouches for the source.
+    unsafe { ptr::copy(ptr::with_exposed_provenance(address), room.as_mut_ptr(), room.len()) };
+    room.len()
+}
+
+/// Reads a suspended thread's own memory, which only `TerminateThread` can take away meanwhile.
+/// Under Wine even that leaves it, and the kernel's reads are a debugger's, far too slow.
+fn read_of_thread(address: usize, room: &mut [u8]) -> usize {
+    if ntdll::is_wine() {
+        // SAFETY: it is the environment block or the committed stack of a suspended thread.
+        unsafe { read_plainly(address, room) }
+    } else {
+        read_through_kernel(address, room)
+    }
+}
+
+/// The environment block names the stack in use, a fiber's too. But it is wrong in the middle of a
+/// switch, and coroutines may not keep it, so it only counts if its top lies in the same region.
+fn copy_stack(
+    top: usize,
+    sp: usize,
+    room: &mut [u8],
+    read_own: impl FnOnce(&mut [u8]) -> usize,
+) -> Copied {
+    let readable = readable_from(sp);
+    let own_depth = top.checked_sub(sp).filter(|&depth| depth <= readable);
+    let depth = own_depth.unwrap_or(readable);
+    let len = depth.min(room.len());
+    let room = &mut room[..len];
+    let bytes = if own_depth.is_some() { read_own(room) } else { read_through_kernel(sp, room) };
+    Copied { start: sp, bytes, is_cut: bytes < depth }
+}
+
+pub(super) fn copy_suspended_stack(environment_block: usize, sp: usize, room: &mut [u8]) -> Copied {
+    let mut top = [0; size_of::<usize>()];
+    if environment_block != 0 {
+        read_of_thread(environment_block + offset_of!(NT_TIB, StackBase), &mut top);
+    }
+    copy_stack(usize::from_ne_bytes(top), sp, room, |room| read_of_thread(sp, room))
+}
+
+pub fn copy_own_stack(sp: usize, room: &mut [u8]) -> Copied {
+    let (mut bottom, mut top) = (0, 0);
+    // SAFETY: both are valid to write.
+    unsafe { GetCurrentThreadStackLimits(&mut bottom, &mut top) };
+    // SAFETY: this is the committed part of the stack that the caller is running on.
+    copy_stack(top, sp, room, |room| unsafe { read_plainly(sp, room) })
+}

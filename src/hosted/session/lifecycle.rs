@@ -1,0 +1,209 @@
+//! Beginning and ending a session, and the lives of its two threads.
+
+use core::ffi::CStr;
+use core::sync::atomic::Ordering::SeqCst;
+use core::sync::atomic::{AtomicBool, AtomicUsize};
+use core::time::Duration;
+use std::boxed::Box;
+use std::panic::{self, AssertUnwindSafe};
+use std::sync::{Arc, Mutex};
+use std::{io, thread};
+
+use super::collector::Collector;
+use super::output::{Destination, Lineage, Output};
+use super::settings::{Choices, Settings};
+use super::stage::Stage;
+use super::state::{CURRENT, Session, with};
+use crate::ThreadId;
+use crate::hosted::capture::{Recorder, lock};
+use crate::hosted::error::Error;
+use crate::hosted::os::{Native, PLATFORM, System, unsampled};
+use crate::hosted::platform::{Hooks, PROFILER_THREAD};
+use crate::hosted::threads::Schedule;
+
+/// How long a start waits. Under a loader's lock, the threads may not run until it has returned.
+const PATIENCE_TO_START: Duration = Duration::from_secs(2);
+const PATIENCE_TO_END: Duration = Duration::from_secs(60);
+
+static HOOKS: Hooks = Hooks { complete: complete_within, starter_ended, forked: forget };
+
+/// Starts a session, and returns its serial number. A failure leaves no thread and no file.
+pub fn begin(
+    choices: &Choices,
+    destination: Destination,
+    lineage: Lineage,
+) -> Result<usize, Error> {
+    unsampled(|| {
+        let settings = Settings::resolve(choices, lineage)?;
+        let mut output = None;
+        let session = CURRENT.publish(|| {
+            let session = build(settings)?;
+            // Last, so that no other failure leaves a file; and while the program may still have
+            // one thread, since the kernel is then far quicker to make room for a high descriptor.
+            output = Some(Output::open(destination, lineage)?);
+            Ok::<_, Error>(session)
+        });
+        let session = session.ok_or(crate::Error::AlreadyInitialized)??;
+        output.map_or(Ok(()), |output| start(&session, output)).inspect_err(|_| {
+            session.lifecycle.wait_for(Stage::Written, PATIENCE_TO_START);
+            CURRENT.withdraw(&*session, PLATFORM);
+        })?;
+        Ok(session.serial)
+    })
+}
+
+fn build(settings: Settings) -> Result<Arc<Session>, Error> {
+    static SERIAL: AtomicUsize = AtomicUsize::new(0);
+    let Settings { clock, memory_bytes, pool, walker, .. } = settings;
+    let recorder = Recorder::new(PLATFORM, clock, memory_bytes, pool, walker)?;
+    recorder.core().init(settings.core)?;
+    recorder.core().on_change(&((|| _ = with(Session::wake_threads)) as fn()));
+    PLATFORM.install(&HOOKS, settings.flush_on_signals)?;
+    complete_on_aborting_panics();
+    Ok(Arc::new(Session {
+        serial: SERIAL.fetch_add(1, SeqCst),
+        settings,
+        recorder: Arc::new(recorder),
+        generated: Mutex::default(),
+        schedule: Default::default(),
+        collector: Default::default(),
+        snapshot: Mutex::default(),
+        lifecycle: Default::default(),
+        own_threads: Default::default(),
+        failure_to_start: Default::default(),
+        failure_to_write: Default::default(),
+    }))
+}
+
+fn start(session: &Arc<Session>, mut output: Output) -> Result<(), Error> {
+    let finder = Native::library_finder();
+    let collect = move |session: &Session| {
+        // The profiler thread may turn out to have no source.
+        while !session.lifecycle.wait_for(Stage::Running, PATIENCE_TO_END) {}
+        if session.failure_to_start.get().is_none() {
+            output.begin();
+            Collector::new(session, finder, output).run();
+        }
+    };
+    let started = spawn(session, 1, c"tickprof-write", Stage::Written, collect)
+        .inspect_err(|_| session.lifecycle.advance(Stage::Written))
+        .and_then(|()| spawn(session, 0, PROFILER_THREAD, Stage::Sampled, sample));
+    if let Err(source) = started {
+        fail_to_start(session, Error::System { operation: "start a thread", source });
+    } else if session.settings.lineage == Lineage::Forked {
+        // This is a hook of `fork`, which must not wait.
+        return Ok(());
+    }
+    // So that the first samples are not missed, and a process that is killed at once leaves a profile.
+    let jobs = &session.collector;
+    let first_job = if session.settings.streams { &jobs.flush } else { &jobs.collect };
+    let _ = session.ask_within(first_job, PATIENCE_TO_START);
+    session.failure_to_start.get().and_then(|failure| lock(failure).take()).map_or(Ok(()), Err)
+}
+
+fn fail_to_start(session: &Session, error: Error) {
+    if session.settings.lineage == Lineage::Forked {
+        PLATFORM.say(format_args!("{error}"));
+    }
+    session.failure_to_start.get_or_init(|| Mutex::new(Some(error)));
+    session.close();
+}
+
+/// Runs the whole life of one of the two threads, at whose end the session has reached `stage`.
+fn spawn(
+    session: &Arc<Session>,
+    role: usize,
+    name: &'static CStr,
+    stage: Stage,
+    work: impl FnOnce(&Session) + Send + 'static,
+) -> io::Result<()> {
+    let session = session.clone();
+    let live = move || {
+        session.own_threads[role].store(PLATFORM.current_thread().0, SeqCst);
+        if panic::catch_unwind(AssertUnwindSafe(|| unsampled(|| work(&session)))).is_err() {
+            PLATFORM.say(format_args!("profiling has stopped after a fault of the profiler's own"));
+            session.core().stop();
+        }
+        session.lifecycle.advance(stage);
+        session.wake_threads();
+    };
+    PLATFORM.spawn(name, Box::new(live))
+}
+
+/// The profiler thread.
+fn sample(session: &Session) {
+    let source = match Native::open_source(session.recorder.clone(), session.settings.source) {
+        Ok(source) => source,
+        Err(error) => return fail_to_start(session, error),
+    };
+    // The collector must be known, to be left out.
+    while session.own_threads[1].load(SeqCst) == 0 {
+        thread::sleep(Duration::from_micros(20));
+    }
+    let own = session.own_threads.each_ref().map(|thread| ThreadId(thread.load(SeqCst)));
+    let (is_closing, is_new) =
+        (|| session.is_closing(), session.settings.lineage == Lineage::Forked);
+    let schedule =
+        Schedule::new(&session.recorder, source, &session.schedule, &is_closing, own, is_new);
+    session.lifecycle.advance(Stage::Running);
+    if let Err(error) = schedule.run() {
+        PLATFORM.say(format_args!("{error}; profiling has stopped"));
+    }
+}
+
+/// A panic that unwinds ends in an ordinary exit, or does not end the program at all.
+fn complete_on_aborting_panics() {
+    static IS_HOOKED: AtomicBool = AtomicBool::new(false);
+    if cfg!(panic = "abort") && !thread::panicking() && !IS_HOOKED.swap(true, SeqCst) {
+        let previous = panic::take_hook();
+        panic::set_hook(Box::new(move |info| {
+            previous(info);
+            complete_within(Duration::from_secs(10));
+        }));
+    }
+}
+
+/// Completes the profile of a process that is about to end. Safe in a signal handler.
+pub fn complete_within(patience: Duration) {
+    with(|session| {
+        if session.can_be_waited_for() {
+            session.close();
+            session.lifecycle.wait_for(Stage::Written, patience);
+        }
+    });
+}
+
+fn starter_ended() {
+    with(|session| {
+        session.schedule.is_orphaned.store(true, SeqCst);
+        session.wake_threads();
+    });
+}
+
+/// # Safety
+/// This is a forked child that has one thread.
+unsafe fn forget() {
+    // SAFETY: the caller vouches for that.
+    unsafe { CURRENT.forget() };
+}
+
+/// Ends the session if it has this serial number, or whichever is running.
+pub fn end(serial: Option<usize>) -> Result<(), Error> {
+    let ended = with(|session| {
+        serial.is_none_or(|serial| serial == session.serial).then(|| {
+            session.close();
+            let result = if session.lifecycle.wait_for(Stage::Written, PATIENCE_TO_END) {
+                session.written()
+            } else {
+                let source = io::ErrorKind::TimedOut.into();
+                Err(Error::System { operation: "complete the profile", source })
+            };
+            (core::ptr::from_ref(session), result)
+        })
+    });
+    let Some((session, result)) = ended.flatten() else {
+        return if serial.is_some() { Ok(()) } else { Err(crate::Error::NotInitialized.into()) };
+    };
+    unsampled(|| CURRENT.withdraw(session, PLATFORM));
+    result
+}

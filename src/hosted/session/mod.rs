@@ -1,0 +1,17 @@
+//! One run of the profiler: its settings, its two threads and its output.
+
+mod collector;
+mod lifecycle;
+mod names;
+mod output;
+mod settings;
+mod stage;
+mod state;
+mod thread_stacks;
+
+pub use lifecycle::{begin, complete_within, end};
+pub use names::intern;
+pub use output::{Destination, Lineage};
+pub use settings::{Choices, check_rate};
+pub use state::{Session, with};
+pub use thread_stacks::ThreadStack;
