@@ -2,6 +2,7 @@
 
 mod aliases;
 mod cut_stacks;
+mod functions;
 mod idle;
 mod programs;
 mod support;
