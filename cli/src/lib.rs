@@ -1,18 +1,24 @@
 //! The `tickprof` command as a library, for its tests and fuzzers. Not a stable interface.
 //!
+//! Each layer imports only from those below it:
+//!
 //! ```text
-//! bytes ─ input ─▶ dumps ─ symbols ─▶ profile ─ filter, group ─▶ views or export ─ print ─▶
+//! commands   flags and dispatch: the only place that knows clap
+//! render     tables, JSON and exports, from what analysis returns
+//! analysis   filters, groups, tables, diffs and warnings: data in, data out
+//! symbols    binaries, names and mended stacks
+//! input      logs, dumps and memory images
+//! model      dumps, stacks and profiles
 //! ```
 
 #![doc(hidden)]
 
+mod analysis;
 mod commands;
-mod export;
 mod input;
-mod print;
-mod profile;
+mod model;
+mod render;
 pub mod symbols;
-mod views;
 
 pub use commands::{exercise, main};
 

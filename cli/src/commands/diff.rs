@@ -8,21 +8,23 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 use serde::Serialize;
 
+use super::selection::FilterFlags;
 use super::shared::{Binaries, Presentation, detail_for, warn_on_stderr};
 use super::{export, overwrite};
-use crate::export::svg::{self, Caption};
+use crate::analysis::diff::{self, Difference};
+use crate::analysis::filter::{Filter, Idle, Selection};
+use crate::analysis::group::{Group, Grouping};
+use crate::analysis::pairing::Pairing;
+use crate::analysis::warnings;
 use crate::input::{self, Request, Subject};
-use crate::print::text::escape;
-use crate::print::{HEADING, output};
-use crate::profile::filter::{Filter, Idle, Selection};
-use crate::profile::group::{Group, Grouping};
-use crate::profile::pairing::Pairing;
-use crate::profile::setting::Clock;
-use crate::profile::summary::Summary;
-use crate::profile::warnings::{self, Warning};
-use crate::profile::{Measure, Profile};
-use crate::views::diff::{self, Difference};
-use crate::views::header;
+use crate::model::profile::{Measure, Profile};
+use crate::model::summary::Summary;
+use crate::model::summary::setting::Clock;
+use crate::model::warning::Warning;
+use crate::render::export::svg::{self, Caption};
+use crate::render::text::escape;
+use crate::render::views::{self, header};
+use crate::render::{HEADING, output};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -61,7 +63,7 @@ pub struct Diff {
     #[arg(short, long, value_name = "OUT", value_hint = ValueHint::FilePath)]
     output: Option<PathBuf>,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterFlags,
     #[command(flatten)]
     presentation: Presentation,
 }
@@ -93,12 +95,13 @@ struct Side<'a> {
 
 impl Diff {
     pub fn run(self) -> Result<()> {
+        let filter = Filter::from(self.filter.clone());
         let path = self.output.as_deref();
         let binaries = self.binaries.elf.iter().chain(&self.old_elf).chain(&self.new_elf);
         overwrite::check(path, [&self.old, &self.new], binaries)?;
-        let old = self.load(&self.old, &self.old_elf, &self.old_dump)?;
-        let new = self.load(&self.new, &self.new_elf, &self.new_dump)?;
-        let (old, new) = (self.side(&old)?, self.side(&new)?);
+        let old = self.load(&filter, &self.old, &self.old_elf, &self.old_dump)?;
+        let new = self.load(&filter, &self.new, &self.new_elf, &self.new_dump)?;
+        let (old, new) = (Side::new(&filter, &old)?, Side::new(&filter, &new)?);
         ensure!(
             old.selection.measure == new.selection.measure,
             "one profile is of time and the other of allocations: compare two of one kind"
@@ -139,19 +142,27 @@ impl Diff {
                 header::write_warnings(out, &side.warnings)?;
             }
             writeln!(out)?;
-            diff::write(out, &document.rows, width)
+            views::diff::write(out, &document.rows, width)
         })
     }
 
-    fn load(&self, file: &PathBuf, own: &[PathBuf], numbers: &[NonZeroUsize]) -> Result<Profile> {
-        let detail = detail_for(&self.filter, &Grouping::default());
+    fn load(
+        &self,
+        filter: &Filter,
+        file: &PathBuf,
+        own: &[PathBuf],
+        numbers: &[NonZeroUsize],
+    ) -> Result<Profile> {
+        let detail = detail_for(filter, &Grouping::default());
         let request = Request { numbers, console: false, subject: Subject::Samples, detail };
         self.binaries.load(own, || input::read(slice::from_ref(file), &request))
     }
+}
 
-    fn side<'a>(&self, profile: &'a Profile) -> Result<Side<'a>> {
+impl<'a> Side<'a> {
+    fn new(filter: &Filter, profile: &'a Profile) -> Result<Self> {
         let select = || {
-            let selection = self.filter.select(profile, Idle::Exclude)?;
+            let selection = filter.select(profile, Idle::Exclude)?;
             selection.require_samples()?;
             ensure!(
                 selection.total.samples > 0,
@@ -162,6 +173,6 @@ impl Diff {
         let selection = select().with_context(|| profile.summary.title())?;
         let group = Grouping::default().split(&selection)?.swap_remove(0);
         let warnings = warnings::about_selection(&selection);
-        Ok(Side { summary: &profile.summary, warnings, selection, group })
+        Ok(Self { summary: &profile.summary, warnings, selection, group })
     }
 }

@@ -5,14 +5,16 @@ use clap::Args;
 use serde::Serialize;
 
 use super::shared::{Files, Presentation, UnusedBinaries};
-use crate::input::{Detail, Subject};
-use crate::print::units::parse_duration;
-use crate::profile::filter::Filter;
-use crate::profile::summary::Summary;
-use crate::profile::warnings::{self, Warning};
-use crate::profile::{self, Event, EventKind};
-use crate::views::events::{self, Line};
-use crate::views::header;
+use super::values::parse_duration;
+use crate::analysis::events::{self, Line};
+use crate::analysis::filter::Filter;
+use crate::analysis::warnings;
+use crate::input::Subject;
+use crate::model::dump::Detail;
+use crate::model::profile::{Event, EventKind};
+use crate::model::summary::Summary;
+use crate::model::warning::Warning;
+use crate::render::views::{self, header};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -46,7 +48,7 @@ struct Document {
 impl Events {
     pub fn run(self) -> Result<()> {
         let dumps = self.files.read(Subject::Events, Detail::Events)?;
-        let all = profile::events(&dumps);
+        let all = events::in_order(&dumps);
         let filter = Filter { thread: self.thread.clone(), ..Filter::default() };
         let kept = all.iter().filter(|event| filter.keeps_event(event) && self.is_slow(event));
         let document = Document {
@@ -58,7 +60,7 @@ impl Events {
             match (all.len(), document.events.len()) {
                 (0, _) => writeln!(out, "The dump has no events, marks or frames."),
                 (all, 0) => writeln!(out, "None of the dump's {all} events passes the filters."),
-                _ => events::write(out, &document.events, width),
+                _ => views::events::write(out, &document.events, width),
             }
         })
     }

@@ -6,16 +6,18 @@ use anyhow::Result;
 use clap::ValueEnum;
 
 use super::export::Format;
-use crate::input::{self, Detail, Request, Subject};
-use crate::print::json;
-use crate::profile::filter::{Filter, Idle};
-use crate::profile::group::{Grouping, Key};
-use crate::profile::plumbing::Inline;
-use crate::profile::{Measure, Profile};
+use crate::analysis::build;
+use crate::analysis::events::Line;
+use crate::analysis::filter::{Filter, Idle};
+use crate::analysis::group::{Grouping, Key};
+use crate::analysis::plumbing::Inline;
+use crate::analysis::report::View;
+use crate::input::{self, Request, Subject};
+use crate::model::dump::Detail;
+use crate::model::profile::{Measure, Profile};
+use crate::render::json;
+use crate::render::views::{self, info};
 use crate::symbols::Symbolizer;
-use crate::views::events::{self, Line};
-use crate::views::info;
-use crate::views::report::View;
 
 /// Reads `bytes` as a file, and makes the views and exports of it.
 pub fn exercise(bytes: &[u8]) -> Result<()> {
@@ -27,10 +29,11 @@ pub fn exercise(bytes: &[u8]) -> Result<()> {
     };
     // A fuzzer makes up paths, and each binary that is opened stays mapped for good.
     let mut symbolizer = Symbolizer::without_files();
-    let profile = Profile::new(input::read_bytes(bytes, &request)?, &mut symbolizer, Inline::Own)?;
+    let profile =
+        build::profile(input::read_bytes(bytes, &request)?, &mut symbolizer, Inline::Own)?;
     info::write(&mut io::sink(), &profile.summary, Some(80))?;
     let lines: Vec<Line> = profile.events.iter().map(Line::new).collect();
-    events::write(&mut io::sink(), &lines, Some(80))?;
+    views::events::write(&mut io::sink(), &lines, Some(80))?;
 
     let by = |group_by| Grouping { group_by, time_step: None };
     let allocations = Filter { measure: Some(Measure::Allocations), ..Filter::default() };
@@ -49,7 +52,7 @@ fn show(profile: &Profile, filter: &Filter, grouping: &Grouping) -> Result<()> {
     let groups = grouping.split(&selection)?;
     for view in [View::default(), View { tree: true, ..View::default() }] {
         let document = view.build(&selection, &groups, false)?;
-        view.write(&mut io::sink(), &selection, &document, Some(80))?;
+        views::report::write(&mut io::sink(), &view, &selection, &document, Some(80))?;
         json::write(&mut io::sink(), &document)?;
     }
     let mut formats = Format::value_variants().iter();

@@ -7,15 +7,18 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 
 use super::overwrite;
+use super::selection::{FilterFlags, GroupingFlags};
 use super::shared::{Binaries, Files, detail_for, warn_on_stderr};
-use crate::export::svg::Caption;
-use crate::export::{firefox, folded, pprof, svg};
-use crate::input::{Detail, Subject};
-use crate::print::output;
-use crate::profile::filter::{Filter, Idle, Selection};
-use crate::profile::group::Grouping;
-use crate::profile::warnings::{self, Warning};
-use crate::views::header;
+use crate::analysis::filter::{Filter, Idle, Selection};
+use crate::analysis::group::Grouping;
+use crate::analysis::warnings;
+use crate::input::Subject;
+use crate::model::dump::Detail;
+use crate::model::warning::Warning;
+use crate::render::export::svg::{self, Caption};
+use crate::render::export::{firefox, folded, pprof};
+use crate::render::output;
+use crate::render::views::header;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -42,9 +45,9 @@ pub struct Export {
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterFlags,
     #[command(flatten)]
-    grouping: Grouping,
+    grouping: GroupingFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -109,6 +112,7 @@ impl Format {
 
 impl Export {
     pub fn run(self) -> Result<()> {
+        let (filter, grouping): (Filter, Grouping) = (self.filter.into(), self.grouping.into());
         let path = self.output.as_deref();
         let format = self.format.or(path.and_then(Format::of_file));
         let format = format.context("say what to write: --format folded, svg, pprof or firefox")?;
@@ -116,17 +120,17 @@ impl Export {
             format != Format::Pprof || path.is_some() || !io::stdout().is_terminal(),
             "pprof's format is binary: write it to a file, with -o profile.pb.gz"
         );
-        self.grouping.check()?;
+        grouping.check()?;
         overwrite::check(path, &self.files.files, &self.binaries.elf)?;
 
         let detail = match format {
             Format::Firefox => Detail::Timeline,
-            _ => detail_for(&self.filter, &self.grouping),
+            _ => detail_for(&filter, &grouping),
         };
         let profile = self.binaries.load(&[], || self.files.read(Subject::Samples, detail))?;
-        let selection = self.filter.select(&profile, Idle::Include)?;
+        let selection = filter.select(&profile, Idle::Include)?;
         let title = self.title.unwrap_or_else(|| profile.summary.title());
-        let (bytes, warnings) = format.render(&selection, &self.grouping, &title)?;
+        let (bytes, warnings) = format.render(&selection, &grouping, &title)?;
         output::to(path, |out| out.write_all(&bytes))?;
         warn_on_stderr(&warnings);
         Ok(())

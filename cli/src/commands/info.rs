@@ -5,11 +5,13 @@ use clap::Args;
 use serde::Serialize;
 
 use super::shared::{Files, Presentation, UnusedBinaries};
-use crate::input::{Detail, Subject};
-use crate::profile::missed::Cause;
-use crate::profile::summary::Summary;
-use crate::profile::warnings::{self, Warning};
-use crate::views::{header, info};
+use crate::analysis::missed::Cause;
+use crate::analysis::warnings;
+use crate::input::Subject;
+use crate::model::dump::Detail;
+use crate::model::summary::Summary;
+use crate::model::warning::Warning;
+use crate::render::views::{header, info};
 
 const EXAMPLES: &str = "\
 Examples:

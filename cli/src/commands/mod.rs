@@ -7,19 +7,20 @@ mod export;
 mod info;
 mod overwrite;
 mod report;
+mod selection;
 mod shared;
 mod snapshots;
+mod values;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
-
 pub use exercise::exercise;
 
-use crate::print::text::escape;
-use crate::print::{ERROR, output};
+use crate::render::text::escape;
+use crate::render::{ERROR, output};
 
 const EXAMPLES: &str = "\
 Examples:

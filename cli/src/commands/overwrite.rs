@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
-use crate::symbols::{is_binary, split_program};
+use crate::input::magic::is_binary;
+use crate::symbols::split_program;
 
 /// Refuses an `output` that is one of `dumps` or `binaries`, as the user gave them.
 pub fn check<'a>(

@@ -1,13 +1,19 @@
 //! `tickprof report`
 
-use anyhow::Result;
-use clap::Args;
+use std::path::PathBuf;
 
+use anyhow::Result;
+use clap::{Args, ValueHint};
+
+use super::selection::{FilterFlags, GroupingFlags};
 use super::shared::{Binaries, Files, Presentation, detail_for};
+use super::values::parse_percent;
+use crate::analysis::filter::{Filter, Idle};
+use crate::analysis::flat::By;
+use crate::analysis::group::Grouping;
+use crate::analysis::report::{Sort, View};
 use crate::input::Subject;
-use crate::profile::filter::{Filter, Idle};
-use crate::profile::group::Grouping;
-use crate::views::report::View;
+use crate::render::views::report;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -26,24 +32,76 @@ pub struct Report {
     #[command(flatten)]
     binaries: Binaries,
     #[command(flatten)]
-    view: View,
+    view: ViewFlags,
     #[command(flatten)]
-    filter: Filter,
+    filter: FilterFlags,
     #[command(flatten)]
-    grouping: Grouping,
+    grouping: GroupingFlags,
     #[command(flatten)]
     presentation: Presentation,
 }
 
+#[derive(Args)]
+#[command(next_help_heading = "Views")]
+pub struct ViewFlags {
+    /// A flat table with a row for each of these [default: an overview by function]
+    #[arg(long, value_name = "WHAT", group = "kind")]
+    by: Option<By>,
+    /// The call tree, from the roots down
+    #[arg(long, group = "kind")]
+    tree: bool,
+    /// The inverted call tree, from the hot functions up to their callers
+    #[arg(long, group = "kind")]
+    inverted: bool,
+    /// One function's callers and callees
+    #[arg(long, value_name = "FUNCTION", group = "kind")]
+    calls: Option<String>,
+    /// One function's source with its samples by line, and its hottest addresses
+    #[arg(long, value_name = "FUNCTION", group = "kind")]
+    source: Option<String>,
+    /// Where to look for source files that have moved; repeatable
+    #[arg(long, value_name = "DIR", requires = "source", value_hint = ValueHint::DirPath)]
+    source_dir: Vec<PathBuf>,
+    /// The order of a flat table
+    #[arg(long, value_name = "SHARE", default_value = "self")]
+    #[arg(conflicts_with_all = ["tree", "inverted", "calls", "source"])]
+    sort: Sort,
+    /// Leave out rows whose total is smaller [default: 0.5, or 0 with --limit, --calls or --json]
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent, conflicts_with = "source")]
+    min_percent: Option<f64>,
+    /// Show at most this many rows of a table or tree, callers and callees, or hottest addresses
+    #[arg(long, value_name = "ROWS")]
+    limit: Option<usize>,
+}
+
+impl From<ViewFlags> for View {
+    fn from(flags: ViewFlags) -> Self {
+        Self {
+            by: flags.by,
+            tree: flags.tree,
+            inverted: flags.inverted,
+            calls: flags.calls,
+            source: flags.source,
+            source_dir: flags.source_dir,
+            sort: flags.sort,
+            min_percent: flags.min_percent,
+            limit: flags.limit,
+        }
+    }
+}
+
 impl Report {
     pub fn run(self) -> Result<()> {
-        self.grouping.check()?;
-        let detail = detail_for(&self.filter, &self.grouping);
+        let (view, filter, grouping): (View, Filter, Grouping) =
+            (self.view.into(), self.filter.into(), self.grouping.into());
+        grouping.check()?;
+        let detail = detail_for(&filter, &grouping);
         let profile = self.binaries.load(&[], || self.files.read(Subject::Samples, detail))?;
-        let selection = self.filter.select(&profile, Idle::Exclude)?;
-        let groups = self.grouping.split(&selection)?;
-        let document = self.view.build(&selection, &groups, self.presentation.json)?;
-        self.presentation
-            .show(None, &document, |out, width| self.view.write(out, &selection, &document, width))
+        let selection = filter.select(&profile, Idle::Exclude)?;
+        let groups = grouping.split(&selection)?;
+        let document = view.build(&selection, &groups, self.presentation.json)?;
+        self.presentation.show(None, &document, |out, width| {
+            report::write(out, &view, &selection, &document, width)
+        })
     }
 }

@@ -8,15 +8,18 @@ use anyhow::Result;
 use clap::{Args, ValueHint};
 use serde::Serialize;
 
-use crate::input::{self, Detail, Dumps, Request, Subject};
-use crate::print::{json, output};
-use crate::profile::Profile;
-use crate::profile::filter::Filter;
-use crate::profile::group::Grouping;
-use crate::profile::plumbing::Inline;
-use crate::profile::warnings::Warning;
+use crate::analysis::build;
+use crate::analysis::filter::Filter;
+use crate::analysis::group::Grouping;
+use crate::analysis::plumbing::Inline;
+use crate::input::{self, Request, Subject};
+use crate::model::dump::Detail;
+use crate::model::dumps::Dumps;
+use crate::model::profile::Profile;
+use crate::model::warning::Warning;
+use crate::render::views::header;
+use crate::render::{json, output};
 use crate::symbols::{Alias, Debuginfod, Hints, Symbolizer};
-use crate::views::header;
 
 #[derive(Args)]
 pub struct Files {
@@ -87,7 +90,7 @@ impl Binaries {
         let mut symbolizer = Symbolizer::new(&[more, &self.elf].concat())?
             .with_hints(hints)
             .with_servers(Debuginfod::from_environment());
-        Profile::new(read()?, &mut symbolizer, self.inline)
+        build::profile(read()?, &mut symbolizer, self.inline)
     }
 }
 

@@ -5,11 +5,12 @@ use clap::Args;
 use serde::Serialize;
 
 use super::shared::{Binaries, Files, Presentation};
-use crate::input::{Detail, Subject};
-use crate::profile::filter::keeps_thread;
-use crate::profile::warnings::Warning;
-use crate::views::header;
-use crate::views::snapshots::Shown;
+use crate::analysis::filter::keeps_thread;
+use crate::analysis::snapshots::Shown;
+use crate::input::Subject;
+use crate::model::dump::Detail;
+use crate::model::warning::Warning;
+use crate::render::views::{header, snapshots};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -51,7 +52,10 @@ impl Snapshots {
                 let of = if profile.snapshots.is_empty() { "" } else { " of that thread" };
                 return writeln!(out, "The dump has no snapshots{of}.");
             }
-            document.snapshots.iter().try_for_each(|snapshot| snapshot.write(out, width))
+            document
+                .snapshots
+                .iter()
+                .try_for_each(|snapshot| snapshots::write(out, snapshot, width))
         })
     }
 }

@@ -6,11 +6,11 @@ use anyhow::{Result, anyhow, bail, ensure};
 use tickprof::format::{self, Damage, MARKER, MemoryImage, VERSION};
 
 use super::console::Console;
-use super::dump::{Dump, Kind};
 use super::lines::Lines;
 use super::streams::Streams;
-use super::{Detail, Request, addresses, source};
-use crate::print::units::counted;
+use super::{Request, addresses, source};
+use crate::model::dump::{Detail, Dump, Kind};
+use crate::model::units::counted;
 
 /// Zeros, twice as many as a page of the profiler has.
 static FREE: [u8; 8192] = [0; 8192];

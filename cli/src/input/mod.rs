@@ -1,14 +1,12 @@
 //! Finding dumps in whatever people have: logs, archives, memory images and lists of addresses.
 
 mod addresses;
-mod clock;
 mod console;
-pub mod dump;
-mod identity;
 mod lines;
 mod log;
-pub mod pace;
+pub mod magic;
 mod source;
+pub mod source_code;
 mod streams;
 
 use std::io::Read;
@@ -17,17 +15,9 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::print::units::counted;
-use dump::Dump;
-
-/// How much to keep. Only `Totals` needs no memory for each sample or event.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
-pub enum Detail {
-    Totals,
-    Events,
-    /// Events, and the time of each sample.
-    Timeline,
-}
+use crate::model::dump::{Detail, Dump};
+use crate::model::dumps::{Dumps, Found, Usage};
+use crate::model::units::counted;
 
 /// What a command shows, which decides the dump that it reads unless told.
 #[derive(Clone, Copy)]
@@ -56,94 +46,52 @@ pub struct Request<'a> {
     pub detail: Detail,
 }
 
-#[derive(Default)]
-pub struct Dumps {
-    /// Every one, in order.
-    pub found: Vec<Found>,
-    /// Of several files, those of no bytes at all.
-    pub empty_files: Vec<String>,
-}
-
-pub struct Found {
-    pub file: String,
-    /// Its place in the file, from 1.
-    pub number: usize,
-    pub usage: Usage,
-    /// It has neither samples nor the subject, so nobody would pick it.
-    pub is_empty: bool,
-    pub dump: Dump,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Usage {
-    /// Picked by default.
-    Latest,
-    /// Picked by number.
-    Asked,
-    /// Picked, but a copy of one that is used.
-    Duplicate,
-    Unused,
-}
-
-impl Usage {
-    pub fn is_used(self) -> bool {
-        matches!(self, Self::Latest | Self::Asked)
+/// Of copies, the one with the most lines is used. Returns whether that is `dump`.
+fn make_way_for(all: &mut Dumps, dump: &Dump) -> bool {
+    let is_copy = |found: &&mut Found| found.usage.is_used() && found.dump.is_copy_of(dump);
+    let copies: Vec<&mut Found> = all.found.iter_mut().filter(is_copy).collect();
+    let is_fullest = copies.iter().all(|copy| copy.dump.lines.read < dump.lines.read);
+    if is_fullest {
+        copies.into_iter().for_each(|copy| copy.usage = Usage::Duplicate);
     }
+    is_fullest
 }
 
-impl Dumps {
-    /// The dumps that make up the profile.
-    pub fn used(&self) -> impl Iterator<Item = &Dump> + Clone {
-        self.found.iter().filter(|found| found.usage.is_used()).map(|found| &found.dump)
+/// `is_alone` says that there is no other file.
+fn add(
+    all: &mut Dumps,
+    file: String,
+    reader: impl Read,
+    request: &Request<'_>,
+    is_alone: bool,
+) -> Result<()> {
+    let dumps = log::read(reader, request, !is_alone || request.numbers.len() > 1)?;
+    for number in request.numbers {
+        ensure!(
+            number.get() <= dumps.len(),
+            "it has {} and no dump {number}: `tickprof info` lists them",
+            counted(dumps.len() as u64, "dump")
+        );
     }
-
-    /// Of copies, the one with the most lines is used. Returns whether that is `dump`.
-    fn make_way_for(&mut self, dump: &Dump) -> bool {
-        let is_copy = |found: &&mut Found| found.usage.is_used() && found.dump.is_copy_of(dump);
-        let copies: Vec<&mut Found> = self.found.iter_mut().filter(is_copy).collect();
-        let is_fullest = copies.iter().all(|copy| copy.dump.lines.read < dump.lines.read);
-        if is_fullest {
-            copies.into_iter().for_each(|copy| copy.usage = Usage::Duplicate);
+    let last_with = |subject: Subject| dumps.iter().rposition(|dump| subject.is_in(dump));
+    let latest = last_with(request.subject).or(last_with(Subject::Samples));
+    let latest = latest.unwrap_or(dumps.len() - 1);
+    // A process writes a dump for each program that it runs. Together they are its profile.
+    let first = dumps[..=latest].iter().rposition(|dump| !dump.continues()).unwrap_or(0);
+    let last = latest + dumps[latest + 1..].iter().take_while(|dump| dump.continues()).count();
+    for (dump, number) in dumps.into_iter().zip(1..) {
+        let mut usage = match request.numbers {
+            [] if (first..=last).contains(&(number - 1)) => Usage::Latest,
+            asked if asked.iter().any(|asked| asked.get() == number) => Usage::Asked,
+            _ => Usage::Unused,
+        };
+        if usage.is_used() && !make_way_for(all, &dump) {
+            usage = Usage::Duplicate;
         }
-        is_fullest
+        let is_empty = !request.subject.is_in(&dump) && !Subject::Samples.is_in(&dump);
+        all.found.push(Found { file: file.clone(), number, usage, is_empty, dump });
     }
-
-    /// `is_alone` says that there is no other file.
-    fn add(
-        &mut self,
-        file: String,
-        reader: impl Read,
-        request: &Request<'_>,
-        is_alone: bool,
-    ) -> Result<()> {
-        let dumps = log::read(reader, request, !is_alone || request.numbers.len() > 1)?;
-        for number in request.numbers {
-            ensure!(
-                number.get() <= dumps.len(),
-                "it has {} and no dump {number}: `tickprof info` lists them",
-                counted(dumps.len() as u64, "dump")
-            );
-        }
-        let last_with = |subject: Subject| dumps.iter().rposition(|dump| subject.is_in(dump));
-        let latest = last_with(request.subject).or(last_with(Subject::Samples));
-        let latest = latest.unwrap_or(dumps.len() - 1);
-        // A process writes a dump for each program that it runs. Together they are its profile.
-        let first = dumps[..=latest].iter().rposition(|dump| !dump.continues()).unwrap_or(0);
-        let last = latest + dumps[latest + 1..].iter().take_while(|dump| dump.continues()).count();
-        for (dump, number) in dumps.into_iter().zip(1..) {
-            let mut usage = match request.numbers {
-                [] if (first..=last).contains(&(number - 1)) => Usage::Latest,
-                asked if asked.iter().any(|asked| asked.get() == number) => Usage::Asked,
-                _ => Usage::Unused,
-            };
-            if usage.is_used() && !self.make_way_for(&dump) {
-                usage = Usage::Duplicate;
-            }
-            let is_empty = !request.subject.is_in(&dump) && !Subject::Samples.is_in(&dump);
-            self.found.push(Found { file: file.clone(), number, usage, is_empty, dump });
-        }
-        Ok(())
-    }
+    Ok(())
 }
 
 pub fn read(paths: &[PathBuf], request: &Request<'_>) -> Result<Dumps> {
@@ -159,7 +107,7 @@ pub fn read(paths: &[PathBuf], request: &Request<'_>) -> Result<Dumps> {
         }
         let name = if is_stdin(&path) { "standard input".into() } else { path.to_string_lossy() };
         source::open(path, !request.console)
-            .and_then(|reader| dumps.add(name.to_string(), reader, request, paths.len() == 1))
+            .and_then(|reader| add(&mut dumps, name.to_string(), reader, request, paths.len() == 1))
             .with_context(|| name.to_string())?;
     }
     Ok(dumps)
@@ -167,6 +115,6 @@ pub fn read(paths: &[PathBuf], request: &Request<'_>) -> Result<Dumps> {
 
 pub fn read_bytes(bytes: &[u8], request: &Request<'_>) -> Result<Dumps> {
     let mut dumps = Dumps::default();
-    dumps.add("input".to_owned(), bytes, request, true)?;
+    add(&mut dumps, "input".to_owned(), bytes, request, true)?;
     Ok(dumps)
 }

@@ -10,7 +10,7 @@ use flate2::read::MultiGzDecoder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use signal_hook::consts::SIGINT;
 
-use crate::symbols::is_binary;
+use super::magic::is_binary;
 
 /// Bytes that one gzip file may unpack to.
 pub const LARGEST_UNPACKED: u64 = 4 << 30;

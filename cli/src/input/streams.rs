@@ -10,10 +10,9 @@ use std::ops::RangeInclusive;
 use anyhow::{Result, ensure};
 use tickprof::format::{self, Line};
 
-use super::Detail;
-use super::dump::{Dump, Kind};
 use crate::Map;
-use crate::print::units::thousands;
+use crate::model::dump::{Detail, Dump, Kind};
+use crate::model::units::thousands;
 
 /// Checksums are remembered for this many lines at each end of a dump.
 const REMEMBERED: usize = 2048;

@@ -59,7 +59,7 @@ impl Alias {
             let mut functions = binary.functions_named(self.of.rsplit("::").next()?);
             functions.find(|(_, name)| *name == self.of).map(|(address, _)| address)
         };
-        let start = by_address().or_else(by_symbol).or_else(by_name)?;
+        let start = by_address().or_else(by_name).or_else(by_symbol)?;
         let length = binary.extent().end.checked_sub(start).filter(|&length| length > 0)?;
         let addresses = self.address..self.address.saturating_add(length);
         Some(Mapping { addresses, bias: self.address.wrapping_sub(start) })

@@ -7,7 +7,7 @@ use tickprof::format::Flags;
 
 use super::binary::Facts;
 use super::code::{Callee, Chain, Standing};
-use super::stack::RawStack;
+use crate::model::stack::RawStack;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Step {
@@ -115,85 +115,81 @@ pub struct Outcome {
     pub frameless: Option<Step>,
 }
 
-impl RawStack<'_> {
-    /// The steps of a stack that is known to be right, as far as it goes.
-    pub(super) fn as_found(&self, steps: &mut Vec<Step>) {
-        steps.push(Step::Pc(self.pc));
-        let step = |&address| if address == 0 { Step::Elided } else { Step::Return(address) };
-        steps.extend(self.callers.iter().map(step));
+/// The steps of a stack that is known to be right, as far as it goes.
+pub fn as_found(stack: &RawStack<'_>, steps: &mut Vec<Step>) {
+    steps.push(Step::Pc(stack.pc));
+    let step = |&address| if address == 0 { Step::Elided } else { Step::Return(address) };
+    steps.extend(stack.callers.iter().map(step));
+}
+
+/// The steps of a stack walked by frame pointers. `is_called` tells whether anything calls the
+/// function at an address directly.
+pub fn mended(
+    stack: &RawStack<'_>,
+    site_at: impl Fn(u64) -> Site,
+    is_called: impl Fn(u64) -> bool,
+    steps: &mut Vec<Step>,
+) -> Outcome {
+    let return_site = |address: u64| match address {
+        0 => Site::Foreign,
+        _ => site_at(address - 1),
+    };
+    let mut chain = Mended::new(steps);
+    let leaf = site_at(stack.pc);
+    let link = return_site(stack.link);
+    let first = stack.callers.first().map(|&address| (address, return_site(address)));
+    let standing = leaf.facts().standing.unwrap_or_else(|| guess(stack, leaf, link, first));
+
+    let mut callers = stack.callers;
+    chain.push(Step::Pc(stack.pc), leaf);
+    let needs_link = standing.chain != Chain::Own && standing.link_is_caller;
+    if needs_link && stack.link != 0 && leaf.facts().has_caller && matches!(link, Site::Foreign) {
+        // As it will be once it is in the function's record.
+        chain.push(Step::Return(stack.link), link);
+    } else if needs_link && link.may_lead_to(leaf) {
+        chain.push(Step::Return(stack.link), link);
+        chain.note_standing(link.facts().standing.map(|standing| standing.chain));
+        let follows_link = |address| return_site(address).calls(link) != Likelihood::No;
+        match (standing.chain, callers) {
+            (Chain::Inherited, _) => {}
+            (Chain::Unfinished, [_stale, next, ..]) if follows_link(*next) => {
+                callers = &callers[1..]
+            }
+            // A stale frame pointer in the slot has made the walk step over the record.
+            (Chain::Unfinished, [next, ..]) if follows_link(*next) => {}
+            _ => chain.note_standing(Some(Chain::Junk)),
+        }
+    } else {
+        chain.note_standing(Some(standing.chain));
     }
 
-    /// The steps of a stack walked by frame pointers. `is_called` tells whether anything calls the
-    /// function at an address directly.
-    pub(super) fn mended(
-        &self,
-        site_at: impl Fn(u64) -> Site,
-        is_called: impl Fn(u64) -> bool,
-        steps: &mut Vec<Step>,
-    ) -> Outcome {
-        let return_site = |address: u64| match address {
-            0 => Site::Foreign,
-            _ => site_at(address - 1),
-        };
-        let mut chain = Mended::new(steps);
-        let leaf = site_at(self.pc);
-        let link = return_site(self.link);
-        let first = self.callers.first().map(|&address| (address, return_site(address)));
-        let standing = leaf.facts().standing.unwrap_or_else(|| self.guess(leaf, link, first));
-
-        let mut callers = self.callers;
-        chain.push(Step::Pc(self.pc), leaf);
-        let needs_link = standing.chain != Chain::Own && standing.link_is_caller;
-        if needs_link && self.link != 0 && leaf.facts().has_caller && matches!(link, Site::Foreign)
-        {
-            // As it will be once it is in the function's record.
-            chain.push(Step::Return(self.link), link);
-        } else if needs_link && link.may_lead_to(leaf) {
-            chain.push(Step::Return(self.link), link);
-            chain.note_standing(link.facts().standing.map(|standing| standing.chain));
-            let follows_link = |address| return_site(address).calls(link) != Likelihood::No;
-            match (standing.chain, callers) {
-                (Chain::Inherited, _) => {}
-                (Chain::Unfinished, [_stale, next, ..]) if follows_link(*next) => {
-                    callers = &callers[1..]
-                }
-                // A stale frame pointer in the slot has made the walk step over the record.
-                (Chain::Unfinished, [next, ..]) if follows_link(*next) => {}
-                _ => chain.note_standing(Some(Chain::Junk)),
-            }
+    for &address in callers {
+        if chain.gap == Gap::Final {
+            break;
+        } else if address == 0 {
+            chain.push(Step::Elided, Site::Opaque);
+        } else if let Some((step, site)) = chain.judge(address, return_site(address), &site_at) {
+            chain.push(step, site);
+            chain.note_standing(site.facts().standing.map(|standing| standing.chain));
         } else {
-            chain.note_standing(Some(standing.chain));
+            (chain.gap, chain.ends_in_junk) = (Gap::Open, true);
         }
-
-        for &address in callers {
-            if chain.gap == Gap::Final {
-                break;
-            } else if address == 0 {
-                chain.push(Step::Elided, Site::Opaque);
-            } else if let Some((step, site)) = chain.judge(address, return_site(address), &site_at)
-            {
-                chain.push(step, site);
-                chain.note_standing(site.facts().standing.map(|standing| standing.chain));
-            } else {
-                (chain.gap, chain.ends_in_junk) = (Gap::Open, true);
-            }
-        }
-        Outcome { frameless: chain.culprit, ending: chain.finish(self.flags, is_called) }
     }
+    Outcome { frameless: chain.culprit, ending: chain.finish(stack.flags, is_called) }
+}
 
-    /// The standing of code that says nothing itself, from what its possible callers call.
-    fn guess(&self, leaf: Site, link: Site, first: Option<(u64, Site)>) -> Standing {
-        use Likelihood::{Maybe, No, Yes};
-        let by_chain = first.map_or(No, |(_, site)| site.calls(leaf));
-        let same = first.is_some_and(|(address, _)| address == self.link);
-        let by_link = if same { No } else { link.calls(leaf) };
-        match (by_chain, by_link) {
-            (Yes, _) | (Maybe, No) => Standing::FRAMED,
-            (Maybe, Maybe) if matches!(leaf, Site::Opaque) => Standing::FRAMED,
-            (No, Maybe) if first.is_none() && matches!(link, Site::Opaque) => Standing::FRAMED,
-            (_, Yes) | (No, Maybe) => Standing::AT_ENTRY,
-            (Maybe, Maybe) | (No, No) => Standing::CALLER_UNKNOWN,
-        }
+/// The standing of code that says nothing itself, from what its possible callers call.
+fn guess(stack: &RawStack<'_>, leaf: Site, link: Site, first: Option<(u64, Site)>) -> Standing {
+    use Likelihood::{Maybe, No, Yes};
+    let by_chain = first.map_or(No, |(_, site)| site.calls(leaf));
+    let same = first.is_some_and(|(address, _)| address == stack.link);
+    let by_link = if same { No } else { link.calls(leaf) };
+    match (by_chain, by_link) {
+        (Yes, _) | (Maybe, No) => Standing::FRAMED,
+        (Maybe, Maybe) if matches!(leaf, Site::Opaque) => Standing::FRAMED,
+        (No, Maybe) if first.is_none() && matches!(link, Site::Opaque) => Standing::FRAMED,
+        (_, Yes) | (No, Maybe) => Standing::AT_ENTRY,
+        (Maybe, Maybe) | (No, No) => Standing::CALLER_UNKNOWN,
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 use std::{env, fs};
 
 use super::file::File;
-use crate::print::text::hex;
+use crate::model::units::hex;
 
 /// How long it is remembered that no server has a file.
 const MISS_LASTS: Duration = Duration::from_secs(600);

@@ -1,30 +1,16 @@
 //! Telling from sampled addresses whether a binary is the one that ran, when no build id can.
 
-use foldhash::HashMap;
 use tickprof::format::ELIDED;
 
 use super::binary::Binary;
 use super::code::{Callee, Chain, Machine};
-use super::stack::RawStack;
+use crate::model::evidence::Evidence;
+use crate::model::stack::RawStack;
 
-/// How many addresses of each kind are kept.
-const ENOUGH: usize = 512;
-/// After the first samples, only one in so many is looked at.
-const FIRST_SAMPLES: u64 = 4096;
-const THINNING: u64 = 256;
 /// How often an address in other code happens to follow a call.
 pub const CHANCE_OF_CALL: f64 = 0.1;
 /// A match that chance would give more often than this is not believed.
 pub const MOST_CHANCE: f64 = 0.02;
-
-/// A few of a program's addresses, each with a generation in which it was seen.
-#[derive(Clone, Default)]
-pub struct Evidence {
-    samples: u64,
-    pcs: HashMap<u64, u64>,
-    /// An address in a function, and the return address that the walk found next.
-    returns: HashMap<(u64, u64), u64>,
-}
 
 #[derive(Clone, Copy, Default)]
 struct Tally {
@@ -75,44 +61,31 @@ impl Verdict {
     }
 }
 
-impl Evidence {
-    pub fn add(&mut self, stack: &RawStack<'_>) {
-        self.samples += 1;
-        if self.samples > FIRST_SAMPLES && !self.samples.is_multiple_of(THINNING) {
-            return;
+/// In the right binary, PCs are at the starts of instructions and return addresses follow calls.
+pub fn weigh(
+    evidence: &Evidence,
+    binary: &Binary,
+    bias: u64,
+    was_loaded: impl Fn(u64) -> bool,
+) -> Verdict {
+    let mut verdict = Verdict::default();
+    let Some(text) = &binary.text else { return verdict };
+    verdict.chance_of_start = chance_of_start(text.machine);
+    for (&pc, _) in evidence.pcs.iter().filter(|(_, generation)| was_loaded(**generation)) {
+        let pc = pc.wrapping_sub(bias);
+        if let Some(start) = binary.facts(pc).instruction_start {
+            verdict.pcs.count(start == pc);
         }
-        if self.pcs.len() < ENOUGH {
-            self.pcs.insert(stack.pc, stack.generation);
-        }
-        if self.returns.len() < ENOUGH {
-            let callers = stack.sure_callers();
-            let callees = [stack.pc].into_iter().chain(callers.iter().map(|to| to.wrapping_sub(1)));
-            let pairs = callees.zip(callers.iter().copied()).take_while(|&(_, to)| to != ELIDED);
-            self.returns.extend(pairs.map(|pair| (pair, stack.generation)));
+        verdict.strays += usize::from(!text.holds(pc));
+    }
+    for (&(callee, to), _) in evidence.returns.iter().filter(|(_, seen)| was_loaded(**seen)) {
+        let (callee, to) = (binary.facts(callee.wrapping_sub(bias)), to.wrapping_sub(bias));
+        let has_record = callee.standing.is_some_and(|standing| standing.chain == Chain::Own);
+        if has_record && !callee.handles_traps && text.holds(to) {
+            verdict.returns.count(text.call_before(to).is_some());
         }
     }
-
-    /// In the right binary, PCs are at the starts of instructions and return addresses follow calls.
-    pub fn weigh(&self, binary: &Binary, bias: u64, was_loaded: impl Fn(u64) -> bool) -> Verdict {
-        let mut verdict = Verdict::default();
-        let Some(text) = &binary.text else { return verdict };
-        verdict.chance_of_start = chance_of_start(text.machine);
-        for (&pc, _) in self.pcs.iter().filter(|(_, generation)| was_loaded(**generation)) {
-            let pc = pc.wrapping_sub(bias);
-            if let Some(start) = binary.facts(pc).instruction_start {
-                verdict.pcs.count(start == pc);
-            }
-            verdict.strays += usize::from(!text.holds(pc));
-        }
-        for (&(callee, to), _) in self.returns.iter().filter(|(_, seen)| was_loaded(**seen)) {
-            let (callee, to) = (binary.facts(callee.wrapping_sub(bias)), to.wrapping_sub(bias));
-            let has_record = callee.standing.is_some_and(|standing| standing.chain == Chain::Own);
-            if has_record && !callee.handles_traps && text.holds(to) {
-                verdict.returns.count(text.call_before(to).is_some());
-            }
-        }
-        verdict
-    }
+    verdict
 }
 
 /// How often an aligned address in ordinary code starts an instruction.

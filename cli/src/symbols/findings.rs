@@ -8,9 +8,9 @@ use foldhash::HashMap;
 use tickprof::format::Flags;
 
 use super::binary::Binary;
-use super::layout::Layout;
 use super::matching::{Absence, Image};
 use super::memory::{Memory, Origin, Place, Region};
+use crate::model::layout::Layout;
 
 /// Below this share of the samples, a fault does not change what a reader concludes.
 const NOTABLE_PERCENT: u64 = 5;

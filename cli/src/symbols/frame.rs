@@ -1,5 +1,6 @@
 //! Named frames, each kept once.
 
+use crate::model::function::Definition;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
@@ -19,24 +20,6 @@ pub enum FrameKind {
     Foreign,
     /// Stands for frames that are missing.
     Marker,
-}
-
-/// Where a function is written, which tells it from others of its name in the same binary.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Definition {
-    /// Without what differs from one build to the next, such as the build's directory.
-    pub file: Rc<str>,
-    /// How many functions of the same name come before it in the file.
-    pub rank: u32,
-    /// Where it starts, or its first line with code. An edit moves it, so it is only for showing.
-    pub line: Option<u32>,
-}
-
-impl Definition {
-    /// For a function of which only the file is known.
-    pub(super) fn in_file(file: &str) -> Self {
-        Self { file: file.into(), rank: 0, line: None }
-    }
 }
 
 /// One level of a stack. Its texts are the user's own, and are not escaped.

@@ -5,9 +5,10 @@ use std::rc::Rc;
 use foldhash::HashMap;
 
 use super::binary::Binary;
-use super::frame::{Definition, Frame};
+use super::frame::Frame;
 use super::matching::Image;
 use super::memory::{Memory, Origin, Place};
+use crate::model::function::Definition;
 
 #[derive(Default)]
 pub struct Identities {
@@ -27,8 +28,7 @@ impl Identities {
                     && image.is_some_and(|image| self.count(&image.binary, &frame.name) == 1);
             }
             Place::Generated { .. } => {
-                let definition = |file| Definition { file, rank: 0, line: None };
-                frame.definition = frame.file.clone().map(definition);
+                frame.definition = frame.file.as_deref().map(Definition::in_file);
                 frame.has_unique_name = true;
             }
             Place::Foreign => {}

@@ -13,7 +13,8 @@ use super::debuginfod::{Debuginfod, Wanted};
 use super::error::Error;
 use super::file::File;
 use super::pieces::Pieces;
-use crate::print::text::hex;
+use crate::model::layout::file_name;
+use crate::model::units::hex;
 
 const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 /// How many levels of a directory are searched.
@@ -173,11 +174,6 @@ impl Library {
         let fetch = || self.fetch(build_id, Wanted::DebugInfo, &file.name());
         files.find(|other| other.build_id == build_id).or_else(fetch)
     }
-}
-
-/// The last part of a path from any system.
-pub fn file_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).next().unwrap_or(path)
 }
 
 /// Splits `PROGRAM=PATH`, unless a file has that very name.

@@ -8,10 +8,10 @@ use tickprof::format::ANCHOR;
 
 use super::binary::Binary;
 use super::error::Error;
-use super::evidence::Verdict;
+use super::evidence::{Verdict, weigh};
 use super::file::{File, code_address};
-use super::layout::{Host, Layout, Module};
 use super::library::Library;
+use crate::model::layout::{Host, Layout, Module};
 
 const LANDMARK: &str = "tickprof_landmark";
 const SMALLEST_PAGE: u64 = 4096;
@@ -175,7 +175,7 @@ impl Matcher<'_> {
         program: Option<u64>,
         was_loaded: impl Fn(u64) -> bool,
     ) -> Option<Verdict> {
-        Some(self.layout.evidence.get(&program)?.weigh(&image.binary, image.bias, was_loaded))
+        Some(weigh(self.layout.evidence.get(&program)?, &image.binary, image.bias, was_loaded))
     }
 }
 

@@ -9,11 +9,10 @@ use foldhash::HashSet;
 use super::aliases::{Alias, Mapping, Strays};
 use super::error::Error;
 use super::evidence::{Fit, fit};
-use super::layout::{Generated, Module};
-use super::library::file_name;
 use super::matching::{Absence, Image, Matcher};
-use super::stack::RawStack;
-use super::timeline::{Tenant, Timeline};
+use crate::model::layout::{Generated, Module, file_name};
+use crate::model::stack::RawStack;
+use crate::model::timeline::{Tenant, Timeline};
 
 /// A piece of code that should have a binary.
 pub struct Region<'a> {

@@ -17,7 +17,6 @@ mod findings;
 mod frame;
 mod identity;
 mod idle;
-mod layout;
 mod library;
 mod matching;
 mod memory;
@@ -26,8 +25,6 @@ mod pieces;
 mod programs;
 mod resolver;
 mod sections;
-mod stack;
-mod timeline;
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
@@ -35,19 +32,19 @@ use std::path::PathBuf;
 pub use self::aliases::Alias;
 pub use self::debuginfod::Debuginfod;
 pub use self::error::Error;
-pub use self::file::is_binary;
 pub use self::findings::{Finding, FindingKind};
 use self::frame::FrameTable;
-pub use self::frame::{Definition, Frame, FrameId, FrameKind};
+pub use self::frame::{Frame, FrameId, FrameKind};
 use self::identity::Identities;
 pub use self::idle::is_named;
-pub use self::layout::Layout;
 use self::library::Library;
 pub use self::library::split_program;
 use self::matching::Matcher;
 use self::memory::Memory;
 pub use self::resolver::{Resolved, Resolver};
-pub use self::stack::RawStack;
+pub use crate::model::function::Definition;
+pub use crate::model::layout::Layout;
+pub use crate::model::stack::RawStack;
 
 /// The binaries at hand, and the frames named from them. One can serve several dumps.
 pub struct Symbolizer {

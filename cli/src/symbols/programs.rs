@@ -4,10 +4,9 @@ use std::rc::Rc;
 
 use super::evidence::{Fit, Verdict, fit};
 use super::file::File;
-use super::layout::Module;
-use super::library::file_name;
 use super::matching::{Absence, Image, Matcher, OTHER_INSTRUCTIONS, first_match};
-use super::stack::RawStack;
+use crate::model::layout::{Module, file_name};
+use crate::model::stack::RawStack;
 
 /// A name of this length or more may have been cut to fit a kernel's table.
 const MAY_BE_CUT: usize = 7;

@@ -5,17 +5,17 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use tickprof::format::Flags;
 
-use super::callers::{Outcome, Site, Step};
+use super::callers::{Outcome, Site, Step, as_found, mended};
 use super::code::Family;
 use super::findings::{Finding, Observations};
 use super::frame::{Frame, FrameId, FrameTable};
 use super::identity::Identities;
 use super::idle::{is_asleep_at, is_named};
-use super::layout::Layout;
 use super::matching::Image;
 use super::memory::{Memory, Origin, Place, Space};
 use super::naming::name;
-use super::stack::{ENDINGS, RawStack};
+use crate::model::layout::Layout;
+use crate::model::stack::{ENDINGS, RawStack};
 
 /// Where threads of programs begin. Some lack the unwind data that says so.
 const THREAD_ENTRIES: &[&str] = &[
@@ -127,7 +127,7 @@ impl<'a> Resolver<'a> {
         let ending = if stack.flags.contains(Flags::FRAME_POINTERS) {
             let is_called = |address| self.memory.is_called(place(address), address);
             let Outcome { ending, frameless } =
-                stack.mended(|address| site(place(address), address), is_called, &mut self.steps);
+                mended(stack, |address| site(place(address), address), is_called, &mut self.steps);
             let frameless = frameless.and_then(Step::instruction);
             self.observations.walked(frameless.map(|address| (place(address), address)), count);
             ending
@@ -136,7 +136,7 @@ impl<'a> Resolver<'a> {
             self.steps.push(Step::Unknown);
             return Flags::BROKEN;
         } else {
-            stack.as_found(&mut self.steps);
+            as_found(stack, &mut self.steps);
             let ending = stack.flags & (ENDINGS - Flags::LOOSE_END);
             let is_root = ending == Flags::BROKEN && self.ends_in_thread_entry(stack, space);
             if is_root { Flags::empty() } else { ending }

@@ -10,6 +10,7 @@ mod hosted;
 mod images;
 mod input;
 mod json;
+mod layers;
 mod manners;
 mod runtime;
 mod support;

@@ -7,7 +7,7 @@ use pdb_addr2line::{Context, ContextPdbData, TypeFormatterFlags};
 
 use super::demangle::demangle;
 use super::source::Source;
-use crate::symbols::frame::Definition;
+use crate::model::function::Definition;
 
 pub struct Pdb(Context<'static, 'static>);
 

@@ -1,6 +1,6 @@
 //! What every kind of debug information answers with.
 
-use crate::symbols::frame::Definition;
+use crate::model::function::Definition;
 
 /// A function, and the place in it, that an address stands for.
 #[derive(Default)]

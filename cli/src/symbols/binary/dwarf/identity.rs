@@ -11,9 +11,9 @@ use super::outlines::{Outline, outlines};
 use super::paths::{ShortPaths, listed};
 use super::scopes::Scopes;
 use super::units::EntryId;
+use crate::model::function::Definition;
 use crate::symbols::binary::demangle::{demangle, is_mangled, is_unique};
 use crate::symbols::binary::table::Symbol;
-use crate::symbols::frame::Definition;
 
 #[derive(Clone, Default)]
 pub struct Identity {

@@ -1,0 +1,209 @@
+//! From dumps of addresses to one profile of names.
+
+use std::rc::Rc;
+
+use anyhow::Result;
+use tickprof::format::Flags;
+
+use super::missed::{Lateness, Ticks};
+use super::plumbing::{Inline, is_allocator};
+use super::{events, warnings};
+use crate::Map;
+use crate::model::code::{Code, Frame, FrameId, NEVER_SAMPLED, StackId};
+use crate::model::dump::{self, Dump};
+use crate::model::dumps::Dumps;
+use crate::model::function::{Binary, Function};
+use crate::model::profile::{Context, Entry, Measure, Profile, Snapshot, Tick};
+use crate::model::summary::Summary;
+use crate::model::summary::weights::scale;
+use crate::model::tally::Tally;
+use crate::model::warning::Warning;
+use crate::symbols::{self, Resolved, Symbolizer};
+
+pub fn profile(dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) -> Result<Profile> {
+    let summary = Summary::new(&dumps)?;
+    let mut profile = Profile {
+        warnings: Vec::new(),
+        summary,
+        code: Code::default(),
+        main_binary: None,
+        entries: Vec::new(),
+        timeline: Vec::new(),
+        events: events::in_order(&dumps),
+        snapshots: Vec::new(),
+    };
+    let samples = |dump: &Dump| dump.tallies().map(|(_, &tally)| tally).sum::<Tally>().samples;
+    let main = dumps.used().enumerate().max_by_key(|(_, dump)| samples(dump)).map(|of| of.0);
+    let mut lateness = Lateness::default();
+    for (index, dump) in dumps.used().enumerate() {
+        let stacks = name_stacks(&mut profile, dump, symbolizer, inline, Some(index) == main)?;
+        add_lateness(&profile, dump, &stacks, &mut lateness);
+        add_samples(&mut profile, index, dump, &stacks);
+        add_unsampled(&mut profile, index, dump);
+    }
+    profile.code.tell_functions_apart();
+    profile.warnings.splice(0..0, warnings::about_dumps(&profile.summary, &lateness.cause()));
+    Ok(profile)
+}
+
+/// Returns the named stack for each of the dump's, and what the code says of it.
+fn name_stacks(
+    profile: &mut Profile,
+    dump: &Dump,
+    symbolizer: &mut Symbolizer,
+    inline: Inline,
+    is_main: bool,
+) -> Result<Vec<(StackId, Resolved)>> {
+    let mut samples = vec![0u64; dump.stacks.len()];
+    for (&(stack, context), tally) in &dump.entries {
+        if !dump.contexts[context as usize].counts_allocations {
+            samples[stack as usize] = samples[stack as usize].saturating_add(tally.samples);
+        }
+    }
+    let mut resolver = symbolizer.for_dump(&dump.layout)?;
+    resolver.survey(dump.stacks.iter().map(dump::Stack::as_raw));
+    let (mut known, mut shown) = (ByFrame(Vec::new()), ByFrame(Vec::new()));
+    let (mut resolved, mut frames, mut stacks) = (Vec::new(), Vec::new(), Vec::new());
+    for (stack, samples) in dump.stacks.iter().zip(samples) {
+        let stack = stack.as_raw();
+        let verdict = resolver.resolve(&stack, samples.max(1), &mut resolved);
+        resolved.retain(|&id| shown.get_or(id, || inline.shows(resolver.frame(id))));
+        if stack.flags.contains(Flags::ALLOCATION) {
+            let is_plumbing = |&id: &symbols::FrameId| is_allocator(&resolver.frame(id).name);
+            resolved.drain(..resolved.iter().position(|id| !is_plumbing(id)).unwrap_or(0));
+        }
+        frames.clear();
+        frames.extend(
+            resolved
+                .iter()
+                .map(|&id| known.get_or(id, || add_frame(&mut profile.code, resolver.frame(id)))),
+        );
+        if stack.flags.contains(Flags::GUESSED) {
+            frames.push(add_marker(&mut profile.code, "[guessed]"));
+        }
+        stacks.push((profile.code.add_stack(&frames), verdict));
+    }
+    if is_main {
+        profile.main_binary = resolver.main_binary().map(|(name, path)| Binary { name, path });
+    }
+    for finding in resolver.finish() {
+        let warning = Warning::new(finding.kind.name(), finding.message);
+        if !profile.warnings.contains(&warning) {
+            profile.warnings.push(warning);
+        }
+    }
+    Ok(stacks)
+}
+
+fn add_lateness(
+    profile: &Profile,
+    dump: &Dump,
+    stacks: &[(StackId, Resolved)],
+    lateness: &mut Lateness,
+) {
+    for (intervals, &(stack, resolved)) in dump.pace.intervals.iter().zip(stacks) {
+        let Some(due) = dump.ticks_due(intervals) else { return };
+        let ticks = Ticks { due, arrived: intervals.count };
+        let mut frames = profile.code.stack(stack).iter().map(|&id| profile.code.frame(id));
+        if let Some(leaf) = frames.find(|frame| !frame.inlined) {
+            let function = &profile.code.function(leaf.function).name;
+            lateness.add(ticks, resolved.follows_unmasking, function);
+        }
+    }
+}
+
+fn add_samples(profile: &mut Profile, index: usize, dump: &Dump, stacks: &[(StackId, Resolved)]) {
+    let unit = profile.summary.weight_unit;
+    let scales = Vec::from_iter(dump.contexts.iter().map(|raw| scale(dump, raw, unit)));
+    let mut contexts = Map::default();
+    let first_entry = profile.entries.len();
+    for (&(stack, raw), tally) in &dump.entries {
+        let (stack, Resolved { flags, .. }) = stacks[stack as usize];
+        let make = || Rc::new(context(index, dump, &dump.contexts[raw as usize], flags));
+        let context = contexts.entry((raw, flags)).or_insert_with(make).clone();
+        profile.entries.push(Entry { stack, context, tally: tally.scaled(scales[raw as usize]) });
+    }
+    profile.timeline.extend(dump.timeline.iter().filter_map(|&(time, entry, tally)| {
+        let (&(_, context), _) = dump.entries.get_index(entry)?;
+        Some(Tick {
+            seconds: dump.seconds_from_start(time)?,
+            entry: first_entry + entry,
+            tally: tally.scaled(scales[context as usize]),
+        })
+    }));
+    profile.snapshots.extend(dump.snapshots.iter().map(|snapshot| Snapshot {
+        seconds: snapshot.time.and_then(|time| dump.seconds_from_start(time)),
+        thread: dump.thread(snapshot.thread),
+        stack: stacks[snapshot.what as usize].0,
+    }));
+}
+
+/// Without this time, the shares of what was sampled would be too large.
+fn add_unsampled(profile: &mut Profile, index: usize, dump: &Dump) {
+    for (&id, &micros) in dump.unsampled_micros.iter().filter(|(_, micros)| **micros > 0) {
+        let marker = add_marker(&mut profile.code, NEVER_SAMPLED);
+        let thread = dump.thread(id);
+        profile.entries.push(Entry {
+            stack: profile.code.add_stack(&[marker]),
+            context: Rc::new(Context {
+                dump: index,
+                thread,
+                is_unsampled: true,
+                ..Context::default()
+            }),
+            tally: Tally::unsampled(micros as f64),
+        });
+    }
+}
+
+/// What was worked out for each frame so far. Ids are dense, so no hash is needed.
+struct ByFrame<T>(Vec<Option<T>>);
+
+impl<T: Copy> ByFrame<T> {
+    fn get_or(&mut self, id: symbols::FrameId, make: impl FnOnce() -> T) -> T {
+        let index = id.0 as usize;
+        if index >= self.0.len() {
+            self.0.resize(index + 1, None);
+        }
+        *self.0[index].get_or_insert_with(make)
+    }
+}
+
+fn context(index: usize, dump: &Dump, raw: &dump::Context, flags: Flags) -> Context {
+    // A name whose record was lost still tells its samples from the others.
+    let name = |id: u64| {
+        (id != 0).then(|| dump.names.get(&id).cloned().unwrap_or_else(|| format!("#{id}").into()))
+    };
+    Context {
+        measure: match raw.is_allocation() {
+            false => Measure::Time,
+            true if raw.counts_allocations => Measure::Allocations,
+            true => Measure::Bytes,
+        },
+        dump: index,
+        thread: dump.thread(raw.thread),
+        cpu: raw.cpu,
+        program: raw.program,
+        program_name: dump.layout.program_name(raw.program).map(Rc::from),
+        label: name(raw.label),
+        phase: name(raw.phase),
+        flags,
+        is_unsampled: false,
+    }
+}
+
+fn add_frame(code: &mut Code, frame: &symbols::Frame) -> FrameId {
+    let binary = Binary { name: frame.module.clone(), path: frame.binary.clone() };
+    let function = code.add_function(Function {
+        definition: frame.definition.clone(),
+        has_unique_name: frame.has_unique_name,
+        ..Function::named(frame.name.clone(), binary)
+    });
+    let symbols::Frame { line, address, inlined, .. } = *frame;
+    code.add_frame(Frame { function, file: frame.file.clone(), line, address, inlined })
+}
+
+fn add_marker(code: &mut Code, name: &str) -> FrameId {
+    let function = code.add_function(Function::named(name.into(), Binary::default()));
+    code.add_frame(Frame { function, file: None, line: None, address: 0, inlined: false })
+}

@@ -1,0 +1,359 @@
+//! Which samples a view is about.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail, ensure};
+use tickprof::format::Flags;
+
+use super::pattern::Matches;
+use super::warnings;
+use crate::Map;
+use crate::model::profile::{
+    CUT, Context, Entry, Event, EventKind, Measure, Mode, Profile, Thread,
+};
+use crate::model::tally::Tally;
+use crate::model::units::duration;
+
+/// What is not given keeps everything. Times are in seconds.
+#[derive(Debug, Default)]
+pub struct Filter {
+    pub measure: Option<Measure>,
+    pub focus: Vec<String>,
+    pub ignore: Vec<String>,
+    pub thread: Vec<String>,
+    pub cpu: Vec<u64>,
+    pub mode: Option<Mode>,
+    pub program: Vec<String>,
+    pub label: Vec<String>,
+    pub phase: Vec<String>,
+    pub flag: Option<Flag>,
+    pub idle: Option<Idle>,
+    pub from: Option<f64>,
+    pub to: Option<f64>,
+    pub slower_than: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Idle {
+    Include,
+    Exclude,
+    Only,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Flag {
+    Masked,
+    Guessed,
+    Truncated,
+    OutOfBounds,
+    Broken,
+    Cut,
+}
+
+/// An entry, or one tick of it.
+#[derive(Clone, Copy)]
+pub struct Chosen<'a> {
+    pub entry: &'a Entry,
+    pub seconds: Option<f64>,
+    pub tally: Tally,
+}
+
+pub struct Selection<'a> {
+    pub profile: &'a Profile,
+    pub measure: Measure,
+    pub chosen: Vec<Chosen<'a>>,
+    pub total: Tally,
+    /// Everything of this measure, chosen or not.
+    pub unfiltered: Tally,
+    /// What the filter would have kept had it not been idle.
+    pub idle_left_out: Tally,
+    /// Time that no sample stands for, of which it cannot be told whether it passes the filter.
+    pub unsampled_left_out: Tally,
+    /// Those of the chosen threads and times.
+    pub events: Vec<&'a Event>,
+    /// How long the chosen times last together.
+    pub seconds: Option<f64>,
+}
+
+impl Selection<'_> {
+    /// What was chosen, without the time that no sample stands for.
+    pub fn sampled(&self) -> Tally {
+        let sampled = self.chosen.iter().filter(|chosen| !chosen.entry.context.is_unsampled);
+        sampled.map(|chosen| chosen.tally).sum()
+    }
+
+    /// The part of what was chosen that has any of `flags`.
+    pub fn flagged(&self, flags: Flags) -> Tally {
+        let flagged = self.chosen.iter().filter(|of| of.entry.context.flags.intersects(flags));
+        flagged.map(|chosen| chosen.tally).sum()
+    }
+
+    /// For output that would be empty or meaningless without samples.
+    pub fn require_samples(&self) -> Result<()> {
+        if self.total.weight >= 0.5 {
+            Ok(())
+        } else if self.idle_left_out.samples > 0 {
+            bail!("every sample is idle: add --idle include, or profile under load")
+        } else {
+            bail!("the dump has no samples: {}", warnings::why_empty(&self.profile.summary))
+        }
+    }
+}
+
+impl Filter {
+    pub fn needs_timeline(&self) -> bool {
+        self.from.is_some() || self.to.is_some() || self.slower_than.is_some()
+    }
+
+    /// Fails if the filter asks for what the profile cannot tell, or keeps nothing of it.
+    pub fn select<'a>(&self, profile: &'a Profile, default_idle: Idle) -> Result<Selection<'a>> {
+        let measure = self.measure(profile)?;
+        let idle = self.idle.unwrap_or(default_idle);
+        let of_measure = |entry: &&Entry| entry.context.measure == measure;
+        let kept = self.kept_entries(profile, measure)?;
+        let times = Times::new(self, profile)?;
+        let events = profile.events.iter().filter(|event| {
+            self.keeps_event(event) && times.in_slow_frame(event.dump, event.seconds)
+        });
+        let mut selection = Selection {
+            profile,
+            measure,
+            chosen: Vec::new(),
+            total: Tally::default(),
+            unfiltered: profile.entries.iter().filter(of_measure).map(|entry| entry.tally).sum(),
+            idle_left_out: Tally::default(),
+            unsampled_left_out: Tally::default(),
+            events: events.collect(),
+            seconds: times.length(profile),
+        };
+
+        let mut offer = |index: usize, seconds: Option<f64>, tally: Tally| {
+            let entry = &profile.entries[index];
+            if !kept[index] || !times.keeps(entry.context.dump, seconds) {
+                let context = &entry.context;
+                if context.is_unsampled
+                    && measure == Measure::Time
+                    && keeps_thread(&self.thread, context.thread.as_ref())
+                {
+                    selection.unsampled_left_out += tally;
+                }
+                return;
+            }
+            match (idle, entry.context.flags.contains(Flags::IDLE)) {
+                (Idle::Exclude, true) => selection.idle_left_out += tally,
+                (Idle::Only, false) => {}
+                _ => {
+                    selection.total += tally;
+                    selection.chosen.push(Chosen { entry, seconds, tally });
+                }
+            }
+        };
+        let mut timed = vec![false; profile.entries.len()];
+        for tick in &profile.timeline {
+            timed[tick.entry] = true;
+            offer(tick.entry, Some(tick.seconds), tick.tally);
+        }
+        for (index, entry) in profile.entries.iter().enumerate().filter(|(at, _)| !timed[*at]) {
+            offer(index, None, entry.tally);
+        }
+        let found = !selection.total.is_empty() || selection.idle_left_out.samples > 0;
+        if !found && selection.unfiltered.samples > 0 {
+            bail!("no sample passes the filters: {}", self.advice(profile));
+        }
+        Ok(selection)
+    }
+
+    /// Whether `event` is of the threads, and begins in the range, that were asked for.
+    pub fn keeps_event(&self, event: &Event) -> bool {
+        keeps_thread(&self.thread, event.thread.as_ref())
+            && self.range().is_none_or(|range| is_within(range, event.seconds))
+    }
+
+    fn range(&self) -> Option<(f64, f64)> {
+        self.from.or(self.to).map(|_| (self.from.unwrap_or(0.0), self.to.unwrap_or(f64::INFINITY)))
+    }
+
+    fn measure(&self, profile: &Profile) -> Result<Measure> {
+        let (time, allocations) =
+            (profile.summary.time.samples, profile.summary.allocations.counts.samples);
+        match self.measure {
+            None if time == 0 && allocations > 0 => Ok(Measure::Bytes),
+            None | Some(Measure::Time) => Ok(Measure::Time),
+            Some(_) if allocations == 0 => bail!(
+                "the dump has no allocation samples: wrap the allocator in tickprof's, or call \
+                 `record_allocation` from yours"
+            ),
+            Some(measure) => Ok(measure),
+        }
+    }
+
+    fn kept_entries(&self, profile: &Profile, measure: Measure) -> Result<Vec<bool>> {
+        let focus = Matches::of(&profile.code, &self.focus)?;
+        let ignore = Matches::of(&profile.code, &self.ignore)?;
+        let keeps = |entry: &Entry| {
+            let has = |matches: &Matches| {
+                profile.code.calls(entry.stack).any(|function| matches.contains(function))
+            };
+            entry.context.measure == measure
+                && self.keeps_context(&entry.context, profile.summary.is_hosted())
+                && (self.focus.is_empty() || has(&focus))
+                && (self.ignore.is_empty() || !has(&ignore))
+        };
+        Ok(profile.entries.iter().map(keeps).collect())
+    }
+
+    fn keeps_context(&self, context: &Context, hosted: bool) -> bool {
+        let named = |wanted: &[String], name: Option<&str>| {
+            wanted.is_empty() || wanted.iter().any(|wanted| Some(wanted.as_str()) == name)
+        };
+        let is_program = |wanted: &String| {
+            wanted.parse() == Ok(context.program) || context.program_name.as_deref() == Some(wanted)
+        };
+        keeps_thread(&self.thread, context.thread.as_ref())
+            && (self.cpu.is_empty() || (self.cpu.contains(&context.cpu) && !context.is_unsampled))
+            && (self.program.is_empty() || self.program.iter().any(is_program))
+            && self.mode.is_none_or(|mode| mode == context.mode(hosted))
+            && named(&self.label, context.label.as_deref())
+            && named(&self.phase, context.phase.as_deref())
+            && self.flag.is_none_or(|flag| context.flags.intersects(flag.bits()))
+    }
+
+    /// What the profile does have of the first thing that was asked for.
+    fn advice(&self, profile: &Profile) -> String {
+        let values = |what: &str, of: fn(&Context) -> Option<String>| {
+            let all: BTreeSet<_> = profile.entries.iter().filter_map(|e| of(&e.context)).collect();
+            let more = if all.len() > 12 { ", …" } else { "" };
+            match Vec::from_iter(all.into_iter().take(12)).join(", ") {
+                none if none.is_empty() => format!("its samples carry no {what}"),
+                some => format!("the {what} with samples are {some}{more}"),
+            }
+        };
+        if !self.thread.is_empty() {
+            values("threads", |context| context.thread.as_ref().map(Thread::to_string))
+        } else if !self.cpu.is_empty() {
+            values("CPUs", |context| Some(context.cpu.to_string()))
+        } else if !self.program.is_empty() {
+            values("programs", Context::shown_program)
+        } else if !self.label.is_empty() {
+            values("labels", |context| context.label.as_deref().map(String::from))
+        } else if !self.phase.is_empty() {
+            values("phases", |context| context.phase.as_deref().map(String::from))
+        } else if let (Some(_), Some(seconds)) =
+            (self.from.or(self.to), profile.summary.duration_seconds)
+        {
+            format!("the profile lasts {}", duration(seconds))
+        } else {
+            "loosen them; `tickprof report` without any shows what there is".to_owned()
+        }
+    }
+}
+
+/// Whether `thread` is among those `wanted` by name or id. None wanted keeps all.
+pub fn keeps_thread(wanted: &[String], thread: Option<&Thread>) -> bool {
+    let is = |thread: &Thread, wanted: &String| {
+        thread.name.as_deref() == Some(wanted) || wanted.parse() == Ok(thread.id)
+    };
+    wanted.is_empty() || thread.is_some_and(|thread| wanted.iter().any(|name| is(thread, name)))
+}
+
+impl Flag {
+    fn bits(self) -> Flags {
+        match self {
+            Self::Masked => Flags::MASKED,
+            Self::Guessed => Flags::GUESSED,
+            Self::Truncated => Flags::TRUNCATED,
+            Self::OutOfBounds => Flags::OUT_OF_BOUNDS,
+            Self::Broken => Flags::BROKEN,
+            Self::Cut => CUT,
+        }
+    }
+}
+
+/// The stretches of time that a filter keeps.
+struct Times {
+    range: Option<(f64, f64)>,
+    /// For each dump, its slow frames in order, those that overlap joined.
+    slow_frames: Option<Map<usize, Vec<(f64, f64)>>>,
+}
+
+impl Times {
+    fn new(filter: &Filter, profile: &Profile) -> Result<Self> {
+        if filter.needs_timeline() {
+            require_timeline(profile)?;
+        }
+        let range = filter.range();
+        ensure!(range.is_none_or(|(from, to)| from < to), "--from must be earlier than --to");
+        let slow_frames = filter.slower_than.map(|limit| slow_frames(profile, limit));
+        Ok(Self { range, slow_frames: slow_frames.transpose()? })
+    }
+
+    fn keeps(&self, dump: usize, seconds: Option<f64>) -> bool {
+        self.range.is_none_or(|range| is_within(range, seconds))
+            && self.in_slow_frame(dump, seconds)
+    }
+
+    /// True also if no frames were asked for.
+    fn in_slow_frame(&self, dump: usize, seconds: Option<f64>) -> bool {
+        let in_one = |frames: &Vec<(f64, f64)>| {
+            let ended = frames.partition_point(|&(_, end)| Some(end) <= seconds);
+            frames.get(ended).is_some_and(|&frame| is_within(frame, seconds))
+        };
+        self.slow_frames.as_ref().is_none_or(|of| of.get(&dump).is_some_and(in_one))
+    }
+
+    /// In seconds, over all dumps.
+    fn length(&self, profile: &Profile) -> Option<f64> {
+        let (from, to) = self.range.unwrap_or((0.0, f64::INFINITY));
+        let in_range = |start: f64, end: f64| (end.min(to) - start.max(from)).max(0.0);
+        match &self.slow_frames {
+            Some(frames) => {
+                Some(frames.values().flatten().map(|&(start, end)| in_range(start, end)).sum())
+            }
+            None => profile.summary.durations.iter().map(|&end| Some(in_range(0.0, end?))).sum(),
+        }
+    }
+}
+
+fn is_within((from, to): (f64, f64), seconds: Option<f64>) -> bool {
+    seconds.is_some_and(|at| from <= at && at < to)
+}
+
+pub fn require_timeline(profile: &Profile) -> Result<()> {
+    ensure!(
+        !profile.timeline.is_empty(),
+        "the samples cannot be placed in time: give each `Sample` a `time`, set \
+         `Config::clock_hz`, and keep them in a ring, since counted stacks have no times"
+    );
+    Ok(())
+}
+
+fn slow_frames(profile: &Profile, limit: f64) -> Result<Map<usize, Vec<(f64, f64)>>> {
+    let mut slow: Map<usize, Vec<(f64, f64)>> = Map::default();
+    let mut slowest = None;
+    for event in &profile.events {
+        let (Some(start), &EventKind::Frame { seconds: Some(length) }) =
+            (event.seconds, &event.kind)
+        else {
+            continue;
+        };
+        slowest = Some(length.max(slowest.unwrap_or(0.0)));
+        if length > limit {
+            // Rounding must not take in a sample at the very start of the next frame.
+            let end = start + length - 1e-10;
+            let frames = slow.entry(event.dump).or_default();
+            match frames.last_mut() {
+                Some((_, last_end)) if *last_end >= start => *last_end = last_end.max(end),
+                _ => frames.push((start, end)),
+            }
+        }
+    }
+    match slowest {
+        None => bail!("the dump has no whole frame: mark each frame's boundary in the program"),
+        Some(slowest) if slow.is_empty() => bail!(
+            "no frame is slower than {}: the slowest took {}",
+            duration(limit),
+            duration(slowest)
+        ),
+        Some(_) => Ok(slow),
+    }
+}

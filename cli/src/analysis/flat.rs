@@ -1,0 +1,79 @@
+//! One row for each function, line or module.
+
+use std::rc::Rc;
+
+use super::group::Group;
+use super::rows::{Cost, Row};
+use crate::model::code::{Code, Frame};
+use crate::model::function::Function;
+use crate::{Map, Set};
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum By {
+    #[default]
+    Function,
+    Line,
+    Module,
+}
+
+/// Which row each frame belongs to. One serves all the groups of a profile.
+pub struct Flat<'a> {
+    code: &'a Code,
+    /// What a row is about, and the function that it is in.
+    subjects: Set<(Function, Option<Rc<str>>)>,
+    subject_of_frame: Vec<usize>,
+}
+
+impl<'a> Flat<'a> {
+    pub fn new(code: &'a Code, by: By) -> Self {
+        let subject = |frame: &Frame| {
+            let function = code.function(frame.function);
+            let renamed = |name: Rc<str>| Function::named(name, function.binary.clone());
+            match by {
+                By::Module if !function.is_marker() => {
+                    (renamed(function.binary.name.clone()), None)
+                }
+                By::Line if !function.is_marker() => {
+                    (renamed(place(frame).into()), Some(function.label.clone()))
+                }
+                _ => (function.clone(), None),
+            }
+        };
+        let mut subjects = Set::default();
+        // So that a subject is named once, and not for each of its frames.
+        let mut known = Map::default();
+        let index = |frame: &Frame| {
+            let line = (by == By::Line).then(|| (frame.file.clone(), frame.line));
+            *known
+                .entry((frame.function, line))
+                .or_insert_with(|| subjects.insert_full(subject(frame)).0)
+        };
+        let subject_of_frame = code.frames().map(index).collect();
+        Self { code, subjects, subject_of_frame }
+    }
+
+    /// In no order.
+    pub fn rows(&self, group: &Group) -> Vec<Row> {
+        let mut costs = vec![Cost::default(); self.subjects.len()];
+        for (number, (&stack, &tally)) in group.stacks.iter().enumerate() {
+            for (depth, frame) in self.code.stack(stack).iter().enumerate() {
+                costs[self.subject_of_frame[frame.0 as usize]].add(number, depth == 0, tally);
+            }
+        }
+        let seen = self.subjects.iter().zip(&costs).filter(|(_, cost)| !cost.total.is_empty());
+        seen.map(|((subject, function), cost)| Row {
+            function: function.clone(),
+            ..Row::new(subject, cost, &group.total)
+        })
+        .collect()
+    }
+}
+
+/// `file:line`, as far as it is known.
+pub fn place(frame: &Frame) -> String {
+    match (&frame.file, frame.line) {
+        (Some(file), Some(line)) => format!("{file}:{line}"),
+        (Some(file), None) => format!("{file}:?"),
+        (None, _) => "[no line]".to_owned(),
+    }
+}

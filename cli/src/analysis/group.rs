@@ -1,0 +1,151 @@
+//! Splitting the chosen samples into groups of distinct stacks.
+
+use anyhow::{Result, ensure};
+
+use super::filter::{Chosen, Selection, require_timeline};
+use crate::Map;
+use crate::model::code::StackId;
+use crate::model::profile::Mode;
+use crate::model::tally::Tally;
+
+#[derive(Debug, Default)]
+pub struct Grouping {
+    pub group_by: Vec<Key>,
+    pub time_step: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Key {
+    Thread,
+    Cpu,
+    Mode,
+    Program,
+    Label,
+    Phase,
+    Time,
+}
+
+#[derive(Default)]
+pub struct Group {
+    /// One for each key, such as `cpu 0`.
+    pub names: Vec<String>,
+    pub stacks: Map<StackId, Tally>,
+    pub total: Tally,
+    /// Its CPU or its time step where it has one, for sorting.
+    places: Vec<u64>,
+}
+
+impl Grouping {
+    pub fn needs_timeline(&self) -> bool {
+        self.group_by.contains(&Key::Time)
+    }
+
+    /// Refuses flags that would do nothing.
+    pub fn check(&self) -> Result<()> {
+        ensure!(
+            self.time_step.is_none() || self.group_by.contains(&Key::Time),
+            "--time-step is for groups of time: add `--group-by time`, or leave it out"
+        );
+        Ok(())
+    }
+
+    /// CPUs and times come in their order, other groups heaviest first.
+    pub fn split(&self, selection: &Selection<'_>) -> Result<Vec<Group>> {
+        let namer = self.namer(selection)?;
+        let mut groups: Map<Vec<String>, Group> = Map::default();
+        // Names are made once for each context and time step, not for each sample.
+        let mut known = Map::default();
+        for chosen in &selection.chosen {
+            let key = (std::rc::Rc::as_ptr(&chosen.entry.context), namer.step_of(chosen));
+            let index = *known.entry(key).or_insert_with(|| {
+                let names = namer.names(chosen);
+                let places = self.group_by.iter().map(|&key| namer.place(key, chosen)).collect();
+                let entry = groups.entry(names.clone());
+                let index = entry.index();
+                entry.or_insert(Group { names, places, ..Group::default() });
+                index
+            });
+            *groups[index].stacks.entry(chosen.entry.stack).or_default() += chosen.tally;
+            groups[index].total += chosen.tally;
+        }
+        let mut groups: Vec<Group> = groups.into_values().collect();
+        groups.sort_by(|a, b| {
+            let heavier = b.total.weight.total_cmp(&a.total.weight);
+            a.places.cmp(&b.places).then(heavier).then_with(|| a.names.cmp(&b.names))
+        });
+        Ok(groups)
+    }
+
+    pub fn namer(&self, selection: &Selection<'_>) -> Result<Namer<'_>> {
+        let mut step = None;
+        if self.needs_timeline() {
+            require_timeline(selection.profile)?;
+            let last = selection.profile.timeline.iter().map(|tick| tick.seconds);
+            let seconds = self.time_step.unwrap_or(round_step(last.fold(0.0, f64::max) / 10.0));
+            ensure!(seconds >= 1e-6, "--time-step must be at least 1us");
+            step = Some(seconds);
+        }
+        Ok(Namer { keys: &self.group_by, step, hosted: selection.profile.summary.is_hosted() })
+    }
+}
+
+/// The next 1, 2 or 5 times a power of ten.
+fn round_step(seconds: f64) -> f64 {
+    let steps = (-6..12).flat_map(|power| [1.0, 2.0, 5.0].map(|digit| digit * 10f64.powi(power)));
+    steps.into_iter().find(|&step| step >= seconds).unwrap_or(seconds)
+}
+
+/// Tells which group a sample belongs to.
+pub struct Namer<'a> {
+    keys: &'a [Key],
+    step: Option<f64>,
+    hosted: bool,
+}
+
+impl Namer<'_> {
+    pub fn names(&self, chosen: &Chosen<'_>) -> Vec<String> {
+        self.keys.iter().map(|&key| self.name(key, chosen)).collect()
+    }
+
+    fn step_of(&self, chosen: &Chosen<'_>) -> Option<u64> {
+        // The nudge keeps 0.3 / 0.1 from rounding down to 2.
+        Some((chosen.seconds? / self.step? + 1e-9) as u64)
+    }
+
+    fn place(&self, key: Key, chosen: &Chosen<'_>) -> u64 {
+        match key {
+            Key::Cpu if chosen.entry.context.is_unsampled => u64::MAX,
+            Key::Cpu => chosen.entry.context.cpu,
+            Key::Time => self.step_of(chosen).unwrap_or(u64::MAX),
+            _ => 0,
+        }
+    }
+
+    fn name(&self, key: Key, chosen: &Chosen<'_>) -> String {
+        fn or_none(what: &str, value: Option<impl std::fmt::Display>) -> String {
+            value.map_or_else(|| format!("no {what}"), |value| format!("{what} {value}"))
+        }
+        let context = &chosen.entry.context;
+        match key {
+            Key::Cpu | Key::Label | Key::Phase | Key::Time if context.is_unsampled => {
+                "never sampled".to_owned()
+            }
+            Key::Thread => or_none("thread", context.thread.as_ref()),
+            Key::Cpu => format!("cpu {}", context.cpu),
+            Key::Label => or_none("label", context.label.as_ref()),
+            Key::Phase => or_none("phase", context.phase.as_ref()),
+            Key::Program if context.program != 0 => or_none("program", context.shown_program()),
+            Key::Mode | Key::Program => match context.mode(self.hosted) {
+                Mode::Kernel => "kernel".to_owned(),
+                Mode::User => "user".to_owned(),
+            },
+            Key::Time => {
+                let range = self.step_of(chosen).zip(self.step).map(|(index, step)| {
+                    let edge = |index: f64| (index * step * 1e9).round() / 1e9;
+                    format!("{}s to {}s", edge(index as f64), edge(index as f64 + 1.0))
+                });
+                or_none("time", range)
+            }
+        }
+    }
+}

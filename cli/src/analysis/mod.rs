@@ -1,0 +1,20 @@
+//! Filters, groups, tables, diffs and warnings: data in, data out.
+
+pub mod build;
+pub mod diff;
+pub mod events;
+pub mod filter;
+pub mod flat;
+pub mod group;
+pub mod left_out;
+pub mod missed;
+pub mod neighbours;
+pub mod pairing;
+mod pattern;
+pub mod plumbing;
+pub mod report;
+pub mod rows;
+pub mod snapshots;
+pub mod source;
+mod tree;
+pub mod warnings;

@@ -1,0 +1,102 @@
+//! The callers and callees of one function.
+
+use anyhow::{Result, bail};
+use serde::Serialize;
+
+use super::filter::Selection;
+use super::group::Group;
+use super::left_out::LeftOut;
+use super::pattern::Matches;
+use super::rows::{Cost, Row};
+use crate::Map;
+use crate::model::code::{Code, FunctionId};
+use crate::model::warning::Warning;
+use crate::symbols::is_named;
+
+/// A caller's `self` is the function's own time when called from there, and its `total` includes
+/// what the function called. A callee's are its own when called from the function.
+#[derive(Serialize)]
+pub struct Neighbours {
+    pub function: Row,
+    pub callers: Vec<Row>,
+    pub callees: Vec<Row>,
+    #[serde(flatten)]
+    pub left_out: LeftOut,
+}
+
+impl Neighbours {
+    /// `limit` is for the callers and for the callees, each.
+    pub fn new(
+        code: &Code,
+        group: &Group,
+        function: FunctionId,
+        min_percent: f64,
+        limit: Option<usize>,
+    ) -> Self {
+        let mut itself = Cost::default();
+        let mut callers: Map<FunctionId, Cost> = Map::default();
+        let mut callees: Map<FunctionId, Cost> = Map::default();
+        for (number, (&stack, &tally)) in group.stacks.iter().enumerate() {
+            let calls: Vec<FunctionId> = code.calls(stack).collect();
+            for depth in (0..calls.len()).filter(|&depth| calls[depth] == function) {
+                itself.add(number, depth == 0, tally);
+                if let Some(&caller) = calls.get(depth + 1) {
+                    callers.entry(caller).or_default().add(number, depth == 0, tally);
+                }
+                if depth > 0 {
+                    callees.entry(calls[depth - 1]).or_default().add(number, depth == 1, tally);
+                }
+            }
+        }
+        let row = |id: FunctionId, cost: &Cost| Row::new(code.function(id), cost, &group.total);
+        let all = callers.len() + callees.len();
+        let rows = |costs: Map<FunctionId, Cost>| {
+            let mut rows: Vec<Row> = costs.iter().map(|(&id, cost)| row(id, cost)).collect();
+            rows.retain(|row| row.total.percent >= min_percent);
+            rows.sort_by(Row::by_total);
+            rows
+        };
+        let (mut callers, mut callees) = (rows(callers), rows(callees));
+        let mut left_out = LeftOut::small(all - callers.len() - callees.len());
+        left_out.limit(&mut callers, limit);
+        left_out.limit(&mut callees, limit);
+        Self { function: row(function, &itself), callers, callees, left_out }
+    }
+}
+
+/// The function that `pattern` means: the one of just that name, with or without its path and
+/// arguments, or else the heaviest that matches. Comes with a warning if others fit as well.
+pub fn choose(selection: &Selection<'_>, pattern: &str) -> Result<(FunctionId, Option<Warning>)> {
+    let code = &selection.profile.code;
+    let matches = Matches::of(code, &[pattern])?;
+    let mut costs: Map<FunctionId, Cost> = Map::default();
+    for (number, chosen) in selection.chosen.iter().enumerate() {
+        for function in code.calls(chosen.entry.stack).filter(|&id| matches.contains(id)) {
+            costs.entry(function).or_default().add(number, false, chosen.tally);
+        }
+    }
+    let name = |id: FunctionId| &*code.function(id).name;
+    let label = |id: FunctionId| &*code.function(id).label;
+    let looseness = |id: FunctionId| {
+        let is_exact = name(id) == pattern || label(id) == pattern;
+        u8::from(!is_exact) + u8::from(!is_exact && !is_named(name(id), pattern))
+    };
+    let Some(closest) = costs.keys().map(|&id| looseness(id)).min() else {
+        bail!(
+            "no function with samples matches `{pattern}`: `tickprof report --inline all --min-percent 0` lists them"
+        );
+    };
+    costs.retain(|&id, _| looseness(id) == closest);
+    costs.sort_by(|_, a, _, b| b.total.weight.total_cmp(&a.total.weight));
+    let fitting: Vec<FunctionId> = costs.into_keys().collect();
+    let warning = fitting.get(1).map(|&other| {
+        let message = format!(
+            "`{pattern}` matches {} functions, such as `{}`; this is the heaviest: for another, \
+             give its name as the report shows it",
+            fitting.len(),
+            label(other)
+        );
+        Warning::new("several_functions", message)
+    });
+    Ok((fitting[0], warning))
+}

@@ -1,0 +1,175 @@
+//! A whole report: the view that was asked for, made of each group.
+
+use std::path::PathBuf;
+
+use anyhow::Result;
+use serde::Serialize;
+
+use super::filter::Selection;
+use super::flat::{By, Flat};
+use super::group::Group;
+use super::left_out::LeftOut;
+use super::neighbours::{self, Neighbours};
+use super::plumbing::is_start_up;
+use super::rows::Row;
+use super::source::Source;
+use super::{tree, warnings};
+use crate::model::profile::{Measure, Unit};
+use crate::model::summary::Summary;
+use crate::model::tally::Share;
+use crate::model::warning::Warning;
+
+const MIN_PERCENT_IN_TEXT: f64 = 0.5;
+/// Rows in each of the overview's two tables.
+const OVERVIEW_ROWS: usize = 15;
+const HOTTEST_ADDRESSES: usize = 10;
+
+/// Which table to make. With nothing chosen, an overview by function.
+#[derive(Default)]
+pub struct View {
+    pub by: Option<By>,
+    pub tree: bool,
+    pub inverted: bool,
+    pub calls: Option<String>,
+    pub source: Option<String>,
+    pub source_dir: Vec<PathBuf>,
+    pub sort: Sort,
+    pub min_percent: Option<f64>,
+    pub limit: Option<usize>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Sort {
+    #[default]
+    Own,
+    Total,
+}
+
+#[derive(Serialize)]
+pub struct Document<'a> {
+    pub summary: &'a Summary,
+    pub warnings: Vec<Warning>,
+    pub measure: Measure,
+    pub unit: Unit,
+    /// Of everything that was measured.
+    pub shown: Share,
+    pub groups: Vec<Section>,
+}
+
+#[derive(Serialize)]
+pub struct Section {
+    pub name: Option<String>,
+    /// The parts of the name, which may themselves hold commas.
+    pub keys: Vec<String>,
+    /// Of all groups. The shares in its body are of this group alone.
+    pub share: Share,
+    #[serde(flatten)]
+    pub body: Body,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+pub enum Body {
+    Rows {
+        rows: Vec<Row>,
+        /// The overview's second table.
+        #[serde(skip)]
+        by_total: Vec<Row>,
+        #[serde(flatten)]
+        left_out: LeftOut,
+    },
+    Neighbours(Neighbours),
+    Source(Source),
+}
+
+/// One screen: the functions with the most time of their own, then those that hold the most.
+fn overview(mut rows: Vec<Row>) -> Body {
+    let all = rows.len();
+    rows.sort_by(Row::by_self);
+    // In a profile with no hot spot, the top rows stay however small they are.
+    let is_hot = |(place, row): &(usize, &Row)| {
+        row.own.percent >= MIN_PERCENT_IN_TEXT || (*place < 5 && !row.own.is_empty())
+    };
+    let hot = rows.iter().take(OVERVIEW_ROWS).enumerate().take_while(is_hot).count();
+    let mut by_total = rows.split_off(hot);
+    by_total.retain(|row| row.total.percent >= MIN_PERCENT_IN_TEXT && !is_start_up(&row.name));
+    by_total.sort_by(Row::by_total);
+    // Callers of nearly everything take no place from those that divide it.
+    let roots = by_total.partition_point(|row| row.total.percent > 99.0);
+    by_total.truncate(roots + OVERVIEW_ROWS + (OVERVIEW_ROWS - hot));
+    Body::Rows { left_out: LeftOut::small(all - rows.len() - by_total.len()), rows, by_total }
+}
+
+impl View {
+    pub fn build<'a>(
+        &self,
+        selection: &Selection<'a>,
+        groups: &[Group],
+        for_json: bool,
+    ) -> Result<Document<'a>> {
+        let (profile, code) = (selection.profile, &selection.profile.code);
+        let mut warnings = warnings::about_selection(selection);
+        let mut function = None;
+        if let Some(pattern) = self.calls.as_ref().or(self.source.as_ref()) {
+            let (chosen, doubt) = neighbours::choose(selection, pattern)?;
+            function = Some(chosen);
+            warnings.extend(doubt);
+        }
+        let wants_all = for_json || self.limit.is_some() || self.calls.is_some();
+        let min_percent =
+            self.min_percent.unwrap_or(if wants_all { 0.0 } else { MIN_PERCENT_IN_TEXT });
+        let flat = Flat::new(code, self.by.unwrap_or_default());
+        let body = |group: &Group| match function {
+            Some(function) if self.calls.is_some() => {
+                Body::Neighbours(Neighbours::new(code, group, function, min_percent, self.limit))
+            }
+            Some(function) => {
+                let most = self.limit.unwrap_or(HOTTEST_ADDRESSES);
+                Body::Source(Source::new(code, group, function, &self.source_dir, most))
+            }
+            None if self.is_overview() && !for_json => overview(flat.rows(group)),
+            None => {
+                let (mut rows, all) = if self.tree || self.inverted {
+                    tree::rows(code, group, self.inverted, min_percent)
+                } else {
+                    self.sorted(flat.rows(group), min_percent)
+                };
+                let mut left_out = LeftOut::small(all - rows.len());
+                left_out.limit(&mut rows, self.limit);
+                Body::Rows { left_out, rows, by_total: Vec::new() }
+            }
+        };
+        let section = |group: &Group| Section {
+            name: (!group.names.is_empty()).then(|| group.names.join(", ")),
+            keys: group.names.clone(),
+            share: group.total.share_of(&selection.total),
+            body: body(group),
+        };
+        Ok(Document {
+            summary: &profile.summary,
+            warnings,
+            measure: selection.measure,
+            unit: profile.unit(selection.measure),
+            shown: selection.total.share_of(&selection.unfiltered),
+            groups: groups.iter().map(section).collect(),
+        })
+    }
+
+    /// Whether nothing in particular was asked for.
+    fn is_overview(&self) -> bool {
+        let is_flat = !self.tree && !self.inverted && self.by.is_none();
+        is_flat && self.sort == Sort::Own && self.min_percent.is_none() && self.limit.is_none()
+    }
+
+    /// The rows worth showing, in order, and how many there were in all.
+    fn sorted(&self, mut rows: Vec<Row>, min_percent: f64) -> (Vec<Row>, usize) {
+        let all = rows.len();
+        rows.sort_by(if self.sort == Sort::Own { Row::by_self } else { Row::by_total });
+        // Unless a least share was asked for, a table is never empty.
+        let always = if self.min_percent.is_none() { 10 } else { 0 };
+        let shown = rows.into_iter().enumerate();
+        let shown =
+            shown.filter(|(place, row)| *place < always || row.total.percent >= min_percent);
+        (shown.map(|(_, row)| row).collect(), all)
+    }
+}

@@ -1,0 +1,82 @@
+//! The rows of the tables that `report` shows.
+
+use std::cmp::Ordering;
+use std::rc::Rc;
+
+use serde::Serialize;
+
+use crate::model::function::Function;
+use crate::model::tally::{Share, Tally};
+
+/// What ran in something itself, and what ran in it or below it.
+#[derive(Clone, Copy, Default)]
+pub struct Cost {
+    pub own: Tally,
+    pub total: Tally,
+    /// The last stack that was counted, so that recursion counts once.
+    last_stack: Option<usize>,
+}
+
+impl Cost {
+    /// Counts one frame of the stack numbered `stack`.
+    pub fn add(&mut self, stack: usize, is_leaf: bool, tally: Tally) {
+        if is_leaf {
+            self.own += tally;
+        }
+        if self.last_stack.replace(stack) != Some(stack) {
+            self.total += tally;
+        }
+    }
+}
+
+#[derive(Clone, Serialize)]
+pub struct Row {
+    pub name: Rc<str>,
+    /// The name, with what tells it from other functions of that name.
+    pub label: Rc<str>,
+    pub module: Rc<str>,
+    /// The function that a line or an address is in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub function: Option<Rc<str>>,
+    /// In a tree, whose rows are listed parent first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub depth: Option<usize>,
+    #[serde(rename = "self")]
+    pub own: Share,
+    pub total: Share,
+    #[serde(skip)]
+    pub sibling: Sibling,
+}
+
+/// A row's place among its parent's children.
+#[derive(Clone, Copy)]
+pub enum Sibling {
+    Only,
+    Earlier,
+    Last,
+}
+
+impl Row {
+    pub fn new(of: &Function, cost: &Cost, whole: &Tally) -> Self {
+        Self {
+            name: of.name.clone(),
+            label: of.label.clone(),
+            module: of.binary.name.clone(),
+            function: None,
+            depth: None,
+            own: cost.own.share_of(whole),
+            total: cost.total.share_of(whole),
+            sibling: Sibling::Only,
+        }
+    }
+
+    pub fn by_self(&self, other: &Self) -> Ordering {
+        other.own.percent.total_cmp(&self.own.percent).then_with(|| self.by_total(other))
+    }
+
+    pub fn by_total(&self, other: &Self) -> Ordering {
+        (other.total.percent.total_cmp(&self.total.percent))
+            .then(other.own.percent.total_cmp(&self.own.percent))
+            .then_with(|| (&self.label, &self.module).cmp(&(&other.label, &other.module)))
+    }
+}

@@ -1,0 +1,56 @@
+//! The call tree, from the roots down or from the hot functions up.
+
+use super::group::Group;
+use super::rows::{Cost, Row, Sibling};
+use crate::Map;
+use crate::model::code::{Code, FunctionId};
+
+/// The tree's rows, parents first, without branches under `min_percent`; and how many it has in all.
+pub fn rows(code: &Code, group: &Group, inverted: bool, min_percent: f64) -> (Vec<Row>, usize) {
+    let mut nodes: Map<(Option<usize>, FunctionId), Cost> = Map::default();
+    let mut path = Vec::new();
+    for (number, (&stack, &tally)) in group.stacks.iter().enumerate() {
+        path.clear();
+        path.extend(code.calls(stack).enumerate());
+        if !inverted {
+            path.reverse();
+        }
+        let mut parent = None;
+        for &(depth, function) in &path {
+            let node = nodes.entry((parent, function));
+            parent = Some(node.index());
+            node.or_default().add(number, depth == 0, tally);
+        }
+    }
+
+    let mut children: Map<Option<usize>, Vec<(usize, Row)>> = Map::default();
+    for (index, (&(parent, function), cost)) in nodes.iter().enumerate() {
+        if 100.0 * cost.total.weight >= min_percent * group.total.weight {
+            let row = Row::new(code.function(function), cost, &group.total);
+            children.entry(parent).or_default().push((index, row));
+        }
+    }
+
+    // A stack can be too deep for recursion.
+    let mut rows = Vec::new();
+    let mut pending = Vec::new();
+    let (mut parent, mut depth) = (None, 0);
+    loop {
+        let mut siblings = children.swap_remove(&parent).unwrap_or_default();
+        siblings.sort_by(|(_, a), (_, b)| a.by_total(b));
+        let count = siblings.len();
+        for (place, (index, row)) in siblings.into_iter().enumerate().rev() {
+            let sibling = match count {
+                1 => Sibling::Only,
+                _ if place + 1 == count => Sibling::Last,
+                _ => Sibling::Earlier,
+            };
+            pending.push((index, Row { depth: Some(depth), sibling, ..row }, depth + 1));
+        }
+        let Some((index, row, next_depth)) = pending.pop() else {
+            return (rows, nodes.len());
+        };
+        rows.push(row);
+        (parent, depth) = (Some(index), next_depth);
+    }
+}

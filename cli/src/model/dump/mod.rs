@@ -1,0 +1,276 @@
+//! One dump's records, added up. Addresses have no names yet.
+
+mod clock;
+mod identity;
+pub mod pace;
+mod records;
+
+use std::rc::Rc;
+
+use serde::Serialize;
+use tickprof::Loss;
+use tickprof::format::{self, Flags, Header, Status};
+
+use self::clock::{Timekeeper, Track};
+use self::identity::Identity;
+use self::pace::{Intervals, Pace};
+use super::layout::Layout;
+use super::profile::{EventKind, Thread};
+use super::stack::RawStack;
+use super::tally::Tally;
+use crate::{Map, Set};
+
+/// How much to keep. Only `Totals` needs no memory for each sample or event.
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub enum Detail {
+    Totals,
+    Events,
+    /// Events, and the time of each sample.
+    Timeline,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Dump,
+    MemoryImage,
+    JosLine,
+    AddressList,
+}
+
+pub struct Dump {
+    pub kind: Kind,
+    detail: Detail,
+    pub lines: LineCounts,
+    /// The same for dumps that say the same.
+    fingerprint: u64,
+    /// Empty unless the dump may be merged with another, since it grows with each line.
+    pub identity: Identity,
+    pub has_ended: bool,
+
+    /// The sequence number of the line that each was taken from.
+    latest: Map<Restated, u64>,
+    pub header: Option<Header<'static>>,
+    pub status: Status,
+    pub source: format::Source,
+    /// The latest counts of time samples and of allocation samples.
+    pub counts: [format::Counts<'static>; 2],
+    pub layout: Layout,
+    pub modules: Set<Module>,
+    pub thread_names: Map<u64, Rc<str>>,
+    pub names: Map<u64, Rc<str>>,
+    pub unsampled_micros: Map<Option<u64>, u64>,
+
+    pub stacks: Set<Stack>,
+    /// Stacks that differ only at the top share these.
+    callers: Set<Rc<[u64]>>,
+    /// In all of `stacks` together.
+    pub frames: u64,
+    pub contexts: Set<Context>,
+    /// The index of the latest sample's context, which the next is likely to have too.
+    last_context: usize,
+    /// By the indices of a stack and a context.
+    pub entries: Map<(u32, u32), Tally>,
+    /// A sample's time and the index of its entry.
+    pub timeline: Vec<(u64, usize, Tally)>,
+    pub pace: Pace,
+    times: Timekeeper,
+    /// Whether the line that is being read was overtaken by another, and the highest number so far.
+    is_late: bool,
+    last_sequence: u64,
+    /// The earliest time of any record.
+    origin: Option<u64>,
+    /// The first and last time of any sample of time.
+    pub span: Option<(u64, u64)>,
+
+    /// How many events, marks and frames there are, kept or not.
+    pub event_counts: [u64; 3],
+    pub events: Vec<Happening<EventKind>>,
+    /// Each with the index of its stack.
+    pub snapshots: Vec<Happening<u32>>,
+}
+
+#[derive(Default)]
+pub struct LineCounts {
+    pub read: u64,
+    /// Broken or missing.
+    pub damaged: u64,
+    pub repeated: u64,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct Module {
+    pub path: Rc<str>,
+    pub build_id: Vec<u8>,
+    pub start: u64,
+    pub end: u64,
+    pub program: u64,
+}
+
+/// What a dump says again and again, with the highest sequence number holding.
+#[derive(PartialEq, Eq, Hash)]
+enum Restated {
+    Header,
+    Counts(u64),
+    Status,
+    Source,
+    Thread(u64),
+    Name(u64),
+}
+
+/// What decides a stack's names, besides its callers.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+struct Top {
+    pc: u64,
+    link: u64,
+    program: u64,
+    generation: u64,
+    flags: Flags,
+}
+
+#[derive(PartialEq, Eq, Hash)]
+pub struct Stack(Top, Rc<[u64]>);
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Context {
+    pub thread: Option<u64>,
+    pub cpu: u64,
+    pub program: u64,
+    pub label: u64,
+    pub phase: u64,
+    pub flags: Flags,
+    /// Whether the weight is in microseconds, not intervals.
+    pub is_weighted: bool,
+    /// So that an entry is either all on the timeline or not at all.
+    is_timed: bool,
+    /// Allocations are tallied twice: by bytes, and by how many they stand for.
+    pub counts_allocations: bool,
+}
+
+pub struct Happening<T> {
+    pub time: Option<u64>,
+    pub thread: Option<u64>,
+    pub what: T,
+}
+
+impl Kind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Dump => "dump",
+            Self::MemoryImage => "memory image",
+            Self::JosLine => "JOS line",
+            Self::AddressList => "address list",
+        }
+    }
+}
+
+impl Context {
+    pub fn is_allocation(&self) -> bool {
+        self.flags.contains(Flags::ALLOCATION)
+    }
+
+    fn track(&self) -> Track {
+        if self.is_allocation() { Track::Allocations(self.cpu) } else { Track::Cpu(self.cpu) }
+    }
+}
+
+impl Stack {
+    pub fn as_raw(&self) -> RawStack<'_> {
+        let Self(Top { pc, link, program, generation, flags }, ref callers) = *self;
+        RawStack { pc, callers, link, program, generation, flags }
+    }
+}
+
+impl Dump {
+    pub fn new(kind: Kind, detail: Detail) -> Self {
+        Self {
+            kind,
+            detail,
+            lines: LineCounts::default(),
+            fingerprint: 0,
+            identity: Identity::default(),
+            has_ended: kind == Kind::AddressList,
+            latest: Map::default(),
+            header: None,
+            status: Status::default(),
+            source: format::Source::default(),
+            counts: Default::default(),
+            layout: Layout::default(),
+            modules: Set::default(),
+            thread_names: Map::default(),
+            names: Map::default(),
+            unsampled_micros: Map::default(),
+            stacks: Set::default(),
+            callers: Set::default(),
+            frames: 0,
+            contexts: Set::default(),
+            last_context: 0,
+            entries: Map::default(),
+            timeline: Vec::new(),
+            pace: Pace::default(),
+            times: Timekeeper::default(),
+            is_late: false,
+            last_sequence: 0,
+            origin: None,
+            span: None,
+            event_counts: [0; 3],
+            events: Vec::new(),
+            snapshots: Vec::new(),
+        }
+    }
+
+    /// Whether merging the two would count samples twice.
+    pub fn is_copy_of(&self, other: &Self) -> bool {
+        self.fingerprint == other.fingerprint || self.identity.overlaps(&other.identity)
+    }
+
+    pub fn rate(&self) -> Option<u32> {
+        let rate = u32::try_from(self.header.as_ref()?.rate).ok()?;
+        (rate > 0).then_some(rate)
+    }
+
+    pub fn thread(&self, id: Option<u64>) -> Option<Thread> {
+        let name = self.thread_names.get(&id?).filter(|name| !name.is_empty());
+        Some(Thread { id: id?, name: name.cloned() })
+    }
+
+    pub fn continues(&self) -> bool {
+        self.source.continues != 0
+    }
+
+    pub fn is_drained(&self) -> bool {
+        self.header.as_ref().is_some_and(|header| header.drained != 0)
+    }
+
+    /// Samples of time that were lost for any of `reasons`.
+    pub fn lost(&self, reasons: [Loss; 2]) -> f64 {
+        let lost = reasons.iter().filter_map(|&reason| self.counts[0].lost.get(reason as usize));
+        lost.map(|&lost| lost as f64).sum()
+    }
+
+    /// A length on the dump's clock, in seconds.
+    pub fn seconds(&self, length: u64) -> Option<f64> {
+        let clock_hz = self.header.as_ref()?.clock_hz;
+        (clock_hz > 0).then(|| length as f64 / clock_hz as f64)
+    }
+
+    /// How many of its timer's ticks were due in `intervals`.
+    pub fn ticks_due(&self, intervals: &Intervals) -> Option<f64> {
+        let (rate, unit) = (f64::from(self.rate()?), self.seconds(1)?);
+        // After a change of rate, a sample's weight is its interval. Before, it is the user's own.
+        Some(match self.status.interruptions {
+            0 => intervals.length * rate * unit,
+            _ => (intervals.length_at_rate * rate + intervals.length_per_micro * 1e6) * unit,
+        })
+    }
+
+    pub fn seconds_from_start(&self, time: u64) -> Option<f64> {
+        self.seconds(time - self.origin?)
+    }
+
+    /// Each entry's context and tally, with allocations once.
+    pub fn tallies(&self) -> impl Iterator<Item = (&Context, &Tally)> {
+        let all = self.entries.iter().map(|(key, tally)| (&self.contexts[key.1 as usize], tally));
+        all.filter(|(context, _)| !context.counts_allocations)
+    }
+}

@@ -1,0 +1,232 @@
+//! Adding a dump's lines to it.
+
+use std::hash::BuildHasher;
+use std::rc::Rc;
+
+use foldhash::fast::FixedState;
+use indexmap::Equivalent;
+use tickprof::format::{
+    self, Clock, Flags, Header, Line, Record, Sample, SampleHead, System, WayIn,
+};
+
+use super::clock::{Order, Track};
+use super::{Context, Detail, Dump, Happening, Module, Restated, Stack, Top};
+use crate::model::profile::EventKind;
+use crate::model::tally::Tally;
+
+/// Hashes as a [`Stack`] does, to find one without making one.
+#[derive(Hash)]
+struct StackKey<'a>(Top, &'a [u64]);
+
+impl Equivalent<Stack> for StackKey<'_> {
+    fn equivalent(&self, stack: &Stack) -> bool {
+        self.0 == stack.0 && *self.1 == *stack.1
+    }
+}
+
+fn text(bytes: &[u8]) -> Rc<str> {
+    String::from_utf8_lossy(bytes).into()
+}
+
+impl Dump {
+    /// `follows_on` says that no line is missing before this one. Records are dropped once the
+    /// dump has more than `most_frames`, since even one line can hold any number.
+    pub fn add_line(&mut self, line: &Line<'_>, follows_on: bool, most_frames: u64) {
+        self.count_line(line.checksum);
+        self.is_late = line.sequence < self.last_sequence;
+        self.last_sequence = self.last_sequence.max(line.sequence);
+        if !follows_on {
+            self.pace.interrupt();
+        }
+        let add = |record: Record<'_>| {
+            if self.frames <= most_frames && self.is_current(&record, line.sequence) {
+                self.add(record);
+            }
+        };
+        if line.records(add).is_err() {
+            self.lines.damaged = self.lines.damaged.saturating_add(1);
+        }
+    }
+
+    /// Adds a line of samples that are PCs alone.
+    pub fn add_addresses(&mut self, addresses: &[u64]) {
+        self.count_line(addresses);
+        for &pc in addresses {
+            let head = SampleHead { pc, count: 1, ..SampleHead::default() };
+            self.add(Record::Sample(Sample { head, callers: &[] }));
+        }
+    }
+
+    /// Settles what depends on all of its lines.
+    pub fn finish(&mut self) {
+        if self.header.as_ref().is_some_and(|header| header.marks_gaps == 0) {
+            self.pace.leave_out_pauses(self.status.interruptions);
+        }
+        self.origin = self.times.span(|_| true).map(|(first, _)| first);
+        self.span = self.times.span(|track| matches!(track, Track::Cpu(_)));
+        let shifts = self.times.shifts();
+        let shift = |time: &mut u64, track| *time = time.saturating_add(shifts[&track]);
+        for (time, entry, _) in &mut self.timeline {
+            let (&(_, context), _) = self.entries.get_index(*entry).expect("entries stay");
+            shift(time, self.contexts[context as usize].track());
+        }
+        self.events.iter_mut().flat_map(|of| &mut of.time).for_each(|at| shift(at, Track::Events));
+        let snapshots = self.snapshots.iter_mut().flat_map(|snapshot| &mut snapshot.time);
+        snapshots.for_each(|time| shift(time, Track::Snapshots));
+    }
+
+    fn count_line(&mut self, content: impl std::hash::Hash) {
+        self.lines.read += 1;
+        self.fingerprint = FixedState::default().hash_one((self.fingerprint, content));
+    }
+
+    /// False for a record of a late line, if one that overtook it has said the same anew.
+    fn is_current(&mut self, record: &Record<'_>, sequence: u64) -> bool {
+        let what = match record {
+            Record::Header(_) => Restated::Header,
+            Record::Counts(counts) => Restated::Counts(counts.stream),
+            Record::Status(_) => Restated::Status,
+            Record::Source(_) => Restated::Source,
+            Record::Thread(thread) => Restated::Thread(thread.id),
+            Record::Name(name) => Restated::Name(name.id),
+            _ => return true,
+        };
+        let latest = self.latest.entry(what).or_default();
+        *latest = sequence.max(*latest);
+        *latest == sequence
+    }
+
+    fn add(&mut self, record: Record<'_>) {
+        self.layout.add(&record);
+        match record {
+            Record::Sample(sample) => self.add_sample(&sample),
+            Record::Snapshot(sample) => {
+                let SampleHead { time, thread, .. } = sample.head;
+                let time = self.unwrap_time(Track::Snapshots, time);
+                let what = self.stack(&sample);
+                self.snapshots.push(Happening { time, thread, what });
+            }
+            Record::Header(header) => {
+                self.header = Some(Header { build_id: header.build_id.to_vec().into(), ..header });
+            }
+            Record::Counts(counts) => {
+                if counts.stream == 0 {
+                    self.pace.first_taken.get_or_insert(counts.taken);
+                }
+                if let Some(latest) = self.counts.get_mut(counts.stream as usize) {
+                    *latest = format::Counts { lost: counts.lost.to_vec().into(), ..counts };
+                }
+            }
+            Record::Status(status) => self.status = status,
+            Record::Source(source) => self.source = source,
+            Record::End(_) => self.has_ended = true,
+            Record::Module(format::Module { path, build_id, start, end, program, .. }) => {
+                let (path, build_id) = (text(&path), build_id.into_owned());
+                self.modules.insert(Module { path, build_id, start, end, program });
+            }
+            Record::Thread(thread) => _ = self.thread_names.insert(thread.id, text(&thread.name)),
+            Record::Name(name) => _ = self.names.insert(name.id, text(&name.text)),
+            Record::Unsampled(unsampled) => {
+                let sum = self.unsampled_micros.entry(unsampled.thread).or_default();
+                *sum = sum.saturating_add(unsampled.micros);
+            }
+            Record::Event(format::Event { time, thread, code, bytes }) => {
+                self.add_event(time, thread, EventKind::Data { code, bytes: bytes.into() });
+            }
+            Record::Mark(mark) => {
+                self.add_event(mark.time, mark.thread, EventKind::Mark(text(&mark.text)))
+            }
+            Record::Frame(frame) => {
+                self.add_event(frame.time, frame.thread, EventKind::Frame { seconds: None });
+            }
+            Record::Unload(_) | Record::Code(_) | Record::CodeMove(_) | Record::CodeRetire(_) => {}
+        }
+    }
+
+    fn add_sample(&mut self, sample: &Sample<'_>) {
+        let SampleHead { thread, cpu, program, label, phase, flags, count, time, .. } = sample.head;
+        let (weight, size) = (sample.head.weight as f64, sample.head.size as f64);
+        let (is_weighted, is_timed) = (weight > 0.0, time.is_some());
+        let context = Context {
+            thread,
+            cpu,
+            program,
+            label,
+            phase,
+            flags: flags - Flags::AFTER_GAP,
+            is_weighted,
+            is_timed,
+            counts_allocations: false,
+        };
+        let stack = self.stack(sample);
+        let time = self.unwrap_time(context.track(), time);
+        if context.is_allocation() {
+            let tally = Tally::of_bytes(count, weight, size);
+            self.tally(stack, context, time, tally);
+            let context = Context { counts_allocations: true, ..context };
+            self.tally(stack, context, time, tally.scaled(1.0 / size.max(1.0)));
+        } else {
+            if let Some(time) = time {
+                self.pace.add_sample(&sample.head, time, stack);
+            }
+            let weight = if is_weighted { weight } else { count as f64 };
+            // A late answer is one look that stands for several ticks. A counted stack was seen
+            // each time, and a blocked thread is known not to have moved.
+            let is_wall = self.header.as_ref().is_some_and(|header| header.clock == Clock::Wall);
+            let looks = if is_timed && !is_wall { 1 } else { count };
+            self.tally(
+                stack,
+                context,
+                time,
+                Tally { samples: count, ..Tally::of_time(looks, weight) },
+            );
+        }
+    }
+
+    fn tally(&mut self, stack: u32, context: Context, time: Option<u64>, tally: Tally) {
+        if self.contexts.get_index(self.last_context) != Some(&context) {
+            self.last_context = self.contexts.insert_full(context).0;
+        }
+        let entry = self.entries.entry((stack, self.last_context as u32));
+        if let (Detail::Timeline, Some(time)) = (self.detail, time) {
+            self.timeline.push((time, entry.index(), tally));
+        }
+        *entry.or_default() += tally;
+    }
+
+    fn stack(&mut self, sample: &Sample<'_>) -> u32 {
+        let SampleHead { pc, link, program, generation, flags, .. } = sample.head;
+        let top = Top { pc, link, program, generation, flags: flags - Flags::AFTER_GAP };
+        let known = self.stacks.get_index_of(&StackKey(top, sample.callers));
+        known.unwrap_or_else(|| {
+            let callers = self.callers.get_index_of(sample.callers);
+            let callers =
+                callers.unwrap_or_else(|| self.callers.insert_full(sample.callers.into()).0);
+            self.frames += 1 + sample.callers.len() as u64;
+            self.stacks.insert_full(Stack(top, self.callers[callers].clone())).0
+        }) as u32
+    }
+
+    fn add_event(&mut self, time: Option<u64>, thread: Option<u64>, what: EventKind) {
+        let time = self.unwrap_time(Track::Events, time);
+        self.event_counts[match what {
+            EventKind::Data { .. } => 0,
+            EventKind::Mark(_) => 1,
+            EventKind::Frame { .. } => 2,
+        }] += 1;
+        if self.detail >= Detail::Events {
+            self.events.push(Happening { time, thread, what });
+        }
+    }
+
+    fn unwrap_time(&mut self, track: Track, time: Option<u64>) -> Option<u64> {
+        let order = match (&self.header, track) {
+            (Some(header), _) if header.system != System::None => Order::Irrelevant,
+            (Some(header), Track::Cpu(_)) if header.way_in == WayIn::Handler && !self.is_late => {
+                Order::Sure
+            }
+            _ => Order::Likely,
+        };
+        Some(self.times.unwrap(track, time?, order))
+    }
+}

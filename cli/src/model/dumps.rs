@@ -1,0 +1,45 @@
+//! The dumps that some files hold, and which of them are read.
+
+use super::dump::Dump;
+
+#[derive(Default)]
+pub struct Dumps {
+    /// Every one, in order.
+    pub found: Vec<Found>,
+    /// Of several files, those of no bytes at all.
+    pub empty_files: Vec<String>,
+}
+
+pub struct Found {
+    pub file: String,
+    /// Its place in the file, from 1.
+    pub number: usize,
+    pub usage: Usage,
+    /// It has neither samples nor the subject, so nobody would pick it.
+    pub is_empty: bool,
+    pub dump: Dump,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Usage {
+    /// Picked by default.
+    Latest,
+    /// Picked by number.
+    Asked,
+    /// Picked, but a copy of one that is used.
+    Duplicate,
+    Unused,
+}
+
+impl Usage {
+    pub fn is_used(self) -> bool {
+        matches!(self, Self::Latest | Self::Asked)
+    }
+}
+
+impl Dumps {
+    /// The dumps that make up the profile.
+    pub fn used(&self) -> impl Iterator<Item = &Dump> + Clone {
+        self.found.iter().filter(|found| found.usage.is_used()).map(|found| &found.dump)
+    }
+}

@@ -1,0 +1,39 @@
+//! Sampled addresses, kept for telling whether a binary is the one that ran.
+
+use foldhash::HashMap;
+use tickprof::format::ELIDED;
+
+use super::stack::RawStack;
+
+/// How many addresses of each kind are kept.
+const ENOUGH: usize = 512;
+/// After the first samples, only one in so many is looked at.
+const FIRST_SAMPLES: u64 = 4096;
+const THINNING: u64 = 256;
+
+/// A few of a program's addresses, each with a generation in which it was seen.
+#[derive(Clone, Default)]
+pub struct Evidence {
+    samples: u64,
+    pub pcs: HashMap<u64, u64>,
+    /// An address in a function, and the return address that the walk found next.
+    pub returns: HashMap<(u64, u64), u64>,
+}
+
+impl Evidence {
+    pub fn add(&mut self, stack: &RawStack<'_>) {
+        self.samples += 1;
+        if self.samples > FIRST_SAMPLES && !self.samples.is_multiple_of(THINNING) {
+            return;
+        }
+        if self.pcs.len() < ENOUGH {
+            self.pcs.insert(stack.pc, stack.generation);
+        }
+        if self.returns.len() < ENOUGH {
+            let callers = stack.sure_callers();
+            let callees = [stack.pc].into_iter().chain(callers.iter().map(|to| to.wrapping_sub(1)));
+            let pairs = callees.zip(callers.iter().copied()).take_while(|&(_, to)| to != ELIDED);
+            self.returns.extend(pairs.map(|pair| (pair, stack.generation)));
+        }
+    }
+}

@@ -1,0 +1,186 @@
+//! What one dump says about where code was.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use object::Architecture;
+use tickprof::format::{self, Record, SourceLine, System};
+
+use super::evidence::Evidence;
+use super::stack::RawStack;
+use super::timeline::{Tenant, Timeline};
+
+/// The image that holds the profiler, from the dump's header.
+#[derive(Clone)]
+pub struct Host {
+    pub architecture: Option<Architecture>,
+    pub is_hosted: bool,
+    pub anchor: u64,
+    pub landmark: u64,
+    pub build_id: Vec<u8>,
+}
+
+#[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Module {
+    pub program: u64,
+    pub generation: u64,
+    /// This and `end` are 0 for a file that lies where it says.
+    pub start: u64,
+    pub end: u64,
+    pub path: String,
+    pub build_id: Vec<u8>,
+}
+
+#[derive(Clone)]
+pub struct Generated {
+    pub name: String,
+    pub file: Option<String>,
+    /// Sorted by offset.
+    lines: Vec<SourceLine>,
+}
+
+impl Generated {
+    pub fn line_at(&self, offset: u64) -> Option<u32> {
+        let after = self.lines.partition_point(|entry| u64::from(entry.offset) <= offset);
+        self.lines[..after].last().map(|entry| entry.line).filter(|&line| line != 0)
+    }
+}
+
+/// Within one generation, changes are applied in this order.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Change {
+    Retire,
+    Move { to: u64 },
+    Register { size: u64 },
+}
+
+/// Where code was in one dump. An empty one suits a plain list of addresses.
+#[derive(Clone, Default)]
+pub struct Layout {
+    pub host: Option<Host>,
+    pub modules: BTreeSet<Module>,
+    /// The first of the process itself, which is its main program, or of the kernel.
+    pub first_module: Option<Module>,
+    /// Program, start and generation.
+    unloads: BTreeSet<(u64, u64, u64)>,
+    /// By generation, change and the address that it applies to.
+    changes: BTreeMap<(u64, Change, u64), Option<Generated>>,
+    /// By user program; `None` is the kernel, or the process itself.
+    pub evidence: BTreeMap<Option<u64>, Evidence>,
+}
+
+impl Layout {
+    /// Takes in any record of the dump, samples included, in any order and as often as it comes.
+    pub fn add(&mut self, record: &Record<'_>) {
+        let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+        match record {
+            Record::Header(header) => self.host = Some(Host::of(header)),
+            Record::Sample(sample) | Record::Snapshot(sample) => {
+                for part in RawStack::of(sample).parts() {
+                    self.evidence.entry(part.user_program()).or_default().add(&part);
+                }
+            }
+            Record::Module(module) => {
+                let &format::Module { program, generation, start, end, .. } = module;
+                let (path, build_id) = (text(&module.path), module.build_id.to_vec());
+                let module = Module { program, generation, start, end, path, build_id };
+                if program == 0 {
+                    self.first_module.get_or_insert_with(|| module.clone());
+                }
+                self.modules.insert(module);
+            }
+            Record::Unload(unload) => {
+                self.unloads.insert((unload.program, unload.start, unload.generation));
+            }
+            Record::Code(code) => {
+                let mut lines = code.lines.to_vec();
+                lines.sort_by_key(|entry| entry.offset);
+                let file = Some(text(&code.file)).filter(|file| !file.is_empty());
+                let key = (code.generation, Change::Register { size: code.size }, code.start);
+                self.changes.insert(key, Some(Generated { name: text(&code.name), file, lines }));
+            }
+            Record::CodeMove(moved) => {
+                self.changes
+                    .insert((moved.generation, Change::Move { to: moved.to }, moved.from), None);
+            }
+            Record::CodeRetire(retired) => {
+                self.changes.insert((retired.generation, Change::Retire, retired.start), None);
+            }
+            _ => {}
+        }
+    }
+
+    /// What the kernel calls a user program: the file of its first module.
+    pub fn program_name(&self, program: u64) -> Option<&str> {
+        let module = self.modules_of(program).next().filter(|_| program != 0)?;
+        Some(file_name(&module.path))
+    }
+
+    pub fn modules_of(&self, program: u64) -> impl Iterator<Item = &Module> {
+        let from_first = self.modules.range(Module { program, ..Module::default() }..);
+        from_first.take_while(move |module| module.program == program)
+    }
+
+    pub fn is_hosted(&self) -> bool {
+        self.host.as_ref().is_some_and(|host| host.is_hosted)
+    }
+
+    /// The generation in which `module` was unloaded.
+    pub fn unloading(&self, module: &Module) -> Option<u64> {
+        let key = |generation| (module.program, module.start, generation);
+        let mut later = self.unloads.range(key(module.generation.checked_add(1)?)..=key(u64::MAX));
+        later.next().map(|&(_, _, generation)| generation)
+    }
+
+    /// Replays the registrations, moves and retirements of generated code.
+    pub fn generated_code(&self) -> Timeline<&Generated> {
+        let mut tenants: Vec<Tenant<&Generated>> = Vec::new();
+        let mut live: BTreeMap<u64, usize> = BTreeMap::new();
+        for (&(since, change, start), code) in &self.changes {
+            let left = live.remove(&start).map(|index| {
+                let tenant = &mut tenants[index];
+                tenant.until = Some(since);
+                (tenant.value, tenant.addresses.end - tenant.addresses.start)
+            });
+            let (start, value, size) = match (change, code, left) {
+                (Change::Register { size }, Some(code), _) => (start, code, size),
+                (Change::Move { to }, _, Some((code, size))) => (to, code, size),
+                _ => continue,
+            };
+            let end = start.saturating_add(size);
+            while let Some((&overlapped, &index)) = live.range(..end).next_back()
+                && start < tenants[index].addresses.end
+            {
+                tenants[index].until = Some(since);
+                live.remove(&overlapped);
+            }
+            live.insert(start, tenants.len());
+            tenants.push(Tenant { addresses: start..end, since, until: None, value });
+        }
+        tenants.into_iter().collect()
+    }
+}
+
+impl Host {
+    fn of(header: &format::Header<'_>) -> Self {
+        let architecture = match header.architecture {
+            format::Architecture::X86_64 => Some(Architecture::X86_64),
+            format::Architecture::Aarch64 => Some(Architecture::Aarch64),
+            format::Architecture::Riscv64 => Some(Architecture::Riscv64),
+            format::Architecture::I386 => Some(Architecture::I386),
+            format::Architecture::Riscv32 => Some(Architecture::Riscv32),
+            format::Architecture::Other => None,
+        };
+        Self {
+            architecture,
+            is_hosted: header.system != System::None,
+            anchor: header.anchor,
+            landmark: header.landmark,
+            build_id: header.build_id.to_vec(),
+        }
+    }
+}
+
+/// The last part of a path from any system.
+pub fn file_name(path: &str) -> &str {
+    path.rsplit(['/', '\\']).next().unwrap_or(path)
+}

@@ -1,0 +1,15 @@
+//! Dumps, stacks and profiles: the data that all other layers pass around.
+
+pub mod code;
+pub mod dump;
+pub mod dumps;
+pub mod evidence;
+pub mod function;
+pub mod layout;
+pub mod profile;
+pub mod stack;
+pub mod summary;
+pub mod tally;
+pub mod timeline;
+pub mod units;
+pub mod warning;

@@ -1,0 +1,236 @@
+//! What opens every report: how the profile was taken, and how far to trust it.
+
+use std::io::{self, Write};
+
+use tickprof::format::Flags;
+
+use crate::analysis::filter::Selection;
+use crate::model::profile::{CUT, Context, Measure};
+use crate::model::summary::Summary;
+use crate::model::summary::setting::{Fallback, Source, Stop, System};
+use crate::model::tally::Tally;
+use crate::model::units::{bytes, counted, duration, hertz, percent, thousands};
+use crate::model::warning::Warning;
+use crate::render::text::escape;
+use crate::render::{FAINT, HEADING, WARNING};
+
+pub fn write(out: &mut dyn Write, selection: &Selection<'_>) -> io::Result<()> {
+    let summary = &selection.profile.summary;
+    writeln!(out, "{HEADING}{}{HEADING:#}: {}", escape(&summary.title()), setting(summary))?;
+    let lines = [
+        ("source", source(summary)),
+        ("duration", Some(length_and_rates(summary))),
+        ("samples", Some(kept_and_lost(summary, selection.measure))),
+        ("stopped", stopped(summary)),
+        ("allocated", allocated(selection)),
+        ("idle", idle(selection)),
+        ("showing", filtered(selection)),
+        ("left out", unsampled_left_out(selection)),
+        ("of which", breakdown(selection)),
+        ("also", also(summary, selection.measure)),
+    ];
+    lines.into_iter().try_for_each(|(name, text)| write_fact(out, name, text))
+}
+
+/// A line of a header, if there is something to say.
+pub fn write_fact(out: &mut dyn Write, name: &str, text: Option<String>) -> io::Result<()> {
+    text.map_or(Ok(()), |text| writeln!(out, "{FAINT}{name:<10}{FAINT:#}{}", escape(&text)))
+}
+
+pub fn write_warnings(out: &mut dyn Write, warnings: &[Warning]) -> io::Result<()> {
+    let mut messages = warnings.iter().map(|warning| escape(&warning.message));
+    messages.try_for_each(|message| writeln!(out, "{WARNING}warning:{WARNING:#} {message}"))
+}
+
+/// [`one_line`], with the kinds of `warnings`: a picture travels without its standard error.
+pub fn caption(selection: &Selection<'_>, warnings: &[Warning]) -> String {
+    match joined(warnings.iter().map(|warning| Some(warning.kind.replace('_', " ")))) {
+        Some(kinds) => format!("{}; warnings: {kinds}", one_line(selection)),
+        None => one_line(selection),
+    }
+}
+
+/// The header in short.
+pub fn one_line(selection: &Selection<'_>) -> String {
+    let summary = &selection.profile.summary;
+    let (counts, cut) = (summary.counts(selection.measure), selection.flagged(CUT));
+    let samples =
+        format!("{} kept, {} lost", counted(counts.samples, "sample"), thousands(counts.lost));
+    let parts = [
+        Some(length_and_rates(summary)),
+        summary.source.map(|source| format!("from {}", source.name())),
+        Some(samples),
+        allocated(selection),
+        idle(selection).map(|idle| format!("idle {idle}")),
+        (!cut.is_empty()).then(|| format!("cut stacks {}", cut.share_of(&selection.total))),
+        filtered(selection).map(|filtered| format!("showing {filtered}")),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join("; ")
+}
+
+/// Such as `x86_64 Linux, cpu clock, 4 threads`.
+pub fn setting(summary: &Summary) -> String {
+    let Some(architecture) = summary.architecture else {
+        let kind =
+            summary.dumps.iter().find(|dump| dump.used).map_or("dump", |dump| dump.kind.name());
+        return format!("{kind} without a header");
+    };
+    let several = |count: usize, what| (count > 1).then(|| counted(count as u64, what));
+    let parts = [
+        Some(format!("{architecture} {}", summary.system.map_or("kernel", System::name))),
+        summary.clock.map(|clock| format!("{} clock", clock.name())),
+        several(summary.cpus.len(), "CPU"),
+        several(summary.threads.iter().filter(|thread| thread.samples > 0).count(), "thread"),
+    ];
+    parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
+}
+
+/// What interrupted a program's threads, and what would give the full rate.
+pub fn source(summary: &Summary) -> Option<String> {
+    let describe = |source: Source| {
+        let more = match (source, summary.source_fallback) {
+            (Source::Events, _) => " (system time at the kernel's tick)",
+            (Source::Timers, None) => " (at the kernel's tick at most)",
+            (Source::Timers, Some(Fallback::Forbidden)) => {
+                ", as perf events are forbidden: `sysctl kernel.perf_event_paranoid=2` gives the \
+                 full rate"
+            }
+            (Source::Timers, Some(Fallback::Seccomp)) => {
+                ", under a seccomp filter: if it allows perf_event_open, TICKPROF_SOURCE=events \
+                 gives the full rate"
+            }
+            (Source::Timers, Some(Fallback::Unsupported)) => {
+                ", for want of perf events: TICKPROF_SOURCE=signals gives the full rate, but can \
+                 cut system calls short"
+            }
+            (Source::Timers, Some(Fallback::Signal)) => {
+                ", as the sampling signal is a real-time one: another, or no TICKPROF_SIGNAL, gives \
+                 the full rate"
+            }
+            (Source::Signals | Source::Suspension, _) => "",
+        };
+        format!("{}{more}", source.name())
+    };
+    summary.sources().into_iter().map(describe).reduce(|all, next| format!("{all}; {next}"))
+}
+
+pub fn length_and_rates(summary: &Summary) -> String {
+    let length = match summary.duration_seconds {
+        Some(seconds) if summary.duration_is_estimate => format!("about {}", duration(seconds)),
+        Some(seconds) => duration(seconds),
+        None => "unknown time".to_owned(),
+    };
+    format!("{length}; {}", rates(summary))
+}
+
+fn rates(summary: &Summary) -> String {
+    let mut text = match (summary.rate_asked.map(f64::from), summary.rate_achieved) {
+        (Some(asked), Some(got)) => format!("rate {} asked, {} achieved", hertz(asked), hertz(got)),
+        (Some(asked), None) => format!("rate {} asked, achieved not measured", hertz(asked)),
+        (None, Some(got)) => format!("rate {} achieved", hertz(got)),
+        (None, None) => "rate unknown".to_owned(),
+    };
+    if summary.interruptions > 0 {
+        text += &format!("; paused or retuned {}", counted(summary.interruptions, "time"));
+    }
+    text
+}
+
+pub fn stopped(summary: &Summary) -> Option<String> {
+    summary.stopped.map(|reason| match reason {
+        Stop::Full => "by itself, when its memory was full".to_owned(),
+        Stop::Limit => "by itself, after the set number of samples".to_owned(),
+    })
+}
+
+pub fn kept_and_lost(summary: &Summary, measure: Measure) -> String {
+    let counts = summary.counts(measure);
+    let mut text = format!("{} kept, {} lost", thousands(counts.samples), thousands(counts.lost));
+    if counts.lost > 0 {
+        let reasons = counts.lost_by_reason.iter().filter(|(_, count)| **count > 0);
+        let reasons = reasons.map(|(why, &n)| format!("{} {}", thousands(n), why.name()));
+        let share = percent(counts.lost as f64, counts.taken as f64);
+        text += &format!(" ({share:.1}%: {})", reasons.collect::<Vec<_>>().join(", "));
+    }
+    text
+}
+
+fn allocated(selection: &Selection<'_>) -> Option<String> {
+    let all = &selection.unfiltered;
+    (selection.measure != Measure::Time).then(|| {
+        let count = counted(all.allocations.round() as u64, "allocation");
+        let of = if selection.measure == Measure::Bytes { "bytes" } else { "that count" };
+        format!("about {} in {count}; shares are of {of}", bytes(all.bytes))
+    })
+}
+
+fn idle(selection: &Selection<'_>) -> Option<String> {
+    let mut with_idle = selection.total;
+    with_idle += selection.idle_left_out;
+    (selection.idle_left_out.samples > 0).then(|| {
+        let idle = selection.idle_left_out.share_of(&with_idle);
+        let busy = counted(selection.total.samples, "sample");
+        format!("{idle}; shares are of busy time, {busy}")
+    })
+}
+
+fn filtered(selection: &Selection<'_>) -> Option<String> {
+    let mut passed = selection.total;
+    passed += selection.idle_left_out;
+    // Time that was never sampled has only its weight, and sums in another order round otherwise.
+    let all = &selection.unfiltered;
+    (passed.samples < all.samples || passed.weight < all.weight * (1.0 - 1e-9)).then(|| {
+        let share = selection.total.share_of(&selection.unfiltered);
+        format!("{}, {share} of all; shares are of these", counted(share.samples, "sample"))
+    })
+}
+
+fn unsampled_left_out(selection: &Selection<'_>) -> Option<String> {
+    let seconds = selection.unsampled_left_out.weight / 1e6;
+    (seconds > 0.0)
+        .then(|| format!("{} that was never sampled, and may belong here", duration(seconds)))
+}
+
+/// The shares that a table of functions does not show.
+fn breakdown(selection: &Selection<'_>) -> Option<String> {
+    let share = |name: &str, keep: &dyn Fn(&Context) -> bool| {
+        let kept = selection.chosen.iter().filter(|chosen| keep(&chosen.entry.context));
+        let tally: Tally = kept.map(|chosen| chosen.tally).sum();
+        (!tally.is_empty()).then(|| format!("{name} {}", tally.share_of(&selection.total)))
+    };
+    let flagged = |name, flag| share(name, &|context| context.flags.intersects(flag));
+    let user = flagged("user", Flags::USER).filter(|_| !selection.profile.summary.is_hosted());
+    let parts = [
+        user.as_ref().and_then(|_| share("kernel", &|of| !of.flags.contains(Flags::USER))),
+        user,
+        flagged("idle", Flags::IDLE),
+        flagged("interrupts off", Flags::MASKED),
+        share("in a phase", &|context| context.phase.is_some()),
+        share("never sampled", &|context| context.is_unsampled),
+        flagged("cut stacks", CUT),
+        flagged("guessed stacks", Flags::GUESSED),
+    ];
+    joined(parts)
+}
+
+/// What else the dump holds, and how to see it.
+fn also(summary: &Summary, measure: Measure) -> Option<String> {
+    let has =
+        |count: u64, what, how| (count > 0).then(|| format!("{} ({how})", counted(count, what)));
+    let other = match measure {
+        Measure::Time => {
+            has(summary.allocations.counts.samples, "allocation sample", "--measure bytes")
+        }
+        _ => has(summary.time.samples, "time sample", "--measure time"),
+    };
+    joined([
+        other,
+        has(summary.events + summary.marks + summary.frames, "event", "tickprof events"),
+        has(summary.snapshots, "snapshot", "tickprof snapshots"),
+    ])
+}
+
+/// Those of `parts` that there are, if any.
+pub fn joined(parts: impl IntoIterator<Item = Option<String>>) -> Option<String> {
+    parts.into_iter().flatten().reduce(|all, part| format!("{all}, {part}"))
+}

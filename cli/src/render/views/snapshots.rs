@@ -1,0 +1,27 @@
+//! A snapshot's stack as a table.
+
+use std::io::{self, Write};
+
+use crate::analysis::snapshots::Shown;
+use crate::model::profile::Thread;
+use crate::render::table::{Cell, Column, Table};
+use crate::render::text::escape;
+use crate::render::{FAINT, HEADING};
+
+pub fn write(out: &mut dyn Write, snapshot: &Shown, width: Option<usize>) -> io::Result<()> {
+    let thread = snapshot.thread.map(|id| Thread { id, name: snapshot.thread_name.clone() });
+    let thread = thread.map_or("a thread".to_owned(), |thread| format!("thread {thread}"));
+    let time = snapshot.seconds.map(|seconds| format!(" at {seconds:.6} s")).unwrap_or_default();
+    writeln!(out, "{HEADING}{}{HEADING:#}{time}", escape(&thread))?;
+    let mut table =
+        Table::new([("#", Column::Number), ("function", Column::Name), ("at", Column::Path)]);
+    for (depth, call) in snapshot.stack.iter().enumerate() {
+        table.push([
+            Cell::new(depth.to_string()),
+            Cell::new(&call.label),
+            Cell::new(&call.place).styled(FAINT),
+        ]);
+    }
+    table.write(out, width)?;
+    writeln!(out)
+}

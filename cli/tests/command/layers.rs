@@ -1,0 +1,44 @@
+//! The command's folders import each other one way only.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use regex_lite::Regex;
+
+/// Each may import those before it.
+const LAYERS: [&str; 6] = ["model", "input", "symbols", "analysis", "render", "commands"];
+
+fn files(folder: &Path) -> Vec<PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
+}
+
+/// What the file at `path`, below `src`, takes from layers above its own. `commands` has clap.
+fn upward_imports(path: &Path, text: &str) -> Vec<String> {
+    let layer = LAYERS.iter().position(|layer| path.starts_with(layer)).expect("a known layer");
+    let depth = path.components().count() - usize::from(path.ends_with("mod.rs"));
+    let from_root = format!(r"\b(?:crate::|(?:super::){{{depth},}})(\w+|\{{[^;]*)|\b(clap)\b");
+    let is_above = |word: &&str| {
+        LAYERS[layer + 1..].contains(word) || (*word == "clap" && LAYERS[layer] != "commands")
+    };
+    let pattern = Regex::new(&from_root).unwrap();
+    let paths = pattern.captures_iter(text).filter_map(|found| found.get(1).or(found.get(2)));
+    let words = paths.flat_map(|path| path.as_str().split(|c: char| !c.is_alphanumeric()));
+    words.filter(is_above).map(String::from).collect()
+}
+
+#[test]
+fn imports_go_down_only() {
+    let source = Path::new(env!("CARGO_MANIFEST_DIR")).join("src");
+    for file in files(&source).iter().filter(|file| file.parent() != Some(&source)) {
+        let path = file.strip_prefix(&source).unwrap();
+        assert_eq!(upward_imports(path, &fs::read_to_string(file).unwrap()), [""; 0], "{path:?}");
+    }
+}
+
+#[test]
+fn an_import_from_above_is_noticed_however_it_is_written() {
+    let text =
+        "use crate::{Map, render::text}; crate::model::x(); super::super::symbols::y(); clap::z";
+    assert_eq!(upward_imports(Path::new("input/log.rs"), text), ["render", "symbols", "clap"]);
+}
