@@ -73,7 +73,11 @@ struct tickprof_config {
     tickprof_u32 build_id_size;       /* up to 32 */
     const void *build_id;
     const struct tickprof_sys *sys;   /* to sample from a profiler thread */
-    tickprof_word reserved[8];
+    /* With `ram_end`, stacks are read through the page tables: whole, and a user's safely. These are
+     * the physical memory that holds tables and stacks, and what the kernel adds to a physical
+     * address to read it. All of it must be mapped there whenever a sample is taken. */
+    tickprof_word ram_start, ram_end, ram_offset;
+    tickprof_word reserved[5];
 };
 
 /* Starts sampling into `memory`, which is the profiler's from now on. 1 MiB holds about 8,000
@@ -86,7 +90,7 @@ int tickprof_core_init(void *memory, tickprof_size size, const struct tickprof_c
 /* ---- Sampling from an interrupt handler ---- */
 
 enum { /* tickprof_sample.flags */
-    TICKPROF_USER = 1,  /* the CPU was in user mode; implied by `program` */
+    TICKPROF_USER = 1,  /* the CPU was in user mode; implied by `program` unless the stack has `user` */
     TICKPROF_IDLE = 2,
     TICKPROF_MASKED = 4 /* the interrupted code had interrupts off */
 };
@@ -95,7 +99,7 @@ struct tickprof_sample {
     tickprof_word pc;      /* the only field that is required */
     tickprof_word cpu;     /* from 0 */
     tickprof_word thread;  /* any number but 0 */
-    tickprof_word program; /* the user program that was running: any number but 0 */
+    tickprof_word program; /* the user program: from tickprof_core_program, or any number but 0 */
     tickprof_word label;   /* from tickprof_core_name */
     tickprof_word phase;   /* from tickprof_core_phase; overrides tickprof_core_set_phase */
     tickprof_u64 time;
@@ -106,27 +110,44 @@ struct tickprof_sample {
 
 struct tickprof_frames;
 
+/* The registers that a user program entered the kernel with. */
+struct tickprof_user {
+    tickprof_word pc, sp, fp, link;
+    /* The physical address of its top page table, if that is not the one in use. */
+    tickprof_word page_table;
+    /* In place of the page tables: as in tickprof_stack, and with that `context`. */
+    int (*read)(void *context, tickprof_word address, tickprof_word *value);
+    tickprof_word reserved[2];
+};
+
 /* How to find the callers: along frame pointers, unless `walk` or `is_code` is given. The callbacks
  * run inside the handler, so they must not wait or fault. */
 struct tickprof_stack {
     tickprof_word sp;
-    tickprof_word fp;   /* rbp, x29 or s0 */
+    tickprof_word fp;   /* rbp, ebp, x29 or s0 */
     tickprof_word link; /* x30 or ra */
-    /* All memory from sp up to here can be read. Default: the end of the 4 KiB page that sp is in. */
+    /* All memory from sp up to here can be read. Default: what the page tables allow if the config
+     * has `ram_end`, and else the rest of the 4 KiB page that sp is in. */
     tickprof_word top;
     /* Reads one word, from an address that can be anything, and returns 0 on success. Replaces
-     * `top`. A user stack is read through this or not at all. */
+     * `top`. A user stack is read through this, through the page tables, or not at all. */
     int (*read)(void *context, tickprof_word address, tickprof_word *value);
     /* Your own walk, which calls tickprof_core_push. */
     void (*walk)(void *context, struct tickprof_frames *frames);
     /* Guess: take each word on the stack for a return address if this gives nonzero for it. */
     int (*is_code)(void *context, tickprof_word address);
     void *context;
-    tickprof_word reserved[2];
+    /* The stack to put below the kernel's, inside a system call. Ignored with TICKPROF_USER. */
+    const struct tickprof_user *user;
+    tickprof_word reserved[1];
 };
 
 /* Records a sample, from any handler, NMIs included. With a null `stack`, the PC alone. */
 void tickprof_core_record(const struct tickprof_sample *sample, const struct tickprof_stack *stack);
+
+/* The number for `program` of the user program with this name, by which the command finds its file.
+ * A name is stored once, so a handler can call this for every sample. */
+tickprof_word tickprof_core_program(const char *name);
 
 /* Adds the next return address, innermost first. Gives nonzero while more are wanted. */
 int tickprof_core_push(struct tickprof_frames *frames, tickprof_word return_address);
@@ -138,10 +159,14 @@ tickprof_u32 tickprof_core_next_interval(tickprof_word cpu, tickprof_u32 period)
  * how many ticks of length `period` are due. */
 static __inline tickprof_u32 tickprof_core_divide(tickprof_u32 *elapsed, tickprof_u32 interval,
                                                   tickprof_u32 period) {
-    tickprof_u64 total = (tickprof_u64)*elapsed + interval;
+    /* In 32 bits, since a 32-bit kernel may have no wider division. */
+    tickprof_u32 due, carried, part;
     if (period == 0) period = 1;
-    *elapsed = (tickprof_u32)(total % period);
-    return (tickprof_u32)(total / period);
+    due = *elapsed / period + interval / period;
+    carried = *elapsed % period;
+    part = interval % period;
+    *elapsed = part < period - carried ? carried + part : part - (period - carried);
+    return part < period - carried ? due : due + 1;
 }
 
 /* The hook for an allocator: call it with every allocation. It records a few, and never allocates.
@@ -149,6 +174,30 @@ static __inline tickprof_u32 tickprof_core_divide(tickprof_u32 *elapsed, tickpro
  * Both pointers may be null. */
 void tickprof_core_allocated(tickprof_size size, const struct tickprof_sample *sample,
                              const struct tickprof_stack *stack);
+
+/* ---- Sampling from RISC-V's machine mode ---- */
+
+struct tickprof_machine_timer {
+    void *stack; /* for this hart alone, and for good; at least 3 KiB */
+    tickprof_size stack_size;
+    tickprof_word clint; /* its address; default 0x2000000 */
+    tickprof_u32 period; /* the mean counts of mtime between samples; default 10000 */
+    /* If not 0, raises a supervisor software interrupt once in this many counts: the kernel's tick. */
+    tickprof_u32 supervisor_tick;
+    /* Called in place of tickprof_core_record, to add to the sample and then record it. It runs in
+     * machine mode, so it must not lock or fault, and the hart is `sample->cpu`. Give every hart
+     * the same. */
+    void (*record)(struct tickprof_sample *sample, struct tickprof_stack *stack);
+    tickprof_word reserved[4];
+};
+
+/* Samples this hart from its machine-mode timer, which sees code that runs with interrupts off. Call
+ * it in machine mode, before or after tickprof_core_init, in a kernel that runs at its physical
+ * addresses. Stacks need `ram_end`, and no `ram_offset`.
+ *
+ * It takes over mtvec, mscratch and mtimecmp. At any other trap into machine mode it gives them back,
+ * and samples that hart no more. On other architectures it gives TICKPROF_INVALID. */
+int tickprof_core_start_machine_timer(const struct tickprof_machine_timer *timer);
 
 /* ---- Sampling from a profiler thread ---- */
 
@@ -210,16 +259,17 @@ int tickprof_core_dump_jos(tickprof_writer *write, void *context);
 int tickprof_core_just_finished(void);
 
 enum { /* more tickprof_sample.flags, in a sample that is read back */
-    TICKPROF_TRUNCATED = 8,
-    TICKPROF_BROKEN = 16,
+    TICKPROF_TRUNCATED = 8, /* the stack goes on past its last caller */
+    TICKPROF_BROKEN = 16,   /* the walk failed before the root */
     TICKPROF_GUESSED = 32,
-    TICKPROF_ALLOCATION = 64
+    TICKPROF_ALLOCATION = 64,
+    TICKPROF_OUT_OF_BOUNDS = 128 /* it was truncated at `top` or the page's end, not at the depth */
 };
 
 /* Later versions may add fields at the end. */
 struct tickprof_recorded {
     struct tickprof_sample sample; /* its `phase` is the phase's name, and its `weight` is unused */
-    const tickprof_word *callers;
+    const tickprof_word *callers;  /* after a 1 come the pc, link and callers of a tickprof_user */
     tickprof_size caller_count;
     tickprof_u64 count;            /* how many samples it stands for */
     tickprof_u64 weight;           /* of them all: microseconds or bytes; 0 is one interval each */

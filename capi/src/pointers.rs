@@ -17,6 +17,10 @@ impl Text {
     }
 
     pub fn get(&self) -> Result<&str, Failure> {
+        str::from_utf8(self.bytes()?).map_err(|_| Failure::Invalid)
+    }
+
+    pub fn bytes(&self) -> Result<&[u8], Failure> {
         if self.is_null() {
             return Err(Failure::Invalid);
         }
@@ -27,8 +31,7 @@ impl Text {
             length += 1;
         }
         // SAFETY: these bytes were just read.
-        let bytes = unsafe { slice::from_raw_parts(self.0.cast(), length) };
-        str::from_utf8(bytes).map_err(|_| Failure::Invalid)
+        Ok(unsafe { slice::from_raw_parts(self.0.cast(), length) })
     }
 }
 

@@ -106,10 +106,21 @@ impl LineBuffer {
         }
     }
 
-    /// Byte by byte, since a copy would bring `memcpy` into some images.
+    /// Without `core::fmt`, which would double the size of a C library.
     #[inline(never)]
-    fn put_all(&mut self, text: &[u8]) {
-        text.iter().for_each(|&character| _ = self.text.push(black_box(character)));
+    fn decimal(&mut self, mut value: usize) {
+        // Four bits for each digit, the first one lowest, and then a bit that marks their end.
+        let mut digits = 1_u64;
+        loop {
+            (digits, value) = (digits << 4 | (value % 10) as u64, value / 10);
+            if value == 0 {
+                break;
+            }
+        }
+        while black_box(digits) > 1 {
+            self.put(b'0' + (digits as u8 & 15));
+            digits >>= 4;
+        }
     }
 }
 
@@ -133,7 +144,8 @@ impl LineWriter<'_> {
         (line.accepted, line.sent, line.checksum) = (0, 0, 0);
         (line.has_records, line.may_exceed, line.failed) = (false, may_exceed, false);
         line.limit = max_bytes.min(LINE_BYTES).saturating_sub(CLOSING_BYTES);
-        line.put_all(OPENING);
+        // Byte by byte, since a copy would bring `memcpy` into some images.
+        black_box(OPENING).iter().for_each(|&character| line.put(character));
         line.fixed(id, ID_DIGITS);
         self.number(sequence);
     }
@@ -200,20 +212,16 @@ impl LineWriter<'_> {
     }
 
     /// Writes a line for people, which is no part of the dump. Returns how many bytes it took.
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) fn write_advice(&mut self, samples: usize) -> usize {
-        let (mut digits, mut rest) = ([0; 20], samples);
-        let mut first = digits.len();
-        while let Some(digit) = digits.get_mut(first.wrapping_sub(1)) {
-            (*digit, rest, first) = (b'0' + (rest % 10) as u8, rest / 10, black_box(first - 1));
-            if rest == 0 {
-                break;
+        const ADVICE: &[u8] = b"tickprof: # samples; run: tickprof report LOG --elf KERNEL\n";
+        self.buffer.sent = 0;
+        for &character in black_box(ADVICE) {
+            match character {
+                b'#' => self.buffer.decimal(samples),
+                _ => self.buffer.put(character),
             }
         }
-        self.buffer.sent = 0;
-        self.buffer.put_all(b"tickprof: ");
-        self.buffer.put_all(digits.get(first..).unwrap_or_default());
-        self.buffer.put_all(b" samples; run: tickprof report LOG --elf KERNEL\n");
         self.send();
         self.buffer.sent
     }

@@ -57,7 +57,7 @@ impl Profiler {
 
     /// Nothing here is needed after a call, so the compiler saves no register before the first test.
     #[inline(always)]
-    fn record_any(&self, mut sample: Sample, mut walker: Option<impl Walker>) {
+    fn record_any(&self, sample: Sample, mut walker: Option<impl Walker>) {
         let gate = self.header().gate.acquire();
         if gate & RUNNING == 0 {
             return;
@@ -80,10 +80,7 @@ impl Profiler {
         }
         let stored = match self.lane(Stream::Time, sample.cpu) {
             _ if sample.is_in_dropped_phase() => Err(Loss::Phase),
-            Some(lane) => {
-                lane.mark_gap(self.header(), &mut sample);
-                lane.record_in_ring(&sample, walker.as_mut())
-            }
+            Some(lane) => lane.record_in_ring(self.header(), &sample, walker.as_mut()),
             None => Err(Loss::UnknownCpu),
         };
         if stored.is_err() || left <= count {
@@ -99,11 +96,23 @@ impl Profiler {
 
     fn record_with_extras(&self, sample: &mut Sample, walker: Option<&mut dyn Walker>) {
         let thread = sample.get(Field::Thread).map(ThreadId);
-        if self.header().threads.interest(thread) == Interest::Everything {
-            self.add_context(sample);
+        let is_wanted = self.header().threads.interest(thread) == Interest::Everything;
+        self.add_context(sample);
+        self.track_gaps(sample, is_wanted);
+        if is_wanted {
             self.store(sample, walker);
-        } else if let Some(lane) = self.lane(sample.stream(), sample.cpu) {
+        }
+    }
+
+    /// Counted stacks keep no times, and a dropped phase's samples are counted as lost.
+    #[inline(always)]
+    fn track_gaps(&self, sample: &mut Sample, is_wanted: bool) {
+        let header = self.header();
+        let Some(lane) = self.lane(sample.stream(), sample.cpu) else { return };
+        if !is_wanted {
             lane.note_gap();
+        } else if header.settings.counted.get() == 0 && !sample.is_in_dropped_phase() {
+            sample.flags |= lane.take_gap(header, sample);
         }
     }
 
@@ -133,7 +142,7 @@ impl Profiler {
         let count = sample.get(Field::Count).unwrap_or(1);
         let stored = match self.lane(sample.stream(), sample.cpu) {
             _ if sample.is_in_dropped_phase() => Err(Loss::Phase),
-            Some(lane) => lane.record(self.header(), sample, walker),
+            Some(lane) => lane.record(sample, walker),
             None => Err(Loss::UnknownCpu),
         };
         if let Err(loss) = stored {

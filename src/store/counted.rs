@@ -12,7 +12,7 @@ use super::lane::{BLOCK_HEADER, BlockHeader, Lane};
 use super::record::{self, Stored};
 use super::{Cursor, Reading};
 use crate::footprint::{Optional, rolled};
-use crate::format::Slot;
+use crate::format::{Flags, Slot};
 use crate::sample::Field;
 use crate::walk::plausible_link;
 use crate::word::{Overlay, Word, briefly, fence};
@@ -204,7 +204,7 @@ fn record(
     let store = || {
         let (_, scratch) = lane.block_at(lane.state.base.get())?;
         let slots = scratch.get(..lane.words_for(walker.as_deref()))?;
-        record::write_out_of_line(slots, sample, walker, true)?;
+        record::write(slots, sample, walker, true, Flags::empty)?;
         let stack = Stored::parse(scratch)?;
         if let Some(link) = stack.link() {
             link.set(plausible_link(link.get(), sample.pc));

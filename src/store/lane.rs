@@ -164,16 +164,17 @@ impl<'a> Lane<'a> {
         MAX_FIXED_WORDS.wrapping_add(callers)
     }
 
-    /// Flags `sample` if the time since the lane's last says nothing about the timer.
+    /// The flag for `sample`, if the time since the lane's last says nothing about the timer.
     #[inline(always)]
-    pub(crate) fn mark_gap(&self, header: &Header, sample: &mut Sample) {
+    pub(crate) fn take_gap(&self, header: &Header, sample: &Sample) -> Flags {
         if sample.get(Field::Time).is_some() {
             let gaps = header.gaps.get();
             if gaps != self.state.gaps_seen.get() {
                 self.state.gaps_seen.set(gaps);
-                sample.flags |= Flags::AFTER_GAP;
+                return Flags::AFTER_GAP;
             }
         }
+        Flags::empty()
     }
 
     /// Like [`Header::note_gap`], for this lane alone.
@@ -185,6 +186,7 @@ impl<'a> Lane<'a> {
     #[inline(always)]
     pub(crate) fn record_in_ring(
         &self,
+        header: &Header,
         sample: &Sample,
         walker: Option<&mut (impl Walker + ?Sized)>,
     ) -> Result<(), Loss> {
@@ -193,7 +195,7 @@ impl<'a> Lane<'a> {
             sample,
             words,
             #[inline(always)]
-            |slots| record::write(slots, sample, walker, false),
+            |slots| record::write(slots, sample, walker, false, || self.take_gap(header, sample)),
         )
     }
 
@@ -214,18 +216,15 @@ impl<'a> Lane<'a> {
     #[inline(always)]
     pub(crate) fn record(
         &self,
-        header: &Header,
         sample: &mut Sample,
         walker: Option<&mut dyn Walker>,
     ) -> Result<(), Loss> {
         match self.tables() {
             Some(tables) => (tables.record)(self, sample, walker),
-            None => {
-                self.mark_gap(header, sample);
-                self.append(sample, self.words_for(walker.as_deref()), |slots| {
-                    record::write_out_of_line(slots, sample, walker, false)
-                })
-            }
+            // In line, since one more frame would take this path over 512 bytes of stack.
+            None => self.append(sample, self.words_for(walker.as_deref()), |slots| {
+                record::write(slots, sample, walker, false, Flags::empty)
+            }),
         }
     }
 

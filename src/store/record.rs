@@ -20,13 +20,14 @@ const PRESENT_SHIFT: u32 = 20;
 const ESCAPE: Flags = Flags::ALLOCATION;
 
 /// Writes a record into `slots`, which has [`MAX_FIXED_WORDS`] and room for the callers wanted.
-/// Returns its length.
+/// Returns its length. `late_flags` is asked after the walk, which has no register to spare.
 #[inline(always)]
 pub(super) fn write(
     slots: &[Word],
     sample: &Sample,
     walker: Option<&mut (impl Walker + ?Sized)>,
     keep_cold_end: bool,
+    late_flags: impl FnOnce() -> Flags,
 ) -> Option<usize> {
     let (fixed, room) = slots.split_first_chunk::<MAX_FIXED_WORDS>()?;
     let (mut flags, mut present, mut len) = (sample.flags, sample.present(), 2);
@@ -52,24 +53,13 @@ pub(super) fn write(
         flags |= frames.flags;
         present |= Field::Link.bit();
     }
-    let mut short_flags = usize::from(flags.bits());
+    let mut short_flags = usize::from((flags | late_flags()).bits());
     if short_flags > 0xff {
         slots.get(len)?.set(short_flags);
-        (len, short_flags) = (len + 1, usize::from((!flags & ESCAPE).bits()));
+        (len, short_flags) = (len + 1, usize::from((!sample.flags & ESCAPE).bits()));
     }
     fixed[0].set(len | short_flags << FLAGS_SHIFT | usize::from(present) << PRESENT_SHIFT);
     Some(len)
-}
-
-/// The one copy of [`write()`] that serves every sample off the fast path.
-#[inline(never)]
-pub(super) fn write_out_of_line(
-    slots: &[Word],
-    sample: &Sample,
-    walker: Option<&mut dyn Walker>,
-    keep_cold_end: bool,
-) -> Option<usize> {
-    write(slots, sample, walker, keep_cold_end)
 }
 
 /// A record that nobody but the caller writes.

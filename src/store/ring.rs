@@ -31,7 +31,7 @@ impl<'a> Lane<'a> {
 
     #[inline(always)]
     fn start_of_block(&self, serial: usize) -> Option<usize> {
-        let index = serial.checked_rem(self.state.blocks.get())?;
+        let index = narrow(serial).checked_rem(narrow(self.state.blocks.get()))?;
         Some(self.state.base.get().wrapping_add(index.wrapping_mul(self.state.block_words.get())))
     }
 

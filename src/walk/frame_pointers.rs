@@ -76,16 +76,17 @@ impl<R: StackReader> FramePointers<R> {
     /// What it means that `fp` leads to no record, after the one at `floor`.
     #[inline(always)]
     fn ending(&self, fp: usize, floor: usize) -> Flags {
-        let top = self.stack.top();
-        let is_true_top = top.is_some() && !self.stack.top_is_guess();
-        let is_at = |top: usize| fp == top || top.wrapping_sub(floor) <= NEAR_TOP;
+        let (top, is_guess) = (self.stack.top(), self.stack.top_is_guess());
+        let is_true_top = top.is_some() & !is_guess;
+        let past_top = top.map_or(usize::MAX, |top| fp.wrapping_sub(top));
+        let below_top = top.map_or(usize::MAX, |top| top.wrapping_sub(floor));
         // Records are aligned, so an odd floor is still the first: no root is found so soon.
         let has_no_record = floor % 2 == 1;
-        if fp == 0 || (is_true_top && top.is_some_and(is_at)) {
+        if (fp == 0) | is_true_top & ((past_top == 0) | (below_top <= NEAR_TOP)) {
             Flags::empty()
-        } else if top.is_some_and(|top| fp.wrapping_sub(top).wrapping_sub(1) < LARGEST_FRAME) {
+        } else if past_top.wrapping_sub(1) < LARGEST_FRAME {
             Flags::OUT_OF_BOUNDS
-        } else if is_true_top || has_no_record {
+        } else if is_true_top | has_no_record {
             Flags::BROKEN
         } else {
             Flags::LOOSE_END

@@ -10,10 +10,17 @@ pub enum Arch {
     X86_64,
     Aarch64,
     Riscv64,
+    #[value(skip)]
+    I386,
+    #[value(skip)]
+    Riscv32,
 }
 
 impl Arch {
+    /// All that `kernel_stub` runs on.
     pub const ALL: [Self; 3] = [Self::X86_64, Self::Aarch64, Self::Riscv64];
+    /// Those with 32 bits, where only the C test kernel and `kernel_stub/narrow` run.
+    pub const NARROW: [Self; 2] = [Self::I386, Self::Riscv32];
 
     /// The bare-metal Rust target, without floating point.
     pub const fn triple(self) -> &'static str {
@@ -21,6 +28,17 @@ impl Arch {
             Self::X86_64 => "x86_64-unknown-none",
             Self::Aarch64 => "aarch64-unknown-none-softfloat",
             Self::Riscv64 => "riscv64imac-unknown-none-elf",
+            Self::I386 => "i686-unknown-none",
+            Self::Riscv32 => "riscv32imac-unknown-none-elf",
+        }
+    }
+
+    /// Its 64-bit form, whose tools serve both.
+    pub const fn wide(self) -> Self {
+        match self {
+            Self::I386 => Self::X86_64,
+            Self::Riscv32 => Self::Riscv64,
+            wide => wide,
         }
     }
 }
@@ -31,6 +49,8 @@ impl fmt::Display for Arch {
             Self::X86_64 => "x86_64",
             Self::Aarch64 => "aarch64",
             Self::Riscv64 => "riscv64",
+            Self::I386 => "i386",
+            Self::Riscv32 => "riscv32",
         })
     }
 }

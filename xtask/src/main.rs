@@ -21,7 +21,7 @@ enum Task {
     },
     /// Build the C header and libraries, into target/capi/<triple>/
     Capi {
-        /// A Rust target, such as riscv64gc-unknown-none-elf; this machine by default
+        /// A Rust target, such as riscv64gc-unknown-none-elf, or i686-unknown-none; this machine by default
         #[arg(long, value_name = "TRIPLE")]
         target: Option<String>,
     },

@@ -19,29 +19,32 @@ pub const RAM_BYTES: u64 = 128 << 20;
 /// The physical address at which RAM starts.
 pub const fn ram_start(arch: Arch) -> u64 {
     match arch {
-        Arch::X86_64 => 0,
+        Arch::X86_64 | Arch::I386 => 0,
         Arch::Aarch64 => 0x4000_0000,
-        Arch::Riscv64 => 0x8000_0000,
+        Arch::Riscv64 | Arch::Riscv32 => 0x8000_0000,
     }
 }
 
 /// Installs QEMU for `arch`.
 pub fn install(arch: Arch) -> Result<()> {
+    // One package has both widths.
     let package = match arch {
-        Arch::X86_64 => Package::program("qemu-system-x86_64", "qemu-system-x86")
+        Arch::X86_64 | Arch::I386 => Package::program("qemu-system-x86_64", "qemu-system-x86")
             .dnf("qemu-system-x86-core")
             .pacman("qemu-system-x86"),
         Arch::Aarch64 => Package::program("qemu-system-aarch64", "qemu-system-arm")
             .dnf("qemu-system-aarch64-core")
             .pacman("qemu-system-aarch64"),
-        Arch::Riscv64 => Package::program("qemu-system-riscv64", "qemu-system-misc")
-            .dnf("qemu-system-riscv-core")
-            .pacman("qemu-system-riscv"),
+        Arch::Riscv64 | Arch::Riscv32 => {
+            Package::program("qemu-system-riscv64", "qemu-system-misc")
+                .dnf("qemu-system-riscv-core")
+                .pacman("qemu-system-riscv")
+        }
     };
     system_packages(&[package.brew("qemu")])
 }
 
-/// A machine to boot: `pc` for x86_64, else `virt`, with OpenSBI on riscv64.
+/// A machine to boot: `pc` for x86, else `virt`, with OpenSBI on RISC-V.
 pub struct Machine {
     arch: Arch,
     command: Command,
@@ -55,9 +58,11 @@ impl Machine {
     /// Boots `kernel` with `-kernel`, and writes its serial output to `log`.
     pub fn new(arch: Arch, kernel: &Path, log: &Path) -> Self {
         let board = match arch {
-            Arch::X86_64 => "-machine pc -cpu max -device isa-debug-exit,iobase=0xf4,iosize=4",
+            Arch::X86_64 | Arch::I386 => {
+                "-machine pc -cpu max -device isa-debug-exit,iobase=0xf4,iosize=4"
+            }
             Arch::Aarch64 => "-machine virt -cpu cortex-a72 -semihosting",
-            Arch::Riscv64 => "-machine virt",
+            Arch::Riscv64 | Arch::Riscv32 => "-machine virt",
         };
         let mut command = Command::new(format!("qemu-system-{arch}"));
         command.args("-accel tcg -nodefaults -nic none -display none -no-reboot".split(' '));
@@ -92,9 +97,9 @@ impl Machine {
         self.append(&format!("{name}={address:#x}"))
     }
 
-    /// Leaves OpenSBI out on riscv64, so that the kernel starts in machine mode.
+    /// Leaves OpenSBI out on RISC-V, so that the kernel starts in machine mode.
     pub fn without_firmware(mut self) -> Self {
-        if self.arch == Arch::Riscv64 {
+        if self.arch.wide() == Arch::Riscv64 {
             self.command.args(["-bios", "none"]);
         }
         self
@@ -185,7 +190,7 @@ impl Running {
     pub fn wait(&mut self) -> Result<bool> {
         self.poll("end", |running| Ok(running.child.try_wait()?.is_some()))?;
         // `isa-debug-exit` cannot give 0, which on x86_64 means a triple fault.
-        let success = if self.arch == Arch::X86_64 { 33 } else { 0 };
+        let success = if self.arch.wide() == Arch::X86_64 { 33 } else { 0 };
         Ok(self.child.wait()?.code() == Some(success))
     }
 

@@ -50,6 +50,11 @@ extern "C" fn tickprof_core_name(text: Text) -> usize {
 }
 
 #[unsafe(no_mangle)]
+extern "C" fn tickprof_core_program(name: Text) -> usize {
+    profiler().zip(name.bytes().ok()).map_or(0, |(profiler, name)| profiler.program(name))
+}
+
+#[unsafe(no_mangle)]
 extern "C" fn tickprof_core_phase(name: usize, dropped: c_int) -> usize {
     let phase = if dropped != 0 { Phase::dropped } else { Phase::flagged };
     Name::from_raw(name).map_or(0, |name| phase(name).to_raw())

@@ -2,6 +2,11 @@
 
 mod context;
 mod control;
+#[cfg_attr(
+    not(all(target_os = "none", any(target_arch = "riscv32", target_arch = "riscv64"))),
+    path = "no_machine_timer.rs"
+)]
+mod machine_timer;
 mod output;
 mod sample;
 mod setup;

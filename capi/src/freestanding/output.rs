@@ -14,6 +14,7 @@ const TRUNCATED: u32 = 8;
 const BROKEN: u32 = 16;
 const GUESSED: u32 = 32;
 const ALLOCATION: u32 = 64;
+const OUT_OF_BOUNDS: u32 = 128;
 
 pub type Write = Option<extern "C" fn(*mut c_void, *const u8, usize) -> c_int>;
 
@@ -104,6 +105,7 @@ impl From<tickprof::Recorded<'_>> for Recorded {
                 | flag(IDLE, recorded.is_idle())
                 | flag(MASKED, recorded.is_masked())
                 | flag(TRUNCATED, recorded.is_truncated())
+                | flag(OUT_OF_BOUNDS, recorded.is_out_of_bounds())
                 | flag(BROKEN, recorded.is_broken())
                 | flag(GUESSED, recorded.is_guessed())
                 | flag(ALLOCATION, recorded.allocation_size().is_some()),

@@ -30,20 +30,22 @@ pub struct Sample {
 }
 
 impl Sample {
-    fn is_user(&self) -> bool {
-        self.flags & USER != 0 || self.program != 0
+    fn is_user(&self, stack: Option<&Stack>) -> bool {
+        self.flags & USER != 0 || (self.program != 0 && stack.and_then(Stack::user).is_none())
     }
 
     #[inline(never)]
-    pub fn convert(&self) -> tickprof::Sample {
+    pub fn convert(&self, stack: Option<&Stack>) -> tickprof::Sample {
         let mut sample = tickprof::Sample::new(self.pc)
             .cpu(self.cpu)
             .idle(self.flags & IDLE != 0)
             .masked(self.flags & MASKED != 0)
             .label(Name::from_raw(self.label))
             .phase(Phase::from_raw(self.phase));
-        if self.is_user() {
+        if self.is_user(stack) {
             sample = sample.user(self.program);
+        } else if let Some(program) = given(self.program) {
+            sample = sample.program(program);
         }
         if let Some(thread) = given(self.thread) {
             sample = sample.thread(thread);
@@ -55,7 +57,7 @@ impl Sample {
     }
 
     pub fn walk<'a>(&self, stack: Option<&'a Stack>) -> Walk<'a> {
-        Walk { stack, is_user: self.is_user() }
+        Walk { stack, is_user: self.is_user(stack) }
     }
 }
 
@@ -66,9 +68,9 @@ fn record(profiler: &Profiler, sample: &tickprof::Sample, walk: Walk<'_>) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn tickprof_core_record(sample: Option<&Sample>, stack: Option<&Stack>) {
+pub extern "C" fn tickprof_core_record(sample: Option<&Sample>, stack: Option<&Stack>) {
     if let Some((profiler, sample)) = profiler().filter(|found| found.is_running()).zip(sample) {
-        record(profiler, &sample.convert(), sample.walk(stack));
+        record(profiler, &sample.convert(stack), sample.walk(stack));
     }
 }
 
@@ -82,14 +84,15 @@ extern "C" fn tickprof_core_allocated(size: usize, sample: Option<&Sample>, stac
     if sample.pc == 0 {
         sample.pc = stack.get_or_insert_default().start_at_caller(Registers::here());
     }
-    record(profiler, &sample.convert().allocation(allocation), sample.walk(stack.as_ref()));
+    let stack = stack.as_ref();
+    record(profiler, &sample.convert(stack).allocation(allocation), sample.walk(stack));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn tickprof_core_snapshot(sample: Option<&Sample>, stack: Option<&Stack>) -> c_int {
     with_profiler(|profiler| {
         let sample = sample.ok_or(Failure::Invalid)?;
-        profiler.snapshot(sample.convert(), sample.walk(stack)).map_err(Failure::from)
+        profiler.snapshot(sample.convert(stack), sample.walk(stack)).map_err(Failure::from)
     })
 }
 

@@ -7,7 +7,7 @@ use core::slice;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use tickprof::{Profiler, Store, WhenFull};
+use tickprof::{PageTables, Profiler, Store, WhenFull};
 
 use super::thread::{self, Table};
 use crate::error::{Failure, status};
@@ -22,6 +22,13 @@ const KNOWN_FLAGS: u32 = 15;
 /// Held while `init` runs, and for good once it has succeeded.
 static CLAIMED: AtomicBool = AtomicBool::new(false);
 static PROFILER: Slot<&'static Profiler> = Slot::new();
+static RAM: Slot<Ram> = Slot::new();
+
+/// Given if stacks are to be read through the page tables.
+#[inline(always)]
+pub fn ram() -> Option<Ram> {
+    RAM.get().copied()
+}
 
 #[inline(always)]
 pub fn profiler() -> Option<&'static Profiler> {
@@ -79,13 +86,36 @@ struct Config {
     build_id_size: u32,
     build_id: Array<u8>,
     sys: Option<&'static Table>,
-    reserved: Reserved<8>,
+    ram: Ram,
+    reserved: Reserved<5>,
+}
+
+/// How the kernel reaches physical memory. Only C can make one, and it vouches for the range.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Ram {
+    start: usize,
+    end: usize,
+    pub offset: usize,
+}
+
+impl Ram {
+    pub fn page_tables(self) -> PageTables {
+        // SAFETY: the header asks this of a kernel that gives a range, and `init` accepts none from
+        // an ordinary program.
+        unsafe { PageTables::new(self.start..self.end, self.offset) }
+    }
+
+    fn is_valid(self) -> bool {
+        let is_absent = self.start | self.end | self.offset == 0;
+        is_absent || (cfg!(target_os = "none") && self.start < self.end)
+    }
 }
 
 impl Config {
     fn convert(&self) -> Result<tickprof::Config<'_>, Failure> {
         // Either was left uninitialized, or asks for something that this version cannot do.
-        if self.flags & !KNOWN_FLAGS != 0 || !self.reserved.is_zero() {
+        if self.flags & !KNOWN_FLAGS != 0 || !self.reserved.is_zero() || !self.ram.is_valid() {
             return Err(Failure::Invalid);
         }
         let when_full = match self.flags & (REFUSE_WHEN_FULL | STOP_WHEN_FULL) {
@@ -138,7 +168,11 @@ unsafe extern "C" fn tickprof_core_init(
             Some(table) => unsafe { thread::start(table, profiler, settings) }?,
             None => profiler.init(settings)?,
         }
-        // SAFETY: as above; this slot is never emptied.
+        if let Some(config) = config.filter(|config| config.ram.end != 0) {
+            // SAFETY: as above; this slot is never emptied.
+            unsafe { RAM.set(config.ram) };
+        }
+        // SAFETY: likewise.
         unsafe { PROFILER.set(profiler) };
         Ok(())
     });

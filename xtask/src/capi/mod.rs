@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 
 use crate::arch::Arch;
 use crate::gcc;
-use crate::setup::{Package, python_packages, rust_targets, system_packages};
+use crate::setup::{Package, for_target, python_packages, system_packages};
 use crate::shell::{Run, cargo, lock, repository, target_dir};
 
 const HEADER: &str = "capi/include/tickprof.h";
@@ -28,7 +28,6 @@ pub fn run(target: Option<&str>) -> Result<()> {
 pub fn build(target: Option<&str>) -> Result<PathBuf> {
     let host = host()?;
     let target = target.unwrap_or(&host);
-    rust_targets(&[target])?;
     let _building = lock(&format!("capi-{target}"))?;
     let folder = target_dir(Path::new("capi").join(target))?;
     if target.contains("-none") {
@@ -62,7 +61,12 @@ fn rustc(question: &str) -> Result<String> {
 /// Has `cargo` compile the library, and returns the folder of its output.
 fn compile(mut cargo: Command, target: &str, profile: &str, flags: &str) -> Result<PathBuf> {
     let output = target_dir("capi-build")?;
-    cargo.args(["--quiet", "--package=tickprof-capi", "--target", target, "--profile", profile]);
+    for_target(&mut cargo, target)?.args([
+        "--quiet",
+        "--package=tickprof-capi",
+        "--profile",
+        profile,
+    ]);
     cargo.arg("--target-dir").arg(&output).env_remove("CARGO_ENCODED_RUSTFLAGS");
     cargo.env("RUSTFLAGS", format!("-C force-frame-pointers=yes {flags}")).run()?;
     Ok(output.join(target).join(profile))

@@ -5,5 +5,5 @@ mod rust;
 mod system;
 
 pub use python::python_packages;
-pub use rust::{can_abort_on_panic, rust_sources, rust_targets};
+pub use rust::{can_abort_on_panic, for_target, rust_sources, rust_targets};
 pub use system::{Package, system_packages};

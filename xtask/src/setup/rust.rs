@@ -29,6 +29,20 @@ pub fn rust_targets(targets: &[&str]) -> Result<()> {
     Ok(())
 }
 
+/// Has `cargo` build for `target`, and installs what that takes. A target that Rust does not know
+/// has a file in `xtask/targets`, and its `core` is compiled with the rest.
+pub fn for_target<'a>(cargo: &'a mut Command, target: &str) -> Result<&'a mut Command> {
+    let file = repository().join(format!("xtask/targets/{target}.json"));
+    if !file.exists() {
+        rust_targets(&[target])?;
+        return Ok(cargo.args(["--target", target]));
+    }
+    rust_sources()?;
+    cargo.args(["-Zbuild-std=core,alloc", "-Zbuild-std-features=compiler-builtins-mem"]);
+    // Only to let the pinned cargo take these options.
+    Ok(cargo.args(["-Zjson-target-spec", "--target"]).arg(file).env("RUSTC_BOOTSTRAP", "1"))
+}
+
 /// False where the standard library was compiled here: that one can only unwind.
 pub fn can_abort_on_panic(target: &str) -> Result<bool> {
     Ok(has_crate(&rustlib()?.join(target).join("lib"), "panic_abort"))
