@@ -4,18 +4,23 @@ use core::sync::atomic::AtomicU32;
 
 use abi::{CLOCK_HZ, FOREVER};
 use tickprof::{
-    Config, Error, FramePointers, Nanos, Profiler, Sample, Sampler, StackRange, StaticProfiler,
-    Sys, SysError, Task, ThreadId,
+    Config, Error, FramePointers, Nanos, PageTables, Profiler, Sample, Sampler, StackRange,
+    StaticProfiler, Sys, SysError, Task, ThreadId,
 };
 
 use crate::arch::{self, Frame};
 use crate::console::{Console, Unlocked};
-use crate::paging::{Access, AddressSpace};
+use crate::memory::WINDOW;
+use crate::paging::Access;
 use crate::thread::{self, Job, Priority};
 use crate::timer::{self, Source};
 use crate::{boot, exit, stack};
 
 pub static PROFILER: StaticProfiler<4096> = StaticProfiler::new(); // KiB
+
+// SAFETY: the window shows all of RAM in every address space, and only the kernel reads stacks.
+pub const TABLES: PageTables =
+    unsafe { PageTables::new(arch::RAM..arch::RAM + (128 << 20), WINDOW) };
 
 /// Samples a second.
 pub const RATE: u32 = 1000;
@@ -68,8 +73,8 @@ pub fn on_timer(profiler: &Profiler, frame: &Frame) -> u64 {
     let sample = Sample::new(frame.pc()).cpu(cpu).time(arch::now()).thread(thread.0 as usize);
     let (sp, fp, link) = (frame.sp(), frame.fp(), frame.link());
     if frame.access() == Access::User {
-        // A user's registers can hold anything, so its stack is read through its page table.
-        let stack = |address| AddressSpace::active().read_user(address);
+        // A user's registers can hold anything, so its stack is read through the page tables.
+        let stack = TABLES.reader(true);
         let sample = sample.user(thread::current_program() as usize);
         profiler.record_stack(sample, FramePointers::new(sp, fp, stack).link(link));
     } else {

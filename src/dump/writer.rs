@@ -145,7 +145,7 @@ impl<'a> DumpWriter<'a> {
     }
 
     /// Tells whoever watches a kernel's console what has gone by. The dump is whole even if this fails.
-    #[inline(always)]
+    #[inline(never)]
     fn write_advice(&mut self) {
         if self.profiler.header().settings.system.get() == System::None as usize {
             let bytes = self.line.write_advice(self.progress.kept[Stream::Time as usize].get());

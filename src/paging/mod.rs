@@ -21,6 +21,8 @@ use tree::{Page, Ram};
 const WORD: usize = size_of::<usize>();
 /// The smallest page of any architecture.
 const PAGE: usize = 4096;
+/// In place of the address of a top table. An `Option` would cost each sample a word of stack twice.
+const IN_USE: usize = usize::MAX;
 
 /// Makes readers that check each address through the page tables. They give whole stacks without
 /// knowing their bounds, and a user's stack safely.
@@ -48,7 +50,7 @@ const PAGE: usize = 4096;
 #[must_use]
 pub struct PageTables {
     ram: Ram,
-    root: Option<usize>,
+    root: usize,
 }
 
 impl PageTables {
@@ -60,27 +62,21 @@ impl PageTables {
     /// read at `offset` without side effects.
     #[inline(always)]
     pub const unsafe fn new(ram: Range<usize>, offset: usize) -> Self {
-        Self { ram: Ram { start: ram.start, end: ram.end, offset }, root: None }
+        Self { ram: Ram { start: ram.start, end: ram.end, offset }, root: IN_USE }
     }
 
     /// Takes the top table at this physical address in place of the one in use, for a user's stack
     /// where the kernel runs on tables of its own.
     #[inline(always)]
     pub const fn root(self, physical: usize) -> Self {
-        Self { root: Some(physical), ..self }
+        Self { root: physical, ..self }
     }
 
     /// A reader for one sample. For a stack `of_user`, it reads only what user mode may read.
     #[inline(always)]
     pub fn reader(&self, of_user: bool) -> PageReader {
-        // SAFETY: `new` was promised the kernel's mode.
-        self.reader_with(unsafe { arch::paging_registers() }, of_user)
-    }
-
-    #[inline(always)]
-    fn reader_with(&self, registers: [usize; 4], of_user: bool) -> PageReader {
         let allowed = Cell::new(if of_user { Allowed::User } else { Allowed::Any });
-        PageReader { tables: *self, registers, allowed, last: Cell::new((NO_PAGE, 0)) }
+        PageReader { tables: *self, allowed, last: Cell::new((NO_PAGE, 0)) }
     }
 }
 
@@ -88,7 +84,6 @@ impl PageTables {
 #[derive(Clone, Debug)]
 pub struct PageReader {
     tables: PageTables,
-    registers: [usize; 4],
     allowed: Cell<Allowed>,
     /// The page that was read last, and where the kernel can read it.
     last: Cell<(usize, usize)>,
@@ -118,14 +113,26 @@ impl PageReader {
 
     #[inline(never)]
     fn turn_to(&self, page: usize) -> Option<()> {
-        self.last.set((page, self.locate(arch::NATIVE, page)?));
+        #[cfg(all(test, not(loom)))]
+        if let Some(registers) = tests::REGISTERS.get() {
+            return self.locate(arch::NATIVE, registers, page).map(|at| self.last.set((page, at)));
+        }
+        // SAFETY: `PageTables::new` was promised the kernel's mode.
+        let registers = unsafe { arch::paging_registers() };
+        self.last.set((page, self.locate(arch::NATIVE, registers, page)?));
         Some(())
     }
 
     /// Where the kernel can read all of `page`, if this reader may.
     #[inline(always)]
-    fn locate(&self, architecture: Architecture, page: usize) -> Option<usize> {
-        let (PageTables { ram, root }, registers) = (self.tables, self.registers);
+    fn locate(
+        &self,
+        architecture: Architecture,
+        registers: [usize; 4],
+        page: usize,
+    ) -> Option<usize> {
+        let PageTables { ram, root } = self.tables;
+        let root = Some(root).filter(|&root| root != IN_USE);
         let Page { physical, is_users } = match architecture {
             Architecture::X86_64 | Architecture::I386 => {
                 x86::translate(architecture.word_bytes(), registers, root, ram, page)

@@ -1,6 +1,7 @@
 //! Tables of every form, built in memory that stands for RAM.
 
 use std::boxed::Box;
+use std::cell::Cell;
 use std::vec::Vec;
 
 use super::{PAGE, PageTables, WORD};
@@ -13,6 +14,11 @@ const RAM: u64 = 0x4000_0000;
 const DATA: u64 = RAM + (4 << 20);
 const RAM_BYTES: usize = 8 << 20;
 
+std::thread_local! {
+    /// What a reader takes for the CPU's, which a test may not read.
+    pub(super) static REGISTERS: Cell<Option<[usize; 4]>> = const { Cell::new(None) };
+}
+
 /// One way of paging, as the architecture's manual lays it out.
 #[derive(Clone, Copy, Debug)]
 struct Form {
@@ -24,6 +30,12 @@ struct Form {
     /// An address that uses every level, and one like it that is not valid.
     address: u64,
     invalid: Option<u64>,
+}
+
+impl Form {
+    fn registers(&self) -> [usize; 4] {
+        self.registers.map(|value| value as usize)
+    }
 }
 
 fn forms() -> impl Iterator<Item = Form> {
@@ -109,14 +121,15 @@ impl Machine {
     }
 
     fn tables(&self) -> PageTables {
-        // SAFETY: that memory lasts as long as `self`, and `reader` is never called.
+        // SAFETY: that memory lasts as long as `self`, and the registers are made up.
         unsafe { PageTables::new(RAM as usize..RAM as usize + RAM_BYTES, self.offset()) }
     }
 
     /// The physical address that a new reader finds.
     fn find_in(&self, tables: PageTables, address: u64, of_user: bool) -> Option<u64> {
-        let reader = tables.reader_with(self.form.registers.map(|value| value as usize), of_user);
-        let found = reader.locate(self.form.architecture, address as usize)?;
+        let reader = tables.reader(of_user);
+        let found =
+            reader.locate(self.form.architecture, self.form.registers(), address as usize)?;
         Some(found.wrapping_sub(self.offset()) as u64)
     }
 
@@ -180,9 +193,9 @@ fn a_walk_of_the_kernel_s_pages_does_not_go_on_into_a_user_s() {
         let (kernel, user) = (form.address, form.address + (1 << 16));
         machine.map(kernel, DATA, 0, false);
         machine.map(user, DATA, 0, true);
-        let reader =
-            machine.tables().reader_with(form.registers.map(|value| value as usize), false);
-        let found = [user, kernel, user].map(|at| reader.locate(form.architecture, at as usize));
+        let reader = machine.tables().reader(false);
+        let found = [user, kernel, user]
+            .map(|at| reader.locate(form.architecture, form.registers(), at as usize));
         assert_eq!(found.map(|found| found.is_some()), [true, true, false], "{form:x?}");
     }
 }
@@ -226,7 +239,7 @@ fn whatever_the_tables_and_registers_hold_only_ram_is_reached() {
         for round in 0..4000 {
             machine.form.registers = form.registers;
             machine.form.registers[round % 4] ^= (round as u64 / 2000) << (any() % 64);
-            let address = form.address ^ (any() % (1 << (form.shifts[0] - 1)) & !0xfff);
+            let address = form.address ^ ((any() % (1 << (form.shifts[0] - 1))) & !0xfff);
             if let Some(physical) = machine.find(address, false) {
                 assert!((RAM..RAM + RAM_BYTES as u64).contains(&physical), "{form:x?}");
                 found += 1;
@@ -246,7 +259,8 @@ fn a_pair_of_words_may_lie_in_two_pages() {
     for (at, value) in [(0x5000, 1), (0x5000 + WORD as u64, 2), (0x5000 + last, 3), (0, 4)] {
         machine.write(DATA + at, value, WORD);
     }
-    let reader = machine.tables().reader_with(form.registers.map(|value| value as usize), false);
+    let reader = machine.tables().reader(false);
+    REGISTERS.set(Some(form.registers()));
     for unmapped in 0..2 * WORD {
         assert_eq!(reader.read_pair(unmapped), None);
     }

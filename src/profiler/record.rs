@@ -139,14 +139,13 @@ impl Profiler {
     #[inline(never)]
     pub(crate) fn store(&self, sample: &mut Sample, walker: Option<&mut dyn Walker>) {
         let Some(is_last) = self.fit_to_limit(sample) else { return };
-        let count = sample.get(Field::Count).unwrap_or(1);
         let stored = match self.lane(sample.stream(), sample.cpu) {
             _ if sample.is_in_dropped_phase() => Err(Loss::Phase),
             Some(lane) => lane.record(sample, walker),
             None => Err(Loss::UnknownCpu),
         };
         if let Err(loss) = stored {
-            self.lose(sample.stream(), sample.cpu, loss, count);
+            self.lose(sample.stream(), sample.cpu, loss, sample.get(Field::Count).unwrap_or(1));
         }
         if is_last {
             self.stop_because(State::StoppedAtLimit);

@@ -214,7 +214,11 @@ fn record(
         fence(Release);
         table.add(stack, count, weight, lane.entry_words())
     };
-    store().ok_or(Loss::Full)?;
+    if store().is_none() {
+        // The caller counts the loss by it.
+        sample.set(Field::Count, count);
+        return Err(Loss::Full);
+    }
     lane.state.stored.bump(count);
     Ok(())
 }

@@ -30,7 +30,7 @@ pub(super) fn write(
     late_flags: impl FnOnce() -> Flags,
 ) -> Option<usize> {
     let (fixed, room) = slots.split_first_chunk::<MAX_FIXED_WORDS>()?;
-    let (mut flags, mut present, mut len) = (sample.flags, sample.present(), 2);
+    let (mut flags, mut present, mut len) = (Flags::empty(), 0, 2);
     fixed[1].set(sample.pc);
     // Unrolled, so that the fields which a caller never gives cost nothing.
     macro_rules! write_fields {
@@ -42,7 +42,7 @@ pub(super) fn write(
         )*};
     }
     write_fields!(Time Thread);
-    if present >= Field::TimeHigh.bit() {
+    if sample.present() >= Field::TimeHigh.bit() {
         write_fields!(TimeHigh Program Label Phase Generation Weight Size Cpu Count);
     }
     if let Some(walker) = walker {
@@ -50,10 +50,10 @@ pub(super) fn write(
         walker.walk(&mut frames);
         fixed.get(len)?.set(frames.link);
         len += 1 + frames.finish();
-        flags |= frames.flags;
-        present |= Field::Link.bit();
+        (flags, present) = (frames.flags, Field::Link.bit());
     }
-    let mut short_flags = usize::from((flags | late_flags()).bits());
+    present |= sample.present();
+    let mut short_flags = usize::from((flags | sample.flags | late_flags()).bits());
     if short_flags > 0xff {
         slots.get(len)?.set(short_flags);
         (len, short_flags) = (len + 1, usize::from((!sample.flags & ESCAPE).bits()));

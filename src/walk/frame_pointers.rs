@@ -122,12 +122,15 @@ impl<R: StackReader> FramePointers<R> {
         if !points_up || saved - self.fp >= 1 << 20 {
             return None;
         }
-        // Where code lies above the stack, this may be a return address after all. Then a reader
-        // with bounds cannot read it, and one without finds a frame pointer beside it.
+        // Where code lies above the stack, this may be a return address after all. Then the reader
+        // cannot read it, or else finds a frame pointer beside it.
         let is_record = || match self.stack.top() {
             Some(top) => saved > top,
-            None => (self.stack.read(self.fp.wrapping_sub(2 * word)))
-                .is_some_and(|caller_fp| self.fp < caller_fp && caller_fp < saved),
+            None => {
+                let beside = self.stack.read(self.fp.wrapping_sub(2 * word));
+                beside.is_some_and(|caller_fp| self.fp < caller_fp && caller_fp < saved)
+                    || self.stack.read(saved.wrapping_sub(word)).is_none()
+            }
         };
         let code_is_below = (1..self.fp).contains(&self.link);
         (code_is_below || !is_record()).then_some(saved)

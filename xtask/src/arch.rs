@@ -10,9 +10,7 @@ pub enum Arch {
     X86_64,
     Aarch64,
     Riscv64,
-    #[value(skip)]
     I386,
-    #[value(skip)]
     Riscv32,
 }
 

@@ -34,7 +34,10 @@ pub fn boot(arch: Arch) -> Result<PathBuf> {
     let folder = target_dir(format!("demo/{arch}"))?;
     let kernel = folder.join("kernel.elf");
     eprintln!("building kernel_stub for {arch}");
-    fs::copy(Image::DEMO.build(arch)?, &kernel)?;
+    fs::copy(
+        if Arch::NARROW.contains(&arch) { Image::NARROW_DEMO } else { Image::DEMO }.build(arch)?,
+        &kernel,
+    )?;
     eprintln!("booting it under QEMU");
     Machine::new(arch, &kernel, &folder.join("serial.log")).icount(ICOUNT_SHIFT).run()?;
     Ok(folder)

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result};
 
 use crate::arch::Arch;
-use crate::setup::{Package, rust_targets, system_packages};
+use crate::setup::{Package, for_target, system_packages};
 use crate::shell::{Run, cargo, repository, target_dir};
 
 /// One program of that workspace, built one way.
@@ -25,6 +25,10 @@ impl Image {
     pub const SOAK: Self = Self::new("soak", "soak");
     /// The profiler alone, to be measured and not run.
     pub const CODE_SIZE: Self = Self::new("footprint", "code_size");
+    pub const PAGED_CODE_SIZE: Self = Self::new("footprint", "paged_code_size");
+    /// For the 32-bit architectures, in place of the demo and of the scenario `bench`.
+    pub const NARROW_DEMO: Self = Self::new("narrow", "narrow_demo");
+    pub const NARROW_BENCH: Self = Self::new("narrow", "narrow_bench");
     /// x86_64 only: a kernel whose timer handler is an `extern "x86-interrupt"` function.
     pub const X86_INTERRUPT: Self = Self::new("x86_interrupt", "x86_interrupt");
 
@@ -55,10 +59,9 @@ impl Image {
     pub fn build(self, arch: Arch) -> Result<PathBuf> {
         let Self { package, program, profile, frame_pointers } = self;
         let triple = arch.triple();
-        rust_targets(&[triple])?;
         let mut build =
             kernel_cargo(&format!("build --quiet --package {package} --bin {program}"))?;
-        build.args(["--profile", profile, "--target", triple]);
+        for_target(&mut build, triple)?.args(["--profile", profile]);
         // Other flags need a folder of their own, or each build would undo the other.
         let folder =
             target_dir(if frame_pointers { FOLDER } else { "kernel_stub-no-frame-pointers" })?;

@@ -44,7 +44,7 @@ pub fn install(arch: Arch) -> Result<()> {
     system_packages(&[package.brew("qemu")])
 }
 
-/// A machine to boot: `pc` for x86, else `virt`, with OpenSBI on RISC-V.
+/// A machine to boot: `pc` for x86, else `virt`, with OpenSBI on riscv64.
 pub struct Machine {
     arch: Arch,
     command: Command,
@@ -62,7 +62,8 @@ impl Machine {
                 "-machine pc -cpu max -device isa-debug-exit,iobase=0xf4,iosize=4"
             }
             Arch::Aarch64 => "-machine virt -cpu cortex-a72 -semihosting",
-            Arch::Riscv64 | Arch::Riscv32 => "-machine virt",
+            Arch::Riscv64 => "-machine virt",
+            Arch::Riscv32 => "-machine virt -bios none",
         };
         let mut command = Command::new(format!("qemu-system-{arch}"));
         command.args("-accel tcg -nodefaults -nic none -display none -no-reboot".split(' '));
@@ -97,9 +98,9 @@ impl Machine {
         self.append(&format!("{name}={address:#x}"))
     }
 
-    /// Leaves OpenSBI out on RISC-V, so that the kernel starts in machine mode.
+    /// Leaves OpenSBI out on riscv64, so that the kernel starts in machine mode.
     pub fn without_firmware(mut self) -> Self {
-        if self.arch.wide() == Arch::Riscv64 {
+        if self.arch == Arch::Riscv64 {
             self.command.args(["-bios", "none"]);
         }
         self

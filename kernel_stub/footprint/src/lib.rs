@@ -2,9 +2,12 @@
 
 #![no_std]
 
+use core::fmt;
 use core::hint::black_box;
 
-use tickprof::{FramePointers, StackRange, StaticProfiler};
+use tickprof::{
+    Config, FramePointers, PageReader, PageTables, Sample, StackRange, StaticProfiler, Walker,
+};
 
 pub static PROFILER: StaticProfiler<256> = StaticProfiler::new();
 
@@ -20,4 +23,29 @@ pub fn frame_pointers() -> FramePointers<StackRange> {
     // SAFETY: it never runs.
     let stack = unsafe { StackRange::new(any()..any()) };
     FramePointers::new(any(), any(), stack).link(any())
+}
+
+/// The same through the page tables.
+#[inline(always)]
+pub fn paged_frame_pointers() -> FramePointers<PageReader> {
+    // SAFETY: it never runs.
+    let tables = unsafe { PageTables::new(any()..any(), any()) };
+    FramePointers::new(any(), any(), tables.reader(any())).link(any())
+}
+
+struct Serial;
+
+impl fmt::Write for Serial {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        black_box(text);
+        Ok(())
+    }
+}
+
+/// All that a kernel needs to record stacks and dump them.
+#[inline(always)]
+pub fn port<W: Walker>(walker: impl FnOnce() -> W) {
+    black_box(PROFILER.init(Config::new()).is_ok());
+    PROFILER.record_stack(Sample::new(any()), walker());
+    black_box(PROFILER.dump(&mut Serial).is_ok());
 }

@@ -36,11 +36,13 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("smp", smp::run),
     ("masked", timing::masked),
     ("idle", timing::idle),
+    ("masked_after_pauses", timing::masked_after_pauses),
     ("in_step", timing::in_step),
     ("target_ends", timing::target_ends),
     ("programs", user::programs),
     ("self_profile", user::self_profile),
     ("bad_frames", walk::bad_frames),
+    ("page_tables", walk::page_tables),
     ("registers", walk::registers),
     ("nested", walk::nested),
 ];

@@ -22,6 +22,26 @@ pub fn masked() {
     println!("milliseconds={}", (arch::now() - start) / MILLISECOND);
 }
 
+/// Like [`masked`] under an ordinary timer, but starting paused, and paused for half of all time.
+pub fn masked_after_pauses() {
+    let config = timer_config().paused(true).stop_after(1500);
+    profiling::start_from_timer(Source::Timer, config).unwrap();
+    let mut running = 0;
+    while !PROFILER.status().stopped_at_limit() {
+        work_until(arch::now() + 200 * MILLISECOND);
+        PROFILER.resume().unwrap();
+        let start = arch::now();
+        while arch::now() < start + 200 * MILLISECOND && PROFILER.is_running() {
+            with_interrupts_on(arch::now() + 10 * MILLISECOND);
+            without_interrupts(|| with_interrupts_off(arch::now() + 5 * MILLISECOND));
+            with_interrupts_on(arch::now() + 5 * MILLISECOND);
+        }
+        running += arch::now() - start;
+        PROFILER.pause();
+    }
+    println!("milliseconds={}", running / MILLISECOND);
+}
+
 /// Busy for a quarter of the time.
 pub fn idle() {
     profiling::start_from_timer(Source::Timer, timer_config().stop_after(8000)).unwrap();

@@ -1,13 +1,13 @@
 //! Stacks that are wrong, and interrupted code that must notice nothing.
 
 use kernel_stub::memory::{WINDOW, image};
-use kernel_stub::profiling::{self, PROFILER, kernel_stack, timer_config};
+use kernel_stub::profiling::{self, PROFILER, TABLES, kernel_stack, timer_config};
 use kernel_stub::timer::{self, Source};
 use kernel_stub::{println, stack};
 use probes::{changed_registers, count_down};
-use tickprof::Registers;
+use tickprof::{FramePointers, Registers, Sample};
 
-use crate::common::{counted_tick, profile, ticks};
+use crate::common::{counted_tick, profile, rounds_while, ticks};
 
 pub fn bad_frames() {
     // Frame records on this stack that lead back to themselves, read upwards or downwards.
@@ -24,6 +24,25 @@ pub fn bad_frames() {
     let cases = || unmapped.into_iter().chain(misaligned).chain(off_the_stack).chain([middle]);
     println!("cases={}", cases().count());
     profile(1000, || cases().for_each(|fp| count_down(50_000, fp)));
+}
+
+/// The demo's workload on pages of 4 KiB, if the image has been moved, and among frame pointers that
+/// lead anywhere. Every stack is read through the page tables.
+pub fn page_tables() {
+    PROFILER.init(timer_config().stop_after(3000)).unwrap();
+    timer::start_sampling(Source::Timer, |frame| {
+        let walk = FramePointers::new(frame.sp(), frame.fp(), TABLES.reader(false));
+        PROFILER.record_stack(Sample::new(frame.pc()), walk.link(frame.link()));
+        PROFILER.next_interval(0, timer::TICK as u32).into()
+    });
+    // Unmapped, not canonical, and the devices of each machine.
+    let devices = [0x0801_0010, 0x0c20_0010, 0xfee0_0030].map(|physical| WINDOW + physical);
+    let wild = [0xffff_ffff_0000_0000, 0xfff0_0000_0000_0000, usize::MAX - 7];
+    rounds_while(|| {
+        wild.into_iter().chain(devices).for_each(|fp| count_down(2000, fp));
+        PROFILER.is_running()
+    });
+    profiling::dump(&PROFILER);
 }
 
 pub fn registers() {

@@ -5,13 +5,19 @@
 #![no_main]
 #![feature(abi_x86_interrupt)]
 
+extern crate alloc;
+
+use alloc::boxed::Box;
 use core::hint::black_box;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use kernel_stub::console::Console;
-use kernel_stub::{arch, println, timer, workload};
-use tickprof::{Config, Divider, StackRange, StaticProfiler, interrupted_registers};
+use kernel_stub::memory::window;
+use kernel_stub::profiling::TABLES;
+use kernel_stub::{arch, options, println, timer, workload};
+use tickprof::{Config, Divider, StaticProfiler, interrupted_registers};
 use x86_64::VirtAddr;
+use x86_64::instructions::port::Port;
 use x86_64::structures::idt::{InterruptDescriptorTable, InterruptStackFrame};
 
 static PROFILER: StaticProfiler<1024> = StaticProfiler::new();
@@ -24,8 +30,7 @@ static INTERRUPTS: AtomicU32 = AtomicU32::new(0);
 extern "x86-interrupt" fn on_timer(_frame: InterruptStackFrame) {
     // SAFETY: this is the handler's own body, and the timer pushes no error code.
     let registers = unsafe { interrupted_registers!() };
-    // SAFETY: all of the first 4 GiB is mapped, so there is memory above any stack.
-    let stack = unsafe { StackRange::above(registers.sp(), 16 << 10) };
+    let stack = TABLES.reader(registers.is_user());
     PROFILER.record_stack(registers.sample(), registers.frame_pointers(stack));
 
     INTERRUPTS.fetch_add(1, Relaxed);
@@ -36,14 +41,40 @@ extern "x86-interrupt" fn on_timer(_frame: InterruptStackFrame) {
     arch::end_of_interrupt();
 }
 
+extern "x86-interrupt" fn on_nmi(_frame: InterruptStackFrame) {
+    // SAFETY: this is the handler's own body, and the NMI pushes no error code.
+    let registers = unsafe { interrupted_registers!() };
+    let stack = TABLES.reader(registers.is_user());
+    PROFILER.record_stack(registers.sample(), registers.frame_pointers(stack));
+}
+
+/// Runs the PIT at 1,000 Hz, and has the I/O APIC deliver it as an NMI.
+fn start_nmis() {
+    let [low, high] = 1193_u16.to_le_bytes();
+    let ioapic = window::<u32>(0xfec0_0000);
+    // SAFETY: these are the PIT's ports and the I/O APIC's registers, which nothing else is using.
+    unsafe {
+        for (port, byte) in [(0x43, 0x34), (0x40, low), (0x40, high)] {
+            Port::new(port).write(byte);
+        }
+        ioapic.write_volatile(0x10 + 2 * 2);
+        ioapic.add(4).write_volatile(4 << 8);
+    }
+}
+
 kernel_stub::entry!(main);
 
 fn main() {
-    let mut table = InterruptDescriptorTable::new();
-    // SAFETY: the handler has the right convention, and interrupts are masked before `table` goes.
+    let table = Box::leak(Box::new(InterruptDescriptorTable::new()));
+    // SAFETY: the handlers have the right convention, and `table` lasts until the kernel exits.
     unsafe {
         table[arch::TIMER_VECTOR].set_handler_addr(VirtAddr::from_ptr(on_timer as *const ()));
+        table.non_maskable_interrupt.set_handler_addr(VirtAddr::from_ptr(on_nmi as *const ()));
         table.load_unsafe();
+    }
+    if options::text("way") == Some("unmaskable") {
+        arch::mask_interrupts();
+        start_nmis();
     }
     PROFILER.init(Config::new().stop_after(4000)).unwrap();
     let mut seed = 1;

@@ -4,6 +4,10 @@
 #![deny(warnings)]
 #![cfg_attr(target_arch = "x86_64", feature(abi_x86_interrupt))]
 
+const RAM_START: usize = 0;
+const RAM_END: usize = 128 << 20;
+const RAM_OFFSET: usize = 0xffff_8000_0000_0000;
+
 include!("guide/profiler.rs");
 
 pub struct TrapFrame {
@@ -11,6 +15,13 @@ pub struct TrapFrame {
     pub sp: usize,
     pub fp: usize,
     pub link: usize,
+    pub is_user: bool,
+}
+
+pub struct Process {
+    pub id: usize,
+    pub name: &'static str,
+    pub entry: TrapFrame,
 }
 
 #[repr(C)]
@@ -28,7 +39,23 @@ impl core::fmt::Write for Serial {
 pub fn boot() {
     #[cfg(target_arch = "x86_64")]
     include!("guide/pit.rs");
+    #[cfg(target_arch = "x86_64")]
+    include!("guide/nmi.rs");
     include!("guide/start.rs");
+}
+
+#[cfg(target_arch = "riscv64")]
+pub fn in_machine_mode(stack: &'static mut [core::mem::MaybeUninit<u8>]) {
+    include!("guide/machine_timer.rs");
+}
+
+pub fn in_a_process(frame: &TrapFrame, process: &Process) {
+    include!("guide/user_stack.rs");
+}
+
+pub fn load(thread: &Process, start: usize, end: usize) -> Result<(), tickprof::Error> {
+    include!("guide/names.rs");
+    Ok(())
 }
 
 pub fn on_timer(frame: &TrapFrame, scheduler_tick: fn()) {

@@ -29,9 +29,9 @@ void finish(void) {
 }
 
 word random_below(word limit) {
-    static word state = 1;
+    static tickprof_u64 state = 1;
     state = state * 6364136223846793005 + 1442695040888963407;
-    return (state >> 33) % limit;
+    return (word)(state >> 33) % limit;
 }
 
 APART void spin(word rounds) {

@@ -2,10 +2,13 @@
 
 #include "tickprof.h"
 
-typedef unsigned long word;
+typedef tickprof_word word;
 
 #define APART __attribute__((noipa))
-#define STACK_WORDS 512
+#define STACK_WORDS (4096 / sizeof(word))
+/* The build gives RAM_START. */
+#define RAM_END (RAM_START + (64 << 20))
+#define RAM_OFFSET 0
 #define TEXT(code) #code
 #define LINE(number) TEXT(number)
 #define CHECK(condition) ((condition) ? (void)0 : panic(__FILE__ ":" LINE(__LINE__) ": " #condition))

@@ -18,21 +18,25 @@ const ROWS: &[(&str, &str, Option<u64>)] = &[
     ("instructions: the same with CPU, thread and time", "all_instructions", None),
     ("instructions: the same once phases or filters are used", "general_instructions", None),
     ("instructions: the same into counted stacks", "counted_instructions", None),
+    ("instructions: 16 frames through `PageTables`", "paged_instructions", None),
     ("instructions: `record`, stopped", "pc_off_instructions", Some(15)),
     ("instructions: `record_stack`, stopped", "frames_off_instructions", Some(15)),
     ("stack bytes: `record_stack`", "all_stack", Some(512)),
     ("stack bytes: the same once phases or filters are used", "general_stack", Some(512)),
     ("stack bytes: the same into counted stacks", "counted_stack", Some(512)),
+    ("stack bytes: `record_stack` through `PageTables`", "paged_stack", Some(512)),
     ("stack bytes: `dump`", "dump_stack", Some(512)),
     ("code bytes: `init`, `record_stack` and `dump`", "code", Some(12 << 10)),
     ("code bytes: the same at opt-level `s`", "small_code", Some(12 << 10)),
+    ("code bytes: what `PageTables` add at opt-level 3", "paged_code", None),
     ("serial bytes a sample, in the demo's log", "serial", Some(16)),
 ];
 
 pub fn run() -> Result<()> {
-    let measured: Vec<String> = Arch::ALL.into_iter().map(measure).collect::<Result<_>>()?;
-    println!("| | {} | target |", Arch::ALL.map(|arch| arch.to_string()).join(" | "));
-    println!("| --- |{}", " ---: |".repeat(Arch::ALL.len() + 1));
+    let arches = [&Arch::ALL[..], &Arch::NARROW].concat();
+    let measured: Vec<String> = arches.iter().copied().map(measure).collect::<Result<_>>()?;
+    println!("| |{} target |", arches.iter().map(|arch| format!(" {arch} |")).collect::<String>());
+    println!("| --- |{}", " ---: |".repeat(arches.len() + 1));
     for &(name, key, target) in ROWS {
         print!("| {name} |");
         for facts in &measured {
@@ -48,14 +52,13 @@ pub fn run() -> Result<()> {
 /// All that is measured on `arch`, as words of the form `name=number`.
 fn measure(arch: Arch) -> Result<String> {
     let log = target_dir("bench")?.join(format!("kernel-{arch}.log"));
-    Machine::new(arch, &Image::SCENARIOS.build(arch)?, &log)
-        .append("scenario=bench")
-        .icount(0)
-        .run()?;
+    let image = if Arch::NARROW.contains(&arch) { Image::NARROW_BENCH } else { Image::SCENARIOS };
+    Machine::new(arch, &image.build(arch)?, &log).append("scenario=bench").icount(0).run()?;
+    let code = code_bytes(arch, Image::CODE_SIZE)?;
     Ok(format!(
-        "{} code={} small_code={} serial={:.1}",
+        "{} code={code} paged_code={} small_code={} serial={:.1}",
         fs::read_to_string(log)?,
-        code_bytes(arch, Image::CODE_SIZE)?,
+        code_bytes(arch, Image::PAGED_CODE_SIZE)? - code,
         code_bytes(arch, Image::CODE_SIZE.small())?,
         serial_bytes_per_sample(arch)?
     ))

@@ -15,5 +15,8 @@ pub fn run() -> Result<()> {
         let target = arch.triple();
         cargo(&format!("clippy --package tickprof-capi --target {target} -- -D warnings")).run()?;
     }
+    let narrow = Arch::Riscv32.triple();
+    rust_targets(&[narrow])?;
+    cargo(&format!("clippy --package tickprof-capi --target {narrow} -- -D warnings")).run()?;
     cargo("test --package capi-tests").run()
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::arch::Arch;
 use crate::kernel::kernel_cargo;
-use crate::setup::{rust_sources, rust_targets};
+use crate::setup::{for_target, rust_sources, rust_targets};
 use crate::shell::{Run, cargo};
 
 pub const BARE_METAL: &[&str] = &[
@@ -42,13 +42,20 @@ fn kernel_stub() -> Result<()> {
     for arch in Arch::ALL {
         let others = if arch == Arch::X86_64 { "" } else { "--exclude x86_interrupt" };
         // `soak` turns on the feature `decode`, which the rest must do without.
-        let packages = format!("--workspace --exclude soak {others} --target {}", arch.triple());
+        let packages = format!(
+            "--workspace --exclude soak --exclude narrow {others} --target {}",
+            arch.triple()
+        );
         kernel_cargo(&format!("clippy {packages} -- -D warnings"))?.run()?;
         kernel_cargo(&format!("clippy --package soak --target {} -- -D warnings", arch.triple()))?
             .run()?;
         kernel_cargo(&format!("doc --no-deps --lib {packages}"))?
             .env("RUSTDOCFLAGS", "-D warnings")
             .run()?;
+    }
+    for arch in Arch::NARROW {
+        let mut clippy = kernel_cargo("clippy --package narrow")?;
+        for_target(&mut clippy, arch.triple())?.args(["--", "-D", "warnings"]).run()?;
     }
     Ok(())
 }

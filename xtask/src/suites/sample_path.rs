@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 
+use crate::arch::Arch;
 use crate::kernel::{FOLDER, kernel_cargo, objdump};
-use crate::setup::rust_targets;
+use crate::setup::for_target;
 use crate::shell::{Run, target_dir};
 
 use super::lint::BARE_METAL;
@@ -22,8 +23,7 @@ const PLANTED: [(&str, &str); 3] = [
 ];
 
 pub fn run() -> Result<()> {
-    rust_targets(BARE_METAL)?;
-    for target in BARE_METAL {
+    for target in BARE_METAL.iter().copied().chain([Arch::I386.triple()]) {
         for (feature, complaint) in PLANTED {
             match check(target, "release", feature) {
                 Err(error) if error.to_string().contains(complaint) => {}
@@ -57,8 +57,8 @@ fn check(target: &str, profile: &str, feature: &str) -> Result<usize> {
 }
 
 fn link(target: &str, profile: &str, feature: &str) -> Result<PathBuf> {
-    kernel_cargo("build --quiet --package footprint --bin sample_path")?
-        .args(["--target", target, "--profile", profile, "--features", feature])
+    for_target(&mut kernel_cargo("build --quiet --package footprint --bin sample_path")?, target)?
+        .args(["--profile", profile, "--features", feature])
         .read()?;
     Ok(target_dir(Path::new(FOLDER).join(target).join(profile))?.join("sample_path"))
 }

@@ -6,10 +6,10 @@
 use core::hint::black_box;
 use core::sync::atomic::AtomicU32;
 
-use footprint::{PROFILER, any, frame_pointers};
+use footprint::{PROFILER, any, frame_pointers, paged_frame_pointers};
 use tickprof::{
     Divider, FramePointers, Name, Nanos, Phase, Profiler, Registers, Sample, Sampler, StackRange,
-    StackScan, Stamp, Sys, SysError, Task, ThreadId,
+    StackScan, Stamp, Sys, SysError, Task, ThreadId, WithUserStack,
 };
 
 #[unsafe(no_mangle)]
@@ -27,6 +27,14 @@ extern "C" fn _start() {
     // SAFETY: it never runs.
     let stack = unsafe { StackRange::to_boundary(any(), any()) };
     profiler.record_stack(sample, StackScan::new(any(), stack, |_| any()));
+    let both = WithUserStack::new(paged_frame_pointers(), any(), paged_frame_pointers());
+    profiler.record_stack(sample.program(profiler.program(any::<&str>())), both);
+    #[cfg(any(target_arch = "riscv32", target_arch = "riscv64"))]
+    {
+        let timer = tickprof::MachineTimer::new(|tick| PROFILER.record(tick.sample()));
+        // SAFETY: it never runs.
+        black_box(unsafe { black_box(timer).start(any::<&mut [_]>()) }.is_ok());
+    }
 
     black_box(profiler.next_interval(any(), any()));
     black_box(black_box(&Divider::new(any())).advance(any()));

@@ -5,7 +5,7 @@ _start: adr x0, vectors
         msr vbar_el1, x0
         adrp x0, boot_stack + 4096
         mov sp, x0
-        mov x29, 0
+        mov x29, 0x7ff0                 /* as a bootloader leaves it */
         bl kernel_main
 
         .macro each_register operation

@@ -29,6 +29,7 @@ void timer_start(unsigned rate) {
     cpu_interface[1] = 0xff; /* any priority */
 #if defined(UNMASKABLE)
     timer_as_fiq(distributor, cpu_interface);
+    CHECK(distributor[0x80 / 4 + 1] == ~0u); /* the devices' interrupts are still IRQs */
 #endif
     generic_timer_arm(rate);
     interrupts_on();

@@ -23,6 +23,7 @@ _start: mov $page_map, %eax
         .code64
 1:      xor %ebp, %ebp
         mov %ebp, %ss
+        mov $0x7ff0, %ebp               /* as a bootloader leaves it */
         mov $boot_stack + 4096, %esp
         call kernel_main
 

@@ -6,10 +6,12 @@
 #include "guide/profiler.c"
 
 /* These are promises: a field is added by taking it from `reserved`. */
+#if __SIZEOF_POINTER__ == 8
 _Static_assert(sizeof(struct tickprof_config) == 128 && sizeof(struct tickprof_sys) == 128, "");
 _Static_assert(sizeof(struct tickprof_sample) == 80 && sizeof(struct tickprof_stack) == 80, "");
 _Static_assert(sizeof(struct tickprof_module) == 80 && sizeof(struct tickprof_code) == 80, "");
 _Static_assert(sizeof(struct tickprof_core_status) == 96, "");
+#endif
 
 #define SAMPLE(...) (&(struct tickprof_sample){__VA_ARGS__})
 #define STACK(...) (&(struct tickprof_stack){__VA_ARGS__})
@@ -37,6 +39,8 @@ APART static void sets_up(void) {
     CHECK(INIT(4096, 0) == TICKPROF_TOO_LITTLE_MEMORY);
     CHECK(INIT(1 << 20, .depth = 5000) == TICKPROF_INVALID);
     CHECK(INIT(1 << 20, .reserved = {1}) == TICKPROF_INVALID);
+    CHECK(INIT(1 << 20, .ram_start = 1) == TICKPROF_INVALID);
+    CHECK(tickprof_core_start_machine_timer(&(struct tickprof_machine_timer){profile_memory, 100}) == TICKPROF_INVALID);
     CHECK(tickprof_core_init(0, 1 << 20, 0) == TICKPROF_INVALID);
     CHECK(INIT(1 << 20, .flags = TICKPROF_START_PAUSED | TICKPROF_STOP_WHEN_FULL, .cpus = 2, .rate = 100,
                .clock_hz = 1000, .allocation_interval = 1024) == 0);
@@ -107,7 +111,9 @@ APART static void reads_back(void) {
 }
 
 APART static void gives_context(void) {
-    CHECK(tickprof_core_name_thread(WORKER, "worker") == 0);
+    struct { word id; const char *name; } worker = {WORKER, "worker"}, *thread = &worker;
+    word start = 0x20000000, end = start + 0x1000;
+#include "guide/names.c"
     CHECK(tickprof_core_event(10, WORKER, 7, "\1\2", 2) == 0);
     CHECK(tickprof_core_mark(20, WORKER, "grüße") == 0 && tickprof_core_frame(30, WORKER) == 0);
     CHECK(tickprof_core_mark(0, 0, 0) == TICKPROF_INVALID);
@@ -122,7 +128,7 @@ static int is_script(void *context, tickprof_word address) { return address - MA
 
 /* A user's stack, whose one frame record is at 0x800 however the architecture counts. */
 static int read_user(void *context, tickprof_word address, tickprof_word *value) {
-    *value = address % 16 ? 0x1000 : 0;
+    *value = address % (2 * sizeof(word)) ? 0x1000 : 0;
     return address - 0x7f0 >= 0x20;
 }
 
@@ -154,6 +160,14 @@ APART static void names_code(void) {
     tickprof_core_record(SAMPLE(.pc = 0x40, .program = 3), STACK(.sp = 0x700, .fp = 0x800, .read = read_user));
 }
 
+APART static void divides(void) {
+    tickprof_u32 elapsed = 0xfffffff0;
+    CHECK(tickprof_core_divide(&elapsed, 0x20, 0xfffffff8) == 1 && elapsed == 0x18);
+    CHECK(tickprof_core_divide(&elapsed, 0xffffffff, 10) == 429496731 && elapsed == 9);
+    CHECK(tickprof_core_divide(&elapsed, 1, 10) == 1 && elapsed == 0);
+    CHECK(tickprof_core_divide(&elapsed, 3, 0) == 3 && elapsed == 0);
+}
+
 APART void allocate(word size) {
     tickprof_core_allocated(size, 0, 0);
     __asm__ volatile("");
@@ -174,6 +188,7 @@ void kernel_main(void) {
     reads_back();
     gives_context();
     names_code();
+    divides();
     for (int round = 0; round < 2000; round++) {
         small_pieces();
         large_pieces();

@@ -14,7 +14,7 @@ static const volatile tickprof_u32 *volatile awaited;
 static volatile tickprof_u64 wait_deadline;
 static volatile int is_signalled, is_alive, refuses_spawn, exit_hooks;
 
-static tickprof_u64 nanoseconds(void) { return ticks * (1000000000 / TIMER_RATE); }
+static tickprof_u64 nanoseconds(void) { return (tickprof_u64)ticks * (1000000000 / TIMER_RATE); }
 static tickprof_word current_thread(void) { return current; }
 
 static void futex_wait(const volatile tickprof_u32 *word, tickprof_u32 expected, tickprof_u64 deadline) {

@@ -42,7 +42,20 @@ pub const RISCV64_LP64D: Abi = Abi {
     flags: "-march=rv64gc -mabi=lp64d -mcmodel=medany",
     ..RISCV64_LP64
 };
-pub const ABIS: [Abi; 4] = [X86_64, AARCH64, RISCV64_LP64, RISCV64_LP64D];
+pub const RISCV64_UNDER_SBI: Abi = Abi { load_address: 0x8020_0000, ..RISCV64_LP64 };
+pub const I386: Abi = Abi {
+    arch: Arch::I386,
+    triple: Arch::I386.triple(),
+    flags: "-m32 -mgeneral-regs-only",
+    ..X86_64
+};
+pub const RISCV32: Abi = Abi {
+    arch: Arch::Riscv32,
+    triple: Arch::Riscv32.triple(),
+    flags: "-march=rv32imac_zicsr -mabi=ilp32 -mcmodel=medany",
+    ..RISCV64_LP64
+};
+pub const ABIS: [Abi; 6] = [X86_64, AARCH64, RISCV64_LP64, RISCV64_LP64D, I386, RISCV32];
 
 impl Abi {
     /// The folder with `libtickprof.a` and `tickprof.h`.
@@ -58,12 +71,13 @@ impl Abi {
         let (elf, log, library) =
             (folder.join("kernel.elf"), folder.join("serial.log"), self.library());
         let (arch, load_address) = (self.arch, self.load_address);
+        let files = if arch.wide() == Arch::Riscv64 { "riscv".into() } else { arch.to_string() };
 
-        // As most C kernels are built: no standard headers, and no --gc-sections.
+        // As most C kernels are built: no standard headers, no libgcc, and no --gc-sections.
         let arguments = format!(
-            "kernel.c scenarios/{scenario}.c arch/{arch}.c arch/{arch}.S -I. -std=gnu11 -O2 -g -Wall -Werror \
+            "kernel.c scenarios/{scenario}.c arch/{files}.c arch/{files}.S -I. -std=gnu11 -O2 -g -Wall -Werror \
              -fno-omit-frame-pointer -fno-builtin -fno-pie -fno-stack-protector -nostdinc -nostdlib -static \
-             -Wl,--build-id=none,--defsym=load_address={load_address:#x} -T kernel.ld {}",
+             -DRAM_START={load_address:#x}ul -Wl,--build-id=none,--defsym=load_address={load_address:#x} -T kernel.ld {}",
             self.flags
         );
         let mut gcc = tool(arch, "gcc");
@@ -72,7 +86,10 @@ impl Abi {
         gcc.arg("-I").arg(&folder).arg("-I").arg(&library).arg(library.join("libtickprof.a"));
         gcc.arg("-o").arg(&elf).read().unwrap();
 
-        Machine::new(arch, &elf, &log).without_firmware().icount(5).run().unwrap();
+        let machine = Machine::new(arch, &elf, &log).icount(5);
+        if defines.contains(&"UNDER_SBI") { machine } else { machine.without_firmware() }
+            .run()
+            .unwrap();
         let text = fs::read_to_string(&log).unwrap();
         assert!(!text.contains("panic: "), "{:?}", text.lines().last());
         Booted { elf: elf.to_str().unwrap().into(), log, text }

@@ -17,6 +17,11 @@ const A_WHOLE_PORT: &str = "init record post next_interval just_finished dump dr
 fn link(abi: Abi, name: &str, functions: &[String]) -> Vec<u8> {
     let linked = target_dir(format!("capi-tests/{}", abi.triple)).unwrap().join(name);
     let mut ld = tool(abi.arch, "ld");
+    match abi.arch {
+        Arch::I386 => ld.arg("-melf_i386"),
+        Arch::Riscv32 => ld.arg("-melf32lriscv"),
+        _ => &mut ld,
+    };
     ld.arg("--entry=tickprof_core_init").arg(abi.library().join("libtickprof.a"));
     ld.args(functions.iter().map(|name| format!("--require-defined={name}")));
     ld.arg("-o").arg(&linked).read().unwrap();
@@ -84,11 +89,11 @@ fn it_has_no_floating_point_or_vector_instruction() {
             let mut words = instruction.split(|letter: char| !letter.is_alphanumeric());
             let mnemonic = words.next().unwrap();
             let is_vector_register = |word: &str| match abi.arch {
-                Arch::X86_64 => word.contains("mm"),
+                Arch::X86_64 | Arch::I386 => word.contains("mm"),
                 Arch::Aarch64 => word
                     .strip_prefix(['v', 'q', 'd', 's', 'h', 'b'])
                     .is_some_and(|rest| rest.parse::<u8>().is_ok()),
-                Arch::Riscv64 => false,
+                Arch::Riscv64 | Arch::Riscv32 => false,
             };
             let is_float = mnemonic.starts_with('f') && mnemonic != "fence";
             assert!(!is_float && !words.any(is_vector_register), "{abi:?}: {instruction}");
@@ -101,7 +106,12 @@ fn the_header_is_strict_c_and_cpp() {
     let header = X86_64.library().join("tickprof.h");
     let user = target_dir("capi-tests").unwrap().join("includes_header");
     fs::write(&user, format!("#include {header:?}\n")).unwrap();
-    for language in ["-xc -std=c99 -ffreestanding -nostdinc", "-xc -std=c17", "-xc++ -std=c++11"] {
+    for language in [
+        "-xc -std=c99 -ffreestanding -nostdinc",
+        "-xc -std=c99 -ffreestanding -nostdinc -m32",
+        "-xc -std=c17",
+        "-xc++ -std=c++11",
+    ] {
         let mut gcc = tool(Arch::X86_64, "gcc");
         gcc.args(language.split(' '))
             .args("-fsyntax-only -pedantic -Wall -Wextra -Wpadded -Werror".split(' '));

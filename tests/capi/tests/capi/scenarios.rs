@@ -2,7 +2,9 @@
 
 use testkit::Folded;
 
-use crate::kernel::{AARCH64, ABIS, Booted, RISCV64_LP64D, X86_64};
+use crate::kernel::{
+    AARCH64, ABIS, Booted, I386, RISCV32, RISCV64_LP64D, RISCV64_UNDER_SBI, X86_64,
+};
 
 #[track_caller]
 fn assert_shares<const N: usize>(folded: &Folded, names: [&str; N], expected: [f64; N]) {
@@ -40,6 +42,39 @@ fn the_guide_s_lines_profile_a_kernel_from_its_timer() {
         assert_workload(&abi.boot("handler", &[]));
     }
     assert_workload(&X86_64.boot("handler", &["USE_APIC"]));
+    assert_workload(&RISCV64_UNDER_SBI.boot("handler", &["UNDER_SBI"]));
+}
+
+#[test]
+fn a_stack_that_the_default_bound_cuts_says_so_and_the_page_tables_give_it_whole() {
+    for abi in ABIS {
+        let cut = abi.boot("cut", &[]).folded(&[]);
+        let in_spin = |frames: &[String]| frames.ends_with(&["below_buffer".into(), "spin".into()]);
+        let marked = cut.weight_where(|frames| in_spin(frames) && frames[0] == "[truncated]");
+        assert!((900..1100).contains(&marked) && marked == cut.weight_where(in_spin), "{cut:?}");
+        let whole = cut.weight_where(|frames| frames == ["on_large_stack", "spin"]);
+        assert!((900..1100).contains(&whole), "{cut:?}");
+
+        let booted = abi.boot("cut", &["PAGE_TABLES"]);
+        let folded = booted.folded(&[]);
+        assert_eq!(folded.under(&["on_large_stack", "spin"]), folded.under(&["spin"]), "{abi:?}");
+        assert_eq!(folded.under(&["[truncated]"]), 0, "{abi:?}");
+        assert_eq!(booted.warnings(), [""; 0]);
+    }
+}
+
+#[test]
+fn paged_stacks_are_read_with_interrupts_off_and_above_a_user_s() {
+    for abi in [I386, RISCV64_LP64D, RISCV32] {
+        let booted = abi.boot("paged", &["UNMASKABLE"]);
+        let folded = booted.folded(&[]);
+        assert_shares(&folded, ["with_interrupts_off", "with_interrupts_on"], [50.0, 50.0]);
+        assert_eq!(folded.under(&["0x1000 [shell]", "0x40 [shell]"]), 5000, "{folded:?}");
+        assert_eq!(folded.under(&["[shell]", "work", "spin"]), folded.under(&["spin"]));
+        let masked = booted.folded(&["--flag", "masked"]);
+        assert_eq!(masked.under(&["with_interrupts_on"]), 0);
+        assert!(masked.under(&["with_interrupts_off", "spin"]) > 2300, "{masked:?}");
+    }
 }
 
 #[test]
@@ -54,7 +89,7 @@ fn a_profiler_thread_runs_on_a_table_of_functions_and_dumps_at_exit() {
 
 #[test]
 fn masked_code_is_seen_by_an_nmi_or_fiq_and_warned_of_otherwise() {
-    for abi in [X86_64, AARCH64] {
+    for abi in [X86_64, AARCH64, I386] {
         let booted = abi.boot("masked", &["UNMASKABLE"]);
         assert_shares(
             &booted.folded(&[]),

@@ -169,7 +169,7 @@ pub fn assert_callers(folded: &Folded, root: &str) {
     };
     let mut checked = 0;
     for (frames, weight) in &folded.0 {
-        let names = frames.iter().filter_map(|frame| frame.strip_prefix("kernel_stub::workload::"));
+        let names = frames.iter().filter_map(|frame| Some(frame.split_once("::workload::")?.1));
         let names: Vec<&str> = names.filter(|name| !name.contains("::")).collect();
         let is_right = names.first().is_none_or(|first| *first == root)
             && names.windows(2).all(|pair| calls(pair[0], pair[1]));

@@ -11,6 +11,9 @@ macro_rules! on {
     (unmaskable: $($test:ident),+ $(,)?) => {
         $(on!($test: x86_64 X86_64, aarch64 Aarch64);)+
     };
+    (narrow: $($test:ident),+ $(,)?) => {
+        $(on!($test: i386 I386, riscv32 Riscv32);)+
+    };
     ($test:ident: $($name:ident $arch:ident),+) => {
         mod $test {
             $(#[test]
@@ -24,6 +27,7 @@ macro_rules! on {
 mod addresses;
 mod demo;
 mod harness;
+mod narrow;
 mod output;
 mod runtime;
 mod smp;

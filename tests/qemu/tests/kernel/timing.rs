@@ -8,6 +8,7 @@ use crate::harness::{Profile, SHIFT, assert_near, list, number, percent, prepare
 on!(unmaskable: masked_code_gets_its_half);
 on!(all:
     an_ordinary_timer_warns_of_masked_code,
+    missed_ticks_are_counted_between_pauses,
     idle_time_stands_apart,
     jitter_finds_a_task_in_step_with_the_tick,
     a_target_that_ends_costs_counted_samples,
@@ -39,6 +40,14 @@ fn an_ordinary_timer_warns_of_masked_code(arch: Arch) {
     let (due, arrived) = (profile.fact("milliseconds"), number(&info["taken"]));
     assert!(due - arrived > 500, "{due} were due and {arrived} arrived");
     assert_near([percent(number(&info["ticks_missed"]), due - arrived)], [100.0], 5.0);
+}
+
+fn missed_ticks_are_counted_between_pauses(arch: Arch) {
+    let profile = scenario(arch, "masked_after_pauses");
+    let info = profile.whole(&[]);
+    let missed = profile.fact("milliseconds") - number(&info["taken"]);
+    assert!(missed > 300, "only {missed} were missed");
+    assert_near([percent(number(&info["ticks_missed"]), missed)], [100.0], 5.0);
 }
 
 fn idle_time_stands_apart(arch: Arch) {

@@ -3,9 +3,13 @@
 use xtask::arch::Arch;
 use xtask::kernel::Image;
 
-use crate::harness::{SHIFT, assert_workload, number, prepare, scenario};
+use crate::harness::{SHIFT, assert_workload, number, prepare, run, scenario};
 
-on!(all: bad_frame_pointers_end_the_walk, registers_and_red_zone_are_left_alone);
+on!(all:
+    bad_frame_pointers_end_the_walk,
+    page_tables_give_whole_stacks_and_never_fault,
+    registers_and_red_zone_are_left_alone,
+);
 on!(unmaskable: also_by_an_unmaskable_interrupt, record_may_interrupt_itself);
 
 fn bad_frame_pointers_end_the_walk(arch: Arch) {
@@ -19,6 +23,14 @@ fn bad_frame_pointers_end_the_walk(arch: Arch) {
         assert!(broken.under(&["count_down"]) * 100 >= in_loop * 99, "{broken:?}");
         assert_eq!(all.under(&["[truncated]"]), 0, "a cycle was followed: {all:?}");
     }
+}
+
+fn page_tables_give_whole_stacks_and_never_fault(arch: Arch) {
+    let profile = scenario(arch, "page_tables base=0xffffc00000000000");
+    let folded = profile.folded(&[]);
+    assert_workload(&folded, 2000);
+    assert_eq!(folded.under(&["page_tables", "workload::"]), folded.under(&["workload::"]));
+    assert!(folded.under(&["[unknown]", "count_down"]) > 10, "{folded:?}");
 }
 
 fn assert_left_alone(arch: Arch, way: &str) {
@@ -57,6 +69,12 @@ fn assert_x86_interrupt(image: Image, shift: u32) {
 #[test]
 fn an_x86_interrupt_handler_finds_the_registers() {
     assert_x86_interrupt(Image::X86_INTERRUPT, SHIFT);
+}
+
+#[test]
+fn also_one_for_the_nmi_with_interrupts_off() {
+    let profile = run(Arch::X86_64, Image::X86_INTERRUPT, "way=unmaskable");
+    assert_workload(&profile.folded(&["--flag", "masked"]), 3000);
 }
 
 #[test]

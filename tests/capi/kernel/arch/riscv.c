@@ -1,14 +1,24 @@
 #include "kernel.h"
 
+#if defined(UNDER_SBI)
+#include "guide/sbi.c"
+#define ARM sbi_arm
+#define MODE "s"
+enum { INTERRUPTS_ENABLED = 1 << 1, TIMER_ENABLED = 1 << 5 };
+#else
 #include "guide/clint.c"
+#define ARM clint_arm
+#define MODE "m"
+enum { INTERRUPTS_ENABLED = 1 << 3, TIMER_ENABLED = 1 << 7 };
+#endif
 
 enum { PC, RA, S0 = 8, SAVED_WORDS = 32 };
 
 static unsigned timer_rate;
 
 void serial_putc(char letter) { *(volatile char *)0x10000000 = letter; }
-void interrupts_on(void) { __asm__ volatile("csrsi mstatus, 8"); }
-void interrupts_off(void) { __asm__ volatile("csrci mstatus, 8"); }
+void interrupts_on(void) { __asm__ volatile("csrs " MODE "status, %0" ::"r"(INTERRUPTS_ENABLED)); }
+void interrupts_off(void) { __asm__ volatile("csrc " MODE "status, %0" ::"r"(INTERRUPTS_ENABLED)); }
 
 void power_off(void) {
     for (;;) *(volatile unsigned *)0x100000 = 0x5555;
@@ -16,14 +26,14 @@ void power_off(void) {
 
 void timer_start(unsigned rate) {
     timer_rate = rate;
-    clint_arm(0, rate);
-    __asm__ volatile("csrs mie, %0" ::"r"(1 << 7));
+    ARM(0, rate);
+    __asm__ volatile("csrs " MODE "ie, %0" ::"r"(TIMER_ENABLED));
     interrupts_on();
 }
 
 word *trap(word *saved, long cause) {
     if (cause >= 0) panic("an exception");
-    clint_arm(0, timer_rate);
+    ARM(0, timer_rate);
     struct trap_frame frame = {saved[PC], (word)(saved + SAVED_WORDS), saved[S0], saved[RA], 0, saved};
     on_timer(&frame);
     return frame.saved;

@@ -1,0 +1,195 @@
+//! What a sample costs. It needs `-icount shift=0`, where a nanosecond is one instruction.
+
+#![no_std]
+
+use core::fmt;
+use core::hint::black_box;
+use core::ptr;
+
+use tickprof::{
+    Config, FramePointers, PageTables, Registers, Sample, StackRange, StaticProfiler, Store,
+};
+
+static PROFILER: StaticProfiler<256> = StaticProfiler::new();
+static COUNTING: StaticProfiler<64> = StaticProfiler::new();
+
+/// Enough to go round the ring many times, so its page turns are in the mean.
+const CALLS: u64 = 100_000;
+
+/// The PC and its callers.
+const FRAMES: usize = 16;
+
+/// What the kernel provides.
+pub struct Kernel {
+    pub nanoseconds: fn() -> u64,
+    pub print_line: fn(fmt::Arguments),
+    pub tables: PageTables,
+}
+
+/// What a trap handler has at hand.
+struct Trap {
+    pc: usize,
+    sp: usize,
+    fp: usize,
+    link: usize,
+    stack_top: usize,
+    cpu: usize,
+    thread: usize,
+    time: u64,
+    tables: PageTables,
+}
+
+impl Trap {
+    #[inline(always)]
+    fn walker(&self) -> FramePointers<StackRange> {
+        // SAFETY: this is a part of the running thread's stack.
+        FramePointers::new(self.sp, self.fp, unsafe { StackRange::new(self.sp..self.stack_top) })
+            .link(self.link)
+    }
+
+    #[inline(always)]
+    fn sample(&self) -> Sample {
+        Sample::new(self.pc).cpu(self.cpu).thread(self.thread).time(self.time)
+    }
+}
+
+type Handler = extern "C" fn(&Trap);
+
+/// Naked, since a handler that returns at once need not build a frame either.
+#[unsafe(naked)]
+extern "C" fn handle_nothing(_: &Trap) {
+    core::arch::naked_asm!("ret");
+}
+
+#[inline(never)]
+extern "C" fn handle_pc(trap: &Trap) {
+    PROFILER.record(Sample::new(trap.pc));
+}
+
+#[inline(never)]
+extern "C" fn handle_stack(trap: &Trap) {
+    PROFILER.record_stack(Sample::new(trap.pc), trap.walker());
+}
+
+#[inline(never)]
+extern "C" fn handle_all(trap: &Trap) {
+    PROFILER.record_stack(trap.sample(), trap.walker());
+}
+
+#[inline(never)]
+extern "C" fn handle_paged(trap: &Trap) {
+    let walker = FramePointers::new(trap.sp, trap.fp, trap.tables.reader(false)).link(trap.link);
+    PROFILER.record_stack(Sample::new(trap.pc), walker);
+}
+
+#[inline(never)]
+extern "C" fn handle_counted(trap: &Trap) {
+    COUNTING.record_stack(trap.sample(), trap.walker());
+}
+
+#[inline(never)]
+extern "C" fn handle_dump(_: &Trap) {
+    struct Discard;
+    impl fmt::Write for Discard {
+        fn write_str(&mut self, text: &str) -> fmt::Result {
+            black_box(text);
+            Ok(())
+        }
+    }
+    black_box(PROFILER.dump(&mut Discard).is_ok());
+}
+
+/// Prints each figure as `name=number`. Interrupts must be off.
+pub fn run(kernel: &Kernel) {
+    PROFILER.init(Config::new()).unwrap();
+    COUNTING.init(Config::new().store(Store::Counted)).unwrap();
+    PROFILER.name_thread(1.into(), "main").unwrap();
+    descend(kernel, FRAMES - 1, Registers::here().sp());
+}
+
+/// Makes `depth` real frames below `stack_top`, and measures at the bottom.
+#[inline(never)]
+fn descend(kernel: &Kernel, depth: usize, stack_top: usize) {
+    if black_box(depth) > 1 {
+        descend(kernel, depth - 1, stack_top);
+    } else {
+        let here = Registers::here();
+        let (pc, sp, fp) = (here.pc(), here.sp(), here.fp());
+        let tables = kernel.tables;
+        measure(
+            kernel,
+            &Trap { pc, sp, fp, link: pc, stack_top, cpu: 0, thread: 1, time: 1, tables },
+        );
+    }
+    black_box(depth);
+}
+
+#[inline(never)]
+fn measure(kernel: &Kernel, trap: &Trap) {
+    let baseline = instructions(kernel, handle_nothing, trap);
+    let cost = |name: &str, handler: Handler| {
+        let instructions = (instructions(kernel, handler, trap) - baseline + CALLS / 2) / CALLS;
+        let stack = stack_bytes(handler, trap, 1000);
+        (kernel.print_line)(format_args!(
+            "{name}_instructions={instructions} {name}_stack={stack}"
+        ));
+    };
+    cost("pc", handle_pc);
+    PROFILER.clear().unwrap();
+    cost("frames", handle_stack);
+    let whole = |sample: tickprof::Recorded| assert_eq!(sample.callers().len() + 1, FRAMES);
+    PROFILER.read(&mut [0; 64], whole).unwrap();
+    PROFILER.clear().unwrap();
+    // Without a top to stop at, the chain must end there by itself.
+    with_root_at(trap, || cost("paged", handle_paged));
+    PROFILER.read(&mut [0; 64], whole).unwrap();
+    cost("all", handle_all);
+    (kernel.print_line)(format_args!("dump_stack={}", stack_bytes(handle_dump, trap, 1)));
+
+    // Phases are among the features that take the general path.
+    PROFILER.set_phase(None);
+    cost("general", handle_all);
+    cost("counted", handle_counted);
+    assert_eq!(COUNTING.status().lost(), 0);
+    PROFILER.stop();
+    cost("pc_off", handle_pc);
+    cost("frames_off", handle_stack);
+}
+
+/// Runs `body` while the outermost of the measured frame records has no frame pointer.
+fn with_root_at(trap: &Trap, body: impl FnOnce()) {
+    let below = if cfg!(any(target_arch = "riscv32", target_arch = "riscv64")) { 2 } else { 0 };
+    let record = |fp| ptr::with_exposed_provenance_mut::<usize>(fp).wrapping_sub(below);
+    // SAFETY: these are the records of `descend`, and the word is back before any of them returns.
+    unsafe {
+        let last = (2..FRAMES).fold(record(trap.fp), |at, _| record(at.read_volatile()));
+        let saved = last.read_volatile();
+        last.write_volatile(0);
+        body();
+        last.write_volatile(saved);
+    }
+}
+
+#[inline(never)]
+fn instructions(kernel: &Kernel, handler: Handler, trap: &Trap) -> u64 {
+    let (handler, start) = (black_box(handler), (kernel.nanoseconds)());
+    for _ in 0..black_box(CALLS) {
+        handler(trap);
+    }
+    (kernel.nanoseconds)() - start
+}
+
+/// How far below the stack pointer `calls` calls of `handler` write.
+#[inline(never)]
+fn stack_bytes(handler: Handler, trap: &Trap, calls: usize) -> usize {
+    const PAINT: u8 = 0xa5;
+    const DEPTH: usize = 16 << 10;
+    let sp = Registers::here().sp();
+    let below = |offset: usize| ptr::with_exposed_provenance_mut::<u8>(sp - offset);
+    // SAFETY: the stack reaches that far, and nothing lives there: no target here has a red zone.
+    (1..=DEPTH).for_each(|offset| unsafe { below(offset).write_volatile(PAINT) });
+    (0..calls).for_each(|_| black_box(handler)(trap));
+    // SAFETY: as above.
+    let deepest = (1..=DEPTH).rfind(|&offset| unsafe { below(offset).read_volatile() } != PAINT);
+    deepest.unwrap_or(0).next_multiple_of(8)
+}

@@ -1,0 +1,71 @@
+//! QEMU's `virt` without firmware, sampled in supervisor mode from tickprof's machine-mode timer.
+
+use core::arch::{asm, global_asm};
+use core::mem::MaybeUninit;
+use core::ptr;
+
+use tickprof::MachineTimer;
+
+pub const RAM: usize = 0x8000_0000;
+
+pub(crate) const fn large_page(physical: usize) -> usize {
+    physical >> 2 | 0xcf
+}
+
+global_asm!(
+    r#"
+    .pushsection .text.boot, "ax"
+    .global _start
+_start:
+    li t0, -1                           # supervisor mode may reach all memory
+    csrw pmpaddr0, t0
+    csrwi pmpcfg0, 0xf
+    lla t0, {root}
+    srli t0, t0, 12
+    li t1, 1 << 31                      # Sv32
+    or t0, t0, t1
+    csrw satp, t0
+    sfence.vma
+    lla sp, __stack_top
+    li fp, 0
+    call kernel_main
+    .popsection
+    "#,
+    root = sym crate::ROOT,
+);
+
+pub(crate) fn send(byte: u8) {
+    // SAFETY: this is the serial port's data register.
+    unsafe { ptr::with_exposed_provenance_mut::<u8>(0x1000_0000).write_volatile(byte) };
+}
+
+pub fn exit(success: bool) -> ! {
+    let code = if success { 0x5555 } else { 0x1_3333 };
+    loop {
+        // SAFETY: this is the power switch.
+        unsafe { ptr::with_exposed_provenance_mut::<u32>(0x10_0000).write_volatile(code) };
+    }
+}
+
+/// Good for the first seven minutes.
+pub fn nanoseconds() -> u64 {
+    // SAFETY: this is the lower half of the CLINT's `mtime`.
+    100 * u64::from(unsafe { ptr::with_exposed_provenance::<u32>(0x200_bff8).read_volatile() })
+}
+
+/// Runs `work` under a timer of 1,000 Hz.
+pub fn run_sampled(work: extern "C" fn() -> !) -> ! {
+    const TO_SUPERVISOR: usize = 1 << 11;
+    const SUPERVISOR_INTERRUPTS: usize = 1 << 1;
+    let mut stack = [MaybeUninit::uninit(); MachineTimer::MIN_STACK_BYTES];
+    let timer = MachineTimer::new(|tick| crate::on_timer(tick.registers()));
+    // SAFETY: this is machine mode. `stack` lasts, since `work` runs below it and never returns.
+    unsafe {
+        timer.start(&raw mut stack).expect("the stack is large enough");
+        asm!(
+            "csrw mstatus, a0", "csrw mepc, a1", "li ra, 0", "mret",
+            in("a0") TO_SUPERVISOR | SUPERVISOR_INTERRUPTS, in("a1") work,
+            options(noreturn),
+        )
+    }
+}
