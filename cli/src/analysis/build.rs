@@ -7,7 +7,7 @@ use tickprof::format::Flags;
 
 use super::missed::{Lateness, Ticks};
 use super::plumbing::{Inline, is_allocator};
-use super::{events, warnings};
+use super::{events, findings, warnings};
 use crate::Map;
 use crate::model::code::{Code, Frame, FrameId, NEVER_SAMPLED, StackId};
 use crate::model::dump::{self, Dump};
@@ -17,8 +17,7 @@ use crate::model::profile::{Context, Entry, Measure, Profile, Snapshot, Tick};
 use crate::model::summary::Summary;
 use crate::model::summary::weights::scale;
 use crate::model::tally::Tally;
-use crate::model::warning::Warning;
-use crate::symbols::{self, Resolved, Symbolizer};
+use crate::symbols::{self, Finding, Resolved, Symbolizer};
 
 pub fn profile(dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) -> Result<Profile> {
     let summary = Summary::new(&dumps)?;
@@ -34,26 +33,32 @@ pub fn profile(dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) -> Res
     };
     let samples = |dump: &Dump| dump.tallies().map(|(_, &tally)| tally).sum::<Tally>().samples;
     let main = dumps.used().enumerate().max_by_key(|(_, dump)| samples(dump)).map(|of| of.0);
-    let mut lateness = Lateness::default();
+    let (mut lateness, mut findings) = (Lateness::default(), Vec::new());
     for (index, dump) in dumps.used().enumerate() {
-        let stacks = name_stacks(&mut profile, dump, symbolizer, inline, Some(index) == main)?;
+        let (stacks, found) =
+            name_stacks(&mut profile, dump, symbolizer, inline, Some(index) == main)?;
+        findings.push(found);
         add_lateness(&profile, dump, &stacks, &mut lateness);
         add_samples(&mut profile, index, dump, &stacks);
         add_unsampled(&mut profile, index, dump);
     }
     profile.code.tell_functions_apart();
-    profile.warnings.splice(0..0, warnings::about_dumps(&profile.summary, &lateness.cause()));
+    profile.warnings = warnings::about_dumps(&profile.summary, &lateness.cause());
+    profile.warnings.extend(findings::warnings(&profile.summary, findings));
     Ok(profile)
 }
 
-/// Returns the named stack for each of the dump's, and what the code says of it.
+/// A stack, and what the code says of it.
+type Named = (StackId, Resolved);
+
+/// Names each of the dump's stacks.
 fn name_stacks(
     profile: &mut Profile,
     dump: &Dump,
     symbolizer: &mut Symbolizer,
     inline: Inline,
     is_main: bool,
-) -> Result<Vec<(StackId, Resolved)>> {
+) -> Result<(Vec<Named>, Vec<Finding>)> {
     let mut samples = vec![0u64; dump.stacks.len()];
     for (&(stack, context), tally) in &dump.entries {
         if !dump.contexts[context as usize].counts_allocations {
@@ -86,21 +91,10 @@ fn name_stacks(
     if is_main {
         profile.main_binary = resolver.main_binary().map(|(name, path)| Binary { name, path });
     }
-    for finding in resolver.finish() {
-        let warning = Warning::new(finding.kind.name(), finding.message);
-        if !profile.warnings.contains(&warning) {
-            profile.warnings.push(warning);
-        }
-    }
-    Ok(stacks)
+    Ok((stacks, resolver.finish()))
 }
 
-fn add_lateness(
-    profile: &Profile,
-    dump: &Dump,
-    stacks: &[(StackId, Resolved)],
-    lateness: &mut Lateness,
-) {
+fn add_lateness(profile: &Profile, dump: &Dump, stacks: &[Named], lateness: &mut Lateness) {
     for (intervals, &(stack, resolved)) in dump.pace.intervals.iter().zip(stacks) {
         let Some(due) = dump.ticks_due(intervals) else { return };
         let ticks = Ticks { due, arrived: intervals.count };
@@ -112,7 +106,7 @@ fn add_lateness(
     }
 }
 
-fn add_samples(profile: &mut Profile, index: usize, dump: &Dump, stacks: &[(StackId, Resolved)]) {
+fn add_samples(profile: &mut Profile, index: usize, dump: &Dump, stacks: &[Named]) {
     let unit = profile.summary.weight_unit;
     let scales = Vec::from_iter(dump.contexts.iter().map(|raw| scale(dump, raw, unit)));
     let mut contexts = Map::default();

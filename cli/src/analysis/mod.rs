@@ -4,6 +4,7 @@ pub mod build;
 pub mod diff;
 pub mod events;
 pub mod filter;
+mod findings;
 pub mod flat;
 pub mod group;
 pub mod left_out;

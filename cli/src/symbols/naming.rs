@@ -70,5 +70,6 @@ pub fn name(
 }
 
 fn unnamed(table: &mut FrameTable, module: &str, address: u64) -> Frame {
-    table.plain(FrameKind::Unnamed, &format!("{address:#x} [{module}]"), module, address)
+    let name = format!("{address:#x} [{}]", module.trim_matches(['[', ']']));
+    table.plain(FrameKind::Unnamed, &name, module, address)
 }

@@ -88,6 +88,25 @@ fn the_dumps_of_a_process_that_ran_several_programs_are_one_profile() {
 }
 
 #[test]
+fn a_share_of_one_merged_dump_names_that_dump() {
+    let child = |id, path, samples| {
+        let module =
+            Module { path: bytes(path), start: 1 << 30, end: 2 << 30, ..Module::default() };
+        let dump = Dump::new().record(Record::Module(module));
+        dump.add_with("main", samples, |head| head.pc = 1 << 30).text_with_id(id)
+    };
+    let folder = Folder::of(&Dump::usual())
+        .and("a", child(1, "/gone/cc", 40))
+        .and("b", child(2, "/gone/cc", 45))
+        .and("c", child(3, "/gone/true", 1));
+    let report = folder.json("report log a b c");
+    let [warning] = list(&report["warnings"]) else { panic!("{}", report["warnings"]) };
+    let expected =
+        "in dump 1 of b (and likewise in 1 more): 100% of the samples have no names: /gone/cc";
+    assert_has(warning["message"].as_str().unwrap(), &[expected]);
+}
+
+#[test]
 fn pprofs_first_mapping_is_the_main_program() {
     #[derive(Message)]
     struct Profile {
