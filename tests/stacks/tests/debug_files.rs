@@ -146,3 +146,23 @@ fn a_mach_o_without_a_dsym_is_named_from_its_object_files() {
         has_inlined_call(dump, outer, &[&workshop.path("moved")]);
     }
 }
+
+#[test]
+fn rust_for_macos_reads_the_same_from_its_objects_as_from_a_dsym() {
+    let workshop = Workshop::default();
+    let target = "--target aarch64-apple-darwin -C linker=rust-lld -C linker-flavor=ld64.lld";
+    let flags = "-O -C debuginfo=line-tables-only -C codegen-units=4 -C split-debuginfo=unpacked";
+    let library =
+        "--crate-type cdylib -C panic=abort -C link-arg=-undefined -C link-arg=dynamic_lookup";
+    workshop.run(
+        Command::new("rustc"),
+        &format!("namesakes.rs --edition 2024 {target} {flags} {library} -o lib.dylib"),
+    );
+    let library = workshop.program("lib.dylib");
+    let from_objects = library.frames(library.section("__text").step_by(4));
+    assert!(from_objects.names().contains(&"write_volatile<u32> < store < poll < root".into()));
+    assert_eq!(from_objects.kinds(), []);
+
+    workshop.run(Command::new("dsymutil"), "lib.dylib");
+    assert_eq!(library.frames(library.section("__text").step_by(4)).stacks, from_objects.stacks);
+}

@@ -23,7 +23,7 @@ pub fn run() -> Result<()> {
         Package::program("curl", "curl"),
     ])?;
     rust_targets(&Arch::ALL.map(Arch::triple))?;
-    rust_targets(&["riscv32imac-unknown-none-elf"])?;
+    rust_targets(&["riscv32imac-unknown-none-elf", "aarch64-apple-darwin"])?;
     python_packages(&["ziglang==0.15.2"])?;
     cargo("test --package stacks").run()
 }

@@ -9,6 +9,7 @@ use object::read::archive::ArchiveFile;
 use object::read::macho::{FatArch, MachOFatFile32};
 use object::{Object, ObjectMap, ObjectMapEntry, ObjectSection, ObjectSymbol, SectionIndex};
 
+use super::intervals::Intervals;
 use super::listed::code_symbols;
 use super::table::SymbolTable;
 use crate::symbols::file::{File, is_code, map};
@@ -27,6 +28,8 @@ struct ObjectFile {
 pub struct DebugMap {
     binary: Rc<File>,
     map: ObjectMap<'static>,
+    /// Indices of the map's entries. Data and a function's other names have no size.
+    entries: Intervals<usize>,
     found: Vec<ObjectFile>,
     /// For each file in the map, its index among those found.
     indices: Vec<Option<usize>>,
@@ -53,8 +56,20 @@ impl DebugMap {
             Some(found.len() - 1)
         };
         let indices: Vec<_> = map.objects().iter().map(open).collect();
+        let extent = |entry: &ObjectMapEntry<'_>| {
+            entry.address()..entry.address().saturating_add(entry.size())
+        };
+        let entries = map.symbols().iter().map(extent).zip(0..).collect();
         let (binary, (functions, missing)) = (binary.clone(), Default::default());
-        (!indices.is_empty()).then_some(Self { binary, map, found, indices, functions, missing })
+        (!indices.is_empty()).then_some(Self {
+            binary,
+            map,
+            entries,
+            found,
+            indices,
+            functions,
+            missing,
+        })
     }
 
     /// The object files that were found, each with its symbols.
@@ -65,7 +80,7 @@ impl DebugMap {
 
     /// The part that has the code at `address`, and the address there.
     pub fn translate(&self, address: u64) -> Option<(usize, u64)> {
-        let function = self.map.get(address).filter(|function| function.size() != 0)?;
+        let function = &self.map.symbols()[*self.entries.at(address).next()?];
         let part = self.indices[function.object_index()];
         let find = || self.found[part?].address_of(function, &self.binary);
         let start = *self.functions.borrow_mut().entry(function.address()).or_insert_with(find);
