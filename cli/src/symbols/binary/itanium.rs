@@ -5,7 +5,7 @@
 
 use cpp_demangle::{DemangleOptions, ParseOptions, Symbol};
 
-/// How deeply types may nest. The crate's own limit is too low for real templates.
+/// How deep the parser may go. The crate's own limit stops at about 20 nested templates.
 const DEEPEST: u32 = 256;
 /// A name is parsed once for each place that is spelled anew.
 const MOST_RESPELLINGS: usize = 64;
@@ -102,4 +102,37 @@ fn without_parameters(symbol: &str) -> Option<String> {
     let symbol = Some(symbol).filter(|symbol| !symbol.starts_with("_ZGV"))?;
     let (parsed, _) = Symbol::with_tail_and_options(symbol, &parse_options()).ok()?;
     parsed.demangle_with_options(&print_options().no_params()).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn what_gcc_adds_to_the_standard_is_read() {
+        for (symbol, name) in [
+            ("_ZN6ParcelC5ERKS_", Some("Parcel::Parcel(Parcel const&)")),
+            ("_ZN4usrND5Ev", Some("usrN::~usrN()")),
+            (
+                "_Z4sortIiEv3TagIXsrSt6is_podIT_E5valueEES2_",
+                Some("sort<int>(Tag<std::is_pod<int>::value>, int)"),
+            ),
+            ("_ZN5QueueIiJEE3popEv", Some("Queue<int>::pop()")),
+            ("_ZN5QueueILm4EE3popEv", Some("Queue<4>::pop()")),
+            ("_ZN5Queue4pushIiEEv!!", Some("Queue::push<int>")),
+            ("_ZGVdN4v_sin", None),
+            ("Zero", None),
+        ] {
+            assert_eq!(demangle(symbol).as_deref(), name);
+        }
+    }
+
+    #[test]
+    fn deep_templates_are_read_and_endless_ones_do_not_overflow_the_stack() {
+        let nested =
+            |depth| demangle(&format!("_Z1f{}i{}", "3SumI".repeat(depth), "E".repeat(depth)));
+        let like_main = std::thread::Builder::new().stack_size(8 << 20);
+        let names = like_main.spawn(move || [40, 100_000].map(nested)).unwrap().join().unwrap();
+        assert_eq!(names.map(|name| Some(name?.matches("Sum<").count())), [Some(40), None]);
+    }
 }
