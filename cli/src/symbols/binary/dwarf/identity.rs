@@ -7,7 +7,7 @@ use foldhash::HashMap;
 
 use super::declaration::Declaration;
 use super::index::Index;
-use super::outlines::{Outline, outlines};
+use super::outlines::{Outline, has_names_alone, outlines};
 use super::paths::{ShortPaths, listed};
 use super::scopes::Scopes;
 use super::units::EntryId;
@@ -88,6 +88,7 @@ impl Identities {
         let Declaration { name, file, line, root, .. } = declaration;
         let name = name.as_deref().map(String::from);
         if line.is_none()
+            && has_names_alone(index.units.whole(root.unit))
             && let Some(outline) = self.outlines.get_or_init(|| outlines(index)).get(root)
         {
             let Outline { file, line, rank, symbol: copy } = outline;

@@ -65,7 +65,7 @@ pub fn outlines(index: &Index) -> HashMap<EntryId, Outline> {
 }
 
 /// Whether the unit was built with line tables only.
-fn has_names_alone(unit: UnitRef<'_>) -> bool {
+pub fn has_names_alone(unit: UnitRef<'_>) -> bool {
     let mut verdict = true;
     visit(unit, None, &[DW_TAG_subprogram], |entry| {
         let is_part_of_code = entry.depth != 1 || entry.tag == DW_TAG_inlined_subroutine;
