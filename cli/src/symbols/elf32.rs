@@ -5,34 +5,55 @@
 
 use std::collections::BTreeMap;
 
-use object::elf::{self, FileHeader64, ProgramHeader64, SectionHeader64, Sym32, Sym64};
-use object::read::elf::{ElfFile32, SectionHeader};
+use object::elf::{
+    self, FileHeader32, FileHeader64, ProgramHeader64, SectionHeader32, SectionHeader64, Sym32,
+    Sym64,
+};
+use object::read::elf::{ElfFile32, FileHeader, SectionHeader};
 use object::{
-    Architecture, Endianness, Object, ObjectKind, ObjectSection, U16, U32, U64, bytes_of,
-    bytes_of_slice,
+    Endianness, Object, ObjectKind, ObjectSection, U16, U32, U64, bytes_of, bytes_of_slice,
 };
 
 use super::sections::{code, is_code, section_reader};
 
-/// The ELF64 that `object` was made from, if it was.
-pub fn restore(object: &object::File<'static>) -> Option<Vec<u8>> {
-    let object::File::Elf32(elf) = object else { return None };
-    let is_x86 = matches!(object.architecture(), Architecture::I386 | Architecture::X86_64_X32);
-    if !is_x86 || object.kind() == ObjectKind::Relocatable || !is_64_bit(object) {
+/// The ELF64 that the file with these bytes was made from, if it was.
+pub fn restore(bytes: &'static [u8]) -> Option<Vec<u8>> {
+    let header = FileHeader32::<Endianness>::parse(bytes).ok()?;
+    let endian = header.endian().ok()?;
+    if !matches!(header.e_machine(endian), elf::EM_386 | elf::EM_X86_64) {
         return None;
     }
-    rewrite(elf, &UpperHalves::read(object))
+    let parse = |bytes| object::File::parse(bytes).ok();
+    let object =
+        parse(bytes).or_else(|| parse(&*without_dynamic_symbols(header, bytes)?.leak()))?;
+    let object::File::Elf32(elf) = &object else { return None };
+    if object.kind() == ObjectKind::Relocatable || !is_64_bit(&object) {
+        return None;
+    }
+    rewrite(elf, &UpperHalves::read(&object))
 }
 
-/// In 64-bit code, most moves have the prefix for 64 bits. In 32-bit code, those bytes are
-/// `dec eax` and the like, which come before one move in a hundred.
+/// A position-independent kernel has such a table, which `objcopy` leaves in the 64-bit layout.
+fn without_dynamic_symbols(header: &FileHeader32<Endianness>, bytes: &[u8]) -> Option<Vec<u8>> {
+    let (endian, mut copy) = (header.endian().ok()?, bytes.to_vec());
+    let table = copy.get_mut(header.e_shoff(endian) as usize..)?;
+    let (sections, _): (&mut [SectionHeader32<Endianness>], _) =
+        object::slice_from_bytes_mut(table, header.e_shnum(endian).into()).ok()?;
+    let dynamic = sections.iter_mut().find(|section| section.sh_type(endian) == elf::SHT_DYNSYM)?;
+    dynamic.sh_type.set(endian, elf::SHT_NULL);
+    Some(copy)
+}
+
+/// DWARF says so. Without it, the moves do: in 64-bit code, many have the prefix for 64 bits, and in
+/// 32-bit code those bytes are `dec eax` and the like, which seldom come before one.
 fn is_64_bit(object: &object::File<'static>) -> bool {
     const ENOUGH_MOVES: usize = 50_000;
-    let code = code(object);
-    if code.is_empty() {
-        let first = gimli::DebugInfo::from(section_reader(object, ".debug_info")).units().next();
-        return matches!(first, Ok(Some(unit)) if unit.address_size() == 8);
+    const FEWEST_WIDE_MOVES: usize = 8;
+    let first = gimli::DebugInfo::from(section_reader(object, ".debug_info")).units().next();
+    if matches!(first, Ok(Some(unit)) if unit.address_size() == 8) {
+        return true;
     }
+    let code = code(object);
     let pairs = code.iter().flat_map(|(_, bytes)| bytes.windows(2));
     let moves = pairs.filter(|pair| matches!(pair[1], 0x89 | 0x8b)).take(ENOUGH_MOVES);
     let (mut wide, mut all) = (0, 0);
@@ -40,7 +61,7 @@ fn is_64_bit(object: &object::File<'static>) -> bool {
         wide += usize::from(matches!(pair[0], 0x48 | 0x49 | 0x4c | 0x4d));
         all += 1;
     }
-    wide * 5 > all
+    wide >= FEWEST_WIDE_MOVES && wide * 5 > all
 }
 
 /// The whole address of each section of code that DWARF has lines for, by its lower half.

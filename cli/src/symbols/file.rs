@@ -41,12 +41,9 @@ impl File {
             return Ok(vec![Self { path: path.into(), bytes, object: None, build_id }]);
         }
         let parse = |bytes| {
-            let read =
-                |bytes| object::File::parse(bytes).map_err(|cause| damaged(cause.to_string()));
-            let mut object = read(bytes)?;
-            if let Some(restored) = elf32::restore(&object) {
-                object = read(restored.leak())?;
-            }
+            let restored = elf32::restore(bytes).map_or(bytes, |restored| restored.leak());
+            let object =
+                object::File::parse(restored).map_err(|cause| damaged(cause.to_string()))?;
             let build_id = object_id(&object).unwrap_or_default();
             // What `dwz` takes out of debug files has the type of an object file too.
             let is_supplement = !build_id.is_empty() && code(&object).is_empty();

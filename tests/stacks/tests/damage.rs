@@ -1,16 +1,21 @@
 //! A damaged binary gives an error or fewer names, and never a panic.
 
 use std::fs;
+use std::process::Command;
 
 use stacks::{Dump, Target, Workshop, single_step};
 
-#[test]
-fn binaries_with_random_bytes_changed_are_survived() {
+fn random_below() -> impl FnMut(usize) -> usize {
     let mut state = 1_u64;
-    let mut random = move |limit: usize| {
+    move |limit: usize| {
         state = state.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
         (state >> 33) as usize % limit
-    };
+    }
+}
+
+#[test]
+fn binaries_with_random_bytes_changed_are_survived() {
+    let mut random = random_below();
     for target in [Target::X86_64, Target::AARCH64, Target::RISCV32] {
         let workshop = Workshop::default();
         let kernel =
@@ -34,5 +39,36 @@ fn binaries_with_random_bytes_changed_are_survived() {
             }
         }
         assert!(named > 30 && refused > 0, "{named} named and {refused} refused");
+    }
+}
+
+#[test]
+fn damaged_stubs_scopes_and_line_tables_are_survived() {
+    let (workshop, mut random) = (Workshop::default(), random_below());
+    let library = "calls.c namesakes.cpp -DNUMBER=0 -DROOT=other -O2 -shared -fPIC -nostdlib -Wl,-z,noseparate-code,-z,norelro";
+    workshop.run(
+        Target::AARCH64.tool("gcc"),
+        "calls.c -O2 -g -shared -fPIC -nostdlib -Wl,-z,norelro -o arm",
+    );
+    workshop.run(Command::new("gcc"), &format!("{library} -g -o gcc"));
+    workshop.run(Command::new("clang"), &format!("{library} -gline-tables-only -o clang"));
+    workshop.run(Command::new("objcopy"), "-O elf32-i386 gcc elf32");
+    for (name, linked) in [("arm", "arm"), ("gcc", "gcc"), ("clang", "clang"), ("elf32", "gcc")] {
+        let (program, linked) = (workshop.program(name), workshop.program(linked));
+        let code = linked.section(".plt").start..linked.section(".text").end;
+        let dump = Dump::default().pcs(code.step_by(4));
+        let mut named = 0;
+        for round in 0..300 {
+            let mut bytes = program.bytes.clone();
+            for _ in 0..1 + random(20) {
+                let (at, length) = (random(bytes.len() - 8), 1 + random(8));
+                bytes[at..at + length].fill([0, 0xff, random(256) as u8][random(3)]);
+            }
+            let path = workshop.path(&format!("{name}-{round}"));
+            fs::write(&path, bytes).unwrap();
+            let names = dump.try_resolve(&[&path]).map(|resolved| resolved.names().concat());
+            named += usize::from(names.is_ok_and(|names| names.contains("root")));
+        }
+        assert!(named > 30, "{name}: {named} named");
     }
 }

@@ -25,13 +25,21 @@ fn nasm_labels_are_part_of_their_routine() {
         ("elf64 -g -F dwarf", X86.tool("ld"), "-e root"),
         ("elf32", X86.tool("ld"), "-e root -m elf_i386"),
         ("win64", Command::new("x86_64-w64-mingw32-ld"), "-e root"),
+        (
+            "macho64",
+            Command::new("ld.lld"),
+            "-flavor darwin -dylib -arch x86_64 -platform_version macos 13 13",
+        ),
     ];
     for (format, linker, flags) in builds {
         workshop.run(Command::new("nasm"), &format!("-f {format} routines.asm -o routines.o"));
         workshop.run(linker, &format!("{flags} routines.o -o routines.exe"));
         let program = workshop.program("routines.exe");
         let resolved = program.frames(program.address("root")..=program.address("finish"));
-        assert_eq!(runs(&resolved), ["root", "a_private_routine", "finish"], "{format}");
+        let mut names = runs(&resolved);
+        // A Mach-O does not say that a label named after data is no function.
+        names.retain(|name| format != "macho64" || name != "table.after_data");
+        assert_eq!(names, ["root", "a_private_routine", "finish"], "{format}");
     }
 }
 
@@ -72,6 +80,16 @@ fn a_kernel_turned_into_an_elf32_reads_as_it_was_linked() {
             }
         }
     }
+}
+
+#[test]
+fn a_position_independent_kernel_turned_into_an_elf32_is_read() {
+    let workshop = Workshop::default();
+    workshop.run(X86.tool("gcc"), "start.S named.c -O2 -g -fPIE -static-pie -nostdlib -o kernel");
+    let linked = workshop.program("kernel");
+    workshop.run(X86.tool("objcopy"), "-O elf32-i386 kernel");
+    let dump = Dump::default().with(Record::Header(linked.header(X86, 0)));
+    has_inlined_call(dump, linked.symbol("outer"), &[&linked.path]);
 }
 
 #[test]

@@ -174,9 +174,11 @@ fn a_pe_file_is_named_from_dwarf_or_else_its_exports() {
     has_inlined_call(dump.clone(), outer.clone(), &[&library.path]);
 
     let hidden = library.address("hidden");
-    let pcs = [outer.start + 1, loaded(hidden, library.object().relative_address_base()).start];
+    let start = loaded(hidden, library.object().relative_address_base()).start;
+    let pcs = [outer.start + 1, start, start + 6];
     let resolved = dump.pcs(pcs).resolve(&[&workshop.path("stripped.dll")]);
-    assert_eq!(resolved.names(), ["outer", &format!("{hidden:#x} [named.dll]")]);
+    let unnamed = format!("{hidden:#x} [named.dll]");
+    assert_eq!(resolved.names(), ["outer", &unnamed, &unnamed]);
 }
 
 #[test]

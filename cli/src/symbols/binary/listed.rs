@@ -8,7 +8,7 @@ use std::ops::Range;
 use foldhash::{HashMap, HashSet};
 use object::{BinaryFormat, ExportTarget, Object, ObjectSection, ObjectSymbol, SymbolKind};
 
-use super::demangle::{is_rust, is_unique, without_clone_suffix};
+use super::demangle::{is_mangled, is_rust, is_unique, without_clone_suffix};
 use crate::model::function::Definition;
 use crate::symbols::file::{code_address, is_code};
 
@@ -173,7 +173,7 @@ fn take_inner_labels(object: &object::File<'static>, symbols: &mut Vec<Symbol>) 
         object.symbols().filter_map(|found| Some((found.name_bytes().ok()?, found.address())));
     let addresses: HashMap<_, u64> =
         named.map(|(name, at)| (as_written(object, name), at)).collect();
-    symbols.sort_by_key(|symbol| (symbol.range.start, may_be_inner(symbol)));
+    symbols.sort_by_key(|symbol| (symbol.range.start, symbol.name.contains('.')));
 
     let mut routine = None;
     let is_inner = |symbol: &mut Symbol| {
@@ -183,8 +183,9 @@ fn take_inner_labels(object: &object::File<'static>, symbols: &mut Vec<Symbol>) 
             && match symbol.kind {
                 _ if name.starts_with('.') => routine.is_some(),
                 Kind::LocalLabel => owners.next().is_some() && routine.is_some(),
+                _ if Some(symbol.range.start) == routine => owners.next().is_some(),
                 // Mach-O has no types, and compilers name whole functions in this way too.
-                _ => owners.any(|&at| Some(at) == routine) && without_clone_suffix(name) == name,
+                _ => owners.any(|&at| Some(at) == routine) && !is_made_by_compiler(name),
             };
         if !is_inner {
             routine = Some(symbol.range.start);
@@ -195,6 +196,11 @@ fn take_inner_labels(object: &object::File<'static>, symbols: &mut Vec<Symbol>) 
         symbols.extract_if(.., is_inner).map(|label| label.range.start).collect();
     symbols.iter().for_each(|symbol| _ = inner.remove(&symbol.range.start));
     inner
+}
+
+/// Whether `name` is that of a clone, a coroutine's part, or a region for OpenMP.
+fn is_made_by_compiler(name: &str) -> bool {
+    without_clone_suffix(name) != name || is_mangled(name) || name.contains(".omp_")
 }
 
 /// A compiler's copy or piece of a function is local even when the function is not.
