@@ -20,10 +20,12 @@ pub struct EventPeriods {
     mirrored: Option<i64>,
 }
 
-/// The CPU time until a series' first sample, and between the others. Each weighs `period`.
+/// The CPU time until a series' first sample, and between the others, which is what those weigh.
 #[derive(Clone, Copy, Debug)]
 pub struct Series {
     pub first: u64,
+    /// If it comes later than it was drawn, so do all after it, and it weighs that much more.
+    pub first_weight: u64,
     pub period: u64,
 }
 
@@ -42,8 +44,9 @@ impl EventPeriods {
             deviation
         });
         let period = asked.saturating_add_signed(deviation);
-        let first = u64::from(self.random.below(period as u32)).saturating_sub(behind);
-        Series { first: first.max(SHORTEST_NANOS), period }
+        let drawn = u64::from(self.random.below(period as u32));
+        let first = drawn.saturating_sub(behind).max(SHORTEST_NANOS);
+        Series { first, first_weight: period + behind + first - drawn, period }
     }
 
     pub fn is_series_over(samples: u32, nanos: u64) -> bool {

@@ -130,17 +130,17 @@ impl<const N: usize> Cycle<N> {
             }
             let mut counts = EventPeriods::is_on_time(due, self.cpu_at(now));
             // The profiler thread ends a series at one of its rounds, which know nothing of the event.
-            let mut ends_at = u64::MAX;
+            let (mut ends_at, mut weight) = (u64::MAX, series.first_weight);
             while now < ends_at.min(DURATION) {
                 if counts {
-                    weights[self.step_at(now).0] += series.period;
+                    weights[self.step_at(now).0] += weight;
                     samples += 1;
                 }
                 if EventPeriods::is_series_over(samples, now - began) {
                     ends_at = ends_at.min((now + 1).next_multiple_of(10_007 * MICRO));
                 }
                 now = self.after_using(now, series.period);
-                counts = self.place_at(now) == Program;
+                (counts, weight) = (self.place_at(now) == Program, series.period);
             }
             (now, all) = (now.min(ends_at), all + u64::from(samples));
         }
@@ -300,8 +300,8 @@ fn a_brief_thread_that_is_found_late_has_its_whole_time_sampled() {
     let (life, found_after, threads) = (5 * MILLI, 400 * MICRO, 10_000_u32);
     let sampled = |seed: u32| {
         let series = EventPeriods::new(seed * 7919).next_series(MILLI, found_after);
-        (found_after + series.first..life).step_by(series.period as usize).count() as u64
-            * series.period
+        let later = (found_after + series.first..life).step_by(series.period as usize).skip(1);
+        series.first_weight + later.count() as u64 * series.period
     };
     let mean = (0..threads).map(sampled).sum::<u64>() / u64::from(threads);
     assert!(mean.abs_diff(life) < life / 100, "{mean}");
@@ -324,11 +324,12 @@ fn a_blocked_thread_is_not_suspended() {
 
 #[test]
 fn a_clock_that_lags_must_not_be_taken_for_exact() {
-    let busy = Cycle([(Program, MILLI)]);
-    let stops = |step| busy.macos(Resolution { step, ..EXACT }).1;
-    assert_eq!(stops(10 * MILLI), 200_000);
-    let sleeper = Cycle([(Program, 1101 * MICRO), (Program, 1101 * MICRO), (Wait, 3001 * MICRO)]);
-    assert_eq!(sleeper.macos(Resolution { step: 10 * MILLI, ..EXACT }).0[2], 0);
+    let worker = Cycle([(Program, 301 * MICRO), (Wait, 1502 * MICRO)]);
+    let weight = |step| worker.macos(Resolution { step, ..EXACT }).0[0];
+    let stops = |step| worker.macos(Resolution { step, ..EXACT }).1;
+    assert!(weight(10 * MILLI) * 100 > worker.cpu_at(DURATION) * 99);
+    // Its clock has stood still since it fell asleep, so it would seldom be thought to run.
+    assert!(stops(0) * 2 < stops(10 * MILLI), "{} and {}", stops(0), stops(10 * MILLI));
 }
 
 #[test]

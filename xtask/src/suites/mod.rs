@@ -7,6 +7,7 @@ mod lint;
 mod loom;
 mod macos;
 mod narrow;
+mod programs;
 mod qemu;
 mod sample_path;
 mod stacks;
@@ -23,6 +24,7 @@ pub const ALL: &[Part] = &[
     Part { name: "loom", about: "the ring, the tables, the queues and the handshake in every order", run: loom::run },
     Part { name: "32-bit", about: "the core's tests on i686", run: narrow::run },
     Part { name: "hosted", about: "programs that profile themselves, on this system", run: hosted::run },
+    Part { name: "programs", about: "C programs and real ones, which must not notice the profiler", run: programs::run },
     Part { name: "hosted-aarch64", about: "the same on aarch64 Linux, under qemu-user", run: hosted::run_on_aarch64 },
     Part { name: "windows", about: "the same for Windows, under Wine", run: windows::run },
     Part { name: "macos", about: "the Mach logic against a fake, its layouts, and linking for macOS", run: macos::run },

@@ -105,6 +105,7 @@ impl Event {
         let series = self.periods.next_series(asked, behind);
         self.series = None;
         armed.event_period.store(series.period, Relaxed);
+        armed.first_weight.store(series.first_weight, Relaxed);
         armed.is_event_waiting.store(false, SeqCst);
         armed.series_due.store(u64::MAX, SeqCst);
         // In this order, or it could fire over and over at the first period, which may be tiny.

@@ -33,6 +33,7 @@ pub struct Shared {
 pub struct Armed {
     /// What each of its event's samples weighs; 0 without an event.
     pub event_period: AtomicU64,
+    pub first_weight: AtomicU64,
     /// The reading of its CPU clock at which its event's series is to begin.
     pub series_due: AtomicU64,
     /// It has, and the event is off until the profiler thread starts the rest. The timer stands in.
@@ -151,12 +152,13 @@ fn weigh(
 ) -> (u64, u64) {
     let event_period = armed.event_period.load(Relaxed);
     let has_event = event_period > 0 && !armed.is_event_waiting.load(SeqCst);
-    let (mut ticked, mut is_on_time) = (None, true);
+    let (mut ticked, mut event_weight) = (None, event_period);
     match origin {
         Origin::Timer { .. } => ticked = clocks::ticked_time(thread),
         Origin::Descriptor { is_last: true, .. } => {
             let clock = clocks::cpu_time(thread).unwrap_or(0);
-            is_on_time = EventPeriods::is_on_time(armed.series_due.load(SeqCst), clock);
+            let is_on_time = EventPeriods::is_on_time(armed.series_due.load(SeqCst), clock);
+            event_weight = if is_on_time { armed.first_weight.load(Relaxed) } else { 0 };
             armed.is_event_waiting.store(true, SeqCst);
             shared.recorder.wake_profiler_thread();
         }
@@ -173,7 +175,7 @@ fn weigh(
         (_, Some(ticked)) => nanos += cpu.weigh_ticks(now, ticked, has_event, shared.resolution()),
         (Origin::Descriptor { .. }, _) => {
             armed.events.fetch_add(1, Relaxed);
-            nanos += if is_on_time { cpu.charge(event_period) } else { 0 };
+            nanos += cpu.charge(event_weight);
         }
         _ => {}
     }

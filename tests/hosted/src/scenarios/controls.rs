@@ -1,7 +1,9 @@
 //! Programs that control their profiler.
 
 use std::fs::File;
+use std::pin::Pin;
 use std::sync::mpsc;
+use std::task::{Context, Poll, Waker};
 use std::thread;
 use std::time::Duration;
 
@@ -14,8 +16,26 @@ use crate::work::{
     burn, join, make_this_thread_known, named, print_micros, spinners, timed, until_stopped,
 };
 
-scenarios!(pauses, in_memory, changed_rate, thread_filters, stuck_threads, counted_while_taken);
-spinners!(unwanted, wanted, cleared, slow_rate, fast_rate, busy);
+scenarios!(
+    pauses,
+    in_memory,
+    changed_rate,
+    thread_filters,
+    stuck_threads,
+    counted_while_taken,
+    labeled_tasks
+);
+spinners!(
+    searching,
+    uploading,
+    between_polls,
+    unwanted,
+    wanted,
+    cleared,
+    slow_rate,
+    fast_rate,
+    busy
+);
 
 fn pauses(_: &[String]) -> Outcome {
     Builder::new().paused(true).init()?;
@@ -149,5 +169,29 @@ fn counted_while_taken(_: &[String]) -> Outcome {
         thread::sleep(Duration::from_millis(30));
     };
     beside(&[&take], || until_stopped(|| busy(100_000)));
+    Ok(())
+}
+
+/// Two tasks take turns, and each poll is on another thread.
+fn labeled_tasks(_: &[String]) -> Outcome {
+    type Task = Pin<Box<dyn Future<Output = ()> + Send>>;
+    let task = |name, spinner: fn(u64)| -> Task {
+        let work = std::future::poll_fn(move |_| {
+            burn(100, spinner);
+            Poll::Pending
+        });
+        Box::pin(hosted::labeled(hosted::name(name), work))
+    };
+    tickprof::init()?;
+    let mut tasks = [task("search", searching), task("upload", uploading)];
+    for _ in 0..2 {
+        tasks = join(named("executor", move || {
+            for task in &mut tasks {
+                assert!(task.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_pending());
+                burn(50, between_polls);
+            }
+            tasks
+        }));
+    }
     Ok(())
 }

@@ -32,7 +32,16 @@ scenarios!(
     counts_on_descriptors,
     flushes_to_a_closed_pipe,
 );
-spinners!(busy, deaf, beside_the_one, beside_the_other, in_user_mode, on_coroutine, in_handler);
+spinners!(
+    busy,
+    with_signals_blocked,
+    after_the_handler,
+    beside_the_one,
+    beside_the_other,
+    in_user_mode,
+    on_coroutine,
+    in_handler
+);
 
 fn pinned_sleeper(arguments: &[String]) -> Outcome {
     // SAFETY: zero is an empty set, and the call is told its size.
@@ -55,11 +64,11 @@ fn blocks_signals(_: &[String]) -> Outcome {
     };
     tickprof::init()?;
     for _ in 0..2 {
-        let other = named("deaf", move || {
+        let other = named("blocking", move || {
             block_all();
             // Time before a thread is found is unsampled, not lost.
             make_this_thread_known();
-            burn(800, deaf);
+            burn(800, with_signals_blocked);
         });
         burn(800, beside_the_one);
         join(other);
@@ -108,7 +117,9 @@ fn later_handler(_: &[String]) -> Outcome {
     set_handler(libc::SIGURG, count, 0);
     burn(500, busy);
     let so_far = HANDLED.load(SeqCst);
-    burn(300, busy);
+    burn(300, after_the_handler);
+    // SAFETY: the signal has a handler.
+    (0..20).for_each(|_| _ = unsafe { libc::raise(libc::SIGURG) });
     println!("handled_later={}", HANDLED.load(SeqCst) - so_far);
     Ok(())
 }
@@ -266,8 +277,7 @@ fn forks_in_the_loader(_: &[String]) -> Outcome {
     let holder = named("holder", || unsafe { libc::dl_iterate_phdr(Some(stay), ptr::null_mut()) });
     TURNS.wait();
     in_a_child(|| {
-        // Some C libraries free the lock in the child.
-        assert!(matches!(tickprof::init(), Ok(()) | Err(hosted::Error::System { .. })));
+        tickprof::init()?;
         Ok(())
     });
     TURNS.wait();

@@ -1,6 +1,6 @@
 //! Controls do what they say, while sampling runs.
 
-use crate::harness::{PROFILE, Run, assert_near, list, number, scenario};
+use crate::harness::{PROFILE, Run, assert_mostly, assert_near, list, number, scenario};
 
 fn marks(run: &Run) -> Vec<String> {
     let events = run.json("events", PROFILE);
@@ -75,4 +75,20 @@ fn counted_stacks_are_taken_while_sampling_goes_on() {
     let run = scenario("counted_while_taken").run();
     assert_eq!(run.info()["samples"], 4000);
     assert!(run.folded().under(&["counted_while_taken", "busy"]) > 0);
+}
+
+#[test]
+fn a_label_follows_its_future() {
+    let folded = scenario("labeled_tasks").run().folded_with(PROFILE, &["--group-by", "label"]);
+    assert_mostly(&folded, &["searching"], &["[label search]", "searching"], 100);
+    assert_mostly(&folded, &["uploading"], &["[label upload]", "uploading"], 100);
+    assert_mostly(&folded, &["between_polls"], &["[no label]", "between_polls"], 100);
+}
+
+#[test]
+fn the_limits_on_a_stack_can_be_set_from_the_environment() {
+    let folded =
+        scenario("plain").env("TICKPROF_DEPTH", "2").env("TICKPROF_STACK_KIB", "4").run().folded();
+    assert_mostly(&folded, &["::spin"], &["[truncated]", "busy", "::spin"], 100);
+    assert_eq!(folded.under(&["plain", "::spin"]), 0);
 }

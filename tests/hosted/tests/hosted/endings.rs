@@ -54,6 +54,9 @@ fn a_setting_works_or_its_error_names_it_and_its_range() {
         .map(|rate| ("TICKPROF_RATE", rate, "from 1 to 10000"));
     let others = [
         ("TICKPROF_CLOCK", "sundial", "cpu or wall"),
+        ("TICKPROF_SOURCE", "guesses", "auto, events, timers or signals"),
+        ("TICKPROF_DEPTH", "2049", "from 1 to 2048"),
+        ("TICKPROF_STACK_KIB", "3", "from 4 to 8192"),
         ("TICKPROF_FLUSH_ON_SIGNALS", "maybe", "0 or 1"),
     ];
     for (name, value, range) in rates.into_iter().chain(others) {

@@ -14,11 +14,15 @@ fn a_worker_pinned_to_one_cpu_is_not_charged_for_its_sleep() {
 fn a_thread_that_blocks_signals_is_lost_and_the_others_are_not() {
     let run = scenario("blocks_signals").run();
     let (info, folded) = (run.info(), run.folded());
-    let deaf = list(&info["threads"]).iter().filter(|thread| thread["name"] == "deaf");
-    assert_near(deaf.map(|thread| number(&thread["unsampled_microseconds"])).sum(), 1.6e6, 15.0);
+    let blocking = list(&info["threads"]).iter().filter(|thread| thread["name"] == "blocking");
+    assert_near(
+        blocking.map(|thread| number(&thread["unsampled_microseconds"])).sum(),
+        1.6e6,
+        15.0,
+    );
     assert_near(number(&info["lost_by_reason"]["unanswered"]), 1600.0, 15.0);
     assert_near(folded.under(&["beside_the_one"]) as f64, 1.6e6, 10.0);
-    assert_eq!(folded.under(&["::deaf"]), 0);
+    assert_eq!(folded.under(&["with_signals_blocked"]), 0);
     // The rate depends on how crowded the machine is, so it is held against the same run's.
     let samples = |name: &str| {
         let path = run.path(PROFILE);
@@ -43,14 +47,10 @@ fn a_handler_that_was_there_gets_its_own_signals_and_none_of_ours() {
 }
 
 #[test]
-fn a_handler_that_comes_later_ends_the_profile_with_a_message() {
-    let run = scenario("later_handler").end();
-    assert!(
-        run.output.stderr.contains("TICKPROF_SIGNAL") && run.measured("handled_later") == 0.0,
-        "{:?}",
-        run.output
-    );
-    run.assert_whole(PROFILE);
+fn sampling_goes_on_behind_a_handler_that_comes_later() {
+    let run = scenario("later_handler").run();
+    assert_eq!(run.measured("handled_later"), 20.0);
+    assert_near(run.folded().under(&["after_the_handler"]) as f64, 300_000.0, 20.0);
 }
 
 #[test]
@@ -59,11 +59,21 @@ fn no_signal_but_the_sampling_one_is_touched() {
 }
 
 #[test]
-fn timers_alone_never_interrupt_a_call() {
-    assert_eq!(
-        scenario("short_polls").env("TICKPROF_TIMERS_ONLY", "1").run().measured("interruptions"),
-        0.0
-    );
+fn no_call_is_interrupted() {
+    for (name, value) in [("TICKPROF_TIMERS_ONLY", "1"), ("TICKPROF_SOURCE", "auto")] {
+        assert_eq!(scenario("short_polls").env(name, value).run().measured("interruptions"), 0.0);
+    }
+}
+
+#[test]
+fn the_profiler_thread_s_signals_give_true_shares() {
+    let with_signals = |name| scenario(name).env("TICKPROF_SOURCE", "signals").run();
+    let run = with_signals("three_shares");
+    run.assert_shares(&run.folded(), ["work_60", "work_30", "work_10"], 2.0);
+    assert_eq!(run.info()["source"], "signals");
+    assert_sleep_is_not_charged(&with_signals("sleeper"));
+    let run = with_signals("stuck_threads");
+    assert!(run.json("snapshots", PROFILE).to_string().contains("stuck_here"));
 }
 
 #[test]
@@ -102,10 +112,9 @@ fn a_child_forked_while_the_loader_is_in_use_does_not_hang() {
 }
 
 #[test]
-fn a_thread_that_waits_for_signals_is_not_handed_ours() {
-    assert!(
-        number(&scenario("awaits_signals").run().info()["lost_by_reason"]["unanswered"]) > 100.0
-    );
+fn a_thread_that_waits_for_signals_is_sampled_and_not_handed_ours() {
+    let folded = scenario("awaits_signals").run().folded();
+    assert_near(folded.under(&["awaits_signals", "sigtimedwait"]) as f64, 500_000.0, 20.0);
 }
 
 #[test]

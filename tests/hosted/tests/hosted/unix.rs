@@ -6,15 +6,15 @@ use crate::endings::assert_cut_short;
 use crate::harness::{PROFILE, assert_near, scenario};
 
 #[test]
-fn a_poll_that_is_retried_in_full_ends_on_both_clocks() {
+fn a_poll_is_never_interrupted_and_shows_only_on_the_wall_clock() {
     let cpu = scenario("retried_poll").run();
     assert!(
-        cpu.measured("interruptions") <= 8.0 && cpu.folded().under(&["poll_in_full"]) < 20_000,
+        cpu.measured("interruptions") == 0.0 && cpu.folded().under(&["poll_in_full"]) < 20_000,
         "{:?}",
         cpu.output
     );
     let wall = scenario("retried_poll").env("TICKPROF_CLOCK", "wall").run();
-    assert!(wall.measured("interruptions") <= 24.0, "{:?}", wall.output);
+    assert!(wall.measured("interruptions") == 0.0, "{:?}", wall.output);
     assert!(wall.folded().under(&["retried_poll", "poll_in_full"]) > 1_400_000);
 }
 

@@ -1,0 +1,31 @@
+// Loops that never call anything must be preempted, by SIGURG, for each collection to finish.
+package main
+
+// static long add(long a, long b) { return a + b; }
+import "C"
+
+import (
+	"fmt"
+	"runtime"
+	"sync/atomic"
+)
+
+var stop atomic.Bool
+
+//go:noinline
+func spinInGo() {
+	for !stop.Load() {
+	}
+}
+
+func main() {
+	runtime.GOMAXPROCS(2)
+	go spinInGo()
+	sum := C.long(0)
+	for round := 0; round < 100; round++ {
+		runtime.GC()
+		sum = C.add(sum, C.long(round))
+	}
+	stop.Store(true)
+	fmt.Println(sum)
+}

@@ -1,0 +1,11 @@
+//! Programs that do not know of the profiler, or only start it, must run as they do without it and
+//! get true shares.
+
+#![cfg(target_os = "linux")]
+
+mod calls;
+mod harness;
+mod hazards;
+mod real;
+mod shares;
+mod sources;
