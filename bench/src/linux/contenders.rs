@@ -3,7 +3,7 @@
 use std::ffi::{CString, c_char, c_int};
 
 use libloading::Library;
-use tickprof::hosted::{self, Builder, Clock};
+use tickprof::hosted::{self, Builder, Clock, Source};
 
 use super::{Result, floor};
 
@@ -13,8 +13,8 @@ pub type Finish = Box<dyn FnOnce() -> Result<u64>>;
 pub fn start(contender: &str, rate: u32, file: &str) -> Result<Finish> {
     match contender {
         // `perf` is started around the whole process.
-        "none" | "perf" => Ok(Box::new(|| Ok(0))),
-        "floor" => Ok(floor::start(rate)),
+        "none" | "perf" | "perf-dwarf" => Ok(Box::new(|| Ok(0))),
+        "floor" => floor::start(rate),
         "tickprof" => tickprof(Clock::Cpu, rate, file),
         "tickprof-wall" => tickprof(Clock::Wall, rate, file),
         "gperftools" | "gperftools-wall" => gperftools(contender.ends_with("wall"), rate, file),
@@ -24,7 +24,7 @@ pub fn start(contender: &str, rate: u32, file: &str) -> Result<Finish> {
 }
 
 fn tickprof(clock: Clock, rate: u32, file: &str) -> Result<Finish> {
-    Builder::new().clock(clock).rate(rate).output(file).init()?;
+    Builder::new().source(Source::Events).clock(clock).rate(rate).output(file).init()?;
     Ok(Box::new(|| Ok(hosted::status().map(|status| status.samples() + status.drained())?)))
 }
 

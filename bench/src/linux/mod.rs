@@ -12,7 +12,9 @@ pub fn measure(arguments: &[String]) -> Result<()> {
     };
     let workload = workloads::named(workload).ok_or("no such workload")?;
     let finish = contenders::start(contender, rate.parse()?, file)?;
+    let before = workloads::user_seconds();
     workload();
+    println!("user_seconds={}", workloads::user_seconds() - before);
     println!("samples={}", finish()?);
     Ok(())
 }

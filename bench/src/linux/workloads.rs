@@ -2,17 +2,24 @@
 
 use std::hint::black_box;
 use std::ops::Range;
+use std::sync::Mutex;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
+
+use super::floor;
 
 const SECOND: Duration = Duration::from_secs(1);
 /// Shorter gaps are a virtual machine's stutter, and longer ones are its host running something else.
 const GAP: Range<Duration> = Duration::from_micros(3)..Duration::from_millis(1);
 
+static OF_ENDED_THREADS: Mutex<f64> = Mutex::new(0.0);
+
 pub fn named(name: &str) -> Option<fn()> {
     Some(match name {
         "one-busy" => one_busy,
         "all-busy" => all_busy,
+        "sleeper" => sleeper,
+        "eight-busy" => || _ = on_threads(8, || gaps(SECOND)),
         "no-idlers" => || beside_idlers(0),
         "idlers" => || beside_idlers(1000),
         "memory" => memory,
@@ -55,19 +62,51 @@ fn cpu_seconds(clock: libc::clockid_t) -> f64 {
 }
 
 fn one_busy() {
-    let start = Instant::now();
-    let mut gaps = gaps(2 * SECOND);
-    println!("seconds={}", start.elapsed().as_secs_f64());
+    let mut gaps = gaps(SECOND);
     gaps.sort();
     println!("pause={}", gaps.get(gaps.len() / 2).map_or(0.0, |gap| gap.as_secs_f64() * 1e6));
+}
+
+/// The user time of the threads that work, without that of any profiler's thread.
+pub fn user_seconds() -> f64 {
+    // SAFETY: zero is a valid `rusage`, and it is valid to write.
+    let time = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_THREAD, &mut usage);
+        usage.ru_utime
+    };
+    time.tv_sec as f64
+        + time.tv_usec as f64 / 1e6
+        + *OF_ENDED_THREADS.lock().expect("no thread panics")
+}
+
+fn on_threads<T: Send>(count: usize, work: fn() -> T) -> Vec<T> {
+    let run = || {
+        floor::start_on_this_thread();
+        let result = work();
+        (result, user_seconds())
+    };
+    let ended: Vec<(T, f64)> = thread::scope(|scope| {
+        let threads: Vec<_> = (0..count).map(|_| scope.spawn(run)).collect();
+        threads.into_iter().map(|thread| thread.join().expect("it does not panic")).collect()
+    });
+    *OF_ENDED_THREADS.lock().expect("no thread panics") +=
+        ended.iter().map(|ended| ended.1).sum::<f64>();
+    ended.into_iter().map(|ended| ended.0).collect()
+}
+
+fn sleeper() {
+    for _ in 0..1000 {
+        let until = Instant::now() + Duration::from_millis(2);
+        while Instant::now() < until {}
+        thread::sleep(Duration::from_micros(200));
+    }
 }
 
 /// With every core busy, whatever a profiler does on any thread is a gap in one of these.
 fn all_busy() {
     let cores = thread::available_parallelism().map_or(1, usize::from);
-    let threads: Vec<_> = (0..cores).map(|_| thread::spawn(|| gaps(SECOND))).collect();
-    let stolen: Duration =
-        threads.into_iter().flat_map(|thread| thread.join().expect("it does not panic")).sum();
+    let stolen: Duration = on_threads(cores, || gaps(SECOND)).into_iter().flatten().sum();
     println!("stolen={}", stolen.as_secs_f64() * 1e6);
 }
 
@@ -92,7 +131,7 @@ fn memory() {
         });
         kib.expect("it gives the resident size") / 1024.0
     };
-    for second in 1..=20 {
+    for second in 1..=10 {
         gaps(SECOND);
         if second == 2 {
             println!("early={}", resident_mib());

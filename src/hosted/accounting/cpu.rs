@@ -14,6 +14,8 @@ const LEAST_WEIGHT_NANOS: i64 = 1000;
 pub struct Ticked {
     pub all: u64,
     pub system: u64,
+    /// Its exact CPU clock at the same moment.
+    pub clock: u64,
 }
 
 /// Whether a debt is more than two standard deviations, and two intervals for the ends.
@@ -85,7 +87,7 @@ impl CpuAccount {
     /// Lets a tick pass whose time is sampled in another way.
     pub fn skip_ticks(&mut self, ticked: Ticked) {
         // The two clocks are not read at one moment, so their difference can step back.
-        self.ticked = Ticked { all: ticked.all, system: ticked.system.max(self.ticked.system) };
+        self.ticked = Ticked { system: ticked.system.max(self.ticked.system), ..ticked };
     }
 
     /// The weight of a sample at a kernel's tick, or 0 if none is due. With `system_only`, events
@@ -107,6 +109,13 @@ impl CpuAccount {
         if system_only || elapsed > gain + resolution.step / 4 {
             self.variance += u128::from(gain) * u128::from(resolution.step);
         }
+        // On a crowded machine a thread can get its CPU just after each tick and lose it before the
+        // next. So a debt beyond what the ticks' spacing explains is repaid.
+        let usual = 2 * resolution.interval() as i64;
+        let debt = ticked.clock as i64 - (self.charged + gain) as i64;
+        let unusual = debt - debt.clamp(-usual, usual);
+        let gain =
+            gain.saturating_add_signed((unusual / 2).clamp(-(gain as i64) / 2, 2 * gain as i64));
         if resolution.period <= resolution.step {
             return self.charge(gain);
         }

@@ -1,5 +1,7 @@
 //! A simulated thread and kernel, sampled by each source. Nothing here reads a clock.
 
+use std::vec::Vec;
+
 use super::cpu::Ticked;
 use super::events::EventPeriods;
 use super::running::{Activity, Place, RunState, ThreadStatus};
@@ -86,22 +88,28 @@ impl<const N: usize> Cycle<N> {
     }
 
     /// The kernel's ticks. One inside a system call is signalled at the call's end. `is_skipped`
-    /// says at which times another source has the thread.
+    /// says at which times another source has the thread, and `others` are that one's times and weights.
     fn timer(
         self,
         weights: &mut [u64; N],
         system_only: bool,
         resolution: Resolution,
-        mut is_skipped: impl FnMut(u64) -> bool,
+        others: &[(u64, u64)],
+        is_skipped: impl Fn(u64) -> bool,
     ) {
         let (mut account, mut ticked) = (CpuAccount::default(), Ticked::default());
         account.start_ticks(ticked, resolution, 1);
+        let mut others = others.iter().peekable();
         for now in (0..DURATION).step_by(resolution.step as usize) {
             let (index, end) = self.step_at(now);
             let place = self.0[index].0;
             ticked.all += if place == Wait { 0 } else { resolution.step };
             ticked.system += if place == SystemCall { resolution.step } else { 0 };
             if place == Program || (place == SystemCall && now + resolution.step >= end) {
+                while let Some((_, weight)) = others.next_if(|other| other.0 <= now) {
+                    account.charge(*weight);
+                }
+                ticked.clock = self.cpu_at(if place == SystemCall { end } else { now });
                 match is_skipped(now) {
                     true => account.skip_ticks(ticked),
                     false => {
@@ -114,13 +122,14 @@ impl<const N: usize> Cycle<N> {
 
     fn timers(self, resolution: Resolution) -> [u64; N] {
         let mut weights = [0; N];
-        self.timer(&mut weights, false, resolution, |_| false);
+        self.timer(&mut weights, false, resolution, &[], |_| false);
         weights
     }
 
     /// The weights, and how many samples the event gave.
     fn events(self, resolution: Resolution) -> ([u64; N], u64) {
         let (mut weights, mut periods, mut now, mut all) = ([0; N], EventPeriods::new(1), 0, 0);
+        let mut taken = Vec::new();
         while now < DURATION {
             let series = periods.next_series(resolution.period, 0);
             let (due, began, mut samples) = (self.cpu_at(now) + series.first, now, 0);
@@ -134,6 +143,7 @@ impl<const N: usize> Cycle<N> {
             while now < ends_at.min(DURATION) {
                 if counts {
                     weights[self.step_at(now).0] += weight;
+                    taken.push((now, weight));
                     samples += 1;
                 }
                 if EventPeriods::is_series_over(samples, now - began) {
@@ -144,7 +154,7 @@ impl<const N: usize> Cycle<N> {
             }
             (now, all) = (now.min(ends_at), all + u64::from(samples));
         }
-        self.timer(&mut weights, true, resolution, |_| false);
+        self.timer(&mut weights, true, resolution, &taken, |_| false);
         (weights, all)
     }
 
@@ -159,19 +169,20 @@ impl<const N: usize> Cycle<N> {
     fn signals(self) -> ([u64; N], usize) {
         let (mut weights, mut steadiness, mut then, mut sent) =
             ([0; N], Steadiness::default(), 0, 0);
-        let mut steady_from_then_on = std::vec![(0, false)];
+        let (mut steady_from_then_on, mut taken) = (std::vec![(0, false)], Vec::new());
         for now in Self::ticks(LINUX.period) {
             let ran = self.cpu_at(now) - self.cpu_at(then);
             let weight =
                 steadiness.weigh(now - then, ran, LINUX.period, || self.place_at(now) != Wait);
             weights[self.step_at(now).0] += weight;
+            taken.push((now, weight));
             (then, sent) = (now, sent + usize::from(weight > 0));
             steady_from_then_on.push((now, steadiness.is_steady()));
         }
         let is_steady = |now| {
             steady_from_then_on[steady_from_then_on.partition_point(|tick| tick.0 <= now) - 1].1
         };
-        self.timer(&mut weights, false, LINUX, is_steady);
+        self.timer(&mut weights, false, LINUX, &taken, is_steady);
         (weights, sent)
     }
 
@@ -339,13 +350,23 @@ fn a_thread_that_waits_for_a_cpu_is_not_suspended() {
 }
 
 #[test]
+fn a_thread_that_misses_the_kernel_s_ticks_on_a_crowded_machine_keeps_its_time() {
+    let mut thread = CpuAccount::default();
+    let weigh = |tick| {
+        let ticked = Ticked { all: tick * LINUX.step, system: 0, clock: tick * 7 * MILLI };
+        thread.weigh_ticks(tick * 20 * MILLI, ticked, false, LINUX)
+    };
+    assert_eq!((1..=100).map(weigh).sum::<u64>().div_ceil(MILLI), 689);
+}
+
+#[test]
 fn time_is_unsampled_only_beyond_chance() {
     // 100 ticks with breaks between them have a deviation of 40 ms.
     let mut thread = CpuAccount::default();
     for tick in 1..=100 {
         thread.weigh_ticks(
             tick * 9 * MILLI,
-            Ticked { all: tick * LINUX.step, system: 0 },
+            Ticked { all: tick * LINUX.step, system: 0, clock: tick * LINUX.step },
             false,
             LINUX,
         );

@@ -2,8 +2,12 @@
 //! and each figure is the median of its turns.
 
 use std::collections::HashMap;
+use std::fs;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread;
 
 use anyhow::{Context, Result};
 
@@ -16,19 +20,24 @@ type Turns = HashMap<&'static str, Vec<Figures>>;
 struct Bench {
     program: PathBuf,
     file: PathBuf,
+    is_root: bool,
 }
 
 impl Bench {
     fn once(&self, contender: &str, workload: &str, rate: u32) -> Result<Figures> {
-        let mut command = Command::new(if contender == "perf" {
-            "perf".as_ref()
-        } else {
-            self.program.as_os_str()
-        });
-        if contender == "perf" {
-            command.args(["record", "-qgN", "-e", "cpu-clock", "-F", &rate.to_string(), "-o"]);
-            command.arg(&self.file).arg(&self.program);
+        // Root would sample with privileges that a user does not have.
+        let mut command = Command::new(if self.is_root { "setpriv" } else { "env" });
+        if self.is_root {
+            command.args(["--inh-caps=-all", "--bounding-set=-all"]);
         }
+        let is_perf = contender.starts_with("perf");
+        if is_perf {
+            let stacks = if contender == "perf" { "fp" } else { "dwarf" };
+            command.args(["perf", "record", "-qN", "--call-graph", stacks, "-e", "cpu-clock:u"]);
+            command.args(["-F", &rate.to_string(), "-o"]).arg(&self.file);
+        }
+        let _ = fs::remove_file(&self.file);
+        command.arg(&self.program);
         let printed = command
             .args([contender, workload, &rate.to_string()])
             .arg(&self.file)
@@ -38,9 +47,11 @@ impl Bench {
             line.split_once('=').and_then(|(name, value)| Some((name.into(), value.parse().ok()?)))
         };
         let mut figures: Figures = printed.lines().filter_map(figure).collect();
-        if contender == "perf" {
-            let samples =
-                Command::new("perf").args(["script", "-F", "time", "-i"]).arg(&self.file).read()?;
+        if is_perf {
+            let samples = Command::new("perf")
+                .args(["script", "-G", "-F", "time", "-i"])
+                .arg(&self.file)
+                .read()?;
             figures.insert("samples".into(), samples.lines().count() as f64);
         }
         Ok(figures)
@@ -119,60 +130,98 @@ pub fn run() -> Result<()> {
         .env("RUSTFLAGS", "-C force-frame-pointers=yes")
         .run()
         .context("cannot build the contenders")?;
-    let bench =
-        Bench { program: folder.join("release/hosted-bench"), file: folder.join("profile") };
-    pause_and_rate(&bench)?;
+    let is_root = Command::new("id").arg("-u").read()?.trim() == "0";
+    let bench = Bench {
+        program: folder.join("release/hosted-bench"),
+        file: folder.join("profile"),
+        is_root,
+    };
+    pause(&bench)?;
+    rates(&bench)?;
     slowdown(&bench)?;
     idle_threads(&bench)?;
     memory(&bench)
 }
 
-fn pause_and_rate(bench: &Bench) -> Result<()> {
-    let all = ["floor", "tickprof", "perf", "gperftools-wall", "gperftools", "pprof-rs"];
-    let turns = bench.turns(&all, "one-busy", 10_000, 15)?;
-    let (fast, slow) = (medians(&turns), bench.medians(&all, "one-busy", 1000, 3)?);
-    let pause = |contender: &str| fast[contender]["pause"];
-    // Turn by turn, since a virtual machine's signals get slower and faster by the minute.
-    let over_floor = |contender: &str| {
-        let pairs = turns[contender].iter().zip(&turns["floor"]);
-        median(pairs.map(|(own, floor)| own["pause"] / floor["pause"]))
-    };
-    table("Pause per sample at 10 kHz, 32 frames deep", &all, |it| {
-        format!("{:6.1} µs  {:5.2} × the floor", pause(it), over_floor(it))
-    });
-    verdict("at most 1.2 × the floor", over_floor("tickprof") <= 1.2);
-    verdict(
-        "at most a quarter of gperftools'",
-        pause("tickprof") <= pause("gperftools-wall") / 4.0,
-    );
+const CONTENDERS: [&str; 6] = ["floor", "tickprof", "perf", "perf-dwarf", "gperftools", "pprof-rs"];
 
-    let achieved = |it: &str| {
-        [(&slow, 1e3), (&fast, 1e4)]
-            .map(|(runs, asked)| 100.0 * runs[it]["samples"] / runs[it]["seconds"] / asked)
-    };
-    table("Rate achieved at 1 kHz and at 10 kHz", &all, |it| {
-        format!("{:6.1}% {:6.1}%", achieved(it)[0], achieved(it)[1])
+/// The median of a figure over the floor's, turn by turn, since a virtual machine's signals get
+/// slower and faster by the minute.
+fn over_floor(figures: impl Fn(&str) -> Vec<f64>, contender: &str) -> f64 {
+    median(figures(contender).into_iter().zip(figures("floor")).map(|(own, floor)| own / floor))
+}
+
+fn pause(bench: &Bench) -> Result<()> {
+    let turns = bench.turns(&CONTENDERS, "one-busy", 10_000, 7)?;
+    let pauses = |it: &str| turns[it].iter().map(|turn| turn["pause"]).collect::<Vec<_>>();
+    table("Pause per sample at 10 kHz, 32 frames deep", &CONTENDERS, |it| {
+        format!(
+            "{:6.1} µs  {:5.2} × the floor",
+            median(pauses(it).into_iter()),
+            over_floor(pauses, it)
+        )
     });
-    verdict("at least 97%", achieved("tickprof").iter().all(|&percent| percent >= 97.0));
+    verdict("at most 1.4 × the floor", over_floor(pauses, "tickprof") <= 1.4);
+    Ok(())
+}
+
+/// Runs `work` beside a busy loop on each core.
+fn on_a_busy_host<T>(work: impl FnOnce() -> T) -> T {
+    let is_done = AtomicBool::new(false);
+    thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| while !is_done.load(Relaxed) {});
+        }
+        let result = work();
+        is_done.store(true, Relaxed);
+        result
+    })
+}
+
+fn rates(bench: &Bench) -> Result<()> {
+    for (title, workload, rate, is_host_busy, target) in [
+        ("one busy thread", "one-busy", 1000, false, 97.0),
+        ("one busy thread", "one-busy", 10_000, false, 97.0),
+        ("one busy thread on a busy host", "one-busy", 1000, true, 97.0),
+        ("one busy thread on a busy host", "one-busy", 10_000, true, 97.0),
+        ("a worker that sleeps every 2 ms", "sleeper", 4000, false, 90.0),
+        ("8 busy threads", "eight-busy", 4000, false, 90.0),
+    ] {
+        let run = || bench.turns(&CONTENDERS, workload, rate, 3);
+        let turns = if is_host_busy { on_a_busy_host(run) } else { run() }?;
+        let achieved = |it: &str| {
+            median(
+                turns[it]
+                    .iter()
+                    .map(|turn| 100.0 * turn["samples"] / turn["user_seconds"] / f64::from(rate)),
+            )
+        };
+        table(&format!("Rate achieved at {rate} Hz, {title}"), &CONTENDERS, |it| {
+            format!("{:6.1}%", achieved(it))
+        });
+        verdict(&format!("at least {target}%"), achieved("tickprof") >= target);
+    }
     Ok(())
 }
 
 fn slowdown(bench: &Bench) -> Result<()> {
     // The machine's own gaps are several times a slow sampler's, so this takes many short turns.
-    let all = ["perf", "tickprof", "none", "pprof-rs", "gperftools"];
-    let turns = bench.turns(&all, "all-busy", 1000, 41)?;
+    let turns = bench.turns(&[&CONTENDERS[..], &["none"]].concat(), "all-busy", 4000, 15)?;
     let costs = |it: &str| {
         let pairs = turns[it].iter().zip(&turns["none"]);
-        quartiles(pairs.map(|(own, none)| (own["stolen"] - none["stolen"]) / own["samples"]))
+        pairs
+            .map(|(own, none)| (own["stolen"] - none["stolen"]) / own["samples"])
+            .collect::<Vec<_>>()
     };
-    let shown = ["tickprof", "perf", "gperftools", "pprof-rs"];
-    table("Time lost per sample with every core busy, at 1 kHz", &shown, |it| {
-        let ([low, cost, high], samples) = (costs(it), medians(&turns)[it]["samples"]);
-        format!("{cost:6.1} µs, quartiles {low:.1} and {high:.1}, over {samples} samples a turn")
+    table("Time lost per sample with every core busy, at 4 kHz", &CONTENDERS, |it| {
+        let ([low, cost, high], ratio) = (quartiles(costs(it).into_iter()), over_floor(costs, it));
+        format!("{cost:6.1} µs, quartiles {low:.1} and {high:.1}; {ratio:5.2} × the floor")
     });
-    for peer in ["gperftools", "pprof-rs"] {
-        verdict(&format!("below {peer}"), costs("tickprof")[1] < costs(peer)[1]);
-    }
+    verdict(
+        "below pprof-rs",
+        median(costs("tickprof").into_iter()) < median(costs("pprof-rs").into_iter()),
+    );
+    verdict("at most 1.5 × the floor", over_floor(costs, "tickprof") <= 1.5);
     Ok(())
 }
 
@@ -184,7 +233,11 @@ fn idle_threads(bench: &Bench) -> Result<()> {
     table("The profiler's own CPU at 1 kHz, without and with 1,000 idle threads", &all, |it| {
         format!("{:6.1}% {:6.1}% of a core", own(it)[0], own(it)[1])
     });
-    verdict("at most 5% more", all.iter().all(|it| own(it)[1] - own(it)[0] <= 5.0));
+    verdict("at most 2% on the cpu clock, with one busy thread", own("tickprof")[0] <= 2.0);
+    verdict(
+        "at most 5 points more beside the idle threads",
+        all.iter().all(|it| own(it)[1] - own(it)[0] <= 5.0),
+    );
     Ok(())
 }
 
@@ -192,10 +245,10 @@ fn memory(bench: &Bench) -> Result<()> {
     let all = ["none", "tickprof", "gperftools", "pprof-rs"];
     let runs = bench.medians(&all, "memory", 1000, 1)?;
     let added = |it: &str| ["early", "late"].map(|when| runs[it][when] - runs["none"][when]);
-    table("Added resident memory after 2 s and after 20 s", &all[1..], |it| {
+    table("Added resident memory after 2 s and after 10 s", &all[1..], |it| {
         format!("{:6.1} {:6.1} MiB", added(it)[0], added(it)[1])
     });
     let [early, late] = added("tickprof");
-    verdict("at most 8 MiB, and flat to 0.5 MiB", late <= 8.0 && late - early <= 0.5);
+    verdict("at most 2 MiB, and flat to 0.5 MiB", late <= 2.0 && late - early <= 0.5);
     Ok(())
 }

@@ -16,8 +16,10 @@ pub fn run() -> Result<()> {
         Package::program("git", "git"),
         Package::program("go", "golang-go"),
         Package::file("/usr/bin/python3", "python3"),
-        Package::new("Python's own tests", "libpython3-testsuite", has_python_tests),
     ])?;
+    let version = "import sys; print('libpython%d.%d-testsuite' % sys.version_info[:2], end='')";
+    let package = Command::new("/usr/bin/python3").args(["-c", version]).read()?.leak();
+    system_packages(&[Package::new("Python's own tests", package, has_python_tests)])?;
     let mut tests = cargo("test --package program-tests --");
     let is_root = Command::new("id").arg("-u").read()?.trim() == "0";
     let paranoia: i32 =

@@ -25,7 +25,8 @@ pub fn cpu_time(thread: ThreadId) -> Option<u64> {
 
 pub fn ticked_time(thread: ThreadId) -> Option<Ticked> {
     let all = read_clock(clock(thread, ALL_TICKS))?;
-    Some(Ticked { all, system: all.saturating_sub(read_clock(clock(thread, USER_TICKS))?) })
+    let system = all.saturating_sub(read_clock(clock(thread, USER_TICKS))?);
+    Some(Ticked { all, system, clock: cpu_time(thread)? })
 }
 
 /// The length of the kernel's tick, which is when CPU timers fire.

@@ -110,12 +110,16 @@ impl Tasks {
         self.state(thread) == Some(b'R')
     }
 
-    pub fn blocks_signal(&mut self, thread: ThreadId, signal: i32) -> bool {
+    /// A mask that has the C library's own signals too is that library's or our handler's, and is
+    /// usually in force only for a moment. It counts only if it `may_last`.
+    pub fn blocks_signal(&mut self, thread: ThreadId, signal: i32, may_last: bool) -> bool {
+        const CANCELLATION: i32 = 32;
         let mut buffer = [0; 4096];
         let text = self.read(thread, "status", &mut buffer).unwrap_or_default();
         let mut lines = text.split(|&byte| byte == b'\n');
         let mask = lines.find_map(|line| hexadecimal(line.strip_prefix(b"SigBlk:")?));
-        mask.is_some_and(|mask| mask >> (signal - 1) & 1 != 0)
+        let has = |signal: i32| mask.is_some_and(|mask| mask >> (signal - 1) & 1 != 0);
+        has(signal) && (may_last || !has(CANCELLATION))
     }
 
     pub fn whereabouts(&mut self, thread: ThreadId) -> Whereabouts {

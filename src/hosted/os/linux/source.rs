@@ -28,7 +28,7 @@ const TICKS_UNTIL_DORMANT: u32 = 8;
 const PROMPT_NANOS: u64 = 80_000;
 /// How often the program is checked for having installed its own handler.
 const HANDLER_CHECK_NANOS: u64 = 5_000_000;
-/// glibc starts a thread with every signal blocked, and it stays so for less CPU time than this.
+/// The C library starts a thread with every signal blocked, and it stays so for less CPU time than this.
 const STARTING_NANOS: u64 = 500_000;
 
 pub struct LinuxSource {
@@ -236,7 +236,7 @@ impl SampleSource for LinuxSource {
     fn arm(&mut self, thread: &mut Thread, clock: u64, behind: u64) -> u64 {
         (thread.ticked, thread.still) = ((self.shared.recorder.platform.now(), clock), 0);
         let (is_starting, signal) = (behind > 0 && clock < STARTING_NANOS, self.signal());
-        thread.blocks_signal = !is_starting && self.tasks.blocks_signal(thread.id, signal);
+        thread.blocks_signal = !is_starting && self.tasks.blocks_signal(thread.id, signal, false);
         thread.signals.1 = clock;
         if thread.blocks_signal { 0 } else { self.start(thread, clock, behind).unwrap_or(0) }
     }
@@ -276,7 +276,7 @@ impl SampleSource for LinuxSource {
         let (recorder, id, index, number) =
             (&*self.shared.recorder, thread.id, thread.slot, self.signal());
         let Some((slot, clock)) = recorder.slots.get(index).zip(cpu_time(id)) else { return };
-        let may_be_signalled = !self.tasks.blocks_signal(id, number);
+        let may_be_signalled = !self.tasks.blocks_signal(id, number, true);
         if self.settings.source == Source::Signals && may_be_signalled {
             recorder.ask(slot, Request::SNAPSHOT, &|| signal::send(id, number, index));
         } else if let Whereabouts::Blocked { pc, sp } = self.tasks.whereabouts(id) {
@@ -299,7 +299,9 @@ impl SampleSource for LinuxSource {
         let without_events_for =
             unchanged_for(&mut thread.events, armed.events.load(Relaxed), clock);
         if silent_for > if thread.blocks_signal { 0 } else { 2 * resolution.step } {
-            let is_blocked = self.tasks.blocks_signal(thread.id, shared.signal.load(Relaxed));
+            let may_last = thread.blocks_signal || silent_for > 8 * resolution.step;
+            let is_blocked =
+                self.tasks.blocks_signal(thread.id, shared.signal.load(Relaxed), may_last);
             if is_blocked || thread.blocks_signal {
                 let (nanos, period) = (recorder.write_off(slot, clock), resolution.period);
                 let due = clock / period - clock.saturating_sub(nanos) / period;
@@ -312,7 +314,8 @@ impl SampleSource for LinuxSource {
                 self.disarm(thread);
                 self.start(thread, clock, 0);
             }
-            (thread.blocks_signal, thread.signals.1) = (is_blocked, clock);
+            thread.blocks_signal = is_blocked;
+            thread.signals.1 = if is_blocked { clock } else { thread.signals.1 };
         } else if let Some(events) = self.events.as_mut().filter(|_| !thread.blocks_signal) {
             // A series never goes on if its first signal went to a handler of the program's.
             let has_event = armed.event_period.load(Relaxed) > 0;
