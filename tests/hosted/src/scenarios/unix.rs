@@ -126,14 +126,17 @@ fn closes_descriptors(_: &[String]) -> Outcome {
     Ok(())
 }
 
-/// The process must end with its last thread, even though the profiler is stopped.
-fn main_thread_exits(_: &[String]) -> Outcome {
+/// The process must end with its last thread, also while the profiler is stopped.
+fn main_thread_exits(arguments: &[String]) -> Outcome {
+    let stops = arguments[0] == "stopped";
     let starter = thread::spawn(|| tickprof::init().expect("it starts"));
     starter.join().expect("it does not panic");
-    thread::spawn(|| {
+    thread::spawn(move || {
         burn(300, busy);
-        hosted::stop().expect("it is running");
-        thread::sleep(Duration::from_millis(800));
+        if stops {
+            hosted::stop().expect("it is running");
+            thread::sleep(Duration::from_millis(800));
+        }
     });
     exit_this_thread()
 }

@@ -97,12 +97,15 @@ fn exit_with_the_heap_busy(_: &[String]) -> Outcome {
 }
 
 /// The process must end with its last thread, and have that thread's status.
-fn main_thread_exits(_: &[String]) -> Outcome {
+fn main_thread_exits(arguments: &[String]) -> Outcome {
+    let stops = arguments[0] == "stopped";
     tickprof::init()?;
-    thread::spawn(|| {
+    thread::spawn(move || {
         burn(300, busy);
-        hosted::stop().expect("it is running");
-        thread::sleep(Duration::from_millis(800));
+        if stops {
+            hosted::stop().expect("it is running");
+            thread::sleep(Duration::from_millis(800));
+        }
         // SAFETY: ends the calling thread, whose stack nobody else uses.
         unsafe { ExitThread(6) }
     });

@@ -66,8 +66,8 @@ fn a_program_that_replaces_descriptors_is_not_written_to() {
 
 #[test]
 fn the_profilers_threads_do_not_keep_the_process_alive() {
-    assert!(
-        scenario("main_thread_exits").run().folded().under(&["main_thread_exits", "busy", "spin"])
-            > 0
-    );
+    for state in ["sampling", "stopped"] {
+        let folded = scenario("main_thread_exits").args(&[state]).run().folded();
+        assert!(folded.under(&["main_thread_exits", "busy", "spin"]) > 0, "{state}");
+    }
 }

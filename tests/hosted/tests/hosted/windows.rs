@@ -41,9 +41,12 @@ fn exiting_does_not_wait_for_locks_of_threads_that_it_kills() {
 
 #[test]
 fn the_profilers_threads_neither_keep_the_process_alive_nor_change_its_status() {
-    let run = scenario("main_thread_exits").end();
-    assert_eq!(run.output.status.code(), Some(6), "{:?}", run.output);
-    run.assert_whole(PROFILE);
+    for state in ["sampling", "stopped"] {
+        let run = scenario("main_thread_exits").args(&[state]).end();
+        assert_eq!(run.output.status.code(), Some(6), "{state}: {:?}", run.output);
+        run.assert_whole(PROFILE);
+        assert!(run.folded().under(&["busy"]) > 0, "{state}");
+    }
 }
 
 #[test]
