@@ -38,7 +38,8 @@ macro_rules! read {
 /// its physical addresses, as xv6 does. It sees code that runs with interrupts off.
 ///
 /// It takes over a hart's `mtvec`, `mscratch` and `mtimecmp`, and calls a handler at jittered
-/// intervals. At any other trap into machine mode, it gives them back and samples that hart no more.
+/// intervals. At any other trap into machine mode, it gives them back, and neither samples nor ticks
+/// on that hart any more.
 ///
 /// The handler runs in machine mode, without paging, with the `gp` and `tp` that
 /// [`start`](Self::start) was called with. It must not take a lock, fault or use floating point.
@@ -104,8 +105,7 @@ struct Hart {
 }
 
 impl MachineTimer {
-    /// The least stack that [`start`](Self::start) accepts. It leaves the handler 1 KiB beside what
-    /// an optimized `record_stack` needs.
+    /// The least stack that [`start`](Self::start) accepts. An unoptimized handler needs more.
     pub const MIN_STACK_BYTES: usize = 3 << 10;
 
     /// A timer for QEMU's `virt` machine, whose clock runs at 10 MHz, at 1,000 samples a second.

@@ -196,7 +196,7 @@ struct tickprof_machine_timer {
  * addresses. Stacks need `ram_end`, and no `ram_offset`.
  *
  * It takes over mtvec, mscratch and mtimecmp. At any other trap into machine mode it gives them back,
- * and samples that hart no more. On other architectures it gives TICKPROF_INVALID. */
+ * and neither samples nor ticks on that hart any more. Other architectures give TICKPROF_INVALID. */
 int tickprof_core_start_machine_timer(const struct tickprof_machine_timer *timer);
 
 /* ---- Sampling from a profiler thread ---- */

@@ -147,3 +147,36 @@ fn an_image_that_cannot_be_read_says_why() {
     assert!(read(&with_depth(480), 4096)[0].is_ok());
     assert_eq!(error(&with_depth(512)), ImageError::TooDeep);
 }
+
+#[test]
+#[cfg(target_pointer_width = "64")]
+fn an_image_of_the_first_release_opens() {
+    use tickprof::format::Flags;
+
+    // The words of its nine pages that are not zero, as `index:value`. It was paused between the
+    // first two samples, and the first has a root that holds a bootloader's frame pointer.
+    const WORDS: &str = "
+        0:9f7074c5 1:2538 3:c0a31b02 4:9 5:1 6:2 7:1 8:8 9:9 a:1 e:3e8 f:3e8 11:40 13:491f89
+        14:47b9c0 16:1 21:2 24:1 25:3e8 133:200 134:200 135:4 136:4 137:4 139:400 13a:200
+        13b:7 13c:4 13d:4 165:600 166:200 167:3f 168:2 16a:600 16b:3 16c:3 185:c00 186:200
+        187:3f 188:1 18a:c00 18b:3 18c:3 193:3101a8c7 200:9f7074c5 201:2538 202:1
+        203:ae7fbf2c 400:9f7074c5 401:2538 402:2 403:3af964e5 404:a 405:1a16052d04070809
+        406:12e 600:9f7074c5 601:2538 602:3 603:38b0265d 606:b 607:80350006 608:1040 609:5
+        60a:7 60c:2010 60d:80901005 60e:1044 60f:9 610:3 800:9f7074c5 801:2538 802:4
+        803:c4c14396 a00:9f7074c5 a01:2538 a02:5 a03:f5a48b5e c00:9f7074c5 c01:2538 c02:6
+        c03:6d78d46d c06:5 c07:98080005 c08:1048 c09:40 c0a:40 e00:9f7074c5 e01:2538 e02:7
+        e03:594ec7c5 1000:9f7074c5 1001:2538 1002:8 1003:4d4c5583";
+    let mut image = vec![0; 9 * PAGE_BYTES];
+    for (index, value) in WORDS.split_whitespace().map(|word| word.split_once(':').unwrap()) {
+        let [index, value] = [index, value].map(|hex| usize::from_str_radix(hex, 16).unwrap());
+        image[index * WORD..][..WORD].copy_from_slice(&value.to_le_bytes());
+    }
+    let dump = Dump::whole(&read(&image, PAGE_BYTES).remove(0).unwrap());
+    let samples = dump.samples.iter().map(|it| (it.head.pc, it.head.flags, &it.callers[..]));
+    assert!(samples.eq([
+        (0x1040, Flags::FRAME_POINTERS | Flags::LOOSE_END, &[0x2010][..]),
+        (0x1044, Flags::USER, &[]),
+        (0x1048, Flags::ALLOCATION, &[]),
+    ]));
+    assert_eq!((dump.status.interruptions, dump.header.unwrap().marks_gaps), (1, 0));
+}

@@ -5,9 +5,6 @@
 #![no_main]
 #![feature(abi_x86_interrupt)]
 
-extern crate alloc;
-
-use alloc::boxed::Box;
 use core::hint::black_box;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -48,25 +45,32 @@ extern "x86-interrupt" fn on_nmi(_frame: InterruptStackFrame) {
     PROFILER.record_stack(registers.sample(), registers.frame_pointers(stack));
 }
 
-/// Runs the PIT at 1,000 Hz, and has the I/O APIC deliver it as an NMI.
-fn start_nmis() {
+/// Runs it at 1,000 Hz.
+fn start_pit() {
     let [low, high] = 1193_u16.to_le_bytes();
+    for (port, byte) in [(0x43, 0x34), (0x40, low), (0x40, high)] {
+        // SAFETY: these are the PIT's ports, which nothing else is using.
+        unsafe { Port::new(port).write(byte) };
+    }
+}
+
+const AS_NMI: u32 = 4 << 8;
+const NOWHERE: u32 = 1 << 16;
+
+fn route_pit(route: u32) {
     let ioapic = window::<u32>(0xfec0_0000);
-    // SAFETY: these are the PIT's ports and the I/O APIC's registers, which nothing else is using.
+    // SAFETY: these are the I/O APIC's registers, which nothing else is using.
     unsafe {
-        for (port, byte) in [(0x43, 0x34), (0x40, low), (0x40, high)] {
-            Port::new(port).write(byte);
-        }
         ioapic.write_volatile(0x10 + 2 * 2);
-        ioapic.add(4).write_volatile(4 << 8);
+        ioapic.add(4).write_volatile(route);
     }
 }
 
 kernel_stub::entry!(main);
 
 fn main() {
-    let table = Box::leak(Box::new(InterruptDescriptorTable::new()));
-    // SAFETY: the handlers have the right convention, and `table` lasts until the kernel exits.
+    let mut table = InterruptDescriptorTable::new();
+    // SAFETY: the handlers have the right convention, and both are masked before `table` goes.
     unsafe {
         table[arch::TIMER_VECTOR].set_handler_addr(VirtAddr::from_ptr(on_timer as *const ()));
         table.non_maskable_interrupt.set_handler_addr(VirtAddr::from_ptr(on_nmi as *const ()));
@@ -74,7 +78,8 @@ fn main() {
     }
     if options::text("way") == Some("unmaskable") {
         arch::mask_interrupts();
-        start_nmis();
+        start_pit();
+        route_pit(AS_NMI);
     }
     PROFILER.init(Config::new().stop_after(4000)).unwrap();
     let mut seed = 1;
@@ -82,6 +87,7 @@ fn main() {
         seed = black_box(workload::round(seed));
     }
     arch::mask_interrupts();
+    route_pit(NOWHERE);
     PROFILER.dump(&mut Console).unwrap();
     println!("interrupts={} own_ticks={}", INTERRUPTS.load(Relaxed), OWN_TICKS.load(Relaxed));
 }
