@@ -20,7 +20,8 @@ pub fn run() -> Result<()> {
     let version = "import sys; print('libpython%d.%d-testsuite' % sys.version_info[:2], end='')";
     let package = Command::new("/usr/bin/python3").args(["-c", version]).read()?.leak();
     system_packages(&[Package::new("Python's own tests", package, has_python_tests)])?;
-    let mut tests = cargo("test --package program-tests --");
+    // One at a time: the real programs crowd the machine, and the others measure brief work.
+    let mut tests = cargo("test --package program-tests -- --test-threads=1");
     let is_root = Command::new("id").arg("-u").read()?.trim() == "0";
     let paranoia: i32 =
         fs::read_to_string("/proc/sys/kernel/perf_event_paranoid")?.trim().parse()?;
