@@ -30,7 +30,8 @@ pub struct CpuAccount {
     charged: u64,
     /// Of `charged`, in square nanoseconds.
     variance: u128,
-    ticked: Ticked,
+    /// `None` until the thread is armed: a signal can outlive the account that it was meant for.
+    ticked: Option<Ticked>,
     ticked_at: u64,
     /// Where the period is longer than the kernel's tick: ticked time until the next sample.
     until_due: i64,
@@ -51,7 +52,7 @@ impl CpuAccount {
         Self {
             charged: clock,
             variance: 0,
-            ticked: Ticked::default(),
+            ticked: None,
             ticked_at: 0,
             until_due: 0,
             jitter: Jitter { random: Random(0), offset: 0 },
@@ -80,14 +81,16 @@ impl CpuAccount {
     pub fn start_ticks(&mut self, ticked: Ticked, resolution: Resolution, seed: u32) {
         let mut random = Random(seed);
         let offset = random.below(resolution.period as u32);
-        (self.ticked, self.until_due) = (ticked, offset.into());
+        (self.ticked, self.until_due) = (Some(ticked), offset.into());
         self.jitter = Jitter { random, offset };
     }
 
     /// Lets a tick pass whose time is sampled in another way.
     pub fn skip_ticks(&mut self, ticked: Ticked) {
         // The two clocks are not read at one moment, so their difference can step back.
-        self.ticked = Ticked { system: ticked.system.max(self.ticked.system), ..ticked };
+        if let Some(last) = &mut self.ticked {
+            (last.all, last.system) = (last.all.max(ticked.all), last.system.max(ticked.system));
+        }
     }
 
     /// The weight of a sample at a kernel's tick, or 0 if none is due. With `system_only`, events
@@ -99,9 +102,10 @@ impl CpuAccount {
         system_only: bool,
         resolution: Resolution,
     ) -> u64 {
+        let Some(last) = self.ticked else { return 0 };
         let gain = match system_only {
-            true => ticked.system.saturating_sub(self.ticked.system),
-            false => ticked.all.saturating_sub(self.ticked.all),
+            true => ticked.system.saturating_sub(last.system),
+            false => ticked.all.saturating_sub(last.all),
         };
         self.skip_ticks(ticked);
         // Tick after tick, the count is exact. It is left to chance only across a break.

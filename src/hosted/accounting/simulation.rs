@@ -352,6 +352,7 @@ fn a_thread_that_waits_for_a_cpu_is_not_suspended() {
 #[test]
 fn a_thread_that_misses_the_kernel_s_ticks_on_a_crowded_machine_keeps_its_time() {
     let mut thread = CpuAccount::default();
+    thread.start_ticks(Ticked::default(), LINUX, 1);
     let weigh = |tick| {
         let ticked = Ticked { all: tick * LINUX.step, system: 0, clock: tick * 7 * MILLI };
         thread.weigh_ticks(tick * 20 * MILLI, ticked, false, LINUX)
@@ -360,9 +361,16 @@ fn a_thread_that_misses_the_kernel_s_ticks_on_a_crowded_machine_keeps_its_time()
 }
 
 #[test]
+fn a_tick_that_outlives_its_account_weighs_nothing() {
+    let ticked = Ticked { all: 900 * MILLI, system: 0, clock: 900 * MILLI };
+    assert_eq!(CpuAccount::default().weigh_ticks(0, ticked, false, LINUX), 0);
+}
+
+#[test]
 fn time_is_unsampled_only_beyond_chance() {
     // 100 ticks with breaks between them have a deviation of 40 ms.
     let mut thread = CpuAccount::default();
+    thread.start_ticks(Ticked::default(), LINUX, 1);
     for tick in 1..=100 {
         thread.weigh_ticks(
             tick * 9 * MILLI,

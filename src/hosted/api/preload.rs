@@ -60,18 +60,19 @@ pub fn before_exit() {
 /// Ends the dump before `exec` is called. If that returns, sampling goes on in another.
 pub fn around_exec<T>(exec: impl FnOnce() -> T) -> T {
     // A child of `vfork` shares this memory, so nothing in it may be left changed by a successful call.
-    let was_running = session::with(|session| {
+    let was_started = session::with(|session| {
         let is_ours = session.can_be_waited_for() && !session.is_closing();
-        let was_running = is_ours && session.core().is_running();
+        let was_started =
+            is_ours && (session.core().is_running() || session.core().status().is_paused());
         if is_ours {
             session.core().stop();
             let jobs = [&session.schedule.close_accounts, &session.collector.end_dump];
             let _ = jobs.into_iter().try_for_each(|job| session.ask_within(job, PATIENCE));
         }
-        was_running
+        was_started
     });
     let result = exec();
-    if was_running == Some(true) {
+    if was_started == Some(true) {
         PLATFORM.keeping_errno(|| _ = super::start());
     }
     result

@@ -71,6 +71,7 @@ fn build(settings: Settings) -> Result<Arc<Session>, Error> {
         lifecycle: Default::default(),
         own_threads: Default::default(),
         failure_to_start: Default::default(),
+        failure_to_sample: Default::default(),
         failure_to_write: Default::default(),
     }))
 }
@@ -80,9 +81,16 @@ fn start(session: &Arc<Session>, mut output: Output) -> Result<(), Error> {
     let collect = move |session: &Session| {
         // The profiler thread may turn out to have no source.
         while !session.lifecycle.wait_for(Stage::Running, PATIENCE_TO_END) {}
-        if session.failure_to_start.get().is_none() {
-            output.begin();
-            Collector::new(session, finder, output).run();
+        match session.failure_to_start.get() {
+            None => {
+                output.begin();
+                Collector::new(session, finder, output).run();
+            }
+            // Nobody is waiting to be told.
+            Some(failure) if session.settings.lineage == Lineage::Forked => {
+                lock(failure).iter().for_each(|error| PLATFORM.say(format_args!("{error}")));
+            }
+            Some(_) => {}
         }
     };
     let started = spawn(session, 1, c"tickprof-write", Stage::Written, collect)
@@ -102,9 +110,6 @@ fn start(session: &Arc<Session>, mut output: Output) -> Result<(), Error> {
 }
 
 fn fail_to_start(session: &Session, error: Error) {
-    if session.settings.lineage == Lineage::Forked {
-        PLATFORM.say(format_args!("{error}"));
-    }
     session.failure_to_start.get_or_init(|| Mutex::new(Some(error)));
     session.close();
 }
@@ -121,8 +126,12 @@ fn spawn(
     let live = move || {
         session.own_threads[role].store(PLATFORM.current_thread().0, SeqCst);
         if panic::catch_unwind(AssertUnwindSafe(|| unsampled(|| work(&session)))).is_err() {
-            PLATFORM.say(format_args!("profiling has stopped after a fault of the profiler's own"));
+            let source = io::Error::other("a fault of the profiler's own");
+            session.failure_to_sample.get_or_init(|| Error::System { operation: "go on", source });
             session.core().stop();
+        }
+        if let (Stage::Written, Some(error)) = (stage, session.failure_to_sample.get()) {
+            PLATFORM.say(format_args!("{error}; profiling has stopped"));
         }
         session.lifecycle.advance(stage);
         session.wake_threads();
@@ -147,7 +156,7 @@ fn sample(session: &Session) {
         Schedule::new(&session.recorder, source, &session.schedule, &is_closing, own, is_new);
     session.lifecycle.advance(Stage::Running);
     if let Err(error) = schedule.run() {
-        PLATFORM.say(format_args!("{error}; profiling has stopped"));
+        session.failure_to_sample.get_or_init(|| error);
     }
 }
 
@@ -193,7 +202,7 @@ pub fn end(serial: Option<usize>) -> Result<(), Error> {
         serial.is_none_or(|serial| serial == session.serial).then(|| {
             session.close();
             let result = if session.lifecycle.wait_for(Stage::Written, PATIENCE_TO_END) {
-                session.written()
+                session.failure_to_write.get().map_or(Ok(()), |failure| Err(failure.to_error()))
             } else {
                 let source = io::ErrorKind::TimedOut.into();
                 Err(Error::System { operation: "complete the profile", source })

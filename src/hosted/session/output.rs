@@ -52,6 +52,11 @@ pub(super) struct Failure {
 }
 
 impl Failure {
+    /// Without the details, which take an allocation.
+    pub(super) fn to_brief_error(&self) -> Error {
+        Error::Output { path: None, source: self.kind.into() }
+    }
+
     pub(super) fn to_error(&self) -> Error {
         let source = io::Error::new(self.kind, self.message.clone());
         Error::Output { path: self.path.clone(), source }
@@ -225,6 +230,9 @@ impl Output {
             self.unwritten.clear();
             return Ok(());
         };
+        if !patience.is_zero() {
+            sink.flush()?;
+        }
         let mut deadline = PLATFORM.after(patience);
         while !self.unwritten.is_empty() {
             match sink.write(&self.unwritten) {

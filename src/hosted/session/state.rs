@@ -56,6 +56,8 @@ pub struct Session {
     pub(super) own_threads: [AtomicUsize; 2],
     /// Why it could not start, until that has been told.
     pub(super) failure_to_start: OnceLock<Mutex<Option<Error>>>,
+    /// Why the profiler thread has stopped. It has no standard error, so the collector says it.
+    pub(super) failure_to_sample: OnceLock<Error>,
     pub(super) failure_to_write: OnceLock<Failure>,
 }
 
@@ -103,8 +105,8 @@ impl Session {
         Err(Error::System { operation: "get an answer from the profiler's threads", source })
     }
 
-    /// The first failure to write, if there has been one.
+    /// The first failure to write, if there has been one. Safe in a signal handler.
     pub fn written(&self) -> Result<(), Error> {
-        self.failure_to_write.get().map_or(Ok(()), |failure| Err(failure.to_error()))
+        self.failure_to_write.get().map_or(Ok(()), |failure| Err(failure.to_brief_error()))
     }
 }

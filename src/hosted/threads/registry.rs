@@ -6,7 +6,7 @@ use std::vec::Vec;
 use super::search::SearchPace;
 use crate::hosted::accounting::{CpuAccount, ProcessAccount, WallAccount};
 use crate::hosted::capture::{Note, Recorder, Slot};
-use crate::hosted::internals::Lost;
+use crate::hosted::internals::{Lost, SourceKind};
 use crate::hosted::platform::{Clock, SampleSource, ThreadFinder, has_spare_memory};
 use crate::{Loss, Nanos, ThreadId};
 
@@ -24,9 +24,8 @@ pub(super) struct Known<'a, T> {
     name: String,
     found_at: u64,
     rename_at: u64,
-    /// Its CPU clock and its debt when last read, which is all that is known once it has ended.
+    /// Its CPU clock when last read, which is all that is known once it has ended.
     clock: u64,
-    debt: u64,
 }
 
 pub(super) struct Registry<'a, S: SampleSource> {
@@ -119,7 +118,6 @@ impl<'a, S: SampleSource> Registry<'a, S> {
             found_at: now.0,
             rename_at: now.0 + RENAME_NANOS,
             clock: 0,
-            debt: 0,
         };
         *slot.accounts() = Default::default();
         if self.is_sampling {
@@ -189,7 +187,7 @@ impl<'a, S: SampleSource> Registry<'a, S> {
         for known in self.threads.iter_mut().flatten() {
             self.recorder.core().lose(Lost(Loss::Unanswered, known.slot.mailbox.withdraw()));
             if let Some(clock) = self.source.cpu_time(&known.handle) {
-                known.debt = known.slot.accounts().cpu.debt(clock);
+                known.clock = clock;
                 known.wait_until(self.recorder, now);
             }
             known.end(self.recorder, &mut self.source, &mut self.process);
@@ -215,7 +213,7 @@ impl<'a, S: SampleSource> Registry<'a, S> {
     pub(super) fn close_accounts(&mut self) {
         let explained = self.recorder.take_explained();
         let unseen = self.process.take_unsampled(explained, self.source.resolution());
-        if self.recorder.clock == Clock::Cpu {
+        if weighs_cpu_time(self.recorder, &self.source) {
             self.recorder.note(Note::Unsampled(None, unseen));
         }
     }
@@ -225,6 +223,11 @@ impl<'a, S: SampleSource> Registry<'a, S> {
             known.read_name(self.recorder, &mut self.source);
         }
     }
+}
+
+/// Suspension on the wall clock charges nothing to CPU accounts.
+fn weighs_cpu_time(recorder: &Recorder, source: &impl SampleSource) -> bool {
+    recorder.clock == Clock::Cpu || source.kind().0 != SourceKind::Suspension
 }
 
 impl<T> Known<'_, T> {
@@ -250,7 +253,7 @@ impl<T> Known<'_, T> {
         accounts.cpu = CpuAccount::starting_at(clock - behind);
         accounts.wall = WallAccount::starting_at(now.0);
         drop(accounts);
-        (self.clock, self.debt, self.is_dormant) = (clock, 0, false);
+        (self.clock, self.is_dormant) = (clock, false);
         let made_up = source.arm(&mut self.handle, clock, behind);
         recorder.write_off(self.slot, clock - made_up);
     }
@@ -264,7 +267,6 @@ impl<T> Known<'_, T> {
     ) {
         self.is_dormant &= clock == core::mem::replace(&mut self.clock, clock);
         source.check(&mut self.handle, clock);
-        self.debt = self.slot.accounts().cpu.debt(clock);
         if now.0 >= self.rename_at {
             self.rename_at = 2 * now.0 - self.found_at;
             self.read_name(recorder, source);
@@ -289,8 +291,8 @@ impl<T> Known<'_, T> {
         source.disarm(&mut self.handle);
         let resolution = source.resolution();
         let mut accounts = core::mem::take(&mut *self.slot.accounts());
-        // Suspension on the wall clock charges nothing to CPU accounts.
-        let debt = if recorder.clock == Clock::Cpu { self.debt } else { 0 };
+        let debt =
+            if weighs_cpu_time(recorder, source) { accounts.cpu.debt(self.clock) } else { 0 };
         let is_wanted = recorder.core().wants_samples_of(self.id);
         let beyond_doubt =
             if is_wanted { process.close(&accounts.cpu, debt, resolution) } else { debt };

@@ -63,6 +63,16 @@ static void blocks_and_asks(void) {
     afterwards(300000);
 }
 
+static void unblocks_only_to_wait(void) {
+    sigset_t all, none;
+    sigfillset(&all), sigemptyset(&none);
+    sigprocmask(SIG_BLOCK, &all, NULL);
+    for (int round = 0; round < 200; round++) {
+        busy(2000);
+        CHECK(ppoll(NULL, 0, &(struct timespec){0, 2000000}, &none) == 0 || round < 100);
+    }
+}
+
 static void *compute_briefly(void *unused) {
     busy(1000);
     return unused;
@@ -123,6 +133,23 @@ static void chains_handlers(void) {
     }
 }
 
+static void (*saved)(int);
+
+static void count_and_call_plainly(int signal) {
+    handled++;
+    /* As whatever is left in these registers would be. */
+    ((void (*)(int, long, long))(void (*)(void))saved)(signal, 8, 16);
+}
+
+static void saves_and_restores_the_handler(void) {
+    saved = signal(SIGURG, count_and_call_plainly);
+    raise(SIGURG);
+    CHECK(handled > 0);
+    signal(SIGURG, saved);
+    usleep(200000);
+    afterwards(300000);
+}
+
 static void reuses_standard_error(void) {
     unsetenv("TICKPROF_OUT");
     close(2);
@@ -133,4 +160,5 @@ static void reuses_standard_error(void) {
 
 MAIN(SCENARIO(whole_calls), SCENARIO(whole_calls_beside_snapshots), SCENARIO(blocks_and_asks),
      SCENARIO(closes_everything), SCENARIO(replaces_itself), SCENARIO(expects_no_signal),
+     SCENARIO(unblocks_only_to_wait), SCENARIO(saves_and_restores_the_handler),
      SCENARIO(chains_handlers), SCENARIO(reuses_standard_error))

@@ -20,6 +20,13 @@ SPINNER(busy)
 __thread char large_thread_local[THREAD_LOCAL_BYTES];
 #endif
 
+#ifdef OWN_ALLOCATOR
+/* One that is made for a single thread. */
+void *__libc_malloc(size_t), *__libc_realloc(void *, size_t);
+void *malloc(size_t size) { return gettid() == getpid() ? __libc_malloc(size) : (abort(), NULL); }
+void *realloc(void *block, size_t size) { return gettid() == getpid() ? __libc_realloc(block, size) : (abort(), NULL); }
+#endif
+
 static void plain(void) {
     START();
     char table[64] = {0};

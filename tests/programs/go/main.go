@@ -6,8 +6,10 @@ import "C"
 
 import (
 	"fmt"
+	"os/signal"
 	"runtime"
 	"sync/atomic"
+	"syscall"
 )
 
 var stop atomic.Bool
@@ -23,6 +25,9 @@ func main() {
 	go spinInGo()
 	sum := C.long(0)
 	for round := 0; round < 100; round++ {
+		if round == 50 {
+			signal.Ignore(syscall.SIGWINCH)
+		}
 		runtime.GC()
 		sum = C.add(sum, C.long(round))
 	}

@@ -5,6 +5,8 @@
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod arch;
 mod endings;
+#[cfg(target_env = "gnu")]
+mod heap;
 mod threads;
 
 use core::ffi::{CStr, c_void};

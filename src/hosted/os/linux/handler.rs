@@ -38,6 +38,8 @@ pub struct Armed {
     pub series_due: AtomicU64,
     /// It has, and the event is off until the profiler thread starts the rest. The timer stands in.
     pub is_event_waiting: AtomicBool,
+    /// It blocks the signal, and has unblocked it for the length of a call such as `ppoll`.
+    pub unblocks_in_calls: AtomicBool,
     /// The profiler thread signals it, in place of its timer.
     pub is_steady: AtomicBool,
     /// How many signals it has handled, how many of those were its event's, and how many samples.
@@ -56,17 +58,10 @@ pub fn current_signal() -> Option<c_int> {
     SHARED.with(|shared| shared.signal.load(Relaxed))
 }
 
-/// # Safety
-/// This is a forked child that has one thread.
-pub unsafe fn forget_in_child() {
-    // SAFETY: the caller vouches for that.
-    unsafe { SHARED.forget() };
-}
-
 pub fn on_signal(delivery: Delivery) {
     let origin = signal::origin(&delivery);
     // SAFETY: it is null or the kernel's.
-    let context = unsafe { delivery.context.cast::<libc::ucontext_t>().as_ref() };
+    let context = unsafe { delivery.context().cast::<libc::ucontext_t>().as_ref() };
     let was_sampled = match context.filter(|context| has_room(context)) {
         Some(context) if !matches!(origin, Origin::Program) => SHARED.with(|shared| {
             shared.recorder.platform.keeping_errno(|| sample(shared, origin, context)).is_some()
@@ -109,6 +104,12 @@ fn sample(shared: &Shared, origin: Origin, context: &libc::ucontext_t) -> Option
     let slot = recorder.slots.get(index).filter(|slot| slot.thread() == Some(thread))?;
     let armed = shared.threads.get(index)?;
     armed.signals.fetch_add(1, Relaxed);
+    // SAFETY: the set is the kernel's.
+    if unsafe { libc::sigismember(&context.uc_sigmask, shared.signal.load(Relaxed)) } == 1 {
+        armed.unblocks_in_calls.store(true, Relaxed);
+        // It has waited since some earlier moment, which this place says nothing about.
+        return Some(());
+    }
     let time = recorder.platform.now();
     let (cpu_nanos, queued_nanos) = weigh(shared, slot, armed, thread, origin, time.0, context);
     let is_wanted = cpu_nanos > 0 && recorder.wants(thread);

@@ -5,13 +5,10 @@
 //! as `setpriv` does, would abort at the next. The profiler's threads therefore take on the
 //! program's capabilities around each, and never have more than it has for longer than a moment.
 
-use core::cell::Cell;
 use core::ffi::{c_int, c_void};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::SeqCst;
 use core::time::Duration;
-
-use super::procfs::LINKS_BESIDE_THE_PROGRAM;
 
 /// glibc's signal for this, which its `sigaction` refuses to touch.
 const SET_ID: c_int = 33;
@@ -23,9 +20,8 @@ type Handler = unsafe extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 static ORIGINAL: AtomicUsize = AtomicUsize::new(0);
 
-std::thread_local! {
-    static FOLLOWS: Cell<bool> = const { Cell::new(false) };
-}
+/// How many threads the profiler has.
+pub static OWN_THREADS: AtomicUsize = AtomicUsize::new(0);
 
 /// The effective, permitted and inheritable sets, for capabilities below 32 and then the others.
 type Capabilities = [[u32; 3]; 2];
@@ -51,13 +47,18 @@ fn adopt(theirs: Capabilities) {
     }
 }
 
-/// With more, one of them may have made the call already, and they must agree among themselves anyway.
-fn has_one_thread() -> bool {
-    // SAFETY: zero is a valid `stat`, it is valid to write, and the path ends in a zero.
+/// If so, a thread that repeats the call is one of ours. With more, one of them may have made the
+/// call already, and they must agree among themselves anyway.
+fn program_has_one_thread() -> bool {
+    const DOTS: usize = 2;
+    // SAFETY: zero is a valid `stat`, it is valid to write, and the path ends in a zero. The
+    // location of `errno` is the calling thread's own.
     unsafe {
         let mut tasks: libc::stat = core::mem::zeroed();
+        let errno = *libc::__errno_location();
         libc::stat(c"/proc/self/task".as_ptr(), &mut tasks);
-        tasks.st_nlink == (LINKS_BESIDE_THE_PROGRAM + 1) as libc::nlink_t
+        *libc::__errno_location() = errno;
+        tasks.st_nlink as usize == DOTS + OWN_THREADS.load(SeqCst) + 1
     }
 }
 
@@ -67,7 +68,7 @@ unsafe extern "C" fn on_set_id(signal: c_int, info: *mut libc::siginfo_t, contex
         core::mem::transmute::<usize, Handler>(ORIGINAL.load(SeqCst))(signal, info, context);
     };
     let is_privileged = || capabilities(0).iter().any(|&[_, permitted, _]| permitted != 0);
-    if !(FOLLOWS.get() && has_one_thread() && is_privileged()) {
+    if !(program_has_one_thread() && is_privileged()) {
         return repeat_the_call();
     }
     let program = std::process::id();
@@ -85,10 +86,6 @@ unsafe extern "C" fn on_set_id(signal: c_int, info: *mut libc::siginfo_t, contex
         naps.for_each(|_| std::thread::sleep(NAP));
         adopt(capabilities(program).map(|[_, permitted, inheritable]| [0, permitted, inheritable]));
     }
-}
-
-pub fn follow_on_this_thread() {
-    FOLLOWS.set(true);
 }
 
 /// glibc has installed its handler by the time that there is a second thread.

@@ -18,7 +18,7 @@ use crate::hosted::os::unix::KeptFile;
 use crate::hosted::platform::ThreadFinder;
 
 /// The folder of threads has a link for each, besides these: its own two, and the profiler's threads.
-pub const LINKS_BESIDE_THE_PROGRAM: u64 = 4;
+const LINKS_BESIDE_THE_PROGRAM: u64 = 4;
 
 /// Whether the calling thread has a filter, which may kill it for any call that is not common.
 #[inline]
@@ -120,6 +120,15 @@ impl Tasks {
         let mask = lines.find_map(|line| hexadecimal(line.strip_prefix(b"SigBlk:")?));
         let has = |signal: i32| mask.is_some_and(|mask| mask >> (signal - 1) & 1 != 0);
         has(signal) && (may_last || !has(CANCELLATION))
+    }
+
+    /// Whether the thread is blocked in one of these system calls.
+    pub fn is_in_one_of(&mut self, thread: ThreadId, calls: &[libc::c_long]) -> bool {
+        let mut buffer = [0; 16];
+        let text = self.read(thread, "syscall", &mut buffer).unwrap_or_default();
+        let number =
+            text.split(|&byte| byte == b' ').next().and_then(|number| str::from_utf8(number).ok());
+        number.and_then(|number| number.parse().ok()).is_some_and(|call| calls.contains(&call))
     }
 
     pub fn whereabouts(&mut self, thread: ThreadId) -> Whereabouts {

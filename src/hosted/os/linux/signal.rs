@@ -1,6 +1,8 @@
 //! The sampling signal: choosing it, keeping it, and telling ours from the program's.
 
 use core::ffi::c_int;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::Relaxed;
 use std::io;
 use std::string::ToString;
 
@@ -46,18 +48,24 @@ pub fn take(
     always_restart: bool,
     handler: fn(Delivery),
 ) -> Result<c_int, Error> {
+    static HAS_MOVED: AtomicBool = AtomicBool::new(false);
     let is_programs = |action| signals::has_handler(&action) && !signals::is_ours(&action);
     let is_crowded = || {
         is_programs(signals::current(libc::SIGURG))
             && signals::has_handler(&signals::current(libc::SIGWINCH))
     };
-    let signal = chosen.unwrap_or_else(|| if is_crowded() { libc::SIGWINCH } else { libc::SIGURG });
+    if chosen.is_none() && is_crowded() {
+        HAS_MOVED.store(true, Relaxed);
+    }
+    let signal =
+        chosen.unwrap_or(if HAS_MOVED.load(Relaxed) { libc::SIGWINCH } else { libc::SIGURG });
     // A signal stack may be too small for any signal, so it is used only where the program's own
-    // handler asks for it, as Go's does for the sake of its small stacks.
+    // action asks for it. Go's does for the sake of its small stacks, even if that is to ignore it.
     let flags = |previous: &libc::sigaction| {
-        let own = if signals::has_handler(previous) { previous.sa_flags } else { libc::SA_RESTART };
-        own & (libc::SA_ONSTACK | libc::SA_RESTART)
-            | if always_restart { libc::SA_RESTART } else { 0 }
+        let interrupts =
+            signals::has_handler(previous) && previous.sa_flags & libc::SA_RESTART == 0;
+        let restart = if interrupts && !always_restart { 0 } else { libc::SA_RESTART };
+        previous.sa_flags & libc::SA_ONSTACK | restart
     };
     signals::take_over(signal, handler, flags)?;
     arch::learn_from(&signals::current(signal));
@@ -114,7 +122,7 @@ pub fn origin(delivery: &Delivery) -> Origin {
     const POLL_IN: c_int = 1;
     const POLL_HUP: c_int = 6;
     // SAFETY: it is null or the kernel's.
-    let Some(info) = (unsafe { delivery.info.cast::<Info>().as_ref() }) else {
+    let Some(info) = (unsafe { delivery.info().cast::<Info>().as_ref() }) else {
         return Origin::Program;
     };
     let (is_stamped, low) = (info.value >> 32 == stamp() >> 32, info.value as u32 as usize);

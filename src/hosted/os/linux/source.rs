@@ -31,6 +31,16 @@ const HANDLER_CHECK_NANOS: u64 = 5_000_000;
 /// The C library starts a thread with every signal blocked, and it stays so for less CPU time than this.
 const STARTING_NANOS: u64 = 500_000;
 
+/// The calls during which procfs may show another mask than the thread's own.
+const WITH_ANOTHER_MASK: [libc::c_long; 6] = [
+    libc::SYS_rt_sigtimedwait,
+    libc::SYS_rt_sigsuspend,
+    libc::SYS_ppoll,
+    libc::SYS_pselect6,
+    libc::SYS_epoll_pwait,
+    libc::SYS_epoll_pwait2,
+];
+
 pub struct LinuxSource {
     shared: Arc<Shared>,
     settings: SourceSettings,
@@ -157,6 +167,16 @@ impl LinuxSource {
         Some(())
     }
 
+    /// Whether a signal could be left pending in the thread, for a later call to meet.
+    fn blocks_signal(&mut self, thread: &Thread, may_last: bool) -> bool {
+        let armed = self.shared.threads.get(thread.slot);
+        let calls =
+            &WITH_ANOTHER_MASK[..if thread.blocks_signal { WITH_ANOTHER_MASK.len() } else { 1 }];
+        armed.is_some_and(|armed| armed.unblocks_in_calls.load(Relaxed))
+            || self.tasks.blocks_signal(thread.id, self.signal(), may_last || thread.blocks_signal)
+            || self.tasks.is_in_one_of(thread.id, calls)
+    }
+
     fn sends_signals(&self) -> bool {
         let Resolution { period, step } = self.resolution();
         self.settings.source == Source::Signals && period < step
@@ -211,7 +231,9 @@ impl SampleSource for LinuxSource {
 
     fn attach(&mut self, id: ThreadId, slot: usize) -> Option<Thread> {
         cpu_time(id)?;
-        self.shared.threads.get_or_grow(slot)?.samples.store(0, Relaxed);
+        let armed = self.shared.threads.get_or_grow(slot)?;
+        armed.samples.store(0, Relaxed);
+        armed.unblocks_in_calls.store(false, Relaxed);
         Some(Thread {
             id,
             slot,
@@ -235,8 +257,8 @@ impl SampleSource for LinuxSource {
 
     fn arm(&mut self, thread: &mut Thread, clock: u64, behind: u64) -> u64 {
         (thread.ticked, thread.still) = ((self.shared.recorder.platform.now(), clock), 0);
-        let (is_starting, signal) = (behind > 0 && clock < STARTING_NANOS, self.signal());
-        thread.blocks_signal = !is_starting && self.tasks.blocks_signal(thread.id, signal, false);
+        let is_starting = behind > 0 && clock < STARTING_NANOS;
+        thread.blocks_signal = !is_starting && self.blocks_signal(thread, false);
         thread.signals.1 = clock;
         if thread.blocks_signal { 0 } else { self.start(thread, clock, behind).unwrap_or(0) }
     }
@@ -273,19 +295,16 @@ impl SampleSource for LinuxSource {
 
     /// A thread that is not blocked answers at its next sample or kernel tick.
     fn take_snapshot(&mut self, thread: &mut Thread) {
+        let may_be_signalled = !self.blocks_signal(thread, true);
         let (recorder, id, index, number) =
             (&*self.shared.recorder, thread.id, thread.slot, self.signal());
         let Some((slot, clock)) = recorder.slots.get(index).zip(cpu_time(id)) else { return };
-        let may_be_signalled = !self.tasks.blocks_signal(id, number, true);
         if self.settings.source == Source::Signals && may_be_signalled {
             recorder.ask(slot, Request::SNAPSHOT, &|| signal::send(id, number, index));
         } else if let Whereabouts::Blocked { pc, sp } = self.tasks.whereabouts(id) {
             let at = ThreadRegisters::at(pc, sp);
             Found { recorder, slot, thread: id, clock }.post(&mut self.memory, at, None);
         } else if thread.timer.is_none() && may_be_signalled {
-            if let Some(ticked) = clocks::ticked_time(id) {
-                slot.accounts().cpu.skip_ticks(ticked);
-            }
             thread.timer = CpuTimer::start(id, number, signal::token(index));
         }
     }
@@ -298,10 +317,9 @@ impl SampleSource for LinuxSource {
         let silent_for = unchanged_for(&mut thread.signals, armed.signals.load(Relaxed), clock);
         let without_events_for =
             unchanged_for(&mut thread.events, armed.events.load(Relaxed), clock);
-        if silent_for > if thread.blocks_signal { 0 } else { 2 * resolution.step } {
-            let may_last = thread.blocks_signal || silent_for > 8 * resolution.step;
-            let is_blocked =
-                self.tasks.blocks_signal(thread.id, shared.signal.load(Relaxed), may_last);
+        let is_silent = silent_for > if thread.blocks_signal { 0 } else { 2 * resolution.step };
+        if is_silent || (armed.unblocks_in_calls.load(Relaxed) && !thread.blocks_signal) {
+            let is_blocked = self.blocks_signal(thread, silent_for > 8 * resolution.step);
             if is_blocked || thread.blocks_signal {
                 let (nanos, period) = (recorder.write_off(slot, clock), resolution.period);
                 let due = clock / period - clock.saturating_sub(nanos) / period;

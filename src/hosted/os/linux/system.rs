@@ -3,6 +3,7 @@
 use core::ffi::CStr;
 use core::ptr::{self, NonNull};
 use core::sync::atomic::AtomicU32;
+use core::sync::atomic::Ordering::SeqCst;
 use std::boxed::Box;
 use std::fs::File;
 use std::io;
@@ -10,9 +11,10 @@ use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::libraries::ElfFinder;
+use super::privileges::OWN_THREADS;
 use super::procfs::is_under_seccomp;
 use super::source::LinuxSource;
-use super::{clocks, handler, memory, privileges, signal};
+use super::{clocks, handler, memory, signal};
 use crate::hosted::capture::Recorder;
 use crate::hosted::error::Error;
 use crate::hosted::internals::SystemKind;
@@ -92,18 +94,20 @@ impl Platform for Linux {
 
     fn install(&self, hooks: &'static Hooks, flush_on_signals: bool) -> Result<(), Error> {
         memory::prepare();
-        unix::install(hooks, flush_on_signals, handler::forget_in_child)
+        unix::install(hooks, flush_on_signals, forget_in_child)
     }
 
     fn spawn(&self, name: &'static CStr, work: Box<dyn FnOnce() + Send>) -> io::Result<()> {
         let run = move || {
             // SAFETY: the name ends in a zero.
             unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
-            privileges::follow_on_this_thread();
             ask_for_prompt_wakeups();
             work();
+            OWN_THREADS.fetch_sub(1, SeqCst);
         };
+        OWN_THREADS.fetch_add(1, SeqCst);
         unix::spawn(Box::new(run), thread_local_bytes)
+            .inspect_err(|_| _ = OWN_THREADS.fetch_sub(1, SeqCst))
     }
 
     fn process_cpu_time(&self) -> u64 {
@@ -137,6 +141,14 @@ impl Platform for Linux {
     fn open_stream(&self, path: &Path) -> io::Result<Box<dyn io::Write + Send>> {
         unix::open_stream(path)
     }
+}
+
+/// # Safety
+/// This is a forked child that has one thread.
+unsafe fn forget_in_child() {
+    OWN_THREADS.store(0, SeqCst);
+    // SAFETY: the caller vouches for that.
+    unsafe { handler::SHARED.forget() };
 }
 
 /// glibc takes the program's thread-locals out of the size that a stack is given.

@@ -3,12 +3,14 @@
 use core::mem::{ManuallyDrop, MaybeUninit};
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicI32, AtomicU64};
+use core::time::Duration;
 use std::boxed::Box;
 use std::fs::{File, OpenOptions};
 use std::io::{self, Write};
 use std::os::fd::{AsRawFd, FromRawFd, RawFd};
 use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 type Entry = (AtomicI32, AtomicU64);
 
@@ -96,12 +98,19 @@ pub struct KeptFile {
     descriptor: Option<Descriptor>,
     path: PathBuf,
     open: fn(&Path) -> io::Result<File>,
+    /// When a write found the descriptor taken.
+    taken_at: Option<Instant>,
 }
 
 impl KeptFile {
     #[cfg_attr(target_os = "macos", allow(dead_code, reason = "it reads no procfs"))]
     pub fn for_reading(path: &str) -> io::Result<Self> {
-        let mut kept = Self { descriptor: None, path: path.into(), open: |path| File::open(path) };
+        let mut kept = Self {
+            descriptor: None,
+            path: path.into(),
+            open: |path| File::open(path),
+            taken_at: None,
+        };
         kept.get()?;
         Ok(kept)
     }
@@ -110,7 +119,7 @@ impl KeptFile {
         let open = |path: &Path| {
             OpenOptions::new().append(true).open(path).inspect(|file| _ = claim_file(file))
         };
-        Self { descriptor: Some(Descriptor::new(file)), path: path.into(), open }
+        Self { descriptor: Some(Descriptor::new(file)), path: path.into(), open, taken_at: None }
     }
 
     pub fn get(&mut self) -> io::Result<&File> {
@@ -122,12 +131,22 @@ impl KeptFile {
     }
 }
 
+/// Opening a file takes the lowest descriptor for a moment, and a program that has just closed them
+/// all is about to count on those. So a write puts that off, unless a flush has come first.
 impl Write for KeptFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        const DELAY: Duration = Duration::from_millis(200);
+        if self.descriptor.as_ref().is_some_and(|descriptor| !descriptor.is_still_ours())
+            && self.taken_at.get_or_insert_with(Instant::now).elapsed() < DELAY
+        {
+            return Err(io::ErrorKind::WouldBlock.into());
+        }
+        self.taken_at = None;
         self.get()?.write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
+        self.descriptor.take_if(|descriptor| !descriptor.is_still_ours());
         Ok(())
     }
 }
@@ -143,7 +162,7 @@ pub fn open_stream(path: &Path) -> io::Result<Box<dyn Write + Send>> {
             opened => opened,
         }
     };
-    let mut kept = KeptFile { descriptor: None, path: path.into(), open };
+    let mut kept = KeptFile { descriptor: None, path: path.into(), open, taken_at: None };
     match kept.get() {
         Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error),
         _ => Ok(Box::new(kept)),

@@ -34,9 +34,8 @@ struct Taken {
 pub struct Delivery {
     index: usize,
     pub signal: c_int,
-    /// These two are null or the system's.
-    pub info: *mut libc::siginfo_t,
-    pub context: *mut c_void,
+    info: *mut libc::siginfo_t,
+    context: *mut c_void,
 }
 
 unsafe extern "C" fn entry<const INDEX: usize>(
@@ -94,6 +93,16 @@ pub fn take_over(
 ) -> Result<(), Error> {
     const OPERATION: &str = "install a signal handler";
     let mut previous = current(signal);
+    if is_ours(&previous) && previous.sa_flags & libc::SA_SIGINFO == 0 {
+        // The program has saved it with `signal`, and put it back without its flags and mask.
+        let action = libc::sigaction {
+            sa_mask: all(),
+            sa_flags: libc::SA_SIGINFO | flags(&previous),
+            ..previous
+        };
+        // SAFETY: the action is valid, and its handler has the form that `SA_SIGINFO` calls for.
+        unsafe { libc::sigaction(signal, &action, ptr::null_mut()) };
+    }
     while !is_ours(&previous) {
         let is_suitable = |taken: &OnceLock<Taken>| {
             let is_spent = AtomicBool::new(false);
@@ -125,6 +134,26 @@ pub fn take_over(
 }
 
 impl Delivery {
+    /// A handler that was given ours by `signal` calls it with one argument, and the other two are
+    /// then anything. Linux puts what they point at side by side, in one order or the other.
+    fn has_arguments(&self) -> bool {
+        const CONTEXT_BYTES_ON_X86: usize = 304;
+        let (info, context) = (self.info.addr(), self.context.addr());
+        cfg!(not(target_os = "linux"))
+            || context.wrapping_sub(info) == size_of::<libc::siginfo_t>()
+            || info.wrapping_sub(context) == CONTEXT_BYTES_ON_X86
+    }
+
+    /// Null or the system's.
+    pub fn info(&self) -> *mut libc::siginfo_t {
+        if self.has_arguments() { self.info } else { ptr::null_mut() }
+    }
+
+    /// Null or the system's.
+    pub fn context(&self) -> *mut c_void {
+        if self.has_arguments() { self.context } else { ptr::null_mut() }
+    }
+
     /// Calls the handler that the program had, with the mask that it asked for. False if it had none.
     #[inline(never)]
     pub fn pass_on(&self) -> bool {
@@ -139,13 +168,13 @@ impl Delivery {
         // SAFETY: the pointers are null or the system's, which leaves the last word of a `siginfo_t`
         // zero and unused. The sets are valid, and the flag says which form the handler has.
         unsafe {
-            if !self.info.is_null() {
+            if !self.info().is_null() {
                 let passed_by = &mut *self.info.add(1).cast::<u32>().sub(1);
                 if mem::replace(passed_by, *passed_by | 1 << self.index) >> self.index & 1 != 0 {
                     return false;
                 }
             }
-            if let Some(context) = self.context.cast::<libc::ucontext_t>().as_ref() {
+            if let Some(context) = self.context().cast::<libc::ucontext_t>().as_ref() {
                 let mut mask = context.uc_sigmask;
                 if action.sa_flags & libc::SA_NODEFER == 0 {
                     libc::sigaddset(&mut mask, signal);

@@ -35,6 +35,20 @@ fn a_thread_that_blocks_the_signal_is_left_alone_until_it_unblocks_it() {
 }
 
 #[test]
+fn a_thread_that_unblocks_the_signal_only_to_wait_is_left_alone_too() {
+    Program::preloaded("calls", &[])
+        .run("unblocks_only_to_wait")
+        .assert_time(&["[never sampled]"], 400_000);
+}
+
+#[test]
+fn our_handler_can_be_saved_called_and_put_back_as_a_plain_one() {
+    Program::preloaded("calls", &[])
+        .run("saves_and_restores_the_handler")
+        .assert_time(&["afterwards"], 300_000);
+}
+
+#[test]
 fn closing_every_descriptor_stops_nothing_and_the_lowest_stays_free() {
     let run = Program::preloaded("calls", &[]).run("closes_everything");
     run.assert_time(&["afterwards"], 300_000);

@@ -49,6 +49,13 @@ fn stacks_are_small_by_default_or_full_of_thread_locals() {
 }
 
 #[test]
+fn the_program_s_own_allocator_is_not_called_from_the_profiler_s_threads() {
+    Program::preloaded("hazards", &["-DOWN_ALLOCATOR"])
+        .run("plain")
+        .assert_time(&["main", "busy"], 200_000);
+}
+
+#[test]
 fn the_signal_stack_is_too_small_for_a_signal() {
     preloaded().run("has_a_tiny_signal_stack").assert_time(&["busy"], 200_000);
 }
