@@ -45,7 +45,12 @@ pub fn for_target<'a>(cargo: &'a mut Command, target: &str) -> Result<&'a mut Co
 
 /// False where the standard library was compiled here: that one can only unwind.
 pub fn can_abort_on_panic(target: &str) -> Result<bool> {
-    Ok(has_crate(&rustlib()?.join(target).join("lib"), "panic_abort"))
+    // Such a library may have a `panic_abort` all the same, so only the compiler can tell.
+    let source = target_dir("setup")?.join("aborts.rs");
+    fs::write(&source, "fn main() {}\n")?;
+    let mut rustc = tool("rustc");
+    rustc.args(["--emit=obj", "-Cpanic=abort", "--target", target, "-o"]);
+    Ok(rustc.arg(source.with_extension("o")).arg(&source).read().is_ok())
 }
 
 /// Installs the standard library's sources, which `-Zbuild-std` needs, and returns their folder.
