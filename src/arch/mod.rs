@@ -5,6 +5,8 @@
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(any(target_arch = "riscv64", target_arch = "riscv32"), path = "riscv.rs")]
 mod other;
+#[cfg(any(target_arch = "x86_64", target_arch = "x86"))]
+mod x86_interrupt;
 
 pub(crate) use other::{NATIVE, paging_registers};
 

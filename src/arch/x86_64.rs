@@ -54,29 +54,3 @@ impl Registers {
         Self { pc, sp, fp, link: 0, flags }
     }
 }
-
-/// The interrupted code's [`Registers`], inside an `extern "x86-interrupt"` handler.
-///
-/// Such a handler is given no general registers, but the interrupted frame pointer is the first
-/// thing that it pushes. This is a macro because a function, even an inlined one, would read its
-/// own frame in a debug build. It works at every optimization level, with or without frame pointers.
-///
-/// # Safety
-/// Use it in an `unsafe` block, in the handler's own body and not in a closure or a function that it
-/// calls, for a vector that pushes no error code: any timer, and the NMI.
-#[macro_export]
-macro_rules! interrupted_registers {
-    () => {{
-        // A local that needs more alignment than the stack has forces a frame pointer.
-        #[repr(align(32))]
-        struct Aligned(::core::mem::MaybeUninit<u8>);
-        let aligned = Aligned(::core::mem::MaybeUninit::uninit());
-        let frame: *const [usize; 5];
-        ::core::arch::asm!(
-            "mov {0}, rbp",
-            inout(reg) aligned.0.as_ptr() => frame,
-            options(readonly, nostack, preserves_flags),
-        );
-        $crate::Registers::from_interrupt_frame(frame)
-    }};
-}

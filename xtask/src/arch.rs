@@ -15,7 +15,7 @@ pub enum Arch {
 }
 
 impl Arch {
-    /// All that `kernel_stub` runs on.
+    /// All that `kernel_stub` itself runs on.
     pub const ALL: [Self; 3] = [Self::X86_64, Self::Aarch64, Self::Riscv64];
     /// Those with 32 bits, where only the C test kernel and `kernel_stub/narrow` run.
     pub const NARROW: [Self; 2] = [Self::I386, Self::Riscv32];
