@@ -411,6 +411,8 @@ struct tickprof_stopped {
     tickprof_word thread, pc, sp, fp, link;
 };
 
+struct tickprof_interpreted;
+
 /* What is zero is taken from the environment, or has its default. */
 struct tickprof_options {
     const char *output;               /* %p stands for the process id */
@@ -425,14 +427,23 @@ struct tickprof_options {
     /* Your own walk, which calls tickprof_core_push, or gives 0 to have the stack unwound. It runs
      * in a signal handler or while the thread is suspended: it must not allocate, lock or fault. */
     int (*walk)(const struct tickprof_stopped *stopped, struct tickprof_frames *frames);
-    tickprof_word reserved[8];
+    /* In place of `walk`: lists an interpreter's calls with tickprof_push_interpreted, to be shown
+     * among the native frames. The same rules hold for it. */
+    void (*interpreter)(const struct tickprof_stopped *stopped, struct tickprof_interpreted *calls);
+    tickprof_word reserved[7];
 };
 
 int tickprof_init_with(const struct tickprof_options *options);
 
-/* For `walk`: reads a word of the stopped thread's stack, from an address that can be anything. */
+/* For both: reads a word of the stopped thread's stack, from an address that can be anything. */
 int tickprof_read_stack(const struct tickprof_stopped *stopped, tickprof_word address,
                         tickprof_word *value);
+
+/* For `interpreter`: adds the next call, innermost first, and gives nonzero while more are wanted.
+ * `address` is made up, and lies one byte into code that tickprof_register_code has named. `local` is
+ * the address of a local variable of the native function that runs the call. */
+int tickprof_push_interpreted(struct tickprof_interpreted *calls, tickprof_word address,
+                              tickprof_word local);
 
 int tickprof_flush(void);    /* writes all that has been collected, and frees its memory */
 int tickprof_finish(void);   /* completes the profile now; another can then be started */

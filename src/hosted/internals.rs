@@ -224,6 +224,18 @@ impl<'a> Core<'a> {
         let _ = self.add_module_since(module, since);
     }
 
+    /// Names generated code in the samples of generation `since` and later.
+    pub fn define_code(self, name: &[u8], range: Range<usize>, since: usize) {
+        let _ = self.define(&format::Code {
+            generation: since as u64,
+            start: range.start as u64,
+            size: range.len() as u64,
+            name: list(name),
+            file: list(&[]),
+            lines: list(&[]),
+        });
+    }
+
     pub fn define_unload(self, start: usize, generation: usize) {
         let (generation, start) = (generation as u64, start as u64);
         let _ = self.define(&format::Unload { generation, program: 0, start });

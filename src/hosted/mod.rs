@@ -28,7 +28,7 @@ mod session;
 mod threads;
 
 pub use api::*;
-pub use capture::Interrupted;
+pub use capture::{InterpretedFrames, Interrupted};
 pub use error::Error;
 pub use platform::{Clock, Source};
 pub use session::ThreadStack;

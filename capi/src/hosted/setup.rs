@@ -4,7 +4,7 @@ use core::ffi::c_int;
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicBool, AtomicPtr};
 
-use tickprof::hosted::{self, Builder, Clock, Error, Interrupted, Source};
+use tickprof::hosted::{self, Builder, Clock, Error, InterpretedFrames, Interrupted, Source};
 use tickprof::{Frames, StackReader, Store, WhenFull};
 
 use super::{Explained, status};
@@ -27,7 +27,10 @@ const ALL_FLAGS: u32 = 4095;
 pub(super) static STARTED_BY_PRELOAD: AtomicBool = AtomicBool::new(false);
 /// The `Walk` of the options.
 static WALK: AtomicPtr<()> = AtomicPtr::new(core::ptr::null_mut());
+/// Its `Interpreter`.
+static INTERPRETER: AtomicPtr<()> = AtomicPtr::new(core::ptr::null_mut());
 
+type Interpreter = extern "C" fn(&Stopped<'_>, &mut InterpretedFrames<'_, '_>);
 type Walk = extern "C" fn(&Stopped<'_>, &mut Frames<'_>) -> c_int;
 
 #[repr(C)]
@@ -42,7 +45,8 @@ struct Options {
     allocation_interval: u32,
     signal: c_int,
     walk: Option<Walk>,
-    reserved: Reserved<8>,
+    interpreter: Option<Interpreter>,
+    reserved: Reserved<7>,
 }
 
 #[repr(C)]
@@ -55,19 +59,35 @@ struct Stopped<'a> {
     interrupted: &'a Interrupted<'a>,
 }
 
+impl<'a> Stopped<'a> {
+    fn of(interrupted: &'a Interrupted<'a>) -> Self {
+        let (thread, at) = (interrupted.thread().0, interrupted.registers());
+        Self { thread, pc: at.pc(), sp: at.sp(), fp: at.fp(), link: at.link(), interrupted }
+    }
+}
+
 fn walk(interrupted: &Interrupted<'_>, frames: &mut Frames<'_>) -> bool {
     // SAFETY: it is null or was stored from a `Walk`.
     let walk = unsafe { core::mem::transmute::<*mut (), Option<Walk>>(WALK.load(SeqCst)) };
-    let at = interrupted.registers();
-    let stopped = Stopped {
-        thread: interrupted.thread().0,
-        pc: at.pc(),
-        sp: at.sp(),
-        fp: at.fp(),
-        link: at.link(),
-        interrupted,
-    };
-    walk.is_some_and(|walk| walk(&stopped, frames) != 0)
+    walk.is_some_and(|walk| walk(&Stopped::of(interrupted), frames) != 0)
+}
+
+fn interpret(interrupted: &Interrupted<'_>, calls: &mut InterpretedFrames<'_, '_>) {
+    // SAFETY: it is null or was stored from an `Interpreter`.
+    let list =
+        unsafe { core::mem::transmute::<*mut (), Option<Interpreter>>(INTERPRETER.load(SeqCst)) };
+    if let Some(list) = list {
+        list(&Stopped::of(interrupted), calls);
+    }
+}
+
+#[unsafe(no_mangle)]
+extern "C" fn tickprof_push_interpreted(
+    calls: Option<&mut InterpretedFrames<'_, '_>>,
+    address: usize,
+    local: usize,
+) -> c_int {
+    calls.is_some_and(|calls| calls.push(address, local)).into()
 }
 
 #[unsafe(no_mangle)]
@@ -99,6 +119,7 @@ impl Options {
         let source = sources.next().map(|(_, source)| source);
         let contradicts = (has(CPU_CLOCK) && has(WALL_CLOCK))
             || (has(REFUSE_WHEN_FULL) && has(STOP_WHEN_FULL))
+            || (self.walk.is_some() && self.interpreter.is_some())
             || sources.next().is_some();
         if self.flags > ALL_FLAGS || contradicts || !self.reserved.is_zero() {
             return Err(Failure::Invalid);
@@ -121,6 +142,9 @@ impl Options {
         builder = set(builder, size(self.in_memory_kib), Builder::in_memory_kib);
         builder = set(builder, size(self.stop_after), Builder::stop_after);
         builder = set(builder, given(self.signal), Builder::signal);
+        // SAFETY: the header asks the same of it as `Builder::interpreter` does.
+        builder =
+            set(builder, self.interpreter, |builder, _| unsafe { builder.interpreter(interpret) });
         // SAFETY: the header asks of `walk` what `walker` does.
         Ok(set(builder, self.walk, |builder, _| unsafe { builder.walker(walk) }))
     }
@@ -165,6 +189,8 @@ extern "C" fn tickprof_init_with(options: Option<&Options>) -> c_int {
         // Only now, so that a call which is refused leaves the running profiler's walker alone.
         let walk = options.and_then(|options| options.walk);
         WALK.store(walk.map_or(core::ptr::null_mut(), |walk| walk as *mut ()), SeqCst);
+        let list = options.and_then(|options| options.interpreter);
+        INTERPRETER.store(list.map_or(core::ptr::null_mut(), |list| list as *mut ()), SeqCst);
         Ok::<_, Explained>(())
     })
 }
@@ -173,5 +199,6 @@ extern "C" fn tickprof_init_with(options: Option<&Options>) -> c_int {
 extern "C" fn tickprof_finish() -> c_int {
     STARTED_BY_PRELOAD.store(false, SeqCst);
     WALK.store(core::ptr::null_mut(), SeqCst);
+    INTERPRETER.store(core::ptr::null_mut(), SeqCst);
     status(hosted::finish)
 }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::{fmt, io};
 
 use super::{allocations, context};
-use crate::hosted::capture::Interrupted;
+use crate::hosted::capture::{InterpretedFrames, Interrupted, OwnWalker};
 use crate::hosted::error::Error;
 use crate::hosted::os::PLATFORM;
 use crate::hosted::platform::{Clock, Source};
@@ -162,7 +162,19 @@ impl Builder {
     /// elsewhere on another thread. For a thread that is blocked it runs on another thread on Linux
     /// too, and that one may wake meanwhile. It must not allocate, lock, panic or fault.
     pub unsafe fn walker(self, walker: fn(&Interrupted<'_>, &mut Frames<'_>) -> bool) -> Self {
-        self.with(|choices| choices.walker = Some(walker))
+        self.with(|choices| choices.walker = Some(OwnWalker::Whole(walker)))
+    }
+
+    /// Lets an interpreter put its frames among the native ones, so that a native function shows
+    /// under the script that called it. It takes the place of a [`walker`](Self::walker).
+    ///
+    /// # Safety
+    /// As for [`walker`](Self::walker).
+    pub unsafe fn interpreter(
+        self,
+        walker: fn(&Interrupted<'_>, &mut InterpretedFrames<'_, '_>),
+    ) -> Self {
+        self.with(|choices| choices.walker = Some(OwnWalker::Interpreter(walker)))
     }
 
     /// Profiles until the program exits, or until [`finish`](super::finish). One profiler runs at a time.

@@ -15,7 +15,7 @@ pub use pool::{Buffer, PoolSize};
 pub use published::Published;
 pub use recorder::Recorder;
 pub use slots::Slot;
-pub use stopped::{Capture, Interrupted, OwnWalker, StackCopy};
+pub use stopped::{Capture, InterpretedFrames, Interrupted, OwnWalker, StackCopy};
 pub use table::Table;
 
 /// Nothing that the profiler's locks guard is left unusable by a panic.

@@ -90,7 +90,7 @@ impl Recorder {
                 registers: (&kept.registers).into(),
                 stack: StackCopy::new(copied, room),
             };
-            kept.walked = internals::walk_into(frames, |frames| walker(&interrupted, frames));
+            kept.walked = internals::walk_into(frames, |frames| walker.walk(&interrupted, frames));
         }
         buffer.post();
         true

@@ -4,7 +4,50 @@ use crate::hosted::internals::{self, Flags};
 use crate::hosted::platform::{Copied, ThreadRegisters};
 use crate::{Frames, Nanos, Registers, Sample, StackReader, ThreadId};
 
-pub type OwnWalker = fn(&Interrupted<'_>, &mut Frames<'_>) -> bool;
+/// How a runtime tells of its own frames.
+#[derive(Clone, Copy, Debug)]
+pub enum OwnWalker {
+    Whole(fn(&Interrupted<'_>, &mut Frames<'_>) -> bool),
+    Interpreter(fn(&Interrupted<'_>, &mut InterpretedFrames<'_, '_>)),
+}
+
+impl OwnWalker {
+    /// How many words it needs for a stack of `depth` frames.
+    pub fn words(self, depth: usize) -> usize {
+        if self.is_interpreter() { 2 * (depth - 1) } else { depth - 1 }
+    }
+
+    pub fn is_interpreter(self) -> bool {
+        matches!(self, Self::Interpreter(_))
+    }
+
+    /// Returns false if it has nothing to say.
+    pub(super) fn walk(self, interrupted: &Interrupted<'_>, frames: &mut Frames<'_>) -> bool {
+        match self {
+            Self::Whole(walk) => walk(interrupted, frames),
+            Self::Interpreter(walk) => {
+                walk(interrupted, &mut InterpretedFrames(frames));
+                true
+            }
+        }
+    }
+}
+
+/// Where an [`interpreter`](crate::hosted::Builder::interpreter) lists the calls that it is running.
+#[derive(Debug)]
+pub struct InterpretedFrames<'a, 'b>(&'a mut Frames<'b>);
+
+impl InterpretedFrames<'_, '_> {
+    /// Adds the next call, innermost first. Returns false when no more are wanted.
+    ///
+    /// `address` is made up, and named with [`register_code`](crate::hosted::register_code); like a
+    /// return address, it is looked up one byte back. `local` is the address of a local variable of
+    /// the native function that runs this call. The call is shown as that function's caller.
+    #[must_use = "the walk must end when this returns false"]
+    pub fn push(&mut self, address: usize, local: usize) -> bool {
+        self.0.push(address) && self.0.push(local)
+    }
+}
 
 /// A copy of a stack, read by the addresses of the original.
 #[derive(Clone, Copy, Debug)]

@@ -1,26 +1,46 @@
-//! Where generated code has ever been, since a sample is unwound some time after it was taken.
+//! Where generated code lies.
 
+use core::ops::Range;
 use std::collections::BTreeMap;
 
+/// Addresses, kept as ranges that do not touch.
+#[derive(Default)]
+pub(super) struct AddressSet {
+    ends_by_start: BTreeMap<usize, usize>,
+}
+
+impl AddressSet {
+    pub(super) fn add(&mut self, Range { mut start, mut end }: Range<usize>) {
+        while let Some((&other, &other_end)) =
+            self.ends_by_start.range(..=end).next_back().filter(|range| *range.1 >= start)
+        {
+            self.ends_by_start.remove(&other);
+            (start, end) = (start.min(other), end.max(other_end));
+        }
+        self.ends_by_start.insert(start, end);
+    }
+
+    pub(super) fn overlaps(&self, range: &Range<usize>) -> bool {
+        self.ends_by_start.range(..range.end).next_back().is_some_and(|(_, &end)| range.start < end)
+    }
+
+    pub(super) fn contains(&self, address: usize) -> bool {
+        self.overlaps(&(address..address.saturating_add(1)))
+    }
+}
+
+/// Where registered code has ever been, since a sample is unwound some time after it was taken.
 #[derive(Default)]
 pub struct GeneratedCode {
     /// The size of each piece that is live, by its start.
     live: BTreeMap<usize, usize>,
-    /// Ends by starts, of ranges that do not touch.
-    ever: BTreeMap<usize, usize>,
+    ever: AddressSet,
 }
 
 impl GeneratedCode {
     pub fn add(&mut self, start: usize, size: usize) {
         self.live.insert(start, size);
-        let (mut start, mut end) = (start, start.saturating_add(size));
-        while let Some((&other, &other_end)) =
-            self.ever.range(..=end).next_back().filter(|range| *range.1 >= start)
-        {
-            self.ever.remove(&other);
-            (start, end) = (start.min(other), end.max(other_end));
-        }
-        self.ever.insert(start, end);
+        self.ever.add(start..start.saturating_add(size));
     }
 
     /// Returns the size of the piece that started there.
@@ -28,7 +48,7 @@ impl GeneratedCode {
         self.live.remove(&start)
     }
 
-    pub fn contains(&self, address: usize) -> bool {
-        self.ever.range(..=address).next_back().is_some_and(|(_, &end)| address < end)
+    pub(super) fn contains(&self, address: usize) -> bool {
+        self.ever.contains(address)
     }
 }

@@ -1,141 +1,68 @@
-//! Keeping track of libraries as they are loaded and unloaded.
+//! Keeping track of code as it is loaded, unloaded and generated, and telling the dump.
 //!
-//! Changes are found after the fact, so a sample taken between two looks may lie in a library that
-//! has since been replaced. Wherever that cannot be ruled out the address is in doubt for that
-//! time, and the stack ends there: no name is better than another library's.
+//! Changes are found after the fact, so a sample taken between two looks may lie in code that has
+//! since been replaced. Wherever that cannot be ruled out the address is in doubt for that time, and
+//! the stack ends there: no name is better than another library's.
 
-use core::ops::{Deref, Range};
+use core::ops::Range;
 use std::boxed::Box;
 use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::vec::Vec;
 
-use framehop::Unwinder as _;
-
-use super::GeneratedCode;
-use super::unwind::{self, Code, Unwinder};
-use crate::hosted::capture::{Capture, StackCopy, lock};
-use crate::hosted::internals::{Core, Stack, Word};
+use super::code_map::CodeMap;
+use super::generated::{AddressSet, GeneratedCode};
+use super::library::{Library, LibraryFinder, Listing};
+use super::unwind::{Unwinder, Unwinding};
+use super::vdso;
+use crate::Nanos;
+use crate::hosted::capture::{Capture, lock};
+use crate::hosted::internals::{Core, Flags, Stack, Word};
 use crate::hosted::platform::{Platform, has_spare_memory};
-use crate::{Nanos, Registers};
 
 const SECOND: u64 = 1_000_000_000;
 
-/// Unwind data that unloading cannot take away.
-#[derive(Clone)]
-pub enum Table {
-    /// In a library that is never unloaded.
-    Borrowed(&'static [u8]),
-    Copied(std::sync::Arc<[u8]>),
-}
-
-impl Default for Table {
-    fn default() -> Self {
-        Self::Borrowed(&[])
-    }
-}
-
-impl Deref for Table {
-    type Target = [u8];
-
-    fn deref(&self) -> &[u8] {
-        match self {
-            Self::Borrowed(bytes) => bytes,
-            Self::Copied(bytes) => bytes,
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Library {
-    /// As the loader has it.
-    pub name: Vec<u8>,
-    pub range: Range<usize>,
-    /// The part of it that is executable.
-    pub code: Range<usize>,
-    pub build_id: Vec<u8>,
-    /// Whether it stays for the life of the process.
-    pub is_permanent: bool,
-}
-
-/// What is loaded at one moment.
-pub struct Listing {
-    /// In the order of loading. Each that was not known has its unwind data, if there is any.
-    pub libraries: Vec<(Library, Option<framehop::Module<Table>>)>,
-    /// How many loads there have been since the last listing, of whatever.
-    pub loads: usize,
-}
-
-/// What a system knows of the code in the process. It lives on the collector thread.
-pub trait LibraryFinder: Send {
-    fn list_if_changed(&mut self, is_known: &dyn Fn(&Library) -> bool) -> Option<Listing>;
-
-    /// The file that the loader's `name` stands for.
-    fn path(&self, name: &[u8]) -> Vec<u8> {
-        name.to_vec()
-    }
-
-    /// If `address` is where a signal handler returns to, and no unwind data leads on from there:
-    /// the registers of the code that it interrupted.
-    fn interrupted_by_signal(
-        &self,
-        _address: usize,
-        _sp: usize,
-        _stack: StackCopy<'_>,
-    ) -> Option<Registers> {
-        None
-    }
-}
-
-/// How stacks are unwound.
-#[derive(Clone, Copy)]
-pub struct Unwinding {
-    pub most_frames: usize,
-    pub scan_stacks: bool,
-}
-
+/// Samples from before `until` may have found other code at these addresses.
 struct Doubt {
     addresses: Range<usize>,
-    times: Range<Nanos>,
+    until: Nanos,
 }
 
 pub struct Libraries {
     platform: &'static dyn Platform,
     finder: Box<dyn LibraryFinder>,
-    unwinding: Unwinding,
-    loaded: Vec<Library>,
-    /// Unloaded, but kept for one more round of samples.
-    leaving: Vec<Library>,
-    /// In the order of their ends.
+    code: CodeMap,
+    unwinder: Unwinder,
+    /// The oldest first.
     doubts: VecDeque<Doubt>,
     /// The generation of the last unloading: what is loaded since may have been there from then on.
     generation: usize,
     changed_at: Option<Nanos>,
-    unwinder: Unwinder,
-    cache: unwind::Cache,
-}
-
-fn overlap(a: &Library, b: &Library) -> bool {
-    a.range.start < b.range.end && b.range.start < a.range.end
+    /// Whether samples have been unwound while a change could not be listed.
+    is_behind: bool,
+    /// Whether a sample has been in code that is in no library, and was not registered.
+    suspects_jit: bool,
+    /// Where the functions lie that a JIT has published.
+    published: AddressSet,
 }
 
 impl Libraries {
     pub fn new(
         platform: &'static dyn Platform,
         finder: Box<dyn LibraryFinder>,
-        unwinding: Unwinding,
+        options: Unwinding,
     ) -> Self {
         Self {
             platform,
+            code: CodeMap::new(finder.reader()),
             finder,
-            unwinding,
-            loaded: Vec::new(),
-            leaving: Vec::new(),
+            unwinder: Unwinder::new(options),
             doubts: VecDeque::new(),
             generation: 0,
             changed_at: None,
-            unwinder: Unwinder::new(),
-            cache: unwind::Cache::new(),
+            is_behind: false,
+            suspects_jit: false,
+            published: AddressSet::default(),
         }
     }
 
@@ -143,118 +70,144 @@ impl Libraries {
         self.changed_at.is_some_and(|changed| now.0 < changed.0 + SECOND)
     }
 
+    /// Call it after the samples were taken, and before they are unwound.
     pub fn refresh(&mut self, core: Core<'_>) {
-        for library in self.leaving.drain(..) {
-            self.unwinder.remove_module(library.range.start as u64);
-        }
-        let before = self.platform.now();
-        while self.doubts.front().is_some_and(|doubt| doubt.times.end.0 + 10 * SECOND < before.0) {
+        let now = self.platform.now();
+        while self.doubts.front().is_some_and(|doubt| doubt.until.0 + 10 * SECOND < now.0) {
             self.doubts.pop_front();
         }
-        if has_spare_memory()
-            && let Some(listing) =
-                self.finder.list_if_changed(&|library| self.loaded.contains(library))
-        {
-            self.apply(core, listing, before);
+        self.code.all().iter_mut().for_each(|mapped| mapped.is_confirmed = false);
+        if self.is_behind || self.finder.has_changed() {
+            match has_spare_memory().then(|| self.finder.list()).flatten() {
+                Some(listing) => self.apply(core, listing),
+                None => self.is_behind = true,
+            }
+        }
+        self.name_generated_code(core);
+    }
+
+    fn apply(&mut self, core: Core<'_>, Listing { added, removed, has_gaps }: Listing) {
+        let has_gaps = core::mem::take(&mut self.is_behind) || has_gaps;
+        let gone: Vec<_> =
+            removed.into_iter().filter_map(|load| Some(self.code.remove(load)?.range)).collect();
+        let since = self.generation;
+        if has_gaps || !gone.is_empty() {
+            self.generation = core.next_generation();
+            self.changed_at = Some(self.platform.now());
+            self.unwinder.forget_code();
+        }
+        // A sample that is later than this has the new generation.
+        let until = self.platform.now();
+        for range in &gone {
+            self.doubts.push_back(Doubt { addresses: range.clone(), until });
+            core.define_unload(range.start, self.generation);
+        }
+        for library in added {
+            let Range { start, end } = library.range;
+            let is_certain =
+                !has_gaps && gone.iter().all(|old| old.end <= start || end <= old.start);
+            if !is_certain {
+                self.doubts.push_back(Doubt { addresses: start..end, until });
+            }
+            define(core, &library, if is_certain { since } else { self.generation });
+            self.code.add(library);
         }
     }
 
-    fn apply(&mut self, core: Core<'_>, listing: Listing, before: Nanos) {
-        let Listing { libraries, loads } = listing;
-        let previous = core::mem::replace(
-            &mut self.loaded,
-            libraries.iter().map(|entry| entry.0.clone()).collect(),
-        );
-        let (kept, gone): (Vec<_>, Vec<_>) =
-            previous.into_iter().partition(|old| self.loaded.contains(old));
-        let new: Vec<_> =
-            libraries.into_iter().filter(|(library, _)| !kept.contains(library)).collect();
-        let unseen = if kept.is_empty() { 0 } else { loads.saturating_sub(new.len()) };
-        let since = self.generation;
-        if unseen > 0 || !gone.is_empty() {
-            self.generation = core.next_generation();
-            self.changed_at = Some(before);
-        }
-        let now = self.platform.now();
-        let mut doubt = |library: &Library, from: Nanos| {
-            self.doubts.push_back(Doubt { addresses: library.range.clone(), times: from..now });
+    /// Puts in the dump the names that a JIT has published. True if some must wait until the names
+    /// have been drained.
+    pub fn name_generated_code(&mut self, core: Core<'_>) -> bool {
+        let mut define = |addresses: Range<usize>, name: &[u8]| {
+            // Runtimes also list code of their own files, which has better names there.
+            if self.code.at(addresses.start).is_some() || !has_spare_memory() {
+                return;
+            }
+            // A name comes after its code has run, perhaps only at the end. So it holds for earlier
+            // samples too, unless other code has been there.
+            let mut since = self.generation;
+            if self.published.overlaps(&addresses) {
+                since = core.next_generation();
+                let until = self.platform.now();
+                self.doubts.push_back(Doubt { addresses: addresses.clone(), until });
+            }
+            self.published.add(addresses.clone());
+            core.define_code(name, addresses, since);
         };
-        // A library that was unloaded and loaded again has moved to the end of the list, and it
-        // takes one more load for another to have been in its place meanwhile.
-        let last_kept = self
-            .loaded
-            .iter()
-            .rev()
-            .filter(|library| kept.contains(library) && !library.is_permanent);
-        last_kept.take(unseen.saturating_sub(1)).for_each(|library| doubt(library, Nanos(0)));
-        for library in &gone {
-            let was_replaced = new.iter().any(|(other, _)| overlap(library, other));
-            doubt(library, if was_replaced || unseen > 0 { Nanos(0) } else { before });
-            core.define_unload(library.range.start, self.generation);
-            if was_replaced {
-                self.unwinder.remove_module(library.range.start as u64);
-            } else {
-                self.leaving.push(library.clone());
+        while self.suspects_jit && !core.are_names_filling_up() {
+            if !self.finder.name_generated_code(&mut define) {
+                return false;
             }
         }
-        for (library, tables) in new {
-            let is_certain = unseen == 0 && !gone.iter().any(|other| overlap(&library, other));
-            if !is_certain {
-                doubt(&library, Nanos(0));
-            }
-            let generation = if is_certain { since } else { self.generation };
-            define(core, &*self.finder, &library, generation);
-            if let Some(tables) = tables {
-                self.unwinder.add_module(tables);
-            }
-        }
+        self.suspects_jit
     }
 
     /// For a dump that begins now, after the first definitions may have been drained.
-    pub fn define_all(&self, core: Core<'_>) {
-        self.loaded
-            .iter()
-            .for_each(|library| define(core, &*self.finder, library, self.generation));
+    pub fn define_all(&mut self, core: Core<'_>) {
+        for mapped in self.code.all() {
+            define(core, &mapped.library, self.generation);
+            mapped.is_named = false;
+        }
+        self.finder.rewind_generated_code();
+        self.published = AddressSet::default();
     }
 
+    /// Fills in `stack` from a capture, its copy of the stack and the frames of the runtime's walker.
     pub fn unwind(
         &mut self,
-        generated: &Mutex<GeneratedCode>,
-        capture: &Capture,
-        copy: &[u8],
-        walked: &[Word],
+        core: Core<'_>,
+        registered: &Mutex<GeneratedCode>,
+        parts: (&Capture, &[u8], &[Word]),
         stack: &mut Stack,
     ) {
-        let recent = self.doubts.iter().rev().take_while(|doubt| doubt.times.end > capture.time);
-        let recent = recent.filter(|doubt| doubt.times.contains(&capture.time));
-        let classify = |address: usize| {
-            if recent.clone().any(|doubt| doubt.addresses.contains(&address)) {
-                Code::InDoubt
-            } else if self
-                .loaded
-                .iter()
-                .chain(&self.leaving)
-                .any(|library| library.code.contains(&address))
-            {
-                Code::Library
-            } else if lock(generated).contains(address) {
-                Code::Generated
-            } else {
-                Code::Unknown
+        let (published, time) = (&self.published, parts.0.time);
+        let is_generated =
+            |address| published.contains(address) || lock(registered).contains(address);
+        self.unwinder.unwind(&mut self.code, &is_generated, parts, stack);
+        let callers = stack.callers.iter().map(|caller| caller.wrapping_sub(1));
+        let mut addresses = core::iter::once(stack.pc).chain(callers);
+        let first_in_doubt = addresses.position(|address| {
+            self.prepare_names(core, registered, address);
+            self.is_in_doubt(address, time)
+        });
+        if let Some(index) = first_in_doubt {
+            if index == 0 {
+                stack.pc = 0;
             }
+            stack.callers.truncate(index.saturating_sub(1));
+            stack.flags = Flags::BROKEN;
+        }
+    }
+
+    /// Sees to it that the dump will have a name for `address`, if no file has.
+    fn prepare_names(&mut self, core: Core<'_>, registered: &Mutex<GeneratedCode>, address: usize) {
+        let Some(mapped) = self.code.at(address) else {
+            self.suspects_jit = self.suspects_jit || !lock(registered).contains(address);
+            return;
         };
-        let mut walk = unwind::Walk {
-            unwinder: &self.unwinder,
-            cache: &mut self.cache,
-            classify: &classify,
-            interrupted_by_signal: &|at, sp, copy| self.finder.interrupted_by_signal(at, sp, copy),
-            stack,
-        };
-        walk.run(&self.unwinding, capture, copy, walked);
+        if mapped.library.is_vdso() && !mapped.is_named && has_spare_memory() {
+            mapped.is_named = true;
+            let (range, mut exports) = (mapped.library.range.clone(), Vec::new());
+            self.finder.name_vdso_exports(&mut |range, name| exports.push((range, name.to_vec())));
+            for (function, name) in vdso::with_inner_functions(&mut self.code, range, exports) {
+                core.define_code(&name, function, 0);
+            }
+        }
+    }
+
+    fn is_in_doubt(&mut self, address: usize, time: Nanos) -> bool {
+        let mut recent = self.doubts.iter().rev().take_while(|doubt| doubt.until > time);
+        if recent.any(|doubt| doubt.addresses.contains(&address)) {
+            return true;
+        }
+        self.code.at(address).is_some_and(|mapped| {
+            mapped.is_confirmed = mapped.is_confirmed
+                || mapped.library.is_permanent
+                || self.finder.is_still_loaded(&mapped.library);
+            !mapped.is_confirmed
+        })
     }
 }
 
-fn define(core: Core<'_>, finder: &dyn LibraryFinder, library: &Library, generation: usize) {
-    let path = finder.path(&library.name);
-    core.define_module(&path, library.range.clone(), &library.build_id, generation);
+fn define(core: Core<'_>, library: &Library, since: usize) {
+    core.define_module(&library.path, library.range.clone(), &library.build_id, since);
 }

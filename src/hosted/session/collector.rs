@@ -143,7 +143,12 @@ impl<'a> Collector<'a> {
 
     fn unwind(&mut self, mut buffer: Buffer<'_>) {
         let (capture, copy, walked) = buffer.parts();
-        self.libraries.unwind(&self.session.generated, capture, copy, walked, &mut self.stack);
+        self.libraries.unwind(
+            self.core,
+            &self.session.generated,
+            (capture, copy, walked),
+            &mut self.stack,
+        );
         if let Some(name) = &capture.name {
             let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
             self.threads.set_name(self.core, capture.thread, name);
@@ -209,7 +214,7 @@ impl<'a> Collector<'a> {
     }
 
     /// For a dump that begins now, after the first definitions have been drained.
-    fn define_all(&self) {
+    fn define_all(&mut self) {
         if self.session.settings.streams {
             self.core.define_source(self.source.0, self.source.1, self.output.continues());
             self.libraries.define_all(self.core);
@@ -232,6 +237,9 @@ impl<'a> Collector<'a> {
         const PATIENCE_WITH_A_READER: Duration = Duration::from_millis(500);
         self.collect();
         if self.has_dump() {
+            while self.session.settings.streams && self.libraries.name_generated_code(self.core) {
+                self.drain();
+            }
             // As in `drain`.
             let _ = self.core.finish(&mut self.output);
             self.write(PATIENCE_WITH_A_READER);

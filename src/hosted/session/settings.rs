@@ -169,10 +169,15 @@ impl Settings {
             samples_allocations: choices.allocation_interval > 0,
             source: source(choices)?,
             memory_bytes: (4 + rings * samples_kib + events_kib + names_kib) * 1024,
-            pool: PoolSize { rate, stack_kib, frames: choices.walker.map_or(0, |_| depth - 1) },
+            pool: PoolSize {
+                rate,
+                stack_kib,
+                frames: choices.walker.map_or(0, |walker| walker.words(depth)),
+            },
             unwinding: Unwinding {
                 most_frames: if is_counted { MOST_COUNTED_FRAMES } else { depth },
                 scan_stacks: choices.scan_stacks,
+                has_interpreter: choices.walker.is_some_and(OwnWalker::is_interpreter),
             },
             flush_on_signals: switch(choices.flush_on_signals, "TICKPROF_FLUSH_ON_SIGNALS")?,
             walker: choices.walker,

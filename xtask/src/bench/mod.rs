@@ -3,6 +3,7 @@
 mod hosted;
 mod kernel;
 mod report;
+mod stacks;
 
 use crate::parts::Part;
 
@@ -10,6 +11,7 @@ use crate::parts::Part;
 #[rustfmt::skip]
 pub const ALL: &[Part] = &[
     Part { name: "hosted", about: "pauses, rates and memory beside pprof-rs, gperftools and perf", run: hosted::run },
+    Part { name: "stacks", about: "whole stacks and names in real programs, beside perf", run: stacks::run },
     Part { name: "report", about: "the command beside `perf report`, on a million samples", run: report::run },
     Part { name: "kernel", about: "instructions, stack, code and serial bytes in a kernel", run: kernel::run },
 ];

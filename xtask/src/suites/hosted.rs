@@ -4,6 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 
+use crate::capi;
 use crate::setup::{Package, can_abort_on_panic, rust_targets, system_packages};
 use crate::shell::{Run, cargo};
 
@@ -15,12 +16,15 @@ const NOT_EMULATED: &[(&str, &str)] = &[
     ("a_forked_child_can_profile", "QEMU 7.2 aborts when a forked child starts a thread"),
     ("a_child_forked_while_the_loader", "QEMU 7.2 aborts when a forked child starts a thread"),
     ("a_thread_that_waits_for_signals", "procfs gives the emulator's system calls"),
+    ("frames::a_blocked_thread", "procfs gives the emulator's system calls"),
+    ("binaries::", "its programs are the host's"),
     ("do_not_keep_the_process_alive", "the emulator has a thread of its own"),
     ("a_program_with_one_thread", "the emulator has a thread of its own"),
 ];
 
 pub fn run() -> Result<()> {
     cargo("test --package tickprof --features std --lib -- hosted::").run()?;
+    capi::build(None)?;
     tests().run()
 }
 

@@ -1,139 +1,148 @@
-//! Unwinding a copy of a stack, with unwind tables where there are any and frame pointers elsewhere.
+//! Unwinding a copy of a stack.
 
-#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
-#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
-mod arch;
+mod frame_size;
+mod search;
+mod step;
+mod without_tables;
 
 use std::vec::Vec;
 
-use framehop::{FrameAddress, Unwinder as _};
-
-pub(super) use arch::{Cache, Unwinder};
-
-use super::Unwinding;
+use self::search::{FrameSizes, Search};
+use self::step::Stepper;
+use super::code_map::CodeMap;
+use super::frame::{Frame, Place, Rule, Stop};
+use super::machine::WORD;
+use crate::StackReader as _;
 use crate::hosted::capture::{Capture, StackCopy};
-use crate::hosted::internals::{self, Flags, Stack, Word};
-use crate::{Registers, StackReader, StackScan, Walker};
+use crate::hosted::internals::{Flags, Stack, Word};
 
-/// What lies at an address.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Code {
-    Library,
-    Generated,
-    Unknown,
-    /// A library that was being replaced.
-    InDoubt,
+/// How stacks are unwound.
+#[derive(Clone, Copy, Debug)]
+pub struct Unwinding {
+    pub most_frames: usize,
+    /// Whether to guess the callers of code that is in no library.
+    pub scan_stacks: bool,
+    /// Whether the runtime's walker gives frames to put among the native ones, not whole stacks.
+    pub has_interpreter: bool,
 }
 
-pub(super) struct Walk<'a> {
-    pub(super) unwinder: &'a Unwinder,
-    pub(super) cache: &'a mut Cache,
-    pub(super) classify: &'a dyn Fn(usize) -> Code,
-    pub(super) interrupted_by_signal: &'a dyn Fn(usize, usize, StackCopy<'_>) -> Option<Registers>,
-    pub(super) stack: &'a mut Stack,
+pub(super) struct Unwinder {
+    options: Unwinding,
+    sizes: FrameSizes,
 }
 
-impl Walk<'_> {
-    /// Fills in `self.stack`.
-    pub(super) fn run(
+impl Unwinder {
+    pub(super) fn new(options: Unwinding) -> Self {
+        Self { options, sizes: FrameSizes::default() }
+    }
+
+    pub(super) fn forget_code(&mut self) {
+        self.sizes = FrameSizes::default();
+    }
+
+    /// Fills in `stack`. `walked` has what the runtime's own walker wrote.
+    pub(super) fn unwind(
         &mut self,
-        settings: &Unwinding,
-        capture: &Capture,
-        copy: &[u8],
-        walked: &[Word],
+        code: &mut CodeMap,
+        is_generated: &dyn Fn(usize) -> bool,
+        (capture, copy, walked): (&Capture, &[u8], &[Word]),
+        stack: &mut Stack,
     ) {
-        self.stack.pc = capture.registers.pc();
-        self.stack.callers.clear();
-        self.stack.flags = match capture.walked {
-            Some((len, flags)) => {
-                self.stack.callers.extend(walked.iter().take(len).map(Word::get));
-                flags
+        stack.pc = capture.registers.pc();
+        stack.callers.clear();
+        let copy = StackCopy::new(capture.copied, copy);
+        let stepper = Stepper { code, is_generated, stack: copy, is_cut: capture.copied.is_cut };
+        let mut walk = Walk { stepper, unwinder: self, callers: &mut stack.callers, certain: 0 };
+        let (len, flags) = capture.walked.unwrap_or_default();
+        let walked = walked.get(..len).unwrap_or_default();
+        let ending = match capture.walked {
+            Some(_) if !walk.unwinder.options.has_interpreter => {
+                walked.iter().try_for_each(|caller| walk.push(caller.get())).err()
             }
-            None => self.unwind(settings, capture, StackCopy::new(capture.copied, copy)),
+            _ => walk.run(Frame::interrupted(&capture.registers), walked.as_chunks().0).err(),
         };
-        let is_in_doubt = |address: usize| (self.classify)(address) == Code::InDoubt;
-        let mut first_in_doubt =
-            self.stack.callers.iter().position(|&caller| is_in_doubt(caller.wrapping_sub(1)));
-        if is_in_doubt(self.stack.pc) {
-            (self.stack.pc, first_in_doubt) = (0, Some(0));
+        stack.flags = ending.unwrap_or_default() | flags;
+    }
+}
+
+struct Walk<'a> {
+    stepper: Stepper<'a>,
+    unwinder: &'a mut Unwinder,
+    callers: &'a mut Vec<usize>,
+    /// How many of the callers need no check that they are return addresses.
+    certain: usize,
+}
+
+/// An error is how the stack is flagged.
+impl Walk<'_> {
+    fn push(&mut self, caller: usize) -> Result<(), Flags> {
+        if self.callers.len() + 1 >= self.unwinder.options.most_frames
+            || self.callers.try_reserve(1).is_err()
+        {
+            return Err(Flags::TRUNCATED);
         }
-        if let Some(index) = first_in_doubt {
-            self.stack.callers.truncate(index);
-            self.stack.flags = Flags::BROKEN;
-        }
+        self.callers.push(caller);
+        Ok(())
     }
 
-    fn is_code(&self, return_address: usize) -> bool {
-        (self.classify)(return_address.wrapping_sub(1)) != Code::Unknown
-    }
-
-    fn unwind(&mut self, settings: &Unwinding, capture: &Capture, copy: StackCopy<'_>) -> Flags {
-        let limit = settings.most_frames;
-        let mut registers = arch::unwind_registers(&(&capture.registers).into());
-        let mut address = FrameAddress::from_instruction_pointer(capture.registers.pc() as u64);
-        let mut read = |address: u64| copy.read(address as usize).map(|word| word as u64).ok_or(());
-        let flags = loop {
-            let lookup = address.address_for_lookup() as usize;
-            let is_foreign = matches!((self.classify)(lookup), Code::Generated | Code::Unknown);
-            if is_foreign && settings.scan_stacks {
-                return self.scan(registers.sp() as usize, copy, limit, capture.copied.is_cut);
+    /// `interpreted` has an interpreter's frames, each an address and a place on the stack.
+    fn run(&mut self, mut frame: Frame, mut interpreted: &[[Word; 2]]) -> Result<(), Flags> {
+        let stop = loop {
+            if self.unwinder.options.scan_stacks && self.needs_scan(frame.place) {
+                return Err(Flags::GUESSED | self.scan(frame.sp()).err().unwrap_or_default());
             }
-            let interrupted = (self.interrupted_by_signal)(
-                address.address() as usize,
-                registers.sp() as usize,
-                copy,
-            );
-            let next = if let Some(interrupted) = interrupted {
-                registers = arch::unwind_registers(&interrupted);
-                Ok(Some(interrupted.pc() as u64 + 1))
-            } else if is_foreign
-                && !address.is_return_address()
-                && let Some(caller) =
-                    arch::leave_frameless(&mut registers, &copy, &|word| self.is_code(word))
-            {
-                Ok(Some(caller))
-            } else {
-                self.unwinder.unwind_frame(address, &mut registers, self.cache, &mut read)
+            frame = match self.caller_of(&frame) {
+                Ok(caller) => caller,
+                Err(stop) => break stop,
             };
-            match next.map(|next| next.and_then(FrameAddress::from_return_address)) {
-                Ok(None) => break Flags::empty(),
-                Ok(Some(_)) if self.stack.callers.len() + 1 >= limit => return Flags::TRUNCATED,
-                Ok(Some(caller)) => {
-                    self.stack.callers.push(caller.address() as usize);
-                    address = interrupted.map_or(caller, |at| {
-                        FrameAddress::from_instruction_pointer(at.pc() as u64)
-                    });
-                }
-                Err(framehop::Error::CouldNotReadStack(at))
-                    if capture.copied.is_cut && at as usize > copy.start =>
-                {
-                    break Flags::TRUNCATED;
-                }
-                Err(_) => break Flags::BROKEN,
+            while let [[address, position], rest @ ..] = interpreted
+                && position.get() < frame.sp()
+            {
+                self.push(address.get())?;
+                (interpreted, self.certain) = (rest, self.callers.len());
+            }
+            // The command takes one off each caller, to get into its instruction.
+            self.push(frame.place.instruction().wrapping_add(1))?;
+            if let Place::Before(_) = frame.place {
+                self.certain = self.callers.len();
             }
         };
-        // Frame pointers may lead through code that nobody has named, but not end in it.
-        let known = self
-            .stack
-            .callers
-            .iter()
-            .rposition(|&caller| self.is_code(caller))
-            .map_or(0, |last| last + 1);
-        let has_junk = known < self.stack.callers.len();
-        self.stack.callers.truncate(known);
-        if has_junk { Flags::BROKEN } else { flags }
+        if stop == Stop::Root && self.stepper.is_code(frame.place.instruction()) {
+            return Ok(());
+        }
+        // A walk that has gone astray can take a step or two before it fails.
+        let found = self.callers.len();
+        while let Some(&last) = self.callers.get(self.certain..).and_then(<[usize]>::last)
+            && !self.stepper.can_return_to(Place::Returning(last))
+        {
+            self.callers.pop();
+        }
+        let is_limit = self.stepper.is_limit(stop) && self.callers.len() == found;
+        Err(if is_limit { Flags::TRUNCATED } else { Flags::BROKEN })
     }
 
-    fn scan(&mut self, sp: usize, copy: StackCopy<'_>, limit: usize, is_cut: bool) -> Flags {
-        let room = limit.saturating_sub(self.stack.callers.len() + 1);
-        let slots: Vec<Word> = (0..room).map(|_| Word::new(0)).collect();
-        let mut scan = StackScan::new(sp, copy, |word| self.is_code(word)).max_words(usize::MAX);
-        let walked = internals::walk_into(&slots, |frames| {
-            scan.walk(frames);
-            true
-        });
-        let (len, flags) = walked.unwrap_or_default();
-        self.stack.callers.extend(slots.iter().take(len).map(Word::get));
-        flags | if is_cut { Flags::TRUNCATED } else { Flags::empty() }
+    fn caller_of(&mut self, frame: &Frame) -> Result<Frame, Stop> {
+        match self.stepper.caller_of(frame) {
+            Err(Stop::Needs(register)) => {
+                Search::new(&mut self.stepper, &mut self.unwinder.sizes).caller_of(frame, register)
+            }
+            step => step,
+        }
+    }
+
+    fn needs_scan(&mut self, place: Place) -> bool {
+        let code = &mut self.stepper.code;
+        code.at(place.instruction()).is_none() && code.rule(place) != Rule::SignalReturn
+    }
+
+    /// Takes every word from `sp` up that points into known code.
+    fn scan(&mut self, sp: usize) -> Result<(), Flags> {
+        let stack = self.stepper.stack;
+        for word in (sp..usize::MAX).step_by(WORD).map_while(|address| stack.read(address)) {
+            if self.stepper.is_code(word.wrapping_sub(1)) {
+                self.push(word)?;
+            }
+        }
+        if self.stepper.is_cut { Err(Flags::TRUNCATED) } else { Ok(()) }
     }
 }

@@ -1,11 +1,8 @@
 //! Signal contexts on aarch64.
 
 use crate::hosted::platform::ThreadRegisters;
-use crate::{Registers, StackReader};
 
 pub const RED_ZONE: usize = 0;
-
-pub(super) fn learn_from(_installed: &libc::sigaction) {}
 
 #[inline]
 pub(super) fn registers(context: &libc::ucontext_t) -> ThreadRegisters {
@@ -19,9 +16,4 @@ pub(super) fn registers(context: &libc::ucontext_t) -> ThreadRegisters {
 #[inline]
 pub(super) fn was_asleep(context: &libc::ucontext_t) -> bool {
     context.uc_mcontext.regs[0] as i64 == -i64::from(libc::EINTR)
-}
-
-/// Nothing to do: the kernel puts a frame record under each signal handler, and the walk follows it.
-pub fn interrupted_by_signal(_: usize, _: usize, _: &impl StackReader) -> Option<Registers> {
-    None
 }

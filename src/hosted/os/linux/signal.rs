@@ -6,7 +6,6 @@ use core::sync::atomic::Ordering::Relaxed;
 use std::io;
 use std::string::ToString;
 
-use super::arch;
 use crate::hosted::error::Error;
 use crate::hosted::internals::fold;
 use crate::hosted::os::unix::signals::{self, Delivery};
@@ -68,7 +67,6 @@ pub fn take(
         previous.sa_flags & libc::SA_ONSTACK | restart
     };
     signals::take_over(signal, handler, flags)?;
-    arch::learn_from(&signals::current(signal));
     Ok(signal)
 }
 

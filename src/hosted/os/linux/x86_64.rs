@@ -1,30 +1,17 @@
 //! Signal contexts on x86_64.
 
-use core::mem::offset_of;
-use core::sync::atomic::AtomicUsize;
-use core::sync::atomic::Ordering::Relaxed;
-
 use libc::{
     REG_R8, REG_RAX, REG_RBP, REG_RBX, REG_RCX, REG_RDI, REG_RDX, REG_RIP, REG_RSI, REG_RSP,
 };
 
-use crate::hosted::internals;
 use crate::hosted::platform::ThreadRegisters;
-use crate::{Registers, StackReader};
 
 /// Bytes below the stack pointer that a signal leaves alone.
 pub const RED_ZONE: usize = 128;
 
-/// Where signal handlers return to. The C library has one such place for all of them.
-static RESTORER: AtomicUsize = AtomicUsize::new(0);
-
 #[inline]
 fn register(context: &libc::ucontext_t, which: i32) -> usize {
     context.uc_mcontext.gregs[which as usize] as usize
-}
-
-pub(super) fn learn_from(installed: &libc::sigaction) {
-    RESTORER.store(installed.sa_restorer.map_or(0, |restorer| restorer as usize), Relaxed);
 }
 
 #[inline]
@@ -44,19 +31,4 @@ pub(super) fn was_asleep(context: &libc::ucontext_t) -> bool {
         0 => register(context, REG_RAX) as isize == -libc::EINTR as isize,
         after => after == 2,
     }
-}
-
-/// If `address` is where a signal handler returns to, the registers of the code that it interrupted.
-pub fn interrupted_by_signal(
-    address: usize,
-    sp: usize,
-    stack: &impl StackReader,
-) -> Option<Registers> {
-    if address != RESTORER.load(Relaxed) {
-        return None;
-    }
-    let saved = |which: i32| {
-        stack.read(sp + offset_of!(libc::ucontext_t, uc_mcontext) + 8 * which as usize)
-    };
-    Some(internals::registers(saved(REG_RIP)?, saved(REG_RSP)?, saved(REG_RBP)?, 0))
 }

@@ -2,18 +2,20 @@
 //! which starts with the header, also in the shared cache.
 
 use core::ops::Range;
-use std::string::String;
+use core::ptr;
+use std::boxed::Box;
+use std::vec::Vec;
 
-use framehop::ExplicitModuleSectionInfo;
 use object::LittleEndian;
 use object::macho::{Section64, SegmentCommand64};
 use object::read::macho::{MachHeader as _, Section as _, Segment as _};
 
 use super::libraries::header_at;
-use crate::hosted::modules::{Library, Table};
+use crate::hosted::modules::tables::macho::{MachOTables, Section, Sections};
+use crate::hosted::modules::{Library, Load, Reader};
 use crate::hosted::os::suspend::images::Image;
 
-pub struct Layout<'a> {
+struct Layout<'a> {
     image: &'a Image,
     uuid: Option<[u8; 16]>,
     text: &'a SegmentCommand64<LittleEndian>,
@@ -21,7 +23,7 @@ pub struct Layout<'a> {
 }
 
 impl<'a> Layout<'a> {
-    pub fn of(image: &'a Image) -> Option<Self> {
+    fn of(image: &'a Image) -> Option<Self> {
         let header = header_at(image.base)?;
         // SAFETY: the load commands follow the header, and dyld has read them.
         let start = unsafe {
@@ -45,16 +47,6 @@ impl<'a> Layout<'a> {
         self.image.base..self.image.base + self.text.vmsize(LittleEndian) as usize
     }
 
-    pub fn describe(&self) -> Library {
-        Library {
-            name: self.image.path.clone(),
-            range: self.addresses(),
-            code: self.addresses(),
-            build_id: self.uuid.map(Into::into).unwrap_or_default(),
-            is_permanent: self.image.is_permanent,
-        }
-    }
-
     fn section(&self, name: &[u8]) -> Option<Range<u64>> {
         let section = self.sections.iter().find(|section| section.name() == name)?;
         let (start, segment) = (section.addr(LittleEndian), self.stated());
@@ -62,15 +54,23 @@ impl<'a> Layout<'a> {
         (segment.start <= start && end <= segment.end).then_some(start..end)
     }
 
-    fn table(&self, name: &[u8]) -> Option<Table> {
+    fn table(&self, name: &[u8]) -> Option<Section> {
         let (section, base) = (self.section(name)?, self.stated().start);
         let offsets = (section.start - base) as usize..(section.end - base) as usize;
         // SAFETY: the section lies within the segment, all of which is mapped readable.
-        Some(unsafe { self.image.table(offsets) })
+        let bytes = unsafe { self.image.bytes(offsets) };
+        if self.image.is_permanent {
+            // SAFETY: the image is never unloaded.
+            return Some(Section::Borrowed(unsafe { &*ptr::from_ref(bytes) }));
+        }
+        let mut copy = Vec::new();
+        copy.try_reserve_exact(bytes.len()).ok()?;
+        copy.extend_from_slice(bytes);
+        Some(Section::Copied(copy))
     }
 
-    pub fn unwind_tables(&self) -> Option<framehop::Module<Table>> {
-        let sections = ExplicitModuleSectionInfo {
+    fn unwind_tables(&self) -> MachOTables {
+        let sections = Sections {
             base_svma: self.stated().start,
             // Compact unwind data holds only between prologue and epilogue, so framehop reads those.
             text_svma: self.section(b"__text"),
@@ -80,9 +80,22 @@ impl<'a> Layout<'a> {
             unwind_info: self.table(b"__unwind_info"),
             eh_frame_svma: self.section(b"__eh_frame"),
             eh_frame: self.table(b"__eh_frame"),
-            ..ExplicitModuleSectionInfo::default()
+            ..Sections::default()
         };
-        let Range { start, end } = self.addresses();
-        Some(framehop::Module::new(String::new(), start as u64..end as u64, start as u64, sections))
+        MachOTables::new(self.addresses(), sections)
     }
+}
+
+pub(super) fn describe(image: &Image, load: Load, _: &Reader) -> Option<Library> {
+    let layout = Layout::of(image)?;
+    Some(Library {
+        load,
+        path: image.path.clone(),
+        range: layout.addresses(),
+        code: layout.addresses(),
+        entry: None,
+        build_id: layout.uuid.map(Into::into).unwrap_or_default(),
+        is_permanent: image.is_permanent,
+        tables: Some(Box::new(layout.unwind_tables())),
+    })
 }

@@ -9,15 +9,16 @@ use std::io;
 use std::path::Path;
 use std::sync::Arc;
 
-use super::image::Layout;
+use super::image;
 use super::kernel::{self, Kernel};
 use super::threads::Finder;
 use super::{libraries, threads};
 use crate::hosted::capture::Recorder;
 use crate::hosted::error::Error;
 use crate::hosted::internals::SystemKind;
-use crate::hosted::modules::LibraryFinder;
+use crate::hosted::modules::{LibraryFinder, Reader};
 use crate::hosted::os::mach;
+use crate::hosted::os::mach::Mach as _;
 use crate::hosted::os::suspend::images::{self, ImageFinder};
 use crate::hosted::os::suspend::{Suspension, Thread as _};
 use crate::hosted::os::system::{SourceSettings, System};
@@ -52,12 +53,10 @@ impl System for MacOs {
     }
 
     fn library_finder() -> Box<dyn LibraryFinder> {
-        Box::new(ImageFinder::new(|image, is_known| {
-            let layout = Layout::of(image)?;
-            let library = layout.describe();
-            let tables = if is_known(&library) { None } else { layout.unwind_tables() };
-            Some((library, tables))
-        }))
+        Box::new(ImageFinder::new(
+            image::describe,
+            Reader::new(|address, buffer| Kernel.read(address, buffer).is_ok()),
+        ))
     }
 }
 

@@ -9,7 +9,7 @@ use std::vec::Vec;
 
 use spin::mutex::{SpinMutex, SpinMutexGuard};
 
-use crate::hosted::modules::{Library, LibraryFinder, Listing, Table};
+use crate::hosted::modules::{Library, LibraryFinder, Listing, Load, Reader};
 use crate::hosted::os::own_work::unsampled;
 
 /// Of this kind, since a forked child can unlock it.
@@ -37,9 +37,15 @@ pub unsafe fn unlock_in_child() {
 
 struct Loaded {
     /// In the order of loading.
-    images: Vec<Image>,
+    images: Vec<(Load, Image)>,
     loads: usize,
     unloads: usize,
+}
+
+impl Loaded {
+    fn holds(&self, load: Load) -> bool {
+        self.images.iter().any(|(known, _)| *known == load)
+    }
 }
 
 /// An image that is mapped for as long as this can be reached.
@@ -58,21 +64,6 @@ impl Image {
         // SAFETY: the caller vouches for the range, and the image is mapped while `self` lives.
         unsafe { slice::from_raw_parts(start, offsets.len()) }
     }
-
-    /// The same bytes, in a form that unloading cannot take away.
-    ///
-    /// # Safety
-    /// As for [`Self::bytes`].
-    pub unsafe fn table(&self, offsets: Range<usize>) -> Table {
-        // SAFETY: the caller vouches for the range.
-        let bytes = unsafe { self.bytes(offsets) };
-        if self.is_permanent {
-            // SAFETY: the image is never unloaded.
-            Table::Borrowed(unsafe { &*ptr::from_ref(bytes) })
-        } else {
-            Table::Copied(bytes.into())
-        }
-    }
 }
 
 /// # Safety
@@ -81,8 +72,9 @@ pub unsafe fn add(describe: impl FnOnce() -> Image) {
     unsampled(|| {
         let image = describe();
         let mut loaded = loaded();
-        if loaded.images.iter().all(|known| known.base != image.base) {
-            loaded.images.push(image);
+        if loaded.images.iter().all(|(_, known)| known.base != image.base) {
+            let load = Load { handle: image.base, serial: loaded.loads };
+            loaded.images.push((load, image));
             loaded.loads += 1;
         }
     });
@@ -90,34 +82,56 @@ pub unsafe fn add(describe: impl FnOnce() -> Image) {
 
 pub fn remove(base: usize) {
     let mut loaded = loaded();
-    loaded.images.retain(|image| image.base != base);
+    loaded.images.retain(|(_, image)| image.base != base);
     loaded.unloads += 1;
 }
 
-/// Describes an image, with its unwind data unless it is known.
-type Read =
-    fn(&Image, &dyn Fn(&Library) -> bool) -> Option<(Library, Option<framehop::Module<Table>>)>;
+/// No image is unmapped while `work` runs.
+#[cfg(windows)]
+pub fn with_unloading_blocked<T>(work: impl FnOnce() -> T) -> T {
+    let _loaded = loaded();
+    work()
+}
+
+type Describe = fn(&Image, Load, &Reader) -> Option<Library>;
 
 pub struct ImageFinder {
-    read: Read,
+    describe: Describe,
+    reader: Reader,
+    known: Vec<Load>,
     /// The counts of loads and unloads at the last listing.
     counts: (usize, usize),
 }
 
 impl ImageFinder {
-    pub fn new(read: Read) -> Self {
-        Self { read, counts: (0, 0) }
+    pub fn new(describe: Describe, reader: Reader) -> Self {
+        Self { describe, reader, known: Vec::new(), counts: (0, 0) }
     }
 }
 
 impl LibraryFinder for ImageFinder {
-    fn list_if_changed(&mut self, is_known: &dyn Fn(&Library) -> bool) -> Option<Listing> {
+    fn reader(&self) -> Reader {
+        self.reader.clone()
+    }
+
+    fn has_changed(&mut self) -> bool {
         let loaded = loaded();
-        let before = core::mem::replace(&mut self.counts, (loaded.loads, loaded.unloads));
-        let entry = |image| (self.read)(image, is_known);
-        (self.counts != before).then(|| Listing {
-            libraries: loaded.images.iter().filter_map(entry).collect(),
-            loads: loaded.loads - before.0,
-        })
+        self.counts != (loaded.loads, loaded.unloads)
+    }
+
+    fn list(&mut self) -> Option<Listing> {
+        let loaded = loaded();
+        let (loads, _) = core::mem::replace(&mut self.counts, (loaded.loads, loaded.unloads));
+        let new = loaded.images.iter().filter(|(load, _)| load.serial >= loads);
+        let added: Vec<_> =
+            new.filter_map(|(load, image)| (self.describe)(image, *load, &self.reader)).collect();
+        let removed = self.known.extract_if(.., |load| !loaded.holds(*load)).collect();
+        self.known.extend(added.iter().map(|library| library.load));
+        let has_gaps = loads > 0 && added.len() < loaded.loads - loads;
+        Some(Listing { added, removed, has_gaps })
+    }
+
+    fn is_still_loaded(&mut self, library: &Library) -> bool {
+        loaded().holds(library.load)
     }
 }

@@ -105,12 +105,11 @@ pub struct KeptFile {
 impl KeptFile {
     #[cfg_attr(target_os = "macos", allow(dead_code, reason = "it reads no procfs"))]
     pub fn for_reading(path: &str) -> io::Result<Self> {
-        let mut kept = Self {
-            descriptor: None,
-            path: path.into(),
-            open: |path| File::open(path),
-            taken_at: None,
-        };
+        Self::opened_by(path.as_ref(), |path| File::open(path))
+    }
+
+    pub fn opened_by(path: &Path, open: fn(&Path) -> io::Result<File>) -> io::Result<Self> {
+        let mut kept = Self { descriptor: None, path: path.into(), open, taken_at: None };
         kept.get()?;
         Ok(kept)
     }

@@ -3,26 +3,22 @@
 use core::ffi::CStr;
 use core::mem::offset_of;
 use core::ops::Range;
-use std::string::String;
+use std::boxed::Box;
 use std::vec::Vec;
 
-use framehop::ModuleSectionInfo;
 use windows_sys::Win32::System::Diagnostics::Debug::{
     IMAGE_DEBUG_DIRECTORY, IMAGE_DEBUG_TYPE_CODEVIEW, IMAGE_DIRECTORY_ENTRY_DEBUG,
     IMAGE_DIRECTORY_ENTRY_EXCEPTION, IMAGE_DIRECTORY_ENTRY_IMPORT, IMAGE_NT_HEADERS64,
-    IMAGE_NT_OPTIONAL_HDR64_MAGIC, IMAGE_RUNTIME_FUNCTION_ENTRY, IMAGE_SCN_MEM_EXECUTE,
-    IMAGE_SECTION_HEADER,
+    IMAGE_NT_OPTIONAL_HDR64_MAGIC, IMAGE_SCN_MEM_EXECUTE, IMAGE_SECTION_HEADER,
 };
 use windows_sys::Win32::System::SystemServices::{
     IMAGE_DOS_HEADER, IMAGE_IMPORT_DESCRIPTOR, IMAGE_ORDINAL_FLAG64,
 };
 
 use super::memory::readable_from;
-use crate::hosted::modules::{Library, Table};
+use crate::hosted::modules::tables::pe::PeTables;
+use crate::hosted::modules::{Library, Load, Reader};
 use crate::hosted::os::suspend::images::Image;
-
-/// The most that one function's unwind information can take.
-const UNWIND_INFO_BYTES: usize = 4 + 2 * 256 + 12;
 
 /// A type for which any bytes are a value.
 trait Plain: Copy {}
@@ -142,36 +138,6 @@ impl<'a> Layout<'a> {
         code_view.map_or_else(|| stamp.map(u32::to_le_bytes).concat(), Vec::from)
     }
 
-    pub fn describe(&self) -> Library {
-        let code = self.code.iter().cloned().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
-        Library {
-            name: self.image.path.clone(),
-            range: self.addresses(0..self.size()),
-            code: self.addresses(code.unwrap_or(0..0)),
-            build_id: self.build_id(),
-            is_permanent: self.image.is_permanent,
-        }
-    }
-
-    pub fn unwind_tables(&self) -> Option<framehop::Module<Table>> {
-        let functions = self.directory_bytes(IMAGE_DIRECTORY_ENTRY_EXCEPTION);
-        let entries = functions
-            .as_chunks::<4>()
-            .0
-            .chunks_exact(size_of::<IMAGE_RUNTIME_FUNCTION_ENTRY>() / 4);
-        let infos =
-            entries.map(|entry| u32::from_le_bytes(entry[2]) as usize).filter(|&at| at != 0);
-        let sections = Sections {
-            image: self.image,
-            functions: self.readable(self.directory(IMAGE_DIRECTORY_ENTRY_EXCEPTION)),
-            unwind_info: self.readable(infos.clone().min()?..infos.max()? + UNWIND_INFO_BYTES),
-            // framehop reads epilogues, and trusts a function to end within what it is given.
-            text: self.largest_code().filter(|text| self.readable(text.clone()) == *text)?,
-        };
-        let (start, end) = (self.image.base as u64, (self.image.base + self.size()) as u64);
-        Some(framehop::Module::new(String::new(), start..end, start, sections))
-    }
-
     fn imports(&self) -> impl Iterator<Item = IMAGE_IMPORT_DESCRIPTOR> {
         let imports =
             values::<IMAGE_IMPORT_DESCRIPTOR>(self.directory_bytes(IMAGE_DIRECTORY_ENTRY_IMPORT));
@@ -202,36 +168,18 @@ impl<'a> Layout<'a> {
     }
 }
 
-/// Readable ranges, under the names that framehop knows them by, whichever sections they lie in.
-struct Sections<'a> {
-    image: &'a Image,
-    functions: Range<usize>,
-    unwind_info: Range<usize>,
-    text: Range<usize>,
-}
-
-impl Sections<'_> {
-    fn range(&self, name: &[u8]) -> Option<Range<usize>> {
-        match name {
-            b".pdata" => Some(self.functions.clone()),
-            b".xdata" => Some(self.unwind_info.clone()),
-            b".text" => Some(self.text.clone()),
-            _ => None,
-        }
-    }
-}
-
-impl ModuleSectionInfo<Table> for Sections<'_> {
-    fn base_svma(&self) -> u64 {
-        0
-    }
-
-    fn section_svma_range(&mut self, name: &[u8]) -> Option<Range<u64>> {
-        self.range(name).map(|range| range.start as u64..range.end as u64)
-    }
-
-    fn section_data(&mut self, name: &[u8]) -> Option<Table> {
-        // SAFETY: each of the ranges has been found readable.
-        self.range(name).map(|range| unsafe { self.image.table(range) })
-    }
+pub(super) fn describe(image: &Image, load: Load, reader: &Reader) -> Option<Library> {
+    let layout = Layout::of(image)?;
+    let code = layout.code.iter().cloned().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+    let functions = layout.addresses(layout.directory(IMAGE_DIRECTORY_ENTRY_EXCEPTION));
+    Some(Library {
+        load,
+        path: image.path.clone(),
+        range: layout.addresses(0..layout.size()),
+        code: layout.addresses(code.unwrap_or(0..0)),
+        entry: None,
+        build_id: layout.build_id(),
+        is_permanent: image.is_permanent,
+        tables: Some(Box::new(PeTables::new(image.base, functions, reader.clone()))),
+    })
 }

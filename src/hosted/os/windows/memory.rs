@@ -6,15 +6,21 @@ use core::ptr;
 use windows_sys::Win32::System::Diagnostics::Debug::ReadProcessMemory;
 use windows_sys::Win32::System::Kernel::NT_TIB;
 use windows_sys::Win32::System::Memory::{
-    MEM_COMMIT, MEMORY_BASIC_INFORMATION, PAGE_GUARD, PAGE_NOACCESS, VirtualQuery,
+    MEM_COMMIT, MEM_IMAGE, MEMORY_BASIC_INFORMATION, PAGE_GUARD, PAGE_NOACCESS, VirtualQuery,
 };
 use windows_sys::Win32::System::Threading::{GetCurrentProcess, GetCurrentThreadStackLimits};
 
 use super::ntdll;
+use crate::hosted::os::suspend::images::with_unloading_blocked;
 use crate::hosted::platform::Copied;
 
 /// How many bytes from `address` on can be read now, without touching a guard page.
 pub(super) fn readable_from(address: usize) -> usize {
+    readable_region(address)
+        .map_or(0, |region| region.BaseAddress.addr() + region.RegionSize - address)
+}
+
+fn readable_region(address: usize) -> Option<MEMORY_BASIC_INFORMATION> {
     let mut region = MEMORY_BASIC_INFORMATION::default();
     let size = size_of_val(&region);
     // SAFETY: `region` is valid to write for its size, and the address is only looked up.
@@ -23,7 +29,7 @@ pub(super) fn readable_from(address: usize) -> usize {
     let is_readable = is_known
         && region.State == MEM_COMMIT
         && region.Protect & (PAGE_GUARD | PAGE_NOACCESS) == 0;
-    if is_readable { region.BaseAddress.addr() + region.RegionSize - address } else { 0 }
+    is_readable.then_some(region)
 }
 
 fn read_through_kernel(address: usize, room: &mut [u8]) -> usize {
@@ -32,6 +38,19 @@ fn read_through_kernel(address: usize, room: &mut [u8]) -> usize {
     // SAFETY: the kernel writes only to `room` and `read`, and checks what it reads.
     unsafe { ReadProcessMemory(GetCurrentProcess(), from, to, room.len(), &mut read) };
     read.min(room.len())
+}
+
+/// Reads code or unwind tables. Under Wine the kernel's reads are slow, so images are read plainly.
+pub(super) fn read(address: usize, room: &mut [u8]) -> bool {
+    let len = room.len();
+    let read_image = || {
+        // SAFETY: it is readable, and in an image, none of which can be unmapped now.
+        readable_region(address)
+            .filter(|region| region.Type == MEM_IMAGE && readable_from(address) >= len)
+            .map(|_| unsafe { read_plainly(address, room) })
+    };
+    let plainly = ntdll::is_wine().then(|| with_unloading_blocked(read_image)).flatten();
+    plainly.is_some() || readable_from(address) >= len && read_through_kernel(address, room) == len
 }
 
 /// # Safety

@@ -29,12 +29,12 @@ use windows_sys::Win32::System::Threading::{
 
 use super::finder::{self, Finder};
 use super::handle::owned;
-use super::image::Layout;
+use super::image;
 use super::{clocks, exit, file, libraries, memory, ntdll, thread};
 use crate::hosted::capture::Recorder;
 use crate::hosted::error::Error;
 use crate::hosted::internals::SystemKind;
-use crate::hosted::modules::LibraryFinder;
+use crate::hosted::modules::{LibraryFinder, Reader};
 use crate::hosted::os::suspend::Suspension;
 use crate::hosted::os::suspend::images::ImageFinder;
 use crate::hosted::os::system::{SourceSettings, System};
@@ -107,12 +107,7 @@ impl System for Windows {
     }
 
     fn library_finder() -> Box<dyn LibraryFinder> {
-        Box::new(ImageFinder::new(|image, is_known| {
-            let layout = Layout::of(image)?;
-            let library = layout.describe();
-            let tables = if is_known(&library) { None } else { layout.unwind_tables() };
-            Some((library, tables))
-        }))
+        Box::new(ImageFinder::new(image::describe, Reader::new(memory::read)))
     }
 }
 

@@ -5,13 +5,21 @@ use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use tickprof::hosted::{self, Builder, Interrupted};
+use tickprof::hosted::{self, Builder, InterpretedFrames, Interrupted};
 use tickprof::{Code, Frames, Phase};
 
 use super::{Outcome, scenarios};
 use crate::work::{burn, print_micros, spinners, timed, until_stopped};
 
-scenarios!(labels_and_phases, allocation_sites, interpreter, code_without_frames, many_definitions);
+scenarios!(
+    labels_and_phases,
+    allocation_sites,
+    interpreter,
+    interpreter_among_native,
+    code_without_frames,
+    many_definitions,
+    perf_map
+);
 spinners!(serve, compile, sweep, dispatch);
 
 fn labels_and_phases(_: &[String]) -> Outcome {
@@ -74,6 +82,89 @@ fn interpreter(_: &[String]) -> Outcome {
     RUNNING.store(0, Relaxed);
     burn(300, compile);
     Ok(())
+}
+
+/// For each call of a script's function, outermost first: a local of the `evaluate` that runs it.
+static CALLS: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
+
+/// The script's first two functions run in one native frame. The second calls a native function,
+/// which calls back the third.
+fn interpreter_among_native(_: &[String]) -> Outcome {
+    const NAMES: [&str; 3] = ["script_main", "script_load", "script_callback"];
+    fn address(call: usize) -> usize {
+        0x1000 + 16 * call
+    }
+    fn walk(_: &Interrupted<'_>, frames: &mut InterpretedFrames<'_, '_>) {
+        let calls = CALLS.iter().map(|local| local.load(Relaxed)).enumerate().rev();
+        calls
+            .filter(|&(_, local)| local != 0)
+            .all(|(call, local)| frames.push(address(call) + 1, local));
+    }
+    #[inline(never)]
+    fn evaluate(calls: &[AtomicUsize], native: fn()) {
+        let local = 0_u8;
+        calls.iter().for_each(|call| call.store(black_box(&raw const local).addr(), Relaxed));
+        black_box(native)();
+        calls.iter().for_each(|call| call.store(0, Relaxed));
+    }
+    #[inline(never)]
+    fn native_parser() {
+        evaluate(black_box(&CALLS[2..]), || burn(200, dispatch));
+        burn(200, compile);
+    }
+    // SAFETY: `walk` only reads atomics.
+    unsafe { Builder::new().interpreter(walk) }.init()?;
+    for (call, name) in NAMES.into_iter().enumerate() {
+        hosted::register_code(Code::new(name, address(call)..address(call + 1)))?;
+    }
+    evaluate(black_box(&CALLS[..2]), native_parser);
+    Ok(())
+}
+
+/// A function that keeps a frame pointer, and counts down.
+#[cfg(target_arch = "x86_64")]
+// push rbp; mov rbp, rsp; mov ecx, 0x100000; dec ecx; jnz back; pop rbp; ret
+const WITH_FRAME: &[u8] =
+    &[0x55, 0x48, 0x89, 0xe5, 0xb9, 0, 0, 0x10, 0, 0xff, 0xc9, 0x75, 0xfc, 0x5d, 0xc3];
+#[cfg(target_arch = "aarch64")]
+// stp x29, x30, [sp, #-16]!; mov x29, sp; mov x0, #0x100000; subs x0, x0, #1; b.ne back; ldp; ret
+const WITH_FRAME: &[u8] = &[
+    0xfd, 0x7b, 0xbf, 0xa9, 0xfd, 0x03, 0, 0x91, 0, 0x02, 0xa0, 0xd2, 0, 0x04, 0, 0xf1, 0xe1, 0xff,
+    0xff, 0x54, 0xfd, 0x7b, 0xc1, 0xa8, 0xc0, 0x03, 0x5f, 0xd6,
+];
+
+/// A JIT that knows only of perf. It reuses one function's memory, and names another only at the end,
+/// after more names than their queue holds.
+fn perf_map(_: &[String]) -> Outcome {
+    use std::io::Write as _;
+    #[inline(never)]
+    fn run(code: &[u8]) {
+        // SAFETY: the code is executable, and keeps every register that a callee must.
+        let function = unsafe { std::mem::transmute::<*const u8, extern "C" fn()>(code.as_ptr()) };
+        let until = crate::work::thread_cpu_time() + Duration::from_millis(200);
+        while crate::work::thread_cpu_time() < until {
+            function();
+        }
+    }
+    tickprof::init()?;
+    let mut heap = memmap2::MmapMut::map_anon(128)?;
+    heap.chunks_mut(64).for_each(|room| room[..WITH_FRAME.len()].copy_from_slice(WITH_FRAME));
+    let heap = heap.make_exec()?;
+    let path = format!("/tmp/perf-{}.map", std::process::id());
+    let mut map = std::fs::File::create(&path)?;
+    let line = |code: &[u8], name: &str| format!("{:x} 40 {name}\n", code.as_ptr().addr());
+    map.write_all(line(&heap, "jit first").as_bytes())?;
+    hosted::set_label(Some(hosted::name("first")));
+    run(&heap);
+    map.write_all(line(&heap, "jit second").as_bytes())?;
+    hosted::set_label(Some(hosted::name("second")));
+    run(&heap);
+    hosted::set_label(Some(hosted::name("late")));
+    run(&heap[64..]);
+    let others = (1..30_000).map(|index| format!("{:x} 8 never_run_{index}\n", 16 * index));
+    map.write_all(others.chain([line(&heap[64..], "jit late")]).collect::<String>().as_bytes())?;
+    hosted::finish()?;
+    Ok(std::fs::remove_file(path)?)
 }
 
 /// A function that spoils the frame pointer and calls one, at offset 32, that counts down.

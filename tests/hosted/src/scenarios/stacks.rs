@@ -1,6 +1,7 @@
 //! Programs whose stacks have a known shape.
 
 use std::hint::black_box;
+use std::{env, fs};
 
 use libloading::Library;
 use tickprof::hosted::Builder;
@@ -8,7 +9,14 @@ use tickprof::hosted::Builder;
 use super::{Outcome, scenarios};
 use crate::work::{spin, until_stopped};
 
-scenarios!(frameless_leaf, deep_stack, through_the_c_library, plugins);
+scenarios!(
+    frameless_leaf,
+    deep_stack,
+    through_the_c_library,
+    plugins,
+    c_functions,
+    reinstalled_library
+);
 
 #[inline(never)]
 fn function_a(steps: u64) -> u64 {
@@ -105,4 +113,38 @@ fn plugins(arguments: &[String]) -> Outcome {
     });
     println!("shared_address={shared_address}");
     Ok(())
+}
+
+#[inline(never)]
+fn call_c_function(library: &Library, name: &str) {
+    // SAFETY: the library is the tests' own, and its functions have this type.
+    let function = unsafe { library.get::<extern "C" fn(usize)>(name.as_bytes()) };
+    function.expect("the library has the function")(2_000_000);
+    black_box(name);
+}
+
+fn profile_c_functions(library: Library, names: &[impl AsRef<str>]) -> Outcome {
+    Builder::new().stop_after(100 * names.len()).init()?;
+    until_stopped(|| names.iter().for_each(|name| call_c_function(&library, name.as_ref())));
+    // Samples from just before an unloading are in doubt.
+    Ok(tickprof::hosted::finish()?)
+}
+
+/// Takes a library, and the functions to call in it.
+fn c_functions(arguments: &[String]) -> Outcome {
+    // SAFETY: the library is the tests' own.
+    let library = unsafe { Library::new(&arguments[0]) }?;
+    profile_c_functions(library, &arguments[1..])
+}
+
+/// Takes a folder, and a library's path from there.
+fn reinstalled_library(arguments: &[String]) -> Outcome {
+    let home = env::current_dir()?;
+    env::set_current_dir(&arguments[0])?;
+    // SAFETY: the library is the tests' own.
+    let library = unsafe { Library::new(&arguments[1]) }?;
+    fs::copy(&arguments[1], "new")?;
+    fs::rename("new", &arguments[1])?;
+    env::set_current_dir(home)?;
+    profile_c_functions(library, &["outermost"])
 }

@@ -37,7 +37,7 @@ pub fn build(arguments: &str) -> PathBuf {
 }
 
 /// An ordinary release build, without frame pointers where the target leaves them out.
-fn scenarios() -> &'static Path {
+pub fn scenarios() -> &'static Path {
     static PATH: OnceLock<PathBuf> = OnceLock::new();
     PATH.get_or_init(|| build("--release --package hosted-tests"))
 }

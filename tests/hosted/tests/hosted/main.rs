@@ -4,8 +4,14 @@
 //! for, and `TICKPROF_TEST_RUNNER` the command that runs them. Those in `unix` and `linux` are for
 //! the host's own system, and are left out with `--skip` for a target of another.
 
+#[cfg(all(target_os = "linux", not(feature = "wine")))]
+mod binaries;
+#[cfg(target_os = "linux")]
+mod c_code;
 mod controls;
 mod endings;
+#[cfg(all(target_os = "linux", not(feature = "wine")))]
+mod frames;
 mod harness;
 mod hazards;
 #[cfg(target_os = "linux")]

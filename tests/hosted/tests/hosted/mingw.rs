@@ -7,6 +7,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 use testkit::{repository, run_within};
 
+use crate::c_code::{assert_chain, c_library, profile};
 use crate::harness::Scenario;
 
 /// `cargo xtask test windows` builds the library first.
@@ -29,4 +30,13 @@ fn a_c_program_is_profiled_with_the_static_library_and_with_the_dll() {
             assert_eq!(folded.under(&["unwanted"]), 0);
         }
     }
+}
+
+#[test]
+fn prologues_epilogues_and_jumps_are_told_apart() {
+    let functions = ["jumps_within", "repeats_tail_call", "repeats_version_two"];
+    let folded = profile(&c_library("epilogues.s", ""), &functions);
+    assert_chain(&folded, &["jumps_within"]);
+    assert_chain(&folded, &["repeats_tail_call", "leaves_by_register"]);
+    assert_chain(&folded, &["repeats_version_two", "version_two"]);
 }

@@ -94,6 +94,28 @@ fn a_runtime_can_walk_its_own_stacks() {
 }
 
 #[test]
+fn an_interpreters_frames_lie_among_the_native_ones() {
+    let folded = scenario("interpreter_among_native").run().folded();
+    let outer =
+        ["interpreter_among_native", "script_main", "script_load", "evaluate", "native_parser"];
+    assert_mostly(&folded, &["::compile"], &[&outer[..], &["::compile"]].concat(), 100);
+    let inner = [&outer[..], &["script_callback", "evaluate", "::dispatch"]].concat();
+    assert_mostly(&folded, &["::dispatch"], &inner, 100);
+    assert_eq!(folded.under(&["script_callback", "::compile"]), 0);
+}
+
+#[test]
+#[cfg(all(target_os = "linux", not(feature = "wine")))]
+fn a_perf_map_names_generated_code_as_it_was_at_the_time() {
+    let folded = scenario("perf_map").run().folded_with(PROFILE, &["--group-by", "label"]);
+    for stage in ["first", "second", "late"] {
+        let (label, name) = (format!("[label {stage}]"), format!("jit {stage}"));
+        assert_mostly(&folded, &[&name], &[&label, &name], 100);
+        assert_mostly(&folded, &[&label], &["main", "perf_map", &name], 80);
+    }
+}
+
+#[test]
 fn a_scanned_stack_finds_its_callers_and_is_flagged() {
     let folded = scenario("code_without_frames").run().folded();
     let whole = ["[guessed]", "code_without_frames", "generated_outer", "generated_inner"];

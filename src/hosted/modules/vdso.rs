@@ -1,0 +1,45 @@
+//! Naming the functions of the vDSO, which has no file for the command to read.
+
+use core::ops::Range;
+use std::format;
+use std::vec::Vec;
+
+use super::code_map::CodeMap;
+use super::machine::{self, Instruction, Target};
+
+pub(super) type Named = (Range<usize>, Vec<u8>);
+
+/// Adds the functions that are not exported. An export is often just a jump to one, which then takes
+/// its name. The others are called by their offsets from `start`, as in any file without symbols.
+pub(super) fn with_inner_functions(
+    code: &mut CodeMap,
+    Range { start, end }: Range<usize>,
+    exports: Vec<Named>,
+) -> Vec<Named> {
+    let memory = code.memory();
+    let jumps_to = |export: &Range<usize>, function: &Range<usize>| {
+        let jump = Instruction::Jump(Target::Address(function.start));
+        machine::instructions(&memory, export.clone()).any(|(_, instruction)| instruction == jump)
+    };
+    let (mut inner, mut address) = (Vec::new(), start);
+    while address < end {
+        let Some(function) = code.function(address) else {
+            address += 1;
+            continue;
+        };
+        address = function.end;
+        if exports
+            .iter()
+            .any(|(export, _)| export.start < function.end && function.start < export.end)
+        {
+            continue;
+        }
+        let mut entries = exports.iter().filter(|(export, _)| jumps_to(export, &function));
+        let name = match (entries.next(), entries.next()) {
+            (Some((_, name)), None) => name.clone(),
+            _ => format!("{:#x} [vdso]", function.start - start).into_bytes(),
+        };
+        inner.push((function, name));
+    }
+    [exports, inner].concat()
+}
