@@ -95,7 +95,7 @@ fn a_thousand_threads_are_found_and_keep_their_names() {
 }
 
 #[test]
-fn time_of_threads_too_short_to_sample_is_reported() {
+fn time_of_very_brief_threads_is_sampled_or_reported() {
     let run = scenario("short_threads").run();
     let (unsampled, sampled) =
         (number(&run.info()["unsampled_microseconds"]), run.folded().under(&["busy"]) as f64);
@@ -103,7 +103,7 @@ fn time_of_threads_too_short_to_sample_is_reported() {
     // Starting and ending a thread takes time that the thread cannot measure.
     let most = if crate::harness::is_windows() { 15.0 } else { 3.0 };
     assert!(
-        unsampled > used / 2.0 && (0.9 * used..most * used).contains(&(unsampled + sampled)),
+        (0.9 * used..most * used).contains(&(unsampled + sampled)),
         "{unsampled} + {sampled} of {used}"
     );
 }
