@@ -46,6 +46,9 @@ impl CodeMap {
     }
 
     pub(super) fn add(&mut self, library: Library) {
+        if self.mapped.try_reserve(1).is_err() {
+            return;
+        }
         self.forget_rules(&library.range);
         let index = self.count_starting_by(library.range.start);
         self.mapped.insert(index, Mapped { library, is_confirmed: false, is_named: false });

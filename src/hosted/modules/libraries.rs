@@ -10,6 +10,7 @@ use std::collections::VecDeque;
 use std::sync::Mutex;
 use std::vec::Vec;
 
+use super::aliases::Aliases;
 use super::code_map::CodeMap;
 use super::generated::{AddressSet, GeneratedCode};
 use super::library::{Library, LibraryFinder, Listing};
@@ -32,6 +33,7 @@ pub struct Libraries {
     platform: &'static dyn Platform,
     finder: Box<dyn LibraryFinder>,
     code: CodeMap,
+    aliases: Aliases,
     unwinder: Unwinder,
     /// The oldest first.
     doubts: VecDeque<Doubt>,
@@ -56,6 +58,7 @@ impl Libraries {
             platform,
             code: CodeMap::new(finder.reader()),
             finder,
+            aliases: Aliases::default(),
             unwinder: Unwinder::new(options),
             doubts: VecDeque::new(),
             generation: 0,
@@ -163,6 +166,15 @@ impl Libraries {
         let is_generated =
             |address| published.contains(address) || lock(registered).contains(address);
         self.unwinder.unwind(&mut self.code, &is_generated, parts, stack);
+        let mut unalias = |address: &mut usize| {
+            if self.code.at(*address).is_none() && !is_generated(*address) {
+                let original =
+                    self.aliases.original(&mut *self.finder, &mut self.code, *address, time);
+                *address = original.unwrap_or(*address);
+            }
+        };
+        unalias(&mut stack.pc);
+        stack.callers.iter_mut().for_each(unalias);
         let callers = stack.callers.iter().map(|caller| caller.wrapping_sub(1));
         let mut addresses = core::iter::once(stack.pc).chain(callers);
         let first_in_doubt = addresses.position(|address| {
@@ -187,7 +199,9 @@ impl Libraries {
         if mapped.library.is_vdso() && !mapped.is_named && has_spare_memory() {
             mapped.is_named = true;
             let (range, mut exports) = (mapped.library.range.clone(), Vec::new());
-            self.finder.name_vdso_exports(&mut |range, name| exports.push((range, name.to_vec())));
+            self.finder.name_vdso_exports(&mut |range, name| {
+                exports.extend(has_spare_memory().then(|| (range, name.to_vec())))
+            });
             for (function, name) in vdso::with_inner_functions(&mut self.code, range, exports) {
                 core.define_code(&name, function, 0);
             }

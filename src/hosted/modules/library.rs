@@ -49,6 +49,13 @@ pub struct Listing {
     pub has_gaps: bool,
 }
 
+/// A mapping of code that is also mapped at `original`.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Alias {
+    pub range: Range<usize>,
+    pub original: usize,
+}
+
 /// Takes the addresses and the name of a function.
 pub type NameFunction<'a> = &'a mut dyn FnMut(Range<usize>, &[u8]);
 
@@ -66,6 +73,10 @@ pub trait LibraryFinder: Send {
     /// Whether `library` has been in its place ever since it was listed. If not, the next listing
     /// removes it.
     fn is_still_loaded(&mut self, library: &Library) -> bool;
+
+    fn aliases(&mut self) -> Vec<Alias> {
+        Vec::new()
+    }
 
     /// Names the functions that the vDSO exports, each once.
     fn name_vdso_exports(&self, _name: NameFunction<'_>) {}

@@ -1,5 +1,6 @@
 //! Which code lies where, and unwinding through it.
 
+mod aliases;
 mod code_map;
 mod frame;
 mod generated;
@@ -17,4 +18,7 @@ pub use library::{Library, LibraryFinder, Listing, Load};
 pub use memory::Reader;
 pub use unwind::Unwinding;
 #[cfg(target_os = "linux")]
-pub use {library::NameFunction, memory::Memory};
+pub use {
+    library::{Alias, NameFunction},
+    memory::Memory,
+};

@@ -6,6 +6,7 @@ use std::vec::Vec;
 
 use super::code_map::CodeMap;
 use super::machine::{self, Instruction, Target};
+use crate::hosted::platform::has_spare_memory;
 
 pub(super) type Named = (Range<usize>, Vec<u8>);
 
@@ -15,14 +16,14 @@ pub(super) fn with_inner_functions(
     code: &mut CodeMap,
     Range { start, end }: Range<usize>,
     exports: Vec<Named>,
-) -> Vec<Named> {
+) -> impl Iterator<Item = Named> + use<> {
     let memory = code.memory();
     let jumps_to = |export: &Range<usize>, function: &Range<usize>| {
         let jump = Instruction::Jump(Target::Address(function.start));
         machine::instructions(&memory, export.clone()).any(|(_, instruction)| instruction == jump)
     };
     let (mut inner, mut address) = (Vec::new(), start);
-    while address < end {
+    while address < end && has_spare_memory() {
         let Some(function) = code.function(address) else {
             address += 1;
             continue;
@@ -41,5 +42,5 @@ pub(super) fn with_inner_functions(
         };
         inner.push((function, name));
     }
-    [exports, inner].concat()
+    exports.into_iter().chain(inner)
 }

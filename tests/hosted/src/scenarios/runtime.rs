@@ -161,6 +161,7 @@ fn perf_map(_: &[String]) -> Outcome {
     run(&heap);
     hosted::set_label(Some(hosted::name("late")));
     run(&heap[64..]);
+    hosted::set_label(None);
     let others = (1..30_000).map(|index| format!("{:x} 8 never_run_{index}\n", 16 * index));
     map.write_all(others.chain([line(&heap[64..], "jit late")]).collect::<String>().as_bytes())?;
     hosted::finish()?;

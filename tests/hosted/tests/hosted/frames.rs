@@ -65,8 +65,8 @@ fn a_stack_goes_on_below_a_signal_handler() {
 
 #[test]
 fn the_vdso_has_names() {
-    let folded = profile(&c_library("calls.c", ""), &["read_the_clock"]);
-    assert_mostly(&folded, &["_clock_gettime"], &["main", "read_the_clock"], 100);
+    let folded = profile(&c_library("calls.c", "-Wl,-z,now"), &["read_the_clock"]);
+    assert_mostly(&folded, &["read_the_clock"], &["main", "read_the_clock"], 100);
     let leaves = folded.0.iter().filter_map(|(frames, _)| frames.last());
     let unnamed: std::collections::BTreeSet<_> =
         leaves.filter(|leaf| leaf.ends_with("[vdso]")).collect();

@@ -7,6 +7,7 @@ use std::os::unix::ffi::OsStrExt as _;
 use std::path::Path;
 use std::vec::Vec;
 
+use crate::hosted::modules::Alias;
 use crate::hosted::platform::has_spare_memory;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -48,8 +49,7 @@ impl Maps {
         let lines = BufReader::new(text).split(b'\n').map_while(Result::ok);
         let mut mappings = Vec::new();
         for mapping in lines.filter_map(|line| Mapping::parse(&line)) {
-            if mappings.try_reserve(1).is_err() || mappings.len() % 64 == 63 && !has_spare_memory()
-            {
+            if mappings.try_reserve(1).is_err() || !has_spare_memory() {
                 break;
             }
             mappings.push(mapping);
@@ -90,6 +90,19 @@ impl Maps {
         })
     }
 
+    /// Each mapping of code that another one of the same file takes in.
+    pub(super) fn aliases(&self) -> impl Iterator<Item = Alias> {
+        let code = || self.0.iter().filter(|mapping| mapping.is_executable);
+        code().filter_map(move |alias| {
+            let mut others = code().filter(|other| other.file == alias.file && *other != alias);
+            others.find_map(|other| {
+                let original = other.range.start + alias.offset.checked_sub(other.offset)?;
+                let range = alias.range.clone();
+                (original + range.len() <= other.range.end).then_some(Alias { range, original })
+            })
+        })
+    }
+
     /// Where each file starts that has code mapped.
     pub(super) fn starts_of_code_files(&self) -> impl Iterator<Item = usize> {
         let code = self.0.iter().filter(|mapping| mapping.is_executable);
@@ -115,6 +128,13 @@ mod tests {
         assert_eq!(maps.path_at(0x3fff).as_deref(), Some(&b"/opt/my app/line\nbreak"[..]));
         assert_eq!(maps.path_at(0x4000), None);
         assert_eq!(maps.path_at(0x5000).as_deref(), Some(&b"/lib/\xff.so"[..]));
+    }
+
+    #[test]
+    fn code_that_is_mapped_again_leads_to_its_first_place() {
+        let again = b"9000-a000 r-xp 00002000 fe:00 12    /opt/my app/line\\012break (deleted)\n";
+        let maps = Maps::parse(TEXT.chain(&again[..]));
+        assert!(maps.aliases().eq([Alias { range: 0x9000..0xa000, original: 0x3000 }]));
     }
 
     #[test]

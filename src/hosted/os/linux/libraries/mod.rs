@@ -18,8 +18,9 @@ use self::chain::{Chain, Link};
 use self::image::Image;
 use self::maps::Maps;
 use self::perf_map::PerfMap;
-use crate::hosted::modules::{Library, LibraryFinder, Listing, Load, NameFunction, Reader};
+use crate::hosted::modules::{Alias, Library, LibraryFinder, Listing, Load, NameFunction, Reader};
 use crate::hosted::os::unix::KeptFile;
+use crate::hosted::platform::has_spare_memory;
 
 pub struct ElfFinder {
     reader: Reader,
@@ -33,11 +34,14 @@ pub struct ElfFinder {
     next_serial: usize,
     is_stale: bool,
     perf_map: PerfMap,
+    first_listing: Option<Listing>,
 }
 
 impl ElfFinder {
+    /// Makes the first listing at once. Later, the program could take the memory or the descriptor
+    /// that it needs from under it.
     pub fn new() -> Self {
-        Self {
+        let mut finder = Self {
             reader: reader::choose(),
             chain: None,
             maps: None,
@@ -46,7 +50,10 @@ impl ElfFinder {
             next_serial: 0,
             is_stale: true,
             perf_map: PerfMap::new(),
-        }
+            first_listing: None,
+        };
+        finder.first_listing = finder.list();
+        finder
     }
 
     /// Empty without procfs. `wanted` says whether a map is up to date: an emulator's never changes
@@ -118,11 +125,16 @@ impl LibraryFinder for ElfFinder {
     }
 
     fn has_changed(&mut self) -> bool {
-        self.is_stale || self.chain.as_ref().is_some_and(Chain::has_changed)
+        self.first_listing.is_some()
+            || self.is_stale
+            || self.chain.as_ref().is_some_and(Chain::has_changed)
     }
 
     fn list(&mut self) -> Option<Listing> {
         const ATTEMPTS: usize = 4;
+        if let Some(first) = self.first_listing.take() {
+            return Some(first);
+        }
         let (mut listing, is_first) = (Listing::default(), self.starts.is_empty());
         let mut maps = is_first.then(|| self.read_maps(|_| true));
         if let Some(maps) = &maps {
@@ -150,6 +162,10 @@ impl LibraryFinder for ElfFinder {
         }
         let maps = maps.unwrap_or_default();
         for link in new {
+            if !has_spare_memory() {
+                self.is_stale = true;
+                break;
+            }
             let library = self.describe(link, &maps);
             if !link.is_permanent && !self.chain.as_ref()?.holds(link.load) {
                 (listing.has_gaps, self.is_stale) = (true, true);
@@ -177,6 +193,10 @@ impl LibraryFinder for ElfFinder {
             && self.chain.as_ref().is_some_and(|chain| chain.holds(library.load));
         self.is_stale |= !is_loaded;
         is_loaded
+    }
+
+    fn aliases(&mut self) -> Vec<Alias> {
+        self.read_maps(|_| true).aliases().collect()
     }
 
     fn name_vdso_exports(&self, name: NameFunction<'_>) {
