@@ -39,6 +39,28 @@ static int walk(const struct tickprof_stopped *stopped, struct tickprof_frames *
     return interpreting && reads_rightly && tickprof_core_push(frames, 0x2001);
 }
 
+static void *volatile local_of_evaluate;
+
+static void list_calls(const struct tickprof_stopped *stopped, struct tickprof_interpreted *calls) {
+    (void)stopped;
+    if (local_of_evaluate) tickprof_push_interpreted(calls, 0x3001, (tickprof_word)local_of_evaluate);
+}
+
+__attribute__((noinline)) static void evaluate(void) {
+    volatile int local = 0;
+    local_of_evaluate = (void *)&local;
+    interpreter();
+    local_of_evaluate = NULL;
+}
+
+static void among_native_frames(void) {
+    struct tickprof_options options = {.output = "mixed.tickprof", .interpreter = list_calls};
+    struct tickprof_code code = {.name = "script_caller", .start = 0x3000, .size = 16};
+    CHECK(tickprof_init_with(&options) == 0 && tickprof_register_code(&code) == 0);
+    take(50, evaluate);
+    CHECK(tickprof_finish() == 0);
+}
+
 static void count(void *total, const struct tickprof_recorded *recorded) {
     if (!(recorded->sample.flags & TICKPROF_ALLOCATION)) *(tickprof_u64 *)total += recorded->count;
 }
@@ -114,6 +136,7 @@ int main(int count, char **arguments) {
         one_call();
     } else {
         everything();
+        among_native_frames();
     }
     return 0;
 }

@@ -25,12 +25,14 @@ struct Bench {
 
 impl Bench {
     fn once(&self, contender: &str, workload: &str, rate: u32) -> Result<Figures> {
-        // Root would sample with privileges that a user does not have.
-        let mut command = Command::new(if self.is_root { "setpriv" } else { "env" });
-        if self.is_root {
+        // Root would sample with privileges that a user does not have. `perf` keeps them, since it
+        // counts on them whenever it is run by root.
+        let is_perf = contender.starts_with("perf");
+        let drops_privileges = self.is_root && !is_perf;
+        let mut command = Command::new(if drops_privileges { "setpriv" } else { "env" });
+        if drops_privileges {
             command.args(["--inh-caps=-all", "--bounding-set=-all"]);
         }
-        let is_perf = contender.starts_with("perf");
         if is_perf {
             let stacks = if contender == "perf" { "fp" } else { "dwarf" };
             command.args(["perf", "record", "-qN", "--call-graph", stacks, "-e", "cpu-clock:u"]);

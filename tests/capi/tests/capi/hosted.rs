@@ -88,6 +88,9 @@ fn every_hosted_function_works() {
     );
     assert!(profile(&folder, &["--label", "request"]).under(&["wanted"]) > 0);
     assert_eq!(profile(&folder, &["--measure", "bytes"]).under(&["main", "allocate"]), 50 << 20);
+    let mixed = Folded::export(&folder.path().join("mixed.tickprof"), &[]);
+    let whole = mixed.under(&["main", "script_caller", "evaluate", "interpreter"]);
+    assert!(whole * 10 > mixed.total() * 8, "{mixed:#?}");
     for file in ["out.tickprof", "copy.tickprof"] {
         let info = info(&folder.path().join(file));
         assert!(
