@@ -46,7 +46,7 @@ pub(super) fn change_own<T>(change: impl FnOnce(&mut Own) -> T) -> T {
     session::with(|session| {
         if own.slot.is_none_or(|(serial, _)| serial != session.serial) {
             let enrolled = unsampled(|| session.recorder.slots.enroll(current_thread()));
-            own.slot = enrolled.map(|(index, _)| (session.serial, index));
+            own.slot = enrolled.map(|index| (session.serial, index));
             session.recorder.wake_profiler_thread();
         }
         if let Some(slot) = own.slot.and_then(|(_, index)| session.recorder.slots.get(index)) {

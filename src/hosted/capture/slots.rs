@@ -104,11 +104,11 @@ impl Slots {
         self.table.get(index)
     }
 
-    /// The index of the thread's slot, and whether that is new. `None` if there is no room.
-    pub fn enroll(&self, thread: ThreadId) -> Option<(usize, bool)> {
+    /// The index of the thread's slot. `None` if there is no room.
+    pub fn enroll(&self, thread: ThreadId) -> Option<usize> {
         let directory = &mut *lock(&self.directory);
         if let Some(&index) = directory.by_thread.get(&thread) {
-            return Some((index, false));
+            return Some(index);
         }
         let live = directory.by_thread.len();
         directory.by_thread.try_reserve(1).ok()?;
@@ -119,7 +119,7 @@ impl Slots {
         directory.free.pop();
         directory.by_thread.insert(thread, index);
         directory.new.push(index);
-        Some((index, true))
+        Some(index)
     }
 
     /// A slot that has been enrolled since this last gave `None`.

@@ -89,13 +89,19 @@ impl CodeMap {
         self.tables_at(address)?.function(address)
     }
 
+    #[inline]
     pub(super) fn rule(&mut self, place: Place) -> Rule {
+        let index = (place.pc() ^ place.pc() >> 11) % CACHED_RULES;
+        match self.rules.get(index) {
+            Some(&(cached, rule)) if cached == place => rule,
+            _ => self.cache_rule(index, place),
+        }
+    }
+
+    #[cold]
+    fn cache_rule(&mut self, index: usize, place: Place) -> Rule {
         if self.rules.is_empty() && self.rules.try_reserve_exact(CACHED_RULES).is_ok() {
             self.rules.resize(CACHED_RULES, NO_RULE);
-        }
-        let index = (place.pc() ^ place.pc() >> 11) % CACHED_RULES;
-        if let Some(&(_, rule)) = self.rules.get(index).filter(|cached| cached.0 == place) {
-            return rule;
         }
         let rule = self.look_up(place);
         if let Some(cached) = self.rules.get_mut(index) {

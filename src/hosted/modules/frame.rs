@@ -101,10 +101,14 @@ impl Frame {
 
     /// Makes this the frame that `address` returns to.
     pub(super) fn returned_to(mut self, address: usize, sp: usize) -> Result<Self, Stop> {
+        self.return_to(address, sp);
+        if address == 0 { Err(Stop::Root) } else { Ok(self) }
+    }
+
+    fn return_to(&mut self, address: usize, sp: usize) {
         self.place = Place::Returning(arch::without_signature(address));
         self.set(arch::SP, Some(sp));
         self.set(arch::RETURN_ADDRESS, None);
-        if address == 0 { Err(Stop::Root) } else { Ok(self) }
     }
 }
 
@@ -161,6 +165,25 @@ impl Offsets {
     /// How far from the caller's stack pointer `register` is saved.
     pub(super) fn slot_of(&self, register: u8) -> Option<isize> {
         self.slots().find(|slot| slot.0 == register).map(|slot| slot.1)
+    }
+
+    /// The usual step, without a copy of the frame. It changes nothing and gives false unless the
+    /// return address is on the stack, and the caller further up.
+    #[inline]
+    pub(super) fn step_in_place(&self, frame: &mut Frame, stack: &StackCopy<'_>) -> bool {
+        let Ok(base) = frame.get(self.base) else { return false };
+        let sp = base.wrapping_add_signed(self.distance as isize);
+        let slot = self.slot_of(arch::RETURN_ADDRESS).filter(|_| sp > frame.sp());
+        let address = slot.and_then(|offset| stack.read(sp.wrapping_add_signed(offset)));
+        let Some(address) = address.filter(|&address| address != 0) else { return false };
+        for (register, words) in arch::SAVED.into_iter().zip(self.saved) {
+            if words != Self::NOT_SAVED {
+                let slot = sp.wrapping_add_signed(isize::from(words) * WORD as isize);
+                frame.set(register, frame.saved(register, slot, stack).ok());
+            }
+        }
+        frame.return_to(address, sp);
+        true
     }
 
     pub(super) fn follow(&self, frame: &Frame, stack: &StackCopy<'_>) -> Result<Frame, Stop> {

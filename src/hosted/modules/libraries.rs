@@ -166,6 +166,21 @@ impl Libraries {
         let is_generated =
             |address| published.contains(address) || lock(registered).contains(address);
         self.unwinder.unwind(&mut self.code, &is_generated, parts, stack);
+        let mut settled = 0..0;
+        let is_settled = |address: usize| {
+            settled.contains(&address)
+                || self.code.at(address).is_some_and(|mapped| {
+                    settled = mapped.library.code.clone();
+                    mapped.library.is_permanent && (mapped.is_named || !mapped.library.is_vdso())
+                })
+        };
+        // Most stacks lie wholly in code that stays, and has its names.
+        if core::iter::once(stack.pc)
+            .chain(stack.callers.iter().map(|caller| caller.wrapping_sub(1)))
+            .all(is_settled)
+        {
+            return;
+        }
         let mut unalias = |address: &mut usize| {
             if self.code.at(*address).is_none() && !is_generated(*address) {
                 let original =

@@ -22,7 +22,7 @@ const ROUND_NANOS: u64 = 10_000_000;
 /// While libraries come and go, looking more often leaves fewer samples in doubt.
 const HURRIED_ROUND_NANOS: u64 = 2_000_000;
 /// At a high rate, shorter rounds keep the buffers so few that they stay in the targets' caches.
-const MOST_PERIODS_PER_ROUND: u64 = 20;
+const MOST_PERIODS_PER_ROUND: u64 = 40;
 /// The most that a killed program loses.
 const WRITE_NANOS: u64 = 250_000_000;
 

@@ -21,6 +21,8 @@ pub(super) struct Known<'a, T> {
     pub(super) slot: &'a Slot,
     pub(super) handle: T,
     pub(super) is_dormant: bool,
+    /// It did not make itself known.
+    was_searched_for: bool,
     name: String,
     found_at: u64,
     rename_at: u64,
@@ -75,10 +77,10 @@ impl<'a, S: SampleSource> Registry<'a, S> {
         let (cpu, wall) = (own_time().saturating_sub(cpu_before), platform.now().0 - before.0);
         self.listed.retain(|thread| !self.own.contains(thread));
         self.listed.sort_unstable();
-        let enrolled = self.listed.iter().filter_map(|&thread| self.recorder.slots.enroll(thread));
-        let found_new = enrolled.filter(|&(_, is_new)| is_new).count() > 0;
-        self.pace.listed(now.0, cpu, wall, found_new && self.is_sampling);
-        self.adopt_new(now);
+        self.pace.listed(now.0, cpu, wall);
+        self.adopt_new(now, false);
+        self.listed.iter().for_each(|&thread| _ = self.recorder.slots.enroll(thread));
+        self.adopt_new(now, true);
         // A listing can miss a thread while others end, so each is confirmed to be gone.
         for index in 0..if is_whole { self.threads.len() } else { 0 } {
             if let Some(known) = &self.threads[index]
@@ -96,15 +98,15 @@ impl<'a, S: SampleSource> Registry<'a, S> {
     }
 
     /// Takes on the threads that have been found, or have made themselves known.
-    pub(super) fn adopt_new(&mut self, now: Nanos) {
+    pub(super) fn adopt_new(&mut self, now: Nanos, was_searched_for: bool) {
         while let Some(index) = self.recorder.slots.take_new() {
-            if self.adopt(index, now).is_none() {
+            if self.adopt(index, now, was_searched_for).is_none() {
                 self.recorder.slots.free(index);
             }
         }
     }
 
-    fn adopt(&mut self, index: usize, now: Nanos) -> Option<()> {
+    fn adopt(&mut self, index: usize, now: Nanos, was_searched_for: bool) -> Option<()> {
         let slot = self.recorder.slots.get(index)?;
         let id = slot.thread().filter(|id| !self.own.contains(id) && has_spare_memory())?;
         self.threads.try_reserve((index + 1).saturating_sub(self.threads.len())).ok()?;
@@ -114,6 +116,7 @@ impl<'a, S: SampleSource> Registry<'a, S> {
             slot,
             handle: self.source.attach(id, index)?,
             is_dormant: false,
+            was_searched_for,
             name: String::new(),
             found_at: now.0,
             rename_at: now.0 + RENAME_NANOS,
@@ -137,6 +140,9 @@ impl<'a, S: SampleSource> Registry<'a, S> {
         core.lose(Lost(Loss::ThreadGone, known.slot.mailbox.withdraw()));
         if self.is_sampling {
             known.end(recorder, &mut self.source, &mut self.process);
+            if known.was_searched_for {
+                self.pace.note_end(recorder.platform.now().0);
+            }
         }
         recorder.note(Note::Ended(known.id));
         // The id may be used again. If the thread was chosen, the others stay hidden.

@@ -161,8 +161,8 @@ impl<S: SampleSource> Targets for Schedule<'_, S> {
         }
         self.follow_controls();
         let platform = self.registry.recorder.platform;
-        self.control.adopt.serve(platform, || self.registry.adopt_new(now));
-        self.registry.adopt_new(now);
+        self.control.adopt.serve(platform, || self.registry.adopt_new(now, false));
+        self.registry.adopt_new(now, false);
         if now >= self.next_search {
             self.registry.search(now, false);
             self.next_search = Nanos(now.0 + self.registry.pace.interval(now.0));

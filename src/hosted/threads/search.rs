@@ -2,7 +2,7 @@
 //! and go, so that brief ones are sampled from their start.
 
 pub const ROUND_NANOS: u64 = 10_000_000;
-/// The interval is this part of the time since a new thread was last found.
+/// The interval is this part of the time since a thread that had to be searched for last ended.
 const SLOWING: u64 = 400;
 /// The threads are listed at least this often, whatever the cheap check says.
 const LIST_NANOS: u64 = 100_000_000;
@@ -13,18 +13,18 @@ const HURRIED_NANOS: u64 = 200_000_000;
 
 pub struct SearchPace {
     shortest: u64,
-    found_at: Option<u64>,
+    ended_at: Option<u64>,
     listed_at: u64,
     cost: u64,
 }
 
 impl SearchPace {
     pub fn new(shortest_interval: u64) -> Self {
-        Self { shortest: shortest_interval, found_at: None, listed_at: 0, cost: 0 }
+        Self { shortest: shortest_interval, ended_at: None, listed_at: 0, cost: 0 }
     }
 
     fn quiet_for(&self, now: u64) -> u64 {
-        self.found_at.map_or(u64::MAX, |found| now.saturating_sub(found))
+        self.ended_at.map_or(u64::MAX, |ended| now.saturating_sub(ended))
     }
 
     /// The time until the next check.
@@ -41,10 +41,14 @@ impl SearchPace {
     }
 
     /// A listing took `cpu` nanoseconds, and `wall` in all.
-    pub fn listed(&mut self, now: u64, cpu: u64, wall: u64, found_new: bool) {
+    pub fn listed(&mut self, now: u64, cpu: u64, wall: u64) {
         // A coarse clock can charge a whole step of its own to a short listing.
         (self.listed_at, self.cost) = (now, cpu.min(wall));
-        self.found_at = found_new.then_some(now).or(self.found_at);
+    }
+
+    /// Threads that start and stay need no hurry, but more may follow one that has ended.
+    pub fn note_end(&mut self, now: u64) {
+        self.ended_at = Some(now);
     }
 }
 
@@ -55,7 +59,7 @@ mod tests {
     const MICRO: u64 = 1000;
     const SECOND: u64 = 1_000_000_000;
 
-    /// Searches for ten seconds, while a thread starts every `spacing` in the first five. Returns
+    /// Searches for ten seconds, while one thread follows another every `spacing` in the first five. Returns
     /// how long the last of them went unseen, and how many checks the last second had.
     fn search(spacing: u64, cost: u64, changes_show: bool) -> (u64, usize) {
         let mut pace = SearchPace::new(300 * MICRO);
@@ -64,7 +68,10 @@ mod tests {
             let started = now.min(5 * SECOND) / spacing;
             if pace.is_listing_due(now, || changes_show && started > seen) {
                 delay = if started > seen { now - started * spacing } else { delay };
-                pace.listed(now, cost, cost, started > seen);
+                pace.listed(now, cost, cost);
+                if started > seen {
+                    pace.note_end(now);
+                }
                 seen = started;
             }
             late_checks += usize::from(now >= 9 * SECOND);
@@ -87,7 +94,8 @@ mod tests {
     #[test]
     fn a_slow_listing_keeps_to_its_share_of_the_time() {
         let mut pace = SearchPace::new(300 * MICRO);
-        pace.listed(SECOND, 700 * MICRO, 700 * MICRO, true);
+        pace.listed(SECOND, 700 * MICRO, 700 * MICRO);
+        pace.note_end(SECOND);
         assert!(!pace.is_listing_due(SECOND + 13_999 * MICRO, || true));
         assert!(pace.is_listing_due(SECOND + 14_000 * MICRO, || true));
     }
@@ -95,7 +103,7 @@ mod tests {
     #[test]
     fn a_coarse_clock_does_not_put_off_the_next_listing() {
         let mut pace = SearchPace::new(ROUND_NANOS);
-        pace.listed(SECOND, 16_000 * MICRO, 100 * MICRO, false);
+        pace.listed(SECOND, 16_000 * MICRO, 100 * MICRO);
         assert!(pace.is_listing_due(SECOND + ROUND_NANOS, || true));
     }
 }

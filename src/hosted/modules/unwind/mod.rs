@@ -91,10 +91,12 @@ impl Walk<'_> {
             if self.unwinder.options.scan_stacks && self.needs_scan(frame.place) {
                 return Err(Flags::GUESSED | self.scan(frame.sp()).err().unwrap_or_default());
             }
-            frame = match self.caller_of(&frame) {
-                Ok(caller) => caller,
-                Err(stop) => break stop,
-            };
+            if !self.stepper.step_in_place(&mut frame) {
+                frame = match self.caller_of(&frame) {
+                    Ok(caller) => caller,
+                    Err(stop) => break stop,
+                };
+            }
             while let [[address, position], rest @ ..] = interpreted
                 && position.get() < frame.sp()
             {

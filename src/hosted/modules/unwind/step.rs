@@ -37,6 +37,12 @@ impl Stepper<'_> {
         self.is_cut && matches!(stop, Stop::Outside(address) if address > self.stack.start)
     }
 
+    /// Makes `frame` its caller's, if its rule is of the usual kind and nothing is amiss.
+    #[inline]
+    pub(super) fn step_in_place(&mut self, frame: &mut Frame) -> bool {
+        matches!(self.code.rule(frame.place), Rule::Offsets(rule) if rule.step_in_place(frame, &self.stack))
+    }
+
     pub(super) fn caller_of(&mut self, frame: &Frame) -> Result<Frame, Stop> {
         let caller = match self.code.rule(frame.place) {
             Rule::Root => return Err(Stop::Root),
