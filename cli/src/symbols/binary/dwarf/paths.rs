@@ -156,13 +156,13 @@ mod tests {
     #[test]
     fn short_paths_leave_out_the_build_and_keep_files_apart() {
         let files = [
-            (["/work/os", "src/task", "mod.rs"], "src/task/mod.rs"),
+            (["/build/os", "src/task", "mod.rs"], "src/task/mod.rs"),
             (
-                ["/work/os", "/rustc/59807616/library/core/src/task", "mod.rs"],
+                ["/build/os", "/rustc/59807616/library/core/src/task", "mod.rs"],
                 "core/src/task/mod.rs",
             ),
-            (["/work/os", "/c/registry/src/index/spin-0.9.8/src", "once.rs"], "spin/src/once.rs"),
-            (["/work/os", "/c/git/checkouts/x86-64-1a2b/8f5c/src", "lib.rs"], "x86-64/src/lib.rs"),
+            (["/build/os", "/c/registry/src/index/spin-0.9.8/src", "once.rs"], "spin/src/once.rs"),
+            (["/build/os", "/c/git/checkouts/x86-64-1a2b/8f5c/src", "lib.rs"], "x86-64/src/lib.rs"),
             (["/c/os/fs", "", "init.c"], "fs/init.c"),
             (["/c/os/mm", "", "init.c"], "mm/init.c"),
             (["/c/os/fs", "../include", "list.h"], "include/list.h"),
