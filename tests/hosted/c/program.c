@@ -56,6 +56,9 @@ __attribute__((noinline)) static void evaluate(void) {
 static void among_native_frames(void) {
     struct tickprof_options options = {.output = "mixed.tickprof", .interpreter = list_calls};
     struct tickprof_code code = {.name = "script_caller", .start = 0x3000, .size = 16};
+    options.flags = TICKPROF_SOURCE_SIGNALS | TICKPROF_SOURCE_EVENTS;
+    CHECK(tickprof_init_with(&options) == TICKPROF_INVALID);
+    options.flags = TICKPROF_SOURCE_TIMERS;
     CHECK(tickprof_init_with(&options) == 0 && tickprof_register_code(&code) == 0);
     take(50, evaluate);
     CHECK(tickprof_finish() == 0);

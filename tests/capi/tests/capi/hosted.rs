@@ -90,7 +90,8 @@ fn every_hosted_function_works() {
     assert_eq!(profile(&folder, &["--measure", "bytes"]).under(&["main", "allocate"]), 50 << 20);
     let mixed = Folded::export(&folder.path().join("mixed.tickprof"), &[]);
     let whole = mixed.under(&["main", "script_caller", "evaluate", "interpreter"]);
-    assert!(whole * 10 > mixed.total() * 8, "{mixed:#?}");
+    assert!(whole * 10 > mixed.under(&["main"]) * 8 && whole > 0, "{mixed:#?}");
+    assert_eq!(info(&folder.path().join("mixed.tickprof"))["source"], "timers");
     for file in ["out.tickprof", "copy.tickprof"] {
         let info = info(&folder.path().join(file));
         assert!(
