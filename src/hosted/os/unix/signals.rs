@@ -165,15 +165,22 @@ impl Delivery {
         if action.sa_flags & libc::SA_RESETHAND != 0 && taken.is_spent.swap(true, SeqCst) {
             return false;
         }
-        // SAFETY: the pointers are null or the system's, which leaves the last word of a `siginfo_t`
-        // zero and unused. The sets are valid, and the flag says which form the handler has.
+        // The last word of a `siginfo_t` is unused, but may hold anything. While the signal is being
+        // passed on, it holds this and a bit for each entry point that it has been through.
+        const MARK: u64 = 0x7469_636b << 32;
+        let mut unused = 0;
+        // SAFETY: the pointers are null or the system's. The sets are valid, and the flag says which
+        // form the handler has.
         unsafe {
-            if !self.info().is_null() {
-                let passed_by = &mut *self.info.add(1).cast::<u32>().sub(1);
-                if mem::replace(passed_by, *passed_by | 1 << self.index) >> self.index & 1 != 0 {
-                    return false;
-                }
+            let info = self.info();
+            let word =
+                if info.is_null() { &raw mut unused } else { info.add(1).cast::<u64>().sub(1) };
+            let before = *word;
+            let passed_by = if before >> 32 == MARK >> 32 { before } else { MARK };
+            if passed_by >> self.index & 1 != 0 {
+                return false;
             }
+            *word = passed_by | 1 << self.index;
             if let Some(context) = self.context().cast::<libc::ucontext_t>().as_ref() {
                 let mut mask = context.uc_sigmask;
                 if action.sa_flags & libc::SA_NODEFER == 0 {
@@ -194,6 +201,7 @@ impl Delivery {
             } else {
                 mem::transmute::<usize, unsafe extern "C" fn(c_int)>(action.sa_sigaction)(signal);
             }
+            *word = before;
         }
         true
     }
