@@ -193,7 +193,8 @@ impl ProcessAccount {
     /// Closes a thread's account, whose `debt` is as last seen. Returns the time that is unsampled
     /// beyond doubt. A smaller debt may still show in the sum of many.
     pub fn close(&mut self, thread: &CpuAccount, debt: u64, resolution: Resolution) -> u64 {
-        if is_beyond_chance(debt, thread.variance, resolution) {
+        // Without ticks, the weights follow the clock, and leave nothing to chance.
+        if thread.ticked.is_none() || is_beyond_chance(debt, thread.variance, resolution) {
             return debt;
         }
         // Its two ends each lie anywhere in a period.

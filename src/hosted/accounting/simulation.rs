@@ -391,8 +391,11 @@ fn time_is_unsampled_only_beyond_chance() {
 fn small_debts_of_many_threads_add_up() {
     let mut process = ProcessAccount::default();
     process.begin_stretch(7 * MILLI);
+    let mut thread = CpuAccount::default();
+    assert_eq!(ProcessAccount::default().close(&thread, 300 * MICRO, COARSE), 300 * MICRO);
+    thread.start_ticks(Ticked::default(), LINUX, 1);
     for _ in 0..1000 {
-        assert_eq!(process.close(&CpuAccount::default(), 300 * MICRO, LINUX), 0);
+        assert_eq!(process.close(&thread, 300 * MICRO, LINUX), 0);
     }
     process.end_stretch(1007 * MILLI);
     assert_eq!(process.take_unsampled(700 * MILLI, LINUX), 300 * MILLI);
