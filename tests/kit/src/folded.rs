@@ -27,6 +27,11 @@ impl Folded {
         self.under(&[])
     }
 
+    /// The weight of all samples, without the time that has none.
+    pub fn sampled(&self) -> u64 {
+        self.total() - self.under(&["[never sampled]"])
+    }
+
     /// The weight of the stacks that have a frame containing each of `names`, in that order.
     pub fn under(&self, names: &[&str]) -> u64 {
         self.weight_where(|frames| {

@@ -59,7 +59,7 @@ fn one_call_profiles_a_program_however_it_is_linked() {
         let check = || {
             let folded = profile(&folder, &[]);
             assert!(
-                folded.under(&["main", "wanted"]) * 10 > folded.total() * 9,
+                folded.under(&["main", "wanted"]) * 10 > folded.sampled() * 9,
                 "{link:?}: {folded:#?}"
             );
             assert_eq!(folded.under(&["unwanted"]), 0);

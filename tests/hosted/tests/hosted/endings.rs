@@ -103,7 +103,7 @@ fn a_scope_is_profiled_alone_and_unnamed_profiles_do_not_replace_each_other() {
         let folded = run.folded_with(file, &[]);
         let own = if file == "writer.tickprof" { "in_writer" } else { "inside" };
         assert!(
-            folded.under(&[own]) * 10 > folded.total() * 8 && folded.under(&["outside"]) == 0,
+            folded.under(&[own]) * 10 > folded.sampled() * 8 && folded.under(&["outside"]) == 0,
             "{file}: {folded:#?}"
         );
         assert_eq!(

@@ -85,7 +85,7 @@ fn time_in_system_calls_counts() {
 #[test]
 fn coroutines_and_signal_stacks_never_fault() {
     let folded = scenario("foreign_stacks").run().folded();
-    assert!(folded.under(&["on_coroutine", "spin"]) * 5 > folded.total(), "{folded:#?}");
+    assert!(folded.under(&["on_coroutine", "spin"]) * 5 > folded.sampled(), "{folded:#?}");
     // Half of these are on the thread's own stack, and lead back to what the signal interrupted.
     assert_mostly(&folded, &["in_handler"], &["round", "in_handler"], 35);
 }

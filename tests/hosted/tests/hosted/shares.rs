@@ -17,7 +17,7 @@ fn shares_and_their_sum_follow_cpu_time() {
     let run = scenario("three_shares").run();
     let (folded, names) = (run.folded(), ["work_60", "work_30", "work_10"]);
     run.assert_shares(&folded, names, 2.0);
-    assert_near(folded.total() as f64, names.iter().map(|name| run.measured(name)).sum(), 10.0);
+    assert_near(folded.sampled() as f64, names.iter().map(|name| run.measured(name)).sum(), 10.0);
     assert_mostly(&folded, &["work_60"], &["main", "three_shares", "work_60", "spin"], 99);
     assert_eq!(run.info()["samples"], 5000);
 }
@@ -46,7 +46,7 @@ fn equal_work_weighs_the_same_serial_or_parallel() {
 /// Going to sleep and waking up do take CPU time, and under an emulator a good deal.
 pub fn assert_sleep_is_not_charged(run: &Run) {
     let folded = run.folded();
-    let found = 100.0 * folded.under(&["asleep"]) as f64 / folded.total() as f64;
+    let found = 100.0 * folded.under(&["asleep"]) as f64 / folded.sampled() as f64;
     let measured = 100.0 * run.measured("asleep") / run.measured("all");
     assert!(
         found < (measured + 5.0).max(10.0),

@@ -22,7 +22,7 @@ fn the_caller_of_a_frameless_leaf_is_never_missing() {
 fn a_deep_stack_is_whole() {
     let folded = scenario("deep_stack").args(&["1200", "64"]).run().folded();
     assert_mostly(&folded, &["::spin"], &["main", "deep_stack", "descend", "::spin"], 100);
-    assert!(folded.weight_where(|frames| depth(frames) >= 1200) * 10 > folded.total() * 9);
+    assert!(folded.weight_where(|frames| depth(frames) >= 1200) * 10 > folded.sampled() * 9);
     assert_eq!(folded.under(&["[truncated]"]), 0);
 }
 
@@ -32,7 +32,7 @@ fn a_stack_that_is_cut_is_marked() {
         let folded = scenario("deep_stack").args(&["3000", kib]).run().folded();
         assert_mostly(&folded, &["::spin"], &["[truncated]", "descend", "::spin"], 100);
         let as_expected = folded.weight_where(|stack| frames.contains(&depth(stack)));
-        assert!(as_expected * 10 > folded.total() * 9, "cut by {limit}");
+        assert!(as_expected * 10 > folded.sampled() * 9, "cut by {limit}");
     }
 }
 

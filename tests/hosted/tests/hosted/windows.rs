@@ -67,7 +67,7 @@ fn a_stack_that_the_system_does_not_know_never_faults() {
 #[test]
 fn a_blocked_read_is_charged_on_the_wall_clock_only() {
     let cpu = scenario("blocked_read").run().folded();
-    assert!(cpu.under(&["read_until_closed"]) * 10 < cpu.total(), "{cpu:#?}");
+    assert!(cpu.under(&["read_until_closed"]) * 10 < cpu.sampled(), "{cpu:#?}");
     let wall = scenario("blocked_read").env("TICKPROF_CLOCK", "wall").run().folded();
     assert!(wall.under(&["read_until_closed"]) > 100_000, "{wall:#?}");
 }
