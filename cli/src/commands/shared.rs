@@ -23,8 +23,9 @@ use crate::symbols::{Alias, Debuginfod, Hints, Symbolizer};
 
 #[derive(Args)]
 pub struct Files {
-    /// A dump, a log that holds one, or a memory image; `-` is standard input. Several are merged
-    #[arg(required = true, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    /// A recording, a dump, a log that holds one, or a memory image; `-` is standard input. Several
+    /// are merged
+    #[arg(default_value = input::DEFAULT_FILE, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub files: Vec<PathBuf>,
     /// Which of a log's dumps to read, as `tickprof info` numbers them [default: the last with
     /// something to show]

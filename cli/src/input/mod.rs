@@ -19,6 +19,11 @@ use crate::model::dump::{Detail, Dump};
 use crate::model::dumps::{Dumps, Found, Usage};
 use crate::model::units::counted;
 
+/// Where `record` writes, and what the other commands read, unless told.
+pub const DEFAULT_FILE: &str = "profile.tickprof";
+/// Where `record` keeps the recording that it replaces.
+pub const PREVIOUS_FILE: &str = "profile.old.tickprof";
+
 /// What a command shows, which decides the dump that it reads unless told.
 #[derive(Clone, Copy)]
 pub enum Subject {

@@ -11,6 +11,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use signal_hook::consts::SIGINT;
 
 use super::magic::is_binary;
+use super::{DEFAULT_FILE, PREVIOUS_FILE};
 
 /// Bytes that one gzip file may unpack to.
 pub const LARGEST_UNPACKED: u64 = 4 << 30;
@@ -25,7 +26,11 @@ pub fn open(path: &Path, may_show_progress: bool) -> Result<Box<dyn Read>> {
         outlive_ctrl_c()?;
         return Ok(Box::new(io::stdin()));
     }
-    let file = File::open(path).context("cannot open it; check the path")?;
+    let is_default = [DEFAULT_FILE, PREVIOUS_FILE].iter().any(|name| path == Path::new(name));
+    let file = File::open(path).context(match is_default {
+        true => "cannot open it; give the file to read, or run `tickprof record -- COMMAND` here",
+        false => "cannot open it; check the path",
+    })?;
     let metadata = file.metadata()?;
     ensure!(!metadata.is_dir(), "it is a folder: name the dumps in it, such as `*.tickprof`");
     if !may_show_progress || metadata.len() < WORTH_A_BAR {
