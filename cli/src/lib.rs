@@ -4,6 +4,7 @@
 //!
 //! ```text
 //! commands   flags and dispatch: the only place that knows clap
+//! record     running a program or an emulator
 //! render     tables, JSON and exports, from what analysis returns
 //! analysis   filters, groups, tables, diffs and warnings: data in, data out
 //! symbols    binaries, names and mended stacks
@@ -17,6 +18,7 @@ mod analysis;
 mod commands;
 mod input;
 mod model;
+mod record;
 mod render;
 pub mod symbols;
 

@@ -6,6 +6,7 @@ mod exercise;
 mod export;
 mod info;
 mod overwrite;
+mod record;
 mod report;
 mod selection;
 mod shared;
@@ -41,6 +42,7 @@ struct Arguments {
 
 #[derive(Subcommand)]
 enum Command {
+    Record(record::Record),
     Report(report::Report),
     Export(export::Export),
     Diff(diff::Diff),
@@ -57,6 +59,7 @@ enum Command {
 impl Command {
     fn run(self) -> Result<()> {
         match self {
+            Self::Record(record) => record.run(),
             Self::Report(report) => report.run(),
             Self::Export(export) => export.run(),
             Self::Diff(diff) => diff.run(),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use regex_lite::Regex;
 
 /// Each may import those before it.
-const LAYERS: [&str; 6] = ["model", "input", "symbols", "analysis", "render", "commands"];
+const LAYERS: [&str; 7] = ["model", "input", "symbols", "analysis", "render", "record", "commands"];
 
 fn files(folder: &Path) -> Vec<PathBuf> {
     let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());

@@ -1,0 +1,62 @@
+//! Running a program or an emulator, and collecting its dumps.
+
+// Until both kinds of recording have landed.
+#![allow(dead_code)]
+
+mod child;
+mod machine;
+mod progress;
+mod signals;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::process::ExitStatus;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+pub use progress::Progress;
+pub use signals::Signals;
+
+/// What to record.
+pub enum Target {
+    /// A program or an emulator, with its arguments. Never empty.
+    Command(Vec<OsString>),
+    /// The debugger stub of an emulator that is already running.
+    Stub(String),
+}
+
+pub struct Options<'a> {
+    /// Samples a second. Programs and emulators each have their default.
+    pub rate: Option<u32>,
+    pub duration: Option<Duration>,
+    /// The arguments of `--elf`, as the user gave them.
+    pub binaries: &'a [PathBuf],
+    /// A temporary folder that only this user can enter.
+    pub folder: &'a Path,
+    pub progress: &'a Progress,
+    pub signals: &'a Signals,
+}
+
+/// What a recording that got under way left behind.
+#[derive(Default)]
+pub struct Outcome {
+    pub dumps: Vec<PathBuf>,
+    /// Binaries that were found on the way, such as QEMU's `-kernel`.
+    pub binaries: Vec<PathBuf>,
+    /// How the command ended, unless it was ended by us or is still running.
+    pub status: Option<ExitStatus>,
+    /// What cut the recording short. The dumps hold what was sampled until then.
+    pub failure: Option<anyhow::Error>,
+}
+
+impl Target {
+    pub fn record(&self, options: &Options<'_>) -> Result<Outcome> {
+        match self {
+            Self::Stub(address) => machine::attach(address, options),
+            Self::Command(command) if machine::is_emulator(command) => {
+                machine::launch(command, options)
+            }
+            Self::Command(_) => bail!("recording a program is not built yet"),
+        }
+    }
+}
