@@ -1,7 +1,9 @@
 //! Running other programs, and the folders they work in.
 
+use std::cell::OnceCell;
 use std::env;
 use std::fs::{self, File};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -46,11 +48,33 @@ pub fn lock(name: &str) -> Result<File> {
     Ok(file)
 }
 
+thread_local! {
+    /// Where this thread's commands print, if not on the terminal.
+    static LOG: OnceCell<File> = const { OnceCell::new() };
+}
+
+/// Whether [`on_spare_time`] can be used.
+pub fn has_spare_time() -> bool {
+    Command::new("chrt").args(["--idle", "0", "true"]).read().is_ok()
+}
+
+/// Runs `work`, and returns what its commands printed. From now on the calling thread, and all that
+/// it starts, gets a CPU only while nothing else wants it, so tests of real time are not disturbed.
+pub fn on_spare_time<T>(name: &str, work: impl FnOnce() -> T) -> Result<(T, String)> {
+    let thread = fs::read_link("/proc/thread-self")?;
+    Command::new("chrt").args(["--idle", "--pid", "0"]).args(thread.file_name()).read()?;
+    let path = target_dir("logs")?.join(format!("{name}.log"));
+    let file = File::create(&path)?;
+    LOG.with(|log| _ = log.set(file));
+    let result = work();
+    Ok((result, String::from_utf8_lossy(&fs::read(path)?).into_owned()))
+}
+
 /// Ways to run a command that turn its failure into an error naming it.
 pub trait Run {
     /// The command as one would type it.
     fn line(&self) -> String;
-    /// Says what it runs, and runs it on our terminal.
+    /// Says what it runs, and runs it on our terminal, or into the log of [`on_spare_time`].
     fn run(&mut self) -> Result<()>;
     /// Runs it quietly and returns what it printed. Its error output goes into the error.
     fn read(&mut self) -> Result<String>;
@@ -64,7 +88,13 @@ impl Run for Command {
     }
 
     fn run(&mut self) -> Result<()> {
-        eprintln!("$ {}", self.line());
+        match LOG.with(|log| log.get().map(File::try_clone)).transpose()? {
+            Some(mut log) => {
+                writeln!(log, "$ {}", self.line())?;
+                self.stdout(log.try_clone()?).stderr(log);
+            }
+            None => eprintln!("$ {}", self.line()),
+        }
         let status = self.status().with_context(|| format!("cannot start `{}`", self.line()))?;
         ensure!(status.success(), "`{}` failed ({status})", self.line());
         Ok(())

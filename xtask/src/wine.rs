@@ -8,7 +8,7 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
 
-use crate::setup::{Package, rust_targets, system_packages};
+use crate::setup::{MINGW, Package, rust_targets, system_packages};
 use crate::shell::{Run, lock, target_dir};
 
 pub const TARGET: &str = "x86_64-pc-windows-gnu";
@@ -38,9 +38,7 @@ impl Wine {
         rust_targets(&[TARGET])?;
         system_packages(&[
             Package::program("wine", "wine wine64").dnf("wine").pacman("wine"),
-            Package::program(GCC, "gcc-mingw-w64-x86-64")
-                .dnf("mingw64-gcc")
-                .pacman("mingw-w64-gcc"),
+            MINGW,
         ])?;
         let mut wine = Self { _lock: lock("wine")?, prefix: target_dir("wine")?, keeper: None };
         wine.boot()?;

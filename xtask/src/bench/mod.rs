@@ -10,8 +10,8 @@ use crate::parts::Part;
 /// The benchmarks, in the order they run.
 #[rustfmt::skip]
 pub const ALL: &[Part] = &[
-    Part { name: "hosted", about: "pauses, rates and memory beside pprof-rs, gperftools and perf", run: hosted::run },
-    Part { name: "stacks", about: "whole stacks and names in real programs, beside perf", run: stacks::run },
-    Part { name: "report", about: "the command beside `perf report`, on a million samples", run: report::run },
-    Part { name: "kernel", about: "instructions, stack, code and serial bytes in a kernel", run: kernel::run },
+    Part::new("hosted", "pauses, rates and memory beside pprof-rs, gperftools and perf", hosted::run),
+    Part::new("stacks", "whole stacks and names in real programs, beside perf", stacks::run),
+    Part::new("report", "the command beside `perf report`, on a million samples", report::run),
+    Part::new("kernel", "instructions, stack, code and serial bytes in a kernel", kernel::run),
 ];

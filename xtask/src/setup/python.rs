@@ -4,9 +4,9 @@ use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 
-use super::{Package, system_packages};
+use super::{CannotInstall, Package, system_packages};
 use crate::shell::{Run, lock, target_dir};
 
 const PYTHON: Package =
@@ -32,15 +32,21 @@ pub fn python_packages(requirements: &[&str]) -> Result<PathBuf> {
     }
 
     eprintln!("installing {} in {}", missing.join(", "), environment.display());
+    let cannot_install = || CannotInstall(missing.join(", "));
     if installed.is_empty() {
         system_packages(&[PYTHON])?;
         system_packages(&[VENV])?;
-        Command::new("python3").args(["-m", "venv"]).arg(&environment).run()?;
+        Command::new("python3")
+            .args(["-m", "venv"])
+            .arg(&environment)
+            .run()
+            .with_context(cannot_install)?;
     }
     Command::new(programs.join("python"))
         .args(["-m", "pip", "install", "--quiet"])
         .args(&missing)
-        .run()?;
+        .run()
+        .with_context(cannot_install)?;
     fs::write(list, installed + &missing.join("\n") + "\n")?;
     Ok(programs)
 }

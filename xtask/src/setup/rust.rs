@@ -6,6 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
+use super::{CannotInstall, MINGW, system_packages};
 use crate::shell::{Run, cargo, find_program, lock, repository, target_dir};
 
 /// Makes `cargo build --target` work for each of `targets`.
@@ -18,12 +19,12 @@ pub fn rust_targets(targets: &[&str]) -> Result<()> {
             continue;
         }
         eprintln!("installing the Rust target {target}");
-        if let Err(error) = tool("rustup").args(["target", "add", target]).read() {
+        if let Err(error) = rustup(["target", "add", target]) {
             eprintln!("{}", error.to_string().lines().next().unwrap_or_default());
             eprintln!("compiling the standard library for {target} instead");
-            compile_standard_library(target, &libraries).with_context(|| {
-                format!("cannot install {target}; run `rustup target add {target}`")
-            })?;
+            compile_standard_library(target, &libraries)
+                .with_context(|| format!("run `rustup target add {target}`"))
+                .with_context(|| CannotInstall(format!("the Rust target {target}")))?;
         }
     }
     Ok(())
@@ -62,10 +63,19 @@ pub fn rust_sources() -> Result<PathBuf> {
         return Ok(library);
     }
     eprintln!("installing the sources of Rust's standard library");
-    if tool("rustup").args(["component", "add", "rust-src"]).read().is_ok() {
-        return Ok(library);
+    if rustup(["component", "add", "rust-src"]).is_err() {
+        copy_sources_from_conda(&sources).context(CannotInstall("Rust's sources".into()))?;
     }
+    Ok(library)
+}
 
+/// Two at once would spoil its list of what is installed.
+fn rustup(arguments: [&str; 3]) -> Result<String> {
+    let _installing = lock("rustup")?;
+    tool("rustup").args(arguments).read()
+}
+
+fn copy_sources_from_conda(sources: &Path) -> Result<()> {
     ensure!(
         find_program("micromamba").is_some(),
         "run `rustup component add rust-src`, then try again"
@@ -80,9 +90,8 @@ pub fn rust_sources() -> Result<PathBuf> {
         .arg(&prefix)
         .arg(format!("rust-src={version}"))
         .run()?;
-    install_folder(&sources, |staged| copy_tree(&prefix.join("lib/rustlib/src"), staged))?;
-    fs::remove_dir_all(scratch)?;
-    Ok(library)
+    install_folder(sources, |staged| copy_tree(&prefix.join("lib/rustlib/src"), staged))?;
+    Ok(fs::remove_dir_all(scratch)?)
 }
 
 /// Builds an empty crate with `-Zbuild-std`, and keeps the libraries that were built for it.
@@ -90,6 +99,10 @@ fn compile_standard_library(target: &str, libraries: &Path) -> Result<()> {
     const MANIFEST: &str = "[package]\nname = 'seed'\nedition = '2024'\n[lib]\npath = 'seed.rs'\n\
                             [profile.release]\ndebug = 1\n[workspace]\n";
     let sources = rust_sources()?;
+    if target.ends_with("-windows-gnu") {
+        // rustc makes the library's imports with MinGW's `dlltool`.
+        system_packages(&[MINGW])?;
+    }
     let project = empty_folder(target_dir("setup")?.join(target))?;
     fs::write(project.join("Cargo.toml"), MANIFEST)?;
     fs::write(project.join("seed.rs"), "#![no_std]\n")?;

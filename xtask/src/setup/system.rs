@@ -3,10 +3,15 @@
 use std::io::{IsTerminal, stdin};
 use std::path::Path;
 use std::process::Command;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
+use super::CannotInstall;
 use crate::shell::{Run, find_program, lock};
+
+const APT_UPDATE: &str = "apt-get update";
 
 /// Something to install, how to tell that it is there, and its name in each package manager.
 #[derive(Clone, Copy)]
@@ -69,6 +74,11 @@ impl Package {
     }
 }
 
+/// The C compiler for Windows, with its binutils.
+pub const MINGW: Package = Package::program("x86_64-w64-mingw32-gcc", "gcc-mingw-w64-x86-64")
+    .dnf("mingw64-gcc")
+    .pacman("mingw-w64-gcc");
+
 #[derive(Clone, Copy, PartialEq)]
 enum Manager {
     Apt,
@@ -95,7 +105,7 @@ impl Manager {
         let names = names?.join(" ");
         Some(match self {
             Self::Apt => vec![
-                "apt-get update".into(),
+                APT_UPDATE.into(),
                 format!(
                     "env DEBIAN_FRONTEND=noninteractive apt-get install -y --no-install-recommends {names}"
                 ),
@@ -114,25 +124,30 @@ pub fn system_packages(packages: &[Package]) -> Result<()> {
     if missing.is_empty() {
         return Ok(());
     }
-    let what = describe(&missing);
-    let plan = Manager::find().and_then(|manager| Some((manager, manager.commands(&missing)?)));
+    install(&missing).with_context(|| CannotInstall(describe(&missing)))
+}
+
+fn install(missing: &[Package]) -> Result<()> {
+    static IS_INDEX_FRESH: AtomicBool = AtomicBool::new(false);
+    let plan = Manager::find().and_then(|manager| Some((manager, manager.commands(missing)?)));
     let Some((manager, commands)) = plan else {
-        let on_debian = Manager::Apt.commands(&missing).unwrap_or_default();
-        bail!("please install {what}. On Debian that is:\n    {}", with_sudo(&on_debian));
+        let on_debian = Manager::Apt.commands(missing).unwrap_or_default();
+        bail!("please install it yourself. On Debian that is:\n    {}", with_sudo(&on_debian));
     };
     let needs_sudo = manager != Manager::Brew && !is_root();
     ensure!(
         !needs_sudo || may_sudo(),
-        "{what} must be installed, which takes root. Run this, then try again:\n    {}",
+        "that takes root. Run this, then try again:\n    {}",
         with_sudo(&commands)
     );
 
-    eprintln!("installing {what}");
-    for command in commands {
+    eprintln!("installing {}", describe(missing));
+    for command in commands.iter().filter(|&it| it != APT_UPDATE || !IS_INDEX_FRESH.load(Relaxed)) {
         let mut words = needs_sudo.then_some("sudo").into_iter().chain(command.split(' '));
         Command::new(words.next().expect("a command has a program")).args(words).run()?;
     }
-    let left = missing_of(&missing);
+    IS_INDEX_FRESH.store(true, Relaxed);
+    let left = missing_of(missing);
     ensure!(
         left.is_empty(),
         "the packages were installed, yet this is missing: {}",

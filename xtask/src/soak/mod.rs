@@ -8,6 +8,6 @@ use crate::parts::Part;
 /// The soak tests, in the order they run.
 #[rustfmt::skip]
 pub const ALL: &[Part] = &[
-    Part { name: "hosted", about: "ten million samples in a program, racing every control", run: hosted::run },
-    Part { name: "kernel", about: "ten million samples on four CPUs, with NMIs", run: kernel::run },
+    Part::new("hosted", "ten million samples in a program, racing every control", hosted::run),
+    Part::new("kernel", "ten million samples on four CPUs, with NMIs", kernel::run),
 ];

@@ -4,14 +4,14 @@ use anyhow::Result;
 
 use crate::arch::Arch;
 use crate::gcc;
-use crate::setup::{Package, python_packages, rust_targets, system_packages};
+use crate::setup::{MINGW, Package, python_packages, rust_targets, system_packages};
 use crate::shell::{Run, cargo};
 
 pub fn run() -> Result<()> {
     Arch::ALL.into_iter().try_for_each(gcc::install)?;
     system_packages(&[
         Package::program("qemu-riscv32", "qemu-user"),
-        Package::program("x86_64-w64-mingw32-gcc", "gcc-mingw-w64-x86-64"),
+        MINGW,
         Package::program("dsymutil", "llvm"),
         Package::program("nasm", "nasm"),
         Package::program("g++", "g++"),
