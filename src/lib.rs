@@ -97,6 +97,9 @@ pub use loss::Loss;
 #[cfg(any(target_arch = "riscv64", target_arch = "riscv32"))]
 pub use machine_timer::{MachineTick, MachineTimer};
 pub use paging::{PageReader, PageTables};
+#[cfg(feature = "decode")]
+#[doc(hidden)]
+pub use profiler::remote::Remote;
 pub use profiler::{Code, Module, Profiler, Recorded, Stamp, StaticProfiler, Status};
 pub use sample::Sample;
 pub use sampler::{Sampler, Sys, SysError, Task};

@@ -29,7 +29,7 @@ macro_rules! record_enum {
                 Ok(())
             }
 
-            fn write(&self, out: &mut dyn Digits) {
+            pub(crate) fn write(&self, out: &mut dyn Digits) {
                 match self {
                     Self::Sample(sample) => write_alone(out, SAMPLES_KIND, sample),
                     Self::Snapshot(sample) => write_alone(out, SNAPSHOT_KIND, sample),
@@ -56,7 +56,8 @@ record_enum!(
     Mark<'a>,
     Frame,
     Unsampled,
-    Source
+    Source,
+    Emulator<'a>
 );
 
 fn write_alone(out: &mut dyn Digits, kind: u8, sample: &Sample<'_>) {

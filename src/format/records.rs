@@ -145,8 +145,8 @@ choices! {
     Clock { Ticks, Cpu, Wall, }
     /// Whether the profiler was sampling, and if not, why.
     State { Running, Paused, Stopped, StoppedFull, StoppedAtLimit, }
-    /// What interrupts a hosted program's threads.
-    SourceKind { Unknown, Events, Timers, Signals, Suspension, }
+    /// What interrupts a hosted program's threads, or stops a machine.
+    SourceKind { Unknown, Events, Timers, Signals, Suspension, Emulator, }
     /// Why `auto` took timers in place of events.
     Fallback { None, Forbidden, Seccomp, Unsupported, Signal, }
 }
@@ -318,6 +318,26 @@ records! {
         fallback: Fallback,
         /// 1 if this dump goes on from the one before it in the same file, after an `exec`.
         continues: u64,
+    }
+
+    /// What may bias a recording of an emulated machine. The one with the highest sequence number holds.
+    #[allow(dead_code, reason = "only the command writes it")]
+    19 Emulator<'a> {
+        version: Bytes<'a>,
+        /// 1 if its clock counts instructions.
+        icount: u64,
+        /// 1 if one thread of the host runs several CPUs.
+        cpus_take_turns: u64,
+        /// The length of the run so far, which the next two are parts of.
+        micros: u64,
+        stopped_micros: u64,
+        /// For how long the CPU that waited most had no core of the host.
+        starved_micros: u64,
+        stops: u64,
+        disk_requests: u64,
+        resets: u64,
+        /// The path of a file whose addresses held other code, or empty.
+        wrong_binary: Bytes<'a>,
     }
 }
 

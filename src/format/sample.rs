@@ -30,6 +30,8 @@ bitflags::bitflags! {
         const BROKEN = 1 << 11;
         /// Since its CPU's sample before, the profiler has left out ticks or changed its rate.
         const AFTER_GAP = 1 << 12;
+        /// In firmware or a boot loader, which only a recording from outside can see.
+        const FIRMWARE = 1 << 13;
     }
 }
 

@@ -7,6 +7,8 @@ mod gate;
 mod programs;
 mod read;
 mod record;
+#[cfg(feature = "decode")]
+pub(crate) mod remote;
 mod status;
 
 use core::ops::Deref;

@@ -137,6 +137,7 @@ impl Namer<'_> {
             Key::Program if context.program != 0 => or_none("program", context.shown_program()),
             Key::Mode | Key::Program => match context.mode(self.hosted) {
                 Mode::Kernel => "kernel".to_owned(),
+                Mode::Firmware => "firmware".to_owned(),
                 Mode::User => "user".to_owned(),
             },
             Key::Time => {

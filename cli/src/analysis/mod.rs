@@ -2,6 +2,7 @@
 
 pub mod build;
 pub mod diff;
+mod emulator;
 pub mod events;
 pub mod filter;
 mod findings;

@@ -26,7 +26,8 @@ fn collect<const N: usize>(checks: [(&'static str, Option<String>); N]) -> Vec<W
 
 /// What can be told without names, but for the `cause` of missed ticks.
 pub fn about_dumps(summary: &Summary, cause: &Cause) -> Vec<Warning> {
-    let mut warnings = about_input(summary);
+    let mut warnings = Vec::from_iter(summary.emulator.iter().flat_map(super::emulator::warnings));
+    warnings.extend(about_input(summary));
     let names_refused = (summary.names_refused > 0).then(|| {
         let refused = counted(summary.names_refused, "record");
         format!("{refused} of names, modules or code did not fit: raise `Config::names_kib`")

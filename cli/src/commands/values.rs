@@ -33,7 +33,7 @@ words! {
         Bytes = "bytes": "Bytes allocated",
         Allocations = "allocations": "The number of allocations",
     }
-    Mode { Kernel = "kernel", User = "user", }
+    Mode { Kernel = "kernel", User = "user", Firmware = "firmware", }
     Idle { Include = "include", Exclude = "exclude", Only = "only", }
     Flag {
         Masked = "masked": "Interrupts were off",

@@ -56,11 +56,16 @@ pub const CUT: Flags = Flags::TRUNCATED.union(Flags::OUT_OF_BOUNDS).union(Flags:
 pub enum Mode {
     Kernel,
     User,
+    Firmware,
 }
 
 impl Context {
     pub fn mode(&self, hosted: bool) -> Mode {
-        if hosted || self.flags.contains(Flags::USER) { Mode::User } else { Mode::Kernel }
+        match self.flags {
+            flags if hosted || flags.contains(Flags::USER) => Mode::User,
+            flags if flags.contains(Flags::FIRMWARE) => Mode::Firmware,
+            _ => Mode::Kernel,
+        }
     }
 
     /// The user program's number, or its name where the number is only a hash of that.

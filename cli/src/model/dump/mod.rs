@@ -53,6 +53,7 @@ pub struct Dump {
     pub header: Option<Header<'static>>,
     pub status: Status,
     pub source: format::Source,
+    pub emulator: Option<format::Emulator<'static>>,
     /// The latest counts of time samples and of allocation samples.
     pub counts: [format::Counts<'static>; 2],
     pub layout: Layout,
@@ -114,6 +115,7 @@ enum Restated {
     Counts(u64),
     Status,
     Source,
+    Emulator,
     Thread(u64),
     Name(u64),
 }
@@ -194,6 +196,7 @@ impl Dump {
             header: None,
             status: Status::default(),
             source: format::Source::default(),
+            emulator: None,
             counts: Default::default(),
             layout: Layout::default(),
             modules: Set::default(),

@@ -87,6 +87,7 @@ impl Dump {
             Record::Counts(counts) => Restated::Counts(counts.stream),
             Record::Status(_) => Restated::Status,
             Record::Source(_) => Restated::Source,
+            Record::Emulator(_) => Restated::Emulator,
             Record::Thread(thread) => Restated::Thread(thread.id),
             Record::Name(name) => Restated::Name(name.id),
             _ => return true,
@@ -119,6 +120,11 @@ impl Dump {
             }
             Record::Status(status) => self.status = status,
             Record::Source(source) => self.source = source,
+            Record::Emulator(emulator) => {
+                let version = emulator.version.to_vec().into();
+                let wrong_binary = emulator.wrong_binary.to_vec().into();
+                self.emulator = Some(format::Emulator { version, wrong_binary, ..emulator });
+            }
             Record::End(_) => self.has_ended = true,
             Record::Module(format::Module { path, build_id, start, end, program, .. }) => {
                 let (path, build_id) = (text(&path), build_id.into_owned());

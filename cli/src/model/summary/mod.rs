@@ -1,6 +1,7 @@
 //! What the dumps say about themselves, added up. This is `info --json`.
 
 pub mod counts;
+pub mod emulator;
 pub mod setting;
 mod timing;
 pub mod weights;
@@ -14,6 +15,7 @@ use serde::Serialize;
 use tickprof::format::{Architecture, Flags, Header};
 
 use self::counts::{Counts, add};
+use self::emulator::Emulator;
 use self::setting::{Clock, Fallback, Source, Stop, System, WayIn};
 use self::timing::Timing;
 use self::weights::{common, scale, time_unit};
@@ -24,8 +26,9 @@ use super::tally::Tally;
 use super::units::hex;
 use crate::{Map, Set};
 
-const FLAGS: [(&str, Flags); 7] = [
+const FLAGS: [(&str, Flags); 8] = [
     ("user", Flags::USER),
+    ("firmware", Flags::FIRMWARE),
     ("idle", Flags::IDLE),
     ("masked", Flags::MASKED),
     ("truncated", Flags::TRUNCATED),
@@ -54,6 +57,8 @@ pub struct Summary {
     /// None also where merged dumps differ.
     pub source: Option<Source>,
     pub source_fallback: Option<Fallback>,
+    /// Of the first dump that was recorded from outside an emulator.
+    pub emulator: Option<Emulator>,
     pub build_id: Option<String>,
 
     /// None also where merged dumps differ.
@@ -151,6 +156,7 @@ impl Summary {
             rate_asked: common(dumps.used().map(Dump::rate)).flatten(),
             source: common(dumps.used().filter_map(|dump| Source::of(dump.source.source))),
             source_fallback: dumps.used().find_map(|dump| Fallback::of(dump.source.fallback)),
+            emulator: dumps.used().find_map(|dump| dump.emulator.as_ref()).map(Emulator::of),
             weight_unit: time_unit(dumps)?,
             flags: FLAGS.map(|(name, _)| (name, 0)).into(),
             dumps: dumps.found.iter().map(DumpSummary::new).collect(),

@@ -26,7 +26,7 @@ pub enum Clock {
     Wall,
 }
 
-/// What interrupted a hosted program's threads.
+/// What interrupted a hosted program's threads, or stopped a machine.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Source {
@@ -34,6 +34,7 @@ pub enum Source {
     Timers,
     Signals,
     Suspension,
+    Emulator,
 }
 
 /// Why timers ran in place of events.
@@ -116,6 +117,7 @@ impl Source {
             format::SourceKind::Timers => Some(Self::Timers),
             format::SourceKind::Signals => Some(Self::Signals),
             format::SourceKind::Suspension => Some(Self::Suspension),
+            format::SourceKind::Emulator => Some(Self::Emulator),
         }
     }
 
@@ -125,6 +127,7 @@ impl Source {
             Self::Timers => "timers",
             Self::Signals => "signals",
             Self::Suspension => "suspension",
+            Self::Emulator => "emulator",
         }
     }
 }

@@ -195,6 +195,7 @@ impl Builder<'_> {
             _ if context.flags.contains(Flags::IDLE) => ("Idle", CategoryColor::Transparent),
             _ if context.flags.contains(Flags::MASKED) => ("Interrupts off", CategoryColor::Red),
             Mode::Kernel => ("Kernel", CategoryColor::Orange),
+            Mode::Firmware => ("Firmware", CategoryColor::Gray),
             Mode::User => ("User", CategoryColor::Yellow),
         };
         let category =

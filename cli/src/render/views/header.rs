@@ -107,6 +107,9 @@ pub fn source(summary: &Summary) -> Option<String> {
                 ", as the sampling signal is a real-time one: another, or no TICKPROF_SIGNAL, gives \
                  the full rate"
             }
+            (Source::Emulator, _) => {
+                ": this is QEMU's time, in which calls, traps and devices cost more than on hardware"
+            }
             (Source::Signals | Source::Suspension, _) => "",
         };
         format!("{}{more}", source.name())
@@ -200,9 +203,12 @@ fn breakdown(selection: &Selection<'_>) -> Option<String> {
     };
     let flagged = |name, flag| share(name, &|context| context.flags.intersects(flag));
     let user = flagged("user", Flags::USER).filter(|_| !selection.profile.summary.is_hosted());
+    let firmware = flagged("firmware", Flags::FIRMWARE);
+    let is_kernel = |of: &Context| !of.flags.intersects(Flags::USER | Flags::FIRMWARE);
     let parts = [
-        user.as_ref().and_then(|_| share("kernel", &|of| !of.flags.contains(Flags::USER))),
+        user.as_ref().or(firmware.as_ref()).and_then(|_| share("kernel", &is_kernel)),
         user,
+        firmware,
         flagged("idle", Flags::IDLE),
         flagged("interrupts off", Flags::MASKED),
         share("in a phase", &|context| context.phase.is_some()),

@@ -1,0 +1,85 @@
+//! The profiler thread, store and dump for a machine other than the one that they run on.
+//!
+//! Not a stable interface: it is public for the `tickprof` command alone.
+
+use crate::format::{Architecture, Clock, Record, SampleHead, State, WayIn};
+use crate::sample::Field;
+use crate::sampler::thread::{self, Bell, Targets, Tick};
+use crate::store::Stream;
+use crate::{Config, Error, Loss, Nanos, Profiler, Sample, Sys, ThreadId};
+
+/// A profiler whose one target is a whole machine.
+#[derive(Clone, Copy, Debug)]
+pub struct Remote<'a>(&'a Profiler);
+
+impl<'a> Remote<'a> {
+    /// Initializes `profiler`. Times are those of [`Sys::now`].
+    pub fn new(profiler: &'a Profiler, mut config: Config<'_>) -> Result<Self, Error> {
+        (config.way_in, config.clock, config.clock_hz) =
+            (WayIn::ProfilerThread, Clock::Wall, 1_000_000_000);
+        profiler.init(config)?;
+        // The machine's code does not hold this profiler.
+        let settings = &profiler.header().settings;
+        settings.anchor.set(0);
+        settings.landmark.set(0);
+        Ok(Self(profiler))
+    }
+
+    /// Says what the machine is. The last word holds.
+    pub fn set_architecture(self, architecture: Architecture) {
+        self.0.header().settings.architecture.set(architecture as usize);
+    }
+
+    /// Runs the profiler thread until the profiler is stopped. At each tick, [`Sys::signal`] is to
+    /// stop the machine, [`post`](Self::post) for each CPU and resume it, or else to fail.
+    pub fn run(self, sys: &impl Sys) {
+        thread::run(sys, self.0, &Bell::new(), &mut Machine { profiler: self.0, sys });
+    }
+
+    /// Stores one CPU's sample.
+    pub fn post(self, head: &SampleHead, callers: &[u64]) {
+        let mut sample = Sample::new(head.pc as usize).cpu(head.cpu as usize);
+        sample.flags = head.flags;
+        head.time.into_iter().for_each(|time| sample.set_time(time));
+        sample.set(Field::Program, head.program as usize);
+        sample.set(Field::Generation, head.generation as usize);
+        let mut walker = |frames: &mut crate::Frames<'_>| {
+            frames.link = head.link as usize;
+            let _all_fitted = callers.iter().all(|&address| frames.push(address as usize));
+        };
+        self.0.store(&mut sample, Some(&mut walker));
+    }
+
+    /// Adds a record that is not a sample.
+    pub fn define(self, record: &Record<'_>) -> Result<(), Error> {
+        self.0.names().push(&|out| record.write(out))
+    }
+
+    /// Stops, with the mark of a run whose length was set beforehand.
+    pub fn stop_at_limit(self) {
+        self.0.stop_because(State::StoppedAtLimit);
+    }
+}
+
+struct Machine<'a, S> {
+    profiler: &'a Profiler,
+    sys: &'a S,
+}
+
+impl<S: Sys> Targets for Machine<'_, S> {
+    fn is_over(&self) -> bool {
+        !self.profiler.is_running()
+    }
+
+    fn collect(&mut self, _: Nanos) {}
+
+    fn ask(&mut self, tick: Tick) {
+        let unanswered = usize::from(self.sys.signal(ThreadId(0)).is_err());
+        for cpu in 0..self.profiler.header().settings.cpus.get() {
+            self.profiler.lose(Stream::Time, cpu, Loss::Overrun, tick.missed() as usize);
+            self.profiler.lose(Stream::Time, cpu, Loss::Unanswered, unanswered);
+        }
+    }
+
+    fn rest(&mut self) {}
+}
