@@ -60,6 +60,8 @@ pub struct Layout {
     pub modules: BTreeSet<Module>,
     /// The first of the process itself, which is its main program, or of the kernel.
     pub first_module: Option<Module>,
+    /// A file that a recording from outside found not to be the code that ran.
+    pub wrong_binary: Option<String>,
     /// Program, start and generation.
     unloads: BTreeSet<(u64, u64, u64)>,
     /// By generation, change and the address that it applies to.
@@ -87,6 +89,9 @@ impl Layout {
                     self.first_module.get_or_insert_with(|| module.clone());
                 }
                 self.modules.insert(module);
+            }
+            Record::Emulator(emulator) if !emulator.wrong_binary.is_empty() => {
+                self.wrong_binary = Some(text(&emulator.wrong_binary));
             }
             Record::Unload(unload) => {
                 self.unloads.insert((unload.program, unload.start, unload.generation));

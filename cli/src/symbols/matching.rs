@@ -1,6 +1,7 @@
 //! Choosing the file for each piece of code in a dump, and finding where it was loaded.
 
 use std::cell::OnceCell;
+use std::path::Path;
 use std::rc::Rc;
 
 use object::{Object, ObjectSegment};
@@ -80,7 +81,9 @@ impl Matcher<'_> {
     /// The files given without a program, each at its own addresses.
     pub fn given_as_linked(&self) -> Vec<Image> {
         let untied = self.library.given.iter().filter(|given| given.program.is_none());
-        untied.map(|given| Image { binary: self.library.load(&given.file), bias: 0 }).collect()
+        let wrong = self.layout.wrong_binary.as_deref().map(Path::new);
+        let files = untied.map(|given| &given.file).filter(|file| Some(&*file.path) != wrong);
+        files.map(|file| Image { binary: self.library.load(file), bias: 0 }).collect()
     }
 
     /// The image that holds the profiler.

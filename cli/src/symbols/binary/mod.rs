@@ -28,7 +28,7 @@ use self::listed::{Listed, code_symbols, embedded_symbols};
 use self::pdb::Pdb;
 use self::source::Source;
 use self::table::{Kind, SymbolTable};
-use super::code::{Callee, Machine, Routine, Standing, Text, UnwindData};
+use super::code::{Callee, Machine, Routine, Saved, Standing, Text, UnwindData, UnwindRow};
 use super::file::File;
 
 /// Code longer than this under one name is not read: it is not a compiler's function.
@@ -216,6 +216,14 @@ impl Binary {
                 && routine.map_or(function.is_some(), |routine| routine.returns),
             handles_traps: routine.is_some_and(|routine| routine.returns_from_trap),
         }
+    }
+
+    pub fn unwind_row(&self, address: u64) -> Option<UnwindRow> {
+        self.unwind.row(address)
+    }
+
+    pub fn saved(&self, address: u64) -> Option<Saved> {
+        self.routine(address)?.saved_at(address)
     }
 
     /// Whether `pc` is where an interrupt arrives that had to wait for interrupts to come on.

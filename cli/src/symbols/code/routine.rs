@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::instruction::{Control, Instruction};
 use super::machine::{Family, Machine};
-use super::state::{Chain, Standing, State};
+use super::state::{Chain, Saved, Standing, State};
 use super::text::Text;
 
 /// How many instructions to look ahead when testing whether a state suits a block.
@@ -79,6 +79,12 @@ impl Routine {
         let (&start, visited) = self.visited.range(..=address).next_back()?;
         let standing = visited.state.standing(self.machine, visited.control);
         (address - start < visited.length.into()).then_some((start, standing))
+    }
+
+    /// Where the frame is before the instruction that `address` lies in runs.
+    pub fn saved_at(&self, address: u64) -> Option<Saved> {
+        let (start, _) = self.instruction_at(address)?;
+        self.visited[&start].state.saved(self.machine)
     }
 
     /// Whether `pc` is where an interrupt arrives that had to wait for interrupts to come on.

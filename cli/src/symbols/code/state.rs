@@ -30,6 +30,25 @@ impl Standing {
     pub const CALLER_UNKNOWN: Self = Self { chain: Chain::Inherited, link_is_caller: false };
 }
 
+/// Where a function keeps what its caller needs back, at one instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Saved {
+    /// Where the stack pointer was at the function's entry. The slots are relative to that.
+    pub entry: Base,
+    pub link_slot: Option<i64>,
+    /// Whether the link register holds the return address.
+    pub link_intact: bool,
+    /// `None` while the frame pointer is still the caller's.
+    pub fp_slot: Option<i64>,
+}
+
+/// A register, and what to add to it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Base {
+    Sp(i64),
+    Fp(i64),
+}
+
 /// Moving the stack pointer by an unknown amount counts as moving it this far. Slots saved
 /// afterwards are still found, and none is mistaken for one saved before.
 const FAR: i64 = 1 << 40;
@@ -89,6 +108,21 @@ impl State {
             _ => self.link_intact,
         };
         Standing { chain: self.chain(machine), link_is_caller }
+    }
+
+    /// `None` once the function has lost track of its entry's stack pointer.
+    pub fn saved(&self, machine: Machine) -> Option<Saved> {
+        let is_known = |position: &i64| *position > -FAR / 2;
+        let entry = match self.fp {
+            FramePointer::At(fp) if is_known(&fp) => Base::Fp(-fp),
+            _ => Base::Sp(-Some(self.sp).filter(is_known)?),
+        };
+        Some(Saved {
+            entry,
+            link_slot: self.saved_link.filter(is_known),
+            link_intact: self.link_intact && machine.family != Family::X86,
+            fp_slot: self.saved_fp.filter(|at| is_known(at) && self.fp != FramePointer::Inherited),
+        })
     }
 
     /// Whether two paths that meet with these states have built the same frame.

@@ -1,0 +1,104 @@
+//! The binaries that may run in a machine, for a recorder that walks stacks while it stands still.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+
+use foldhash::HashSet;
+use object::Architecture;
+
+use super::binary::{Binary, Facts};
+use super::code::{Saved, UnwindRow};
+use super::error::Error;
+use super::file::File;
+use super::library::Library;
+
+/// Addresses here are the file's own.
+pub struct Executable {
+    /// It was named, and not only found in a folder.
+    pub is_named: bool,
+    /// The address and content of each section that holds code.
+    pub code: Vec<(u64, &'static [u8])>,
+    file: Rc<File>,
+    library: Rc<Library>,
+    /// Read when it is first seen to run: a folder may hold hundreds that never do.
+    binary: OnceCell<Rc<Binary>>,
+    call_targets: OnceCell<HashSet<u64>>,
+}
+
+impl Executable {
+    /// Those of `--elf`'s `arguments`. Of files with the same code, the one that knows most names.
+    pub fn all(arguments: &[PathBuf]) -> Result<Vec<Self>, Error> {
+        let library = Rc::new(Library::new(arguments)?);
+        let of_file = |file: Rc<File>| Self {
+            is_named: library.given.iter().any(|given| given.file.path == file.path),
+            code: file.code(),
+            file,
+            library: library.clone(),
+            binary: OnceCell::new(),
+            call_targets: OnceCell::new(),
+        };
+        let mut all = Vec::from_iter(library.offered().map(of_file));
+        all.retain(|executable| !executable.code.is_empty());
+        all.sort_by_cached_key(|Self { code, file, is_named, .. }| {
+            (code.clone(), !file.has_debug_info(), !file.has_symbol_table(), !is_named)
+        });
+        all.dedup_by(|copy, kept| {
+            let is_copy = copy.code == kept.code;
+            kept.is_named |= is_copy && copy.is_named;
+            is_copy
+        });
+        Ok(all)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.file.path
+    }
+
+    pub fn build_id(&self) -> &[u8] {
+        &self.file.build_id
+    }
+
+    pub fn architecture(&self) -> Option<Architecture> {
+        self.file.architecture()
+    }
+
+    pub fn has_code_at(&self, address: u64) -> bool {
+        self.code.iter().any(|&(start, bytes)| address.wrapping_sub(start) < bytes.len() as u64)
+    }
+
+    /// Reads it now, so that the first question is answered quickly.
+    pub fn load(&self) {
+        self.binary();
+    }
+
+    fn binary(&self) -> &Binary {
+        self.binary.get_or_init(|| self.library.load(&self.file))
+    }
+
+    /// From the lowest address that it loads to the highest.
+    pub fn extent(&self) -> Range<u64> {
+        self.binary().extent()
+    }
+
+    pub fn facts(&self, address: u64) -> Facts {
+        self.binary().facts(address)
+    }
+
+    /// What the unwind tables say of the frame at `address`.
+    pub fn unwind_row(&self, address: u64) -> Option<UnwindRow> {
+        self.binary().unwind_row(address)
+    }
+
+    /// What the function's own instructions say of it.
+    pub fn saved(&self, address: u64) -> Option<Saved> {
+        self.binary().saved(address)
+    }
+
+    /// Whether any of its code calls `address` directly.
+    pub fn calls(&self, address: u64) -> bool {
+        let all = || self.binary().text.iter().flat_map(|text| text.call_targets()).collect();
+        self.call_targets.get_or_init(all).contains(&address)
+    }
+}
