@@ -1,4 +1,5 @@
-//! Starting by itself when preloaded with `TICKPROF_OUT` set, and again in every child process.
+//! Starting by itself when preloaded with `TICKPROF_OUT` set or by `tickprof record`, and again in
+//! every child process.
 
 use core::ffi::{CStr, c_char, c_int, c_void};
 use core::sync::atomic::Ordering::SeqCst;
@@ -8,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 use std::{env, process};
 
-use tickprof::hosted::__preload::{Lineage, with_lineage};
+use tickprof::hosted::__preload::{Lineage, can_join_recording, with_lineage};
 use tickprof::hosted::Builder;
 
 use super::setup::{STARTED_BY_PRELOAD, init};
@@ -19,6 +20,7 @@ const PRELOAD_LIST: &str =
 /// where it is even if they have changed their directory.
 const OWNER: &CStr = c"TICKPROF_OWNER";
 
+/// Unset under `tickprof record`, which says where the dumps go.
 static OUTPUT: OnceLock<PathBuf> = OnceLock::new();
 
 #[used]
@@ -27,8 +29,18 @@ static OUTPUT: OnceLock<PathBuf> = OnceLock::new();
 static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
-    let named = env::var_os("TICKPROF_OUT").filter(|path| !path.is_empty());
-    let Some(named) = named.map(PathBuf::from).filter(|_| is_preloaded()) else { return };
+    if !is_preloaded() {
+        return;
+    }
+    let lineage = can_join_recording().map(|_| Lineage::Descendant).or_else(choose_output);
+    if lineage.is_some_and(start) {
+        // SAFETY: the hook is a plain function. It runs after the profiler's own, which was set first.
+        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+    }
+}
+
+fn choose_output() -> Option<Lineage> {
+    let named = PathBuf::from(env::var_os("TICKPROF_OUT").filter(|path| !path.is_empty())?);
     let (lineage, path) = match inherited(&named) {
         Some((owner, path)) if owner == process::id() => (Lineage::Successor, path),
         Some((_, path)) => (Lineage::Descendant, path),
@@ -39,10 +51,7 @@ extern "C" fn on_load() {
         }
     };
     OUTPUT.get_or_init(|| path);
-    if start(lineage) {
-        // SAFETY: the hook is a plain function. It runs after the profiler's own, which was set first.
-        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
-    }
+    Some(lineage)
 }
 
 unsafe extern "C" fn in_child() {
@@ -53,8 +62,12 @@ unsafe extern "C" fn in_child() {
 }
 
 fn start(lineage: Lineage) -> bool {
-    let builder = OUTPUT.get().map(|path| with_lineage(Builder::new().output(path), lineage));
-    let started = builder.is_some_and(|builder| init(builder).is_ok());
+    let builder = match OUTPUT.get() {
+        Some(path) => Some(Builder::new().output(path)),
+        // A process that has outlived the recording runs on without a word.
+        None => (can_join_recording() == Some(true)).then(Builder::new),
+    };
+    let started = builder.is_some_and(|builder| init(with_lineage(builder, lineage)).is_ok());
     STARTED_BY_PRELOAD.store(started, SeqCst);
     started
 }

@@ -185,7 +185,12 @@ extern "C" fn tickprof_init() -> c_int {
 #[unsafe(no_mangle)]
 extern "C" fn tickprof_init_with(options: Option<&Options>) -> c_int {
     status(|| {
-        init(options.map_or(Ok(Builder::new()), Options::builder)?)?;
+        let builder = options.map_or(Ok(Builder::new()), Options::builder)?;
+        // `tickprof record` must not make a call fail that works without it.
+        if hosted::__preload::can_join_recording().is_some() {
+            tickprof_end_preloaded();
+        }
+        init(builder)?;
         // Only now, so that a call which is refused leaves the running profiler's walker alone.
         let walk = options.and_then(|options| options.walk);
         WALK.store(walk.map_or(core::ptr::null_mut(), |walk| walk as *mut ()), SeqCst);
@@ -193,6 +198,15 @@ extern "C" fn tickprof_init_with(options: Option<&Options>) -> c_int {
         INTERPRETER.store(list.map_or(core::ptr::null_mut(), |list| list as *mut ()), SeqCst);
         Ok::<_, Explained>(())
     })
+}
+
+/// Not in the header. A program's own copy of the profiler looks it up, to take over.
+#[cfg_attr(any(feature = "shared", target_vendor = "apple"), unsafe(no_mangle))]
+extern "C" fn tickprof_end_preloaded() {
+    if STARTED_BY_PRELOAD.swap(false, SeqCst) {
+        // A failure to write has been reported when it happened.
+        let _ = hosted::finish();
+    }
 }
 
 #[unsafe(no_mangle)]

@@ -18,6 +18,11 @@ pub fn with_lineage(mut builder: Builder, lineage: Lineage) -> Builder {
     builder
 }
 
+/// Whether this process runs under `tickprof record`, and if so whether it can still join.
+pub fn can_join_recording() -> Option<bool> {
+    session::Recording::get().map(session::Recording::is_open)
+}
+
 /// One line on standard error, if descriptor 2 still is that.
 pub fn say(message: fmt::Arguments<'_>) {
     PLATFORM.say(message);

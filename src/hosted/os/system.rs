@@ -30,6 +30,9 @@ pub trait System: Platform {
 
     fn library_finder() -> Box<dyn LibraryFinder>;
 
+    /// Completes the dump of a profiler that preloading started, which may be another copy's.
+    fn end_preloaded_profiler() {}
+
     /// Where none is used, a program can name one for Linux and still run.
     fn parse_signal(_setting: &'static str, _text: &str) -> Result<i32, Error> {
         Ok(0)

@@ -8,6 +8,7 @@ use std::vec::Vec;
 
 use super::names;
 use super::output::Output;
+use super::recording::Recording;
 use super::stage::Stage;
 use super::state::Session;
 use super::thread_stacks::ThreadStacks;
@@ -25,6 +26,8 @@ const HURRIED_ROUND_NANOS: u64 = 2_000_000;
 const MOST_PERIODS_PER_ROUND: u64 = 40;
 /// The most that a killed program loses.
 const WRITE_NANOS: u64 = 250_000_000;
+/// Less under `tickprof record`, where Ctrl-C is the usual way to end.
+const RECORDING_WRITE_NANOS: u64 = 50_000_000;
 
 pub(super) struct Collector<'a> {
     session: &'a Session,
@@ -77,7 +80,13 @@ impl<'a> Collector<'a> {
             self.collect();
             self.serve();
             if now >= next_write {
-                next_write = Nanos(now.0 + WRITE_NANOS);
+                let recording = session.settings.recording;
+                next_write =
+                    Nanos(now.0 + recording.map_or(WRITE_NANOS, |_| RECORDING_WRITE_NANOS));
+                if recording.is_some_and(Recording::has_ended) {
+                    session.close();
+                    continue;
+                }
                 if session.settings.streams && unwritten != [false; 2] {
                     self.drain();
                 }

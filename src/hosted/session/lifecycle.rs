@@ -11,6 +11,7 @@ use std::{io, thread};
 
 use super::collector::Collector;
 use super::output::{Destination, Lineage, Output};
+use super::recording::Recording;
 use super::settings::{Choices, Settings};
 use super::stage::Stage;
 use super::state::{CURRENT, Session, with};
@@ -34,7 +35,13 @@ pub fn begin(
     lineage: Lineage,
 ) -> Result<usize, Error> {
     unsampled(|| {
-        let settings = Settings::resolve(choices, lineage)?;
+        let recording = Recording::of(&destination, lineage);
+        let settings = Settings::resolve(choices, lineage, recording)?;
+        if recording.is_some() && lineage == Lineage::First {
+            // The program's own profiler knows its labels and settings, and two would count twice.
+            Native::end_preloaded_profiler();
+        }
+        let (destination, lineage) = recording.map_or((destination, lineage), Recording::output);
         let mut output = None;
         let session = CURRENT.publish(|| {
             let session = build(settings)?;

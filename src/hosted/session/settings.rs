@@ -5,6 +5,7 @@ use std::env;
 use std::string::{String, ToString};
 
 use super::output::Lineage;
+use super::recording::Recording;
 use crate::hosted::capture::{OwnWalker, PoolSize};
 use crate::hosted::error::Error;
 use crate::hosted::internals::{self, MAX_DEPTH};
@@ -51,6 +52,7 @@ pub struct Settings {
     pub(super) walker: Option<OwnWalker>,
     pub(super) core: Config<'static>,
     pub(super) lineage: Lineage,
+    pub(super) recording: Option<&'static Recording>,
     pub(super) process: u32,
 }
 
@@ -127,7 +129,11 @@ fn source(choices: &Choices) -> Result<SourceSettings, Error> {
 }
 
 impl Settings {
-    pub(super) fn resolve(choices: &Choices, lineage: Lineage) -> Result<Self, Error> {
+    pub(super) fn resolve(
+        choices: &Choices,
+        lineage: Lineage,
+        recording: Option<&'static Recording>,
+    ) -> Result<Self, Error> {
         const STACK_SIZES: &str = "a whole number of KiB from 4 to 8192";
         let rate = choices.rate.map(check_rate).transpose()?.map(|rate| rate as usize);
         let rate =
@@ -183,6 +189,7 @@ impl Settings {
             walker: choices.walker,
             core,
             lineage,
+            recording,
             process,
         })
     }

@@ -38,6 +38,10 @@ impl System for Linux {
         LinuxSource::open(recorder, settings)
     }
 
+    fn end_preloaded_profiler() {
+        unix::end_preloaded_profiler();
+    }
+
     fn library_finder() -> Box<dyn LibraryFinder> {
         Box::new(ElfFinder::new())
     }

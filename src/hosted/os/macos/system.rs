@@ -52,6 +52,10 @@ impl System for MacOs {
         Ok(Suspension::new(recorder, Finder::new()))
     }
 
+    fn end_preloaded_profiler() {
+        unix::end_preloaded_profiler();
+    }
+
     fn library_finder() -> Box<dyn LibraryFinder> {
         Box::new(ImageFinder::new(
             image::describe,

@@ -35,6 +35,13 @@ pub fn map(len: usize) -> Option<NonNull<u8>> {
     NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED)
 }
 
+pub fn end_preloaded_profiler() {
+    let address = ptr::with_exposed_provenance::<()>(symbol(c"tickprof_end_preloaded"));
+    // SAFETY: it is null, or the shared library's function of that name, which has this type.
+    let end = unsafe { core::mem::transmute::<*const (), Option<extern "C" fn()>>(address) };
+    end.inspect(|end| end());
+}
+
 /// The address of a symbol that the C library may lack, or 0.
 pub fn symbol(name: &core::ffi::CStr) -> usize {
     // SAFETY: the name ends in a zero. The program must not find our error later.

@@ -1,0 +1,47 @@
+//! Running under `tickprof record`, which names a folder for the dumps of every process.
+
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::{env, fs, io};
+
+use super::output::{Destination, Lineage};
+
+pub struct Recording {
+    dumps: PathBuf,
+    /// A file that the command removes when the recording is to end.
+    switch: PathBuf,
+}
+
+impl Recording {
+    /// Read once, since a program may clear its environment before it forks.
+    pub fn get() -> Option<&'static Self> {
+        static RECORDING: OnceLock<Option<Recording>> = OnceLock::new();
+        let read = || {
+            let folder = env::var_os("TICKPROF_RECORD").filter(|folder| !folder.is_empty())?;
+            let folder = Path::new(&folder);
+            Some(Self { dumps: folder.join("%p.tickprof"), switch: folder.join("on") })
+        };
+        RECORDING.get_or_init(read).as_ref()
+    }
+
+    /// The one that a session goes into: a preloaded one's, or one that has no output of its own.
+    pub(super) fn of(destination: &Destination, lineage: Lineage) -> Option<&'static Self> {
+        let is_named = || env::var_os("TICKPROF_OUT").is_some_and(|path| !path.is_empty());
+        let recording = Self::get().filter(|_| matches!(destination, Destination::Unset))?;
+        (lineage != Lineage::First || (!is_named() && recording.is_open())).then_some(recording)
+    }
+
+    /// Whether this process can join it. One that has changed its user cannot.
+    pub fn is_open(&self) -> bool {
+        self.switch.exists()
+    }
+
+    pub(super) fn has_ended(&self) -> bool {
+        fs::metadata(&self.switch).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+    }
+
+    /// All of a process's sessions add to one file.
+    pub(super) fn output(&self) -> (Destination, Lineage) {
+        (Destination::Path(self.dumps.clone()), Lineage::Descendant)
+    }
+}
