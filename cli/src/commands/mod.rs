@@ -20,19 +20,23 @@ use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 pub use exercise::exercise;
 
+use crate::record::NotStarted;
 use crate::render::text::escape;
 use crate::render::{ERROR, output};
 
 const EXAMPLES: &str = "\
 Examples:
-  tickprof report app.tickprof                     where a program's time went
-  tickprof report serial.log --elf kernel.elf      the same for a kernel, from its serial log
+  tickprof record -- qemu-system-x86_64 -kernel k  profile a kernel, with no line changed
+  tickprof record -- ./app                         the same for a program and its children
+  tickprof report                                  where the time went in that recording
+  tickprof report serial.log --elf kernel.elf      the same from a kernel's serial log
   tickprof export app.tickprof -o flame.svg        a flame graph
   tickprof diff old.tickprof new.tickprof          what a change did
 
 `tickprof COMMAND --help` has each command's flags and more examples.";
 
-/// Shows where the time went, from a tickprof dump, a serial log or a QEMU memory image
+/// Records a kernel or a program and shows where the time went. Also reads tickprof dumps, serial
+/// logs and QEMU memory images
 #[derive(Parser)]
 #[command(name = "tickprof", version, after_help = EXAMPLES, max_term_width = 100)]
 struct Arguments {
@@ -57,9 +61,9 @@ enum Command {
 }
 
 impl Command {
-    fn run(self) -> Result<()> {
-        match self {
-            Self::Record(record) => record.run(),
+    fn run(self) -> Result<ExitCode> {
+        let done = match self {
+            Self::Record(record) => return record.run(),
             Self::Report(report) => report.run(),
             Self::Export(export) => export.run(),
             Self::Diff(diff) => diff.run(),
@@ -72,19 +76,20 @@ impl Command {
                 clap_complete::generate(shell, &mut Arguments::command(), "tickprof", &mut script);
                 output::to(None, |out| out.write_all(&script))
             }
-        }
+        };
+        done.map(|()| ExitCode::SUCCESS)
     }
 }
 
 pub fn main() -> ExitCode {
     match Arguments::parse().command.run() {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
             let message = format!("{error:#}");
             // With standard error gone too, the status is all that can be said.
             let _ = writeln!(anstream::stderr(), "{ERROR}error:{ERROR:#} {}", escape(&message));
-            ExitCode::FAILURE
+            error.downcast_ref().map_or(1, NotStarted::exit_code).into()
         }
     }
 }

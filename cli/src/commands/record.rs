@@ -1,62 +1,212 @@
 //! `tickprof record`
 
 use std::ffi::OsString;
-use std::path::PathBuf;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
-use clap::{Args, ValueHint};
+use anyhow::{Context, Result, anyhow};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{ArgGroup, Args, ValueHint};
 
+use super::overwrite;
 use super::shared::Binaries;
 use super::values::parse_duration;
-use crate::record::{Options, Progress, Signals, Target};
-use crate::render::output;
+use crate::analysis::filter::{Filter, Idle};
+use crate::analysis::group::Grouping;
+use crate::analysis::report::View;
+use crate::input::{DEFAULT_FILE, PREVIOUS_FILE};
+use crate::model::profile::{Measure, Profile};
+use crate::record::{
+    Clock, Destination, Options, Outcome, Progress, Saved, Signals, Target, end_like, say,
+};
+use crate::render::views::report;
 
 const EXAMPLES: &str = "\
 Examples:
-  tickprof record -- ./my-program its arguments
   tickprof record -- qemu-system-x86_64 -kernel kernel.elf
-  tickprof record --gdb localhost:1234 --elf kernel.elf --duration 5s";
+  tickprof record --elf kernel.elf --elf user/ -- qemu-system-i386 -hda disk.img
+  tickprof record --gdb localhost:1234 --elf kernel.elf --duration 5s
+  tickprof record -- ./my-program its arguments
+  tickprof record --clock wall -o build.tickprof -- make -j8
 
-/// Profile a program and its children, or a kernel in QEMU, with no line changed
+Then `tickprof report` shows where the time went, and `tickprof diff` compares the last two.
+The exit status is the command's.";
+
+const TOP_FUNCTIONS: usize = 10;
+
+/// Profile a kernel in QEMU, or a program and its children, with no line changed
 #[derive(Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, group = ArgGroup::new("target").required(true))]
 pub struct Record {
-    /// The program or `qemu-system-*` to run, with its arguments
-    #[arg(value_name = "COMMAND", required_unless_present = "gdb", trailing_var_arg = true)]
+    /// The `qemu-system-*` or program to run, with its arguments
+    #[arg(value_name = "COMMAND", group = "target", trailing_var_arg = true)]
+    #[arg(value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
-    /// Attach to the debugger stub of a QEMU that is running, and leave it running
-    #[arg(long, value_name = "ADDRESS", conflicts_with = "command")]
+    /// Attach to the debugger stub of a running QEMU, such as localhost:1234, and leave it running
+    #[arg(long, value_name = "ADDRESS", group = "target")]
     gdb: Option<String>,
-    /// Where to write the recording
-    #[arg(short, long, value_name = "FILE", default_value = "profile.tickprof")]
-    #[arg(value_hint = ValueHint::FilePath)]
-    output: PathBuf,
-    /// Samples a second [default: 1000 for a program, 250 for QEMU]
-    #[arg(long, value_name = "HZ")]
+    /// Where to write the recording [default: profile.tickprof, and the one before is kept as
+    /// profile.old.tickprof]
+    #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+    output: Option<PathBuf>,
+    /// Samples a second, up to 10000 [default: 250 for QEMU, 1000 for a program]
+    #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     rate: Option<u32>,
-    /// Stop after this long, such as 5s
-    #[arg(long, value_name = "TIME", value_parser = parse_duration)]
-    duration: Option<f64>,
+    /// Stop after this long, such as 5s, and end the command [default: when it ends, or on Ctrl-C]
+    #[arg(long, value_name = "TIME", value_parser = parse_length)]
+    duration: Option<Duration>,
+    /// For a program: CPU time, or real time, which also shows where it waits [default: cpu]
+    #[arg(long, value_parser = PossibleValuesParser::new(["cpu", "wall"]).map(parse_clock))]
+    clock: Option<Clock>,
     #[command(flatten)]
     binaries: Binaries,
 }
 
+fn parse_length(text: &str) -> Result<Duration, String> {
+    let length = Duration::try_from_secs_f64(parse_duration(text)?).ok();
+    let lengths = Duration::from_millis(1)..=Duration::from_secs(365 * 24 * 3600);
+    length.filter(|it| lengths.contains(it)).ok_or_else(|| "give from 1ms to a year".into())
+}
+
+fn parse_clock(word: String) -> Clock {
+    if word == "wall" { Clock::Wall } else { Clock::Cpu }
+}
+
 impl Record {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self) -> Result<ExitCode> {
+        let destination = Destination::new(self.output)?;
+        overwrite::check(Some(destination.path()), [], &self.binaries.elf)?;
+        let is_terminal_shared = self.gdb.is_none();
         let target = self.gdb.map_or(Target::Command(self.command), Target::Stub);
-        let folder = tempfile::tempdir().context("cannot make a temporary folder")?;
-        let outcome = target.record(&Options {
-            rate: self.rate,
-            duration: self.duration.map(Duration::try_from_secs_f64).transpose()?,
-            binaries: &self.binaries.elf,
-            folder: folder.path(),
-            progress: &Progress::default(),
-            signals: &Signals::catch()?,
+        let signals = Signals::catch().context("cannot catch signals")?;
+        let folder = private_folder().context("cannot make a temporary folder; check TMPDIR")?;
+
+        let mut outcome = Progress::during(is_terminal_shared, |progress| {
+            target.record(&Options {
+                rate: self.rate,
+                clock: self.clock,
+                duration: self.duration,
+                binaries: &self.binaries.elf,
+                folder: folder.path(),
+                progress,
+                signals: &signals,
+            })
         })?;
-        output::to(Some(&self.output), |out| {
-            outcome.dumps.iter().try_for_each(|dump| out.write_all(&std::fs::read(dump)?))
-        })?;
-        outcome.failure.map_or(Ok(()), Err)
+        signals.begin_saving();
+        if outcome.dumps.is_empty() {
+            outcome.advice.iter().for_each(|advice| say(advice));
+            let nothing = || anyhow!("nothing was recorded");
+            outcome.failure = outcome.failure.or_else(|| Some(nothing()));
+        } else if let Err(error) = keep(&mut outcome, &self.binaries, folder.path(), &destination) {
+            outcome.failure.inspect(|failure| say(&format!("{failure:#}")));
+            return Err(
+                error.context(format!("the samples are left in {}", folder.keep().display()))
+            );
+        }
+        // Ending like the command runs no destructor.
+        drop(folder);
+        match (outcome.failure, outcome.status) {
+            (Some(failure), Some(status)) if !status.success() => {
+                say(&format!("{failure:#}"));
+                Ok(end_like(status))
+            }
+            (Some(failure), _) => Err(failure),
+            (None, status) => Ok(status.map_or(ExitCode::SUCCESS, end_like)),
+        }
+    }
+}
+
+fn private_folder() -> io::Result<tempfile::TempDir> {
+    let mut builder = tempfile::Builder::new();
+    #[cfg(unix)]
+    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+    builder.prefix("tickprof-").tempdir()
+}
+
+/// Makes the recording in `folder`, moves it to its place, and says what it holds.
+fn keep(
+    outcome: &mut Outcome,
+    binaries: &Binaries,
+    folder: &Path,
+    destination: &Destination,
+) -> Result<()> {
+    let draft = folder.join(DEFAULT_FILE);
+    if let Err(error) = recording::save(&outcome.dumps, binaries, &outcome.binaries, &draft) {
+        if !draft.exists() {
+            return Err(error);
+        }
+        // It has the samples without their names.
+        outcome.failure.get_or_insert(error);
+    }
+    let profile = recording::load(&draft)?;
+    let samples = profile.summary.counts(Measure::Time).samples;
+    let has_failed = outcome.failure.is_some() || outcome.status.is_some_and(|it| !it.success());
+    let saved = destination.save(&draft, samples, has_failed)?;
+
+    let _ = writeln!(io::stderr());
+    if samples == 0 {
+        say("no sample was taken: record a longer run, or the waits with --clock wall");
+    } else if let Err(error) = show_top_functions(&profile) {
+        say(&format!("{error:#}"));
+    }
+    outcome.advice.iter().for_each(|advice| say(advice));
+    say_what_comes_next(&saved, destination, samples);
+    Ok(())
+}
+
+fn show_top_functions(profile: &Profile) -> Result<()> {
+    let selection = Filter::default().select(profile, Idle::Exclude)?;
+    let view = View { limit: Some(TOP_FUNCTIONS), ..View::default() };
+    let document = view.build(&selection, &Grouping::default().split(&selection)?, false)?;
+    let width = terminal_size::terminal_size_of(io::stderr()).map(|(columns, _)| columns.0.into());
+    let mut out = anstream::stderr();
+    report::write(&mut out, &view, &selection, &document, width)?;
+    Ok(writeln!(out)?)
+}
+
+fn say_what_comes_next(saved: &Saved, destination: &Destination, samples: u64) {
+    let name = saved.path.to_string_lossy();
+    if saved.path != destination.path() {
+        let kept = destination.path().display();
+        say(&format!("wrote {name}: the run was too short to replace {kept}"));
+    } else if saved.has_previous {
+        say(&format!("wrote {name}, and kept the one before as {PREVIOUS_FILE}"));
+    } else {
+        say(&format!("wrote {name}"));
+    }
+    if samples > 0 {
+        let file = match &*name {
+            DEFAULT_FILE => String::new(),
+            _ => format!(" {}", shell_words::quote(&name)),
+        };
+        let diff = if saved.has_previous { ", `tickprof diff`" } else { "" };
+        say(&format!(
+            "next: `tickprof report{file}`{diff} or `tickprof export{file} -o flame.svg`"
+        ));
+    }
+}
+
+/// Until recordings can be written: the first dump as it is.
+mod recording {
+    use super::*;
+    use crate::input::{self, Request, Subject};
+    use crate::model::dump::Detail;
+
+    pub fn save(dumps: &[PathBuf], _: &Binaries, _: &[PathBuf], output: &Path) -> Result<()> {
+        Ok(std::fs::copy(&dumps[0], output).map(drop)?)
+    }
+
+    pub fn load(path: &Path) -> Result<Profile> {
+        let (subject, detail) = (Subject::Samples, Detail::Totals);
+        let request = Request { numbers: &[], console: false, subject, detail };
+        let mut symbolizer = crate::symbols::Symbolizer::new(&[])?;
+        let dumps = input::read(&[path.to_owned()], &request)?;
+        crate::analysis::build::profile(
+            dumps,
+            &mut symbolizer,
+            crate::analysis::plumbing::Inline::Own,
+        )
     }
 }

@@ -1,20 +1,38 @@
 //! The command that is recorded, which shares our terminal and gets our signals.
 
-use std::process::{self, Command, ExitStatus};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+use std::time::{Duration, Instant};
+use std::{fmt, thread};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
-use super::Signals;
+use super::system::terminal::SavedModes;
+use super::system::{Signals, process};
+
+/// How long a command has to end by itself, once it has been asked to.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 /// Dropping it ends the process, so that no error of ours leaves one behind.
 pub struct Child {
-    process: process::Child,
+    process: std::process::Child,
+    signals: Signals,
+    terminal: SavedModes,
 }
 
 impl Child {
-    pub fn spawn(command: &mut Command, _signals: &Signals) -> Result<Self> {
-        let name = command.get_program().display().to_string();
-        Ok(Self { process: command.spawn().with_context(|| format!("cannot run {name}"))? })
+    /// On Linux, the process is also ended if the calling thread is, as by `kill -9`.
+    pub fn spawn(command: &mut Command, signals: &Signals) -> Result<Self> {
+        ensure!(!signals.asked_to_stop(), "interrupted before the command had started");
+        let terminal = SavedModes::new();
+        process::end_with_this_thread(command);
+        let process = command.spawn().map_err(|cause| NotStarted {
+            name: command.get_program().display().to_string(),
+            cause,
+        })?;
+        signals.pass_on_to(Some(process.id()));
+        Ok(Self { process, signals: signals.clone(), terminal })
     }
 
     pub fn id(&self) -> u32 {
@@ -23,16 +41,40 @@ impl Child {
 
     /// How it ended, if it has. Never waits.
     pub fn status(&mut self) -> Result<Option<ExitStatus>> {
-        Ok(self.process.try_wait()?)
+        let status = self.process.try_wait().context("cannot wait for the command")?;
+        if let Some(status) = status {
+            self.signals.pass_on_to(None);
+            // A shell does the same for a job that had no chance to.
+            if status.code().is_none() {
+                self.terminal.restore();
+            }
+        }
+        Ok(status)
     }
 
     pub fn wait(&mut self) -> Result<ExitStatus> {
-        Ok(self.process.wait()?)
+        loop {
+            match self.status()? {
+                Some(status) => return Ok(status),
+                None => thread::sleep(Duration::from_millis(5)),
+            }
+        }
     }
 
-    /// Asks it to end, kills it if it will not, and waits for it.
+    /// Asks it and its descendants to end, kills those that will not, and waits for it.
     pub fn end(&mut self) -> Result<ExitStatus> {
-        self.process.kill()?;
+        if let Some(status) = self.status()? {
+            return Ok(status);
+        }
+        let (mut family, asked) = (process::family(self.id()), Instant::now());
+        family.iter().copied().for_each(process::ask_to_end);
+        while !family.is_empty() && asked.elapsed() < PATIENCE {
+            thread::sleep(Duration::from_millis(5));
+            self.status()?;
+            family.retain(|&member| process::is_alive(member));
+        }
+        family.into_iter().flat_map(process::family).for_each(process::kill);
+        self.process.kill().context("cannot end the command")?;
         self.wait()
     }
 }
@@ -42,3 +84,42 @@ impl Drop for Child {
         let _ = self.end();
     }
 }
+
+#[derive(Debug)]
+pub struct NotStarted {
+    name: String,
+    cause: io::Error,
+}
+
+impl NotStarted {
+    /// As a shell's.
+    pub fn exit_code(&self) -> u8 {
+        if self.cause.kind() == ErrorKind::NotFound { 127 } else { 126 }
+    }
+}
+
+impl fmt::Display for NotStarted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { name, cause } = self;
+        let (is_here, has_folder) = (Path::new(name).is_file(), name.contains(['/', '\\']));
+        write!(f, "cannot run {name}: ")?;
+        match cause.kind() {
+            ErrorKind::NotFound if which::which(name).is_ok() => {
+                write!(f, "its interpreter is missing; check its #! line, or the system it is for")
+            }
+            ErrorKind::NotFound if is_here && !has_folder => {
+                write!(f, "it is not on the PATH; for the file in this folder, write ./{name}")
+            }
+            ErrorKind::NotFound if name.contains(' ') => {
+                write!(f, "command not found; give its arguments as words of their own")
+            }
+            ErrorKind::NotFound => write!(f, "command not found; check its name, or install it"),
+            ErrorKind::PermissionDenied => {
+                write!(f, "{cause}; check that it is an executable file")
+            }
+            _ => write!(f, "{cause}"),
+        }
+    }
+}
+
+impl std::error::Error for NotStarted {}

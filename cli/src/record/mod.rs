@@ -4,18 +4,23 @@
 #![allow(dead_code)]
 
 mod child;
+mod destination;
 mod machine;
+mod program;
 mod progress;
-mod signals;
+mod system;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::ExitStatus;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
-pub use progress::Progress;
-pub use signals::Signals;
+use anyhow::{Result, ensure};
+pub use child::NotStarted;
+pub use destination::{Destination, Saved};
+pub use progress::{Progress, say};
+pub use system::Signals;
+pub use system::process::end_like;
 
 /// What to record.
 pub enum Target {
@@ -25,9 +30,17 @@ pub enum Target {
     Stub(String),
 }
 
+#[derive(Clone, Copy)]
+pub enum Clock {
+    Cpu,
+    Wall,
+}
+
 pub struct Options<'a> {
     /// Samples a second. Programs and emulators each have their default.
     pub rate: Option<u32>,
+    /// For programs only.
+    pub clock: Option<Clock>,
     pub duration: Option<Duration>,
     /// The arguments of `--elf`, as the user gave them.
     pub binaries: &'a [PathBuf],
@@ -47,16 +60,21 @@ pub struct Outcome {
     pub status: Option<ExitStatus>,
     /// What cut the recording short. The dumps hold what was sampled until then.
     pub failure: Option<anyhow::Error>,
+    /// What the user should know of the run, said after its top functions.
+    pub advice: Vec<String>,
 }
 
 impl Target {
     pub fn record(&self, options: &Options<'_>) -> Result<Outcome> {
+        let is_program = matches!(self, Self::Command(command) if !machine::is_emulator(command));
+        ensure!(
+            is_program || options.clock.is_none(),
+            "--clock is for programs: leave it out, as an emulator is sampled by the host's clock"
+        );
         match self {
+            Self::Command(command) if is_program => program::launch(command, options),
+            Self::Command(command) => machine::launch(command, options),
             Self::Stub(address) => machine::attach(address, options),
-            Self::Command(command) if machine::is_emulator(command) => {
-                machine::launch(command, options)
-            }
-            Self::Command(_) => bail!("recording a program is not built yet"),
         }
     }
 }

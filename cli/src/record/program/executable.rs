@@ -1,0 +1,112 @@
+//! Telling before the run that the loader will not preload a library into a program.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, bail};
+use memchr::memmem;
+use memmap2::Mmap;
+use object::read::elf::{ElfFile64, ProgramHeader};
+use object::{Architecture, Endianness, FileKind, Object};
+
+/// How many scripts may stand between a command and its interpreter, as on Linux.
+const MOST_SCRIPTS: usize = 4;
+const PROTECTED_ON_MACOS: [&str; 6] =
+    ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/libexec", "/System"];
+
+/// Why a program cannot be preloaded, and what to do instead.
+struct Obstacle(&'static str, &'static str);
+
+const LINK_IT_IN: &str = "Link tickprof in and call `tickprof_init()`, or use `perf record`";
+
+/// False for a program that cannot be preloaded but links tickprof, and an error for one that
+/// cannot be recorded at all. What cannot be read is given the benefit of the doubt.
+pub fn takes_preloading(command: &Path) -> Result<bool> {
+    let scripts = std::iter::successors(Some(command.to_owned()), |path| interpreter(path));
+    let program = scripts.take(MOST_SCRIPTS + 1).last().unwrap_or_default();
+    let content = map(&program);
+    let content = content.as_deref().unwrap_or_default();
+    let Some(Obstacle(why, instead)) = privileged(&program).or_else(|| foreign(content)) else {
+        return Ok(true);
+    };
+    if memmem::find(content, b"TICKPROF_RECORD").is_some() {
+        return Ok(false);
+    }
+    let subject = match program == command {
+        true => command.display().to_string(),
+        false => format!("{}, which runs {},", program.display(), command.display()),
+    };
+    bail!("{subject} {why}, so the profiler cannot be preloaded into it. {instead}")
+}
+
+fn map(path: &Path) -> Option<Mmap> {
+    let file = path.is_file().then(|| File::open(path).ok())??;
+    // SAFETY: a program is not changed in the moment before it is run.
+    unsafe { Mmap::map(&file) }.ok()
+}
+
+fn interpreter(script: &Path) -> Option<PathBuf> {
+    let content = map(script)?;
+    let line = content.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
+    let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
+    Some(OsStr::from_bytes(words.next()?).into())
+}
+
+fn privileged(program: &Path) -> Option<Obstacle> {
+    const SET_UID: u32 = 0o4000;
+    /// It counts only if the group may execute the file.
+    const SET_GID: u32 = 0o2010;
+    const COPY_IT: &str = "Record a plain copy of it, as the user that it needs to be. For `sudo`, \
+                           write `sudo tickprof record -- COMMAND`";
+    let file = fs::metadata(program).ok()?;
+    // SAFETY: both take nothing, and cannot fail.
+    let (user, group) = unsafe { (libc::getuid(), libc::getgid()) };
+    let is_protected =
+        |folder: &&str| program.canonicalize().is_ok_and(|it| it.starts_with(folder));
+    if file.mode() & SET_UID != 0 && file.uid() != user {
+        Some(Obstacle("is set-uid", COPY_IT))
+    } else if file.mode() & SET_GID == SET_GID && file.gid() != group {
+        Some(Obstacle("is set-gid", COPY_IT))
+    } else if cfg!(target_os = "macos") && PROTECTED_ON_MACOS.iter().any(is_protected) {
+        let instead = "Record a build of your own or Homebrew's, and start it directly";
+        Some(Obstacle("is under System Integrity Protection", instead))
+    } else {
+        None
+    }
+}
+
+/// What is wrong with an ELF file's loader.
+fn foreign(content: &[u8]) -> Option<Obstacle> {
+    const NATIVE: Architecture =
+        if cfg!(target_arch = "aarch64") { Architecture::Aarch64 } else { Architecture::X86_64 };
+    const IS_FOREIGN: Obstacle = Obstacle(
+        "is a 32-bit program or for another architecture",
+        "Build it for this machine, or use `perf record`. For a kernel, put its `qemu-system-*` \
+         command after `--`",
+    );
+    if FileKind::parse(content).ok()? == FileKind::Elf32 {
+        return Some(IS_FOREIGN);
+    }
+    let elf = ElfFile64::<Endianness>::parse(content).ok()?;
+    let mut segments = elf.elf_program_headers().iter();
+    let loader = segments.find_map(|segment| segment.interpreter(elf.endian(), content).ok()?);
+    let is_loader = || {
+        let mut symbols = elf.dynamic_symbols();
+        symbols.any(|symbol| object::ObjectSymbol::name(&symbol) == Ok("_rtld_global"))
+    };
+    match loader {
+        _ if elf.architecture() != NATIVE => Some(IS_FOREIGN),
+        Some(loader) if memmem::find(loader, b"ld-musl").is_some() => {
+            Some(Obstacle("uses musl", LINK_IT_IN))
+        }
+        None if !is_loader() => Some(Obstacle(
+            "is statically linked",
+            "Link it dynamically, or link tickprof in and call `tickprof_init()`, or use `perf \
+             record`. To record only the programs that it starts, put `env` before it",
+        )),
+        _ => None,
+    }
+}

@@ -1,0 +1,104 @@
+//! Recording a program and its children, each of which runs a profiler of its own.
+
+mod dumps;
+#[cfg(unix)]
+mod executable;
+#[cfg(unix)]
+mod library;
+#[cfg_attr(windows, path = "linked.rs")]
+mod preload;
+
+use std::ffi::OsString;
+use std::process::{Command, ExitStatus};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use self::dumps::Dumps;
+use super::child::Child;
+use super::progress::REDRAW;
+use super::system::process;
+use super::{Clock, Options, Outcome};
+use crate::model::units::{duration, thousands};
+
+pub fn launch(words: &[OsString], options: &Options<'_>) -> Result<Outcome> {
+    let mut dumps = Dumps::open(options.folder).context("cannot make a folder for the dumps")?;
+    let mut command = Command::new(&words[0]);
+    command.args(&words[1..]).env("TICKPROF_RECORD", dumps.folder()).env_remove("TICKPROF_OUT");
+    command.envs(options.rate.map(|rate| ("TICKPROF_RATE", rate.to_string())));
+    command.envs(options.clock.map(|clock| match clock {
+        Clock::Cpu => ("TICKPROF_CLOCK", "cpu"),
+        Clock::Wall => ("TICKPROF_CLOCK", "wall"),
+    }));
+    // Of a command that is not found, starting it gives the better message.
+    if let Ok(path) = which::which(&words[0]) {
+        preload::prepare(&mut command, &path, options)?;
+        options.progress.start(&words[0].to_string_lossy());
+    }
+
+    let mut child = Child::spawn(&mut command, options.signals)?;
+    let status = wait(&mut child, &mut dumps, options);
+    let cpu_time = process::cpu_time_of_children();
+    let outlasting = dumps.close();
+    let (status, failure) = match status {
+        Ok(Some(status)) => (Some(status), None),
+        Ok(None) => (None, child.end().err()),
+        Err(error) => (None, Some(error)),
+    };
+    let paths = dumps.paths(child.id());
+    let advice = [
+        paths.is_empty().then(|| preload::WHY_NO_DUMP.to_owned()),
+        status.and_then(|_| still_running(outlasting)),
+        cpu_time.filter(|_| !paths.is_empty()).and_then(|used| unrecorded(used, dumps.cpu_time()?)),
+        dumps.has_emulator().then(|| EMULATOR.to_owned()),
+    ];
+    let advice = advice.into_iter().flatten().collect();
+    Ok(Outcome { dumps: paths, status, failure, advice, ..Outcome::default() })
+}
+
+const EMULATOR: &str = "the command started QEMU, and this is a profile of QEMU's own code. For \
+    the kernel inside it, add `-s` to QEMU's flags, start it as usual, and run `tickprof record \
+    --gdb localhost:1234 --elf KERNEL`; or put the `qemu-system-*` command itself after `--`";
+
+/// Until the command ends, or else its time is up.
+fn wait(child: &mut Child, dumps: &mut Dumps, options: &Options<'_>) -> Result<Option<ExitStatus>> {
+    let (started, mut counted) = (Instant::now(), Instant::now());
+    loop {
+        let status = child.status()?;
+        if status.is_some() || options.duration.is_some_and(|limit| started.elapsed() >= limit) {
+            return Ok(status);
+        }
+        if counted.elapsed() >= REDRAW / 2 && options.progress.is_shown() {
+            options.progress.add_samples(dumps.read_on());
+            counted = Instant::now();
+        }
+        thread::sleep(Duration::from_millis(10));
+    }
+}
+
+fn still_running(processes: usize) -> Option<String> {
+    let which = match processes {
+        0 => return None,
+        1 => "1 process has".to_owned(),
+        _ => format!("{} processes have", thousands(processes as u64)),
+    };
+    Some(format!(
+        "{which} outlived the command and will run on unrecorded. To record them to their end, \
+         have the command wait for them"
+    ))
+}
+
+/// The system's count of the CPU time shows processes that left no dump.
+fn unrecorded(used: Duration, recorded: Duration) -> Option<String> {
+    let missing = used.saturating_sub(recorded);
+    (missing > used / 4 && missing > Duration::from_millis(100)).then(|| {
+        format!(
+            "the command used {} of CPU time, and only {} is in the recording. The rest went into \
+             starting processes, or to programs that are static or set-uid, run as another user \
+             or have a cleared environment",
+            duration(used.as_secs_f64()),
+            duration(recorded.as_secs_f64())
+        )
+    })
+}

@@ -1,0 +1,11 @@
+//! Signals, processes and the terminal, under the same names on each system.
+
+#[cfg(unix)]
+mod unix;
+#[cfg(windows)]
+mod windows;
+
+#[cfg(unix)]
+pub use unix::{Signals, process, terminal};
+#[cfg(windows)]
+pub use windows::{Signals, process, terminal};

@@ -1,0 +1,8 @@
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "other.rs")]
+mod native;
+pub mod process;
+mod signals;
+pub mod terminal;
+
+pub use signals::Signals;

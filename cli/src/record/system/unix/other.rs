@@ -1,0 +1,27 @@
+//! What macOS and other systems without procfs know of processes and signals.
+
+use std::process::Command;
+
+pub fn is_alive(process: u32) -> bool {
+    // SAFETY: takes plain numbers, and signal 0 is not sent.
+    unsafe { libc::kill(process.cast_signed(), 0) == 0 }
+}
+
+/// Each process with its parent.
+pub fn parents() -> Vec<(u32, u32)> {
+    let listing = Command::new("/bin/ps").args(["-A", "-o", "pid=", "-o", "ppid="]).output();
+    let listing = listing.map(|listing| listing.stdout).unwrap_or_default();
+    let pair = |line: &str| {
+        let (process, parent) = line.trim().split_once(' ')?;
+        Some((process.parse().ok()?, parent.trim().parse().ok()?))
+    };
+    String::from_utf8_lossy(&listing).lines().filter_map(pair).collect()
+}
+
+/// These systems cannot do that.
+pub fn end_with_this_thread(_: &mut Command) {}
+
+pub fn is_from_kernel(signal: &libc::siginfo_t) -> bool {
+    // SAFETY: the field is a plain number, whatever the signal.
+    unsafe { signal.si_pid() == 0 }
+}

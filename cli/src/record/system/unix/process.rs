@@ -1,0 +1,61 @@
+//! Finding and ending processes, and ending like one.
+
+use std::ffi::c_int;
+use std::os::unix::process::ExitStatusExt;
+use std::process::{ExitCode, ExitStatus};
+use std::time::Duration;
+
+use super::native;
+pub use super::native::{end_with_this_thread, is_alive};
+
+/// The process and all that descend from it.
+pub fn family(process: u32) -> Vec<u32> {
+    let (mut parents, mut family, mut next) = (native::parents(), vec![process], 0);
+    while let Some(&member) = family.get(next) {
+        family.extend(parents.extract_if(.., |(_, parent)| *parent == member).map(|pair| pair.0));
+        next += 1;
+    }
+    family
+}
+
+pub(super) fn send(process: u32, signal: c_int) {
+    // SAFETY: takes plain numbers.
+    unsafe { libc::kill(process.cast_signed(), signal) };
+}
+
+pub fn ask_to_end(process: u32) {
+    send(process, libc::SIGTERM);
+    // One that is stopped would not hear it.
+    send(process, libc::SIGCONT);
+}
+
+pub fn kill(process: u32) {
+    send(process, libc::SIGKILL);
+}
+
+/// Of the children that have been waited for, and of those that they waited for.
+pub fn cpu_time_of_children() -> Option<Duration> {
+    // SAFETY: zero is a valid `rusage`, and it is valid to write.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        (libc::getrusage(libc::RUSAGE_CHILDREN, &mut usage) == 0).then_some(usage)
+    }?;
+    let length = |time: libc::timeval| {
+        Duration::from_secs(time.tv_sec as u64) + Duration::from_micros(time.tv_usec as u64)
+    };
+    Some(length(usage.ru_utime) + length(usage.ru_stime))
+}
+
+/// Dies of the same signal, since a shell tells that from any exit code: it leaves a loop for Ctrl-C.
+pub fn end_like(status: ExitStatus) -> ExitCode {
+    let Some(signal) = status.signal() else {
+        return ExitCode::from(status.code().unwrap_or(1) as u8);
+    };
+    // SAFETY: these take plain values. The limit keeps a core dump of ours from replacing its own.
+    unsafe {
+        libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+    }
+    ExitCode::from(128 + signal as u8)
+}
