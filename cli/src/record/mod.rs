@@ -1,8 +1,5 @@
 //! Running a program or an emulator, and collecting its dumps.
 
-// Until both kinds of recording have landed.
-#![allow(dead_code)]
-
 mod child;
 mod destination;
 mod machine;

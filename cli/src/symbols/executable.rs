@@ -70,7 +70,7 @@ impl Executable {
 
     /// Reads it now, so that the first question is answered quickly.
     pub fn load(&self) {
-        self.binary();
+        self.calls(0);
     }
 
     fn binary(&self) -> &Binary {

@@ -1,19 +1,158 @@
-//! Sampling an emulated machine through its debugger stub.
+//! Sampling an emulated machine from outside, through QEMU's debugger stub.
+//!
+//! ```text
+//! sys ─▶ recorder ─▶ guest ─▶ unwind ─▶ locate ─▶ memory ─▶ stub ─▶ connection
+//!           └─▶ modes, biases, dump
+//! ```
+
+mod biases;
+mod command_line;
+mod connection;
+mod cpu;
+mod dump;
+mod guest;
+mod locate;
+mod memory;
+mod modes;
+mod ram;
+mod recorder;
+mod registers;
+mod socket;
+mod stub;
+mod sys;
+mod unwind;
 
 use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
+use socket2::Socket;
 
+use self::command_line::CommandLine;
+use self::connection::{Connection, Fault};
+use self::guest::Guest;
+use self::locate::Locator;
+use self::modes::Start;
+use self::recorder::Recorder;
+use self::stub::Stub;
+use self::sys::Ending;
 use super::{Options, Outcome};
+use crate::symbols::Executable;
+
+const DEFAULT_RATE: u32 = 250;
+/// How long a QEMU may take to answer: one that we start, and one that is running.
+const STARTING: Duration = Duration::from_secs(20);
+const ATTACHING: Duration = Duration::from_secs(5);
 
 pub fn is_emulator(command: &[OsString]) -> bool {
-    command[0].to_string_lossy().contains("qemu-system-")
+    CommandLine::of(command).is_some()
 }
 
-pub fn launch(_command: &[OsString], _options: &Options<'_>) -> Result<Outcome> {
-    bail!("recording an emulator is not built yet")
+/// Runs QEMU, and ends it if the recording ends first.
+pub fn launch(command: &[OsString], options: &Options<'_>) -> Result<Outcome> {
+    let line = CommandLine::of(command).context("the command is not a qemu-system-*")?;
+    let binaries = Vec::from_iter(line.loaded_files().into_iter().filter(|path| is_elf(path)));
+    let files = executables(&[&binaries, options.binaries].concat())?;
+    let booted = Executable::all(&binaries[..binaries.len().min(1)])?;
+    let kernel = files.iter().position(|file| booted.iter().any(|of| of.code == file.code));
+
+    let (mut child, socket) = socket::spawn(&line, options.signals)?;
+    let start = Start { kernel, is_at_reset: true, has_firmware: line.has_firmware() };
+    let mut recorder = match prepare(socket, STARTING, files, Some(start), options) {
+        Err(Fault::Ended) => bail!(
+            "{} ended before its machine ran ({}); check that the command works without tickprof",
+            line.name(),
+            child.wait()?
+        ),
+        recorder => recorder.map_err(explain)?,
+    };
+    if line.starts_paused() {
+        options.progress.note("QEMU has -S, so the machine waits for `cont` in its monitor");
+        recorder.guest.stub.note_pause().map_err(explain)?;
+    }
+    let (has_exited, outcome) = record(&mut recorder, options);
+    let status = has_exited.then(|| child.wait()).transpose()?;
+    recorder.guest.stub.quit();
+    Ok(Outcome { binaries, status, ..outcome })
 }
 
-pub fn attach(_address: &str, _options: &Options<'_>) -> Result<Outcome> {
-    bail!("recording an emulator is not built yet")
+/// Samples a QEMU that is running, and leaves it so.
+pub fn attach(address: &str, options: &Options<'_>) -> Result<Outcome> {
+    let files = executables(options.binaries)?;
+    let socket = socket::connect(address, options.signals)?;
+    let recorder = prepare(socket, ATTACHING, files, None, options).map_err(explain);
+    Ok(record(&mut recorder.with_context(|| address.to_owned())?, options).1)
+}
+
+fn is_elf(path: &Path) -> bool {
+    use object::FileKind::{self, Elf32, Elf64};
+    let file = path.is_file().then(|| std::fs::File::open(path).ok()).flatten();
+    file.is_some_and(|file| {
+        matches!(FileKind::parse(&object::ReadCache::new(file)), Ok(Elf32 | Elf64))
+    })
+}
+
+/// Those that were named are read now, and not while the machine waits.
+fn executables(arguments: &[PathBuf]) -> Result<Vec<Executable>> {
+    let files = Executable::all(arguments)?;
+    files.iter().filter(|file| file.is_named).for_each(Executable::load);
+    Ok(files)
+}
+
+fn dump_path(options: &Options<'_>) -> PathBuf {
+    options.folder.join("machine")
+}
+
+/// Learns the machine, and leaves it held. Without a `start`, the machine is asked.
+fn prepare(
+    socket: Socket,
+    patience: Duration,
+    files: Vec<Executable>,
+    start: Option<Start>,
+    options: &Options<'_>,
+) -> Result<Recorder, Fault> {
+    let gives_up = |waited| waited > patience || options.signals.asked_to_stop();
+    let mut stub = Stub::open(Connection::new(socket)?, &gives_up)?;
+    let is_at_reset = stub.ask_monitor("info status")?.contains("prelaunch");
+    let start = start.unwrap_or(Start { kernel: None, is_at_reset, has_firmware: true });
+    if files.is_empty() {
+        options.progress.note("no ELF was given, so there will be no names: add --elf KERNEL");
+    }
+    let guest = Guest::new(stub, Locator::new(files))?;
+    let rate = options.rate.unwrap_or(DEFAULT_RATE);
+    let recorder = Recorder::new(guest, &start, &dump_path(options), rate)?;
+    if recorder.biases.has_icount() {
+        options.progress.note("-icount makes samples gather at device accesses: leave it out");
+    }
+    options.progress.start(&format!("the machine at {rate} Hz"));
+    Ok(recorder)
+}
+
+/// Also says whether QEMU has exited.
+fn record(recorder: &mut Recorder, options: &Options<'_>) -> (bool, Outcome) {
+    let (ending, length) = match recorder.guest.stub.resume() {
+        Ok(()) => sys::run(recorder, options),
+        Err(fault) => (Ending::Fault(fault), Duration::ZERO),
+    };
+    // A failure may have left the machine held.
+    let _ = recorder.guest.stub.resume();
+    let finished = recorder.finish(length);
+    let (has_exited, failure) = match ending {
+        Ending::Asked => (false, None),
+        Ending::Fault(Fault::Ended) => (true, None),
+        Ending::Fault(fault) => (false, Some(explain(fault))),
+    };
+    let failure = failure.or(finished.err());
+    (has_exited, Outcome { dumps: vec![dump_path(options)], failure, ..Outcome::default() })
+}
+
+fn explain(fault: Fault) -> anyhow::Error {
+    match fault {
+        Fault::Failed(error) => error,
+        Fault::Ended => {
+            anyhow!("the debugger stub hung up; check that it is QEMU's, and still runs")
+        }
+        Fault::Resumed => anyhow!("the machine was resumed while it was being read"),
+    }
 }

@@ -1,0 +1,139 @@
+//! Packets of GDB's remote protocol, over a socket.
+//!
+//! QEMU takes the start of a request for the acknowledgement of its last packet, and serves all
+//! requests that arrive together before it does anything else. So they are sent in batches.
+
+use std::io::{ErrorKind, Read, Write};
+use std::time::{Duration, Instant};
+
+use anyhow::anyhow;
+use socket2::Socket;
+
+/// QEMU's packets have at most 4,096 bytes.
+const LONGEST_PACKET: usize = 1 << 16;
+/// How often a long wait asks whether it should go on.
+const WAIT_STEP: Duration = Duration::from_millis(100);
+
+/// Why the machine could not be asked.
+#[derive(Debug)]
+pub enum Fault {
+    /// The emulator has exited.
+    Ended,
+    /// The machine is running again, and this was not read while it stood still.
+    Resumed,
+    Failed(anyhow::Error),
+}
+
+impl Fault {
+    pub fn nonsense(what: &str, text: &[u8]) -> Self {
+        let start = text[..text.len().min(40)].escape_ascii();
+        Self::Failed(anyhow!(
+            "the debugger stub sent \"{start}\" for {what}; check that it is that of a \
+             qemu-system-*, version 7.2 or later"
+        ))
+    }
+}
+
+impl From<anyhow::Error> for Fault {
+    fn from(error: anyhow::Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        match error.kind() {
+            ErrorKind::BrokenPipe | ErrorKind::ConnectionReset | ErrorKind::ConnectionAborted => {
+                Self::Ended
+            }
+            _ => Self::Failed(anyhow!(error).context("cannot talk to the debugger stub")),
+        }
+    }
+}
+
+pub struct Connection {
+    socket: Socket,
+    received: Vec<u8>,
+}
+
+/// Adds `request` to a batch.
+pub fn frame(batch: &mut Vec<u8>, request: &str) {
+    write!(batch, "${request}#{:02x}", checksum(request.as_bytes())).expect("a vector takes all");
+}
+
+fn checksum(body: &[u8]) -> u8 {
+    body.iter().fold(0, |sum, &byte| sum.wrapping_add(byte))
+}
+
+impl Connection {
+    pub fn new(socket: Socket) -> std::io::Result<Self> {
+        socket.set_read_timeout(Some(WAIT_STEP))?;
+        socket.set_write_timeout(Some(Duration::from_secs(5)))?;
+        Ok(Self { socket, received: Vec::new() })
+    }
+
+    pub fn send(&mut self, bytes: &[u8]) -> Result<(), Fault> {
+        Ok(self.socket.write_all(bytes)?)
+    }
+
+    /// The next packet, or `None` if none has come when `gives_up`, which is told the time waited.
+    pub fn receive(
+        &mut self,
+        gives_up: &dyn Fn(Duration) -> bool,
+    ) -> Result<Option<Vec<u8>>, Fault> {
+        // Counted in steps, so that the time for which we were suspended is not held against it.
+        let mut waited = Duration::ZERO;
+        loop {
+            if let Some(packet) = self.take_packet()? {
+                return Ok(Some(packet));
+            }
+            if gives_up(waited) {
+                return Ok(None);
+            }
+            let started = Instant::now();
+            self.read()?;
+            waited += started.elapsed().min(WAIT_STEP);
+        }
+    }
+
+    /// The next packet, if it is there already.
+    pub fn try_receive(&mut self) -> Result<Option<Vec<u8>>, Fault> {
+        if let Some(packet) = self.take_packet()? {
+            return Ok(Some(packet));
+        }
+        self.socket.set_nonblocking(true)?;
+        let read = self.read();
+        self.socket.set_nonblocking(false)?;
+        read.and_then(|()| self.take_packet())
+    }
+
+    fn read(&mut self) -> Result<(), Fault> {
+        use ErrorKind::{Interrupted, TimedOut, WouldBlock};
+        let mut buffer = [0; 8192];
+        match self.socket.read(&mut buffer) {
+            Ok(0) => return Err(Fault::Ended),
+            Ok(length) => self.received.extend_from_slice(&buffer[..length]),
+            Err(error) if matches!(error.kind(), WouldBlock | TimedOut | Interrupted) => {}
+            Err(error) => return Err(error.into()),
+        }
+        Ok(())
+    }
+
+    fn take_packet(&mut self) -> Result<Option<Vec<u8>>, Fault> {
+        let acknowledgements = self.received.iter().take_while(|&&byte| byte == b'+').count();
+        self.received.drain(..acknowledgements);
+        let text = &self.received[..];
+        let end = memchr::memchr(b'#', text).filter(|end| end + 3 <= text.len());
+        let is_too_long = end.unwrap_or(text.len()) > LONGEST_PACKET;
+        if text.first().is_some_and(|&first| first != b'$') || is_too_long {
+            return Err(Fault::nonsense("a packet", text));
+        }
+        let Some(end) = end else { return Ok(None) };
+        let packet = text[1..end].to_vec();
+        if hex::decode(&text[end + 1..end + 3]) != Ok(vec![checksum(&packet)]) {
+            return Err(Fault::nonsense("a packet with a checksum", text));
+        }
+        self.received.drain(..end + 3);
+        Ok(Some(packet))
+    }
+}

@@ -1,0 +1,147 @@
+//! Storing a machine's samples in the core's profiler, and draining that into a file.
+//!
+//! The code at an address differs from one sample to the next, and a dump says what lay where by
+//! generations. So each combination of binaries that a stack has gets a generation to itself.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+use tickprof::format::{self, Flags, Record, SampleHead, SourceKind};
+use tickprof::{Config, Profiler, Remote, WhenFull};
+
+use super::cpu::Privilege;
+use super::guest::Observation;
+use super::locate::Placement;
+use super::modes::Mode;
+use super::unwind::DEPTH;
+use crate::Set;
+use crate::symbols::Executable;
+
+/// Each CPU's ring holds this many of the deepest stacks, twice over.
+const STOPS_PER_DRAIN: usize = 64;
+const BYTES_PER_CPU: usize = 4 * STOPS_PER_DRAIN * DEPTH * size_of::<usize>();
+const NAMES_KIB: usize = 1024;
+/// From here on, a program is shown by its name and not its number.
+const FIRST_PROGRAM: u64 = 1 << 29;
+const FIRMWARE: &str = "[firmware]";
+
+/// What lies in memory for the samples of one generation.
+#[derive(PartialEq, Eq, Hash)]
+enum Generation {
+    Firmware,
+    Binaries { program: u64, placements: Vec<Placement> },
+}
+
+pub struct Dump {
+    pub remote: Remote<'static>,
+    profiler: &'static Profiler,
+    file: File,
+    generations: Set<Generation>,
+    stops_in_memory: usize,
+}
+
+impl Dump {
+    pub fn create(path: &Path, cpus: usize, rate: u32) -> Result<Self> {
+        let memory = Box::new_uninit_slice(cpus * BYTES_PER_CPU + 2 * NAMES_KIB * 1024);
+        let profiler = Profiler::in_memory(Box::leak(memory))?;
+        let config = Config::new().cpus(cpus).rate(rate).depth(DEPTH).seed(std::process::id());
+        let config = config.names_kib(NAMES_KIB).when_full(WhenFull::Refuse);
+        let remote = Remote::new(profiler, config)?;
+        let source = format::Source { source: SourceKind::Emulator, ..Default::default() };
+        remote.define(&Record::Source(source))?;
+        let file =
+            File::create(path).with_context(|| format!("cannot create {}", path.display()))?;
+        Ok(Self { remote, profiler, file, generations: Set::default(), stops_in_memory: 0 })
+    }
+
+    /// Adds one stop's sample of each CPU.
+    pub fn add(
+        &mut self,
+        time: u64,
+        cpus: &[(Observation, Mode)],
+        files: &[Executable],
+    ) -> Result<()> {
+        for (index, (Observation { cpu, stack, .. }, mode)) in cpus.iter().enumerate() {
+            let (pc, time) = (cpu.pc, Some(time));
+            let mut head = SampleHead { pc, time, cpu: index as u64, ..SampleHead::default() };
+            head.flags.set(Flags::IDLE, cpu.is_halted);
+            head.flags.set(Flags::MASKED, cpu.is_masked);
+            head.flags.set(Flags::USER, cpu.privilege == Privilege::User);
+            head.flags.set(Flags::FIRMWARE, *mode == Mode::Firmware);
+            if *mode == Mode::Firmware && cpus[index].0.code.placement().is_none() {
+                head.generation = self.generation(Generation::Firmware, files)?;
+                self.remote.post(&head, &[]);
+                continue;
+            }
+            // A library's callers are its program's.
+            let outermost = stack.placements.last().filter(|_| *mode == Mode::User);
+            head.program = outermost.map_or(0, |placement| FIRST_PROGRAM + placement.file as u64);
+            let mut placements = Vec::from_iter(stack.placements.iter().copied());
+            placements.sort_unstable();
+            let generation = Generation::Binaries { program: head.program, placements };
+            head.generation = self.generation(generation, files)?;
+            (head.link, head.flags) = (stack.link, head.flags | stack.flags);
+            self.remote.post(&head, &stack.callers);
+        }
+        self.stops_in_memory += 1;
+        if self.stops_in_memory == STOPS_PER_DRAIN {
+            self.write(|profiler, text| profiler.drain(text))?;
+        }
+        Ok(())
+    }
+
+    /// Its number, after recording it if it is new.
+    fn generation(&mut self, generation: Generation, files: &[Executable]) -> Result<u64> {
+        let (index, is_new) = self.generations.insert_full(generation);
+        let (generation, next) = (index as u64 + 1, index as u64 + 2);
+        let define = |record| self.remote.define(&record).context("too many binaries have run");
+        match &self.generations[index] {
+            _ if !is_new => {}
+            Generation::Firmware => {
+                let name = FIRMWARE.as_bytes().into();
+                let everything =
+                    format::Code { generation, size: u64::MAX, name, ..Default::default() };
+                define(Record::Code(everything))?;
+                define(Record::CodeRetire(format::CodeRetire { generation: next, start: 0 }))?;
+            }
+            &Generation::Binaries { program, ref placements } => {
+                for &Placement { file, bias } in placements {
+                    let (file, extent) = (&files[file], files[file].extent());
+                    let start = extent.start.wrapping_add(bias);
+                    let path = std::path::absolute(file.path())?;
+                    define(Record::Module(format::Module {
+                        generation,
+                        program,
+                        start,
+                        end: start.saturating_add(extent.end - extent.start),
+                        build_id: file.build_id().into(),
+                        path: path.into_os_string().into_encoded_bytes().into(),
+                    }))?;
+                    define(Record::Unload(format::Unload { generation: next, program, start }))?;
+                }
+            }
+        }
+        Ok(generation)
+    }
+
+    pub fn stop(&self) {
+        self.profiler.stop();
+    }
+
+    pub fn finish(&mut self, emulator: format::Emulator<'_>) -> Result<()> {
+        self.remote.define(&Record::Emulator(emulator))?;
+        self.write(|profiler, text| profiler.finish(text))
+    }
+
+    fn write(
+        &mut self,
+        take: impl FnOnce(&Profiler, &mut String) -> Result<usize, tickprof::Error>,
+    ) -> Result<()> {
+        let mut text = String::new();
+        take(self.profiler, &mut text)?;
+        self.stops_in_memory = 0;
+        self.file.write_all(text.as_bytes()).context("cannot write the samples; free some space")
+    }
+}

@@ -1,0 +1,115 @@
+//! Getting a socket to QEMU's debugger stub.
+
+use std::io;
+use std::net::TcpStream;
+use std::path::Path;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail};
+use socket2::{Domain, SockAddr, Socket, Type};
+
+use super::command_line::CommandLine;
+use crate::record::Signals;
+use crate::record::child::Child;
+
+/// For a QEMU that was started a moment ago.
+const PATIENCE: Duration = Duration::from_secs(2);
+
+#[derive(Debug, PartialEq)]
+enum Address<'a> {
+    Tcp(&'a str, u16),
+    Unix(&'a Path),
+}
+
+impl<'a> Address<'a> {
+    /// As GDB takes it, or as QEMU's `-gdb` does.
+    fn parse(text: &'a str) -> Result<Self> {
+        let without_options = |rest: &'a str| rest.split(',').next().unwrap_or(rest);
+        if let Some(path) = text.strip_prefix("unix:") {
+            return Ok(Self::Unix(Path::new(without_options(path))));
+        }
+        let tcp = text.strip_prefix("tcp:").map_or(text, without_options);
+        let (host, port) = tcp.rsplit_once(':').unwrap_or(("", tcp));
+        match port.parse() {
+            Ok(port) if host.is_empty() => Ok(Self::Tcp("localhost", port)),
+            Ok(port) if !host.contains('/') => Ok(Self::Tcp(host.trim_matches(['[', ']']), port)),
+            _ if text.contains('/') || (!text.contains(':') && !text.is_empty()) => {
+                Ok(Self::Unix(Path::new(text)))
+            }
+            _ => bail!("--gdb takes HOST:PORT, a port or the path of a socket, and not `{text}`"),
+        }
+    }
+
+    fn connect(&self) -> io::Result<Socket> {
+        match *self {
+            Self::Tcp(host, port) => {
+                let stream = TcpStream::connect((host, port))?;
+                stream.set_nodelay(true)?;
+                Ok(stream.into())
+            }
+            Self::Unix(path) => {
+                let socket = Socket::new(Domain::UNIX, Type::STREAM, None)?;
+                socket.connect(&SockAddr::unix(path)?)?;
+                Ok(socket)
+            }
+        }
+    }
+}
+
+pub fn connect(text: &str, signals: &Signals) -> Result<Socket> {
+    let (address, started) = (Address::parse(text)?, Instant::now());
+    loop {
+        match address.connect() {
+            Err(_) if started.elapsed() < PATIENCE && !signals.asked_to_stop() => {
+                sleep(Duration::from_millis(50));
+            }
+            result => {
+                return result.with_context(|| {
+                    format!("no debugger stub is at {text}; start QEMU with -s for port 1234, or with -gdb")
+                });
+            }
+        }
+    }
+}
+
+/// Starts QEMU with its stub on a socket that has no name, so that nobody else can reach it.
+#[cfg(unix)]
+pub fn spawn(line: &CommandLine, signals: &Signals) -> Result<(Child, Socket)> {
+    use std::os::fd::AsRawFd;
+    use std::process::Command;
+    let (ours, theirs) = Socket::pair(Domain::UNIX, Type::STREAM, None)?;
+    theirs.set_cloexec(false)?;
+    let words = line.with_stub(theirs.as_raw_fd())?;
+    Ok((Child::spawn(Command::new(&words[0]).args(&words[1..]), signals)?, ours))
+}
+
+#[cfg(not(unix))]
+pub fn spawn(line: &CommandLine, _: &Signals) -> Result<(Child, Socket)> {
+    // What is wrong with the line itself comes first.
+    line.with_stub(0)?;
+    bail!(
+        "on this system QEMU cannot be given a private socket; start it yourself with -S -gdb \
+         tcp:127.0.0.1:1234, and attach with `tickprof record --gdb 1234 --elf KERNEL`"
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_address_is_taken_as_gdb_and_qemu_write_it() {
+        for text in ["1234", ":1234", "localhost:1234", "tcp::1234", "tcp:localhost:1234,server=on"]
+        {
+            assert_eq!(Address::parse(text).unwrap(), Address::Tcp("localhost", 1234));
+        }
+        assert_eq!(Address::parse("[::1]:9").unwrap(), Address::Tcp("::1", 9));
+        for text in ["unix:a/b:1,server=on", "a/b:1"] {
+            assert_eq!(Address::parse(text).unwrap(), Address::Unix(Path::new("a/b:1")));
+        }
+        for text in ["", "localhost:", "localhost:70000"] {
+            assert!(Address::parse(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,213 @@
+//! Stopping a machine, asking about it and resuming it.
+//!
+//! Every stop has its resume: dropping a [`Stub`] leaves the machine running, unless somebody else
+//! has paused it.
+
+use std::time::Duration;
+
+use anyhow::anyhow;
+
+use super::connection::{Connection, Fault, frame};
+
+const PATIENCE: Duration = Duration::from_secs(5);
+/// `info mtree` of a large machine has some tens of kilobytes.
+const LONGEST_OUTPUT: usize = 4 << 20;
+const INTERRUPT: u8 = 3;
+const MONITOR: &str = "qRcmd,";
+
+#[derive(Clone, Copy, PartialEq)]
+enum State {
+    Running,
+    /// Stopped by us.
+    Held,
+    /// Stopped from QEMU's monitor, or by the guest's own shutdown.
+    Paused,
+}
+
+/// What follows the requests of a stop.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Then {
+    Hold,
+    /// In the same batch, so that QEMU does nothing else while the machine stands still.
+    Resume,
+}
+
+pub struct Stub {
+    connection: Connection,
+    state: State,
+}
+
+/// The request that runs `command` in QEMU's monitor. Its answer is what that prints.
+pub fn monitor(command: &str) -> String {
+    format!("{MONITOR}{}", hex::encode(command))
+}
+
+impl Stub {
+    /// Waits for the first answer, unless `gives_up`. QEMU stops the machine when it is connected to.
+    pub fn open(
+        connection: Connection,
+        gives_up: &dyn Fn(Duration) -> bool,
+    ) -> Result<Self, Fault> {
+        let mut stub = Self { connection, state: State::Held };
+        let request = ["qSupported".to_owned()];
+        stub.send(&[INTERRUPT], &request, Then::Hold)?;
+        let (answers, _) = stub.answers(&request, gives_up)?;
+        if memchr::memmem::find(&answers[0], b"qXfer:features:read+").is_none() {
+            return Err(Fault::nonsense("its features", &answers[0]));
+        }
+        // Addresses are checked against the machine's RAM, so it is those that must be read.
+        match &stub.ask_one("Qqemu.PhyMemMode:1")?[..] {
+            b"OK" => Ok(stub),
+            other => Err(Fault::nonsense("reading physical memory", other)),
+        }
+    }
+
+    /// Stops the machine and asks. `None` says that somebody else has paused it.
+    pub fn stop(&mut self, requests: &[String], then: Then) -> Result<Option<Vec<Vec<u8>>>, Fault> {
+        self.check()?;
+        // Only a stop tells that a paused machine has been started again.
+        let then = if self.state == State::Paused { Then::Hold } else { then };
+        self.send(&[INTERRUPT], requests, then)?;
+        self.state = if then == Then::Hold { State::Held } else { State::Running };
+        let (answers, has_stopped) = self.answers(requests, &is_too_long)?;
+        if !has_stopped && then == Then::Hold {
+            self.note_pause()?;
+        }
+        Ok(has_stopped.then_some(answers))
+    }
+
+    /// Asks more of a machine that is held.
+    pub fn ask(&mut self, requests: &[String]) -> Result<Vec<Vec<u8>>, Fault> {
+        if self.state != State::Held {
+            return Err(Fault::Resumed);
+        }
+        self.send(&[], requests, Then::Hold)?;
+        Ok(self.answers(requests, &is_too_long)?.0)
+    }
+
+    pub fn ask_one(&mut self, request: &str) -> Result<Vec<u8>, Fault> {
+        Ok(self.ask(&[request.to_owned()])?.remove(0))
+    }
+
+    pub fn ask_monitor(&mut self, command: &str) -> Result<String, Fault> {
+        Ok(String::from_utf8_lossy(&self.ask_one(&monitor(command))?).into_owned())
+    }
+
+    pub fn resume(&mut self) -> Result<(), Fault> {
+        if self.state == State::Held {
+            self.send(&[], &[], Then::Resume)?;
+            self.state = State::Running;
+        }
+        Ok(())
+    }
+
+    /// Leaves the machine for somebody else to start.
+    pub fn note_pause(&mut self) -> Result<(), Fault> {
+        self.state = State::Paused;
+        // Until its last packet is acknowledged, QEMU ignores an interrupt.
+        self.connection.send(b"+")
+    }
+
+    /// Takes in what QEMU has said unasked.
+    pub fn check(&mut self) -> Result<(), Fault> {
+        while let Some(packet) = self.connection.try_receive()? {
+            if !self.is_stop(&packet)? {
+                return Err(Fault::nonsense("no request", &packet));
+            }
+            self.note_pause()?;
+        }
+        Ok(())
+    }
+
+    /// Has QEMU exit, as its monitor's `quit` does.
+    pub fn quit(mut self) {
+        // If this fails, the caller ends it by a signal.
+        let _ = self.send(&[INTERRUPT], &[monitor("quit")], Then::Hold);
+        let gives_up = |waited| waited > Duration::from_secs(1);
+        for _ in 0..8 {
+            let Ok(Some(_)) = self.connection.receive(&gives_up) else { break };
+        }
+    }
+
+    fn send(&mut self, lead: &[u8], requests: &[String], then: Then) -> Result<(), Fault> {
+        let mut batch = lead.to_vec();
+        requests.iter().for_each(|request| frame(&mut batch, request));
+        if then == Then::Resume {
+            frame(&mut batch, "c");
+        }
+        self.connection.send(&batch)
+    }
+
+    /// Also says whether the machine was reported to have stopped.
+    fn answers(
+        &mut self,
+        requests: &[String],
+        gives_up: &dyn Fn(Duration) -> bool,
+    ) -> Result<(Vec<Vec<u8>>, bool), Fault> {
+        let (mut answers, mut output, mut stops) = (Vec::new(), Vec::new(), 0);
+        while let Some(request) = requests.get(answers.len()) {
+            let packet = self.connection.receive(gives_up)?.ok_or_else(|| {
+                anyhow!(
+                    "the debugger stub does not answer; check that QEMU still runs, and that no \
+                     other debugger is attached to it"
+                )
+            })?;
+            let is_monitor = request.starts_with(MONITOR);
+            match &packet[..] {
+                _ if self.is_stop(&packet)? && stops < 4 => stops += 1,
+                b"OK" if is_monitor => answers.push(std::mem::take(&mut output)),
+                [b'O', text @ ..] if is_monitor && output.len() < LONGEST_OUTPUT => {
+                    let text = hex::decode(text).ok().filter(|text| !text.is_empty());
+                    output.extend(text.ok_or_else(|| Fault::nonsense("text", &packet))?);
+                }
+                _ if is_monitor => return Err(Fault::nonsense("its monitor's answer", &packet)),
+                _ => answers.push(packet),
+            }
+        }
+        Ok((answers, stops > 0))
+    }
+
+    /// Fails for the packets that end a recording.
+    fn is_stop(&mut self, packet: &[u8]) -> Result<bool, Fault> {
+        match packet {
+            [b'T' | b'S', first, second, ..] => Ok(hex::decode([*first, *second]).is_ok()),
+            [b'W' | b'X', _, _] | [b'W' | b'X', _, _, b';', ..] => Err(Fault::Ended),
+            [b'F', b'a'..=b'z', ..] => {
+                // The guest waits for the call's result, and runs on once it has one.
+                self.send(&[], &["F-1,5".to_owned()], Then::Hold)?;
+                self.state = State::Running;
+                Err(Fault::Failed(anyhow!(
+                    "QEMU hands the guest's semihosting calls to its debugger; start it with \
+                     -semihosting-config target=native"
+                )))
+            }
+            _ => Ok(false),
+        }
+    }
+}
+
+fn is_too_long(waited: Duration) -> bool {
+    waited >= PATIENCE
+}
+
+impl Drop for Stub {
+    fn drop(&mut self) {
+        // These are sent even to a stub that is silent, since it may come back to life. If it has
+        // gone, there is nothing to resume.
+        let _ = self.check();
+        let mut requests = vec!["Qqemu.PhyMemMode:0".to_owned()];
+        if self.state == State::Paused {
+            let gives_up = |waited| waited > Duration::from_secs(1);
+            let sent = self.send(&[INTERRUPT], &requests, Then::Hold);
+            let Ok((_, true)) = sent.and_then(|()| self.answers(&requests, &gives_up)) else {
+                return;
+            };
+        }
+        requests.push("D;1".to_owned());
+        // The `+` lets the interrupt be seen, and does no more than stop the machine otherwise.
+        if self.send(&[b'+', INTERRUPT], &requests, Then::Hold).is_ok() {
+            // Closing with answers unread could make QEMU drop the requests.
+            let _ = self.answers(&requests, &|waited| waited > Duration::from_secs(1));
+        }
+    }
+}
