@@ -3,6 +3,7 @@
 use alloc::string::String;
 
 use super::digits::{Digits, Input, Malformed};
+use super::recording::*;
 use super::records::*;
 use super::samples::{Sample, read_samples};
 use super::{Appended, LINE_BYTES, Line, LineBuffer, LineWriter, SampleEncoder};
@@ -57,7 +58,13 @@ record_enum!(
     Frame,
     Unsampled,
     Source,
-    Emulator<'a>
+    Emulator<'a>,
+    Recording<'a>,
+    Member,
+    Function<'a>,
+    Location<'a>,
+    Stack<'a>,
+    Warning<'a>
 );
 
 fn write_alone(out: &mut dyn Digits, kind: u8, sample: &Sample<'_>) {

@@ -264,9 +264,10 @@ pub use decoding::{Damage, Line, Lines, MARKER, lines};
 
 #[cfg(feature = "decode")]
 mod decoding {
+    use alloc::string::String;
     use core::ops::Range;
 
-    use super::{CHECKSUM_DIGITS, ID_DIGITS, WITHDRAWN, checksum, crc_table};
+    use super::*;
     use crate::format::VERSION;
     use crate::format::digits::{Input, value_of};
 
@@ -292,6 +293,22 @@ mod decoding {
         pub sequence: u64,
         pub checksum: u32,
         pub(in crate::format) body: Input<'a>,
+    }
+
+    impl Line<'_> {
+        /// The same line of a dump with another id, with its line feed.
+        pub fn with_id(&self, id: u32) -> String {
+            let (mut text, mut buffer) = (String::new(), LineBuffer::new());
+            let mut line = LineWriter { out: &mut &mut text, buffer: &mut buffer };
+            line.begin(id, self.sequence, LINE_BYTES, true);
+            for digit in self.body.0.iter().filter_map(|&character| value_of(character)) {
+                line.between_pieces();
+                line.push(digit);
+            }
+            line.accept(true);
+            line.end().expect("a string accepts all text");
+            text
+        }
     }
 
     /// Why text that starts like a line is none.

@@ -22,11 +22,14 @@ pub(crate) use samples::{SampleEncoder, time_shift, write_alone};
 #[cfg(feature = "decode")]
 mod decode;
 #[cfg(feature = "decode")]
+mod recording;
+#[cfg(feature = "decode")]
 pub use {
     crate::dump::image::{ImageError, MemoryImage},
     decode::{Record, Writer},
     digits::Malformed,
     line::{Damage, Line, Lines, MARKER, lines},
+    recording::*,
     sample::{UserStack, split_at_user},
     samples::{MAX_FRAMES, Sample},
 };

@@ -341,6 +341,9 @@ records! {
     }
 }
 
+#[cfg(feature = "decode")]
+pub(super) use {choices, records, value};
+
 /// Whether records of this kind are written again now and then, for a log that has lost its start.
 pub(crate) fn is_repeated(kind: u8) -> bool {
     matches!(kind, Module::KIND | Unload::KIND | Thread::KIND | Name::KIND | Source::KIND)

@@ -63,6 +63,50 @@ fn sample() -> impl Strategy<Value = (SampleHead, Vec<u64>)> {
     )
 }
 
+/// One of those that only a recording has.
+fn name_record() -> impl Strategy<Value = Record<'static>> {
+    let parts = (32..=37, vec(number(), 8), vec(number(), 0..300), vec(any::<u8>(), 0..500));
+    parts.prop_map(|(kind, n, list, text)| {
+        let (id, module, binary, list, text) = (n[0], n[1], n[2], list.into(), text.into());
+        match kind {
+            32 => Record::Recording(Recording { version: n[0], one_run: n[1], empty_files: list }),
+            33 => Record::Member(Member {
+                dump: id,
+                origin: Origin::AddressList,
+                lines: n[3],
+                broken_lines: n[4],
+                repeated_lines: n[5],
+                module,
+                binary,
+            }),
+            34 => Record::Function(Function {
+                id,
+                name: text,
+                kind: FrameKind::Marker,
+                module,
+                binary,
+                file: n[3],
+                rank: n[4],
+                line: n[5],
+                unique: n[6],
+            }),
+            35 => {
+                Record::Location(Location { id, address: n[1], handles_traps: n[2], frames: list })
+            }
+            36 => Record::Stack(tickprof::format::Stack {
+                key: id,
+                idle: n[1],
+                unmasking: Unmasking::Yes,
+                ending: n[2],
+                locations: list,
+                user_ending: n[3],
+                user_locations: n.into(),
+            }),
+            _ => Record::Warning(Warning { dump: id, kind: b"stripped".into(), message: text }),
+        }
+    })
+}
+
 fn record() -> impl Strategy<Value = Record<'static>> {
     let bytes = || prop_oneof![vec(any::<u8>(), 0..8), vec(any::<u8>(), 0..700)];
     let parts = (3..=18, vec(number(), 11), bytes(), bytes(), option::of(number()));
@@ -140,7 +184,8 @@ fn record() -> impl Strategy<Value = Record<'static>> {
 
 /// Records of every kind, as the text of a dump and as [`shown`] gives them.
 pub fn dumps() -> impl Strategy<Value = (String, Vec<String>)> {
-    let runs = vec((vec(sample(), 0..12), sample(), vec(record(), 0..5)), 1..4);
+    let others = vec(prop_oneof![3 => record(), 1 => name_record()], 0..6);
+    let runs = vec((vec(sample(), 0..12), sample(), others), 1..4);
     (0..1_u32 << 24, runs).prop_map(|(id, runs)| {
         fn borrow((head, callers): &(SampleHead, Vec<u64>)) -> Sample<'_> {
             Sample { head: *head, callers }
@@ -166,6 +211,15 @@ proptest! {
     }
 
     #[test]
+    fn a_line_under_another_id_says_the_same((text, records) in dumps()) {
+        let moved: String = lines(text.as_bytes()).map(|(_, line)| line.unwrap().with_id(77)).collect();
+        for ((_, line), sequence) in lines(moved.as_bytes()).zip(0..) {
+            prop_assert_eq!(line.map(|line| (line.id, line.sequence)), Ok((77, sequence)));
+        }
+        prop_assert_eq!(decoded(&moved), records);
+    }
+
+    #[test]
     fn a_changed_byte_costs_its_own_line_only((text, _) in dumps(), at: prop::sample::Index, flip in 1..=255_u8) {
         let mut bytes = text.clone().into_bytes();
         let at = at.index(bytes.len());
@@ -177,7 +231,7 @@ proptest! {
 
     #[test]
     fn any_digits_under_a_right_checksum_are_read_or_refused(
-        kind in "[B-R]",
+        kind in "[B-T]|[g-l]B",
         bodies in vec("[A-P]{0,60}|[A-Za-z0-9_-]{0,60}|[A-D_]{0,60}", 20),
     ) {
         for body in bodies {

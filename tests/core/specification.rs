@@ -2,7 +2,7 @@
 //! the crate's, only the types that the two are compared in.
 
 use proptest::prelude::*;
-use tickprof::format::{Flags, Record, Sample, SampleHead};
+use tickprof::format::{Flags, Record, Sample, SampleHead, stack_key};
 use tickprof::{Code, Config, Module, Stamp, Store, ThreadId};
 
 use crate::format::{decoded, dumps, sealed};
@@ -119,7 +119,7 @@ fn samples(mut body: Digits<'_>, kind: u64, found: &mut Vec<String>) {
         let (time, thread) =
             ((flags & 256 != 0).then_some(time << shift), (flags & 512 != 0).then_some(thread));
         let flags = if flags & 0x50 == 0x10 { flags & !0x10 | 0x800 } else { flags };
-        let (flags, count) = (Flags::from_bits_retain(flags as u16 & 0x1cff), more + 1);
+        let (flags, count) = (Flags::from_bits_retain(flags as u16 & 0x3cff), more + 1);
         #[rustfmt::skip]
         let head = SampleHead {
             pc, link, flags, time, thread, cpu, program, label, phase, generation, count, weight, size,
@@ -187,6 +187,15 @@ fn the_example_says_what_the_page_says() {
     let digits: String =
         rows("## Example").skip(7).map(|row| row[0].replace(['`', ' '], "")).collect();
     assert!(text.contains(&format!("@tp1.BAAAB{digits}.")));
+}
+
+#[test]
+fn the_key_of_a_stack_is_the_one_on_the_page() {
+    let key = |flags| stack_key(1, [0x1040, 0, 0, 0], flags, &[0x2010, 0x3020]);
+    assert!(PAGE.contains(&format!("has the key `{:#x}`", key(Flags::empty()))));
+    let bits = (0..16).map(|bit| 1 << bit);
+    let keyed = bits.filter(|&bit| key(Flags::from_bits_retain(bit)) != key(Flags::empty()));
+    assert!(PAGE.contains(&format!("masked with `{:#x}`", keyed.sum::<u16>())));
 }
 
 #[test]

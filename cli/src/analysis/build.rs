@@ -59,19 +59,11 @@ fn name_stacks(
     inline: Inline,
     is_main: bool,
 ) -> Result<(Vec<Named>, Vec<Finding>)> {
-    let mut samples = vec![0u64; dump.stacks.len()];
-    for (&(stack, context), tally) in &dump.entries {
-        if !dump.contexts[context as usize].counts_allocations {
-            samples[stack as usize] = samples[stack as usize].saturating_add(tally.samples);
-        }
-    }
-    let mut resolver = symbolizer.for_dump(&dump.layout)?;
-    resolver.survey(dump.stacks.iter().map(dump::Stack::as_raw));
+    let mut resolver = symbolizer.for_stacks_of(dump)?;
     let (mut known, mut shown) = (ByFrame(Vec::new()), ByFrame(Vec::new()));
     let (mut resolved, mut frames, mut stacks) = (Vec::new(), Vec::new(), Vec::new());
-    for (stack, samples) in dump.stacks.iter().zip(samples) {
-        let stack = stack.as_raw();
-        let verdict = resolver.resolve(&stack, samples.max(1), &mut resolved);
+    for (stack, samples) in dump.stacks_with_samples() {
+        let verdict = resolver.resolve(&stack, samples, &mut resolved);
         resolved.retain(|&id| shown.get_or(id, || inline.shows(resolver.frame(id))));
         if stack.flags.contains(Flags::ALLOCATION) {
             let is_plumbing = |&id: &symbols::FrameId| is_allocator(&resolver.frame(id).name);
@@ -127,6 +119,7 @@ fn add_samples(profile: &mut Profile, index: usize, dump: &Dump, stacks: &[Named
     }));
     profile.snapshots.extend(dump.snapshots.iter().map(|snapshot| Snapshot {
         seconds: snapshot.time.and_then(|time| dump.seconds_from_start(time)),
+        process: dump.process(),
         thread: dump.thread(snapshot.thread),
         stack: stacks[snapshot.what as usize].0,
     }));
@@ -141,6 +134,7 @@ fn add_unsampled(profile: &mut Profile, index: usize, dump: &Dump) {
             stack: profile.code.add_stack(&[marker]),
             context: Rc::new(Context {
                 dump: index,
+                process: dump.process(),
                 thread,
                 is_unsampled: true,
                 ..Context::default()
@@ -175,6 +169,7 @@ fn context(index: usize, dump: &Dump, raw: &dump::Context, flags: Flags) -> Cont
             true => Measure::Bytes,
         },
         dump: index,
+        process: dump.process(),
         thread: dump.thread(raw.thread),
         cpu: raw.cpu,
         program: raw.program,

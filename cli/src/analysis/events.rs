@@ -62,6 +62,7 @@ pub fn payload(bytes: &[u8]) -> String {
 pub fn in_order(dumps: &Dumps) -> Vec<Event> {
     let mut events: Vec<Event> = Vec::new();
     for (index, dump) in dumps.used().enumerate() {
+        let process = dump.process();
         let mut sorted = Vec::from_iter(&dump.events);
         sorted.sort_by_key(|event| event.time);
         // Where each thread's current frame is in `events`, and when it began.
@@ -76,6 +77,7 @@ pub fn in_order(dumps: &Dumps) -> Vec<Event> {
                 dump: index,
                 time: event.time,
                 seconds: event.time.and_then(|time| dump.seconds_from_start(time)),
+                process: process.clone(),
                 thread: dump.thread(event.thread),
                 kind: event.what.clone(),
             });

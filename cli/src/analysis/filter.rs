@@ -8,6 +8,7 @@ use tickprof::format::Flags;
 use super::pattern::Matches;
 use super::warnings;
 use crate::Map;
+use crate::model::process::Process;
 use crate::model::profile::{
     CUT, Context, Entry, Event, EventKind, Measure, Mode, Profile, Thread,
 };
@@ -15,11 +16,12 @@ use crate::model::tally::Tally;
 use crate::model::units::duration;
 
 /// What is not given keeps everything. Times are in seconds.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq)]
 pub struct Filter {
     pub measure: Option<Measure>,
     pub focus: Vec<String>,
     pub ignore: Vec<String>,
+    pub process: Vec<String>,
     pub thread: Vec<String>,
     pub cpu: Vec<u64>,
     pub mode: Option<Mode>,
@@ -40,7 +42,7 @@ pub enum Idle {
     Only,
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Flag {
     Masked,
     Guessed,
@@ -133,6 +135,7 @@ impl Filter {
                 let context = &entry.context;
                 if context.is_unsampled
                     && measure == Measure::Time
+                    && self.keeps_process(context.process.as_ref())
                     && keeps_thread(&self.thread, context.thread.as_ref())
                 {
                     selection.unsampled_left_out += tally;
@@ -165,8 +168,19 @@ impl Filter {
 
     /// Whether `event` is of the threads, and begins in the range, that were asked for.
     pub fn keeps_event(&self, event: &Event) -> bool {
-        keeps_thread(&self.thread, event.thread.as_ref())
+        self.keeps_process(event.process.as_ref())
+            && keeps_thread(&self.thread, event.thread.as_ref())
             && self.range().is_none_or(|range| is_within(range, event.seconds))
+    }
+
+    /// A process is its own program, so `program` chooses among processes too.
+    pub fn keeps_process(&self, process: Option<&Process>) -> bool {
+        let is_among = |wanted: &[String]| {
+            wanted.is_empty() || process.is_some_and(|it| wanted.iter().any(|name| it.is(name)))
+        };
+        // 0 is the number of the process itself.
+        let is_any = process.is_none() || self.program.iter().any(|wanted| wanted == "0");
+        is_among(&self.process) && (is_any || is_among(&self.program))
     }
 
     fn range(&self) -> Option<(f64, f64)> {
@@ -209,9 +223,12 @@ impl Filter {
         let is_program = |wanted: &String| {
             wanted.parse() == Ok(context.program) || context.program_name.as_deref() == Some(wanted)
         };
-        keeps_thread(&self.thread, context.thread.as_ref())
+        self.keeps_process(context.process.as_ref())
+            && keeps_thread(&self.thread, context.thread.as_ref())
             && (self.cpu.is_empty() || (self.cpu.contains(&context.cpu) && !context.is_unsampled))
-            && (self.program.is_empty() || self.program.iter().any(is_program))
+            && (self.program.is_empty()
+                || context.process.is_some()
+                || self.program.iter().any(is_program))
             && self.mode.is_none_or(|mode| mode == context.mode(hosted))
             && named(&self.label, context.label.as_deref())
             && named(&self.phase, context.phase.as_deref())
@@ -228,7 +245,9 @@ impl Filter {
                 some => format!("the {what} with samples are {some}{more}"),
             }
         };
-        if !self.thread.is_empty() {
+        if !self.process.is_empty() || (!self.program.is_empty() && profile.summary.is_hosted()) {
+            values("processes", |context| context.process.as_ref().map(Process::to_string))
+        } else if !self.thread.is_empty() {
             values("threads", |context| context.thread.as_ref().map(Thread::to_string))
         } else if !self.cpu.is_empty() {
             values("CPUs", |context| Some(context.cpu.to_string()))

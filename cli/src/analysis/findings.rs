@@ -35,7 +35,10 @@ pub fn warnings(summary: &Summary, findings: Vec<Vec<Finding>>) -> Vec<Warning> 
             if all > 0.0 && percent(samples, all) < LEAST_PERCENT {
                 continue;
             }
-            message = format!("in dump {} of {}{more}: {message}", dump.number, dump.file);
+            message = match dump.process_name.as_ref().zip(dump.process_id) {
+                Some((name, id)) => format!("in process {name} ({id}){more}: {message}"),
+                None => format!("in dump {} of {}{more}: {message}", dump.number, dump.file),
+            };
         }
         warnings.push(Warning::new(kind.name(), message));
     }

@@ -16,6 +16,7 @@ pub struct Grouping {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Key {
+    Process,
     Thread,
     Cpu,
     Mode,
@@ -130,11 +131,15 @@ impl Namer<'_> {
             Key::Cpu | Key::Label | Key::Phase | Key::Time if context.is_unsampled => {
                 "never sampled".to_owned()
             }
+            Key::Process => or_none("process", context.process.as_ref()),
             Key::Thread => or_none("thread", context.thread.as_ref()),
             Key::Cpu => format!("cpu {}", context.cpu),
             Key::Label => or_none("label", context.label.as_ref()),
             Key::Phase => or_none("phase", context.phase.as_ref()),
             Key::Program if context.program != 0 => or_none("program", context.shown_program()),
+            Key::Program if context.process.as_ref().is_some_and(|of| !of.name.is_empty()) => {
+                or_none("program", context.process.as_ref().map(|process| &process.name))
+            }
             Key::Mode | Key::Program => match context.mode(self.hosted) {
                 Mode::Kernel => "kernel".to_owned(),
                 Mode::Firmware => "firmware".to_owned(),

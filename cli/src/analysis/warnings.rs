@@ -127,7 +127,7 @@ fn several_dumps(summary: &Summary) -> Option<String> {
     summary.dumps.chunk_by(|a, b| a.number < b.number).find_map(|dumps| {
         let (file, count) = (&dumps[0].file, dumps.len());
         let used = Vec::from_iter(dumps.iter().filter(|dump| dump.used));
-        if used.windows(2).any(|pair| !pair[0].drained && !pair[1].continues) {
+        if used.windows(2).any(|pair| !pair[0].drained && !pair[1].continues && !pair[1].recorded) {
             return Some(format!(
                 "dumps from one boot can hold the same samples, since `dump` keeps them: merge \
                  those of {file} only if they are of different boots"

@@ -29,6 +29,9 @@ pub struct Events {
     files: Files,
     #[command(flatten)]
     binaries: UnusedBinaries,
+    /// List this process's; repeatable
+    #[arg(long, value_name = "NAME|PID")]
+    process: Vec<String>,
     /// List this thread's; repeatable
     #[arg(long, value_name = "NAME|ID")]
     thread: Vec<String>,
@@ -49,7 +52,8 @@ impl Events {
     pub fn run(self) -> Result<()> {
         let dumps = self.files.read(Subject::Events, Detail::Events)?;
         let all = events::in_order(&dumps);
-        let filter = Filter { thread: self.thread.clone(), ..Filter::default() };
+        let (process, thread) = (self.process.clone(), self.thread.clone());
+        let filter = Filter { process, thread, ..Filter::default() };
         let kept = all.iter().filter(|event| filter.keeps_event(event) && self.is_slow(event));
         let document = Document {
             warnings: warnings::about_events(&Summary::new(&dumps)?),

@@ -15,12 +15,14 @@ use crate::analysis::report::View;
 use crate::input::{self, Request, Subject};
 use crate::model::dump::Detail;
 use crate::model::profile::{Measure, Profile};
+use crate::render::export::recording::Draft;
 use crate::render::json;
 use crate::render::views::{self, info};
 use crate::symbols::Symbolizer;
 
 /// Reads `bytes` as a file, and makes the views and exports of it.
 pub fn exercise(bytes: &[u8]) -> Result<()> {
+    check_recording(bytes)?;
     let request = Request {
         numbers: &[],
         console: false,
@@ -47,6 +49,23 @@ pub fn exercise(bytes: &[u8]) -> Result<()> {
     results.into_iter().reduce(Result::or).expect("there are three")
 }
 
+/// Panics unless a recording of `bytes` has the stacks that they have.
+fn check_recording(bytes: &[u8]) -> Result<()> {
+    let request =
+        Request { numbers: &[], console: false, subject: Subject::Samples, detail: Detail::Lines };
+    let dumps = input::read_bytes(bytes, &request)?;
+    let mut recording = Vec::new();
+    Draft::new(&dumps, &mut Symbolizer::without_files(), false)?.write(&mut recording)?;
+    let folded = |dumps| {
+        let profile = build::profile(dumps, &mut Symbolizer::without_files(), Inline::All).ok()?;
+        let selection = Filter::default().select(&profile, Idle::Include).ok()?;
+        Format::Folded.render(&selection, &Grouping::default(), "").ok().map(|(text, _)| text)
+    };
+    let copy = input::read_bytes(&recording, &request).expect("a recording can be read");
+    assert_eq!(folded(copy), folded(dumps));
+    Ok(())
+}
+
 fn show(profile: &Profile, filter: &Filter, grouping: &Grouping) -> Result<()> {
     let selection = filter.select(profile, Idle::Include)?;
     let groups = grouping.split(&selection)?;
@@ -55,6 +74,6 @@ fn show(profile: &Profile, filter: &Filter, grouping: &Grouping) -> Result<()> {
         views::report::write(&mut io::sink(), &view, &selection, &document, Some(80))?;
         json::write(&mut io::sink(), &document)?;
     }
-    let mut formats = Format::value_variants().iter();
+    let mut formats = Format::value_variants().iter().filter(|&&of| of != Format::Tickprof);
     formats.try_for_each(|format| format.render(&selection, grouping, "title").map(drop))
 }

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 
 use super::overwrite;
@@ -11,10 +11,12 @@ use super::selection::{FilterFlags, GroupingFlags};
 use super::shared::{Binaries, Files, detail_for, warn_on_stderr};
 use crate::analysis::filter::{Filter, Idle, Selection};
 use crate::analysis::group::Grouping;
-use crate::analysis::warnings;
+use crate::analysis::plumbing::Inline;
+use crate::analysis::{build, warnings};
 use crate::input::Subject;
 use crate::model::dump::Detail;
 use crate::model::warning::Warning;
+use crate::render::export::recording::Draft;
 use crate::render::export::svg::{self, Caption};
 use crate::render::export::{firefox, folded, pprof};
 use crate::render::output;
@@ -23,11 +25,15 @@ use crate::render::views::header;
 const EXAMPLES: &str = "\
 Examples:
   tickprof export serial.log --elf kernel.elf --format svg -o flame.svg
+  tickprof export serial.log --elf kernel.elf -o boot.tickprof
   tickprof export app.tickprof --format folded --group-by thread
   tickprof export app.tickprof --format pprof -o app.pb.gz
   tickprof export app.tickprof --format firefox -o app.json";
 
-/// Write a flame graph, or a file for another viewer
+const WHOLE: &str = "a recording keeps every sample, and has no title: give the flags that choose, \
+                     group or name to the command that reads it";
+
+/// Write a flame graph, a file for another viewer, or a recording that needs no binary
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Export {
@@ -60,6 +66,8 @@ pub enum Format {
     Pprof,
     /// For the Firefox Profiler, with threads, timeline and markers (.json)
     Firefox,
+    /// A recording: all samples with their names, which every command reads without --elf (.tickprof)
+    Tickprof,
 }
 
 impl Format {
@@ -71,6 +79,7 @@ impl Format {
             (".pb.gz", Self::Pprof),
             (".pprof", Self::Pprof),
             (".json", Self::Firefox),
+            (".tickprof", Self::Tickprof),
         ];
         endings.into_iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, format)| format)
     }
@@ -105,6 +114,7 @@ impl Format {
                 let namer = grouping.namer(selection)?;
                 warnings.extend(firefox::write(&mut out, selection, &namer, title)?);
             }
+            Self::Tickprof => bail!(WHOLE),
         }
         Ok((out, warnings))
     }
@@ -115,7 +125,8 @@ impl Export {
         let (filter, grouping): (Filter, Grouping) = (self.filter.into(), self.grouping.into());
         let path = self.output.as_deref();
         let format = self.format.or(path.and_then(Format::of_file));
-        let format = format.context("say what to write: --format folded, svg, pprof or firefox")?;
+        let format = format
+            .context("say what to write: --format folded, svg, pprof, firefox or tickprof")?;
         ensure!(
             format != Format::Pprof || path.is_some() || !io::stdout().is_terminal(),
             "pprof's format is binary: write it to a file, with -o profile.pb.gz"
@@ -123,6 +134,11 @@ impl Export {
         grouping.check()?;
         overwrite::check(path, &self.files.files, &self.binaries.elf)?;
 
+        if format == Format::Tickprof {
+            let is_plain = filter == Filter::default() && grouping.group_by.is_empty();
+            ensure!(is_plain && self.title.is_none(), WHOLE);
+            return write_recording(&self.files, &self.binaries, path);
+        }
         let detail = match format {
             Format::Firefox => Detail::Timeline,
             _ => detail_for(&filter, &grouping),
@@ -135,4 +151,14 @@ impl Export {
         warn_on_stderr(&warnings);
         Ok(())
     }
+}
+
+fn write_recording(files: &Files, binaries: &Binaries, path: Option<&Path>) -> Result<()> {
+    let mut symbolizer = binaries.open(&[])?;
+    let dumps = files.read(Subject::Samples, Detail::Lines)?;
+    let draft = Draft::new(&dumps, &mut symbolizer, false)?;
+    let profile = build::profile(dumps, &mut symbolizer, Inline::default())?;
+    output::to(path, |out| draft.write(out))?;
+    warn_on_stderr(&profile.warnings);
+    Ok(())
 }

@@ -7,6 +7,7 @@ mod export;
 mod info;
 mod overwrite;
 mod record;
+mod recording;
 mod report;
 mod selection;
 mod shared;

@@ -19,16 +19,20 @@ pub struct FilterFlags {
     /// Drop stacks with a function that matches; repeatable
     #[arg(long, value_name = "REGEX")]
     ignore: Vec<String>,
+    /// Keep this process, or all of this name; repeatable
+    #[arg(long, value_name = "NAME|PID")]
+    process: Vec<String>,
     /// Keep this thread; repeatable
     #[arg(long, value_name = "NAME|ID")]
     thread: Vec<String>,
     /// Keep these CPUs
     #[arg(long, value_name = "N", value_delimiter = ',')]
     cpu: Vec<u64>,
-    /// Keep a kernel's samples of one privilege level
+    /// Keep a kernel's own samples, those of its user programs, or those of firmware
     #[arg(long)]
     mode: Option<Mode>,
-    /// Keep the samples of these user programs, as the kernel numbers or names them
+    /// Keep the samples of these user programs, as the kernel numbers or names them, or of these
+    /// processes
     #[arg(long, value_name = "ID|NAME", value_delimiter = ',')]
     program: Vec<String>,
     /// Keep samples with this label; repeatable
@@ -60,6 +64,7 @@ impl From<FilterFlags> for Filter {
             measure: flags.measure,
             focus: flags.focus,
             ignore: flags.ignore,
+            process: flags.process,
             thread: flags.thread,
             cpu: flags.cpu,
             mode: flags.mode,

@@ -27,8 +27,8 @@ pub struct Files {
     /// are merged
     #[arg(default_value = input::DEFAULT_FILE, value_name = "FILE", value_hint = ValueHint::FilePath)]
     pub files: Vec<PathBuf>,
-    /// Which of a log's dumps to read, as `tickprof info` numbers them [default: the last with
-    /// something to show]
+    /// Which of a log's dumps to read, as `tickprof info` numbers them [default: all of a
+    /// recording, else the last with something to show]
     #[arg(long, value_name = "N", value_delimiter = ',')]
     dump: Vec<NonZeroUsize>,
     /// Copy the rest of the log to standard error as it arrives
@@ -87,11 +87,15 @@ impl Binaries {
     /// Reads dumps and names their code, from these binaries and `more`.
     pub fn load(&self, more: &[PathBuf], read: impl FnOnce() -> Result<Dumps>) -> Result<Profile> {
         // Opened first, so that a mistyped path shows before a long run, not after it.
-        let hints = Hints { aliases: self.alias.clone(), idle_functions: self.idle_in.clone() };
-        let mut symbolizer = Symbolizer::new(&[more, &self.elf].concat())?
-            .with_hints(hints)
-            .with_servers(Debuginfod::from_environment());
+        let mut symbolizer = self.open(more)?;
         build::profile(read()?, &mut symbolizer, self.inline)
+    }
+
+    /// Opens these binaries and `more`.
+    pub fn open(&self, more: &[PathBuf]) -> Result<Symbolizer> {
+        let hints = Hints { aliases: self.alias.clone(), idle_functions: self.idle_in.clone() };
+        let symbolizer = Symbolizer::new(&[more, &self.elf].concat())?;
+        Ok(symbolizer.with_hints(hints).with_servers(Debuginfod::from_environment()))
     }
 }
 

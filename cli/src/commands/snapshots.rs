@@ -5,7 +5,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::shared::{Binaries, Files, Presentation};
-use crate::analysis::filter::keeps_thread;
+use crate::analysis::filter::{Filter, keeps_thread};
 use crate::analysis::snapshots::Shown;
 use crate::input::Subject;
 use crate::model::dump::Detail;
@@ -25,6 +25,9 @@ pub struct Snapshots {
     files: Files,
     #[command(flatten)]
     binaries: Binaries,
+    /// Show this process's; repeatable
+    #[arg(long, value_name = "NAME|PID")]
+    process: Vec<String>,
     /// Show this thread's; repeatable
     #[arg(long, value_name = "NAME|ID")]
     thread: Vec<String>,
@@ -42,14 +45,18 @@ impl Snapshots {
     pub fn run(self) -> Result<()> {
         let profile =
             self.binaries.load(&[], || self.files.read(Subject::Snapshots, Detail::Totals))?;
-        let kept =
-            profile.snapshots.iter().filter(|of| keeps_thread(&self.thread, of.thread.as_ref()));
+        let filter = Filter { process: self.process, ..Filter::default() };
+        let kept = profile.snapshots.iter().filter(|of| {
+            filter.keeps_process(of.process.as_ref())
+                && keeps_thread(&self.thread, of.thread.as_ref())
+        });
         let snapshots = kept.map(|snapshot| Shown::new(&profile.code, snapshot)).collect();
         let document = Document { warnings: &profile.warnings, snapshots };
         self.presentation.show(None, &document, |out, width| {
             header::write_warnings(out, document.warnings)?;
             if document.snapshots.is_empty() {
-                let of = if profile.snapshots.is_empty() { "" } else { " of that thread" };
+                let of =
+                    if profile.snapshots.is_empty() { "" } else { " of that process or thread" };
                 return writeln!(out, "The dump has no snapshots{of}.");
             }
             document

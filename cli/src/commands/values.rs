@@ -44,6 +44,7 @@ words! {
         Cut = "cut": "The stack did not reach its root, for any of those reasons",
     }
     Key {
+        Process = "process",
         Thread = "thread",
         Cpu = "cpu",
         Mode = "mode",

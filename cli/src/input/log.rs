@@ -7,8 +7,9 @@ use tickprof::format::{self, Damage, MARKER, MemoryImage, VERSION};
 
 use super::console::Console;
 use super::lines::Lines;
+use super::spool::Spool;
 use super::streams::Streams;
-use super::{Request, addresses, source};
+use super::{Request, addresses, recordings, source};
 use crate::model::dump::{Detail, Dump, Kind};
 use crate::model::units::counted;
 
@@ -16,10 +17,15 @@ use crate::model::units::counted;
 static FREE: [u8; 8192] = [0; 8192];
 
 /// Returns at least one dump, or says why there is none.
-pub fn read(reader: impl Read, request: &Request<'_>, may_merge: bool) -> Result<Vec<Dump>> {
+pub fn read(
+    reader: impl Read,
+    request: &Request<'_>,
+    may_merge: bool,
+    mut spool: Option<&mut Spool>,
+) -> Result<Vec<Dump>> {
     let mut console = request.console.then(Console::default);
     let mut image = MemoryImage::new();
-    let mut text = Text::new(request.detail, may_merge);
+    let mut text = Text::new(request.detail, may_merge, spool.as_deref_mut());
     let mut free_bytes = 0;
     let size = source::read(reader, source::LARGEST_UNPACKED, |bytes| {
         // A console that is gone must not cost the profile.
@@ -48,7 +54,7 @@ pub fn read(reader: impl Read, request: &Request<'_>, may_merge: bool) -> Result
     }
     let mut dumps = Vec::new();
     for recovered in profilers.into_iter().flatten() {
-        let mut text = Text::new(request.detail, may_merge);
+        let mut text = Text::new(request.detail, may_merge, spool.as_deref_mut());
         text.feed(recovered.as_bytes())?;
         dumps.extend(text.finish()?);
     }
@@ -56,13 +62,13 @@ pub fn read(reader: impl Read, request: &Request<'_>, may_merge: bool) -> Result
     Ok(dumps)
 }
 
-struct Text {
+struct Text<'a> {
     lines: Lines,
-    finds: Finds,
+    finds: Finds<'a>,
 }
 
-struct Finds {
-    streams: Streams,
+struct Finds<'a> {
+    streams: Streams<'a>,
     /// Lines of nothing but addresses, and how many other lines there are.
     list: Dump,
     other_lines: u64,
@@ -70,10 +76,10 @@ struct Finds {
     later_version: Option<u32>,
 }
 
-impl Text {
-    fn new(detail: Detail, may_merge: bool) -> Self {
+impl<'a> Text<'a> {
+    fn new(detail: Detail, may_merge: bool, spool: Option<&'a mut Spool>) -> Self {
         let (streams, list) =
-            (Streams::new(detail, may_merge), Dump::new(Kind::AddressList, detail));
+            (Streams::new(detail, may_merge, spool), Dump::new(Kind::AddressList, detail));
         let finds = Finds { streams, list, other_lines: 0, later_version: None };
         Self { lines: Lines::default(), finds }
     }
@@ -86,7 +92,7 @@ impl Text {
         self.lines.end_line(|line| self.finds.add(line, true))?;
         let Finds { streams, mut list, other_lines, later_version } = self.finds;
         let broken = streams.broken_lines();
-        let dumps = streams.finish()?;
+        let dumps = recordings::attach(streams.finish()?)?;
         if !dumps.is_empty() {
             Ok(dumps)
         } else if let Some(version) = later_version {
@@ -114,7 +120,7 @@ impl Text {
     }
 }
 
-impl Finds {
+impl Finds<'_> {
     /// `is_cut` says that the input ended before the line did.
     fn add(&mut self, text: &[u8], is_cut: bool) -> Result<()> {
         let mut is_dump = false;

@@ -5,8 +5,10 @@ mod console;
 mod lines;
 mod log;
 pub mod magic;
+mod recordings;
 mod source;
 pub mod source_code;
+mod spool;
 mod streams;
 
 use std::io::Read;
@@ -15,6 +17,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
 
+use self::spool::Spool;
 use crate::model::dump::{Detail, Dump};
 use crate::model::dumps::{Dumps, Found, Usage};
 use crate::model::units::counted;
@@ -23,6 +26,9 @@ use crate::model::units::counted;
 pub const DEFAULT_FILE: &str = "profile.tickprof";
 /// Where `record` keeps the recording that it replaces.
 pub const PREVIOUS_FILE: &str = "profile.old.tickprof";
+
+/// A file of fewer bytes may end inside its first line.
+const LESS_THAN_A_DUMP: u64 = 400;
 
 /// What a command shows, which decides the dump that it reads unless told.
 #[derive(Clone, Copy)]
@@ -43,7 +49,7 @@ impl Subject {
 }
 
 pub struct Request<'a> {
-    /// Which of each file's dumps to use, counted from 1. None means its last with `subject`.
+    /// Which of each file's dumps to use, counted from 1. None means the usual ones.
     pub numbers: &'a [NonZeroUsize],
     /// Whether to copy other output to standard error.
     pub console: bool,
@@ -62,64 +68,122 @@ fn make_way_for(all: &mut Dumps, dump: &Dump) -> bool {
     is_fullest
 }
 
-/// `is_alone` says that there is no other file.
-fn add(
-    all: &mut Dumps,
-    file: String,
-    reader: impl Read,
-    request: &Request<'_>,
-    is_alone: bool,
-) -> Result<()> {
-    let dumps = log::read(reader, request, !is_alone || request.numbers.len() > 1)?;
-    for number in request.numbers {
-        ensure!(
-            number.get() <= dumps.len(),
-            "it has {} and no dump {number}: `tickprof info` lists them",
-            counted(dumps.len() as u64, "dump")
-        );
+/// The dumps of the files that have been read so far.
+struct Reader<'a> {
+    request: &'a Request<'a>,
+    dumps: Dumps,
+    spool: Option<Spool>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(request: &'a Request<'a>) -> Result<Self> {
+        let spool = (request.detail == Detail::Lines).then(Spool::new).transpose()?;
+        Ok(Self { request, dumps: Dumps::default(), spool })
+    }
+
+    /// `is_alone` says that there is no other file.
+    fn add(&mut self, file: &str, reader: impl Read, is_alone: bool) -> Result<()> {
+        let Request { numbers, subject, .. } = *self.request;
+        let may_merge = !is_alone || numbers.len() > 1;
+        let dumps = log::read(reader, self.request, may_merge, self.spool.as_mut())?;
+        for number in numbers {
+            ensure!(
+                number.get() <= dumps.len(),
+                "it has {} and no dump {number}: `tickprof info` lists them",
+                counted(dumps.len() as u64, "dump")
+            );
+        }
+        if let Some(recording) = dumps.iter().find_map(|of| Some(&of.recorded.as_ref()?.recording))
+        {
+            let names = recording.head.empty_files.iter().filter_map(|&id| recording.text(id));
+            self.dumps.empty_files.extend(names.map(|name| name.to_string()));
+        }
+        let defaults = defaults(&dumps, subject);
+        for ((dump, is_default), number) in dumps.into_iter().zip(defaults).zip(1..) {
+            let usage = match numbers {
+                [] if is_default => Usage::Latest,
+                asked if asked.iter().any(|asked| asked.get() == number) => Usage::Asked,
+                _ => Usage::Unused,
+            };
+            self.push(file, number, usage, dump);
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, file: &str, number: usize, mut usage: Usage, dump: Dump) {
+        if usage.is_used() && !make_way_for(&mut self.dumps, &dump) {
+            usage = Usage::Duplicate;
+        }
+        let is_empty = !self.request.subject.is_in(&dump) && !Subject::Samples.is_in(&dump);
+        self.dumps.found.push(Found { file: file.to_owned(), number, usage, is_empty, dump });
+    }
+
+    fn finish(self) -> Result<Dumps> {
+        Ok(Dumps { spool: self.spool.map(Spool::finish).transpose()?, ..self.dumps })
+    }
+}
+
+/// Which of a file's dumps are read unless told: all of a recording, or else the last with `subject`.
+fn defaults(dumps: &[Dump], subject: Subject) -> Vec<bool> {
+    if dumps.iter().any(|dump| dump.recorded.is_some()) {
+        return dumps.iter().map(|dump| dump.recorded.is_some()).collect();
     }
     let last_with = |subject: Subject| dumps.iter().rposition(|dump| subject.is_in(dump));
-    let latest = last_with(request.subject).or(last_with(Subject::Samples));
-    let latest = latest.unwrap_or(dumps.len() - 1);
+    let latest = last_with(subject).or(last_with(Subject::Samples)).unwrap_or(dumps.len() - 1);
     // A process writes a dump for each program that it runs. Together they are its profile.
     let first = dumps[..=latest].iter().rposition(|dump| !dump.continues()).unwrap_or(0);
     let last = latest + dumps[latest + 1..].iter().take_while(|dump| dump.continues()).count();
-    for (dump, number) in dumps.into_iter().zip(1..) {
-        let mut usage = match request.numbers {
-            [] if (first..=last).contains(&(number - 1)) => Usage::Latest,
-            asked if asked.iter().any(|asked| asked.get() == number) => Usage::Asked,
-            _ => Usage::Unused,
-        };
-        if usage.is_used() && !make_way_for(all, &dump) {
-            usage = Usage::Duplicate;
-        }
-        let is_empty = !request.subject.is_in(&dump) && !Subject::Samples.is_in(&dump);
-        all.found.push(Found { file: file.clone(), number, usage, is_empty, dump });
-    }
-    Ok(())
+    (0..dumps.len()).map(|index| (first..=last).contains(&index)).collect()
 }
 
 pub fn read(paths: &[PathBuf], request: &Request<'_>) -> Result<Dumps> {
     let is_stdin = |path: &&PathBuf| path.as_os_str() == "-";
     ensure!(paths.iter().filter(is_stdin).count() < 2, "give `-` once: it can be read only once");
-    let mut dumps = Dumps::default();
+    let mut reader = Reader::new(request)?;
     let is_empty = |path: &PathBuf| path.metadata().is_ok_and(|of| of.is_file() && of.len() == 0);
     let has_content = !paths.iter().all(is_empty);
     for path in paths {
         if has_content && is_empty(path) {
-            dumps.empty_files.push(path.display().to_string());
+            reader.dumps.empty_files.push(path.display().to_string());
             continue;
         }
         let name = if is_stdin(&path) { "standard input".into() } else { path.to_string_lossy() };
         source::open(path, !request.console)
-            .and_then(|reader| add(&mut dumps, name.to_string(), reader, request, paths.len() == 1))
+            .and_then(|file| reader.add(&name, file, paths.len() == 1))
             .with_context(|| name.to_string())?;
     }
-    Ok(dumps)
+    reader.finish()
+}
+
+/// Every dump that the processes of one run wrote to `paths`, with its lines. A process that was
+/// killed before it wrote a whole line does not cost the others.
+pub fn read_run(paths: &[PathBuf]) -> Result<Dumps> {
+    let request =
+        Request { numbers: &[], console: false, subject: Subject::Samples, detail: Detail::Lines };
+    let mut reader = Reader::new(&request)?;
+    for path in paths {
+        let name = path.to_string_lossy();
+        let read = |file| log::read(file, &request, false, reader.spool.as_mut());
+        match source::open(path, true).and_then(read) {
+            Ok(dumps) => {
+                let numbered = dumps.into_iter().zip(1..);
+                numbered.for_each(|(dump, number)| reader.push(&name, number, Usage::Latest, dump));
+            }
+            Err(_) if path.metadata().is_ok_and(|file| file.len() < LESS_THAN_A_DUMP) => {
+                reader.dumps.empty_files.push(name.into_owned());
+            }
+            Err(error) => return Err(error.context(name.into_owned())),
+        }
+    }
+    ensure!(
+        !reader.dumps.found.is_empty(),
+        "nothing was recorded: the command ended before it could write a sample"
+    );
+    reader.finish()
 }
 
 pub fn read_bytes(bytes: &[u8], request: &Request<'_>) -> Result<Dumps> {
-    let mut dumps = Dumps::default();
-    add(&mut dumps, "input".to_owned(), bytes, request, true)?;
-    Ok(dumps)
+    let mut reader = Reader::new(request)?;
+    reader.add("input", bytes, true)?;
+    reader.finish()
 }

@@ -10,6 +10,7 @@ use std::ops::RangeInclusive;
 use anyhow::{Result, ensure};
 use tickprof::format::{self, Line};
 
+use super::spool::Spool;
 use crate::Map;
 use crate::model::dump::{Detail, Dump, Kind};
 use crate::model::units::thousands;
@@ -23,9 +24,10 @@ const LATENESS: u64 = 8;
 /// size does not bound the memory that it takes.
 const MOST_FRAMES: u64 = 100_000_000;
 
-pub struct Streams {
+pub struct Streams<'a> {
     detail: Detail,
     may_merge: bool,
+    spool: Option<&'a mut Spool>,
     dumps: Vec<Dump>,
     /// The latest dump with each id.
     open: Map<u32, Stream>,
@@ -45,18 +47,20 @@ struct Stream {
     held: Vec<(u64, Box<[u8]>)>,
 }
 
-enum Standing {
+/// How a line stands to the latest dump with its id.
+enum Fit {
     Next,
     Seen,
     /// It cannot belong to this dump.
     Foreign,
 }
 
-impl Streams {
-    pub fn new(detail: Detail, may_merge: bool) -> Self {
+impl<'a> Streams<'a> {
+    pub fn new(detail: Detail, may_merge: bool, spool: Option<&'a mut Spool>) -> Self {
         Self {
             detail,
             may_merge,
+            spool,
             dumps: Vec::new(),
             open: Map::default(),
             current: None,
@@ -80,7 +84,7 @@ impl Streams {
 
     /// `text` is the line as it was found.
     pub fn add(&mut self, line: &Line<'_>, text: &[u8]) -> Result<()> {
-        self.sort(line, text);
+        self.sort(line, text)?;
         self.check_size()
     }
 
@@ -94,39 +98,40 @@ impl Streams {
         Ok(())
     }
 
-    fn sort(&mut self, line: &Line<'_>, text: &[u8]) {
+    fn sort(&mut self, line: &Line<'_>, text: &[u8]) -> Result<()> {
         let Some(stream) = self.open.get_mut(&line.id) else {
             self.start(line.id);
-            return self.accept(line);
+            return self.accept(line, text);
         };
         let last_held = stream.held.last().map(|(sequence, _)| *sequence);
-        match stream.standing(line, self.dumps[stream.dump].has_ended) {
-            Standing::Seen if last_held == Some(line.sequence) => {
+        match stream.fit(line, self.dumps[stream.dump].has_ended) {
+            Fit::Seen if last_held == Some(line.sequence) => {
                 self.dumps[stream.dump].lines.repeated += 1;
             }
-            Standing::Seen => {
+            Fit::Seen => {
                 if last_held > Some(line.sequence) {
-                    self.settle(line.id);
+                    self.settle(line.id)?;
                 }
                 self.open[&line.id].held.push((line.sequence, text.into()));
             }
-            Standing::Next => {
-                self.settle(line.id);
-                self.accept(line);
+            Fit::Next => {
+                self.settle(line.id)?;
+                self.accept(line, text)?;
             }
-            Standing::Foreign => {
+            Fit::Foreign => {
                 if last_held >= Some(line.sequence) {
-                    self.settle(line.id);
+                    self.settle(line.id)?;
                 }
-                self.restart(line.id);
-                self.accept(line);
+                self.restart(line.id)?;
+                self.accept(line, text)?;
             }
         }
+        Ok(())
     }
 
     pub fn finish(mut self) -> Result<Vec<Dump>> {
         for id in Vec::from_iter(self.open.keys().copied()) {
-            self.settle(id);
+            self.settle(id)?;
         }
         self.charge_broken_to_current();
         self.check_size()?;
@@ -135,24 +140,26 @@ impl Streams {
     }
 
     /// Held lines that go through the whole dump again are another boot; others are repeats.
-    fn settle(&mut self, id: u32) {
+    fn settle(&mut self, id: u32) -> Result<()> {
         let stream = &mut self.open[&id];
         match &stream.held[..] {
             [(first, _), .., (last, _)] if (*first, *last) == stream.ends() => self.restart(id),
             held => {
                 self.dumps[stream.dump].lines.repeated += held.len() as u64;
                 stream.held.clear();
+                Ok(())
             }
         }
     }
 
     /// Starts another dump with this id, from the lines that are held.
-    fn restart(&mut self, id: u32) {
+    fn restart(&mut self, id: u32) -> Result<()> {
         let held = std::mem::take(&mut self.open[&id].held);
         self.start(id);
-        for (_, text) in &held {
-            format::lines(text).flat_map(|(_, line)| line).for_each(|line| self.accept(&line));
-        }
+        held.iter().try_for_each(|(_, text)| {
+            let mut lines = format::lines(text).flat_map(|(_, line)| line);
+            lines.try_for_each(|line| self.accept(&line, text))
+        })
     }
 
     fn start(&mut self, id: u32) {
@@ -162,7 +169,7 @@ impl Streams {
         self.open.insert(id, stream);
     }
 
-    fn accept(&mut self, line: &Line<'_>) {
+    fn accept(&mut self, line: &Line<'_>, text: &[u8]) -> Result<()> {
         let stream = &self.open[&line.id];
         let index = stream.dump;
         let expected =
@@ -184,11 +191,12 @@ impl Streams {
             dump.identity.add(line);
         }
         self.open[&line.id].remember(line);
+        self.spool.as_mut().map_or(Ok(()), |spool| spool.add(text, &mut dump.extents))
     }
 
     fn charge_broken_to_current(&mut self) {
         if let Some(lines) = self.current.map(|index| &mut self.dumps[index].lines) {
-            lines.damaged = lines.damaged.saturating_add(std::mem::take(&mut self.broken));
+            lines.add_broken(std::mem::take(&mut self.broken));
         }
     }
 }
@@ -201,7 +209,7 @@ impl Stream {
         (first, sequences.next_back().unwrap_or(first))
     }
 
-    fn standing(&self, line: &Line<'_>, has_ended: bool) -> Standing {
+    fn fit(&self, line: &Line<'_>, has_ended: bool) -> Fit {
         let (first, last) = self.ends();
         let is_forgotten =
             self.forgotten.as_ref().is_some_and(|range| range.contains(&line.sequence));
@@ -209,12 +217,12 @@ impl Stream {
             && line.sequence > first
             && last.saturating_sub(line.sequence) <= LATENESS;
         match self.checksums.get(&line.sequence) {
-            Some(&checksum) if checksum == line.checksum => Standing::Seen,
-            Some(_) => Standing::Foreign,
-            None if is_forgotten => Standing::Seen,
-            None if line.sequence > last && has_ended => Standing::Foreign,
-            None if line.sequence > last || is_late => Standing::Next,
-            None => Standing::Foreign,
+            Some(&checksum) if checksum == line.checksum => Fit::Seen,
+            Some(_) => Fit::Foreign,
+            None if is_forgotten => Fit::Seen,
+            None if line.sequence > last && has_ended => Fit::Foreign,
+            None if line.sequence > last || is_late => Fit::Next,
+            None => Fit::Foreign,
         }
     }
 
@@ -238,7 +246,7 @@ mod tests {
     use super::*;
 
     /// Reads one line of 100 stacks, of 10 frames each, with room for `frames` more.
-    fn read(frames: u64) -> (Streams, Result<()>) {
+    fn read(frames: u64) -> (Streams<'static>, Result<()>) {
         let head = |pc| SampleHead { pc, count: 1, ..SampleHead::default() };
         let samples =
             (0..100).map(|pc| Record::Sample(Sample { head: head(pc), callers: &[7; 9] }));
@@ -246,7 +254,7 @@ mod tests {
         writer.write(&Vec::from_iter(samples));
         let text = writer.take();
         let mut streams =
-            Streams { frames: MOST_FRAMES - frames, ..Streams::new(Detail::Totals, false) };
+            Streams { frames: MOST_FRAMES - frames, ..Streams::new(Detail::Totals, false, None) };
         let result = format::lines(text.as_bytes())
             .try_for_each(|(_, line)| streams.add(&line.unwrap(), &[]));
         (streams, result)

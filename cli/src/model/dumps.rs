@@ -1,5 +1,7 @@
 //! The dumps that some files hold, and which of them are read.
 
+use std::fs::File;
+
 use super::dump::Dump;
 
 #[derive(Default)]
@@ -8,6 +10,8 @@ pub struct Dumps {
     pub found: Vec<Found>,
     /// Of several files, those of no bytes at all.
     pub empty_files: Vec<String>,
+    /// Has the text of their lines, if that was asked for.
+    pub spool: Option<File>,
 }
 
 pub struct Found {
@@ -38,6 +42,12 @@ impl Usage {
 }
 
 impl Dumps {
+    /// Whether those that are used were all taken side by side.
+    pub fn is_one_run(&self) -> bool {
+        let first = self.used().next().and_then(Dump::run);
+        first.is_some() && self.used().all(|dump| dump.run() == first)
+    }
+
     /// The dumps that make up the profile.
     pub fn used(&self) -> impl Iterator<Item = &Dump> + Clone {
         self.found.iter().filter(|found| found.usage.is_used()).map(|found| &found.dump)

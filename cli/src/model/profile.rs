@@ -7,6 +7,7 @@ use tickprof::format::Flags;
 
 use super::code::{Code, StackId};
 use super::function::Binary;
+use super::process::Process;
 use super::summary::Summary;
 use super::tally::Tally;
 use super::warning::Warning;
@@ -36,6 +37,7 @@ pub struct Context {
     pub measure: Measure,
     /// Which of the merged dumps it came from.
     pub dump: usize,
+    pub process: Option<Process>,
     pub thread: Option<Thread>,
     pub cpu: u64,
     pub program: u64,
@@ -45,7 +47,7 @@ pub struct Context {
     pub phase: Option<Rc<str>>,
     /// As the code bears them out: idle where it sleeps, and an ending only for a cut stack.
     pub flags: Flags,
-    /// It is of time that no sample stands for, of which only the thread can be known.
+    /// It is of time that no sample stands for, of which only the process and thread can be known.
     pub is_unsampled: bool,
 }
 
@@ -106,6 +108,7 @@ pub struct Event {
     pub time: Option<u64>,
     /// From the start of the dump, if the clock's frequency is known.
     pub seconds: Option<f64>,
+    pub process: Option<Process>,
     pub thread: Option<Thread>,
     pub kind: EventKind,
 }
@@ -125,6 +128,7 @@ pub enum EventKind {
 
 pub struct Snapshot {
     pub seconds: Option<f64>,
+    pub process: Option<Process>,
     pub thread: Option<Thread>,
     pub stack: StackId,
 }

@@ -1,6 +1,6 @@
 //! A stack as a sample has it, and its parts in the kernel and in a user program.
 
-use tickprof::format::{ELIDED, Flags, Sample, USER_ENTRY, split_at_user};
+use tickprof::format::{ELIDED, Flags, Sample, USER_ENTRY, split_at_user, stack_key};
 
 /// The flags that say how a walk ended.
 pub const ENDINGS: Flags =
@@ -24,6 +24,12 @@ impl<'a> RawStack<'a> {
         let (pc, link, program, generation, flags) =
             (head.pc, head.link, head.program, head.generation, head.flags);
         Self { pc, callers: sample.callers, link, program, generation, flags }
+    }
+
+    /// What a recording finds its names by, in the dump with this id.
+    pub fn key(&self, dump: u32) -> u64 {
+        let top = [self.pc, self.link, self.program, self.generation];
+        stack_key(dump, top, self.flags, self.callers)
     }
 
     /// The user program that all of a part is in.

@@ -30,9 +30,30 @@ pub enum FindingKind {
     InterruptsOff,
     ForeignCode,
     NoIdleFunction,
+    LostNames,
+    /// One that a later release recorded.
+    Other,
 }
 
 impl FindingKind {
+    /// The kind that a recording calls `name`.
+    pub fn from_name(name: &str) -> Self {
+        use FindingKind::*;
+        let all = [
+            NoBinary,
+            WrongBinary,
+            Stripped,
+            NoDebugFile,
+            NoFramePointers,
+            Unoptimized,
+            InterruptsOff,
+            ForeignCode,
+            NoIdleFunction,
+            LostNames,
+        ];
+        all.into_iter().find(|kind| kind.name() == name).unwrap_or(Other)
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::NoBinary => "missing_binary",
@@ -44,6 +65,8 @@ impl FindingKind {
             Self::InterruptsOff => "interrupt_pile_up",
             Self::ForeignCode => "foreign_code",
             Self::NoIdleFunction => "no_idle_function",
+            Self::LostNames => "lost_names",
+            Self::Other => "other",
         }
     }
 }

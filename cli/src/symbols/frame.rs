@@ -1,25 +1,47 @@
 //! Named frames, each kept once.
 
-use crate::model::function::Definition;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
+use tickprof::format::Flags;
+pub use tickprof::format::FrameKind;
+
+use crate::Set;
+use crate::model::function::Definition;
 
 /// Stands for one [`Frame`], in every dump that a [`Symbolizer`](super::Symbolizer) serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FrameId(pub u32);
 
+/// Stands for one [`Location`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum FrameKind {
-    Function,
-    /// An address outside every symbol, or in a binary that is not at hand.
-    Unnamed,
-    /// Code that a runtime registered.
-    Generated,
-    /// An address outside everything that the dump knows of, such as firmware.
-    Foreign,
-    /// Stands for frames that are missing.
-    Marker,
+pub struct LocationId(u32);
+
+/// What one address of a stack, or one marker, stands for.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Location {
+    /// At least one. The innermost inlined one comes first.
+    pub frames: Box<[FrameId]>,
+    /// Whether it is in a function that returns from a trap.
+    pub handles_traps: bool,
+}
+
+/// A stack, and what the code says of it. It is what a recording keeps.
+#[derive(Default)]
+pub struct NamedStack {
+    /// The second is the user's stack below a system call, or empty.
+    pub parts: [NamedPart; 2],
+    pub is_idle: bool,
+    /// Whether a kernel had just turned interrupts on. `None` where its code is not at hand.
+    pub follows_unmasking: Option<bool>,
+}
+
+#[derive(Clone, Default)]
+pub struct NamedPart {
+    /// Leaf first.
+    pub locations: Vec<LocationId>,
+    /// Why they do not reach the root, or empty.
+    pub ending: Flags,
 }
 
 /// One level of a stack. Its texts are the user's own, and are not escaped.
@@ -48,6 +70,7 @@ pub struct FrameTable {
     pub frames: Vec<Frame>,
     ids: HashMap<Frame, FrameId>,
     texts: HashSet<Rc<str>>,
+    locations: Set<Location>,
 }
 
 impl FrameTable {
@@ -76,6 +99,20 @@ impl FrameTable {
             inlined,
             kind,
         }
+    }
+
+    pub fn add_location(&mut self, location: Location) -> LocationId {
+        LocationId(self.locations.insert_full(location).0 as u32)
+    }
+
+    pub fn location(&self, id: LocationId) -> &Location {
+        &self.locations[id.0 as usize]
+    }
+
+    /// The frame of the function that the others at a location were inlined into.
+    pub fn outermost(&self, id: LocationId) -> &Frame {
+        let frames = &self.location(id).frames;
+        &self.frames[frames[frames.len() - 1].0 as usize]
     }
 
     pub fn add(&mut self, frame: Frame) -> FrameId {

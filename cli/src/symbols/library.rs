@@ -37,6 +37,7 @@ pub struct Library {
     in_directories: OnceCell<Vec<Rc<File>>>,
     opened: RefCell<HashMap<PathBuf, Vec<Rc<File>>>>,
     loaded: RefCell<HashMap<*const File, Rc<Binary>>>,
+    has_given: bool,
     opens_nothing: bool,
 }
 
@@ -46,7 +47,7 @@ impl Library {
     }
 
     pub fn new(arguments: &[PathBuf]) -> Result<Self, Error> {
-        let mut library = Self::default();
+        let mut library = Self { has_given: !arguments.is_empty(), ..Self::default() };
         for argument in arguments {
             let (program, path) = split_program(argument);
             let paths = if path.extension().is_some_and(|found| found == "dSYM") && path.is_dir() {
@@ -71,6 +72,11 @@ impl Library {
         }
         library.given.sort_by_cached_key(|given| given.file.code().is_empty());
         Ok(library)
+    }
+
+    /// Whether the user gave any file or directory.
+    pub fn has_given(&self) -> bool {
+        self.has_given
     }
 
     /// The files in the directories given.

@@ -280,6 +280,19 @@ impl<'a> Memory<'a> {
         region.found.get_or_init(find).as_ref().ok()
     }
 
+    /// A region that no warning is about, for samples whose names a recording has.
+    pub fn add_recorded(&mut self) -> usize {
+        self.add(String::new(), Origin::Host)
+    }
+
+    /// Keeps a region's file from being called wrong, where a recording has its names.
+    pub fn excuse(&mut self, region: usize) {
+        let found = &mut self.regions[region].found;
+        if matches!(found.get(), Some(Err(Absence::Wrong { .. }))) {
+            found.take();
+        }
+    }
+
     /// Why files could not be fetched from servers.
     pub fn fetch_failures(&self) -> Vec<String> {
         self.matcher.library.servers.failures()

@@ -24,6 +24,7 @@ mod memory;
 mod naming;
 mod pieces;
 mod programs;
+mod recorded;
 mod resolver;
 mod sections;
 
@@ -38,14 +39,16 @@ pub use self::error::Error;
 pub use self::executable::Executable;
 pub use self::findings::{Finding, FindingKind};
 use self::frame::FrameTable;
-pub use self::frame::{Frame, FrameId, FrameKind};
+pub use self::frame::{Frame, FrameId, FrameKind, LocationId};
 use self::identity::Identities;
 pub use self::idle::is_named;
 use self::library::Library;
 pub use self::library::split_program;
 use self::matching::Matcher;
 use self::memory::Memory;
+use self::recorded::RecordedNames;
 pub use self::resolver::{Resolved, Resolver};
+use crate::model::dump::{Dump, Stack};
 pub use crate::model::function::Definition;
 pub use crate::model::layout::Layout;
 pub use crate::model::stack::RawStack;
@@ -53,6 +56,8 @@ pub use crate::model::stack::RawStack;
 /// The binaries at hand, and the frames named from them. One can serve several dumps.
 pub struct Symbolizer {
     library: Library,
+    /// For a recording, which needs no file unless the user gives some.
+    no_files: Library,
     table: FrameTable,
     identities: Identities,
     hints: Hints,
@@ -85,7 +90,7 @@ impl Symbolizer {
 
     fn of(library: Library) -> Self {
         let (table, identities, hints) = Default::default();
-        Self { library, table, identities, hints }
+        Self { library, no_files: Library::without_files(), table, identities, hints }
     }
 
     pub fn with_hints(self, hints: Hints) -> Self {
@@ -93,11 +98,33 @@ impl Symbolizer {
     }
 
     pub fn for_dump<'a>(&'a mut self, layout: &'a Layout) -> Result<Resolver<'a>, Error> {
-        let matcher = Matcher { library: &self.library, layout, programs: OnceCell::new() };
+        self.resolver(layout, None)
+    }
+
+    /// One that has surveyed the dump's stacks, and uses the names that were recorded with them.
+    pub(crate) fn for_stacks_of<'a>(&'a mut self, dump: &'a Dump) -> Result<Resolver<'a>, Error> {
+        let has_binaries = self.library.has_given();
+        let recorded = dump.recorded.as_ref().map(|of| RecordedNames::new(of, has_binaries));
+        let needs_survey = recorded.is_none() || has_binaries;
+        let mut resolver = self.resolver(&dump.layout, recorded)?;
+        if needs_survey {
+            resolver.survey(dump.stacks.iter().map(Stack::as_raw));
+        }
+        Ok(resolver)
+    }
+
+    fn resolver<'a>(
+        &'a mut self,
+        layout: &'a Layout,
+        recorded: Option<RecordedNames<'a>>,
+    ) -> Result<Resolver<'a>, Error> {
+        let needs_files = recorded.as_ref().is_none_or(|recorded| recorded.has_binaries);
+        let library = if needs_files { &self.library } else { &self.no_files };
+        let matcher = Matcher { library, layout, programs: OnceCell::new() };
         matcher.check_architecture()?;
         let mut memory = Memory::new(matcher);
         self.hints.aliases.iter().try_for_each(|alias| memory.add_alias(alias))?;
         let idle = &self.hints.idle_functions;
-        Ok(Resolver::new(layout, memory, &mut self.table, &mut self.identities, idle))
+        Ok(Resolver::new(layout, memory, &mut self.table, &mut self.identities, idle, recorded))
     }
 }

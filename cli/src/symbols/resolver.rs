@@ -2,18 +2,19 @@
 
 use std::rc::Rc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tickprof::format::Flags;
 
 use super::callers::{Outcome, Site, Step, as_found, mended};
 use super::code::Family;
 use super::findings::{Finding, Observations};
-use super::frame::{Frame, FrameId, FrameTable};
+use super::frame::{Frame, FrameId, FrameTable, Location, LocationId, NamedPart, NamedStack};
 use super::identity::Identities;
 use super::idle::{is_asleep_at, is_named};
 use super::matching::Image;
 use super::memory::{Memory, Origin, Place, Space};
 use super::naming::name;
+use super::recorded::RecordedNames;
 use crate::model::layout::Layout;
 use crate::model::stack::{ENDINGS, RawStack};
 
@@ -55,24 +56,32 @@ pub struct Resolver<'a> {
     table: &'a mut FrameTable,
     identities: &'a mut Identities,
     idle_functions: &'a [String],
-    named: HashMap<Key, Box<[FrameId]>>,
+    named: HashMap<Key, LocationId>,
     /// By region and PC: whether a CPU sleeps there, and whether interrupts have just come on.
     wakings: HashMap<(usize, u64), (bool, bool)>,
     steps: Vec<Step>,
+    /// The one that was resolved last.
+    stack: NamedStack,
     observations: Observations,
+    recorded: Option<RecordedNames<'a>>,
+    /// Where samples are counted whose recorded names are used, and the regions that they are in.
+    recorded_region: usize,
+    excused: HashSet<usize>,
 }
 
 impl<'a> Resolver<'a> {
     pub(super) fn new(
         layout: &'a Layout,
-        memory: Memory<'a>,
+        mut memory: Memory<'a>,
         table: &'a mut FrameTable,
         identities: &'a mut Identities,
         idle_functions: &'a [String],
+        recorded: Option<RecordedNames<'a>>,
     ) -> Self {
-        let (named, wakings, steps, observations) = Default::default();
+        let (named, wakings, steps, stack, observations, excused) = Default::default();
         Self {
             layout,
+            recorded_region: memory.add_recorded(),
             memory,
             table,
             identities,
@@ -80,7 +89,10 @@ impl<'a> Resolver<'a> {
             named,
             wakings,
             steps,
+            stack,
             observations,
+            recorded,
+            excused,
         }
     }
 
@@ -99,25 +111,87 @@ impl<'a> Resolver<'a> {
         count: u64,
         frames: &mut Vec<FrameId>,
     ) -> Resolved {
+        let recorded = self.recorded.as_mut().and_then(|of| of.stack(self.table, stack, count));
+        match recorded {
+            Some(recorded) if self.recorded.as_ref().is_some_and(|of| !of.has_binaries) => {
+                self.stack = recorded;
+                self.stack.is_idle |= self.is_in_idle_function(stack);
+            }
+            recorded => self.name_from_binaries(stack, count, recorded),
+        }
+        let NamedStack { parts: [first, second], is_idle, follows_unmasking } = &self.stack;
         frames.clear();
-        let mut resolved = Resolved { flags: stack.flags - ENDINGS, follows_unmasking: None };
+        for &location in first.locations.iter().chain(&second.locations) {
+            frames.extend_from_slice(&self.table.location(location).frames);
+        }
+        let mut flags = stack.flags - ENDINGS;
+        flags |= if first.ending.is_empty() { second.ending } else { first.ending };
+        flags |= if *is_idle { Flags::IDLE } else { Flags::empty() };
+        let follows_unmasking = follows_unmasking.map(|does| does && !flags.contains(Flags::IDLE));
+        Resolved { flags, follows_unmasking }
+    }
+
+    /// Fills `self.stack`. What is `recorded` stays, where the binaries have nothing to add to it.
+    fn name_from_binaries(
+        &mut self,
+        stack: &RawStack<'_>,
+        count: u64,
+        recorded: Option<NamedStack>,
+    ) {
+        self.stack.is_idle = recorded.as_ref().is_some_and(|recorded| recorded.is_idle);
+        self.stack.follows_unmasking = recorded.as_ref().and_then(|of| of.follows_unmasking);
+        self.stack.parts[1] = NamedPart::default();
         for (index, part) in stack.parts().enumerate() {
             let space = self.memory.space(&part);
-            let ending = self.find_steps(&part, space, count);
-            if !resolved.flags.intersects(ENDINGS) {
-                resolved.flags |= ending;
+            let mut named = std::mem::take(&mut self.stack.parts[index]);
+            named.ending = self.find_steps(&part, space, count);
+            named.locations.clear();
+            for at in 0..self.steps.len() {
+                named.locations.push(self.name(self.steps[at], space, part.generation));
             }
+            let is_leaf_recorded = (recorded.as_ref()).is_some_and(|recorded| {
+                self.merge(&recorded.parts[index], &mut named, &part, space)
+            });
+            self.stack.parts[index] = named;
             if index == 0 {
-                self.note_leaf(&part, space, count, &mut resolved);
+                self.note_sleep(&part, space);
+            }
+            let place = match is_leaf_recorded {
+                true => Place::Region(self.recorded_region, None),
+                false => self.memory.place(space, part.generation, part.pc),
+            };
+            if index == 0 {
+                let idle = if self.stack.is_idle { Flags::IDLE } else { Flags::empty() };
+                self.observations.sampled(place, part.pc, part.flags | idle, count);
             } else {
-                let place = self.memory.place(space, part.generation, part.pc);
                 self.observations.called_from(place, count);
             }
-            for at in 0..self.steps.len() {
-                frames.extend_from_slice(self.name(self.steps[at], space, part.generation));
+        }
+    }
+
+    /// Merges `recorded` into `named`, which is of `steps`. Returns whether the leaf has its
+    /// recorded name.
+    fn merge(
+        &mut self,
+        recorded: &NamedPart,
+        named: &mut NamedPart,
+        stack: &RawStack<'_>,
+        space: Space,
+    ) -> bool {
+        let Some(names) = self.recorded.as_ref() else { return false };
+        let place =
+            |step: &Step| Some(self.memory.place(space, stack.generation, step.instruction()?));
+        let places = Vec::from_iter(self.steps.iter().map(place));
+        let has_image =
+            Vec::from_iter(places.iter().map(|at| matches!(at, Some(Place::Region(_, Some(_))))));
+        let was_mended = stack.flags.contains(Flags::FRAME_POINTERS);
+        let is_recorded = names.merge(self.table, recorded, named, &has_image, was_mended);
+        for (place, &is_recorded) in places.into_iter().zip(&is_recorded) {
+            if let (Some(Place::Region(region, _)), true) = (place, is_recorded) {
+                self.excused.insert(region);
             }
         }
-        resolved
+        is_recorded.first() == Some(&true)
     }
 
     /// Fills `steps`, and returns why they do not reach the root, if they do not.
@@ -147,65 +221,57 @@ impl<'a> Resolver<'a> {
 
     fn ends_in_thread_entry(&mut self, stack: &RawStack<'_>, space: Space) -> bool {
         let Some(&last) = self.steps.last() else { return false };
-        let outermost = self.name(last, space, stack.generation).last().copied();
-        outermost.is_some_and(|id| THREAD_ENTRIES.contains(&&*self.frame(id).name))
+        let location = self.name(last, space, stack.generation);
+        THREAD_ENTRIES.contains(&&*self.table.outermost(location).name)
     }
 
-    fn note_leaf(
-        &mut self,
-        stack: &RawStack<'_>,
-        space: Space,
-        count: u64,
-        resolved: &mut Resolved,
-    ) {
-        let is_time = !stack.flags.contains(Flags::ALLOCATION);
-        if is_time && self.is_in_idle_function(space, stack.generation) {
-            resolved.flags |= Flags::IDLE;
-        }
-        let place = self.memory.place(space, stack.generation, stack.pc);
-        match place {
-            _ if self.layout.is_hosted() || !is_time => {}
-            _ if space != Space::Own => resolved.follows_unmasking = Some(false),
+    /// Notes whether the CPU was idle, and whether interrupts had just come on.
+    fn note_sleep(&mut self, stack: &RawStack<'_>, space: Space) {
+        self.stack.is_idle |= self.is_in_idle_function(stack);
+        match self.memory.place(space, stack.generation, stack.pc) {
+            _ if self.layout.is_hosted() || stack.flags.contains(Flags::ALLOCATION) => {}
+            _ if space != Space::Own => self.stack.follows_unmasking = Some(false),
+            // The recording has the word of the binary that ran.
+            _ if self.stack.follows_unmasking.is_some() => {}
             Place::Region(region, Some(Image { binary, bias })) => {
                 let pc = stack.pc.wrapping_sub(*bias);
                 let read = || (is_asleep_at(binary, pc), binary.follows_unmasking(pc));
                 let (is_asleep, unmasks) = *self.wakings.entry((region, pc)).or_insert_with(read);
-                resolved.flags |= if is_asleep { Flags::IDLE } else { Flags::empty() };
-                resolved.follows_unmasking = Some(unmasks && !resolved.flags.contains(Flags::IDLE));
+                self.stack.is_idle |= is_asleep;
+                self.stack.follows_unmasking = Some(unmasks);
             }
             _ => {}
         }
-        self.observations.sampled(place, stack.pc, resolved.flags, count);
     }
 
-    /// Whether `steps` are in or below a function that the user calls idle. A trap handler that
+    /// Whether `self.stack` is in or below a function that the user calls idle. A trap handler that
     /// interrupted one is not.
-    fn is_in_idle_function(&mut self, space: Space, generation: u64) -> bool {
-        let wanted = self.idle_functions;
-        for at in (0..self.steps.len()).take_while(|_| !wanted.is_empty()) {
-            let step = self.steps[at];
-            let frames = self.name(step, space, generation).to_vec();
-            // A bare name is the kernel's: its `main` may spin, where a program's does not.
-            let is_it = |frame: &Frame, name: &str| match name
-                .strip_suffix(&format!(" [{}]", frame.module))
-            {
+    fn is_in_idle_function(&mut self, stack: &RawStack<'_>) -> bool {
+        if self.idle_functions.is_empty() || stack.flags.contains(Flags::ALLOCATION) {
+            return false;
+        }
+        // A bare name is the kernel's: its `main` may spin, where a program's does not.
+        let takes_bare_names = self.layout.is_hosted() || stack.user_program().is_none();
+        let is_it =
+            |frame: &Frame, name: &str| match name.strip_suffix(&format!(" [{}]", frame.module)) {
                 Some(name) => is_named(&frame.name, name),
-                None => space == Space::Own && is_named(&frame.name, name),
+                None => takes_bare_names && is_named(&frame.name, name),
             };
+        for &location in &self.stack.parts[0].locations {
+            let Location { frames, handles_traps } = self.table.location(location);
             let has = |name: &&String| frames.iter().any(|&id| is_it(self.frame(id), name));
-            if let Some(name) = wanted.iter().find(has) {
+            if let Some(name) = self.idle_functions.iter().find(has) {
                 self.observations.idled_in(name);
                 return true;
             }
-            let site_at = |address| site(self.memory.place(space, generation, address), address);
-            if step.instruction().is_some_and(|address| site_at(address).facts().handles_traps) {
+            if *handles_traps {
                 break;
             }
         }
         false
     }
 
-    fn name(&mut self, step: Step, space: Space, generation: u64) -> &[FrameId] {
+    fn name(&mut self, step: Step, space: Space, generation: u64) -> LocationId {
         let place = |address| self.memory.place(space, generation, address);
         let place = step.instruction().map_or(Place::Foreign, place);
         let key = match place {
@@ -215,13 +281,16 @@ impl<'a> Resolver<'a> {
             }
             Place::Foreign => Key::Elsewhere(step),
         };
-        self.named.entry(key).or_insert_with(|| {
+        *self.named.entry(key).or_insert_with(|| {
             let frames = name(self.table, &self.memory, place, step);
             let add = |mut frame| {
                 self.identities.complete(&mut frame, &self.memory, place);
                 self.table.add(frame)
             };
-            frames.into_iter().map(add).collect()
+            let frames = frames.into_iter().map(add).collect();
+            let in_kernel = step.instruction().filter(|_| !self.layout.is_hosted());
+            let handles_traps = in_kernel.is_some_and(|at| site(place, at).facts().handles_traps);
+            self.table.add_location(Location { frames, handles_traps })
         })
     }
 
@@ -229,9 +298,25 @@ impl<'a> Resolver<'a> {
         &self.table.frames[id.0 as usize]
     }
 
+    pub(crate) fn location(&self, id: LocationId) -> &Location {
+        self.table.location(id)
+    }
+
+    pub(crate) fn last_stack(&self) -> &NamedStack {
+        &self.stack
+    }
+
     /// The name and the path of the kernel, or of a process's main program.
     pub fn main_binary(&mut self) -> Option<(Rc<str>, Rc<str>)> {
-        let index = self.memory.main_region()?;
+        let recorded = self.recorded.as_ref().and_then(RecordedNames::main_binary);
+        let index = self.memory.main_region();
+        let is_found = index.is_some_and(|index| self.memory.image(index).is_some());
+        if recorded.as_ref().is_some_and(|(_, path)| {
+            !is_found || self.recorded.as_ref().is_some_and(|of| of.is_complete(path))
+        }) {
+            return recorded;
+        }
+        let index = index?;
         let (region, image) = (&self.memory.regions[index], self.memory.image(index));
         let name = match (region.origin, image) {
             (Origin::Host, Some(image)) => image.binary.file.name().into(),
@@ -241,8 +326,13 @@ impl<'a> Resolver<'a> {
     }
 
     /// What the stacks resolved so far give reason to warn about.
-    pub fn finish(self) -> Vec<Finding> {
-        self.observations.findings(&self.memory, self.layout, self.idle_functions)
+    pub fn finish(mut self) -> Vec<Finding> {
+        self.excused.iter().for_each(|&region| self.memory.excuse(region));
+        let found = self.observations.findings(&self.memory, self.layout, self.idle_functions);
+        match self.recorded {
+            Some(recorded) => recorded.finish(found),
+            None => found,
+        }
     }
 }
 

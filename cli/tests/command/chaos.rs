@@ -50,12 +50,60 @@ fn record(random: &mut Rng) -> Record<'static> {
     }
 }
 
+/// One of those that name the stacks of the dump with id 1, which have `keys`.
+fn name_record(random: &mut Rng, keys: &[u64]) -> Record<'static> {
+    let [id, a, b, c, d] = [(); 5].map(|()| number(random));
+    let mut list = || Vec::from_iter((0..random.u8(..8)).map(|_| number(random))).into();
+    let (first, second) = (list(), list());
+    let key = random.choice(keys).copied().unwrap_or(id);
+    match random.u8(..9) {
+        0 => Record::Recording(Recording { version: 1, one_run: a, empty_files: first }),
+        1 => Record::Member(Member {
+            dump: id,
+            lines: a,
+            broken_lines: b,
+            repeated_lines: c,
+            module: d,
+            ..Member::default()
+        }),
+        2 => Record::Name(Name { id, text: bytes("text") }),
+        3 => Record::Warning(Warning { dump: 1, kind: bytes("new"), message: bytes("5% of %") }),
+        4 => Record::Function(Function {
+            id,
+            module: a,
+            file: b,
+            rank: c,
+            line: d,
+            ..Function::default()
+        }),
+        5 | 6 => Record::Location(Location { id, address: a, handles_traps: b, frames: first }),
+        _ => Record::Stack(Stack {
+            key,
+            idle: a,
+            ending: b,
+            locations: first,
+            user_locations: second,
+            ..Stack::default()
+        }),
+    }
+}
+
 #[test]
 fn absurd_numbers_crash_nothing() {
     let shown = (0..200).filter(|&seed| {
         let (mut random, mut writer) = (Rng::with_seed(seed), Writer::new(1));
-        (0..random.u8(1..30)).for_each(|_| writer.write(&[record(&mut random)]));
-        let dump = writer.take();
+        let records = Vec::from_iter((0..random.u8(1..30)).map(|_| record(&mut random)));
+        records.chunks(1).for_each(|record| writer.write(record));
+        let keys = Vec::from_iter(records.iter().filter_map(|record| match record {
+            Record::Sample(Sample { head, callers }) => {
+                Some(stack_key(1, [head.pc, 0, 0, head.generation], head.flags, callers))
+            }
+            _ => None,
+        }));
+        // Every other one is a recording.
+        let mut names = Writer::new(2);
+        (0..seed % 2 * 40).for_each(|_| names.write(&[name_record(&mut random, &keys)]));
+        let dump = names.take() + &writer.take();
         let result = std::panic::catch_unwind(|| tickprof_cli::exercise(dump.as_bytes()).is_ok());
         result.unwrap_or_else(|_| panic!("seed {seed} crashed"))
     });

@@ -5,25 +5,30 @@ mod identity;
 pub mod pace;
 mod records;
 
+use std::ops::Range;
 use std::rc::Rc;
 
 use serde::Serialize;
 use tickprof::Loss;
-use tickprof::format::{self, Flags, Header, Status};
+use tickprof::format::{self, Flags, Header, Origin, Status};
 
 use self::clock::{Timekeeper, Track};
 use self::identity::Identity;
 use self::pace::{Intervals, Pace};
-use super::layout::Layout;
+use super::layout::{Layout, file_name};
+use super::process::Process;
 use super::profile::{EventKind, Thread};
+use super::recording::{Recorded, Recording};
 use super::stack::RawStack;
 use super::tally::Tally;
 use crate::{Map, Set};
 
-/// How much to keep. Only `Totals` needs no memory for each sample or event.
+/// How much to keep. The first two need no memory for each sample or event.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
 pub enum Detail {
     Totals,
+    /// The text of the lines too, in a temporary file.
+    Lines,
     Events,
     /// Events, and the time of each sample.
     Timeline,
@@ -40,13 +45,21 @@ pub enum Kind {
 
 pub struct Dump {
     pub kind: Kind,
+    /// That of its lines.
+    pub id: u32,
     detail: Detail,
     pub lines: LineCounts,
     /// The same for dumps that say the same.
-    fingerprint: u64,
+    pub fingerprint: u64,
     /// Empty unless the dump may be merged with another, since it grows with each line.
     pub identity: Identity,
     pub has_ended: bool,
+    /// Where the text of its lines is in the spool.
+    pub extents: Vec<Range<u64>>,
+    /// For a dump that is part of a recording.
+    pub recorded: Option<Recorded>,
+    /// For the lines of a recording's names, which are read as a dump is.
+    pub recording: Option<Box<Recording>>,
 
     /// The sequence number of the line that each was taken from.
     latest: Map<Restated, u64>,
@@ -79,8 +92,8 @@ pub struct Dump {
     /// Whether the line that is being read was overtaken by another, and the highest number so far.
     is_late: bool,
     last_sequence: u64,
-    /// The earliest time of any record.
-    origin: Option<u64>,
+    /// The earliest time of any record, in this dump or in another of its run.
+    pub origin: Option<u64>,
     /// The first and last time of any sample of time.
     pub span: Option<(u64, u64)>,
 
@@ -96,7 +109,16 @@ pub struct LineCounts {
     pub read: u64,
     /// Broken or missing.
     pub damaged: u64,
+    /// Those of them that no gap in the sequence tells of.
+    pub broken: u64,
     pub repeated: u64,
+}
+
+impl LineCounts {
+    pub fn add_broken(&mut self, lines: u64) {
+        self.damaged = self.damaged.saturating_add(lines);
+        self.broken = self.broken.saturating_add(lines);
+    }
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -166,6 +188,28 @@ impl Kind {
     }
 }
 
+impl From<Origin> for Kind {
+    fn from(origin: Origin) -> Self {
+        match origin {
+            Origin::Dump => Self::Dump,
+            Origin::MemoryImage => Self::MemoryImage,
+            Origin::JosLine => Self::JosLine,
+            Origin::AddressList => Self::AddressList,
+        }
+    }
+}
+
+impl From<Kind> for Origin {
+    fn from(kind: Kind) -> Self {
+        match kind {
+            Kind::Dump => Self::Dump,
+            Kind::MemoryImage => Self::MemoryImage,
+            Kind::JosLine => Self::JosLine,
+            Kind::AddressList => Self::AddressList,
+        }
+    }
+}
+
 impl Context {
     pub fn is_allocation(&self) -> bool {
         self.flags.contains(Flags::ALLOCATION)
@@ -187,11 +231,15 @@ impl Dump {
     pub fn new(kind: Kind, detail: Detail) -> Self {
         Self {
             kind,
+            id: 0,
             detail,
             lines: LineCounts::default(),
             fingerprint: 0,
             identity: Identity::default(),
             has_ended: kind == Kind::AddressList,
+            extents: Vec::new(),
+            recorded: None,
+            recording: None,
             latest: Map::default(),
             header: None,
             status: Status::default(),
@@ -235,6 +283,31 @@ impl Dump {
     pub fn thread(&self, id: Option<u64>) -> Option<Thread> {
         let name = self.thread_names.get(&id?).filter(|name| !name.is_empty());
         Some(Thread { id: id?, name: name.cloned() })
+    }
+
+    /// `None` for a kernel.
+    pub fn process(&self) -> Option<Process> {
+        let id = self.header.as_ref().filter(|_| self.layout.is_hosted())?.process;
+        let executable = self.layout.first_module.as_ref().map(|module| file_name(&module.path));
+        let main_thread = self.thread_names.get(&id).map(|name| &**name);
+        (id != 0).then(|| Process::new(id, main_thread, executable))
+    }
+
+    /// The same for dumps that were recorded side by side, on one clock.
+    pub fn run(&self) -> Option<*const Recording> {
+        let recording = &self.recorded.as_ref()?.recording;
+        (recording.head.one_run != 0).then(|| Rc::as_ptr(recording))
+    }
+
+    /// Each of `stacks` with how many samples had it. That of a snapshot counts as one.
+    pub fn stacks_with_samples(&self) -> impl Iterator<Item = (RawStack<'_>, u64)> {
+        let mut samples = vec![0u64; self.stacks.len()];
+        for (&(stack, context), tally) in &self.entries {
+            if !self.contexts[context as usize].counts_allocations {
+                samples[stack as usize] = samples[stack as usize].saturating_add(tally.samples);
+            }
+        }
+        self.stacks.iter().zip(samples).map(|(stack, samples)| (stack.as_raw(), samples.max(1)))
     }
 
     pub fn continues(&self) -> bool {

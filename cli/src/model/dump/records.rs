@@ -32,6 +32,7 @@ impl Dump {
     /// `follows_on` says that no line is missing before this one. Records are dropped once the
     /// dump has more than `most_frames`, since even one line can hold any number.
     pub fn add_line(&mut self, line: &Line<'_>, follows_on: bool, most_frames: u64) {
+        self.id = line.id;
         self.count_line(line.checksum);
         self.is_late = line.sequence < self.last_sequence;
         self.last_sequence = self.last_sequence.max(line.sequence);
@@ -145,6 +146,12 @@ impl Dump {
             Record::Frame(frame) => {
                 self.add_event(frame.time, frame.thread, EventKind::Frame { seconds: None });
             }
+            Record::Recording(_)
+            | Record::Member(_)
+            | Record::Function(_)
+            | Record::Location(_)
+            | Record::Stack(_)
+            | Record::Warning(_) => self.recording.get_or_insert_default().add(record),
             Record::Unload(_) | Record::Code(_) | Record::CodeMove(_) | Record::CodeRetire(_) => {}
         }
     }

@@ -21,6 +21,7 @@ use self::timing::Timing;
 use self::weights::{common, scale, time_unit};
 use super::dump::{Dump, Kind};
 use super::dumps::{Dumps, Found, Usage};
+use super::process::Process;
 use super::profile::{Measure, Unit};
 use super::tally::Tally;
 use super::units::hex;
@@ -65,7 +66,7 @@ pub struct Summary {
     pub rate_asked: Option<u32>,
     pub rate_achieved: Option<f64>,
     pub duration_seconds: Option<f64>,
-    /// Of each dump that is used.
+    /// Of each dump that is used. Of those of one run, the first has the whole run's.
     #[serde(skip)]
     pub durations: Vec<Option<f64>>,
     pub duration_is_estimate: bool,
@@ -85,6 +86,8 @@ pub struct Summary {
     pub events_refused: u64,
     pub names_refused: u64,
 
+    /// One for each program that a process ran, heaviest first.
+    pub processes: Vec<ProcessSummary>,
     pub threads: Vec<ThreadSummary>,
     pub cpus: Vec<CpuSummary>,
     /// How many a kernel shared its memory between.
@@ -101,6 +104,16 @@ pub struct Allocations {
     pub counts: Counts,
     pub bytes: u64,
     pub count: u64,
+}
+
+#[derive(Serialize)]
+pub struct ProcessSummary {
+    pub id: u64,
+    pub name: Rc<str>,
+    pub executable: Rc<str>,
+    pub samples: u64,
+    pub weight: u64,
+    pub unsampled_microseconds: u64,
 }
 
 #[derive(Serialize)]
@@ -140,7 +153,10 @@ pub struct DumpSummary {
     pub drained: bool,
     /// Of the same process as the dump before, after an `exec`.
     pub continues: bool,
+    /// It is part of a recording, and has its names.
+    pub recorded: bool,
     pub process_id: Option<u64>,
+    pub process_name: Option<Rc<str>>,
     pub source: Option<Source>,
     pub used: bool,
     #[serde(skip)]
@@ -167,7 +183,9 @@ impl Summary {
             summary.describe(header);
         }
         let timings: Vec<Timing> = dumps.used().map(|dump| summary.add_dump(dump)).collect();
+        summary.durations = timing::lengths(dumps, &timings);
         summary.add_timings(&timings);
+        summary.add_processes(dumps);
         summary.add_shares(dumps);
         Ok(summary)
     }
@@ -207,9 +225,10 @@ impl Summary {
     /// The name of the file, and how many more dumps there are.
     pub fn title(&self) -> String {
         let mut used = self.dumps.iter().filter(|dump| dump.used);
-        let first = Path::new(&used.next().expect("reading gives a dump or fails").file);
-        let name = first.file_name().unwrap_or_default().to_string_lossy();
-        match used.filter(|dump| !dump.continues).count() {
+        let first = used.next().expect("reading gives a dump or fails");
+        let name = Path::new(&first.file).file_name().unwrap_or_default().to_string_lossy();
+        let more = used.filter(|dump| !dump.continues && (!dump.recorded || dump.number == 1));
+        match more.count() {
             0 => name.into_owned(),
             more => format!("{name} and {more} more"),
         }
@@ -264,7 +283,6 @@ impl Summary {
     }
 
     fn add_timings(&mut self, timings: &[Timing]) {
-        self.durations = timings.iter().map(|timing| timing.seconds).collect();
         self.duration_seconds = self.durations.iter().copied().sum();
         self.duration_is_estimate = timings.iter().any(|timing| timing.is_estimate);
         // A process that ended before its first sample has no rate, and takes none from the others.
@@ -277,6 +295,24 @@ impl Summary {
             add(self.ticks_due.get_or_insert(0), due);
             add(self.ticks_missed.get_or_insert(0), missed);
         }
+    }
+
+    fn add_processes(&mut self, dumps: &Dumps) {
+        let mut processes: Map<Process, (Tally, u64)> = Map::default();
+        for (process, dump) in dumps.used().filter_map(|dump| Some((dump.process()?, dump))) {
+            let (sum, unsampled) = processes.entry(process).or_default();
+            for (context, tally) in dump.tallies().filter(|(context, _)| !context.is_allocation()) {
+                *sum += tally.scaled(scale(dump, context, self.weight_unit));
+            }
+            dump.unsampled_micros.values().for_each(|&micros| add(unsampled, micros));
+        }
+        for (Process { id, name, executable }, (tally, unsampled_microseconds)) in processes {
+            let (samples, weight) = (tally.samples, tally.weight.round() as u64);
+            let process =
+                ProcessSummary { id, name, executable, samples, weight, unsampled_microseconds };
+            self.processes.push(process);
+        }
+        self.processes.sort_by_key(|process| (std::cmp::Reverse(process.weight), process.id));
     }
 
     fn add_shares(&mut self, dumps: &Dumps) {
@@ -332,6 +368,8 @@ impl DumpSummary {
             drained: dump.is_drained(),
             continues: dump.continues(),
             process_id: dump.header.as_ref().map(|header| header.process).filter(|&id| id != 0),
+            process_name: dump.process().map(|process| process.name).filter(|of| !of.is_empty()),
+            recorded: dump.recorded.is_some(),
             source: Source::of(dump.source.source),
             used: usage.is_used(),
             usage: *usage,

@@ -4,7 +4,9 @@ use tickprof::Loss;
 use tickprof::format::{Clock, SourceKind, WayIn};
 
 use super::counts::Counts;
+use crate::Map;
 use crate::model::dump::Dump;
+use crate::model::dumps::Dumps;
 use crate::model::tally::Tally;
 
 #[derive(Default)]
@@ -17,6 +19,23 @@ pub struct Timing {
     pub sampled_seconds: Option<f64>,
     /// Timer ticks that were due, and how many of them never arrived.
     pub ticks: Option<(u64, u64)>,
+}
+
+/// How long each dump that is used lasted. Those of one run overlap, so the first has the whole.
+pub fn lengths(dumps: &Dumps, timings: &[Timing]) -> Vec<Option<f64>> {
+    let mut lengths = Vec::from_iter(timings.iter().map(|timing| timing.seconds));
+    let mut firsts = Map::default();
+    for (index, dump) in dumps.used().enumerate() {
+        let Some(first) = dump.run().map(|run| *firsts.entry(run).or_insert(index)) else {
+            continue;
+        };
+        if first != index {
+            let end = dump.span.and_then(|(_, last)| dump.seconds_from_start(last));
+            let candidates = [lengths[first], lengths[index].replace(0.0), end];
+            lengths[first] = candidates.into_iter().flatten().reduce(f64::max);
+        }
+    }
+    lengths
 }
 
 impl Timing {

@@ -136,7 +136,8 @@ impl Builder<'_> {
                 let mut used = selection.profile.summary.dumps.iter().filter(|dump| dump.used);
                 let used = used.nth(*dump).expect("samples come from dumps that are used");
                 let id = used.process_id.unwrap_or(*dump as u64 + 1);
-                profile.add_process(&escape(&used.file), id as u32, at(0.0))
+                let name = used.process_name.as_deref().unwrap_or(&used.file);
+                profile.add_process(&escape(name), id as u32, at(0.0))
             });
             let (name, id) = match (thread, cpu) {
                 (Some(Thread { name: Some(name), id }), _) => (name.to_string(), *id as u32),

@@ -3,6 +3,7 @@
 pub mod firefox;
 pub mod folded;
 pub mod pprof;
+pub mod recording;
 pub mod svg;
 
 /// A group's name as the root of its stacks.

@@ -158,10 +158,16 @@ impl Tables {
     }
 
     fn labels(&mut self, context: &Context, has_cpus: bool) -> Vec<Label> {
-        let flags = [(Flags::USER, "user"), (Flags::IDLE, "idle"), (Flags::MASKED, "masked")];
+        let flags = [
+            (Flags::USER, "user"),
+            (Flags::IDLE, "idle"),
+            (Flags::MASKED, "masked"),
+            (Flags::FIRMWARE, "firmware"),
+        ];
         let flags =
             flags.map(|(flag, key)| (key, context.flags.contains(flag).then(|| "yes".into())));
         let labels = [
+            ("process", context.process.as_ref().map(ToString::to_string)),
             ("thread", context.thread.as_ref().map(ToString::to_string)),
             ("cpu", (has_cpus && !context.is_unsampled).then(|| context.cpu.to_string())),
             ("program", context.shown_program()),

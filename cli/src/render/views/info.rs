@@ -33,6 +33,20 @@ pub fn write(out: &mut dyn Write, summary: &Summary, width: Option<usize>) -> io
             name.to_owned(),
         ]
     };
+    let columns = |what| {
+        [
+            (what, Number),
+            ("samples", Number),
+            ("share", Number),
+            ("unsampled", Number),
+            ("name", Name),
+        ]
+    };
+    let processes = summary.processes.iter().map(|of| {
+        row(of.id.to_string(), of.samples, of.weight, of.unsampled_microseconds, &of.name)
+    });
+    write_table(out, columns("process"), processes, width)?;
+
     let threads = summary.threads.iter().map(|of| {
         let name = of.name.as_deref().unwrap_or_default();
         row(of.id.to_string(), of.samples, of.weight, of.unsampled_microseconds, name)
@@ -41,14 +55,7 @@ pub fn write(out: &mut dyn Write, summary: &Summary, width: Option<usize>) -> io
     let unseen = of_threads.fold(summary.unsampled_microseconds, u64::saturating_sub);
     let threads =
         threads.chain((unseen > 0).then(|| row(String::new(), 0, 0, unseen, NEVER_SAMPLED)));
-    let columns = [
-        ("thread", Number),
-        ("samples", Number),
-        ("share", Number),
-        ("unsampled", Number),
-        ("name", Name),
-    ];
-    write_table(out, columns, threads, width)?;
+    write_table(out, columns("thread"), threads, width)?;
 
     let cpus = summary.cpus.iter().filter(|_| summary.cpus.len() > 1);
     let cpus = cpus.map(|cpu| [cpu.id.to_string(), thousands(cpu.samples), share(cpu.weight)]);

@@ -5,4 +5,5 @@ mod cut_stacks;
 mod functions;
 mod idle;
 mod programs;
+mod recordings;
 mod support;

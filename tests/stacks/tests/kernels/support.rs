@@ -1,5 +1,6 @@
 //! Building small kernels, and writing the logs that they would.
 
+use std::fmt::Debug;
 use std::fs;
 use std::process::Command;
 use std::time::Duration;
@@ -63,19 +64,45 @@ impl Bench {
             .unwrap()
     }
 
+    /// The output of `command` on `log`. A recording of it must give the same, whether the binaries
+    /// in `options` are given when it is made or when it is read.
+    #[track_caller]
+    fn output<T: PartialEq + Debug>(
+        &self,
+        command: &str,
+        log: &Log,
+        options: &str,
+        read: fn(&str) -> T,
+    ) -> T {
+        self.save("log", log);
+        let options = format!("--elf kernel {options}");
+        let words = Vec::from_iter(options.split_whitespace());
+        let (binaries, others): (Vec<_>, Vec<_>) =
+            words.chunks(2).partition(|flag| ["--elf", "--alias"].contains(&flag[0]));
+        let (binaries, others) = (binaries.concat().join(" "), others.concat().join(" "));
+        let run = |file, binaries| {
+            read(&self.try_run(&format!("{command} {file} {binaries} {others}")).succeeded().stdout)
+        };
+        let direct = run("log", &*binaries);
+        for (early, late) in [(&*binaries, ""), ("", &binaries), ("--elf kernel", &binaries)] {
+            self.try_run(&format!("export log {early} -o made.tickprof")).succeeded();
+            assert_eq!(run("made.tickprof", late), direct, "made with `{early}`");
+        }
+        direct
+    }
+
     #[track_caller]
     pub fn folded(&self, log: &Log, options: &str) -> Vec<String> {
-        self.save("log", log);
-        let export = self.try_run(&format!("export log --format folded --elf kernel {options}"));
-        export.succeeded().stdout.lines().map(String::from).collect()
+        let lines = |text: &str| text.lines().map(String::from).collect();
+        self.output("export --format folded", log, options, lines)
     }
 
     /// The messages of the report's warnings of one kind, joined.
     #[track_caller]
     pub fn warned(&self, log: &Log, options: &str, kind: &str) -> String {
-        self.save("log", log);
-        let report = self.json(&format!("report log --elf kernel {options}"));
-        let of_kind = report["warnings"].as_array().unwrap().iter().filter(|of| of["kind"] == kind);
+        let warnings = |text: &str| serde_json::from_str::<Value>(text).unwrap()["warnings"].take();
+        let warnings = self.output("report --json", log, options, warnings);
+        let of_kind = warnings.as_array().unwrap().iter().filter(|of| of["kind"] == kind);
         Vec::from_iter(of_kind.map(|warning| warning["message"].as_str().unwrap())).join("\n")
     }
 }

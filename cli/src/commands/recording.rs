@@ -1,0 +1,39 @@
+//! Making a recording of dumps, and reading one back.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+
+use super::shared::Binaries;
+use crate::analysis::build;
+use crate::analysis::plumbing::Inline;
+use crate::input::{self, Request, Subject};
+use crate::model::dump::Detail;
+use crate::model::profile::Profile;
+use crate::render::export::recording::Draft;
+use crate::render::output;
+use crate::symbols::Symbolizer;
+
+/// Replaces `output` with a recording of one run, whose processes wrote `dumps`.
+///
+/// `more` are binaries besides those that the user gave. If they cannot be used, the samples are
+/// written without them, and the error is returned.
+pub fn save(dumps: &[PathBuf], binaries: &Binaries, more: &[PathBuf], output: &Path) -> Result<()> {
+    let dumps = input::read_run(dumps)?;
+    let write = |draft: Draft| output::to(Some(output), |out| draft.write(out));
+    match binaries.open(more).and_then(|mut symbolizer| Draft::new(&dumps, &mut symbolizer, true)) {
+        Ok(draft) => write(draft),
+        Err(error) => {
+            write(Draft::new(&dumps, &mut Symbolizer::new(&[])?, true)?)?;
+            Err(error.context(format!("{} has the samples, and lacks names", output.display())))
+        }
+    }
+}
+
+/// Reads a recording as `report` does.
+pub fn load(path: &Path) -> Result<Profile> {
+    let request =
+        Request { numbers: &[], console: false, subject: Subject::Samples, detail: Detail::Totals };
+    let dumps = input::read(&[path.to_owned()], &request)?;
+    build::profile(dumps, &mut Symbolizer::without_files(), Inline::default())
+}

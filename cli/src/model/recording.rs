@@ -1,0 +1,93 @@
+//! The names that a recording carries for its dumps.
+
+use std::rc::Rc;
+
+use foldhash::{HashMap, HashSet};
+use tickprof::format::{self, Function, Location, Member, Record, Stack, Warning};
+
+use super::stack::RawStack;
+use crate::Map;
+
+#[derive(Default)]
+pub struct Recording {
+    pub head: format::Recording<'static>,
+    /// By the id of the dump.
+    pub members: Map<u64, Member>,
+    pub texts: Map<u64, Rc<str>>,
+    pub functions: HashMap<u64, Function<'static>>,
+    pub locations: HashMap<u64, Location<'static>>,
+    stacks: HashMap<u64, Stack<'static>>,
+    warnings: HashMap<u64, Vec<Warning<'static>>>,
+}
+
+/// A dump's place in a recording.
+#[derive(Clone)]
+pub struct Recorded {
+    pub recording: Rc<Recording>,
+    pub dump: u32,
+}
+
+impl Recording {
+    /// Takes in the records that only a recording has.
+    pub fn add(&mut self, record: Record<'_>) {
+        match record {
+            Record::Recording(head) => {
+                let empty_files = head.empty_files.into_owned().into();
+                self.head = format::Recording { empty_files, ..head };
+            }
+            Record::Member(member) => _ = self.members.insert(member.dump, member),
+            Record::Function(function) => {
+                let name = function.name.into_owned().into();
+                self.functions.insert(function.id, Function { name, ..function });
+            }
+            Record::Location(location) => {
+                let frames = location.frames.into_owned().into();
+                self.locations.insert(location.id, Location { frames, ..location });
+            }
+            Record::Stack(stack) => {
+                let [locations, user_locations] =
+                    [stack.locations, stack.user_locations].map(|list| list.into_owned().into());
+                self.stacks.insert(stack.key, Stack { locations, user_locations, ..stack });
+            }
+            Record::Warning(Warning { dump, kind, message }) => {
+                let [kind, message] = [kind, message].map(|text| text.into_owned().into());
+                self.warnings.entry(dump).or_default().push(Warning { dump, kind, message });
+            }
+            _ => {}
+        }
+    }
+
+    /// `None` for 0. A text whose line was lost still differs from the others.
+    pub fn text(&self, id: u64) -> Option<Rc<str>> {
+        (id != 0).then(|| self.texts.get(&id).cloned().unwrap_or_else(|| format!("#{id}").into()))
+    }
+
+    /// In all of its stacks together, inlined ones included.
+    pub fn frames(&self) -> u64 {
+        let all =
+            self.stacks.values().flat_map(|of| of.locations.iter().chain(&*of.user_locations));
+        all.map(|id| self.locations.get(id).map_or(1, |of| of.frames.len() as u64 / 3)).sum()
+    }
+
+    /// The paths of the binaries that gave source lines.
+    pub fn binaries_with_lines(&self) -> HashSet<Rc<str>> {
+        let frames = self.locations.values().flat_map(|location| location.frames.as_chunks().0);
+        let functions = frames
+            .filter_map(|&[function, _, line]| self.functions.get(&function).filter(|_| line != 0));
+        functions.filter_map(|function| self.text(function.binary)).collect()
+    }
+}
+
+impl Recorded {
+    pub fn member(&self) -> Option<&Member> {
+        self.recording.members.get(&u64::from(self.dump))
+    }
+
+    pub fn stack(&self, stack: &RawStack<'_>) -> Option<&Stack<'static>> {
+        self.recording.stacks.get(&stack.key(self.dump))
+    }
+
+    pub fn warnings(&self) -> &[Warning<'static>] {
+        self.recording.warnings.get(&u64::from(self.dump)).map_or(&[], Vec::as_slice)
+    }
+}

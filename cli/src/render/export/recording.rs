@@ -1,0 +1,252 @@
+//! A recording: the names of every stack, and then the dumps' lines as they were.
+
+use std::fs::File;
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::ops::Range;
+use std::rc::Rc;
+
+use anyhow::{Context, Result};
+use tickprof::format::{
+    self, End, Function, Location, Member, Name, RECORDING_VERSION, Record, Sample, SampleHead,
+    Stack, Unmasking, Warning, Writer,
+};
+
+use crate::model::dump::{Dump, Kind};
+use crate::model::dumps::Dumps;
+use crate::model::layout::file_name;
+use crate::model::stack::RawStack;
+use crate::symbols::{Frame, LocationId, Resolver, Symbolizer};
+use crate::{Map, Set};
+
+const FIRST_LINE: &str = "This is a recording of tickprof. Read it with: tickprof report FILE\n";
+/// How many ids a line can have.
+const IDS: u32 = 1 << 24;
+/// Records are turned into lines once there are this many.
+const BATCH: usize = 4096;
+
+/// A recording that is ready to be written.
+pub struct Draft {
+    names: String,
+    dumps: Vec<Lines>,
+    spool: File,
+}
+
+enum Lines {
+    /// Where they are in the spool, and another id if the dump's own is taken.
+    Spooled(Vec<Range<u64>>, Option<u32>),
+    Made(String),
+}
+
+impl Draft {
+    /// Names the stacks of the `dumps` that are used, which must have been read with their lines.
+    /// `is_one_run` says that they were taken side by side.
+    pub fn new(dumps: &Dumps, symbolizer: &mut Symbolizer, is_one_run: bool) -> Result<Self> {
+        let spool = dumps.spool.as_ref().context("the lines were not kept")?.try_clone()?;
+        let mut taken = Set::default();
+        let mut free_id = |wanted: u32| {
+            let mut ids = (wanted..IDS).chain(0..wanted);
+            ids.find(|&id| taken.insert(id)).context("there are too many dumps for one recording")
+        };
+        let ids = dumps.used().map(|dump| free_id(dump.id)).collect::<Result<Vec<u32>>>()?;
+        let fingerprint = dumps.used().fold(0, |all, dump| all ^ dump.fingerprint);
+        let mut names = Names::new(free_id(fingerprint as u32 % IDS)?);
+
+        let empty_files =
+            dumps.empty_files.iter().map(|file| names.text(&file_name(file).into())).collect();
+        let head = Record::Recording(format::Recording {
+            version: RECORDING_VERSION,
+            one_run: (is_one_run || dumps.is_one_run()).into(),
+            empty_files,
+        });
+        names.records.insert(0, head.clone());
+        let (mut lines, mut repeated) = (Vec::new(), vec![head]);
+        for (dump, id) in dumps.used().zip(ids) {
+            repeated.push(names.add_dump(dump, id, symbolizer)?);
+            lines.push(match dump.extents[..] {
+                [] => Lines::Made(from_addresses(dump, id)),
+                _ => Lines::Spooled(dump.extents.clone(), Some(id).filter(|&id| id != dump.id)),
+            });
+        }
+        Ok(Self { names: names.finish(&repeated), dumps: lines, spool })
+    }
+
+    pub fn write(mut self, out: &mut dyn Write) -> io::Result<()> {
+        out.write_all(FIRST_LINE.as_bytes())?;
+        out.write_all(self.names.as_bytes())?;
+        self.dumps.iter().try_for_each(|lines| match lines {
+            Lines::Made(text) => out.write_all(text.as_bytes()),
+            Lines::Spooled(extents, id) => {
+                extents.iter().try_for_each(|extent| copy(&mut self.spool, extent, *id, out))
+            }
+        })
+    }
+}
+
+fn copy(
+    spool: &mut File,
+    extent: &Range<u64>,
+    id: Option<u32>,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    spool.seek(SeekFrom::Start(extent.start))?;
+    let mut text = BufReader::with_capacity(1 << 16, spool.take(extent.end - extent.start));
+    let Some(id) = id else { return io::copy(&mut text, out).map(drop) };
+    for text in text.split(b'\n') {
+        for line in format::lines(&text?).flat_map(|(_, line)| line) {
+            out.write_all(line.with_id(id).as_bytes())?;
+        }
+    }
+    Ok(())
+}
+
+/// The lines of a dump that was a list of addresses.
+fn from_addresses(dump: &Dump, id: u32) -> String {
+    let samples = dump.entries.iter().map(|(&(stack, _), tally)| {
+        let pc = dump.stacks[stack as usize].as_raw().pc;
+        let head = SampleHead { pc, count: tally.samples, ..SampleHead::default() };
+        Record::Sample(Sample { head, callers: &[] })
+    });
+    let mut writer = Writer::new(id);
+    writer.write(&[Record::Counts(format::Counts::default())]);
+    writer.write(&Vec::from_iter(samples));
+    if dump.has_ended {
+        writer.write(&[Record::End(End { lines: writer.sequence() + 1 })]);
+    }
+    writer.take()
+}
+
+/// The lines of names while they grow. Each thing is written when it is first needed, and its id is
+/// its index plus one.
+struct Names {
+    writer: Writer,
+    records: Vec<Record<'static>>,
+    texts: Set<Rc<str>>,
+    /// Frames without their places.
+    functions: Set<Frame>,
+    locations: Map<LocationId, u64>,
+}
+
+impl Names {
+    fn new(id: u32) -> Self {
+        let (records, texts, functions, locations) = Default::default();
+        Self { writer: Writer::new(id), records, texts, functions, locations }
+    }
+
+    /// Returns the record that lists the dump.
+    fn add_dump(
+        &mut self,
+        dump: &Dump,
+        id: u32,
+        symbolizer: &mut Symbolizer,
+    ) -> Result<Record<'static>> {
+        let mut resolver = symbolizer.for_stacks_of(dump)?;
+        let (module, binary) = resolver.main_binary().unwrap_or_default();
+        let member = Record::Member(Member {
+            dump: id.into(),
+            origin: dump.kind.into(),
+            lines: dump.lines.read,
+            broken_lines: match dump.kind {
+                Kind::JosLine | Kind::AddressList => dump.lines.damaged,
+                Kind::Dump | Kind::MemoryImage => dump.lines.broken,
+            },
+            repeated_lines: dump.lines.repeated,
+            module: self.text(&module),
+            binary: self.text(&binary),
+        });
+        self.records.push(member.clone());
+        for (stack, samples) in dump.stacks_with_samples() {
+            resolver.resolve(&stack, samples, &mut Vec::new());
+            self.add_stack(&resolver, &stack, id);
+            if self.records.len() >= BATCH {
+                self.writer.write(&std::mem::take(&mut self.records));
+            }
+        }
+        self.records.extend(resolver.finish().into_iter().map(|finding| {
+            let (kind, message) = (finding.kind.name().as_bytes(), finding.message.into_bytes());
+            Record::Warning(Warning { dump: id.into(), kind: kind.into(), message: message.into() })
+        }));
+        Ok(member)
+    }
+
+    fn add_stack(&mut self, resolver: &Resolver<'_>, raw: &RawStack<'_>, dump: u32) {
+        let named = resolver.last_stack();
+        let [(ending, locations), (user_ending, user_locations)] =
+            named.parts.each_ref().map(|part| {
+                let locations = part.locations.iter().map(|&id| self.location(resolver, id));
+                (part.ending.bits().into(), locations.collect())
+            });
+        self.records.push(Record::Stack(Stack {
+            key: raw.key(dump),
+            idle: named.is_idle.into(),
+            unmasking: match named.follows_unmasking {
+                None => Unmasking::Unknown,
+                Some(false) => Unmasking::No,
+                Some(true) => Unmasking::Yes,
+            },
+            ending,
+            locations,
+            user_ending,
+            user_locations,
+        }));
+    }
+
+    fn location(&mut self, resolver: &Resolver<'_>, known_as: LocationId) -> u64 {
+        if let Some(&id) = self.locations.get(&known_as) {
+            return id;
+        }
+        let (location, id) = (resolver.location(known_as), self.locations.len() as u64 + 1);
+        let frames = location.frames.iter().map(|&frame| resolver.frame(frame));
+        let frames = frames.flat_map(|frame| {
+            let file = frame.file.as_ref().map_or(0, |file| self.text(file));
+            [self.function(frame), file, frame.line.unwrap_or(0).into()]
+        });
+        let frames = frames.collect();
+        let address = resolver.frame(location.frames[0]).address;
+        let handles_traps = location.handles_traps.into();
+        self.records.push(Record::Location(Location { id, address, handles_traps, frames }));
+        self.locations.insert(known_as, id);
+        id
+    }
+
+    fn function(&mut self, frame: &Frame) -> u64 {
+        let placeless =
+            Frame { file: None, line: None, address: 0, inlined: false, ..frame.clone() };
+        let (index, is_new) = self.functions.insert_full(placeless);
+        let (id, definition) = (index as u64 + 1, frame.definition.as_ref());
+        if is_new {
+            let function = Function {
+                id,
+                name: frame.name.as_bytes().to_vec().into(),
+                kind: frame.kind,
+                module: self.text(&frame.module),
+                binary: self.text(&frame.binary),
+                file: definition.map_or(0, |definition| self.text(&definition.file)),
+                rank: definition.map_or(0, |definition| definition.rank.into()),
+                line: definition.and_then(|definition| definition.line).unwrap_or(0).into(),
+                unique: frame.has_unique_name.into(),
+            };
+            self.records.push(Record::Function(function));
+        }
+        id
+    }
+
+    fn text(&mut self, text: &Rc<str>) -> u64 {
+        if text.is_empty() {
+            return 0;
+        }
+        let (index, is_new) = self.texts.insert_full(text.clone());
+        let id = index as u64 + 1;
+        if is_new {
+            self.records.push(Record::Name(Name { id, text: text.as_bytes().to_vec().into() }));
+        }
+        id
+    }
+
+    /// `repeated` stand again, on lines of their own, so that no one line is needed.
+    fn finish(mut self, repeated: &[Record<'_>]) -> String {
+        self.writer.write(&self.records);
+        self.writer.write(repeated);
+        self.writer.write(&[Record::End(End { lines: self.writer.sequence() + 1 })]);
+        self.writer.take()
+    }
+}
