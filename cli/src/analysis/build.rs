@@ -7,7 +7,7 @@ use tickprof::format::Flags;
 
 use super::missed::{Lateness, Ticks};
 use super::plumbing::{Inline, is_allocator};
-use super::{events, findings, warnings};
+use super::{events, findings, origin, warnings};
 use crate::Map;
 use crate::model::code::{Code, Frame, FrameId, NEVER_SAMPLED, StackId};
 use crate::model::dump::{self, Dump};
@@ -43,6 +43,7 @@ pub fn profile(dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) -> Res
         add_unsampled(&mut profile, index, dump);
     }
     profile.code.tell_functions_apart();
+    profile.summary.language = origin::language(&profile);
     profile.warnings = warnings::about_dumps(&profile.summary, &lateness.cause());
     profile.warnings.extend(findings::warnings(&profile.summary, findings));
     Ok(profile)

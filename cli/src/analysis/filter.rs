@@ -90,6 +90,11 @@ impl Selection<'_> {
         flagged.map(|chosen| chosen.tally).sum()
     }
 
+    /// How long a weight of 1 is, if it is a time and that is known.
+    pub fn seconds_per_weight(&self) -> Option<f64> {
+        self.profile.summary.seconds_per_weight().filter(|_| self.measure == Measure::Time)
+    }
+
     /// For output that would be empty or meaningless without samples.
     pub fn require_samples(&self) -> Result<()> {
         if self.total.weight >= 0.5 {
@@ -206,7 +211,7 @@ impl Filter {
         let ignore = Matches::of(&profile.code, &self.ignore)?;
         let keeps = |entry: &Entry| {
             let has = |matches: &Matches| {
-                profile.code.calls(entry.stack).any(|function| matches.contains(function))
+                profile.code.all_calls(entry.stack).any(|function| matches.contains(function))
             };
             entry.context.measure == measure
                 && self.keeps_context(&entry.context, profile.summary.is_hosted())

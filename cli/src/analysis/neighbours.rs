@@ -8,6 +8,7 @@ use super::group::Group;
 use super::left_out::LeftOut;
 use super::pattern::Matches;
 use super::rows::{Cost, Row};
+use super::short_names::is_short_for;
 use crate::Map;
 use crate::model::code::{Code, FunctionId};
 use crate::model::warning::Warning;
@@ -79,7 +80,8 @@ pub fn choose(selection: &Selection<'_>, pattern: &str) -> Result<(FunctionId, O
     let label = |id: FunctionId| &*code.function(id).label;
     let looseness = |id: FunctionId| {
         let is_exact = name(id) == pattern || label(id) == pattern;
-        u8::from(!is_exact) + u8::from(!is_exact && !is_named(name(id), pattern))
+        let fits = [is_exact, is_short_for(pattern, label(id)), is_named(name(id), pattern), true];
+        fits.iter().position(|&fits| fits)
     };
     let Some(closest) = costs.keys().map(|&id| looseness(id)).min() else {
         bail!(
@@ -92,7 +94,7 @@ pub fn choose(selection: &Selection<'_>, pattern: &str) -> Result<(FunctionId, O
     let warning = fitting.get(1).map(|&other| {
         let message = format!(
             "`{pattern}` matches {} functions, such as `{}`; this is the heaviest: for another, \
-             give its name as the report shows it",
+             give that name",
             fitting.len(),
             label(other)
         );

@@ -10,10 +10,13 @@ use super::flat::{By, Flat};
 use super::group::Group;
 use super::left_out::LeftOut;
 use super::neighbours::{self, Neighbours};
-use super::plumbing::is_start_up;
+use super::pattern::Matches;
+use super::plumbing::{Plumbing, plumbing};
 use super::rows::Row;
 use super::source::Source;
 use super::{tree, warnings};
+use crate::Set;
+use crate::model::code::FunctionId;
 use crate::model::profile::{Measure, Unit};
 use crate::model::summary::Summary;
 use crate::model::tally::Share;
@@ -36,6 +39,8 @@ pub struct View {
     pub sort: Sort,
     pub min_percent: Option<f64>,
     pub limit: Option<usize>,
+    /// Patterns of plumbing that the overview keeps.
+    pub show: Vec<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -82,8 +87,28 @@ pub enum Body {
     Source(Source),
 }
 
+impl Body {
+    fn rows_mut(&mut self) -> Vec<&mut Row> {
+        match self {
+            Self::Rows { rows, by_total, .. } => rows.iter_mut().chain(by_total).collect(),
+            Self::Neighbours(Neighbours { function, callers, callees, .. }) => {
+                callers.iter_mut().chain([function]).chain(callees).collect()
+            }
+            Self::Source(source) => vec![&mut source.function],
+        }
+    }
+
+    fn with_times(mut self, seconds_per_weight: Option<f64>) -> Self {
+        let time = |share: &Share| Some(share.weight as f64 * (seconds_per_weight? * 1e3));
+        for row in self.rows_mut() {
+            (row.self_time, row.total_time) = (time(&row.own), time(&row.total));
+        }
+        self
+    }
+}
+
 /// One screen: the functions with the most time of their own, then those that hold the most.
-fn overview(mut rows: Vec<Row>) -> Body {
+fn overview(mut rows: Vec<Row>, shown: &Set<&str>) -> Body {
     let all = rows.len();
     rows.sort_by(Row::by_self);
     // In a profile with no hot spot, the top rows stay however small they are.
@@ -92,7 +117,12 @@ fn overview(mut rows: Vec<Row>) -> Body {
     };
     let hot = rows.iter().take(OVERVIEW_ROWS).enumerate().take_while(is_hot).count();
     let mut by_total = rows.split_off(hot);
-    by_total.retain(|row| row.total.percent >= MIN_PERCENT_IN_TEXT && !is_start_up(&row.name));
+    let is_plumbing = |row: &Row| {
+        let kind = plumbing(&row.name, &row.module);
+        matches!(kind, Some(Plumbing::Anywhere | Plumbing::RustStart))
+            && !shown.contains(&*row.label)
+    };
+    by_total.retain(|row| row.total.percent >= MIN_PERCENT_IN_TEXT && !is_plumbing(row));
     by_total.sort_by(Row::by_total);
     // Callers of nearly everything take no place from those that divide it.
     let roots = by_total.partition_point(|row| row.total.percent > 99.0);
@@ -119,6 +149,9 @@ impl View {
         let min_percent =
             self.min_percent.unwrap_or(if wants_all { 0.0 } else { MIN_PERCENT_IN_TEXT });
         let flat = Flat::new(code, self.by.unwrap_or_default());
+        let show = Matches::of(code, &self.show)?;
+        let shown = code.labels().zip(0..).filter(|&(_, id)| show.contains(FunctionId(id)));
+        let shown = Set::from_iter(shown.map(|(label, _)| label));
         let body = |group: &Group| match function {
             Some(function) if self.calls.is_some() => {
                 Body::Neighbours(Neighbours::new(code, group, function, min_percent, self.limit))
@@ -127,7 +160,7 @@ impl View {
                 let most = self.limit.unwrap_or(HOTTEST_ADDRESSES);
                 Body::Source(Source::new(code, group, function, &self.source_dir, most))
             }
-            None if self.is_overview() && !for_json => overview(flat.rows(group)),
+            None if self.is_overview() && !for_json => overview(flat.rows(group), &shown),
             None => {
                 let (mut rows, all) = if self.tree || self.inverted {
                     tree::rows(code, group, self.inverted, min_percent)
@@ -143,7 +176,7 @@ impl View {
             name: (!group.names.is_empty()).then(|| group.names.join(", ")),
             keys: group.names.clone(),
             share: group.total.share_of(&selection.total),
-            body: body(group),
+            body: body(group).with_times(selection.seconds_per_weight()),
         };
         Ok(Document {
             summary: &profile.summary,

@@ -44,6 +44,9 @@ pub struct Row {
     #[serde(rename = "self")]
     pub own: Share,
     pub total: Share,
+    /// In milliseconds, where a weight is a known time.
+    pub self_time: Option<f64>,
+    pub total_time: Option<f64>,
     #[serde(skip)]
     pub sibling: Sibling,
 }
@@ -66,6 +69,8 @@ impl Row {
             depth: None,
             own: cost.own.share_of(whole),
             total: cost.total.share_of(whole),
+            self_time: None,
+            total_time: None,
             sibling: Sibling::Only,
         }
     }

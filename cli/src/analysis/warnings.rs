@@ -20,7 +20,7 @@ const HEAVY: f64 = 5.0;
 /// The percentage of cut stacks that shows in a flame graph.
 const VISIBLE: f64 = 1.0;
 
-fn collect<const N: usize>(checks: [(&'static str, Option<String>); N]) -> Vec<Warning> {
+pub fn collect<const N: usize>(checks: [(&'static str, Option<String>); N]) -> Vec<Warning> {
     checks.into_iter().filter_map(|(kind, message)| Some(Warning::new(kind, message?))).collect()
 }
 

@@ -1,59 +1,85 @@
 //! `tickprof diff`
 
+use std::io;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
+use std::process::ExitCode;
 use std::slice;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
-use serde::Serialize;
 
+use super::appearance::AppearanceFlags;
 use super::selection::FilterFlags;
 use super::shared::{Binaries, Presentation, detail_for, warn_on_stderr};
+use super::values::{parse_count, parse_growth};
 use super::{export, overwrite};
-use crate::analysis::diff::{self, Difference};
-use crate::analysis::filter::{Filter, Idle, Selection};
-use crate::analysis::group::{Group, Grouping};
-use crate::analysis::pairing::Pairing;
-use crate::analysis::warnings;
+use crate::analysis::diff::document::Document;
+use crate::analysis::diff::{Comparison, Run, Work};
+use crate::analysis::filter::Filter;
+use crate::analysis::group::Grouping;
 use crate::input::{self, Request, Subject};
-use crate::model::profile::{Measure, Profile};
-use crate::model::summary::Summary;
-use crate::model::summary::setting::Clock;
-use crate::model::warning::Warning;
-use crate::render::export::svg::{self, Caption};
-use crate::render::text::escape;
-use crate::render::views::{self, header};
-use crate::render::{HEADING, output};
+use crate::model::profile::Profile;
+use crate::render::export::svg;
+use crate::render::output;
+use crate::render::views::diff;
+
+/// The exit status when `--fail-over` is passed.
+const GREW: u8 = 3;
 
 const EXAMPLES: &str = "\
 Examples:
-  tickprof diff old.tickprof new.tickprof --old-elf saved/app
-  tickprof diff old.log new.log --old-elf old.elf --new-elf new.elf -o diff.svg
+  tickprof diff                                    the last two recordings
+  tickprof diff old.tickprof new.tickprof -o diff.svg
+  tickprof diff --old old*.tickprof --new new*.tickprof --fail-over 5%
+  tickprof diff old.log new.log --old-elf old.elf --new-elf new.elf --old-work 120 --new-work 480
   tickprof diff serial.log serial.log --old-dump 1 --new-dump 2 --elf kernel.elf";
 
-/// Show which functions grew and shrank between two profiles, beyond sampling noise
+/// Show whether a change helped: the time that each function gained or lost, beyond the noise
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Diff {
-    /// The profile before the change
+    /// The profile before the change [default: profile.old.tickprof]
+    #[arg(value_name = "OLD", requires = "new_file", value_hint = ValueHint::FilePath)]
+    #[arg(conflicts_with_all = ["old", "new"])]
+    old_file: Option<PathBuf>,
+    /// The profile after it [default: profile.tickprof]
+    #[arg(value_name = "NEW", value_hint = ValueHint::FilePath)]
+    new_file: Option<PathBuf>,
+    /// A run before the change, in place of OLD; repeatable. Several show how runs vary
+    #[arg(long, value_name = "FILE", num_args = 1.., requires = "new")]
     #[arg(value_hint = ValueHint::FilePath)]
-    old: PathBuf,
-    /// The profile after it
+    old: Vec<PathBuf>,
+    /// A run after the change, in place of NEW; repeatable
+    #[arg(long, value_name = "FILE", num_args = 1.., requires = "old")]
     #[arg(value_hint = ValueHint::FilePath)]
-    new: PathBuf,
+    new: Vec<PathBuf>,
+    /// Exit with 3 if busy time grew by more than this, such as 5%, and by more than the noise
+    #[arg(long, value_name = "PERCENT", value_parser = parse_growth)]
+    fail_over: Option<f64>,
+    /// How much work the old runs did, in any unit: one count for all, or one for each
+    #[arg(long, value_name = "COUNT", value_delimiter = ',', value_parser = parse_count)]
+    #[arg(requires = "new_work")]
+    old_work: Vec<f64>,
+    /// The same for the new runs. Time is then compared for each unit of work
+    #[arg(long, value_name = "COUNT", value_delimiter = ',', value_parser = parse_count)]
+    #[arg(requires = "old_work")]
+    new_work: Vec<f64>,
+    /// All runs did the same work, even if they look as if of fixed length
+    #[arg(long, conflicts_with_all = ["old_work", "new_work"])]
+    same_work: bool,
     #[command(flatten)]
     binaries: Binaries,
-    /// Like --elf, for OLD alone
+    /// Like --elf, for the old runs alone
     #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     old_elf: Vec<PathBuf>,
-    /// Like --elf, for NEW alone
+    /// Like --elf, for the new runs alone
     #[arg(long, value_name = "PATH", value_hint = ValueHint::AnyPath)]
     new_elf: Vec<PathBuf>,
-    /// Which of OLD's dumps to read [default: the last with samples]
+    /// Which of an old log's dumps to read [default: the last with samples]
     #[arg(long, value_name = "N", value_delimiter = ',')]
     old_dump: Vec<NonZeroUsize>,
-    /// Which of NEW's dumps to read [default: the last with samples]
+    /// Which of a new log's dumps to read [default: the last with samples]
     #[arg(long, value_name = "N", value_delimiter = ',')]
     new_dump: Vec<NonZeroUsize>,
     /// What to write [default: svg if OUT ends so, else table]
@@ -65,6 +91,8 @@ pub struct Diff {
     #[command(flatten)]
     filter: FilterFlags,
     #[command(flatten)]
+    appearance: AppearanceFlags,
+    #[command(flatten)]
     presentation: Presentation,
 }
 
@@ -72,107 +100,106 @@ pub struct Diff {
 enum Format {
     /// The functions that changed
     Table,
-    /// NEW's flame graph, red where it grew and blue where it shrank
+    /// The new flame graph, red where it grew and blue where it shrank
     Svg,
 }
 
-#[derive(Serialize)]
-struct Document<'a> {
-    old: Side<'a>,
-    new: Side<'a>,
-    rows: Vec<Difference>,
-}
-
-#[derive(Serialize)]
-struct Side<'a> {
-    summary: &'a Summary,
-    warnings: Vec<Warning>,
-    #[serde(skip)]
-    selection: Selection<'a>,
-    #[serde(skip)]
-    group: Group,
-}
-
 impl Diff {
-    pub fn run(self) -> Result<()> {
+    pub fn run(self) -> Result<ExitCode> {
         let filter = Filter::from(self.filter.clone());
-        let path = self.output.as_deref();
+        let (old, new) = self.files();
+        let work = self.work([old.len(), new.len()])?;
         let binaries = self.binaries.elf.iter().chain(&self.old_elf).chain(&self.new_elf);
-        overwrite::check(path, [&self.old, &self.new], binaries)?;
-        let old = self.load(&filter, &self.old, &self.old_elf, &self.old_dump)?;
-        let new = self.load(&filter, &self.new, &self.new_elf, &self.new_dump)?;
-        let (old, new) = (Side::new(&filter, &old)?, Side::new(&filter, &new)?);
-        ensure!(
-            old.selection.measure == new.selection.measure,
-            "one profile is of time and the other of allocations: compare two of one kind"
-        );
-        let is_wall = |side: &Side<'_>| side.summary.clock.map(|clock| clock == Clock::Wall);
-        let clocks_differ = is_wall(&old).zip(is_wall(&new)).is_some_and(|(old, new)| old != new);
-        ensure!(
-            !clocks_differ || new.selection.measure != Measure::Time,
-            "one profile is of wall time and the other of CPU time: record both on one clock"
-        );
-        let sides = [&old, &new].map(|side| (&side.selection.profile.code, &side.group));
-        let pairing = Pairing::new(old.selection.profile, new.selection.profile);
-        let rows = diff::compare(sides, &pairing);
-
-        let named_svg = path.and_then(export::Format::of_file) == Some(export::Format::Svg);
-        if self.format.map_or(named_svg && !self.presentation.json, |format| format == Format::Svg)
-        {
-            let caption = Caption {
-                title: format!("{} against {}", new.summary.title(), old.summary.title()),
-                subtitle: "Widths are the new profile's. Red grew, blue shrank, white is within \
-                           sampling noise."
-                    .to_owned(),
-                unit: new.selection.profile.unit(new.selection.measure),
-            };
-            output::to(path, |out| svg::write_differential(out, sides, &pairing, &rows, &caption))?;
-            for (name, side) in [("old", &old), ("new", &new)] {
-                let named = |of: &Warning| Warning::new(of.kind, format!("{name}: {}", of.message));
-                warn_on_stderr(&Vec::from_iter(side.warnings.iter().map(named)));
-            }
-            return Ok(());
+        overwrite::check(self.output.as_deref(), old.iter().chain(&new), binaries)?;
+        let old = self.load(&filter, &old, &self.old_elf, &self.old_dump)?;
+        let new = self.load(&filter, &new, &self.new_elf, &self.new_dump)?;
+        let comparison = Comparison::new(runs(&filter, &old)?, runs(&filter, &new)?, &work)?;
+        let document = Document::new(&comparison, self.fail_over)?;
+        let written = self.write(&comparison, &document);
+        if !document.fail_over.as_ref().is_some_and(|check| check.failed) {
+            return written.map(|()| ExitCode::SUCCESS);
         }
-        let document = Document { old, new, rows };
-        self.presentation.show(path, &document, |out, width| {
-            for (name, side) in [("old", &document.old), ("new", &document.new)] {
-                let line =
-                    format!("{}: {}", side.summary.title(), header::one_line(&side.selection));
-                writeln!(out, "{HEADING}{name}{HEADING:#}  {}", escape(&line))?;
-                header::write_warnings(out, &side.warnings)?;
-            }
-            writeln!(out)?;
-            views::diff::write(out, &document.rows, width)
-        })
+        // A reader that left early, such as `head`, must not turn a failure into success.
+        match written {
+            Err(error) if !super::is_closed_pipe(&error) => Err(error),
+            _ => Ok(GREW.into()),
+        }
+    }
+
+    fn files(&self) -> (Vec<PathBuf>, Vec<PathBuf>) {
+        let side = |file: &Option<PathBuf>, files: &[PathBuf], default: &str| match files {
+            [] => vec![file.clone().unwrap_or_else(|| default.into())],
+            files => files.to_vec(),
+        };
+        let old = side(&self.old_file, &self.old, input::PREVIOUS_FILE);
+        (old, side(&self.new_file, &self.new, input::DEFAULT_FILE))
+    }
+
+    /// `runs` has the number of old ones and of new ones.
+    fn work(&self, runs: [usize; 2]) -> Result<Work> {
+        if self.old_work.is_empty() {
+            return Ok(if self.same_work { Work::Same } else { Work::Unknown });
+        }
+        let mut all = Vec::new();
+        for ((side, counts), runs) in
+            [("old", &self.old_work), ("new", &self.new_work)].into_iter().zip(runs)
+        {
+            ensure!(
+                [1, runs].contains(&counts.len()),
+                "--{side}-work has {} counts: give one for each {side} file, or one for all",
+                counts.len()
+            );
+            all.extend(counts.iter().cycle().take(runs));
+        }
+        Ok(Work::Counts(all))
     }
 
     fn load(
         &self,
         filter: &Filter,
-        file: &PathBuf,
+        files: &[PathBuf],
         own: &[PathBuf],
         numbers: &[NonZeroUsize],
-    ) -> Result<Profile> {
+    ) -> Result<Vec<Profile>> {
         let detail = detail_for(filter, &Grouping::default());
         let request = Request { numbers, console: false, subject: Subject::Samples, detail };
-        self.binaries.load(own, || input::read(slice::from_ref(file), &request))
+        let load = |file| {
+            let read = || input::read(slice::from_ref(file), &request);
+            let mut profile = self.binaries.load(own, read)?;
+            self.appearance.apply(&mut profile, self.is_svg())?;
+            Ok(profile)
+        };
+        files.iter().map(load).collect()
+    }
+
+    fn is_svg(&self) -> bool {
+        let named = self.output.as_deref().and_then(export::Format::of_file);
+        let is_named_so = named == Some(export::Format::Svg) && !self.presentation.json;
+        self.format.map_or(is_named_so, |format| format == Format::Svg)
+    }
+
+    fn write(&self, comparison: &Comparison<'_>, document: &Document<'_>) -> Result<()> {
+        let path = self.output.as_deref();
+        if self.is_svg() {
+            let warnings = document.all_warnings();
+            output::to(path, |out| svg::write_differential(out, comparison, &warnings))?;
+            warn_on_stderr(&warnings);
+        } else {
+            let text =
+                |out: &mut dyn io::Write, width| diff::write(out, comparison, document, width);
+            self.presentation.show(path, document, text)?;
+        }
+        // A log of CI must say why it failed, wherever the result went.
+        if let Some(check) = document.fail_over.as_ref().filter(|_| self.is_svg() || path.is_some())
+        {
+            _ = diff::write_check(&mut anstream::stderr(), comparison, check);
+        }
+        Ok(())
     }
 }
 
-impl<'a> Side<'a> {
-    fn new(filter: &Filter, profile: &'a Profile) -> Result<Self> {
-        let select = || {
-            let selection = filter.select(profile, Idle::Exclude)?;
-            selection.require_samples()?;
-            ensure!(
-                selection.total.samples > 0,
-                "all of its time was never sampled: run for longer"
-            );
-            anyhow::Ok(selection)
-        };
-        let selection = select().with_context(|| profile.summary.title())?;
-        let group = Grouping::default().split(&selection)?.swap_remove(0);
-        let warnings = warnings::about_selection(&selection);
-        Ok(Self { summary: &profile.summary, warnings, selection, group })
-    }
+fn runs<'a>(filter: &Filter, profiles: &'a [Profile]) -> Result<Vec<Run<'a>>> {
+    let run =
+        |profile: &'a Profile| Run::new(filter, profile).with_context(|| profile.summary.title());
+    profiles.iter().map(run).collect()
 }

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, bail, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 
+use super::appearance::AppearanceFlags;
 use super::overwrite;
 use super::selection::{FilterFlags, GroupingFlags};
 use super::shared::{Binaries, Files, detail_for, warn_on_stderr};
@@ -17,7 +18,7 @@ use crate::input::Subject;
 use crate::model::dump::Detail;
 use crate::model::warning::Warning;
 use crate::render::export::recording::Draft;
-use crate::render::export::svg::{self, Caption};
+use crate::render::export::svg;
 use crate::render::export::{firefox, folded, pprof};
 use crate::render::output;
 use crate::render::views::header;
@@ -54,6 +55,8 @@ pub struct Export {
     filter: FilterFlags,
     #[command(flatten)]
     grouping: GroupingFlags,
+    #[command(flatten)]
+    appearance: AppearanceFlags,
 }
 
 #[derive(Clone, Copy, PartialEq, ValueEnum)]
@@ -97,12 +100,7 @@ impl Format {
         match self {
             Self::Folded => folded::write(&mut out, &profile.code, &grouping.split(selection)?)?,
             Self::Svg => {
-                let caption = Caption {
-                    title: title.to_owned(),
-                    subtitle: header::caption(selection, &warnings),
-                    unit: profile.unit(selection.measure),
-                };
-                svg::write(&mut out, &profile.code, &grouping.split(selection)?, &caption)?;
+                svg::write(&mut out, selection, &grouping.split(selection)?, title, &warnings)?
             }
             Self::Pprof => {
                 let mut comments = vec![title.to_owned(), header::one_line(selection)];
@@ -143,7 +141,8 @@ impl Export {
             Format::Firefox => Detail::Timeline,
             _ => detail_for(&filter, &grouping),
         };
-        let profile = self.binaries.load(&[], || self.files.read(Subject::Samples, detail))?;
+        let mut profile = self.binaries.load(&[], || self.files.read(Subject::Samples, detail))?;
+        self.appearance.apply(&mut profile, format == Format::Svg)?;
         let selection = filter.select(&profile, Idle::Include)?;
         let title = self.title.unwrap_or_else(|| profile.summary.title());
         let (bytes, warnings) = format.render(&selection, &grouping, &title)?;

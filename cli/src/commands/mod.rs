@@ -1,5 +1,6 @@
 //! The command line. Each subcommand has a file with its flags and what it does.
 
+mod appearance;
 mod diff;
 mod events;
 mod exercise;
@@ -67,7 +68,7 @@ impl Command {
             Self::Record(record) => return record.run(),
             Self::Report(report) => report.run(),
             Self::Export(export) => export.run(),
-            Self::Diff(diff) => diff.run(),
+            Self::Diff(diff) => return diff.run(),
             Self::Info(info) => info.run(),
             Self::Events(events) => events.run(),
             Self::Snapshots(snapshots) => snapshots.run(),

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::{Args, ValueHint};
 
+use super::appearance::AppearanceFlags;
 use super::selection::{FilterFlags, GroupingFlags};
 use super::shared::{Binaries, Files, Presentation, detail_for};
 use super::values::parse_percent;
@@ -37,6 +38,8 @@ pub struct Report {
     filter: FilterFlags,
     #[command(flatten)]
     grouping: GroupingFlags,
+    #[command(flatten)]
+    appearance: AppearanceFlags,
     #[command(flatten)]
     presentation: Presentation,
 }
@@ -86,17 +89,19 @@ impl From<ViewFlags> for View {
             sort: flags.sort,
             min_percent: flags.min_percent,
             limit: flags.limit,
+            show: Vec::new(),
         }
     }
 }
 
 impl Report {
     pub fn run(self) -> Result<()> {
-        let (view, filter, grouping): (View, Filter, Grouping) =
-            (self.view.into(), self.filter.into(), self.grouping.into());
+        let view = View { show: self.appearance.show.clone(), ..self.view.into() };
+        let (filter, grouping): (Filter, Grouping) = (self.filter.into(), self.grouping.into());
         grouping.check()?;
         let detail = detail_for(&filter, &grouping);
-        let profile = self.binaries.load(&[], || self.files.read(Subject::Samples, detail))?;
+        let mut profile = self.binaries.load(&[], || self.files.read(Subject::Samples, detail))?;
+        self.appearance.apply(&mut profile, view.tree || view.inverted)?;
         let selection = filter.select(&profile, Idle::Exclude)?;
         let groups = grouping.split(&selection)?;
         let document = view.build(&selection, &groups, self.presentation.json)?;

@@ -4,6 +4,7 @@ use anyhow::Result;
 use clap::Args;
 use serde::Serialize;
 
+use super::appearance::AppearanceFlags;
 use super::shared::{Binaries, Files, Presentation};
 use crate::analysis::filter::{Filter, keeps_thread};
 use crate::analysis::snapshots::Shown;
@@ -32,6 +33,8 @@ pub struct Snapshots {
     #[arg(long, value_name = "NAME|ID")]
     thread: Vec<String>,
     #[command(flatten)]
+    appearance: AppearanceFlags,
+    #[command(flatten)]
     presentation: Presentation,
 }
 
@@ -43,8 +46,9 @@ struct Document<'a> {
 
 impl Snapshots {
     pub fn run(self) -> Result<()> {
-        let profile =
+        let mut profile =
             self.binaries.load(&[], || self.files.read(Subject::Snapshots, Detail::Totals))?;
+        self.appearance.apply(&mut profile, false)?;
         let filter = Filter { process: self.process, ..Filter::default() };
         let kept = profile.snapshots.iter().filter(|of| {
             filter.keeps_process(of.process.as_ref())
@@ -62,7 +66,7 @@ impl Snapshots {
             document
                 .snapshots
                 .iter()
-                .try_for_each(|snapshot| snapshots::write(out, snapshot, width))
+                .try_for_each(|snapshot| snapshots::write(out, snapshot, &profile.code, width))
         })
     }
 }

@@ -67,6 +67,17 @@ pub fn parse_percent(text: &str) -> Result<f64, &'static str> {
     number.filter(|number| (0.0..=100.0).contains(number)).ok_or("give a number from 0 to 100")
 }
 
+/// Unlike a share, growth can pass 100%.
+pub fn parse_growth(text: &str) -> Result<f64, &'static str> {
+    let number = text.trim_end_matches('%').trim().parse::<f64>().ok();
+    number.filter(|of| of.is_finite() && *of >= 0.0).ok_or("give a percentage, such as 5%")
+}
+
+pub fn parse_count(text: &str) -> Result<f64, &'static str> {
+    let number = text.parse().ok().filter(|number| (1e-9..=1e18).contains(number));
+    number.ok_or("give a number above 0, such as the requests that were served")
+}
+
 /// Reads `16ms`, `1.5s` or `2 min` as seconds.
 pub fn parse_duration(text: &str) -> Result<f64, String> {
     let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));

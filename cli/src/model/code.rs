@@ -32,6 +32,10 @@ pub struct Code {
     functions: Set<Function>,
     frames: Set<Frame>,
     stacks: Set<Box<[FrameId]>>,
+    /// What is shown in place of each stack, if frames are hidden.
+    shown: Vec<StackId>,
+    /// Whether text and flame graphs leave names as long as they are.
+    pub has_full_names: bool,
 }
 
 impl Code {
@@ -56,6 +60,16 @@ impl Code {
         self.functions.extend(functions);
     }
 
+    /// From now on, shows what `change` makes of each stack.
+    pub fn change_stacks(&mut self, change: impl Fn(&mut Self, &[FrameId]) -> Vec<FrameId>) {
+        let changed = (0..self.stacks.len() as u32).map(|id| {
+            let frames = self.stack(StackId(id)).to_vec();
+            let frames = change(self, &frames);
+            self.add_stack(&frames)
+        });
+        self.shown = changed.collect();
+    }
+
     pub fn function(&self, id: FunctionId) -> &Function {
         &self.functions[id.0 as usize]
     }
@@ -64,14 +78,19 @@ impl Code {
         &self.frames[id.0 as usize]
     }
 
-    /// Leaf first.
+    /// The frames that are shown, leaf first.
     pub fn stack(&self, id: StackId) -> &[FrameId] {
-        &self.stacks[id.0 as usize]
+        &self.stacks[self.shown.get(id.0 as usize).unwrap_or(&id).0 as usize]
     }
 
     /// The functions of a stack, leaf first.
     pub fn calls(&self, id: StackId) -> impl DoubleEndedIterator<Item = FunctionId> {
         self.stack(id).iter().map(|&frame| self.frame(frame).function)
+    }
+
+    /// Like [`Self::calls`], with those that are hidden.
+    pub fn all_calls(&self, id: StackId) -> impl Iterator<Item = FunctionId> {
+        self.stacks[id.0 as usize].iter().map(|&frame| self.frame(frame).function)
     }
 
     /// In the order of their ids.

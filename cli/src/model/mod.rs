@@ -6,6 +6,7 @@ pub mod dumps;
 pub mod evidence;
 pub mod function;
 pub mod layout;
+pub mod name;
 pub mod process;
 pub mod profile;
 pub mod recording;

@@ -24,7 +24,8 @@ pub fn duration(seconds: f64) -> String {
         0.0 => "0 s".to_owned(),
         1.0.. => format!("{} s", three_digits(seconds)),
         0.001.. => format!("{} ms", three_digits(seconds * 1e3)),
-        _ => format!("{} µs", three_digits(seconds * 1e6)),
+        0.000_001.. => format!("{} µs", three_digits(seconds * 1e6)),
+        _ => format!("{} ns", three_digits(seconds * 1e9)),
     }
 }
 
@@ -61,7 +62,7 @@ pub fn hex(bytes: &[u8]) -> String {
     bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-fn three_digits(number: f64) -> String {
+pub fn three_digits(number: f64) -> String {
     match number {
         100.0.. => thousands(number.round() as u64),
         10.0.. => format!("{number:.1}"),

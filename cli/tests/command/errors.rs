@@ -99,7 +99,11 @@ fn a_stack_past_the_depth_limit_costs_its_line() {
     let deep = |frames: usize| Dump::new().add("f", 25).add(&vec!["f"; frames].join(" > "), 1);
     let at_the_limit = Folder::of(&deep(4097));
     assert_eq!(
-        at_the_limit.run("report log --tree").lines().filter(|l| l.ends_with(" f")).count(),
+        at_the_limit
+            .run("report log --tree --show f")
+            .lines()
+            .filter(|l| l.ends_with(" f"))
+            .count(),
         4097
     );
     let past_it = Folder::of(&deep(4098)).json("info log");

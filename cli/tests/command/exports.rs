@@ -20,9 +20,9 @@ fn a_flame_graph_has_the_shares_and_the_counts() {
 
 #[test]
 fn a_flame_graph_without_its_script_shows_ends_of_names_and_warnings() {
-    let dump = Dump::new().add("main", 90).add("some::long::path::Vec<u8>::push", 10);
+    let dump = Dump::new().add("main", 90).add("path::VeryLongVector<u8>::push", 10);
     let svg = Folder::of(&dump).run("export log --format svg");
-    assert_has(&svg, &[">..Vec&lt;u8&gt;::push</text>", "warnings: few samples"]);
+    assert_has(&svg, &[">..gVector::push</text>", "warning: with only 100 samples"]);
 }
 
 /// The weight of each leaf function on a Firefox Profiler track.

@@ -16,8 +16,10 @@ fn keys(value: &Value) -> Vec<&String> {
 
 #[test]
 fn every_field_is_documented() {
-    let page = include_str!("../../../docs/command.md");
-    let section = page.split("\n## ").find(|section| section.starts_with("JSON")).unwrap();
+    let pages =
+        [include_str!("../../../docs/command.md"), include_str!("../../../docs/comparing.md")];
+    let sections = pages.iter().flat_map(|page| page.split("\n## "));
+    let section = String::from_iter(sections.filter(|section| section.starts_with("JSON")));
     let mut dump = game()
         .add_with("main", 1, |head| {
             (head.flags, head.size, head.weight) = (Flags::ALLOCATION, 8, 64)
@@ -32,7 +34,8 @@ fn every_field_is_documented() {
         "report log --by line",
         "report log --calls draw",
         "report log --source draw",
-        "diff log log",
+        "diff log log --fail-over 5%",
+        "diff log log --measure bytes",
         "events log",
         "snapshots log",
     ];

@@ -12,6 +12,7 @@ mod input;
 mod json;
 mod layers;
 mod manners;
+mod readable;
 mod recordings;
 mod runtime;
 mod support;

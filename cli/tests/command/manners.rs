@@ -74,10 +74,10 @@ fn colour_needs_a_terminal_or_a_wish_and_no_color_wins() {
 fn long_names_are_shortened_to_fit_and_whole_in_a_pipe() {
     let long = "<collections::Map<alloc::string::String, alloc::vec::Vec<u8>> as ops::Drop>::drop";
     let folder = Folder::of(&Dump::new().add(&format!("main > {long}"), 1000));
-    assert_has(&folder.run("report log"), &[long]);
-    let narrow = folder.run("report log --width 80");
+    assert_has(&folder.run("report log --full-names"), &[long]);
+    let narrow = folder.run("report log --full-names --width 95");
     assert_has(&narrow, &["<collections::Map<…> as ops::Drop>::drop"]);
-    assert!(narrow.lines().all(|line| line.chars().count() <= 80), "{narrow}");
+    assert!(narrow.lines().all(|line| line.chars().count() <= 95), "{narrow}");
 }
 
 #[test]

@@ -15,13 +15,27 @@ log: x86_64 kernel, timer clock
 duration  999 ms; rate 1,000 Hz asked, 1,000 Hz achieved
 samples   1,000 kept, 0 lost
 
- self         total        samples  function
-45.0%  ±3.1   45.0%  ±3.1      450  lex
-25.0%  ±2.7   30.0%  ±2.9      250  render
-20.0%  ±2.5   60.0%  ±3.1      200  parse
-10.0%  ±1.9  100.0%  ±0.3      100  main
+ self          time   total          time  samples  function
+45.0%  ±3.1  450 ms   45.0%  ±3.1  450 ms      450  lex
+25.0%  ±2.7  250 ms   30.0%  ±2.9  300 ms      250  render
+20.0%  ±2.5  200 ms   60.0%  ±3.1  600 ms      200  parse
+10.0%  ±1.9  100 ms  100.0%  ±0.3  1.00 s      100  main
 ";
     assert_eq!(Folder::of(&Dump::usual()).run("report log"), expected);
+}
+
+#[test]
+fn a_row_has_its_time_wherever_there_is_a_rate_or_a_weight() {
+    let top = |rate, weight| {
+        let mut dump = Dump::new().add_with("main > f", 500, |head| head.weight = weight);
+        dump.header.rate = rate;
+        let folder = Folder::of(&dump);
+        let row = folder.json("report log")["groups"][0]["rows"][0].take();
+        (row["self_time"].as_f64(), folder.run("report log").contains("  time  "))
+    };
+    assert_eq!(top(250, 0), (Some(2000.0), true));
+    assert_eq!(top(0, 3000), (Some(1500.0), true));
+    assert_eq!(top(0, 0), (None, false));
 }
 
 #[test]
@@ -59,11 +73,11 @@ fn recursion_counts_once() {
 fn trees_go_down_from_the_root_or_up_from_the_leaves() {
     let folder = Folder::of(&Dump::usual());
     let down = [
-        "10.0%  ±1.9  100.0%  ±0.3    1,000  main\n",
-        "20.0%  ±2.5   60.0%  ±3.1      600  ├ parse\n",
-        "40.0%  ±3.1   40.0%  ±3.1      400  │ lex\n",
-        "25.0%  ±2.7   30.0%  ±2.9      300  └ render\n",
-        " 5.0%  ±1.4    5.0%  ±1.4       50    lex\n",
+        "10.0%  ±1.9   100 ms  100.0%  ±0.3   1.00 s    1,000  main\n",
+        "20.0%  ±2.5   200 ms   60.0%  ±3.1   600 ms      600  ├ parse\n",
+        "40.0%  ±3.1   400 ms   40.0%  ±3.1   400 ms      400  │ lex\n",
+        "25.0%  ±2.7   250 ms   30.0%  ±2.9   300 ms      300  └ render\n",
+        " 5.0%  ±1.4  50.0 ms    5.0%  ±1.4  50.0 ms       50    lex\n",
     ];
     assert_has(&folder.run("report log --tree"), &[&down.concat()]);
     let up = ["lex 45 45", "parse 0 40", "main 0 40", "render 0 5", "main 0 5"];
@@ -90,8 +104,8 @@ fn source_is_shown_by_line_even_after_it_moved() {
     let folder = Folder::of(&Dump::usual()).and("app.c", source);
     let shown = folder.run("report log --source parse --source-dir .");
     let lines = [
-        "20.0%  ±2.5  20.0%  ±2.5    10      statement_10();\n",
-        "    -        40.0%  ±3.1    20      statement_20();\n",
+        "20.0%  ±2.5  200 ms  20.0%  ±2.5  200 ms    10      statement_10();\n",
+        "    -                40.0%  ±3.1  400 ms    20      statement_20();\n",
         "statement_7();",
     ];
     assert_has(&shown, &lines);

@@ -16,7 +16,7 @@ use tickprof::format::{Architecture, Flags, Header};
 
 use self::counts::{Counts, add};
 use self::emulator::Emulator;
-use self::setting::{Clock, Fallback, Source, Stop, System, WayIn};
+use self::setting::{Clock, Fallback, Language, Source, Stop, System, WayIn};
 use self::timing::Timing;
 use self::weights::{common, scale, time_unit};
 use super::dump::{Dump, Kind};
@@ -61,6 +61,9 @@ pub struct Summary {
     /// Of the first dump that was recorded from outside an emulator.
     pub emulator: Option<Emulator>,
     pub build_id: Option<String>,
+    /// Known only once a kernel's functions have names.
+    #[serde(skip)]
+    pub language: Option<Language>,
 
     /// None also where merged dumps differ.
     pub rate_asked: Option<u32>,

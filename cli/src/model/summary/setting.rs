@@ -47,6 +47,14 @@ pub enum Fallback {
     Signal,
 }
 
+/// What a kernel is written in, which says how it spells the profiler's settings.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Language {
+    Rust,
+    /// Or any other that uses the C library.
+    C,
+}
+
 /// Why sampling ended by itself.
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -1,43 +1,195 @@
-//! The table of functions that changed.
+//! A comparison: the change of the whole, then the functions that changed.
 
 use std::io::{self, Write};
 
-use crate::analysis::diff::{Change, Difference};
-use crate::model::units::counted;
+use super::header;
+use crate::analysis::advice::Advice;
+use crate::analysis::diff::document::{Check, Document};
+use crate::analysis::diff::{Basis, Change, Comparison, Difference, FixedLength, Run};
+use crate::analysis::short_names::ShortNames;
+use crate::model::profile::Measure;
+use crate::model::units::{bytes, counted, duration, three_digits};
 use crate::render::table::{Cell, Column, Table};
-use crate::render::{COOL, FAINT, HOT};
+use crate::render::text::escape;
+use crate::render::{COOL, ERROR, FAINT, HEADING, HOT};
 
-pub fn write(out: &mut dyn Write, all: &[Difference], width: Option<usize>) -> io::Result<()> {
-    let real = all.iter().filter(|difference| difference.is_significant()).count();
-    if real == 0 {
-        return writeln!(out, "No function's share changed by more than sampling noise.");
+pub fn write(
+    out: &mut dyn Write,
+    comparison: &Comparison<'_>,
+    document: &Document<'_>,
+    width: Option<usize>,
+) -> io::Result<()> {
+    for (line, style) in headline(comparison).iter().zip([HEADING, Default::default()]) {
+        writeln!(out, "{style}{line}{style:#}")?;
     }
+    let sides = [("old", &document.old), ("new", &document.new)];
+    for ((name, side), runs) in sides.into_iter().zip(comparison.sides()) {
+        for run in runs {
+            let line = format!("{}: {}", run.summary().title(), header::one_line(&run.selection));
+            writeln!(out, "{HEADING}{name}{HEADING:#}  {}", escape(&line))?;
+        }
+        header::write_warnings(out, &side.warnings)?;
+    }
+    writeln!(out)?;
+    write_table(out, comparison, width)?;
+    header::write_warnings(out, &document.warnings)?;
+    document.fail_over.as_ref().map_or(Ok(()), |check| write_check(out, comparison, check))
+}
+
+/// The change of the whole, and then what is compared if that is not whole runs.
+pub fn headline(comparison: &Comparison<'_>) -> Vec<String> {
+    let Some(whole) = comparison.whole else {
+        let rate = Advice::new(comparison.runs[0].summary()).setting("rate");
+        return vec![format!("A run has no rate, so shares are compared. For time, set {rate}.")];
+    };
+    let [old, new] = [whole.old, whole.new].map(|of| amount(comparison.measure, of));
+    let change = signed_amount(comparison.measure, whole.change);
+    let verdict = match (comparison.basis, comparison.measure) {
+        _ if !whole.significant => ", within the noise",
+        (Basis::Shares, _) | (_, Measure::Bytes | Measure::Allocations) => "",
+        _ if whole.change > 0.0 => ", slower",
+        _ => ", faster",
+    };
+    let (percent, noise) = (whole.percent(), whole.noise_percent());
+    let what = subject(comparison);
+    let first = format!("{what}: {old} → {new}, {change} ({percent:+.1}% ±{noise:.1}){verdict}");
+    [first].into_iter().chain(explanation(comparison)).collect()
+}
+
+fn subject(comparison: &Comparison<'_>) -> String {
+    let what = match comparison.measure {
+        Measure::Time => "busy time",
+        Measure::Bytes => "bytes allocated",
+        Measure::Allocations => "allocations",
+    };
+    let per = match comparison.basis {
+        Basis::PerRun | Basis::Shares => "",
+        Basis::PerFrame => " per frame",
+        Basis::PerUnitOfWork => " per unit of work",
+    };
+    format!("{what}{per}")
+}
+
+fn explanation(comparison: &Comparison<'_>) -> Option<String> {
+    let cause = match comparison.fixed_length {
+        Some(FixedLength::Limit) => "The runs are of fixed length (stopped at a limit)",
+        Some(FixedLength::Memory) => "The runs are of fixed length (what the memory held)",
+        Some(FixedLength::SameLength) => "The runs are of fixed length (the same time or count)",
+        None => "The runs did different amounts of work",
+    };
+    let [old, new] = comparison.sides().map(|runs| {
+        let mean = runs.iter().map(|run| run.work.value).sum::<f64>() / runs.len() as f64;
+        number(mean)
+    });
+    match comparison.basis {
+        Basis::PerRun => None,
+        Basis::PerFrame => Some(format!("{cause}, so frames are compared: {old} → {new} of them.")),
+        Basis::PerUnitOfWork => Some(format!("Units of work: {old} → {new}.")),
+        Basis::Shares => Some(format!(
+            "{cause}, so shares are compared, and when one shrinks the others grow. To compare \
+             time, mark frames, or give --old-work and --new-work (or --same-work)."
+        )),
+    }
+}
+
+/// The name of a side's first file, and how many more it has.
+pub fn title(runs: &[Run<'_>]) -> String {
+    match runs.len() - 1 {
+        0 => runs[0].summary().title(),
+        more => format!("{} and {}", runs[0].summary().title(), counted(more as u64, "more run")),
+    }
+}
+
+pub fn write_check(
+    out: &mut dyn Write,
+    comparison: &Comparison<'_>,
+    check: &Check,
+) -> io::Result<()> {
+    let (what, limit) = (subject(comparison), check.percent);
+    match comparison.whole.filter(|_| check.failed) {
+        Some(whole) => writeln!(
+            out,
+            "{ERROR}failed:{ERROR:#} {what} grew by {:.1}%, more than {limit}% and the noise",
+            whole.percent()
+        ),
+        None => writeln!(out, "passed: {what} did not grow by more than {limit}% and the noise"),
+    }
+}
+
+fn write_table(
+    out: &mut dyn Write,
+    comparison: &Comparison<'_>,
+    width: Option<usize>,
+) -> io::Result<()> {
+    let basis = comparison.basis;
+    let has_changed = |row: &&Difference| row.on(basis).iter().any(|change| change.significant);
+    let rows = Vec::from_iter(comparison.rows.iter().filter(has_changed));
+    let (what, unit) = match (basis, comparison.measure) {
+        (Basis::Shares, _) => ("share", "Changes are in points of share; "),
+        (_, Measure::Time) => ("time", ""),
+        _ => ("allocation", ""),
+    };
+    let noise = match comparison.runs.len() {
+        2 => "sampling noise",
+        _ => "the noise between runs",
+    };
+    if rows.is_empty() {
+        return writeln!(out, "No function's {what} changed by more than {noise}.");
+    }
+    let code = &comparison.runs[0].selection.profile.code;
+    let names = ShortNames::in_view_of(code, rows.iter().map(|row| &*row.label));
     let titles = ["self old", "new", "change", "", "total old", "new", "change", ""];
     let columns = titles.map(|title| (title, Column::Number));
     let mut table = Table::new(columns.into_iter().chain([("function", Column::Name)]));
-    for difference in &all[..real] {
-        let changes = cells(&difference.own).into_iter().chain(cells(&difference.total));
-        table.push(changes.chain([Cell::new(&difference.label)]));
+    for row in &rows {
+        let changes = row.on(basis).iter().flat_map(|change| cells(comparison, change));
+        table.push(changes.chain([Cell::new(names.of(&row.label))]));
     }
     table.write(out, width)?;
-    writeln!(
-        out,
-        "{FAINT}Changes are in points of share; ~ is within the noise (±). Unchanged: {}.{FAINT:#}",
-        counted((all.len() - real) as u64, "function")
-    )
+    let unchanged = counted((comparison.rows.len() - rows.len()) as u64, "function");
+    writeln!(out, "{FAINT}{unit}~ is within {noise} (±). Unchanged: {unchanged}.{FAINT:#}")
 }
 
-fn cells(of: &Change) -> [Cell; 4] {
+fn cells(comparison: &Comparison<'_>, of: &Change) -> [Cell; 4] {
     let style = match of.significant {
         true if of.change > 0.0 => HOT,
         true => COOL,
         false => FAINT,
     };
-    let change = if of.significant { format!("{:+.1}", of.change) } else { "~".to_owned() };
+    let amount = |value| amount(comparison.measure, value);
+    let [old, new, change, noise] = match comparison.basis {
+        Basis::Shares => [
+            format!("{:.1}%", of.old),
+            format!("{:.1}%", of.new),
+            format!("{:+.1}", of.change),
+            format!("{:.1}", of.noise),
+        ],
+        _ => {
+            let change = signed_amount(comparison.measure, of.change);
+            [amount(of.old), amount(of.new), change, amount(of.noise)]
+        }
+    };
     [
-        Cell::new(format!("{:.1}%", of.old)),
-        Cell::new(format!("{:.1}%", of.new)),
-        Cell::new(change).styled(style),
-        Cell::new(format!("±{:.1}", of.noise)).styled(FAINT),
+        Cell::new(old),
+        Cell::new(new),
+        Cell::new(if of.significant { &change } else { "~" }).styled(style),
+        Cell::new(format!("±{noise}")).styled(FAINT),
     ]
+}
+
+/// `value` is in milliseconds, bytes or allocations.
+fn amount(measure: Measure, value: f64) -> String {
+    match measure {
+        Measure::Time => duration(value / 1e3),
+        Measure::Bytes => bytes(value),
+        Measure::Allocations => number(value),
+    }
+}
+
+pub fn signed_amount(measure: Measure, change: f64) -> String {
+    format!("{}{}", if change < 0.0 { '-' } else { '+' }, amount(measure, change.abs()))
+}
+
+fn number(value: f64) -> String {
+    if value.fract() == 0.0 && value < 100.0 { value.to_string() } else { three_digits(value) }
 }

@@ -42,14 +42,6 @@ pub fn write_warnings(out: &mut dyn Write, warnings: &[Warning]) -> io::Result<(
     messages.try_for_each(|message| writeln!(out, "{WARNING}warning:{WARNING:#} {message}"))
 }
 
-/// [`one_line`], with the kinds of `warnings`: a picture travels without its standard error.
-pub fn caption(selection: &Selection<'_>, warnings: &[Warning]) -> String {
-    match joined(warnings.iter().map(|warning| Some(warning.kind.replace('_', " ")))) {
-        Some(kinds) => format!("{}; warnings: {kinds}", one_line(selection)),
-        None => one_line(selection),
-    }
-}
-
 /// The header in short.
 pub fn one_line(selection: &Selection<'_>) -> String {
     let summary = &selection.profile.summary;

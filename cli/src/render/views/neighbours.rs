@@ -3,11 +3,11 @@
 use std::io::{self, Write};
 use std::slice;
 
-use super::rows::{FUNCTION_COLUMN, write_left_out, write_rows};
+use super::rows::{FUNCTION_COLUMN, Tables, write_left_out};
 use crate::analysis::neighbours::Neighbours;
 use crate::analysis::rows::Row;
 
-pub fn write(out: &mut dyn Write, of: &Neighbours, width: Option<usize>) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, of: &Neighbours, tables: &Tables<'_>) -> io::Result<()> {
     let parts = [
         (&of.callers[..], "  from   "),
         (slice::from_ref(&of.function), ""),
@@ -17,6 +17,6 @@ pub fn write(out: &mut dyn Write, of: &Neighbours, width: Option<usize>) -> io::
         .iter()
         .flat_map(|&(rows, guide)| rows.iter().map(move |row| (row.clone(), guide.to_owned())));
     let (rows, guides): (Vec<Row>, Vec<String>) = led.unzip();
-    write_rows(out, FUNCTION_COLUMN, &rows, &guides, |row| &row.total, width)?;
+    tables.write_rows(out, FUNCTION_COLUMN, &rows, &guides, |row| &row.total)?;
     write_left_out(out, &of.left_out)
 }

@@ -2,13 +2,14 @@
 
 use std::io::{self, Write};
 
-use super::rows::{FUNCTION_COLUMN, tree_guides, write_left_out, write_rows};
+use super::rows::{FUNCTION_COLUMN, Tables, tree_guides, write_left_out};
 use super::{header, neighbours, source};
 use crate::analysis::filter::Selection;
 use crate::analysis::flat::By;
 use crate::analysis::report::{Body, Document, Section, Sort, View};
 use crate::analysis::rows::Row;
-use crate::model::units::counted;
+use crate::analysis::short_names::ShortNames;
+use crate::model::units::{counted, duration};
 use crate::render::HEADING;
 use crate::render::table::Column;
 use crate::render::text::escape;
@@ -22,21 +23,30 @@ pub fn write(
 ) -> io::Result<()> {
     header::write(out, selection)?;
     header::write_warnings(out, &document.warnings)?;
+    let labels = document.groups.iter().flat_map(|section| functions_in(&section.body, view));
+    let tables = &Tables {
+        width,
+        seconds_per_weight: selection.seconds_per_weight(),
+        names: ShortNames::in_view_of(&selection.profile.code, labels),
+    };
     for Section { name, share, body, .. } in &document.groups {
         writeln!(out)?;
         if let Some(name) = name {
             let (name, samples) = (escape(name), counted(share.samples, "sample"));
-            writeln!(out, "{HEADING}{name}{HEADING:#}: {share}, {samples}")?;
+            let time =
+                tables.seconds_per_weight.map(|of| duration(share.weight as f64 * of) + ", ");
+            let time = time.unwrap_or_default();
+            writeln!(out, "{HEADING}{name}{HEADING:#}: {share}, {time}{samples}")?;
         }
         match body {
-            Body::Neighbours(neighbours) => neighbours::write(out, neighbours, width)?,
-            Body::Source(source) => source::write(out, source, width)?,
+            Body::Neighbours(neighbours) => neighbours::write(out, neighbours, tables)?,
+            Body::Source(source) => source::write(out, source, tables)?,
             Body::Rows { rows, by_total, left_out } => {
-                write_table(out, view, rows, width)?;
+                write_table(out, view, rows, tables)?;
                 if !by_total.is_empty() {
                     writeln!(out)?;
                     let what = ("other functions, by total", Column::Name);
-                    write_rows(out, what, by_total, &[], |row| &row.total, width)?;
+                    tables.write_rows(out, what, by_total, &[], |row| &row.total)?;
                 }
                 write_left_out(out, left_out)?;
             }
@@ -45,11 +55,26 @@ pub fn write(
     Ok(())
 }
 
+/// The labels of the functions that `body` shows.
+fn functions_in<'a>(body: &'a Body, view: &View) -> Vec<&'a str> {
+    let label = |row: &'a Row| &**row.function.as_ref().unwrap_or(&row.label);
+    match body {
+        Body::Rows { .. } if view.by == Some(By::Module) => Vec::new(),
+        Body::Rows { rows, by_total, .. } => rows.iter().chain(by_total).map(label).collect(),
+        Body::Neighbours(of) => {
+            of.callers.iter().chain([&of.function]).chain(&of.callees).map(label).collect()
+        }
+        Body::Source(of) => {
+            of.addresses.iter().map(|hot| &*hot.function).chain([label(&of.function)]).collect()
+        }
+    }
+}
+
 fn write_table(
     out: &mut dyn Write,
     view: &View,
     rows: &[Row],
-    width: Option<usize>,
+    tables: &Tables<'_>,
 ) -> io::Result<()> {
     let what = match view.by.unwrap_or_default() {
         By::Function if view.inverted => ("function, then its callers", Column::Name),
@@ -58,8 +83,8 @@ fn write_table(
         By::Module => ("module", Column::Name),
     };
     if view.tree || view.inverted || view.sort == Sort::Total {
-        write_rows(out, what, rows, &tree_guides(rows), |row| &row.total, width)
+        tables.write_rows(out, what, rows, &tree_guides(rows), |row| &row.total)
     } else {
-        write_rows(out, what, rows, &[], |row| &row.own, width)
+        tables.write_rows(out, what, rows, &[], |row| &row.own)
     }
 }

@@ -7,68 +7,84 @@ use anstyle::Style;
 use crate::Set;
 use crate::analysis::left_out::LeftOut;
 use crate::analysis::rows::{Row, Sibling};
+use crate::analysis::short_names::ShortNames;
 use crate::model::tally::Share;
-use crate::model::units::{bytes, counted, thousands};
+use crate::model::units::{bytes, counted, duration, thousands};
 use crate::render::table::{Cell, Column, Table};
 use crate::render::{FAINT, HOT, WARM};
 
-/// A share and its error, as two cells; blank where there is nothing.
-pub fn share_cells(share: &Share) -> [Cell; 2] {
-    if share.is_empty() {
-        return [Cell::new("-").styled(FAINT), Cell::default()];
-    }
-    let heat = match share.percent {
-        20.0.. => HOT,
-        5.0.. => WARM,
-        _ => Style::new(),
-    };
-    [
-        Cell::new(format!("{:.1}%", share.percent)).styled(heat),
-        Cell::new(format!("±{:.1}", share.shown_error())).styled(FAINT),
-    ]
+/// What the tables of one report have in common.
+pub struct Tables<'a> {
+    pub width: Option<usize>,
+    pub seconds_per_weight: Option<f64>,
+    pub names: ShortNames<'a>,
 }
 
 pub const FUNCTION_COLUMN: (&str, Column) = ("function", Column::Name);
 
-pub const SHARE_COLUMNS: [(&str, Column); 4] = [
+pub const SHARE_COLUMNS: [(&str, Column); 6] = [
     ("self", Column::Number),
     ("", Column::Number),
+    ("time", Column::Number),
     ("total", Column::Number),
     ("", Column::Number),
+    ("time", Column::Number),
 ];
 
-/// Writes `rows`, with their names in the column `what`, each after its `guides` if it has any.
-/// Amounts are those of the share that `amount` picks.
-pub fn write_rows(
-    out: &mut dyn Write,
-    what: (&str, Column),
-    rows: &[Row],
-    guides: &[String],
-    amount: fn(&Row) -> &Share,
-    width: Option<usize>,
-) -> io::Result<()> {
-    let modules: Set<&str> = rows.iter().map(|row| &*row.module).collect();
-    let show_modules = modules.iter().filter(|module| !module.is_empty()).count() > 1;
-    let amounts = ["samples", "bytes", "allocations"].map(|title| (title, Column::Number));
-    let names = [what, FUNCTION_COLUMN, ("module", Column::Name)];
-    let mut table = Table::new(SHARE_COLUMNS.into_iter().chain(amounts).chain(names));
-    for (index, row) in rows.iter().enumerate() {
-        let amount = amount(row);
-        let shown = |text: Option<String>| {
-            Cell::new(text.filter(|_| amount.samples > 0).unwrap_or_default())
+impl Tables<'_> {
+    /// A share, its error and its time; blank where there is nothing.
+    pub fn share_cells(&self, share: &Share) -> [Cell; 3] {
+        if share.is_empty() {
+            return [Cell::new("-").styled(FAINT), Cell::default(), Cell::default()];
+        }
+        let heat = match share.percent {
+            20.0.. => HOT,
+            5.0.. => WARM,
+            _ => Style::new(),
         };
-        let module = if show_modules && row.module != row.name { &*row.module } else { "" };
-        let rest = [
-            shown(Some(thousands(amount.samples))),
-            shown(amount.bytes.map(|size| bytes(size as f64))),
-            shown(amount.allocations.map(thousands)),
-            Cell::new(&row.label).indented(guides.get(index).map_or("", String::as_str)),
-            Cell::new(row.function.as_deref().unwrap_or_default()),
-            Cell::new(module).styled(FAINT),
-        ];
-        table.push(share_cells(&row.own).into_iter().chain(share_cells(&row.total)).chain(rest));
+        let time = self.seconds_per_weight.map(|seconds| duration(share.weight as f64 * seconds));
+        [
+            Cell::new(format!("{:.1}%", share.percent)).styled(heat),
+            Cell::new(format!("±{:.1}", share.shown_error())).styled(FAINT),
+            Cell::new(time.unwrap_or_default()),
+        ]
     }
-    table.write(out, width)
+
+    /// Writes `rows`, with their names in the column `what`, each after its `guides` if it has any.
+    /// Amounts are those of the share that `amount` picks.
+    pub fn write_rows(
+        &self,
+        out: &mut dyn Write,
+        what: (&str, Column),
+        rows: &[Row],
+        guides: &[String],
+        amount: fn(&Row) -> &Share,
+    ) -> io::Result<()> {
+        let modules: Set<&str> = rows.iter().map(|row| &*row.module).collect();
+        let show_modules = modules.iter().filter(|module| !module.is_empty()).count() > 1;
+        let amounts = ["samples", "bytes", "allocations"].map(|title| (title, Column::Number));
+        let names = [what, FUNCTION_COLUMN, ("module", Column::Name)];
+        let mut table = Table::new(SHARE_COLUMNS.into_iter().chain(amounts).chain(names));
+        for (index, row) in rows.iter().enumerate() {
+            let amount = amount(row);
+            let shown = |text: Option<String>| {
+                Cell::new(text.filter(|_| amount.samples > 0).unwrap_or_default())
+            };
+            let module = if show_modules && row.module != row.name { &*row.module } else { "" };
+            let guide = guides.get(index).map_or("", String::as_str);
+            let rest = [
+                shown(Some(thousands(amount.samples))),
+                shown(amount.bytes.map(|size| bytes(size as f64))),
+                shown(amount.allocations.map(thousands)),
+                Cell::new(self.names.of(&row.label)).indented(guide),
+                Cell::new(self.names.of(row.function.as_deref().unwrap_or_default())),
+                Cell::new(module).styled(FAINT),
+            ];
+            let shares = [&row.own, &row.total].into_iter().flat_map(|of| self.share_cells(of));
+            table.push(shares.chain(rest));
+        }
+        table.write(out, self.width)
+    }
 }
 
 /// The lines that lead to each row of a tree.

@@ -6,40 +6,41 @@ use crate::model::function::{self, Binary, Function};
 use crate::model::profile::Profile;
 use crate::{Map, Set};
 
-/// The functions of two profiles as one list.
+/// The functions of several profiles as one list.
 pub struct Pairing {
-    /// As the new profile has them, where it does.
+    /// Each as the newest profile that has it does.
     pub functions: Vec<Function>,
-    /// For the old profile and the new, the index in `functions` of each of its own.
-    pub indices: [Vec<usize>; 2],
+    /// For each profile, the index in `functions` of each of its own.
+    pub indices: Vec<Vec<usize>>,
+    main_binary: Option<Binary>,
 }
 
 impl Pairing {
-    pub fn new(old: &Profile, new: &Profile) -> Self {
-        let binaries = pair_binaries(old, new);
-        let in_new_binary = |function: &Function| {
-            let binary = binaries.get(&function.binary).copied().unwrap_or(&function.binary);
-            Function { binary: binary.clone(), ..function.clone() }
-        };
-        let old: Vec<Function> = old.code.functions().map(in_new_binary).collect();
-        let mut functions: Vec<Function> = new.code.functions().cloned().collect();
-        let new_indices = (0..functions.len()).collect();
-
-        let partners = pair_functions(&old, &functions);
-        let index = |(function, partner): (Function, Option<usize>)| {
-            partner.unwrap_or_else(|| {
-                functions.push(function);
-                functions.len() - 1
-            })
-        };
-        let old_indices = old.into_iter().zip(partners).map(index).collect();
-        function::tell_apart(&mut functions);
-        Self { functions, indices: [old_indices, new_indices] }
+    /// `profiles` are oldest first.
+    pub fn new(profiles: &[&Profile]) -> Self {
+        let main_binary = profiles.last().and_then(|newest| newest.main_binary.clone());
+        let mut pairing = Self { functions: Vec::new(), indices: Vec::new(), main_binary };
+        profiles.iter().rev().for_each(|profile| pairing.add_older(profile));
+        pairing.indices.reverse();
+        function::tell_apart(&mut pairing.functions);
+        pairing
     }
 
-    /// The label of each of one side's functions.
-    pub fn labels(&self, side: usize) -> impl Iterator<Item = &str> {
-        self.indices[side].iter().map(|&index| &*self.functions[index].label)
+    fn add_older(&mut self, profile: &Profile) {
+        let mut old: Vec<Function> = profile.code.functions().cloned().collect();
+        let mains = [&profile.main_binary, &self.main_binary].map(Option::as_ref);
+        let binaries = pair_binaries([&old, &self.functions], mains);
+        for function in &mut old {
+            function.binary = binaries.get(&function.binary).unwrap_or(&function.binary).clone();
+        }
+        let partners = pair_functions(&old, &self.functions);
+        let index = |(function, partner): (Function, Option<usize>)| {
+            partner.unwrap_or_else(|| {
+                self.functions.push(function);
+                self.functions.len() - 1
+            })
+        };
+        self.indices.push(old.into_iter().zip(partners).map(index).collect());
     }
 }
 
@@ -76,22 +77,20 @@ fn pair_functions(old: &[Function], new: &[Function]) -> Vec<Option<usize>> {
 type Rule<'a> = &'a dyn Fn(&Binary, &Binary, f64) -> bool;
 
 /// The new binary for each old one that has one.
-fn pair_binaries<'a>(old: &'a Profile, new: &'a Profile) -> Map<&'a Binary, &'a Binary> {
-    let [mut old_left, mut new_left] = [old, new].map(|profile| {
+fn pair_binaries(sides: [&[Function]; 2], mains: [Option<&Binary>; 2]) -> Map<Binary, Binary> {
+    let [mut old_left, mut new_left] = sides.map(|functions| {
         let mut names: Map<&Binary, Set<&Rc<str>>> = Map::default();
-        for function in profile.code.functions() {
+        for function in functions {
             names.entry(&function.binary).or_default().insert(&function.name);
         }
         names
     });
-    let is_main = |profile: &Profile, binary: &Binary| {
-        profile.main_binary.as_ref().is_some_and(|main| main.is(binary))
-    };
+    let is_main = |side: usize, binary: &Binary| mains[side].is_some_and(|main| main.is(binary));
     let is_file = |binary: &Binary| !binary.path.is_empty();
     let rules: [Rule<'_>; 5] = [
         &|a, b, _| a == b,
         &|a, b, _| a.name == b.name,
-        &|a, b, _| is_main(old, a) && is_main(new, b),
+        &|a, b, _| is_main(0, a) && is_main(1, b),
         &|a, b, shared| is_file(a) && is_file(b) && shared > 0.0 && stem(a) == stem(b),
         &|a, b, shared| is_file(a) && is_file(b) && shared > 0.5,
     ];
@@ -106,7 +105,7 @@ fn pair_binaries<'a>(old: &'a Profile, new: &'a Profile) -> Map<&'a Binary, &'a 
             let fitting = rated.filter(|&(other, shared)| rule(binary, other, shared));
             let Some((best, _)) = fitting.max_by(|a, b| a.1.total_cmp(&b.1)) else { return true };
             new_left.shift_remove(best);
-            pairs.insert(binary, best);
+            pairs.insert(binary.clone(), best.clone());
             false
         });
     }

@@ -1,0 +1,222 @@
+//! What changed between old runs and new ones, beyond the noise.
+
+pub mod document;
+mod length;
+mod noise;
+mod pairing;
+mod run;
+
+use std::rc::Rc;
+
+use anyhow::{Result, bail, ensure};
+use serde::Serialize;
+
+pub use self::length::FixedLength;
+pub use self::noise::Change;
+use self::noise::{Estimate, threshold};
+use self::pairing::Pairing;
+pub use self::run::Run;
+use super::advice::Advice;
+use super::rows::Cost;
+use crate::model::profile::Measure;
+use crate::model::summary::setting::Clock;
+use crate::model::tally::{Tally, Z_95};
+
+/// What the user says of the work that the runs did.
+pub enum Work {
+    Unknown,
+    Same,
+    /// A count for each run, the old ones first.
+    Counts(Vec<f64>),
+}
+
+/// What is compared.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Basis {
+    /// The time, or what was allocated, in a whole run.
+    PerRun,
+    PerFrame,
+    PerUnitOfWork,
+    Shares,
+}
+
+pub struct Comparison<'a> {
+    /// The old ones first.
+    pub runs: Vec<Run<'a>>,
+    old_runs: usize,
+    pub pairing: Pairing,
+    pub measure: Measure,
+    pub basis: Basis,
+    pub fixed_length: Option<FixedLength>,
+    /// Whether the runs could be of fixed length, for all that is known.
+    pub may_be_fixed_length: bool,
+    /// Of all that was chosen. `None` for time at an unknown rate.
+    pub whole: Option<Change>,
+    /// Every function of any run, the largest real change first.
+    pub rows: Vec<Difference>,
+}
+
+pub struct Difference {
+    /// Its index in the pairing.
+    pub function: usize,
+    pub label: Rc<str>,
+    /// Of its own share and of its total, in percent and percentage points.
+    pub shares: [Change; 2],
+    /// The same in milliseconds, bytes or allocations.
+    pub amounts: Option<[Change; 2]>,
+}
+
+impl Difference {
+    /// Its own change and its total one.
+    pub fn on(&self, basis: Basis) -> &[Change; 2] {
+        self.amounts.as_ref().filter(|_| basis != Basis::Shares).unwrap_or(&self.shares)
+    }
+}
+
+impl<'a> Comparison<'a> {
+    /// Each side has at least one run.
+    pub fn new(old: Vec<Run<'a>>, new: Vec<Run<'a>>, work: &Work) -> Result<Self> {
+        let (old_runs, runs) = (old.len(), Vec::from_iter(old.into_iter().chain(new)));
+        check_alike(&runs)?;
+        let mut comparison = Self {
+            pairing: Pairing::new(&Vec::from_iter(runs.iter().map(|run| run.selection.profile))),
+            measure: runs[0].selection.measure,
+            basis: Basis::PerRun,
+            fixed_length: None,
+            may_be_fixed_length: false,
+            whole: None,
+            rows: Vec::new(),
+            runs,
+            old_runs,
+        };
+        let costs = comparison.costs();
+        comparison.measure_changes(&costs);
+        if !matches!(work, Work::Same) {
+            comparison.fixed_length = FixedLength::of(&comparison.runs, comparison.largest_move());
+        }
+        comparison.basis = comparison.count_work(work);
+        comparison.may_be_fixed_length = matches!(work, Work::Unknown)
+            && comparison.runs.iter().any(|run| run.frames.is_none())
+            && length::are_equally_long(&comparison.runs);
+        comparison.measure_changes(&costs);
+        Ok(comparison)
+    }
+
+    /// The old runs and the new.
+    pub fn sides(&self) -> [&[Run<'a>]; 2] {
+        self.runs.split_at(self.old_runs).into()
+    }
+
+    /// Whether the whole grew by more than `limit` percent, and by more than the noise.
+    pub fn grew_over(&self, limit: f64) -> Result<bool> {
+        let Some(whole) = self.whole else {
+            let rate = Advice::new(self.runs[0].summary()).setting("rate");
+            bail!("--fail-over compares time, and a run has no rate: set {rate}");
+        };
+        ensure!(
+            self.basis != Basis::Shares,
+            "the runs are of fixed length, so --fail-over could never fail: profile a fixed amount \
+             of work to its end, mark frames, or give --old-work and --new-work (or --same-work)"
+        );
+        Ok(whole.significant && whole.percent() > limit)
+    }
+
+    /// For each run, those of each paired function.
+    fn costs(&self) -> Vec<Vec<Cost>> {
+        let of_run = |(run, indices): (&Run<'_>, &Vec<usize>)| {
+            let mut costs = vec![Cost::default(); self.pairing.functions.len()];
+            for (number, (&stack, &tally)) in run.group.stacks.iter().enumerate() {
+                for (depth, function) in run.selection.profile.code.calls(stack).enumerate() {
+                    costs[indices[function.0 as usize]].add(number, depth == 0, tally);
+                }
+            }
+            costs
+        };
+        self.runs.iter().zip(&self.pairing.indices).map(of_run).collect()
+    }
+
+    fn measure_changes(&mut self, costs: &[Vec<Cost>]) {
+        let has_samples = |&function: &usize| costs.iter().any(|of| !of[function].total.is_empty());
+        let functions = Vec::from_iter((0..self.pairing.functions.len()).filter(has_samples));
+        let z = threshold(2 * functions.len());
+        let difference = |function: usize| {
+            let parts: [fn(&Cost) -> Tally; 2] = [|cost| cost.own, |cost| cost.total];
+            let parts =
+                parts.map(|part| Vec::from_iter(costs.iter().map(|of| part(&of[function]))));
+            let [own, total] = parts.each_ref().map(|parts| self.amounts(parts, z));
+            Difference {
+                function,
+                label: self.pairing.functions[function].label.clone(),
+                shares: parts.each_ref().map(|parts| self.shares(parts, z)),
+                amounts: own.zip(total).map(Into::into),
+            }
+        };
+        let mut rows: Vec<Difference> = functions.into_iter().map(difference).collect();
+        rows.sort_by(|a, b| {
+            let [a_sizes, b_sizes] = [a, b].map(|of| of.on(self.basis).map(|of| of.real_size()));
+            (b_sizes[0].total_cmp(&a_sizes[0]))
+                .then(b_sizes[1].total_cmp(&a_sizes[1]))
+                .then_with(|| a.label.cmp(&b.label))
+        });
+        self.rows = rows;
+        self.whole =
+            self.amounts(&Vec::from_iter(self.runs.iter().map(|run| run.group.total)), Z_95);
+    }
+
+    /// `parts` has a tally for each run.
+    fn shares(&self, parts: &[Tally], z: f64) -> Change {
+        let shares = Vec::from_iter(self.runs.iter().zip(parts).map(|(run, &of)| run.share(of)));
+        Change::between(shares.split_at(self.old_runs).into(), z)
+    }
+
+    fn amounts(&self, parts: &[Tally], z: f64) -> Option<Change> {
+        let amounts = self.runs.iter().zip(parts).map(|(run, &part)| run.amount(part));
+        let amounts: Vec<Estimate> = amounts.collect::<Option<_>>()?;
+        Some(Change::between(amounts.split_at(self.old_runs).into(), z))
+    }
+
+    /// The largest real change of a share or of the whole, as a fraction.
+    fn largest_move(&self) -> f64 {
+        let shares = self.rows.iter().flat_map(|row| row.shares).map(|of| of.real_size() / 100.0);
+        let whole = self.whole.map(|whole| whole.real_size() / whole.old.max(whole.new));
+        shares.chain(whole).fold(0.0, f64::max)
+    }
+
+    /// Gives each run its work, where that is known and differs.
+    fn count_work(&mut self, work: &Work) -> Basis {
+        let frames: Option<Vec<u64>> = self.runs.iter().map(|run| run.frames).collect();
+        let (basis, counts, variance) = match (work, frames) {
+            _ if self.whole.is_none() => return Basis::Shares,
+            (Work::Same, _) => return Basis::PerRun,
+            (Work::Counts(counts), _) => (Basis::PerUnitOfWork, counts.clone(), 0.0),
+            (Work::Unknown, Some(frames))
+                if self.fixed_length.is_some() || frames.iter().any(|&of| of != frames[0]) =>
+            {
+                // Each end of a run cuts a frame anywhere, which adds a variance of 1/12.
+                (Basis::PerFrame, frames.into_iter().map(|of| of as f64).collect(), 2.0 / 12.0)
+            }
+            _ if self.fixed_length.is_some() => return Basis::Shares,
+            _ => return Basis::PerRun,
+        };
+        for (run, value) in self.runs.iter_mut().zip(counts) {
+            run.work = Estimate { value, variance };
+        }
+        basis
+    }
+}
+
+fn check_alike(runs: &[Run<'_>]) -> Result<()> {
+    let measure = runs[0].selection.measure;
+    ensure!(
+        runs.iter().all(|run| run.selection.measure == measure),
+        "one profile is of time and the other of allocations: compare two of one kind"
+    );
+    let mut clocks = runs.iter().filter_map(|run| Some(run.summary().clock? == Clock::Wall));
+    let first = clocks.next();
+    ensure!(
+        measure != Measure::Time || clocks.all(|is_wall| Some(is_wall) == first),
+        "one profile is of wall time and the other of CPU time: record both on one clock"
+    );
+    Ok(())
+}

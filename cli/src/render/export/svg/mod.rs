@@ -1,0 +1,100 @@
+//! Flame graphs, plain and differential: their colours and what their headers say.
+
+mod draw;
+
+use std::hash::BuildHasher;
+use std::io::{self, Write};
+
+use foldhash::quality::FixedState;
+use inferno::flamegraph::color::Color;
+
+use self::draw::{Look, Page};
+use crate::analysis::diff::{Basis, Comparison};
+use crate::analysis::filter::Selection;
+use crate::analysis::flame::{self, Flame};
+use crate::analysis::group::Group;
+use crate::analysis::origin::Origin;
+use crate::analysis::short_names::ShortNames;
+use crate::model::warning::Warning;
+use crate::render::views::{diff, header};
+
+const WHITE: Color = Color::new(250, 250, 250);
+const BEHIND_WHITE: Color = Color::new(222, 222, 222);
+
+/// Light enough for black text, and apart in brightness as well as in hue.
+const ORIGINS: [(Origin, Color, &str); 4] = [
+    (Origin::Own, Color::new(250, 200, 80), "own code"),
+    (Origin::Kernel, Color::new(240, 135, 105), "kernel"),
+    (Origin::Library, Color::new(160, 198, 235), "libraries"),
+    (Origin::Marker, Color::new(212, 212, 212), "markers"),
+];
+
+pub fn write(
+    out: &mut dyn Write,
+    selection: &Selection<'_>,
+    groups: &[Group],
+    title: &str,
+    warnings: &[Warning],
+) -> io::Result<()> {
+    let profile = selection.profile;
+    let flames = flame::of_profile(profile, groups);
+    let page = Page {
+        title: title.to_owned(),
+        facts: vec![header::one_line(selection)],
+        warnings,
+        legend: ORIGINS.map(|(_, colour, name)| (colour, name)).into(),
+        unit: profile.unit(selection.measure),
+        paper: WHITE,
+        names: ShortNames::in_view_of(&profile.code, flames.iter().map(|flame| &*flame.label)),
+    };
+    let look = |flame: &Flame<Origin>| Look {
+        colour: shade(ORIGINS[flame.about as usize].1, &flame.label),
+        note: String::new(),
+    };
+    draw::write(out, &page, &flames, look)
+}
+
+/// The new runs' graph, red where a stack's own time grew and blue where it shrank.
+pub fn write_differential(
+    out: &mut dyn Write,
+    comparison: &Comparison<'_>,
+    warnings: &[Warning],
+) -> io::Result<()> {
+    let [old, new] = comparison.sides();
+    let flames = flame::of_comparison(comparison);
+    let profile = new[0].selection.profile;
+    let mut facts = diff::headline(comparison);
+    facts.push("Widths are the new profile's. Colour is of a frame's own part.".to_owned());
+    let page = Page {
+        title: format!("{} against {}", diff::title(new), diff::title(old)),
+        facts,
+        warnings,
+        legend: vec![(tint(1.0), "grew"), (tint(-1.0), "shrank"), (WHITE, "within the noise")],
+        unit: profile.unit(comparison.measure),
+        paper: BEHIND_WHITE,
+        names: ShortNames::in_view_of(&profile.code, flames.iter().map(|flame| &*flame.label)),
+    };
+    let largest = flames.iter().map(|flame| flame.about.abs()).fold(0.0, f64::max);
+    let look = |flame: &Flame<f64>| Look {
+        colour: if flame.about == 0.0 { WHITE } else { tint(flame.about / largest) },
+        note: match comparison.basis {
+            _ if flame.about == 0.0 => "; 0.00%".to_owned(),
+            Basis::Shares => format!("; {:+.2}%", flame.about),
+            _ => format!("; {}", diff::signed_amount(comparison.measure, flame.about)),
+        },
+    };
+    draw::write(out, &page, &flames, look)
+}
+
+/// A little lighter or darker by name, so that neighbours stand apart.
+fn shade(colour: Color, name: &str) -> Color {
+    let step = (FixedState::default().hash_one(name) % 21) as i8 - 10;
+    let [r, g, b] = [colour.r, colour.g, colour.b].map(|part| part.saturating_add_signed(step));
+    Color::new(r, g, b)
+}
+
+/// From blue at -1 to red at 1, and never white.
+fn tint(change: f64) -> Color {
+    let rest = (225.0 - 115.0 * change.abs()) as u8;
+    if change > 0.0 { Color::new(255, rest, rest) } else { Color::new(rest, rest, 255) }
+}
