@@ -81,7 +81,9 @@ struct tickprof_config {
 };
 
 /* Starts sampling into `memory`, which is the profiler's from now on. 1 MiB holds about 8,000
- * stacks of ten frames. `config` may be null. Until this succeeds, samples are ignored.
+ * stacks of ten frames. `config` may be null. Until this succeeds, samples are ignored. If it
+ * fails with a `sys`, let any tickprof_core_post on another CPU return before you try again or reuse
+ * the memory.
  *
  * Every other function may be called from any CPU or interrupt handler, and never waits. With a
  * `sys`, those that start, stop, pause, resume or set the rate call its `wake`. */
@@ -378,7 +380,8 @@ int tickprof_core_retire_code(tickprof_word start);
 /* ---- Programs on Linux, macOS and Windows; see docs/programs.md ---- */
 
 /* These are safe in a signal handler: tickprof_start, _stop, _pause, _resume, _is_running, _flush
- * and _snapshot. The others are not. */
+ * and _snapshot. The others are not. Where dlopen has loaded this library, and on macOS, a thread's
+ * first failure allocates room for its message, unless the thread has called tickprof_last_error. */
 
 /* Profiles every thread from now until the program exits, into TICKPROF_OUT or a new file. If it
  * cannot, it also says why on standard error. */

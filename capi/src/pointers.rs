@@ -1,7 +1,7 @@
 //! Arguments that C passes by pointer. Each is a type, so that the promise which the header asks
 //! of the caller is relied on in one place.
 
-use core::ffi::c_char;
+use core::ffi::{c_char, c_void};
 use core::slice;
 
 use crate::error::Failure;
@@ -52,6 +52,11 @@ impl<T> Array<T> {
         }
     }
 }
+
+/// What C wants passed back to one of its callbacks, which may trust it. Only C can make one.
+#[derive(Clone, Copy)]
+#[repr(transparent)]
+pub struct Context(*mut c_void);
 
 /// C's way of leaving a number out is 0.
 pub fn given<T: Default + PartialEq>(value: T) -> Option<T> {

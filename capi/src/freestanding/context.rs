@@ -4,8 +4,7 @@ use core::ffi::c_int;
 
 use tickprof::{Name, Phase, SourceLine, Stamp, ThreadId};
 
-use super::setup::profiler;
-use super::with_profiler;
+use super::state::{profiler, with_profiler};
 use crate::error::Failure;
 use crate::pointers::{Array, Reserved, Text, given};
 

@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 
 use tickprof::{Error, Profiler, ThreadId};
 
-use super::with_profiler;
+use super::state::with_profiler;
 use crate::error::Failure;
 use crate::pointers::given;
 

@@ -9,8 +9,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use tickprof::{MachineTick, MachineTimer};
 
 use super::sample::{MASKED, Sample, USER, tickprof_core_record};
-use super::setup::{profiler, ram};
 use super::stack::Stack;
+use super::state::{profiler, ram};
 use crate::error::{Failure, status};
 use crate::pointers::{Reserved, given};
 
@@ -42,12 +42,10 @@ fn on_tick(tick: &MachineTick) {
         flags: u32::from(registers.is_user()) * USER + u32::from(registers.is_masked()) * MASKED,
         ..Sample::default()
     };
-    let mut stack = Stack::default();
     // Machine mode has no paging: it can read a stack only at its physical address.
-    if ram().is_some_and(|ram| ram.offset == 0) {
-        stack.sp = registers.sp();
-    }
-    (stack.fp, stack.link) = (registers.fp(), registers.link());
+    let sp = if ram().is_some_and(|ram| ram.offset == 0) { registers.sp() } else { 0 };
+    // SAFETY: without page tables it is 0.
+    let mut stack = unsafe { Stack::new(sp, registers.fp(), registers.link()) };
     // SAFETY: it is null or a `Record`, and so is this type.
     match unsafe { transmute::<*mut (), Option<Record>>(RECORD.load(Relaxed)) } {
         Some(record) => record(&mut sample, &mut stack),

@@ -10,12 +10,10 @@ mod machine_timer;
 mod output;
 mod sample;
 mod setup;
+mod slot;
 mod stack;
+mod state;
 mod thread;
-
-use core::ffi::c_int;
-
-use tickprof::Profiler;
 
 #[cfg(not(target_os = "none"))]
 pub use self::{
@@ -23,9 +21,3 @@ pub use self::{
     control::Status,
     output::{Recorded, Write as WriteFunction, Writer},
 };
-use crate::error::{Failure, status};
-
-/// Runs the body of a function that needs the profiler, and returns 0 or an error.
-fn with_profiler<E: Into<Failure>>(body: impl FnOnce(&'static Profiler) -> Result<(), E>) -> c_int {
-    status(|| body(setup::profiler().ok_or(Failure::NotInitialized)?).map_err(Into::into))
-}

@@ -1,14 +1,14 @@
 //! Getting the data out.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::c_int;
 use core::{fmt, slice};
 
 use tickprof::{Error, Name, Profiler};
 
 use super::sample::{IDLE, MASKED, Sample, USER};
-use super::setup::profiler;
-use super::with_profiler;
+use super::state::{profiler, with_profiler};
 use crate::error::Failure;
+use crate::pointers::Context;
 
 const TRUNCATED: u32 = 8;
 const BROKEN: u32 = 16;
@@ -16,17 +16,17 @@ const GUESSED: u32 = 32;
 const ALLOCATION: u32 = 64;
 const OUT_OF_BOUNDS: u32 = 128;
 
-pub type Write = Option<extern "C" fn(*mut c_void, *const u8, usize) -> c_int>;
+pub type Write = Option<extern "C" fn(Context, *const u8, usize) -> c_int>;
 
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub struct Writer {
     write: Write,
-    context: *mut c_void,
+    context: Context,
 }
 
 impl Writer {
-    pub fn new(write: Write, context: *mut c_void) -> Result<Self, Failure> {
+    pub fn new(write: Write, context: Context) -> Result<Self, Failure> {
         write.map(|_| Self { write, context }).ok_or(Failure::Invalid)
     }
 }
@@ -40,7 +40,7 @@ impl fmt::Write for Writer {
 
 fn with_writer(
     write: Write,
-    context: *mut c_void,
+    context: Context,
     body: impl FnOnce(&Profiler, &mut Writer) -> Result<(), Error>,
 ) -> c_int {
     with_profiler(|profiler| {
@@ -49,12 +49,12 @@ fn with_writer(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn tickprof_core_dump(write: Write, context: *mut c_void) -> c_int {
+extern "C" fn tickprof_core_dump(write: Write, context: Context) -> c_int {
     with_writer(write, context, |profiler, out| profiler.dump(out))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn tickprof_core_drain(write: Write, context: *mut c_void, max_bytes: usize) -> c_int {
+extern "C" fn tickprof_core_drain(write: Write, context: Context, max_bytes: usize) -> c_int {
     let mut written = 0;
     let status = with_writer(write, context, |profiler, out| {
         written =
@@ -65,12 +65,12 @@ extern "C" fn tickprof_core_drain(write: Write, context: *mut c_void, max_bytes:
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn tickprof_core_finish(write: Write, context: *mut c_void) -> c_int {
+extern "C" fn tickprof_core_finish(write: Write, context: Context) -> c_int {
     with_writer(write, context, |profiler, out| profiler.finish(out).map(drop))
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn tickprof_core_dump_jos(write: Write, context: *mut c_void) -> c_int {
+extern "C" fn tickprof_core_dump_jos(write: Write, context: Context) -> c_int {
     with_writer(write, context, |profiler, out| profiler.dump_jos(out))
 }
 
@@ -127,8 +127,8 @@ impl From<tickprof::Recorded<'_>> for Recorded {
 unsafe extern "C" fn tickprof_core_read(
     buffer: *mut usize,
     words: usize,
-    visit: Option<extern "C" fn(*mut c_void, &Recorded)>,
-    context: *mut c_void,
+    visit: Option<extern "C" fn(Context, &Recorded)>,
+    context: Context,
 ) -> c_int {
     with_profiler(|profiler| {
         let visit = visit.ok_or(Failure::Invalid)?;

@@ -4,9 +4,8 @@ use core::ffi::c_int;
 
 use tickprof::{Name, Phase, Profiler, Registers};
 
-use super::setup::profiler;
 use super::stack::{Stack, Walk};
-use super::with_profiler;
+use super::state::{profiler, with_profiler};
 use crate::error::Failure;
 use crate::pointers::given;
 
@@ -82,7 +81,8 @@ extern "C" fn tickprof_core_allocated(size: usize, sample: Option<&Sample>, stac
     let mut sample = sample.copied().unwrap_or_default();
     let mut stack = stack.copied();
     if sample.pc == 0 {
-        sample.pc = stack.get_or_insert_default().start_at_caller(Registers::here());
+        // SAFETY: the stack is walked before this function returns.
+        sample.pc = unsafe { stack.get_or_insert_default().start_at_caller(Registers::here()) };
     }
     let stack = stack.as_ref();
     record(profiler, &sample.convert(stack).allocation(allocation), sample.walk(stack));

@@ -1,14 +1,14 @@
-//! The configuration, and the one profiler.
+//! The configuration, and starting the profiler with it.
 
-use core::cell::UnsafeCell;
 use core::ffi::c_int;
 use core::mem::MaybeUninit;
 use core::slice;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
-use tickprof::{PageTables, Profiler, Store, WhenFull};
+use tickprof::{Profiler, Store, WhenFull};
 
+use super::state::{PROFILER, RAM, Ram};
 use super::thread::{self, Table};
 use crate::error::{Failure, status};
 use crate::pointers::{Array, Reserved, given};
@@ -21,55 +21,6 @@ const KNOWN_FLAGS: u32 = 15;
 
 /// Held while `init` runs, and for good once it has succeeded.
 static CLAIMED: AtomicBool = AtomicBool::new(false);
-static PROFILER: Slot<&'static Profiler> = Slot::new();
-static RAM: Slot<Ram> = Slot::new();
-
-/// Given if stacks are to be read through the page tables.
-#[inline(always)]
-pub fn ram() -> Option<Ram> {
-    RAM.get().copied()
-}
-
-#[inline(always)]
-pub fn profiler() -> Option<&'static Profiler> {
-    PROFILER.get().copied()
-}
-
-/// A value that `init` puts in place. Unlike a `Once`, reading never waits and a failed `init` can
-/// take it back.
-pub struct Slot<T> {
-    is_set: AtomicBool,
-    value: UnsafeCell<MaybeUninit<T>>,
-}
-
-// SAFETY: the value is shared only between `set` and `unset`, and is not written then.
-unsafe impl<T: Sync> Sync for Slot<T> {}
-
-impl<T> Slot<T> {
-    pub const fn new() -> Self {
-        Self { is_set: AtomicBool::new(false), value: UnsafeCell::new(MaybeUninit::uninit()) }
-    }
-
-    #[inline(always)]
-    pub fn get(&self) -> Option<&T> {
-        // SAFETY: `set` wrote the value before it raised the flag.
-        self.is_set.load(Acquire).then(|| unsafe { (*self.value.get()).assume_init_ref() })
-    }
-
-    /// # Safety
-    /// The caller holds `CLAIMED`, the slot is empty, and nothing uses an earlier value.
-    #[inline(always)]
-    pub unsafe fn set(&self, value: T) -> &T {
-        // SAFETY: the caller is the only writer, and there is no reader.
-        let value = unsafe { (*self.value.get()).write(value) };
-        self.is_set.store(true, Release);
-        value
-    }
-
-    pub fn unset(&self) {
-        self.is_set.store(false, Release);
-    }
-}
 
 #[repr(C)]
 struct Config {
@@ -88,28 +39,6 @@ struct Config {
     sys: Option<&'static Table>,
     ram: Ram,
     reserved: Reserved<5>,
-}
-
-/// How the kernel reaches physical memory. Only C can make one, and it vouches for the range.
-#[derive(Clone, Copy)]
-#[repr(C)]
-pub struct Ram {
-    start: usize,
-    end: usize,
-    pub offset: usize,
-}
-
-impl Ram {
-    pub fn page_tables(self) -> PageTables {
-        // SAFETY: the header asks this of a kernel that gives a range, and `init` accepts none from
-        // an ordinary program.
-        unsafe { PageTables::new(self.start..self.end, self.offset) }
-    }
-
-    fn is_valid(self) -> bool {
-        let is_absent = self.start | self.end | self.offset == 0;
-        is_absent || (cfg!(target_os = "none") && self.start < self.end)
-    }
 }
 
 impl Config {
@@ -164,11 +93,12 @@ unsafe extern "C" fn tickprof_core_init(
         // SAFETY: the caller gives this memory up, for good if `init` succeeds.
         let profiler = Profiler::in_memory(unsafe { slice::from_raw_parts_mut(memory, size) })?;
         match config.and_then(|config| config.sys) {
-            // SAFETY: `CLAIMED` is held, and no `init` has succeeded.
+            // SAFETY: `CLAIMED` is held and no `init` has succeeded. The header asks that no `post`
+            // from before a failed one is still running.
             Some(table) => unsafe { thread::start(table, profiler, settings) }?,
             None => profiler.init(settings)?,
         }
-        if let Some(config) = config.filter(|config| config.ram.end != 0) {
+        if let Some(config) = config.filter(|config| config.ram.is_given()) {
             // SAFETY: as above; this slot is never emptied.
             unsafe { RAM.set(config.ram) };
         }

@@ -7,7 +7,7 @@ use tickprof::{
     WithUserStack,
 };
 
-use super::setup::ram;
+use super::state::ram;
 use crate::pointers::given;
 
 const PAGE: usize = 4096;
@@ -15,13 +15,14 @@ const WORD: usize = size_of::<usize>();
 
 type Read = extern "C" fn(*mut c_void, usize, &mut usize) -> c_int;
 
-/// Only C can give it callbacks or addresses, for which the header has it vouch.
+/// Only C can give it callbacks or addresses, for which the header has it vouch. The default
+/// reads nothing.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
 pub struct Stack {
-    pub(super) sp: usize,
-    pub(super) fp: usize,
-    pub(super) link: usize,
+    sp: usize,
+    fp: usize,
+    link: usize,
     top: usize,
     read: Option<Read>,
     walk: Option<extern "C" fn(*mut c_void, &mut Frames<'_>)>,
@@ -32,14 +33,24 @@ pub struct Stack {
 }
 
 impl Stack {
+    /// # Safety
+    /// `sp` is 0, or the kernel has page tables to read the stack through.
+    #[allow(dead_code, reason = "only RISC-V has a machine timer")]
+    pub unsafe fn new(sp: usize, fp: usize, link: usize) -> Self {
+        Self { sp, fp, link, ..Self::default() }
+    }
+
     pub fn user(&self) -> Option<&User> {
         // SAFETY: it is null, or C lends it for as long as the stack.
         unsafe { self.user.as_ref() }
     }
 
     /// Takes the registers of the caller of the function that `here` is in, and returns its PC.
+    ///
+    /// # Safety
+    /// That function is still running whenever this stack is walked.
     #[inline(always)]
-    pub fn start_at_caller(&mut self, here: Registers) -> usize {
+    pub unsafe fn start_at_caller(&mut self, here: Registers) -> usize {
         let below = if cfg!(any(target_arch = "riscv32", target_arch = "riscv64")) { 2 } else { 0 };
         let record = here.fp().wrapping_sub(below * WORD);
         // SAFETY: it is the running function's own frame, unless that has no frame pointer.

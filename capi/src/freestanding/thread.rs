@@ -8,8 +8,9 @@ use tickprof::{Config, Nanos, Profiler, Sampler, Sys, SysError, Task, ThreadId};
 
 use super::output::Writer;
 use super::sample::Sample;
-use super::setup::{Slot, profiler};
+use super::slot::Slot;
 use super::stack::Stack;
+use super::state::profiler;
 use crate::error::{Failure, status};
 use crate::pointers::Reserved;
 

@@ -4,8 +4,7 @@ use core::ffi::c_int;
 
 use tickprof::{Name, Phase, ThreadId, hosted};
 
-use super::control::export;
-use super::{Explained, status};
+use super::status::{Explained, export, status};
 use crate::error::Failure;
 use crate::freestanding::Code;
 use crate::pointers::{Array, Text};

@@ -1,27 +1,15 @@
 //! Changing what is sampled, and getting the data out.
 
-use core::ffi::{c_int, c_void};
+use core::ffi::c_int;
 use core::fmt::Write;
 use core::mem::MaybeUninit;
 
 use tickprof::{ThreadId, hosted};
 
-use super::{Explained, status};
+use super::status::{Explained, export, status};
 use crate::error::Failure;
 use crate::freestanding::{Recorded, Status, WriteFunction, Writer};
-use crate::pointers::given;
-
-/// Exports hosted functions that need no more than their arguments converted.
-macro_rules! export {
-    ($($name:ident($($argument:ident: $type:ty),*) = $call:expr;)*) => {$(
-        #[unsafe(no_mangle)]
-        extern "C" fn $name($($argument: $type),*) -> c_int {
-            let result = $call;
-            status(|| result)
-        }
-    )*};
-}
-pub(super) use export;
+use crate::pointers::{Context, given};
 
 export! {
     tickprof_start() = hosted::start();
@@ -54,7 +42,7 @@ extern "C" fn tickprof_get_status(out: Option<&mut MaybeUninit<Status>>) -> c_in
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn tickprof_dump(write: WriteFunction, context: *mut c_void) -> c_int {
+extern "C" fn tickprof_dump(write: WriteFunction, context: Context) -> c_int {
     status(|| {
         let (mut writer, mut text) = (Writer::new(write, context)?, Vec::new());
         hosted::dump(&mut text)?;
@@ -66,8 +54,8 @@ extern "C" fn tickprof_dump(write: WriteFunction, context: *mut c_void) -> c_int
 
 #[unsafe(no_mangle)]
 extern "C" fn tickprof_read(
-    visit: Option<extern "C" fn(*mut c_void, &Recorded)>,
-    context: *mut c_void,
+    visit: Option<extern "C" fn(Context, &Recorded)>,
+    context: Context,
 ) -> c_int {
     status(|| {
         let visit = visit.ok_or(Failure::Invalid)?;

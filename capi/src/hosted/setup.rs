@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr};
 use tickprof::hosted::{self, Builder, Clock, Error, InterpretedFrames, Interrupted, Source};
 use tickprof::{Frames, StackReader, Store, WhenFull};
 
-use super::{Explained, status};
+use super::status::{Explained, status};
 use crate::error::Failure;
 use crate::pointers::{Reserved, Text, given};
 

@@ -6,7 +6,8 @@ use core::ffi::{c_char, c_int, c_void};
 
 use tickprof::hosted::__preload::{around_exec, before_exit};
 
-use super::{Original, arch};
+use super::arch;
+use super::original::Original;
 
 type Text = *const c_char;
 type Texts = *const Text;
@@ -18,9 +19,14 @@ macro_rules! exits {
         #[unsafe(no_mangle)]
         unsafe extern "C" fn $name(status: c_int) -> ! {
             before_exit();
-            // SAFETY: every C library has the function, and that is its type.
+            type Exit = Option<unsafe extern "C" fn(c_int) -> !>;
+            // SAFETY: that is the function's type, and both ways end the process.
             unsafe {
-                core::mem::transmute::<*mut c_void, extern "C" fn(c_int) -> !>($original.address())(status)
+                if let Some(exit) = core::mem::transmute::<*mut c_void, Exit>($original.address()) {
+                    exit(status);
+                }
+                libc::syscall(libc::SYS_exit_group, status);
+                libc::abort()
             }
         }
     )*};

@@ -9,7 +9,7 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use tickprof::hosted::__preload::{samples_new_threads, sampling_signal, thread_started};
 
-use super::Original;
+use super::original::Original;
 use crate::hosted::setup::STARTED_BY_PRELOAD;
 
 /// Cancellation and `pthread_exit` unwind through it.

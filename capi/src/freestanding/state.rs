@@ -1,0 +1,55 @@
+//! The one profiler, and how its kernel reaches physical memory.
+
+use core::ffi::c_int;
+
+use tickprof::{PageTables, Profiler};
+
+use super::slot::Slot;
+use crate::error::{Failure, status};
+
+pub static PROFILER: Slot<&'static Profiler> = Slot::new();
+pub static RAM: Slot<Ram> = Slot::new();
+
+/// Given if stacks are to be read through the page tables.
+#[inline(always)]
+pub fn ram() -> Option<Ram> {
+    RAM.get().copied()
+}
+
+#[inline(always)]
+pub fn profiler() -> Option<&'static Profiler> {
+    PROFILER.get().copied()
+}
+
+/// Runs the body of a function that needs the profiler, and returns 0 or an error.
+pub fn with_profiler<E: Into<Failure>>(
+    body: impl FnOnce(&'static Profiler) -> Result<(), E>,
+) -> c_int {
+    status(|| body(profiler().ok_or(Failure::NotInitialized)?).map_err(Into::into))
+}
+
+/// How the kernel reaches physical memory. Only C can make one, and it vouches for the range.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Ram {
+    start: usize,
+    end: usize,
+    pub offset: usize,
+}
+
+impl Ram {
+    pub fn page_tables(self) -> PageTables {
+        // SAFETY: the header asks this of a kernel that gives a range, and `init` accepts none from
+        // an ordinary program.
+        unsafe { PageTables::new(self.start..self.end, self.offset) }
+    }
+
+    pub fn is_given(self) -> bool {
+        self.end != 0
+    }
+
+    pub fn is_valid(self) -> bool {
+        let is_absent = self.start | self.end | self.offset == 0;
+        is_absent || (cfg!(target_os = "none") && self.start < self.end)
+    }
+}
