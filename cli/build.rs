@@ -60,6 +60,8 @@ fn build(out: &Path) -> Result<Vec<u8>> {
         {
             cargo.env(format!("CARGO_PROFILE_C_HOSTED_{setting}"), value);
         }
+        // Optimizing it would take as long as all the rest.
+        cargo.arg("--config=profile.c-hosted.package.yaxpeax-x86.opt-level=0");
     }
 
     let mut flags = vec!["-Cforce-frame-pointers=yes".to_owned()];

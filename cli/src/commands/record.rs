@@ -10,9 +10,9 @@ use anyhow::{Context, Result, anyhow};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, ValueHint};
 
-use super::overwrite;
 use super::shared::Binaries;
 use super::values::parse_duration;
+use super::{overwrite, recording};
 use crate::analysis::filter::{Filter, Idle};
 use crate::analysis::group::Grouping;
 use crate::analysis::report::View;
@@ -78,6 +78,7 @@ impl Record {
     pub fn run(self) -> Result<ExitCode> {
         let destination = Destination::new(self.output)?;
         overwrite::check(Some(destination.path()), [], &self.binaries.elf)?;
+        self.binaries.open(&[])?;
         let is_terminal_shared = self.gdb.is_none();
         let target = self.gdb.map_or(Target::Command(self.command), Target::Stub);
         let signals = Signals::catch().context("cannot catch signals")?;
@@ -147,7 +148,7 @@ fn keep(
 
     let _ = writeln!(io::stderr());
     if samples == 0 {
-        say("no sample was taken: record a longer run, or the waits with --clock wall");
+        say("no sample was taken: record a longer run, or with --clock wall where a program waits");
     } else if let Err(error) = show_top_functions(&profile) {
         say(&format!("{error:#}"));
     }
@@ -185,28 +186,5 @@ fn say_what_comes_next(saved: &Saved, destination: &Destination, samples: u64) {
         say(&format!(
             "next: `tickprof report{file}`{diff} or `tickprof export{file} -o flame.svg`"
         ));
-    }
-}
-
-/// Until recordings can be written: the first dump as it is.
-mod recording {
-    use super::*;
-    use crate::input::{self, Request, Subject};
-    use crate::model::dump::Detail;
-
-    pub fn save(dumps: &[PathBuf], _: &Binaries, _: &[PathBuf], output: &Path) -> Result<()> {
-        Ok(std::fs::copy(&dumps[0], output).map(drop)?)
-    }
-
-    pub fn load(path: &Path) -> Result<Profile> {
-        let (subject, detail) = (Subject::Samples, Detail::Totals);
-        let request = Request { numbers: &[], console: false, subject, detail };
-        let mut symbolizer = crate::symbols::Symbolizer::new(&[])?;
-        let dumps = input::read(&[path.to_owned()], &request)?;
-        crate::analysis::build::profile(
-            dumps,
-            &mut symbolizer,
-            crate::analysis::plumbing::Inline::Own,
-        )
     }
 }

@@ -22,6 +22,9 @@ use super::system::process;
 use super::{Clock, Options, Outcome};
 use crate::model::units::{duration, thousands};
 
+/// The CPU time that a process may use before its profiler has started and after it has ended.
+const MOST_TO_START: Duration = Duration::from_millis(6);
+
 pub fn launch(words: &[OsString], options: &Options<'_>) -> Result<Outcome> {
     let mut dumps = Dumps::open(options.folder).context("cannot make a folder for the dumps")?;
     let mut command = Command::new(&words[0]);
@@ -50,7 +53,9 @@ pub fn launch(words: &[OsString], options: &Options<'_>) -> Result<Outcome> {
     let advice = [
         paths.is_empty().then(|| preload::WHY_NO_DUMP.to_owned()),
         status.and_then(|_| still_running(outlasting)),
-        cpu_time.filter(|_| !paths.is_empty()).and_then(|used| unrecorded(used, dumps.cpu_time()?)),
+        cpu_time
+            .filter(|_| !paths.is_empty())
+            .and_then(|used| unrecorded(used, dumps.cpu_time()?, paths.len())),
         dumps.has_emulator().then(|| EMULATOR.to_owned()),
     ];
     let advice = advice.into_iter().flatten().collect();
@@ -78,25 +83,32 @@ fn wait(child: &mut Child, dumps: &mut Dumps, options: &Options<'_>) -> Result<O
 }
 
 fn still_running(processes: usize) -> Option<String> {
-    let which = match processes {
-        0 => return None,
-        1 => "1 process has".to_owned(),
-        _ => format!("{} processes have", thousands(processes as u64)),
-    };
-    Some(format!(
-        "{which} outlived the command and will run on unrecorded. To record them to their end, \
-         have the command wait for them"
-    ))
+    (processes > 0).then(|| {
+        format!(
+            "the command has left {} running, unrecorded from here on. To record more, have the \
+             command wait for its children",
+            counted_processes(processes)
+        )
+    })
+}
+
+fn counted_processes(count: usize) -> String {
+    format!("{} process{}", thousands(count as u64), if count == 1 { "" } else { "es" })
 }
 
 /// The system's count of the CPU time shows processes that left no dump.
-fn unrecorded(used: Duration, recorded: Duration) -> Option<String> {
+fn unrecorded(used: Duration, recorded: Duration, processes: usize) -> Option<String> {
     let missing = used.saturating_sub(recorded);
+    let cause = if missing <= MOST_TO_START * processes as u32 {
+        format!("starting and ending {} and their profilers", counted_processes(processes))
+    } else {
+        "programs that are static or set-uid, run as another user or have a cleared environment"
+            .into()
+    };
     (missing > used / 4 && missing > Duration::from_millis(100)).then(|| {
         format!(
             "the command used {} of CPU time, and only {} is in the recording. The rest went into \
-             starting processes, or to programs that are static or set-uid, run as another user \
-             or have a cleared environment",
+             {cause}",
             duration(used.as_secs_f64()),
             duration(recorded.as_secs_f64())
         )

@@ -22,6 +22,15 @@ pub fn shared_library() -> PathBuf {
     library().join("libtickprof.so")
 }
 
+/// Builds `c/<source>.c`.
+pub fn compile(source: &str, program: &Path, flags: &[&str]) {
+    let mut cc = Command::new("cc");
+    cc.args(["-O2", "-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-o"]);
+    cc.arg(program).arg(repository().join(format!("tests/programs/c/{source}.c")));
+    cc.arg("-I").arg(library()).arg("-L").arg(library()).args(flags).arg("-ldl");
+    run_within(&mut cc, LIMIT).succeeded();
+}
+
 /// A program in a folder of its own.
 pub struct Program {
     folder: TempDir,
@@ -33,12 +42,7 @@ pub struct Program {
 impl Program {
     fn build(source: &str, flags: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
-        let mut cc = Command::new("cc");
-        cc.args(["-O2", "-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-o"]);
-        cc.arg(folder.path().join("program"))
-            .arg(repository().join(format!("tests/programs/c/{source}.c")));
-        cc.arg("-I").arg(library()).arg("-L").arg(library()).args(flags).arg("-ldl");
-        run_within(&mut cc, LIMIT).succeeded();
+        compile(source, &folder.path().join("program"), flags);
         Self { folder, settings: vec![("TICKPROF_OUT", PROFILE.into())], prelude: "" }
     }
 

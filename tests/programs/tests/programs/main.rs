@@ -7,5 +7,6 @@ mod calls;
 mod harness;
 mod hazards;
 mod real;
+mod record;
 mod shares;
 mod sources;

@@ -1,0 +1,81 @@
+//! A command and its children, from their start to their end.
+
+use std::fs;
+
+use super::{Folder, assert_says, assert_time};
+
+#[test]
+fn a_script_and_its_children_make_one_file_that_needs_no_binary() {
+    let folder = Folder::new();
+    let script = "#!/bin/sh\nhere=$PWD; cd /; $here/program brief & $here/other longer; wait; cat";
+    fs::write(folder.path("script"), script).unwrap();
+    folder.run("cp program other; chmod +x script").succeeded();
+    let run =
+        folder.run("echo typed | tickprof record -- ./script && rm program other").succeeded();
+    assert_eq!(run.stdout, "typed\n");
+    assert_says(&run, &["  late", "  early", "next: `tickprof report`"]);
+    assert!(!run.stderr.contains("CPU time, and only"), "{}", run.stderr);
+
+    assert_time(&folder.folded(&[]), "early", 200);
+    let other = folder.folded(&["--process", "other"]);
+    assert_time(&other, "late", 400);
+    assert_eq!(other.under(&["early"]), 0);
+    assert_eq!(folder.info()["whole"], true);
+}
+
+#[test]
+fn the_rate_and_the_clock_reach_the_program() {
+    let folder = Folder::new();
+    folder.run("TICKPROF_RATE=7 tickprof record --rate 200 --clock wall -- sleep 0.3").succeeded();
+    let info = folder.info();
+    assert_eq!((&info["rate"], &info["clock"]), (&200.into(), &"wall".into()));
+    assert!(folder.folded(&[]).under(&["nanosleep"]) >= 250_000);
+}
+
+#[test]
+fn a_child_that_is_killed_keeps_its_samples() {
+    let folder = Folder::new();
+    folder.run("tickprof record -- sh -c './program killed; true'").succeeded();
+    let kept = folder.folded(&[]).under(&["main", "early"]);
+    assert!((200_000..=360_000).contains(&kept), "{kept} µs");
+}
+
+#[test]
+fn a_duration_ends_every_process_and_leaves_whole_dumps() {
+    let folder = Folder::new();
+    let run = folder.run("tickprof record --duration 0.5s -- sh -c './program stubborn; true'");
+    let run = run.succeeded();
+    let process = run.stdout.trim().strip_prefix("pid=").unwrap();
+    let state = fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
+    assert!(state.is_empty() || state.contains(") Z "), "{state}");
+    assert_eq!(folder.info()["whole"], true);
+    assert!(folder.folded(&[]).under(&["late"]) > 0);
+}
+
+#[test]
+fn a_child_that_outlives_the_command_runs_on_unrecorded_and_undisturbed() {
+    let folder = Folder::new();
+    let child =
+        "touch began; read go < pipe; ls /proc/$$/task | wc -l; ./program brief; echo ended";
+    fs::write(folder.path("child"), child).unwrap();
+    let command = "sh child 2>&1 & until [ -e began ]; do :; done; ./program longer";
+    let line = format!("mkfifo pipe; tickprof record -- sh -c '{command}' && echo go > pipe");
+    let run = folder.run(&line).succeeded();
+    // The profiler's threads are gone, and neither it nor the loader has a complaint.
+    assert_eq!(run.stdout, "1\nended\n");
+    assert_says(&run, &["has left 1 process running"]);
+    assert_eq!(folder.info()["whole"], true);
+    assert_eq!(folder.folded(&[]).under(&["early"]), 0);
+}
+
+#[test]
+fn time_in_a_child_that_left_no_dump_is_pointed_out() {
+    let run = Folder::new().run("tickprof record -- sh -c 'env -i ./program longer; true'");
+    assert_says(&run.succeeded(), &["of CPU time, and only", "cleared environment"]);
+}
+
+#[test]
+fn a_command_that_starts_qemu_is_told_of_gdb() {
+    let line = "cp program qemu-system-none; tickprof record -- sh -c './qemu-*-none brief; true'";
+    assert_says(&Folder::new().run(line).succeeded(), &["QEMU's own code", "--gdb"]);
+}
