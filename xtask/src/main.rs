@@ -1,8 +1,9 @@
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
 use xtask::arch::Arch;
-use xtask::{bench, capi, demo, parts, soak, suites};
+use xtask::{bench, capi, demo, dist, install, parts, soak, suites};
 
 /// Builds, runs and checks everything in this repository, installing what it lacks.
 #[derive(Parser)]
@@ -25,6 +26,14 @@ enum Task {
         #[arg(long, value_name = "TRIPLE")]
         target: Option<String>,
     },
+    /// Install the command, the C libraries and header, a pkg-config file and shell completions
+    Install {
+        /// Where to put bin/, lib/, include/ and share/ [default: ~/.local]
+        #[arg(long, value_name = "DIR")]
+        prefix: Option<PathBuf>,
+    },
+    /// Pack what `install` installs, with the kernel libraries and the manual, into target/dist/
+    Dist,
     /// Measure the profiler's cost
     Bench {
         /// Which parts; all by default
@@ -44,6 +53,8 @@ fn main() -> ExitCode {
         Task::Demo { arch } => demo::run(arch),
         Task::Test { suites } => parts::run(suites::ALL, &suites),
         Task::Capi { target } => capi::run(target.as_deref()),
+        Task::Install { prefix } => install::run(prefix),
+        Task::Dist => dist::run(),
         Task::Bench { parts } => parts::run(bench::ALL, &parts),
         Task::Soak { parts } => parts::run(soak::ALL, &parts),
     };

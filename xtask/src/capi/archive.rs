@@ -4,18 +4,16 @@
 //! even without `--gc-sections`.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::io::Cursor;
 
 use anyhow::{Context, Result, bail};
+use ar_archive_writer::{
+    ArchiveKind, DEFAULT_OBJECT_READER, NewArchiveMember, write_archive_to_stream,
+};
 use object::{
     Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionKind, SymbolFlags, SymbolIndex,
     SymbolKind, SymbolScope, write,
 };
-
-struct Member {
-    bytes: Vec<u8>,
-    /// The global symbols that it defines.
-    symbols: Vec<String>,
-}
 
 /// Splits `object` by section. Of its symbols, only `exported` stay global under their own names.
 pub fn split(object: &[u8], exported: &[String]) -> Result<Vec<u8>> {
@@ -33,7 +31,7 @@ pub fn split(object: &[u8], exported: &[String]) -> Result<Vec<u8>> {
     }
     let splitter = Splitter { object: &object, exported, shared };
     let members = sections().map(|(name, section)| splitter.member(name, &section));
-    Ok(archive(&members.collect::<Result<Vec<_>>>()?))
+    archive(members.collect::<Result<_>>()?)
 }
 
 /// Which of the four sections that every kernel's linker script has `section` goes into, if any.
@@ -72,7 +70,7 @@ impl Splitter<'_> {
         &self,
         (name, kind): (&str, SectionKind),
         section: &object::Section,
-    ) -> Result<Member> {
+    ) -> Result<Vec<u8>> {
         let object = self.object;
         let mut out =
             write::Object::new(object.format(), object.architecture(), object.endianness());
@@ -86,7 +84,7 @@ impl Splitter<'_> {
             _ => out.append_section_data(id, section.data()?, section.align()),
         };
 
-        let (mut ids, mut symbols) = (BTreeMap::new(), Vec::new());
+        let mut ids = BTreeMap::new();
         for symbol in
             object.symbols().filter(|found| found.section_index() == Some(section.index()))
         {
@@ -104,10 +102,8 @@ impl Splitter<'_> {
             };
             let copy = write::Symbol { kind, size: symbol.size(), ..defined(name, scope) };
             ids.insert(symbol.index().0, out.add_symbol(copy));
-            symbols.extend(is_exported.then(|| name.to_owned()));
             if self.shared.contains(&symbol.index().0) {
                 out.add_symbol(defined(&link_name(symbol.index()), SymbolScope::Linkage));
-                symbols.push(link_name(symbol.index()));
             }
         }
 
@@ -126,28 +122,17 @@ impl Splitter<'_> {
             let (addend, flags) = (relocation.addend(), relocation.flags());
             out.add_relocation(id, write::Relocation { offset, symbol, addend, flags })?;
         }
-        Ok(Member { bytes: out.write()?, symbols })
+        Ok(out.write()?)
     }
 }
 
 /// An `ar` archive with its index. Rust ships no `ar`, and the system's may not read ELF.
-fn archive(members: &[Member]) -> Vec<u8> {
-    const MAGIC: &[u8] = b"!<arch>\n";
-    let entry = |name: &str, content: &[u8]| {
-        let header =
-            format!("{name:<16}{0:<12}{0:<6}{0:<6}{1:<8}{2:<10}`\n", 0, 644, content.len());
-        [header.as_bytes(), content, &b"\n"[..content.len() % 2]].concat()
+fn archive(objects: Vec<Vec<u8>>) -> Result<Vec<u8>> {
+    let member = |(number, object)| {
+        NewArchiveMember::new(object, &DEFAULT_OBJECT_READER, format!("tickprof{number}.o"))
     };
-    let (mut body, mut offsets, mut names) = (Vec::new(), Vec::new(), Vec::new());
-    for (number, member) in members.iter().enumerate() {
-        offsets.extend(member.symbols.iter().map(|_| body.len()));
-        names.extend(member.symbols.iter().flat_map(|name| name.bytes().chain([0])));
-        body.extend(entry(&format!("tickprof{number}.o/"), &member.bytes));
-    }
-    let index = |body_at: usize| {
-        let numbers = [offsets.len()].into_iter().chain(offsets.iter().map(|at| body_at + at));
-        let numbers: Vec<u8> = numbers.flat_map(|number| (number as u32).to_be_bytes()).collect();
-        entry("/", &[&numbers[..], &names].concat())
-    };
-    [MAGIC, &index(MAGIC.len() + index(0).len()), &body].concat()
+    let members: Vec<_> = objects.into_iter().enumerate().map(member).collect();
+    let mut archive = Cursor::new(Vec::new());
+    write_archive_to_stream(&mut archive, &members, ArchiveKind::Gnu, false, None)?;
+    Ok(archive.into_inner())
 }

@@ -10,18 +10,25 @@ use anyhow::{Context, Result};
 
 use crate::arch::Arch;
 use crate::gcc;
-use crate::setup::{Package, for_target, python_packages, system_packages};
+use crate::setup::{MINGW, Package, for_target, python_packages, system_packages};
 use crate::shell::{Run, cargo, lock, repository, target_dir};
 
 const HEADER: &str = "capi/include/tickprof.h";
 const FREESTANDING_PREFIX: &str = "tickprof_core_";
 
 pub fn run(target: Option<&str>) -> Result<()> {
-    let folder = build(target)?;
-    let mut files: Vec<_> = fs::read_dir(&folder)?.flatten().map(|file| file.path()).collect();
-    files.sort();
-    files.iter().for_each(|file| println!("{}", file.display()));
+    files(target)?.iter().for_each(|file| println!("{}", file.display()));
     Ok(())
+}
+
+/// Builds for `target`, and returns the header and the libraries.
+pub fn files(target: Option<&str>) -> Result<Vec<PathBuf>> {
+    let mut files: Vec<_> =
+        fs::read_dir(build(target)?)?.flatten().map(|file| file.path()).collect();
+    // Another build may be writing one.
+    files.retain(|file| file.extension().is_some_and(|ending| ending != "new"));
+    files.sort();
+    Ok(files)
 }
 
 /// Builds for `target`, by default this machine, and returns the folder that holds the results.
@@ -113,9 +120,7 @@ fn linking(mut build: Command, target: &str, host: &str) -> Result<Command> {
             system_packages(&[Package::file(libc, "libc6-dev-arm64-cross")])?;
             build.env("CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER", "aarch64-linux-gnu-gcc");
         }
-        "x86_64-pc-windows-gnu" => {
-            system_packages(&[Package::program("x86_64-w64-mingw32-gcc", "gcc-mingw-w64-x86-64")])?;
-        }
+        "x86_64-pc-windows-gnu" => system_packages(&[MINGW])?,
         _ if target.contains("-apple-") => {
             let programs = python_packages(&["cargo-zigbuild", "ziglang==0.15.2"])?;
             build = Command::new(programs.join("cargo-zigbuild"));

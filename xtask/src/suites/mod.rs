@@ -3,6 +3,7 @@
 mod capi;
 mod cli;
 pub mod hosted;
+mod install;
 mod lint;
 mod loom;
 mod macos;
@@ -31,6 +32,7 @@ pub const ALL: &[Part] = &[
     Part::new("stacks", "stacks at every instruction, and names from every kind of binary", stacks::run),
     Part::new("cli", "exports in pprof and speedscope, and the command once installed", cli::run),
     Part::new("capi", "the C library in a C kernel, and the porting guide's code", capi::run),
+    Part::new("install", "each way to install, from outside the checkout", install::run),
     Part::new("sample-path", "no panic, allocation or floating point on bare metal", sample_path::run).on_spare_time(),
     Part::new("qemu", "kernel_stub's profiles on three architectures", qemu::run),
 ];
