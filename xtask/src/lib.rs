@@ -9,6 +9,7 @@ pub mod capi;
 pub mod demo;
 pub mod dist;
 pub mod gcc;
+pub mod guest;
 pub mod install;
 pub mod kernel;
 pub mod parts;

@@ -151,6 +151,7 @@ impl Matcher<'_> {
         }
         if let Some(host) = &self.layout.host
             && module.program == 0
+            && host.anchor != 0
             && (module.start..module.end).contains(&host.anchor)
             && !file.code().is_empty()
             && !anchors(file).contains(&host.anchor.wrapping_sub(bias))

@@ -2,6 +2,8 @@
 
 mod hosted;
 mod kernel;
+#[cfg(unix)]
+mod record;
 mod report;
 mod stacks;
 
@@ -14,4 +16,6 @@ pub const ALL: &[Part] = &[
     Part::new("stacks", "whole stacks and names in real programs, beside perf", stacks::run),
     Part::new("report", "the command beside `perf report`, on a million samples", report::run),
     Part::new("kernel", "instructions, stack, code and serial bytes in a kernel", kernel::run),
+    #[cfg(unix)]
+    Part::new("record", "stops, rate and slowdown of a kernel that is recorded from outside", record::run),
 ];

@@ -1,11 +1,15 @@
 //! Installs what a command lacks, saying what it does. What is there already is left alone.
 
+#[cfg(unix)]
+mod newer_qemu;
 mod python;
 mod rust;
 mod system;
 
 use std::fmt;
 
+#[cfg(unix)]
+pub use newer_qemu::newer_qemu;
 pub use python::python_packages;
 pub use rust::{can_abort_on_panic, for_target, rust_sources, rust_targets};
 pub use system::{MINGW, Package, system_packages};

@@ -10,6 +10,8 @@ mod macos;
 mod narrow;
 mod programs;
 mod qemu;
+#[cfg(unix)]
+mod record;
 mod sample_path;
 mod stacks;
 mod unit;
@@ -35,4 +37,6 @@ pub const ALL: &[Part] = &[
     Part::new("install", "each way to install, from outside the checkout", install::run),
     Part::new("sample-path", "no panic, allocation or floating point on bare metal", sample_path::run).on_spare_time(),
     Part::new("qemu", "kernel_stub's profiles on three architectures", qemu::run),
+    #[cfg(unix)]
+    Part::new("record", "kernels without a profiler, sampled through QEMU's debugger stub", record::run),
 ];

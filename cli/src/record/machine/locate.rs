@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use foldhash::fast::FixedState;
 
 use super::connection::Fault;
-use super::memory::{CHUNK, Memory};
+use super::memory::{CHUNK, Chunk, Memory};
 use super::ram::PAGE;
 use crate::Set;
 use crate::symbols::Executable;
@@ -42,19 +42,29 @@ impl Code {
     }
 }
 
+/// What is known of a chunk that has been seen before.
+#[derive(Clone)]
+enum Seen {
+    Settled(Code),
+    /// Several files have it at this address, as programs do that share a library.
+    Shared(Vec<Placement>),
+}
+
 pub struct Locator {
     pub files: Vec<Executable>,
     placements: Set<Placement>,
     /// A kernel's code stays where it is, so these pages are not read again.
     kernel_pages: HashMap<u64, Placement>,
     /// By a chunk's address and content, and whether it ran in user mode.
-    chunks: HashMap<(u64, u64, bool), Code>,
+    chunks: HashMap<(u64, u64, bool), Seen>,
+    /// An address at which two placements differ, if there is one.
+    differences: HashMap<(Placement, Placement), Option<u64>>,
 }
 
 impl Locator {
     pub fn new(files: Vec<Executable>) -> Self {
-        let (placements, kernel_pages, chunks) = Default::default();
-        Self { files, placements, kernel_pages, chunks }
+        let (placements, kernel_pages, chunks, differences) = Default::default();
+        Self { files, placements, kernel_pages, chunks, differences }
     }
 
     /// After a reset, other code may lie where the kernel did.
@@ -64,6 +74,18 @@ impl Locator {
 
     pub fn holds(&self, placement: Placement, address: u64) -> bool {
         self.files[placement.file].has_code_at(address.wrapping_sub(placement.bias))
+    }
+
+    /// Whether the code around `address` is that of `placement`, to the byte.
+    pub fn is_loaded(
+        &self,
+        memory: &mut impl Memory,
+        placement: Placement,
+        address: u64,
+    ) -> Result<bool, Fault> {
+        let agrees =
+            |chunk: Chunk| self.agreement(placement, address & !(CHUNK - 1), &chunk) == 1.0;
+        Ok(memory.chunk(address, CHUNK)?.is_some_and(agrees))
     }
 
     pub fn locate(
@@ -82,10 +104,13 @@ impl Locator {
         let Some(chunk) = chunk else { return Ok(Code::Unknown) };
         let start = address & !(CHUNK - 1);
         let key = (start, FixedState::default().hash_one(chunk), is_user);
-        match self.chunks.get(&key) {
-            Some(&Code::Known(placement)) if !self.holds(placement, address) => {}
-            Some(&code) => return Ok(code),
-            None => {}
+        match self.chunks.get(&key).cloned() {
+            Some(Seen::Settled(Code::Known(placement))) if !self.holds(placement, address) => {}
+            Some(Seen::Settled(code)) => return Ok(code),
+            Some(Seen::Shared(sharers)) if sharers.iter().all(|&of| self.holds(of, address)) => {
+                return Ok(self.tell_apart(memory, sharers)?.map_or(Code::Unknown, Code::Known));
+            }
+            Some(Seen::Shared(_)) | None => {}
         }
 
         let Some(bytes) = memory.page(address)? else { return Ok(Code::Unknown) };
@@ -96,22 +121,26 @@ impl Locator {
             None => resembled.map_or(Code::Unknown, Code::Rebuilt),
         };
 
-        // Programs share addresses and libraries. What another could also be is read each time.
         let file = code.placement().map(|placement| placement.file);
-        let mut others = candidates.iter().filter(|other| Some(other.file) != file);
+        let others = Vec::from_iter(candidates.into_iter().filter(|of| Some(of.file) != file));
         if let Code::Known(placement) = code {
             self.placements.insert(placement);
             let is_rival = |other: &Placement| self.placements.contains(other) || other.bias == 0;
-            if !is_user && !others.clone().any(is_rival) {
+            if !is_user && !others.iter().any(is_rival) {
                 self.kernel_pages.insert(page, placement);
             }
         }
-        if !others.any(|&other| self.agreement(other, start, &chunk) == 1.0) {
-            if self.chunks.len() >= MOST_REMEMBERED {
-                self.chunks.clear();
-            }
-            self.chunks.insert(key, code);
+        let has_chunk = |&other: &Placement| self.agreement(other, start, &chunk) == 1.0;
+        let rivals = Vec::from_iter(others.into_iter().filter(has_chunk));
+        let seen = match code {
+            _ if rivals.is_empty() => Seen::Settled(code),
+            Code::Known(placement) if is_user => Seen::Shared([vec![placement], rivals].concat()),
+            _ => return Ok(code),
+        };
+        if self.chunks.len() >= MOST_REMEMBERED {
+            self.chunks.clear();
         }
+        self.chunks.insert(key, seen);
         Ok(code)
     }
 
@@ -180,20 +209,25 @@ impl Locator {
         f64::from(same) / f64::from(all.max(1))
     }
 
-    /// Of files that agree on a whole page, the one that also does where they differ.
+    /// Of files that agree with what has been read, the one that also does where they differ.
     fn tell_apart(
-        &self,
+        &mut self,
         memory: &mut impl Memory,
         mut fitting: Vec<Placement>,
     ) -> Result<Option<Placement>, Fault> {
         while let [.., one, other] = fitting[..] {
-            let difference = self.difference(one, other).or(self.difference(other, one));
+            let find = || self.difference(one, other).or_else(|| self.difference(other, one));
+            let difference = self.differences.get(&(one, other)).copied().unwrap_or_else(find);
+            self.differences.insert((one, other), difference);
             let Some(address) = difference else { return Ok(None) };
             let Some(chunk) = memory.chunk(address, CHUNK)? else { return Ok(None) };
-            let byte = Some(chunk[(address % CHUNK) as usize]);
+            let has_code = |&of: &Placement| self.holds(of, address);
+            let agrees = |of: &Placement| {
+                has_code(of) && self.agreement(*of, address & !(CHUNK - 1), &chunk) == 1.0
+            };
             // A file that has no code there is right only if none of the others is.
-            let is_proven = fitting.iter().any(|&of| self.byte(of, address) == byte);
-            fitting.retain(|&of| self.byte(of, address) == byte.filter(|_| is_proven));
+            let is_proven = fitting.iter().any(agrees);
+            fitting.retain(|of| if is_proven { agrees(of) } else { !has_code(of) });
         }
         Ok(fitting.pop())
     }

@@ -16,6 +16,7 @@ use super::connection::Fault;
 use super::cpu::{Abi, Cpu, Privilege, architecture_of};
 use super::locate::{Locator, Placement};
 use super::memory::Memory;
+use super::ram::PAGE;
 use crate::Set;
 use crate::symbols::{Chain, Executable, Facts, Saved, UnwindRow};
 
@@ -188,7 +189,11 @@ impl<M: Memory> Walk<'_, M> {
         for method in methods {
             let Some(caller) = self.follow(method, &site, frame)? else { continue };
             return_address.get_or_insert(caller.pc);
-            if let Some((caller, found)) = self.confirm(caller, frame, placement)? {
+            // Among what a trap's entry has pushed, a small number can pass for a program's address.
+            let may_leave_file = site.row.is_some() || site.facts.has_caller;
+            if let Some((caller, found)) = self.confirm(caller, frame, placement)?
+                && (found.file == placement.file || may_leave_file)
+            {
                 return Ok(Step::Caller(Box::new(caller), found));
             }
         }
@@ -241,11 +246,14 @@ impl<M: Memory> Walk<'_, M> {
             caller.pc = unsigned;
         }
 
-        // Programs share addresses, so only the PC can tell which one this is.
-        let is_user = self.cpu.privilege == Privilege::User;
-        let found = match is_user && self.locator.holds(placement, caller.instruction()) {
-            true => Some(placement),
-            false => self.locate(caller.instruction())?,
+        let (address, is_user) = (caller.instruction(), self.cpu.privilege == Privilege::User);
+        let found = if is_user && self.locator.holds(placement, address) {
+            // A program that was not given may share its library's page with one that was.
+            let is_same_page = (address ^ callee.instruction()) < PAGE;
+            (is_same_page || self.locator.is_loaded(self.memory, placement, address)?)
+                .then_some(placement)
+        } else {
+            self.locate(address)?
         };
         let Some(found) = found else { return Ok(None) };
         let facts = self.site(found, caller.instruction()).facts;

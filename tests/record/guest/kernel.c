@@ -1,0 +1,177 @@
+/* A kernel with no profiler in it. It runs the function that the macro SCENARIO names.
+
+   It has no timer, and `work_60`, `work_30` and `work_10` repeat one loop in rounds that are far
+   shorter than a host's time slice. So their split holds on a busy host too. */
+#include "board.h"
+
+#define APART __attribute__((noinline, noipa))
+/* Keeps the call before it from becoming a jump. */
+#define STAY() __asm__ volatile("")
+
+#if !defined(SEED)
+#define SEED 1
+#endif
+
+void run_user(void *entry);
+void spin_with_stack_at(word address, word turns);
+extern char image_start[], image_end[];
+
+#if defined(SHIFTED)
+/* As a change to the source would, this moves all that follows. */
+APART unsigned added(unsigned state) { return state * 77777 + (state >> 3); }
+#endif
+
+APART unsigned stir(unsigned state) {
+    for (int turn = 0; turn < 2000; turn++) state ^= state << 13, state ^= state >> 17, state ^= state << 5;
+    return state;
+}
+
+/* Its frame has a size that only the run knows. */
+APART unsigned batch(unsigned state) {
+    volatile unsigned room[state % 8 + 1];
+    room[0] = stir(state);
+    return room[0];
+}
+
+#define WORK(name, batches)                                                                        \
+    APART unsigned name(unsigned state) {                                                          \
+        for (volatile int left = batches; left > 0; left--) state = batch(state);                  \
+        return state;                                                                              \
+    }
+WORK(work_60, 6)
+WORK(work_30, 3)
+WORK(work_10, 1)
+
+APART unsigned round_of_work(unsigned state) { return work_10(work_30(work_60(state))) | 1; }
+
+static void say(const char *text) {
+    while (*text) put(*text++);
+}
+
+APART void split(word cpu) {
+    say("working\n");
+    for (unsigned state = SEED + cpu;;) state = round_of_work(state);
+}
+
+/* A fixed amount of work. */
+APART void rounds(word cpu) {
+    say("working\n");
+    unsigned state = SEED + cpu;
+    for (int left = 10000; left > 0; left--) state = round_of_work(state);
+    say("done\n");
+    exit_with_7();
+}
+
+/* Works, and sends back what is typed in capitals, until a full stop. */
+APART void echo(word cpu) {
+    say("working\n");
+    for (unsigned state = SEED + cpu;; state = round_of_work(state)) {
+        int letter = get();
+        if (letter == '.') exit_with_7();
+        if (letter >= 0) put(letter & ~0x20);
+    }
+}
+
+APART unsigned descend(unsigned depth) {
+    unsigned state = depth > 0 ? descend(depth - 1) : 1;
+    while (depth == 0) state = stir(state);
+    STAY();
+    return state;
+}
+
+APART void deep(word cpu) { descend(300 + cpu), say("never"); }
+
+/* Writes over its own return address, wherever that is. */
+APART void smash(unsigned state) {
+    word *top = __builtin_dwarf_cfa();
+    for (volatile word *slot = top - 4; slot < top; slot++) *slot = 0x1234;
+    for (;;) state = stir(state);
+}
+
+APART void smashed(word cpu) { smash(SEED + cpu), say("never"); }
+
+APART void rest(void) {
+    for (;;) sleep();
+}
+
+APART void second_cpu(unsigned state) {
+    for (;;) state = work_10(state);
+}
+
+APART void several_cpus(word cpu) {
+    if (cpu == 0) split(cpu);
+    if (cpu == 1) second_cpu(SEED);
+    rest();
+    STAY();
+}
+
+APART void asleep(word cpu) { rest(), say(cpu ? "" : "never"); }
+
+APART void wild_stack(word cpu) {
+    for (;;) spin_with_stack_at(DEVICE + cpu, 100000), spin_with_stack_at(DEVICE + 64, 100000);
+}
+
+static void copy(volatile char *to, const char *from, const char *end) {
+    while (from < end) *to++ = *from++;
+}
+
+/* Runs a copy of itself, 2 MiB further up. */
+APART void moved(word cpu) {
+    copy(image_start + 0x200000, image_start, image_end);
+    ((void (*)(word))((word)split + 0x200000))(cpu);
+    STAY();
+}
+
+#if defined(PROGRAMS)
+#define PROGRAM(name)                                                                              \
+    extern const char name[], name##_end[];                                                        \
+    __asm__(".pushsection .rodata; " #name ": .incbin \"" #name ".bin\"; " #name "_end: .popsection");
+PROGRAM(alpha) PROGRAM(beta) PROGRAM(stranger)
+
+#define RUN(name) copy((char *)PROGRAMS, name, name##_end), run_user((void *)PROGRAMS)
+
+/* Three programs take turns at one address. */
+APART void programs(word cpu) {
+    while (!cpu) RUN(alpha), RUN(beta), RUN(stranger);
+}
+#endif
+
+#if defined(__x86_64__) || defined(__i386__)
+APART void crash(word cpu) {
+    say("working\n");
+    unsigned state = SEED + cpu;
+    for (int left = 6000; left > 0; left--) state = round_of_work(state);
+    triple_fault();
+}
+
+/* Prints a star for each press or release of a key, and exits at Escape. */
+APART void keyboard(word cpu) {
+    say("working\n");
+    for (unsigned state = SEED + cpu;; state = stir(state)) {
+        int code = get_key();
+        if (code == 1) exit_with_7();
+        if (code >= 0) put('*');
+    }
+}
+
+/* Reads the first sector of the first disk, again and again. */
+APART void disk(word cpu) {
+    while (!cpu) {
+        out(0x1f6, 0xe0), out(0x1f2, 1), out(0x1f3, 0), out(0x1f4, 0), out(0x1f5, 0), out(0x1f7, 0x20);
+        while ((in(0x1f7) & 0x88) != 8) {}
+        for (int left = 256; left > 0; left--) __asm__ volatile("inw %%dx, %%ax" ::"d"(0x1f0) : "eax");
+    }
+}
+#endif
+
+#if defined(__riscv)
+/* Under OpenSBI: asks it for its version, again and again. */
+APART void firmware_calls(word cpu) {
+    for (;;) __asm__ volatile("li a7, 0x10; li a6, 0; ecall" ::"r"(cpu) : "a0", "a1", "a6", "a7");
+}
+#endif
+
+APART void kernel_main(word cpu) {
+    SCENARIO(cpu);
+    rest();
+}

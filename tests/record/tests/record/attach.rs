@@ -1,0 +1,99 @@
+//! `--gdb` samples a QEMU that somebody else started, and leaves it running.
+
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+
+use xtask::arch::Arch;
+use xtask::guest;
+
+use crate::harness::{Guest, Running, has, signal, wait_until};
+use crate::monitor::Monitor;
+
+const STUB: &str = "-gdb unix:stub,server=on,wait=off";
+
+fn start(guest: &Guest, more: &str) -> (Running, Monitor) {
+    let words = guest.qemu(&format!("{} {more}", Monitor::OPTION));
+    (guest.start("qemu", &mut guest::command(&words)), Monitor::connect(guest))
+}
+
+#[test]
+fn it_attaches_over_tcp_again_and_again() {
+    let guest = Guest::new(Arch::X86_64, "split");
+    let (_qemu, mut monitor) = start(&guest, "-gdb tcp:127.0.0.1:0");
+    let devices = monitor.ask("info chardev");
+    let port = devices.split("127.0.0.1:").nth(1).unwrap().split(',').next().unwrap();
+    for _ in 0..2 {
+        let options = format!("--gdb 127.0.0.1:{port} --elf kernel.elf");
+        let folded = guest.record_until(&options, &[], 30, |frames| has(frames, "stir"));
+        assert_eq!(folded.under(&["_start", "stir"]), folded.under(&["stir"]));
+        assert!(monitor.is_running());
+    }
+}
+
+#[test]
+fn it_starts_a_machine_that_waits_for_a_debugger_and_resumes_it_on_ctrl_c() {
+    let guest = Guest::new(Arch::Riscv64, "several_cpus");
+    let (_qemu, mut monitor) = start(&guest, &format!("-S -smp 2 {STUB}"));
+    // GDB leaves QEMU speaking of processes.
+    let mut earlier = UnixStream::connect(guest.path("stub")).unwrap();
+    earlier.write_all(b"$qSupported:multiprocess+#c6").unwrap();
+    assert!(Read::bytes(std::io::BufReader::new(earlier)).any(|byte| byte.unwrap() == b'#'));
+
+    let mut record = guest.start_record("--gdb stub --elf kernel.elf --rate 2000", &[]);
+    monitor.await_samples(100);
+    record.signal("INT");
+    assert!(record.wait().success(), "{}", guest.read("record.err"));
+    assert!(monitor.is_running());
+    assert!(guest.folded(&[]).under(&["second_cpu"]) > 0);
+
+    // The next debugger reads virtual addresses, as it expects to.
+    let mut later = UnixStream::connect(guest.path("stub")).unwrap();
+    later.write_all(b"$qqemu.PhyMemMode#2c").unwrap();
+    let mut answer = Vec::new();
+    while !answer.ends_with(b"$0#30") {
+        answer.push(0);
+        later.read_exact(answer.last_chunk_mut::<1>().unwrap()).unwrap();
+        assert!(!answer.ends_with(b"$1#") && !answer.ends_with(b"-"));
+    }
+}
+
+#[test]
+fn a_qemu_that_stops_answering_is_resumed_when_it_comes_back() {
+    let guest = Guest::new(Arch::Riscv64, "split");
+    let (_qemu, mut monitor) = start(&guest, STUB);
+    let mut record = guest.start_record("--gdb stub --elf kernel.elf", &[]);
+    monitor.await_samples(20);
+    signal(&guest.qemu_id(), "STOP");
+    assert_eq!(record.wait().code(), Some(1));
+    assert!(guest.read("record.err").contains("does not answer"));
+    assert!(guest.folded(&[]).under(&["split"]) >= 10);
+    signal(&guest.qemu_id(), "CONT");
+    wait_until("QEMU has dropped us", || {
+        monitor.ask("info chardev").contains("disconnected:unix:stub")
+    });
+    assert!(monitor.is_running());
+}
+
+#[test]
+fn an_error_of_ours_leaves_the_machine_running() {
+    let guest = Guest::new(Arch::Riscv64, "split");
+    guest::kernel(Arch::Aarch64, "split", "", &guest.path("other.elf")).unwrap();
+    let (_qemu, mut monitor) = start(&guest, STUB);
+    assert_eq!(guest.start_record("--gdb stub --elf other.elf", &[]).wait().code(), Some(1));
+    assert!(
+        guest.read("record.err").contains("other.elf is for aarch64, but the machine is riscv64")
+    );
+    assert!(monitor.is_running() && monitor.resumes() == 1);
+}
+
+#[test]
+fn semihosting_that_comes_to_us_is_an_error_with_its_fix() {
+    let guest = Guest::new(Arch::Aarch64, "split");
+    let _qemu = start(&guest, &format!("-S {STUB} -semihosting-config target=gdb"));
+    assert_eq!(guest.start_record("--gdb stub", &[]).wait().code(), Some(1));
+    assert!(guest.read("record.err").contains("-semihosting-config target=native"));
+
+    let guest = Guest::new(Arch::Aarch64, "split");
+    let _qemu = start(&guest, &format!("-S {STUB} -semihosting-config target=native"));
+    guest.record_until("--gdb stub --elf kernel.elf", &[], 5, |frames| has(frames, "stir"));
+}

@@ -1,0 +1,137 @@
+//! Bad input gets a clear error, leaves no QEMU behind, and loses nothing that was sampled.
+
+use std::io::{self, Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::{fs, thread};
+
+use xtask::arch::Arch;
+use xtask::guest::{self, EH_FRAME};
+use xtask::shell::Run;
+
+use crate::harness::{Guest, signal, wait_until};
+use crate::monitor::Monitor;
+
+#[track_caller]
+fn assert_fails(guest: &Guest, options: &str, command: &[String], message: &str) {
+    let status = guest.start_record(options, command).wait();
+    let said = guest.read("record.err");
+    assert!(!status.success() && said.contains(message), "{status}: {said}");
+    assert!(!said.contains("panicked") && !guest.has_qemu(), "{said}");
+}
+
+#[test]
+fn a_command_that_cannot_be_recorded_is_refused() {
+    let guest = Guest::new(Arch::Riscv64, "split");
+    guest::kernel(Arch::X86_64, "split", "", &guest.path("other.elf")).unwrap();
+    fs::write(guest.path("text"), "no binary").unwrap();
+    let qemu = guest.qemu("");
+    assert_fails(&guest, "", &["qemu-system-none".to_owned()], "command not found");
+    assert_fails(&guest, "", &guest.qemu("-no-such-option"), "ended before its machine ran");
+    assert_fails(&guest, "", &guest.qemu("-s"), "already has -s");
+    assert_fails(&guest, "--elf missing", &qemu, "cannot read missing");
+    assert_fails(&guest, "--elf text", &qemu, "text is not an ELF");
+    assert_fails(&guest, "--elf other.elf", &qemu, "wrong architecture");
+    assert_fails(&guest, "--gdb nothing", &[], "no debugger stub is at nothing");
+    let arm = "qemu-system-aarch64 -machine virt -cpu cortex-a15 -display none -nic none";
+    assert_fails(&guest, "", &Vec::from_iter(arm.split(' ').map(String::from)), "CPU is `arm`");
+    assert!(!guest.path("recording").exists());
+}
+
+#[test]
+fn another_build_s_names_are_not_used() {
+    for flags in [format!("{EH_FRAME} -DSHIFTED"), format!("{EH_FRAME} -O0")] {
+        let guest = Guest::new(Arch::Riscv64, "split");
+        guest.build("split", &flags, "other.elf");
+        let elf = guest.path("kernel.elf");
+        xtask::gcc::tool(guest.arch, "objcopy").arg("-Obinary").arg(&elf).read().unwrap();
+        let mut record =
+            guest.start_record("--elf other.elf --rate 1000", &guest.qemu(Monitor::OPTION));
+        Monitor::connect(&guest).await_samples(50);
+        record.signal("INT");
+        assert_eq!(record.wait().code(), Some(1), "{flags}");
+        assert!(guest.read("record.err").contains("other.elf is not the binary that ran"));
+        assert!(guest.warns_of("wrong_binary"));
+        let folded = guest.folded(&[]);
+        assert!(folded.total() >= 40 && folded.under(&["stir"]) + folded.under(&["added"]) == 0);
+    }
+}
+
+#[test]
+fn a_guest_that_resets_is_noticed_and_no_reboot_ends_at_the_first() {
+    let guest = Guest::new(Arch::X86_64, "crash");
+    let qemu = guest.qemu("-boot menu=on,splash-time=200");
+    let mut record = guest.start_record("--rate 1000", &qemu);
+    wait_until("it has booted again", || guest.read("record.out").matches("working").count() == 2);
+    record.signal("INT");
+    record.wait();
+    assert!(guest.warns_of("guest_reset"));
+
+    assert!(guest.start_record("--rate 1000", &guest.qemu("-no-reboot")).wait().success());
+    assert!(!guest.warns_of("guest_reset") && guest.folded(&[]).under(&["crash"]) > 0);
+}
+
+#[test]
+fn a_qemu_that_is_killed_or_hangs_loses_nothing() {
+    for (name, message) in [("KILL", ""), ("STOP", "does not answer")] {
+        let guest = Guest::new(Arch::Riscv64, "split");
+        let mut record = guest.start_record("", &guest.qemu(Monitor::OPTION));
+        Monitor::connect(&guest).await_samples(20);
+        signal(&guest.qemu_id(), name);
+        assert!(!record.wait().success() && guest.read("record.err").contains(message));
+        assert!(guest.folded(&[]).under(&["split"]) >= 10 && !guest.has_qemu(), "{name}");
+    }
+}
+
+/// Serves one client at `relay`, with what QEMU says to its first `stops` and then with `nonsense`.
+fn relay(guest: &Guest, stops: usize, nonsense: &'static [u8]) {
+    let _ = fs::remove_file(guest.path("relay"));
+    let (listener, stub) = (UnixListener::bind(guest.path("relay")).unwrap(), guest.path("stub"));
+    thread::spawn(move || -> io::Result<()> {
+        let (mut client, mut qemu) = (listener.accept()?.0, UnixStream::connect(stub)?);
+        let (mut requests, mut to_qemu) = (client.try_clone()?, qemu.try_clone()?);
+        thread::spawn(move || {
+            let _ = io::copy(&mut requests, &mut to_qemu);
+            to_qemu.shutdown(std::net::Shutdown::Write)
+        });
+        let (mut buffer, mut seen) = ([0; 8192], 0);
+        while let length @ 1.. = qemu.read(&mut buffer)? {
+            // The client may have gone.
+            let _ = client.write_all(if seen < stops { &buffer[..length] } else { nonsense });
+            seen += buffer[..length].windows(4).filter(|bytes| bytes == b"$T02").count();
+        }
+        Ok(())
+    });
+}
+
+#[test]
+fn a_stub_that_answers_nonsense_is_named_and_the_samples_are_kept() {
+    let guest = Guest::new(Arch::Riscv64, "split");
+    let words = guest.qemu(&format!("{} -gdb unix:stub,server=on,wait=off", Monitor::OPTION));
+    let _qemu = guest.start("qemu", &mut guest::command(&words));
+    let mut monitor = Monitor::connect(&guest);
+    let all: [&[u8]; 5] = [
+        b"HTTP/1.1 400\r\n",
+        b"$zz#00",
+        b"$zz#f4$zz#f4$zz#f4$zz#f4$zz#f4",
+        b"$#00$#00$#00$#00$#00",
+        &[b'$'; 70_000],
+    ];
+    for (nonsense, stops) in all.into_iter().flat_map(|nonsense| [(nonsense, 0), (nonsense, 20)]) {
+        let _ = fs::remove_file(guest.path("recording"));
+        relay(&guest, stops, nonsense);
+        assert_eq!(
+            guest.start_record("--gdb relay --elf kernel.elf --rate 1000", &[]).wait().code(),
+            Some(1)
+        );
+        assert!(
+            guest.read("record.err").contains("the debugger stub sent"),
+            "{}",
+            guest.read("record.err")
+        );
+        assert!(stops == 0 || guest.folded(&[]).under(&["split"]) >= 10);
+        wait_until("QEMU has dropped us", || {
+            monitor.ask("info chardev").contains("disconnected:unix:stub")
+        });
+        assert!(monitor.is_running());
+    }
+}

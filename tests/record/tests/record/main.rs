@@ -1,0 +1,11 @@
+//! `tickprof record` on kernels that have no profiler in them.
+#![cfg(unix)]
+
+mod attach;
+mod biases;
+mod errors;
+mod harm;
+mod harness;
+mod modes;
+mod monitor;
+mod stacks;

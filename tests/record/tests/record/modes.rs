@@ -1,0 +1,83 @@
+//! Firmware, the kernel, user programs and idle CPUs are told apart.
+
+use xtask::arch::Arch;
+use xtask::guest::{self, EH_FRAME};
+
+use crate::harness::{ARCHITECTURES, Guest, has};
+
+#[test]
+fn programs_at_one_address_are_told_apart_by_their_code() {
+    for arch in ARCHITECTURES {
+        let (guest, address) = (Guest::empty(arch), guest::load_address(arch) + 0x40_0000);
+        for (name, turns) in [("alpha", 300), ("beta", 200), ("stranger", 100)] {
+            guest::program(arch, name, turns, address, &guest.path("")).unwrap();
+        }
+        std::fs::remove_file(guest.path("stranger")).unwrap();
+        guest.build("programs", &format!("{EH_FRAME} -DPROGRAMS={address:#x}"), "kernel.elf");
+        let is_beta = |frames: &[String]| has(frames, "beta");
+        guest.record_until("--elf . --rate 250", &guest.qemu(""), 60, is_beta);
+
+        let folded = guest.folded(&["--mode", "user", "--group-by", "program"]);
+        let of = |program: &str| {
+            folded.weight_where(|frames| frames[0] == format!("[program {program}]"))
+        };
+        assert!(of("alpha") > 0 && folded.under(&["[user]"]) > 0, "{arch}: {folded:?}");
+        for (frames, _) in &folded.0 {
+            // What tells namesakes apart follows a space.
+            let stack = Vec::from_iter(frames[1..].iter().map(|of| of.split(' ').next().unwrap()));
+            match frames[0].strip_prefix("[program ") {
+                None => assert!(!stack.contains(&"shared_loop"), "{arch}: {frames:?}"),
+                Some(name) => {
+                    let whole =
+                        ["_start", "program_main", name.trim_end_matches(']'), "shared_loop"];
+                    assert!(whole.starts_with(&stack), "{arch}: {frames:?}");
+                }
+            }
+        }
+        assert_eq!(guest.folded(&[]).under(&["shared_loop"]), folded.under(&["shared_loop"]));
+    }
+}
+
+#[test]
+fn a_pc_s_bios_is_firmware_and_its_changes_of_mode_do_no_harm() {
+    let guest = Guest::new(Arch::X86_64, "split");
+    // The BIOS waits at its menu for a moment.
+    let all = guest.record("-boot menu=on,splash-time=200", 50, "stir");
+    let firmware = guest.folded(&["--mode", "firmware"]);
+    assert!(firmware.total() > 0 && firmware.0.iter().all(|(frames, _)| frames == &["[firmware]"]));
+    assert_eq!(all.under(&["_start"]) + firmware.total(), all.total(), "{all:?}");
+}
+
+#[test]
+fn opensbi_is_firmware_also_when_the_kernel_calls_it() {
+    let flags = format!("{EH_FRAME} -Wl,--defsym=load_address=0x80200000");
+    let guest = Guest::built_with(Arch::Riscv64, "firmware_calls", &flags);
+    guest.record("-bios default -serial none", 10, "firmware_calls");
+    let kernel = guest.folded(&["--mode", "kernel"]);
+    assert_eq!(kernel.under(&["_start"]), kernel.total(), "{kernel:?}");
+    assert!(guest.folded(&["--mode", "firmware"]).total() > kernel.total());
+}
+
+#[test]
+fn a_halted_cpu_is_idle() {
+    for arch in ARCHITECTURES {
+        let guest = Guest::new(arch, "asleep");
+        let asleep =
+            guest.record("", 20, "rest").under(&["_start", "kernel_main", "asleep", "rest"]);
+        assert_eq!(guest.folded(&["--idle", "only"]).under(&["rest"]), asleep, "{arch}");
+    }
+}
+
+#[test]
+fn one_stop_serves_every_cpu() {
+    let guest = Guest::new(Arch::Riscv64, "several_cpus");
+    guest.record("-smp 3", 100, "second_cpu");
+    let info = guest.info();
+    let samples = info["cpus"].as_array().unwrap().iter().map(|cpu| cpu["samples"].clone());
+    assert_eq!(Vec::from_iter(samples), [(); 3].map(|()| info["emulator"]["stops"].clone()));
+    let folded = guest.folded(&["--group-by", "cpu"]);
+    for (cpu, function) in ["split", "second_cpu", "rest"].into_iter().enumerate() {
+        let own = folded.under(&[&format!("[cpu {cpu}]"), "_start", "several_cpus", function]);
+        assert!(own > 0 && own == folded.under(&[function]), "{folded:?}");
+    }
+}

@@ -1,0 +1,123 @@
+//! Stacks are whole and true, however the kernel was built and wherever it lies.
+
+use std::fs;
+
+use testkit::Folded;
+use xtask::arch::Arch;
+use xtask::gcc;
+use xtask::guest::{CODE_ALONE, DEBUG_FRAME, EH_FRAME, FRAME_POINTERS};
+use xtask::shell::Run;
+
+use crate::harness::{ARCHITECTURES, Guest, has};
+
+/// Every stack in the work is one that its code can have: `root`, and then its true callees.
+#[track_caller]
+fn assert_true_stacks(folded: &Folded, root: &str, context: &str) {
+    let is_in_work = |frame: &String| {
+        ["round_of", "work_", "batch", "stir"].iter().any(|of| frame.starts_with(of))
+    };
+    for (frames, _) in folded.0.iter().filter(|(frames, _)| frames.iter().any(is_in_work)) {
+        let stack = frames.join(";") + ";";
+        let is_true = |work| format!("{root};round_of_work;{work};batch;stir;").starts_with(&stack);
+        assert!(["work_60", "work_30", "work_10"].into_iter().any(is_true), "{context}: {stack}");
+    }
+}
+
+fn whole_stacks_with(flags: &str) {
+    for arch in ARCHITECTURES {
+        let guest = Guest::built_with(arch, "split", flags);
+        let folded = guest.record("", 100, "stir");
+        assert_true_stacks(&folded, "_start;kernel_main;split", &format!("{arch} {flags}"));
+        assert_eq!(guest.info()["architecture"], arch.to_string());
+    }
+}
+
+#[test]
+fn stacks_are_whole_from_eh_frame() {
+    whole_stacks_with(EH_FRAME);
+}
+
+#[test]
+fn stacks_are_whole_from_debug_frame() {
+    whole_stacks_with(DEBUG_FRAME);
+}
+
+#[test]
+fn stacks_are_whole_with_frame_pointers_and_no_tables() {
+    whole_stacks_with(FRAME_POINTERS);
+}
+
+#[test]
+fn stacks_are_whole_with_neither() {
+    whole_stacks_with(CODE_ALONE);
+}
+
+#[test]
+fn the_split_holds_with_interrupts_off_on_a_busy_host_too() {
+    let guest = Guest::new(Arch::Riscv64, "split");
+    let folded = guest.record("", 2000, "stir");
+    // Five standard errors of the largest share, if half of the stops found the guest where it was.
+    let bound = 5.0 * 100.0 * (0.6_f64 * 0.4 / 1000.0).sqrt();
+    let shares = folded.shares(["work_60", "work_30", "work_10"]);
+    let is_near = |(share, truth): (f64, f64)| (share - truth).abs() < bound;
+    assert!(shares.into_iter().zip([60.0, 30.0, 10.0]).all(is_near), "{shares:?}");
+    let info = guest.info();
+    assert_eq!(info["flags"]["masked"], info["samples"]);
+    assert_eq!(info["source"], "emulator");
+}
+
+#[test]
+fn a_kernel_that_runs_elsewhere_than_it_was_linked_is_found_by_its_code() {
+    for arch in ARCHITECTURES {
+        let folded = Guest::new(arch, "moved").record("", 50, "stir");
+        assert_true_stacks(&folded, "_start;kernel_main;moved;split", &arch.to_string());
+    }
+}
+
+#[test]
+fn a_32_bit_kernel_on_a_64_bit_pc_is_i386() {
+    let guest = Guest::new(Arch::I386, "split");
+    let mut qemu = guest.qemu("");
+    qemu[0] = "qemu-system-x86_64".to_owned();
+    let folded = guest.record_until("", &qemu, 50, |frames| has(frames, "stir"));
+    assert_true_stacks(&folded, "_start;kernel_main;split", "i386");
+    assert_eq!(guest.info()["architecture"], "i386");
+}
+
+#[test]
+fn a_flat_kernel_has_stacks_along_frame_pointers_that_its_elf_names_later() {
+    for arch in [Arch::Riscv64, Arch::Riscv32] {
+        let guest = Guest::built_with(arch, "split", FRAME_POINTERS);
+        let (elf, kept) = (guest.path("kernel.elf"), guest.path("kept.elf"));
+        fs::rename(&elf, &kept).unwrap();
+        gcc::tool(arch, "objcopy").arg("-Obinary").arg(&kept).arg(elf).read().unwrap();
+        guest.record_until("", &guest.qemu(""), 50, |frames| frames.len() >= 5);
+        assert!(guest.read("record.err").contains("--elf"));
+        let folded = guest.folded(&["--elf", kept.to_str().unwrap()]);
+        assert!(folded.under(&["stir"]) >= 40, "{folded:?}");
+        assert_true_stacks(&folded, "_start;kernel_main;split", &arch.to_string());
+    }
+}
+
+#[test]
+fn a_stack_that_is_too_deep_or_overwritten_says_so() {
+    for arch in [Arch::X86_64, Arch::Riscv32] {
+        let roots = |scenario, function| {
+            let folded = Guest::new(arch, scenario).record("", 20, "stir");
+            let stacks = folded.0.into_iter().filter(|(frames, _)| has(frames, "stir"));
+            Vec::from_iter(
+                stacks.map(move |(frames, _)| (frames[0].clone(), frames[1] == function)),
+            )
+        };
+        assert_eq!(roots("deep", "descend"), [("[truncated]".to_owned(), true)], "{arch}");
+        assert_eq!(roots("smashed", "smash"), [("[unknown]".to_owned(), true)], "{arch}");
+    }
+}
+
+#[test]
+fn the_recording_reads_after_its_kernel_is_gone() {
+    let guest = Guest::new(Arch::Aarch64, "split");
+    let before = guest.record("", 20, "stir");
+    fs::remove_file(guest.path("kernel.elf")).unwrap();
+    assert_eq!(guest.folded(&[]).0, before.0);
+}
