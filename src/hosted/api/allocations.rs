@@ -57,7 +57,10 @@ fn tickprof_sample_allocation(allocation: Allocation) {
                 let mut capture = Capture::new(PLATFORM.now(), thread, registers.into());
                 capture.sample = context::with_own(capture.sample.allocation(allocation));
                 capture.is_sample = true;
-                recorder.post(&capture, |room| Some(PLATFORM.copy_own_stack(registers.sp(), room)));
+                // SAFETY: the registers are this function's.
+                let copy =
+                    |room: &mut [u8]| unsafe { PLATFORM.copy_own_stack(registers.sp(), room) };
+                recorder.post(&capture, |room| Some(copy(room)));
                 recorder.hurry_collector();
             }
         })

@@ -32,7 +32,8 @@ pub fn say(message: fmt::Arguments<'_>) {
 #[inline(never)]
 pub fn snapshot() -> Result<(), Error> {
     let registers = Registers::here();
-    call(|session| super::snapshot::take(session, registers))
+    // SAFETY: the registers are this function's.
+    call(|session| unsafe { super::snapshot::take(session, registers) })
 }
 
 /// Whether a thread that the caller starts is the program's, and will be sampled.

@@ -21,7 +21,8 @@ pub fn snapshot() -> Result<Vec<ThreadStack>, Error> {
     call(|session| {
         // Of two callers that are served at once, one gets the stacks and the other asks again.
         loop {
-            take(session, registers)?;
+            // SAFETY: the registers are this function's.
+            unsafe { take(session, registers) }?;
             if let Some(stacks) = session.snapshot.try_lock().ok().and_then(|mut last| last.take())
             {
                 return Ok(stacks);
@@ -33,12 +34,16 @@ pub fn snapshot() -> Result<Vec<ThreadStack>, Error> {
 }
 
 /// Puts the stacks into the profile. Safe in a signal handler.
-pub(super) fn take(session: &Session, registers: Registers) -> Result<(), Error> {
+///
+/// # Safety
+/// `registers` are those of a function that the calling thread is in.
+pub(super) unsafe fn take(session: &Session, registers: Registers) -> Result<(), Error> {
     let caller = PLATFORM.current_thread();
     if !session.core().is_hidden(caller) {
         let mut capture = Capture::new(PLATFORM.now(), caller, registers.into());
         capture.is_snapshot = true;
-        let copy = |room: &mut [u8]| Some(PLATFORM.copy_own_stack(registers.sp(), room));
+        // SAFETY: the caller vouches for the registers.
+        let copy = |room: &mut [u8]| Some(unsafe { PLATFORM.copy_own_stack(registers.sp(), room) });
         PLATFORM.keeping_errno(|| session.recorder.post(&capture, copy));
     }
     session.schedule.snapshot_caller.store(caller.0, SeqCst);

@@ -46,6 +46,21 @@ impl<T> Published<T> {
     /// Runs `work` on the value, if there is one. Safe in a signal handler.
     #[inline]
     pub fn with<R>(&self, work: impl FnOnce(&T) -> R) -> Option<R> {
+        // SAFETY: the value lives for as long as its pointer is lent.
+        self.lend(|value| work(unsafe { &*value }))
+    }
+
+    /// The value, for a caller that goes on to withdraw it.
+    pub fn get(&self) -> Option<Arc<T>> {
+        // SAFETY: the pointer came from an `Arc`, which lives for as long as it is lent.
+        self.lend(|value| unsafe {
+            Arc::increment_strong_count(value);
+            Arc::from_raw(value)
+        })
+    }
+
+    #[inline]
+    fn lend<R>(&self, work: impl FnOnce(*const T) -> R) -> Option<R> {
         if self.value.load(Relaxed).is_null() {
             return None;
         }
@@ -56,9 +71,9 @@ impl<T> Published<T> {
         users.fetch_add(1, SeqCst);
         let _using = Using(users);
         let value = self.value.load(SeqCst);
-        // SAFETY: the `Arc` is dropped only after `withdraw` has seen no users, and this one was
-        // counted before it read the pointer.
-        (value.addr() > CLAIMED).then(|| work(unsafe { &*value }))
+        // The `Arc` is dropped only after `withdraw` has seen no users, and this one was counted
+        // before it read the pointer.
+        (value.addr() > CLAIMED).then(|| work(value))
     }
 
     /// Publishes what `make` gives, and returns it. `None` if there is a value already.
@@ -75,13 +90,10 @@ impl<T> Published<T> {
     }
 
     /// Takes `value` away, if it is the one. It is leaked if somebody goes on using it.
-    pub fn withdraw(&self, value: *const T, platform: &'static dyn Platform) {
-        let Ok(owned) = self.value.fetch_update(SeqCst, SeqCst, |current| {
-            (ptr::eq(current, value) && current.addr() > CLAIMED)
-                .then_some(ptr::without_provenance_mut(CLAIMED))
-        }) else {
-            return;
-        };
+    pub fn withdraw(&self, value: &Arc<T>, platform: &'static dyn Platform) {
+        let (value, claimed) =
+            (Arc::as_ptr(value).cast_mut(), ptr::without_provenance_mut(CLAIMED));
+        let Ok(owned) = self.value.compare_exchange(value, claimed, SeqCst, SeqCst) else { return };
         let is_unused = |_| {
             self.users.iter().all(|users| users.0.load(SeqCst) == 0) || {
                 platform.nap(Duration::from_micros(200));

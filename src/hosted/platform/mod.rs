@@ -1,22 +1,21 @@
 //! What a system must provide, and what a source of samples is.
 
 mod pages;
+mod process;
 mod registers;
 mod source;
 mod sys;
 
 use core::ffi::CStr;
 use core::fmt::{self, Write as _};
-use core::ptr::NonNull;
 use core::sync::atomic::AtomicU32;
 use core::time::Duration;
 use std::boxed::Box;
-use std::fs::File;
 use std::io;
-use std::path::Path;
 use std::vec::Vec;
 
 pub use pages::Pages;
+pub use process::Process;
 pub use registers::{Copied, ThreadRegisters};
 pub use source::{Clock, SampleSource, Source, ThreadFinder};
 pub use sys::PlatformSys;
@@ -39,16 +38,17 @@ pub struct Hooks {
 }
 
 /// The calls that the profiler makes for itself. Those down to `set_errno` are safe in a signal handler.
-pub trait Platform: Sync {
+pub trait Platform: Process + Sync {
     fn now(&self) -> Nanos;
     fn current_thread(&self) -> ThreadId;
     /// As [`Sys::wait`](crate::Sys::wait). It is no point of cancellation.
     fn wait(&self, word: &AtomicU32, expected: u32, deadline: Option<Nanos>);
     fn wake(&self, word: &AtomicU32);
-    /// Copies the calling thread's stack from `sp` up. It never faults, whatever `sp` is.
-    fn copy_own_stack(&self, sp: usize, room: &mut [u8]) -> Copied;
-    /// Writes nothing if the program has since put another file in its place.
-    fn write_to_stderr(&self, bytes: &[u8]);
+    /// Copies the calling thread's stack from `sp` up.
+    ///
+    /// # Safety
+    /// `sp` is a stack pointer of the calling thread, in a frame that has not returned.
+    unsafe fn copy_own_stack(&self, sp: usize, room: &mut [u8]) -> Copied;
     fn errno(&self) -> i32;
     fn set_errno(&self, errno: i32);
 
@@ -56,22 +56,8 @@ pub trait Platform: Sync {
     fn install(&self, hooks: &'static Hooks, flush_on_signals: bool) -> Result<(), Error>;
     /// Starts a thread that is given none of the program's signals, and keeps up with busy ones.
     fn spawn(&self, name: &'static CStr, work: Box<dyn FnOnce() + Send>) -> io::Result<()>;
-    fn process_cpu_time(&self) -> u64;
     /// Of one of the profiler's threads, unless it has ended.
     fn own_cpu_time(&self, thread: ThreadId) -> Option<u64>;
-
-    /// Memory that is zero, aligned to a page, and resident only once it is touched.
-    fn map(&self, len: usize) -> Option<NonNull<u8>>;
-    /// # Safety
-    /// This is all of what `map` gave, and it is not used again.
-    unsafe fn unmap(&self, start: NonNull<u8>, len: usize);
-
-    /// Takes a regular file for this process. False if another one is profiling into it.
-    fn claim_file(&self, file: &File) -> bool;
-    /// Writes to `file`, which is at `path` and was opened for appending.
-    fn keep_file(&self, file: File, path: &Path) -> Box<dyn io::Write + Send>;
-    /// Opens a pipe or a device. Where it would wait for a reader, its writes give `WouldBlock`.
-    fn open_stream(&self, path: &Path) -> io::Result<Box<dyn io::Write + Send>>;
 }
 
 impl dyn Platform {

@@ -53,7 +53,7 @@ pub fn begin(
         let session = session.ok_or(crate::Error::AlreadyInitialized)??;
         output.map_or(Ok(()), |output| start(&session, output)).inspect_err(|_| {
             session.lifecycle.wait_for(Stage::Written, PATIENCE_TO_START);
-            CURRENT.withdraw(&*session, PLATFORM);
+            CURRENT.withdraw(&session, PLATFORM);
         })?;
         Ok(session.serial)
     })
@@ -205,21 +205,17 @@ unsafe fn forget() {
 
 /// Ends the session if it has this serial number, or whichever is running.
 pub fn end(serial: Option<usize>) -> Result<(), Error> {
-    let ended = with(|session| {
-        serial.is_none_or(|serial| serial == session.serial).then(|| {
-            session.close();
-            let result = if session.lifecycle.wait_for(Stage::Written, PATIENCE_TO_END) {
-                session.failure_to_write.get().map_or(Ok(()), |failure| Err(failure.to_error()))
-            } else {
-                let source = io::ErrorKind::TimedOut.into();
-                Err(Error::System { operation: "complete the profile", source })
-            };
-            (core::ptr::from_ref(session), result)
-        })
-    });
-    let Some((session, result)) = ended.flatten() else {
+    let is_meant = |session: &Arc<Session>| serial.is_none_or(|serial| serial == session.serial);
+    let Some(session) = CURRENT.get().filter(is_meant) else {
         return if serial.is_some() { Ok(()) } else { Err(crate::Error::NotInitialized.into()) };
     };
-    unsampled(|| CURRENT.withdraw(session, PLATFORM));
+    session.close();
+    let result = if session.lifecycle.wait_for(Stage::Written, PATIENCE_TO_END) {
+        session.failure_to_write.get().map_or(Ok(()), |failure| Err(failure.to_error()))
+    } else {
+        let source = io::ErrorKind::TimedOut.into();
+        Err(Error::System { operation: "complete the profile", source })
+    };
+    unsampled(move || CURRENT.withdraw(&session, PLATFORM));
     result
 }

@@ -12,6 +12,7 @@ use crate::hosted::internals::Core;
 
 const BUCKETS: usize = 1024;
 
+/// Each is null, or points to the newest entry of its chain.
 static TABLE: [AtomicPtr<Entry>; BUCKETS] = [const { AtomicPtr::new(ptr::null_mut()) }; BUCKETS];
 static GIVEN: AtomicUsize = AtomicUsize::new(0);
 
@@ -19,28 +20,32 @@ static GIVEN: AtomicUsize = AtomicUsize::new(0);
 struct Entry {
     name: Name,
     text: Box<str>,
-    next: *mut Entry,
+    next: Option<&'static Entry>,
 }
 
-fn chain(first: *mut Entry) -> impl Iterator<Item = &'static Entry> {
-    // SAFETY: each pointer is null, or to an entry that is in the table.
-    let follow = |entry: *mut Entry| unsafe { entry.as_ref() };
-    core::iter::successors(follow(first), move |entry| follow(entry.next))
+fn newest(bucket: usize) -> Option<&'static Entry> {
+    // SAFETY: an entry that is in the table is never freed or changed.
+    unsafe { TABLE[bucket].load(SeqCst).as_ref() }
+}
+
+fn chain(first: Option<&'static Entry>) -> impl Iterator<Item = &'static Entry> {
+    core::iter::successors(first, |entry| entry.next)
 }
 
 /// The name of `text`, and whether it is new.
 pub fn intern(text: &str) -> (Name, bool) {
     let mut hasher = DefaultHasher::new();
     text.hash(&mut hasher);
-    let bucket = &TABLE[hasher.finish() as usize % BUCKETS];
+    let bucket = hasher.finish() as usize % BUCKETS;
     loop {
-        let first = bucket.load(SeqCst);
+        let first = newest(bucket);
         if let Some(entry) = chain(first).find(|entry| *entry.text == *text) {
             return (entry.name, false);
         }
         let name = Name(NonZeroUsize::MIN.saturating_add(GIVEN.fetch_add(1, SeqCst)));
         let entry = Box::into_raw(Box::new(Entry { name, text: text.into(), next: first }));
-        if bucket.compare_exchange(first, entry, SeqCst, SeqCst).is_ok() {
+        let first = first.map_or(ptr::null(), ptr::from_ref).cast_mut();
+        if TABLE[bucket].compare_exchange(first, entry, SeqCst, SeqCst).is_ok() {
             return (name, true);
         }
         // SAFETY: it came from a box, and did not get into the table.
@@ -49,7 +54,7 @@ pub fn intern(text: &str) -> (Name, bool) {
 }
 
 pub(super) fn define_all(core: Core<'_>) {
-    for entry in TABLE.iter().flat_map(|bucket| chain(bucket.load(SeqCst))) {
+    for entry in (0..BUCKETS).map(newest).flat_map(chain) {
         core.define_name(entry.name, &entry.text);
     }
 }

@@ -91,13 +91,16 @@ struct Event {
 }
 
 impl Event {
-    fn control(&self, request: u32, argument: usize) {
-        // SAFETY: the descriptor is open, and the argument is a number or the address of a period.
-        unsafe { libc::syscall(libc::SYS_ioctl, self.descriptor.as_raw_fd(), request, argument) };
+    /// Until it is closed, or for one sample.
+    fn enable(&self, is_for_one: bool) {
+        let (request, samples) = if is_for_one { (REFRESH, 1_usize) } else { (ENABLE, 0) };
+        // SAFETY: the descriptor is open, and both requests take a plain number.
+        unsafe { libc::syscall(libc::SYS_ioctl, self.descriptor.as_raw_fd(), request, samples) };
     }
 
     fn set_period(&self, nanos: u64) {
-        self.control(SET_PERIOD, core::ptr::from_ref(&nanos).expose_provenance());
+        // SAFETY: the descriptor is open, and the period outlives the call.
+        unsafe { libc::syscall(libc::SYS_ioctl, self.descriptor.as_raw_fd(), SET_PERIOD, &nanos) };
     }
 
     /// Sets the event to fire once. The handler then wakes the profiler thread, which starts the rest.
@@ -109,7 +112,7 @@ impl Event {
         armed.is_event_waiting.store(false, SeqCst);
         armed.series_due.store(u64::MAX, SeqCst);
         // In this order, or it could fire over and over at the first period, which may be tiny.
-        self.control(REFRESH, 1);
+        self.enable(true);
         self.set_period(series.first);
         armed.series_due.store(cpu_time(self.thread).unwrap_or(0) + series.first, SeqCst);
     }
@@ -178,7 +181,7 @@ impl Events {
             match event.series {
                 None if armed.is_event_waiting.load(SeqCst) => {
                     event.set_period(armed.event_period.load(Relaxed));
-                    event.control(ENABLE, 0);
+                    event.enable(false);
                     armed.is_event_waiting.store(false, SeqCst);
                     event.series = Some((now, events));
                 }

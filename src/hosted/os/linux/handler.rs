@@ -58,8 +58,8 @@ pub fn current_signal() -> Option<c_int> {
     SHARED.with(|shared| shared.signal.load(Relaxed))
 }
 
-pub fn on_signal(delivery: Delivery) {
-    let origin = signal::origin(&delivery);
+pub fn on_signal(delivery: &Delivery) {
+    let origin = signal::origin(delivery);
     // SAFETY: it is null or the kernel's.
     let context = unsafe { delivery.context().cast::<libc::ucontext_t>().as_ref() };
     let was_sampled = match context.filter(|context| has_room(context)) {
@@ -132,7 +132,8 @@ fn sample(shared: &Shared, origin: Origin, context: &libc::ucontext_t) -> Option
         unsafe { libc::prctl(libc::PR_GET_NAME, capture.name.insert([0; 16]).as_mut_ptr()) };
     }
     let sp = capture.registers.sp();
-    let copy = |room: &mut [u8]| Some(memory::copy_own_stack(thread, sp, room));
+    // SAFETY: this is the stack pointer of the code that this handler has interrupted.
+    let copy = |room: &mut [u8]| Some(unsafe { memory::copy_own_stack(thread, sp, room) });
     if recorder.post_for(slot, &mut capture, copy) && is_wanted {
         recorder.explain(cpu_nanos);
     }

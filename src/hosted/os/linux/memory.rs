@@ -125,19 +125,27 @@ fn top_above(sp: usize, tops: &[usize], reach: usize) -> Option<usize> {
 }
 
 /// Copies the calling thread's stack. Safe in a signal handler.
+///
+/// # Safety
+/// `sp` is a stack pointer of the calling thread, in a frame that has not returned.
 #[inline]
-pub fn copy_own_stack(caller: ThreadId, sp: usize, room: &mut [u8]) -> Copied {
+pub unsafe fn copy_own_stack(caller: ThreadId, sp: usize, room: &mut [u8]) -> Copied {
     // SAFETY: only reads the thread pointer. The C library puts what it points at above the stack.
     let descriptor = unsafe { libc::pthread_self() } as usize;
     let top = top_above(sp, &[descriptor, MAIN_STACK_TOP.load(Relaxed)], room.len());
     copy_stack(sp, top, room, |address, room| read_through_kernel(caller, address, room))
-        .unwrap_or_else(|| copy_after_probing(descriptor, sp, room))
+        // SAFETY: the caller vouches for `sp`, and the descriptor is this thread's.
+        .unwrap_or_else(|| unsafe { copy_after_probing(descriptor, sp, room) })
 }
 
 /// Of a stack that is not the thread's own, only the page in use is sure to stay mapped.
+///
+/// # Safety
+/// As for [`copy_own_stack`], and `descriptor` is the calling thread's.
 #[cold]
-fn copy_after_probing(descriptor: usize, sp: usize, room: &mut [u8]) -> Copied {
-    let own = own_stack(descriptor, room);
+unsafe fn copy_after_probing(descriptor: usize, sp: usize, room: &mut [u8]) -> Copied {
+    // SAFETY: the caller vouches for the descriptor.
+    let own = unsafe { own_stack(descriptor, room) };
     let top = if own.contains(&sp) { own.end } else { (sp | (PAGE - 1)).saturating_add(1) };
     // SAFETY: this is the stack that the calling thread is on, or the page of it that is in use.
     let read = |address, room: &mut [u8]| Some(unsafe { read_after_probing(address, room) });
@@ -147,10 +155,13 @@ fn copy_after_probing(descriptor: usize, sp: usize, room: &mut [u8]) -> Copied {
 
 /// `pthread_getattr_np` allocates, so the bounds are taken from where it would take them: the start
 /// and size of the stack's block lie side by side in the descriptor. The first thread has no such pair.
-fn own_stack(descriptor: usize, scratch: &mut [u8]) -> core::ops::Range<usize> {
+///
+/// # Safety
+/// `descriptor` is the calling thread's.
+unsafe fn own_stack(descriptor: usize, scratch: &mut [u8]) -> core::ops::Range<usize> {
     const DESCRIPTOR_BYTES: usize = 2048;
     let scratch = scratch.get_mut(..DESCRIPTOR_BYTES).unwrap_or_default();
-    // SAFETY: this is the calling thread's own descriptor.
+    // SAFETY: a thread's descriptor lasts as long as the thread.
     let len = unsafe { read_after_probing(descriptor, scratch) };
     let words = scratch[..len].as_chunks::<8>().0;
     let mut pairs =

@@ -45,7 +45,7 @@ pub fn is_real_time(signal: c_int) -> bool {
 pub fn take(
     chosen: Option<c_int>,
     always_restart: bool,
-    handler: fn(Delivery),
+    handler: fn(&Delivery),
 ) -> Result<c_int, Error> {
     static HAS_MOVED: AtomicBool = AtomicBool::new(false);
     let is_programs = |action| signals::has_handler(&action) && !signals::is_ours(&action);

@@ -201,7 +201,7 @@ fn unchanged_for(seen: &mut (u32, u64), count: u32, clock: u64) -> u64 {
 
 impl Drop for LinuxSource {
     fn drop(&mut self) {
-        SHARED.withdraw(Arc::as_ptr(&self.shared), self.shared.recorder.platform);
+        SHARED.withdraw(&self.shared, self.shared.recorder.platform);
     }
 }
 

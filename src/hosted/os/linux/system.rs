@@ -1,13 +1,11 @@
 //! The platform's calls on Linux.
 
-use core::ffi::CStr;
-use core::ptr::{self, NonNull};
+use core::ffi::{CStr, c_int};
+use core::ptr;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
 use std::boxed::Box;
-use std::fs::File;
 use std::io;
-use std::path::Path;
 use std::sync::{Arc, OnceLock};
 
 use super::libraries::ElfFinder;
@@ -20,7 +18,7 @@ use crate::hosted::error::Error;
 use crate::hosted::internals::SystemKind;
 use crate::hosted::modules::LibraryFinder;
 use crate::hosted::os::system::{SourceSettings, System};
-use crate::hosted::os::unix::{self, KeptFile};
+use crate::hosted::os::unix::{self, Unix};
 use crate::hosted::platform::{Copied, Hooks, Platform};
 use crate::{Nanos, ThreadId};
 
@@ -55,6 +53,11 @@ impl System for Linux {
     }
 }
 
+impl Unix for Linux {
+    /// A huge page would make 2 MiB resident for one byte.
+    const ADVICE: c_int = libc::MADV_NOHUGEPAGE;
+}
+
 impl Platform for Linux {
     fn now(&self) -> Nanos {
         Nanos(unix::read_clock(libc::CLOCK_MONOTONIC).unwrap_or(0))
@@ -78,12 +81,9 @@ impl Platform for Linux {
         unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, i32::MAX) };
     }
 
-    fn copy_own_stack(&self, sp: usize, room: &mut [u8]) -> Copied {
-        memory::copy_own_stack(self.current_thread(), sp, room)
-    }
-
-    fn write_to_stderr(&self, bytes: &[u8]) {
-        unix::write_to_stderr(bytes);
+    unsafe fn copy_own_stack(&self, sp: usize, room: &mut [u8]) -> Copied {
+        // SAFETY: the caller vouches for `sp`.
+        unsafe { memory::copy_own_stack(self.current_thread(), sp, room) }
     }
 
     fn errno(&self) -> i32 {
@@ -114,36 +114,8 @@ impl Platform for Linux {
             .inspect_err(|_| _ = OWN_THREADS.fetch_sub(1, SeqCst))
     }
 
-    fn process_cpu_time(&self) -> u64 {
-        unix::process_cpu_time()
-    }
-
     fn own_cpu_time(&self, thread: ThreadId) -> Option<u64> {
         clocks::cpu_time(thread)
-    }
-
-    fn map(&self, len: usize) -> Option<NonNull<u8>> {
-        // SAFETY: advice about the new mapping. A huge page would make 2 MiB resident for one byte.
-        unix::map(len).inspect(|start| unsafe {
-            libc::madvise(start.as_ptr().cast(), len, libc::MADV_NOHUGEPAGE);
-        })
-    }
-
-    unsafe fn unmap(&self, start: NonNull<u8>, len: usize) {
-        // SAFETY: the caller vouches for the range.
-        unsafe { libc::munmap(start.as_ptr().cast(), len) };
-    }
-
-    fn claim_file(&self, file: &File) -> bool {
-        unix::claim_file(file)
-    }
-
-    fn keep_file(&self, file: File, path: &Path) -> Box<dyn io::Write + Send> {
-        Box::new(KeptFile::for_appending(file, path))
-    }
-
-    fn open_stream(&self, path: &Path) -> io::Result<Box<dyn io::Write + Send>> {
-        unix::open_stream(path)
     }
 }
 

@@ -28,7 +28,8 @@ fn sample(fake: &Fake) -> Option<usize> {
     fake.thread(2, |thread| thread.registers = [0x1000, STACK as u64, 0, 0]);
     let thread = open(fake, 2)?;
     thread.status()?;
-    let copy = |at: ThreadRegisters| thread.copy_stack(at.sp(), &mut [0; 0x6000]).bytes;
+    // SAFETY: it is called while the thread is suspended.
+    let copy = |at: ThreadRegisters| unsafe { thread.copy_stack(at.sp(), &mut [0; 0x6000]) }.bytes;
     while_suspended(&thread, &never_stuck, copy).ok()
 }
 
@@ -152,7 +153,8 @@ fn a_stack_is_copied_to_its_top_to_the_end_of_the_room_or_to_a_hole() {
         fake.0.borrow_mut().mapped = STACK..STACK + mapped;
         fake.thread(1, |thread| thread.handle = handle as u64);
         let mut room = vec![0; room_bytes];
-        let copied = open(&fake, 1).unwrap().copy_stack(sp, &mut room);
+        // SAFETY: a fake thread never runs.
+        let copied = unsafe { open(&fake, 1).unwrap().copy_stack(sp, &mut room) };
         assert_eq!((copied.bytes, copied.is_cut), expected);
         assert!(room[..copied.bytes].iter().zip(sp..).all(|(&byte, at)| byte == byte_at(at)));
     }

@@ -95,7 +95,7 @@ impl<M: Mach> suspend::Thread for Thread<M> {
         Ok(internals::registers(pc, sp, fp, link).into())
     }
 
-    fn copy_stack(&self, sp: usize, room: &mut [u8]) -> Copied {
+    unsafe fn copy_stack(&self, sp: usize, room: &mut [u8]) -> Copied {
         copy_memory(self.port.mach, sp, self.handle, room)
     }
 }

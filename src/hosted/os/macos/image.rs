@@ -24,7 +24,7 @@ struct Layout<'a> {
 
 impl<'a> Layout<'a> {
     fn of(image: &'a Image) -> Option<Self> {
-        let header = header_at(image.base)?;
+        let header = header_at(image.base())?;
         // SAFETY: the load commands follow the header, and dyld has read them.
         let start = unsafe {
             image.bytes(0..size_of_val(&header) + header.sizeofcmds(LittleEndian) as usize)
@@ -44,7 +44,7 @@ impl<'a> Layout<'a> {
     }
 
     fn addresses(&self) -> Range<usize> {
-        self.image.base..self.image.base + self.text.vmsize(LittleEndian) as usize
+        self.image.base()..self.image.base() + self.text.vmsize(LittleEndian) as usize
     }
 
     fn section(&self, name: &[u8]) -> Option<Range<u64>> {

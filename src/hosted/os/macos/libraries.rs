@@ -29,7 +29,9 @@ pub(super) fn header_at(base: usize) -> Option<Header> {
     Header::parse(pod::bytes_of_slice(&words), 0).ok().copied()
 }
 
-fn path_of(base: *const c_void) -> Vec<u8> {
+/// # Safety
+/// The image at `base` stays loaded meanwhile, since its name is dyld's.
+unsafe fn path_of(base: *const c_void) -> Vec<u8> {
     // SAFETY: zero is a valid `Dl_info`, and the name that `dladdr` gives has a terminator.
     let name = unsafe {
         let mut info: libc::Dl_info = core::mem::zeroed();
@@ -47,9 +49,8 @@ unsafe extern "C" fn on_add(base: *const c_void, _: isize) {
         header.filetype(LittleEndian) == MH_EXECUTE
             || header.flags(LittleEndian).contains(MH_DYLIB_IN_CACHE)
     });
-    let image = || Image { base: base.expose_provenance(), path: path_of(base), is_permanent };
     // SAFETY: dyld calls `on_remove` before it unmaps the image.
-    unsafe { images::add(image) };
+    unsafe { images::add(|| Image::new(base.expose_provenance(), path_of(base), is_permanent)) };
 }
 
 unsafe extern "C" fn on_remove(base: *const c_void, _: isize) {
@@ -74,7 +75,7 @@ pub(super) fn install() {
     // second is called at once for every image that there is already.
     unsafe {
         if let Some(base) = find_dyld() {
-            images::add(|| Image { base, path: b"/usr/lib/dyld".to_vec(), is_permanent: true });
+            images::add(|| Image::new(base, b"/usr/lib/dyld".to_vec(), true));
         }
         _dyld_register_func_for_remove_image(on_remove);
         _dyld_register_func_for_add_image(on_add);

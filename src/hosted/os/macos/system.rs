@@ -1,12 +1,9 @@
 //! The platform's calls on macOS.
 
 use core::ffi::{CStr, c_int, c_void};
-use core::ptr::NonNull;
 use core::sync::atomic::AtomicU32;
 use std::boxed::Box;
-use std::fs::File;
 use std::io;
-use std::path::Path;
 use std::sync::Arc;
 
 use super::image;
@@ -22,7 +19,7 @@ use crate::hosted::os::mach::Mach as _;
 use crate::hosted::os::suspend::images::{self, ImageFinder};
 use crate::hosted::os::suspend::{Suspension, Thread as _};
 use crate::hosted::os::system::{SourceSettings, System};
-use crate::hosted::os::unix::{self, KeptFile};
+use crate::hosted::os::unix::{self, Unix};
 use crate::hosted::platform::{Copied, Hooks, Platform};
 use crate::{Nanos, ThreadId};
 
@@ -64,6 +61,10 @@ impl System for MacOs {
     }
 }
 
+impl Unix for MacOs {
+    const ADVICE: c_int = libc::MADV_NORMAL;
+}
+
 impl Platform for MacOs {
     fn now(&self) -> Nanos {
         // `CLOCK_MONOTONIC` counts whole microseconds, and goes on while the machine sleeps.
@@ -93,14 +94,10 @@ impl Platform for MacOs {
         unsafe { __ulock_wake(COMPARE_AND_WAIT | WAKE_ALL | LEAVE_ERRNO, word.as_ptr().cast(), 0) };
     }
 
-    fn copy_own_stack(&self, sp: usize, room: &mut [u8]) -> Copied {
+    unsafe fn copy_own_stack(&self, sp: usize, room: &mut [u8]) -> Copied {
         // SAFETY: asks about the calling thread.
         let top = unsafe { libc::pthread_get_stackaddr_np(libc::pthread_self()) };
         mach::copy_memory(Kernel, sp, top.addr(), room)
-    }
-
-    fn write_to_stderr(&self, bytes: &[u8]) {
-        unix::write_to_stderr(bytes);
     }
 
     fn errno(&self) -> i32 {
@@ -130,35 +127,10 @@ impl Platform for MacOs {
         unix::spawn(Box::new(run), |_| 0)
     }
 
-    fn process_cpu_time(&self) -> u64 {
-        unix::process_cpu_time()
-    }
-
     fn own_cpu_time(&self, id: ThreadId) -> Option<u64> {
         if id == self.current_thread() {
             return unix::read_clock(libc::CLOCK_THREAD_CPUTIME_ID);
         }
         Some(mach::threads(Kernel)?.find(|thread| thread.id() == id)?.status()?.cpu_nanos)
-    }
-
-    fn map(&self, len: usize) -> Option<NonNull<u8>> {
-        unix::map(len)
-    }
-
-    unsafe fn unmap(&self, start: NonNull<u8>, len: usize) {
-        // SAFETY: the caller vouches for the range.
-        unsafe { libc::munmap(start.as_ptr().cast(), len) };
-    }
-
-    fn claim_file(&self, file: &File) -> bool {
-        unix::claim_file(file)
-    }
-
-    fn keep_file(&self, file: File, path: &Path) -> Box<dyn io::Write + Send> {
-        Box::new(KeptFile::for_appending(file, path))
-    }
-
-    fn open_stream(&self, path: &Path) -> io::Result<Box<dyn io::Write + Send>> {
-        unix::open_stream(path)
     }
 }

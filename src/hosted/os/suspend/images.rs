@@ -50,13 +50,23 @@ impl Loaded {
 
 /// An image that is mapped for as long as this can be reached.
 pub struct Image {
-    pub base: usize,
+    base: usize,
     pub path: Vec<u8>,
     /// Whether it stays for the life of the process.
     pub is_permanent: bool,
 }
 
 impl Image {
+    /// # Safety
+    /// An image is mapped at `base`, for as long as the result can be reached.
+    pub unsafe fn new(base: usize, path: Vec<u8>, is_permanent: bool) -> Self {
+        Self { base, path, is_permanent }
+    }
+
+    pub fn base(&self) -> usize {
+        self.base
+    }
+
     /// # Safety
     /// These offsets from the base are in a readable part of the image.
     pub unsafe fn bytes(&self, offsets: Range<usize>) -> &[u8] {

@@ -34,8 +34,11 @@ pub trait Thread {
     fn resume(&self) -> Result<(), SysError>;
     /// Of a suspended thread. It has stopped for certain only once this has returned.
     fn registers(&self) -> Result<ThreadRegisters, SysError>;
-    /// Of a suspended thread. Never faults, whatever `sp` is.
-    fn copy_stack(&self, sp: usize, room: &mut [u8]) -> Copied;
+    /// Never faults, whatever `sp` is.
+    ///
+    /// # Safety
+    /// The thread is suspended, so that it cannot free its stack meanwhile.
+    unsafe fn copy_stack(&self, sp: usize, room: &mut [u8]) -> Copied;
 }
 
 /// Resumes its thread when it is dropped.

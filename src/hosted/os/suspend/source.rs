@@ -109,7 +109,10 @@ impl<T: Threads> Suspension<T> {
                 let nanos = is_tick.then(weigh).flatten();
                 nanos.inspect(|&nanos| capture.weigh(nanos));
                 capture.is_held = capture.is_sample && recorder.clock == Clock::Wall;
-                let copy = |room: &mut [u8]| Some(target.thread.copy_stack(registers.sp(), room));
+                let copy = |room: &mut [u8]| {
+                    // SAFETY: all of this runs while the thread is suspended.
+                    Some(unsafe { target.thread.copy_stack(registers.sp(), room) })
+                };
                 match recorder.post_for(slot, &mut capture, copy) {
                     true if capture.is_held => slot.accounts().wall.hold(),
                     true => recorder.explain(nanos.unwrap_or(0)),

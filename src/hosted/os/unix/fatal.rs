@@ -34,7 +34,7 @@ pub(super) fn install(hooks: &'static Hooks) -> Result<(), Error> {
     Ok(())
 }
 
-fn on_signal(delivery: Delivery) {
+fn on_signal(delivery: &Delivery) {
     let was_handled = delivery.pass_on();
     let now = signals::current(delivery.signal);
     // A handler that was installed later may call this one, and goes on when it returns.

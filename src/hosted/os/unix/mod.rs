@@ -3,15 +3,16 @@
 mod fatal;
 mod file;
 mod hooks;
+mod process;
 pub mod signals;
 mod stderr;
 mod threads;
 
-use core::ptr::{self, NonNull};
+use core::ptr;
 
-pub use file::{KeptFile, claim_file, open_stream};
+pub use file::KeptFile;
 pub use hooks::install;
-pub use stderr::write_to_stderr;
+pub use process::Unix;
 pub use threads::spawn;
 
 /// Reads a clock, in nanoseconds. Safe in a signal handler.
@@ -21,18 +22,6 @@ pub fn read_clock(clock: libc::clockid_t) -> Option<u64> {
     // SAFETY: `time` is valid to write.
     let failed = unsafe { libc::clock_gettime(clock, &mut time) } != 0;
     (!failed).then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
-}
-
-pub fn process_cpu_time() -> u64 {
-    read_clock(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or(0)
-}
-
-pub fn map(len: usize) -> Option<NonNull<u8>> {
-    let access = libc::PROT_READ | libc::PROT_WRITE;
-    let kind = libc::MAP_PRIVATE | libc::MAP_ANON | libc::MAP_NORESERVE;
-    // SAFETY: asks for a new mapping, anywhere.
-    let start = unsafe { libc::mmap(ptr::null_mut(), len, access, kind, -1, 0) };
-    NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED)
 }
 
 pub fn end_preloaded_profiler() {

@@ -24,7 +24,7 @@ static TAKEN: [OnceLock<Taken>; 24] = [const { OnceLock::new() }; 24];
 
 struct Taken {
     signal: c_int,
-    handler: fn(Delivery),
+    handler: fn(&Delivery),
     previous: libc::sigaction,
     /// `previous` was for one signal only, and has had it.
     is_spent: AtomicBool,
@@ -44,7 +44,7 @@ unsafe extern "C" fn entry<const INDEX: usize>(
     context: *mut c_void,
 ) {
     if let Some(taken) = TAKEN[INDEX].get() {
-        (taken.handler)(Delivery { index: INDEX, signal, info, context });
+        (taken.handler)(&Delivery { index: INDEX, signal, info, context });
     }
 }
 
@@ -88,7 +88,7 @@ pub fn is_ours(action: &libc::sigaction) -> bool {
 /// is given the action that is replaced. The handler is never removed.
 pub fn take_over(
     signal: c_int,
-    handler: fn(Delivery),
+    handler: fn(&Delivery),
     flags: impl Fn(&libc::sigaction) -> c_int,
 ) -> Result<(), Error> {
     const OPERATION: &str = "install a signal handler";

@@ -12,7 +12,6 @@ use windows_sys::Win32::System::Threading::{
     GetCurrentProcess, GetCurrentThread, GetProcessTimes, GetThreadTimes,
 };
 use windows_sys::Win32::System::WindowsProgramming::{QueryProcessCycleTime, QueryThreadCycleTime};
-use windows_sys::core::BOOL;
 
 use crate::Nanos;
 
@@ -22,14 +21,12 @@ const CALIBRATION_NANOS: u64 = 500_000;
 /// Some nanoseconds, and the cycles that they took. `None` where cycles are not counted.
 static CYCLE_RATE: OnceLock<Option<(u64, u64)>> = OnceLock::new();
 
-type ReadCycles = unsafe extern "system" fn(HANDLE, *mut u64) -> BOOL;
-type ReadTimes = unsafe extern "system" fn(
-    HANDLE,
-    *mut FILETIME,
-    *mut FILETIME,
-    *mut FILETIME,
-    *mut FILETIME,
-) -> BOOL;
+/// Whose time is read.
+#[derive(Clone, Copy)]
+enum Of {
+    Thread(HANDLE),
+    Process,
+}
 
 fn scaled(count: u64, by: u64, per: u64) -> u64 {
     (u128::from(count) * u128::from(by) / u128::from(per.max(1))) as u64
@@ -58,7 +55,7 @@ fn time_and_cycles() -> (u64, u64) {
 pub(super) fn prepare() {
     CYCLE_RATE.get_or_init(|| {
         // SAFETY: takes no arguments.
-        cycles(unsafe { GetCurrentThread() }, QueryThreadCycleTime).filter(|&used| used > 0)?;
+        cycles(Of::Thread(unsafe { GetCurrentThread() })).filter(|&used| used > 0)?;
         let start = time_and_cycles();
         let mut ends = core::iter::repeat_with(time_and_cycles);
         let end = ends.find(|end| end.0 >= start.0 + CALIBRATION_NANOS)?;
@@ -75,10 +72,16 @@ pub fn clock_step() -> u64 {
     if cycle_rate().is_some() { 0 } else { SCHEDULER_TICK_NANOS }
 }
 
-fn cycles(handle: HANDLE, read: ReadCycles) -> Option<u64> {
+fn cycles(of: Of) -> Option<u64> {
     let mut cycles = 0;
     // SAFETY: `cycles` is valid to write, and the system checks the handle.
-    (unsafe { read(handle, &mut cycles) } != 0).then_some(cycles)
+    let succeeded = unsafe {
+        match of {
+            Of::Thread(thread) => QueryThreadCycleTime(thread, &mut cycles),
+            Of::Process => QueryProcessCycleTime(GetCurrentProcess(), &mut cycles),
+        }
+    };
+    (succeeded != 0).then_some(cycles)
 }
 
 /// A thread's or the process's times, as the scheduler's tick counts them.
@@ -102,11 +105,16 @@ pub(super) fn date() -> u64 {
     number(time)
 }
 
-fn times(handle: HANDLE, read: ReadTimes) -> Option<Times> {
+fn times(of: Of) -> Option<Times> {
     let mut times = [FILETIME::default(); 4];
     let [created, ended, kernel, user] = &mut times;
     // SAFETY: all four are valid to write, and the system checks the handle.
-    let succeeded = unsafe { read(handle, created, ended, kernel, user) } != 0;
+    let succeeded = unsafe {
+        match of {
+            Of::Thread(thread) => GetThreadTimes(thread, created, ended, kernel, user),
+            Of::Process => GetProcessTimes(GetCurrentProcess(), created, ended, kernel, user),
+        }
+    } != 0;
     let [start, end, kernel, user] = times.map(number);
     succeeded.then(|| Times {
         start,
@@ -117,21 +125,19 @@ fn times(handle: HANDLE, read: ReadTimes) -> Option<Times> {
 }
 
 pub(super) fn thread_times(thread: HANDLE) -> Option<Times> {
-    times(thread, GetThreadTimes)
+    times(Of::Thread(thread))
 }
 
 /// A thread's CPU time, where it is counted in cycles.
 pub(super) fn exact_cpu_time(thread: HANDLE) -> Option<u64> {
     let (nanos, per) = cycle_rate()?;
-    Some(scaled(cycles(thread, QueryThreadCycleTime)?, nanos, per))
+    Some(scaled(cycles(Of::Thread(thread))?, nanos, per))
 }
 
 pub fn process_cpu_time() -> u64 {
-    // SAFETY: takes no arguments.
-    let process = unsafe { GetCurrentProcess() };
     let nanos = match cycle_rate() {
-        Some((nanos, per)) => cycles(process, QueryProcessCycleTime).map(|n| scaled(n, nanos, per)),
-        None => times(process, GetProcessTimes).map(|times| times.cpu_nanos),
+        Some((nanos, per)) => cycles(Of::Process).map(|n| scaled(n, nanos, per)),
+        None => times(Of::Process).map(|times| times.cpu_nanos),
     };
     nanos.unwrap_or(0)
 }

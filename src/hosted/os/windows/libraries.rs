@@ -26,42 +26,58 @@ const LOADED: u32 = 1;
 const UNLOADED: u32 = 2;
 const LONGEST_PATH: usize = 32_768;
 
-fn image(module: HMODULE, path: &[u16], is_permanent: bool) -> Image {
+/// # Safety
+/// As for [`Image::new`].
+unsafe fn image(module: HMODULE, path: &[u16], is_permanent: bool) -> Image {
     let path = OsString::from_wide(path).into_encoded_bytes();
-    Image { base: module.expose_provenance(), path, is_permanent }
+    // SAFETY: the caller vouches for the module.
+    unsafe { Image::new(module.expose_provenance(), path, is_permanent) }
 }
 
-/// Takes a reference to a loaded module, by its name or by an address in it.
-fn hold(flags: u32, which: *const u8) -> Option<Image> {
+/// How a loaded module is found.
+#[derive(Clone, Copy)]
+enum Module<'a> {
+    Program,
+    Named(&'a CStr),
+    Containing(*const u8),
+}
+
+/// Takes a reference to a module, which keeps it loaded; for good if it `is_permanent`.
+fn hold(which: Module<'_>, is_permanent: bool) -> Option<Image> {
+    let (flags, which) = match which {
+        Module::Program => (0, ptr::null()),
+        Module::Named(name) => (0, name.as_ptr().cast()),
+        Module::Containing(address) => (GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, address),
+    };
+    let flags = flags | if is_permanent { GET_MODULE_HANDLE_EX_FLAG_PIN } else { 0 };
     let (mut module, mut path) = (ptr::null_mut(), vec![0; LONGEST_PATH]);
     // SAFETY: `which` is null, a name that ends in a zero, or an address that is only looked up.
-    // `module` is valid to write, and `path` for its length.
-    let len = unsafe {
+    // `module` is valid to write, and `path` for its length. The reference keeps the image mapped.
+    unsafe {
         if GetModuleHandleExA(flags, which, &mut module) == 0 {
             return None;
         }
-        GetModuleFileNameW(module, path.as_mut_ptr(), path.len() as u32)
-    };
-    Some(image(module, &path[..len as usize], flags & GET_MODULE_HANDLE_EX_FLAG_PIN != 0))
+        let len = GetModuleFileNameW(module, path.as_mut_ptr(), path.len() as u32);
+        Some(image(module, &path[..len as usize], is_permanent))
+    }
 }
 
 /// A loaded module that is known to stay anyway.
 pub(super) fn permanent(name: &CStr) -> Option<Image> {
-    hold(GET_MODULE_HANDLE_EX_FLAG_PIN, name.as_ptr().cast())
+    hold(Module::Named(name), true)
 }
 
 /// The image that holds the profiler. From now on it stays, since the hooks cannot be taken back.
 pub(super) fn own() -> Option<Image> {
-    let flags = GET_MODULE_HANDLE_EX_FLAG_PIN | GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS;
-    hold(flags, own as *const u8)
+    hold(Module::Containing(own as *const u8), true)
 }
 
 /// The program, the profiler's own image and all that they import. Their tables need no copies.
 fn all_permanent() -> Vec<Image> {
-    let program = hold(GET_MODULE_HANDLE_EX_FLAG_PIN, ptr::null());
+    let program = hold(Module::Program, true);
     let (mut waiting, mut found) = (Vec::from_iter(own().into_iter().chain(program)), Vec::new());
     while let Some(image) = waiting.pop() {
-        if found.iter().all(|known: &Image| known.base != image.base) {
+        if found.iter().all(|known: &Image| known.base() != image.base()) {
             if let Some(layout) = Layout::of(&image) {
                 waiting.extend(layout.imported_libraries().filter_map(permanent));
             }
@@ -124,8 +140,8 @@ pub(super) fn install() -> Result<(), Error> {
     }
     INSTALLED.store(true, SeqCst);
     let others = all_modules().into_iter().filter(|module| !module.is_null());
-    for image in others.filter_map(|at| hold(GET_MODULE_HANDLE_EX_FLAG_FROM_ADDRESS, at.cast())) {
-        let module = ptr::with_exposed_provenance_mut(image.base);
+    for image in others.filter_map(|at| hold(Module::Containing(at.cast()), false)) {
+        let module = ptr::with_exposed_provenance_mut(image.base());
         // SAFETY: it is held until it is in the list, so its unloading is still to be announced.
         unsafe {
             images::add(|| image);

@@ -63,9 +63,12 @@ unsafe fn read_plainly(address: usize, room: &mut [u8]) -> usize {
 
 /// Reads a suspended thread's own memory, which only `TerminateThread` can take away meanwhile.
 /// Under Wine even that leaves it, and the kernel's reads are a debugger's, far too slow.
-fn read_of_thread(address: usize, room: &mut [u8]) -> usize {
+///
+/// # Safety
+/// The bytes are in the environment block or the committed stack of a suspended thread.
+unsafe fn read_of_thread(address: usize, room: &mut [u8]) -> usize {
     if ntdll::is_wine() {
-        // SAFETY: it is the environment block or the committed stack of a suspended thread.
+        // SAFETY: the caller vouches for the bytes.
         unsafe { read_plainly(address, room) }
     } else {
         read_through_kernel(address, room)
@@ -89,15 +92,25 @@ fn copy_stack(
     Copied { start: sp, bytes, is_cut: bytes < depth }
 }
 
-pub(super) fn copy_suspended_stack(environment_block: usize, sp: usize, room: &mut [u8]) -> Copied {
+/// # Safety
+/// `environment_block` is 0, or that of a suspended thread.
+pub(super) unsafe fn copy_suspended_stack(
+    environment_block: usize,
+    sp: usize,
+    room: &mut [u8],
+) -> Copied {
     let mut top = [0; size_of::<usize>()];
     if environment_block != 0 {
-        read_of_thread(environment_block + offset_of!(NT_TIB, StackBase), &mut top);
+        // SAFETY: the field is in the block, which the caller vouches for.
+        unsafe { read_of_thread(environment_block + offset_of!(NT_TIB, StackBase), &mut top) };
     }
-    copy_stack(usize::from_ne_bytes(top), sp, room, |room| read_of_thread(sp, room))
+    // SAFETY: it is called only for bytes below that thread's top, in one committed region.
+    copy_stack(usize::from_ne_bytes(top), sp, room, |room| unsafe { read_of_thread(sp, room) })
 }
 
-pub fn copy_own_stack(sp: usize, room: &mut [u8]) -> Copied {
+/// # Safety
+/// `sp` is a stack pointer of the calling thread, in a frame that has not returned.
+pub unsafe fn copy_own_stack(sp: usize, room: &mut [u8]) -> Copied {
     let (mut bottom, mut top) = (0, 0);
     // SAFETY: both are valid to write.
     unsafe { GetCurrentThreadStackLimits(&mut bottom, &mut top) };

@@ -76,7 +76,7 @@ pub(super) fn prepare() {
     NTDLL.get_or_init(|| {
         let image = libraries::permanent(c"ntdll.dll")?;
         let export = |name: &CStr| {
-            let module = ptr::with_exposed_provenance_mut(image.base);
+            let module = ptr::with_exposed_provenance_mut(image.base());
             // SAFETY: the module is loaded, and the name ends in a zero.
             unsafe { GetProcAddress(module, name.as_ptr().cast()) }.map(|found| found as usize)
         };

@@ -38,7 +38,7 @@ use crate::hosted::modules::{LibraryFinder, Reader};
 use crate::hosted::os::suspend::Suspension;
 use crate::hosted::os::suspend::images::ImageFinder;
 use crate::hosted::os::system::{SourceSettings, System};
-use crate::hosted::platform::{Copied, Hooks, Platform};
+use crate::hosted::platform::{Copied, Hooks, Platform, Process};
 use crate::{Nanos, ThreadId};
 
 const STACK_BYTES: usize = 1 << 20;
@@ -146,12 +146,9 @@ impl Platform for Windows {
         unsafe { WakeByAddressAll(word.as_ptr().cast()) };
     }
 
-    fn copy_own_stack(&self, sp: usize, room: &mut [u8]) -> Copied {
-        memory::copy_own_stack(sp, room)
-    }
-
-    fn write_to_stderr(&self, bytes: &[u8]) {
-        file::write_to_stderr(bytes);
+    unsafe fn copy_own_stack(&self, sp: usize, room: &mut [u8]) -> Copied {
+        // SAFETY: the caller vouches for `sp`.
+        unsafe { memory::copy_own_stack(sp, room) }
     }
 
     fn errno(&self) -> i32 {
@@ -204,12 +201,19 @@ impl Platform for Windows {
         Ok(())
     }
 
-    fn process_cpu_time(&self) -> u64 {
-        clocks::process_cpu_time()
-    }
-
     fn own_cpu_time(&self, id: ThreadId) -> Option<u64> {
         thread::own_cpu_time(id)
+    }
+}
+
+// SAFETY: newly committed memory is zero and aligned to a page.
+unsafe impl Process for Windows {
+    fn write_to_stderr(&self, bytes: &[u8]) {
+        file::write_to_stderr(bytes);
+    }
+
+    fn process_cpu_time(&self) -> u64 {
+        clocks::process_cpu_time()
     }
 
     fn map(&self, len: usize) -> Option<NonNull<u8>> {

@@ -154,8 +154,9 @@ impl suspend::Thread for Thread {
         Ok(ThreadRegisters::all(context.Rip as usize, general.map(|value| value as usize)))
     }
 
-    fn copy_stack(&self, sp: usize, room: &mut [u8]) -> Copied {
-        memory::copy_suspended_stack(self.environment_block, sp, room)
+    unsafe fn copy_stack(&self, sp: usize, room: &mut [u8]) -> Copied {
+        // SAFETY: the block is this thread's, and the caller vouches that it is suspended.
+        unsafe { memory::copy_suspended_stack(self.environment_block, sp, room) }
     }
 }
 
