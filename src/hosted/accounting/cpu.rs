@@ -212,3 +212,65 @@ impl ProcessAccount {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MICRO: u64 = 1000;
+    const MILLI: u64 = 1_000_000;
+    const LINUX: Resolution = Resolution { period: MILLI, step: 4 * MILLI };
+    const COARSE: Resolution = Resolution { period: MILLI, step: 16 * MILLI };
+
+    #[test]
+    fn a_thread_that_misses_the_kernel_s_ticks_on_a_crowded_machine_keeps_its_time() {
+        let mut thread = CpuAccount::default();
+        thread.start_ticks(Ticked::default(), LINUX, 1);
+        let weigh = |tick| {
+            let ticked = Ticked { all: tick * LINUX.step, system: 0, clock: tick * 7 * MILLI };
+            thread.weigh_ticks(tick * 20 * MILLI, ticked, false, LINUX)
+        };
+        assert_eq!((1..=100).map(weigh).sum::<u64>().div_ceil(MILLI), 689);
+    }
+
+    #[test]
+    fn a_tick_that_outlives_its_account_weighs_nothing() {
+        let ticked = Ticked { all: 900 * MILLI, system: 0, clock: 900 * MILLI };
+        assert_eq!(CpuAccount::default().weigh_ticks(0, ticked, false, LINUX), 0);
+    }
+
+    #[test]
+    fn time_is_unsampled_only_beyond_chance() {
+        // 100 ticks with breaks between them have a deviation of 40 ms.
+        let mut thread = CpuAccount::default();
+        thread.start_ticks(Ticked::default(), LINUX, 1);
+        for tick in 1..=100 {
+            thread.weigh_ticks(
+                tick * 9 * MILLI,
+                Ticked { all: tick * LINUX.step, system: 0, clock: tick * LINUX.step },
+                false,
+                LINUX,
+            );
+        }
+        assert_eq!(thread.debt(500 * MILLI), 100 * MILLI);
+        let mut process = ProcessAccount::default();
+        assert_eq!(process.close(&thread, 89 * MILLI, LINUX), 89 * MILLI);
+        assert_eq!(process.close(&thread, 88 * MILLI, LINUX), 0);
+        process.end_stretch(488 * MILLI);
+        assert_eq!(process.take_unsampled(400 * MILLI, LINUX), 0);
+    }
+
+    #[test]
+    fn small_debts_of_many_threads_add_up() {
+        let mut process = ProcessAccount::default();
+        process.begin_stretch(7 * MILLI);
+        let mut thread = CpuAccount::default();
+        assert_eq!(ProcessAccount::default().close(&thread, 300 * MICRO, COARSE), 300 * MICRO);
+        thread.start_ticks(Ticked::default(), LINUX, 1);
+        for _ in 0..1000 {
+            assert_eq!(process.close(&thread, 300 * MICRO, LINUX), 0);
+        }
+        process.end_stretch(1007 * MILLI);
+        assert_eq!(process.take_unsampled(700 * MILLI, LINUX), 300 * MILLI);
+    }
+}

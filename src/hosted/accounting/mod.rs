@@ -24,7 +24,7 @@ pub use running::{Place, RunState, ThreadStatus};
 pub use wall::WallAccount;
 #[cfg(target_os = "linux")]
 pub use {cpu::Ticked, events::EventPeriods, steady::Steadiness};
-#[cfg(not(target_os = "linux"))]
+#[cfg(any(not(target_os = "linux"), test))]
 pub use {moved::Movement, running::Activity};
 
 /// How finely time is seen, in nanoseconds.

@@ -129,3 +129,10 @@ impl Activity {
         Some(weight)
     }
 }
+
+#[test]
+fn a_thread_that_waits_for_a_cpu_is_not_suspended() {
+    let status = ThreadStatus { cpu_nanos: 1_000_000, state: RunState::Runnable };
+    let exact = Resolution { period: 1_000_000, step: 0 };
+    assert!(!Activity::starting_at(status.cpu_nanos).is_due(0, status, exact));
+}

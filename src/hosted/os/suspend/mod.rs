@@ -2,7 +2,8 @@
 
 #[cfg(not(target_os = "linux"))]
 pub mod images;
-#[cfg(not(target_os = "linux"))]
+#[cfg(test)]
+mod simulation;
 mod source;
 
 use std::string::String;
