@@ -11,7 +11,7 @@ const LEAST_WEIGHT_NANOS: i64 = 1000;
 
 /// A thread's CPU time as the kernel's tick counts it: one step for each that found it running.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Ticked {
+pub struct TickedTime {
     pub all: u64,
     pub system: u64,
     /// Its exact CPU clock at the same moment.
@@ -31,7 +31,7 @@ pub struct CpuAccount {
     /// Of `charged`, in square nanoseconds.
     variance: u128,
     /// `None` until the thread is armed: a signal can outlive the account that it was meant for.
-    ticked: Option<Ticked>,
+    ticked: Option<TickedTime>,
     ticked_at: u64,
     /// Where the period is longer than the kernel's tick: ticked time until the next sample.
     until_due: i64,
@@ -78,7 +78,7 @@ impl CpuAccount {
     }
 
     /// Sampling of the thread begins on the kernel's tick, with these readings.
-    pub fn start_ticks(&mut self, ticked: Ticked, resolution: Resolution, seed: u32) {
+    pub fn start_ticks(&mut self, ticked: TickedTime, resolution: Resolution, seed: u32) {
         let mut random = Random(seed);
         let offset = random.below(resolution.period as u32);
         (self.ticked, self.until_due) = (Some(ticked), offset.into());
@@ -86,7 +86,7 @@ impl CpuAccount {
     }
 
     /// Lets a tick pass whose time is sampled in another way.
-    pub fn skip_ticks(&mut self, ticked: Ticked) {
+    pub fn skip_ticks(&mut self, ticked: TickedTime) {
         // The two clocks are not read at one moment, so their difference can step back.
         if let Some(last) = &mut self.ticked {
             (last.all, last.system) = (last.all.max(ticked.all), last.system.max(ticked.system));
@@ -98,7 +98,7 @@ impl CpuAccount {
     pub fn weigh_ticks(
         &mut self,
         now: u64,
-        ticked: Ticked,
+        ticked: TickedTime,
         system_only: bool,
         resolution: Resolution,
     ) -> u64 {
@@ -202,9 +202,9 @@ impl ProcessAccount {
         0
     }
 
-    /// The time that is left beside what is `explained`, unless chance explains that too.
-    pub fn take_unsampled(&mut self, explained: u64, resolution: Resolution) -> u64 {
-        let left = core::mem::take(&mut self.spent).saturating_sub(explained);
+    /// The time that is left beside what is `accounted`, unless chance explains that too.
+    pub fn take_unsampled(&mut self, accounted: u64, resolution: Resolution) -> u64 {
+        let left = core::mem::take(&mut self.spent).saturating_sub(accounted);
         if is_beyond_chance(left, core::mem::take(&mut self.variance), resolution) {
             left
         } else {
@@ -225,9 +225,9 @@ mod tests {
     #[test]
     fn a_thread_that_misses_the_kernel_s_ticks_on_a_crowded_machine_keeps_its_time() {
         let mut thread = CpuAccount::default();
-        thread.start_ticks(Ticked::default(), LINUX, 1);
+        thread.start_ticks(TickedTime::default(), LINUX, 1);
         let weigh = |tick| {
-            let ticked = Ticked { all: tick * LINUX.step, system: 0, clock: tick * 7 * MILLI };
+            let ticked = TickedTime { all: tick * LINUX.step, system: 0, clock: tick * 7 * MILLI };
             thread.weigh_ticks(tick * 20 * MILLI, ticked, false, LINUX)
         };
         assert_eq!((1..=100).map(weigh).sum::<u64>().div_ceil(MILLI), 689);
@@ -235,7 +235,7 @@ mod tests {
 
     #[test]
     fn a_tick_that_outlives_its_account_weighs_nothing() {
-        let ticked = Ticked { all: 900 * MILLI, system: 0, clock: 900 * MILLI };
+        let ticked = TickedTime { all: 900 * MILLI, system: 0, clock: 900 * MILLI };
         assert_eq!(CpuAccount::default().weigh_ticks(0, ticked, false, LINUX), 0);
     }
 
@@ -243,11 +243,11 @@ mod tests {
     fn time_is_unsampled_only_beyond_chance() {
         // 100 ticks with breaks between them have a deviation of 40 ms.
         let mut thread = CpuAccount::default();
-        thread.start_ticks(Ticked::default(), LINUX, 1);
+        thread.start_ticks(TickedTime::default(), LINUX, 1);
         for tick in 1..=100 {
             thread.weigh_ticks(
                 tick * 9 * MILLI,
-                Ticked { all: tick * LINUX.step, system: 0, clock: tick * LINUX.step },
+                TickedTime { all: tick * LINUX.step, system: 0, clock: tick * LINUX.step },
                 false,
                 LINUX,
             );
@@ -266,7 +266,7 @@ mod tests {
         process.begin_stretch(7 * MILLI);
         let mut thread = CpuAccount::default();
         assert_eq!(ProcessAccount::default().close(&thread, 300 * MICRO, COARSE), 300 * MICRO);
-        thread.start_ticks(Ticked::default(), LINUX, 1);
+        thread.start_ticks(TickedTime::default(), LINUX, 1);
         for _ in 0..1000 {
             assert_eq!(process.close(&thread, 300 * MICRO, LINUX), 0);
         }

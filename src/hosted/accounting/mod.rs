@@ -5,27 +5,27 @@
 //! It is what the source gives on average for so much time. What the weights then leave of the
 //! thread's CPU clock is its debt, and a debt that chance cannot explain is reported as unsampled.
 
+#[cfg(any(not(target_os = "linux"), test))]
+mod activity;
 mod cpu;
 #[cfg(any(target_os = "linux", test))]
 mod events;
-#[cfg(any(not(target_os = "linux"), test))]
-mod moved;
-#[cfg(any(not(target_os = "linux"), test))]
-mod running;
+#[cfg(any(target_os = "linux", test))]
+mod signals;
 #[cfg(test)]
 mod simulation;
-#[cfg(any(target_os = "linux", test))]
-mod steady;
+#[cfg(any(not(target_os = "linux"), test))]
+mod stack_reuse;
 mod wall;
 
+#[cfg(any(not(target_os = "linux"), test))]
+pub use activity::{PcKind, RunState, ThreadStatus};
 pub use cpu::{CpuAccount, ProcessAccount};
-#[cfg(any(not(target_os = "linux"), test))]
-pub use running::{Place, RunState, ThreadStatus};
 pub use wall::WallAccount;
-#[cfg(target_os = "linux")]
-pub use {cpu::Ticked, events::EventPeriods, steady::Steadiness};
 #[cfg(any(not(target_os = "linux"), test))]
-pub use {moved::Movement, running::Activity};
+pub use {activity::CpuActivity, stack_reuse::StackReuse};
+#[cfg(target_os = "linux")]
+pub use {cpu::TickedTime, events::EventPeriods, signals::SignalWeights};
 
 /// How finely time is seen, in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

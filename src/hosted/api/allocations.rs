@@ -61,7 +61,7 @@ fn tickprof_sample_allocation(allocation: Allocation) {
                 let copy =
                     |room: &mut [u8]| unsafe { PLATFORM.copy_own_stack(registers.sp(), room) };
                 recorder.post(&capture, |room| Some(copy(room)));
-                recorder.hurry_collector();
+                recorder.wake_collector_if_filling();
             }
         })
     });

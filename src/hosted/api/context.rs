@@ -12,7 +12,7 @@ use crate::{Code, Name, Phase, Profiler, Sample, Stamp, ThreadId};
 
 /// What this thread has said of itself.
 #[derive(Clone, Copy)]
-pub(super) struct Own {
+pub(super) struct OwnContext {
     label: Option<Name>,
     phase: Option<Phase>,
     /// Its slot, and the serial number of the session that it is in.
@@ -20,7 +20,7 @@ pub(super) struct Own {
 }
 
 std::thread_local! {
-    static OWN: Cell<Own> = const { Cell::new(Own { label: None, phase: None, slot: None }) };
+    static OWN: Cell<OwnContext> = const { Cell::new(OwnContext { label: None, phase: None, slot: None }) };
 }
 
 /// Gives a sample the calling thread's label and phase, without allocating.
@@ -40,7 +40,7 @@ pub(super) fn restate() {
 }
 
 /// Changes what this thread says of itself, also where the sample path can see it.
-pub(super) fn change_own<T>(change: impl FnOnce(&mut Own) -> T) -> T {
+pub(super) fn change_own<T>(change: impl FnOnce(&mut OwnContext) -> T) -> T {
     let mut own = OWN.get();
     let result = change(&mut own);
     session::with(|session| {

@@ -11,7 +11,7 @@ use crate::hosted::session;
 pub use crate::hosted::session::Lineage;
 
 /// Short, since the caller may be in a signal handler, and hold a lock that the collector needs.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 pub fn with_lineage(mut builder: Builder, lineage: Lineage) -> Builder {
     builder.lineage = lineage;
@@ -48,19 +48,19 @@ pub fn sampling_signal() -> Option<i32> {
 /// Has the calling thread armed now, and not when it is found. The wait for that is short, and on
 /// a crowded machine it is what lets the profiler thread run.
 pub fn thread_started() {
-    const PATIENCE: Duration = Duration::from_millis(10);
+    const TIMEOUT: Duration = Duration::from_millis(10);
     session::with(|session| {
         if session.core().is_running() {
             unsampled(|| session.recorder.slots.enroll(PLATFORM.current_thread()));
             let wake = || session.recorder.wake_profiler_thread();
-            session.schedule.adopt.ask(PLATFORM, PATIENCE, wake, || session.is_closing());
+            session.schedule.adopt.ask(PLATFORM, TIMEOUT, wake, || session.is_closing());
         }
     });
 }
 
 /// Completes the profile of a process that is about to end. Safe in a signal handler.
 pub fn before_exit() {
-    session::complete_within(PATIENCE);
+    session::complete_within(TIMEOUT);
 }
 
 /// Ends the dump before `exec` is called. If that returns, sampling goes on in another.
@@ -73,7 +73,7 @@ pub fn around_exec<T>(exec: impl FnOnce() -> T) -> T {
         if is_ours {
             session.core().stop();
             let jobs = [&session.schedule.close_accounts, &session.collector.end_dump];
-            let _ = jobs.into_iter().try_for_each(|job| session.ask_within(job, PATIENCE));
+            let _ = jobs.into_iter().try_for_each(|job| session.ask_within(job, TIMEOUT));
         }
         was_started
     });

@@ -22,7 +22,7 @@ pub struct Recorder {
     pub collector_bell: Bell,
     walker: Option<OwnWalker>,
     /// CPU time that is in a sample, is known to have none, or was not wanted.
-    explained: AtomicU64,
+    accounted: AtomicU64,
     memory: Pages,
 }
 
@@ -43,7 +43,7 @@ impl Recorder {
             profiler_bell: Bell::new(),
             collector_bell: Bell::new(),
             walker,
-            explained: AtomicU64::new(0),
+            accounted: AtomicU64::new(0),
             memory: Pages::new(platform, memory_bytes.max(64 * 1024))?,
         })
     }
@@ -115,7 +115,7 @@ impl Recorder {
     }
 
     /// Wakes the collector now and then while the pool is filling up.
-    pub fn hurry_collector(&self) {
+    pub fn wake_collector_if_filling(&self) {
         let (in_use, step) = (self.pool.in_use(), self.pool.capacity() / 8);
         if in_use >= 2 * step && in_use < self.pool.capacity() && in_use.is_multiple_of(step) {
             self.wake_collector();
@@ -159,12 +159,12 @@ impl Recorder {
         }
     }
 
-    pub fn explain(&self, cpu_nanos: u64) {
-        self.explained.fetch_add(cpu_nanos, Relaxed);
+    pub fn account_for(&self, cpu_nanos: u64) {
+        self.accounted.fetch_add(cpu_nanos, Relaxed);
     }
 
-    pub fn take_explained(&self) -> u64 {
-        self.explained.swap(0, Relaxed)
+    pub fn take_accounted(&self) -> u64 {
+        self.accounted.swap(0, Relaxed)
     }
 
     /// Settles a thread's CPU time up to `clock` as unsampled, unless the thread is paused or
@@ -172,7 +172,7 @@ impl Recorder {
     pub fn write_off(&self, slot: &Slot, clock: u64) -> u64 {
         let mut accounts = slot.accounts();
         let nanos = accounts.cpu.write_off(clock);
-        self.explain(nanos);
+        self.account_for(nanos);
         let is_wanted = slot.thread().is_some_and(|thread| self.core().wants_samples_of(thread));
         accounts.unsampled += if is_wanted { nanos } else { 0 };
         if is_wanted { nanos } else { 0 }

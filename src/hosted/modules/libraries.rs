@@ -24,7 +24,7 @@ use crate::hosted::platform::{Platform, has_spare_memory};
 const SECOND: u64 = 1_000_000_000;
 
 /// Samples from before `until` may have found other code at these addresses.
-struct Doubt {
+struct ReplacedRange {
     addresses: Range<usize>,
     until: Nanos,
 }
@@ -36,7 +36,7 @@ pub struct Libraries {
     aliases: Aliases,
     unwinder: Unwinder,
     /// The oldest first.
-    doubts: VecDeque<Doubt>,
+    doubts: VecDeque<ReplacedRange>,
     /// The generation of the last unloading: what is loaded since may have been there from then on.
     generation: usize,
     changed_at: Option<Nanos>,
@@ -102,7 +102,7 @@ impl Libraries {
         // A sample that is later than this has the new generation.
         let until = self.platform.now();
         for range in &gone {
-            self.doubts.push_back(Doubt { addresses: range.clone(), until });
+            self.doubts.push_back(ReplacedRange { addresses: range.clone(), until });
             core.define_unload(range.start, self.generation);
         }
         for library in added {
@@ -110,7 +110,7 @@ impl Libraries {
             let is_certain =
                 !has_gaps && gone.iter().all(|old| old.end <= start || end <= old.start);
             if !is_certain {
-                self.doubts.push_back(Doubt { addresses: start..end, until });
+                self.doubts.push_back(ReplacedRange { addresses: start..end, until });
             }
             define(core, &library, if is_certain { since } else { self.generation });
             self.code.add(library);
@@ -131,7 +131,7 @@ impl Libraries {
             if self.published.overlaps(&addresses) {
                 since = core.next_generation();
                 let until = self.platform.now();
-                self.doubts.push_back(Doubt { addresses: addresses.clone(), until });
+                self.doubts.push_back(ReplacedRange { addresses: addresses.clone(), until });
             }
             self.published.add(addresses.clone());
             core.define_code(name, addresses, since);

@@ -23,9 +23,9 @@ impl Reader {
         self.memory_with(&[])
     }
 
-    /// `lasting` is known to stay, and so is read without a system call.
-    pub(super) fn memory_with<'a>(&self, lasting: &'a [u8]) -> Memory<'a> {
-        Memory { reader: self.clone(), lasting, blocks: RefCell::new([None, None]) }
+    /// `permanent` is known to stay, and so is read without a system call.
+    pub(super) fn memory_with<'a>(&self, permanent: &'a [u8]) -> Memory<'a> {
+        Memory { reader: self.clone(), permanent, blocks: RefCell::new([None, None]) }
     }
 }
 
@@ -38,7 +38,7 @@ type Block = (usize, [u8; BLOCK]);
 /// The process's memory, for one short job: what has been read is not read again.
 pub struct Memory<'a> {
     reader: Reader,
-    lasting: &'a [u8],
+    permanent: &'a [u8],
     /// The last two that were used, the latest first.
     blocks: RefCell<[Option<Block>; 2]>,
 }
@@ -46,8 +46,8 @@ pub struct Memory<'a> {
 impl Memory<'_> {
     #[inline]
     pub(super) fn fill(&self, address: usize, buffer: &mut [u8]) -> Option<()> {
-        let offset = address.wrapping_sub(self.lasting.as_ptr().addr());
-        match self.lasting.get(offset..).and_then(|rest| rest.get(..buffer.len())) {
+        let offset = address.wrapping_sub(self.permanent.as_ptr().addr());
+        match self.permanent.get(offset..).and_then(|rest| rest.get(..buffer.len())) {
             Some(bytes) => buffer.copy_from_slice(bytes),
             None => self.fill_from_blocks(address, buffer)?,
         }

@@ -21,7 +21,7 @@ use crate::{Nanos, ThreadId};
 
 const ROUND_NANOS: u64 = 10_000_000;
 /// While libraries come and go, looking more often leaves fewer samples in doubt.
-const HURRIED_ROUND_NANOS: u64 = 2_000_000;
+const SHORT_ROUND_NANOS: u64 = 2_000_000;
 /// At a high rate, shorter rounds keep the buffers so few that they stay in the targets' caches.
 const MOST_PERIODS_PER_ROUND: u64 = 40;
 /// The most that a killed program loses.
@@ -94,7 +94,7 @@ impl<'a> Collector<'a> {
             }
             self.write(Duration::ZERO);
             let round = match self.libraries.changed_lately(now) {
-                true => HURRIED_ROUND_NANOS,
+                true => SHORT_ROUND_NANOS,
                 false => ROUND_NANOS.min(MOST_PERIODS_PER_ROUND * self.core.period_nanos()),
             };
             let has_work = unwritten != [false; 2] || self.core.is_running();
@@ -233,8 +233,8 @@ impl<'a> Collector<'a> {
     }
 
     /// Writes what has been drained. The first failure ends the profiling, with a message.
-    fn write(&mut self, patience: Duration) {
-        if let Some(failure) = self.output.write_out(patience) {
+    fn write(&mut self, timeout: Duration) {
+        if let Some(failure) = self.output.write_out(timeout) {
             PLATFORM.say(format_args!("{}; profiling has stopped", failure.to_error()));
             self.session.failure_to_write.get_or_init(|| failure);
             self.core.stop();
@@ -243,7 +243,7 @@ impl<'a> Collector<'a> {
     }
 
     fn end_dump(&mut self) {
-        const PATIENCE_WITH_A_READER: Duration = Duration::from_millis(500);
+        const READER_TIMEOUT: Duration = Duration::from_millis(500);
         self.collect();
         if self.has_dump() {
             while self.session.settings.streams && self.libraries.name_generated_code(self.core) {
@@ -251,7 +251,7 @@ impl<'a> Collector<'a> {
             }
             // As in `drain`.
             let _ = self.core.finish(&mut self.output);
-            self.write(PATIENCE_WITH_A_READER);
+            self.write(READER_TIMEOUT);
             self.output.continue_in_another_dump();
             self.is_between_dumps = true;
         }

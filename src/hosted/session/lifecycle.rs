@@ -23,8 +23,8 @@ use crate::hosted::platform::{Hooks, PROFILER_THREAD};
 use crate::hosted::threads::Schedule;
 
 /// How long a start waits. Under a loader's lock, the threads may not run until it has returned.
-const PATIENCE_TO_START: Duration = Duration::from_secs(2);
-const PATIENCE_TO_END: Duration = Duration::from_secs(60);
+const START_TIMEOUT: Duration = Duration::from_secs(2);
+const END_TIMEOUT: Duration = Duration::from_secs(60);
 
 static HOOKS: Hooks = Hooks { complete: complete_within, starter_ended, forked: forget };
 
@@ -52,7 +52,7 @@ pub fn begin(
         });
         let session = session.ok_or(crate::Error::AlreadyInitialized)??;
         output.map_or(Ok(()), |output| start(&session, output)).inspect_err(|_| {
-            session.lifecycle.wait_for(Stage::Written, PATIENCE_TO_START);
+            session.lifecycle.wait_for(Stage::Written, START_TIMEOUT);
             CURRENT.withdraw(&session, PLATFORM);
         })?;
         Ok(session.serial)
@@ -87,7 +87,7 @@ fn start(session: &Arc<Session>, mut output: Output) -> Result<(), Error> {
     let finder = Native::library_finder();
     let collect = move |session: &Session| {
         // The profiler thread may turn out to have no source.
-        while !session.lifecycle.wait_for(Stage::Running, PATIENCE_TO_END) {}
+        while !session.lifecycle.wait_for(Stage::Running, END_TIMEOUT) {}
         match session.failure_to_start.get() {
             None => {
                 output.begin();
@@ -112,7 +112,7 @@ fn start(session: &Arc<Session>, mut output: Output) -> Result<(), Error> {
     // So that the first samples are not missed, and a process that is killed at once leaves a profile.
     let jobs = &session.collector;
     let first_job = if session.settings.streams { &jobs.flush } else { &jobs.collect };
-    let _ = session.ask_within(first_job, PATIENCE_TO_START);
+    let _ = session.ask_within(first_job, START_TIMEOUT);
     session.failure_to_start.get().and_then(|failure| lock(failure).take()).map_or(Ok(()), Err)
 }
 
@@ -180,11 +180,11 @@ fn complete_on_aborting_panics() {
 }
 
 /// Completes the profile of a process that is about to end. Safe in a signal handler.
-pub fn complete_within(patience: Duration) {
+pub fn complete_within(timeout: Duration) {
     with(|session| {
         if session.can_be_waited_for() {
             session.close();
-            session.lifecycle.wait_for(Stage::Written, patience);
+            session.lifecycle.wait_for(Stage::Written, timeout);
         }
     });
 }
@@ -210,7 +210,7 @@ pub fn end(serial: Option<usize>) -> Result<(), Error> {
         return if serial.is_some() { Ok(()) } else { Err(crate::Error::NotInitialized.into()) };
     };
     session.close();
-    let result = if session.lifecycle.wait_for(Stage::Written, PATIENCE_TO_END) {
+    let result = if session.lifecycle.wait_for(Stage::Written, END_TIMEOUT) {
         session.failure_to_write.get().map_or(Ok(()), |failure| Err(failure.to_error()))
     } else {
         let source = io::ErrorKind::TimedOut.into();

@@ -65,7 +65,7 @@ impl Failure {
 
 /// What is at the path to begin with.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Before {
+enum ExistingFile {
     Nothing,
     /// A file that is to be replaced, or something that is no file.
     Unwanted,
@@ -79,7 +79,7 @@ pub(super) struct Output {
     path: Option<PathBuf>,
     /// Whether the name is ours, so that the user needs to be told it.
     announce: bool,
-    before: Before,
+    before: ExistingFile,
     unwritten: Vec<u8>,
     failure: Option<io::Error>,
 }
@@ -118,7 +118,9 @@ impl Output {
             Self { sink: Some(sink), path, announce, before, unwritten, failure: None }
         };
         let named = match destination {
-            Destination::Writer(writer) => return Ok(new(writer, None, false, Before::Unwanted)),
+            Destination::Writer(writer) => {
+                return Ok(new(writer, None, false, ExistingFile::Unwanted));
+            }
             Destination::Path(path) => Some(path),
             Destination::Unset => {
                 env::var_os("TICKPROF_OUT").filter(|path| !path.is_empty()).map(PathBuf::from)
@@ -132,11 +134,11 @@ impl Output {
                 Lineage::First | Lineage::Successor => PLATFORM.open_stream(&absolute(&path)),
                 _ => Err(io::Error::other("a parent process has it, and it is not a regular file")),
             }
-            .map(|sink| (sink, Before::Unwanted))
+            .map(|sink| (sink, ExistingFile::Unwanted))
         } else {
             match &named {
                 Some(pattern) => Self::open_named(pattern, &mut path, lineage),
-                None => Self::create_new(&mut path).map(|file| (file, Before::Nothing)),
+                None => Self::create_new(&mut path).map(|file| (file, ExistingFile::Nothing)),
             }
             .map(|(file, before)| (PLATFORM.keep_file(file, &absolute(&path)), before))
         };
@@ -171,9 +173,10 @@ impl Output {
         pattern: &Path,
         path: &mut PathBuf,
         lineage: Lineage,
-    ) -> io::Result<(File, Before)> {
+    ) -> io::Result<(File, ExistingFile)> {
         let length = |path: &Path| {
-            fs::metadata(path).map_or(Before::Nothing, |about| Before::Kept(about.len()))
+            fs::metadata(path)
+                .map_or(ExistingFile::Nothing, |about| ExistingFile::Kept(about.len()))
         };
         let mut hasher = DefaultHasher::new();
         path.hash(&mut hasher);
@@ -184,8 +187,8 @@ impl Output {
             let (before, file) = (length(path), append_to(path)?);
             if PLATFORM.claim_file(&file) {
                 LAST_NAMED.store(claim, SeqCst);
-                let is_replaced = before != Before::Nothing && lineage == Lineage::First;
-                return Ok((file, if is_replaced { Before::Unwanted } else { before }));
+                let is_replaced = before != ExistingFile::Nothing && lineage == Lineage::First;
+                return Ok((file, if is_replaced { ExistingFile::Unwanted } else { before }));
             }
         }
         if pattern == path {
@@ -197,26 +200,26 @@ impl Output {
 
     pub(super) fn begin(&mut self) {
         match self.before {
-            Before::Unwanted => self.start_over(),
-            Before::Nothing => self.before = Before::Unwanted,
-            Before::Kept(_) => {}
+            ExistingFile::Unwanted => self.start_over(),
+            ExistingFile::Nothing => self.before = ExistingFile::Unwanted,
+            ExistingFile::Kept(_) => {}
         }
     }
 
     /// Whether the file has an earlier dump of this process, which the next goes on from.
     pub(super) fn continues(&self) -> bool {
-        matches!(self.before, Before::Kept(1..))
+        matches!(self.before, ExistingFile::Kept(1..))
     }
 
     pub(super) fn continue_in_another_dump(&mut self) {
         let about = self.path.as_ref().and_then(|path| fs::metadata(path).ok());
-        self.before = Before::Kept(about.map_or(0, |about| about.len()).max(1));
+        self.before = ExistingFile::Kept(about.map_or(0, |about| about.len()).max(1));
     }
 
     /// Takes back what has been written, where that can be done. Elsewhere a second dump follows
     /// the first, and the command reads the last.
     pub(super) fn start_over(&mut self) {
-        let kept = if let Before::Kept(bytes) = self.before { bytes } else { 0 };
+        let kept = if let ExistingFile::Kept(bytes) = self.before { bytes } else { 0 };
         if let Some(path) = self.path.as_ref().filter(|path| path.is_file()) {
             self.unwritten.clear();
             // Not through the sink: Windows does not let an appending handle truncate.
@@ -224,26 +227,26 @@ impl Output {
         }
     }
 
-    /// Gives a pipe's reader `patience` to take more, each time. With none, the rest is kept.
-    fn send(&mut self, patience: Duration) -> io::Result<()> {
+    /// Gives a pipe's reader `timeout` to take more, each time. With none, the rest is kept.
+    fn send(&mut self, timeout: Duration) -> io::Result<()> {
         let Some(sink) = self.sink.as_mut().filter(|_| !self.unwritten.is_empty()) else {
             self.unwritten.clear();
             return Ok(());
         };
-        if !patience.is_zero() {
+        if !timeout.is_zero() {
             sink.flush()?;
         }
-        let mut deadline = PLATFORM.after(patience);
+        let mut deadline = PLATFORM.after(timeout);
         while !self.unwritten.is_empty() {
             match sink.write(&self.unwritten) {
                 Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
                 Ok(bytes) => {
                     self.unwritten.drain(..bytes);
-                    deadline = PLATFORM.after(patience);
+                    deadline = PLATFORM.after(timeout);
                 }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                 Err(error) if error.kind() != io::ErrorKind::WouldBlock => return Err(error),
-                Err(_) if patience.is_zero() && self.unwritten.len() < BACKLOG_BYTES => {
+                Err(_) if timeout.is_zero() && self.unwritten.len() < BACKLOG_BYTES => {
                     return Ok(());
                 }
                 Err(_) if PLATFORM.now() < deadline => PLATFORM.nap(Duration::from_millis(1)),
@@ -258,8 +261,8 @@ impl Output {
     }
 
     /// Returns the failure if this is the first. Later writes do nothing.
-    pub(super) fn write_out(&mut self, patience: Duration) -> Option<Failure> {
-        self.send(patience).unwrap_or_else(|error| self.fail(error));
+    pub(super) fn write_out(&mut self, timeout: Duration) -> Option<Failure> {
+        self.send(timeout).unwrap_or_else(|error| self.fail(error));
         let error = self.failure.take()?;
         Some(Failure { path: self.path.take(), kind: error.kind(), message: error.to_string() })
     }
@@ -288,7 +291,7 @@ impl fmt::Write for Output {
 impl Drop for Output {
     fn drop(&mut self) {
         self.sink = None;
-        if let (Some(path), Before::Nothing) = (&self.path, self.before) {
+        if let (Some(path), ExistingFile::Nothing) = (&self.path, self.before) {
             let _ = fs::remove_file(path);
         }
     }

@@ -33,8 +33,8 @@ impl Lifecycle {
     }
 
     /// False if it takes too long.
-    pub fn wait_for(&self, stage: Stage, patience: Duration) -> bool {
-        let deadline = PLATFORM.after(patience);
+    pub fn wait_for(&self, stage: Stage, timeout: Duration) -> bool {
+        let deadline = PLATFORM.after(timeout);
         loop {
             match self.0.load(SeqCst) {
                 reached if reached >= stage as u32 => return true,

@@ -19,7 +19,7 @@ use crate::hosted::os::PLATFORM;
 use crate::hosted::threads::{Job, ScheduleControl};
 
 /// How long a call waits for one of the profiler's threads.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 /// Every lock of a session is behind this, so a forked child is rid of them by forgetting it.
 pub(super) static CURRENT: Published<Session> = Published::new();
@@ -92,12 +92,12 @@ impl Session {
 
     /// Has one of the two threads do a job, and waits for it. Safe in a signal handler.
     pub fn ask(&self, job: &Job) -> Result<(), Error> {
-        self.ask_within(job, PATIENCE)
+        self.ask_within(job, TIMEOUT)
     }
 
-    pub fn ask_within(&self, job: &Job, patience: Duration) -> Result<(), Error> {
+    pub fn ask_within(&self, job: &Job, timeout: Duration) -> Result<(), Error> {
         let is_over = || self.lifecycle.has_reached(Stage::Written);
-        let ask = || job.ask(PLATFORM, patience, || self.wake_threads(), is_over);
+        let ask = || job.ask(PLATFORM, timeout, || self.wake_threads(), is_over);
         if (self.can_be_waited_for() && PLATFORM.keeping_errno(ask)) || is_over() {
             return Ok(());
         }

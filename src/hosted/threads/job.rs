@@ -20,12 +20,12 @@ impl Job {
     pub fn ask(
         &self,
         platform: &'static dyn Platform,
-        patience: Duration,
+        timeout: Duration,
         wake: impl FnOnce(),
         is_futile: impl Fn() -> bool,
     ) -> bool {
         const BETWEEN_CHECKS: Duration = Duration::from_millis(20);
-        let (ticket, deadline) = (self.asked.fetch_add(1, SeqCst), platform.after(patience));
+        let (ticket, deadline) = (self.asked.fetch_add(1, SeqCst), platform.after(timeout));
         wake();
         loop {
             let done = self.done.load(SeqCst);

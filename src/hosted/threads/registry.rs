@@ -16,7 +16,7 @@ const CHECKS_PER_ROUND: usize = 16;
 /// each time that has doubled.
 const RENAME_NANOS: u64 = 50_000_000;
 
-pub(super) struct Known<'a, T> {
+pub(super) struct TrackedThread<'a, T> {
     pub(super) id: ThreadId,
     pub(super) slot: &'a Slot,
     pub(super) handle: T,
@@ -34,7 +34,7 @@ pub(super) struct Registry<'a, S: SampleSource> {
     pub(super) recorder: &'a Recorder,
     pub(super) source: S,
     /// By slot.
-    pub(super) threads: Vec<Option<Known<'a, S::Thread>>>,
+    pub(super) threads: Vec<Option<TrackedThread<'a, S::Thread>>>,
     pub(super) pace: SearchPace,
     /// The profiler thread and the collector.
     own: [ThreadId; 2],
@@ -83,9 +83,9 @@ impl<'a, S: SampleSource> Registry<'a, S> {
         self.adopt_new(now, true);
         // A listing can miss a thread while others end, so each is confirmed to be gone.
         for index in 0..if is_whole { self.threads.len() } else { 0 } {
-            if let Some(known) = &self.threads[index]
-                && self.listed.binary_search(&known.id).is_err()
-                && self.source.cpu_time(&known.handle).is_none()
+            if let Some(tracked) = &self.threads[index]
+                && self.listed.binary_search(&tracked.id).is_err()
+                && self.source.cpu_time(&tracked.handle).is_none()
             {
                 self.retire(index);
             }
@@ -111,7 +111,7 @@ impl<'a, S: SampleSource> Registry<'a, S> {
         let id = slot.thread().filter(|id| !self.own.contains(id) && has_spare_memory())?;
         self.threads.try_reserve((index + 1).saturating_sub(self.threads.len())).ok()?;
         self.threads.resize_with(self.threads.len().max(index + 1), || None);
-        let mut known = Known {
+        let mut tracked = TrackedThread {
             id,
             slot,
             handle: self.source.attach(id, index)?,
@@ -125,29 +125,29 @@ impl<'a, S: SampleSource> Registry<'a, S> {
         *slot.accounts() = Default::default();
         if self.is_sampling {
             // It started while sampling was on, so all its time counts.
-            known.begin(self.recorder, &mut self.source, now, true);
+            tracked.begin(self.recorder, &mut self.source, now, true);
         }
-        known.read_name(self.recorder, &mut self.source);
-        self.threads[index] = Some(known);
+        tracked.read_name(self.recorder, &mut self.source);
+        self.threads[index] = Some(tracked);
         Some(())
     }
 
     fn retire(&mut self, index: usize) {
-        let Some(mut known) = self.threads[index].take() else { return };
+        let Some(mut tracked) = self.threads[index].take() else { return };
         let (recorder, core) = (self.recorder, self.recorder.core());
         // Windows still has the name of a thread that has ended.
-        known.read_name(recorder, &mut self.source);
-        core.lose(Lost(Loss::ThreadGone, known.slot.mailbox.withdraw()));
+        tracked.read_name(recorder, &mut self.source);
+        core.lose(Lost(Loss::ThreadGone, tracked.slot.mailbox.withdraw()));
         if self.is_sampling {
-            known.end(recorder, &mut self.source, &mut self.process);
-            if known.was_searched_for {
+            tracked.end(recorder, &mut self.source, &mut self.process);
+            if tracked.was_searched_for {
                 self.pace.note_end(recorder.platform.now().0);
             }
         }
-        recorder.note(Note::Ended(known.id));
+        recorder.note(Note::Ended(tracked.id));
         // The id may be used again. If the thread was chosen, the others stay hidden.
-        let _ = core.hide_thread(known.id, false);
-        while core.resume_thread(known.id).is_ok() {}
+        let _ = core.hide_thread(tracked.id, false);
+        while core.resume_thread(tracked.id).is_ok() {}
         recorder.slots.free(index);
     }
 
@@ -156,10 +156,10 @@ impl<'a, S: SampleSource> Registry<'a, S> {
         let mut checks = 0;
         for _ in 0..self.threads.len() {
             self.next_check = (self.next_check + 1) % self.threads.len();
-            let Some(known) = &mut self.threads[self.next_check] else { continue };
+            let Some(tracked) = &mut self.threads[self.next_check] else { continue };
             // A clock that has gone back is that of a new thread with the same id.
-            match self.source.cpu_time(&known.handle).filter(|&clock| clock >= known.clock) {
-                Some(clock) => known.check(self.recorder, &mut self.source, now, clock),
+            match self.source.cpu_time(&tracked.handle).filter(|&clock| clock >= tracked.clock) {
+                Some(clock) => tracked.check(self.recorder, &mut self.source, now, clock),
                 None => self.retire(self.next_check),
             }
             checks += 1;
@@ -182,21 +182,21 @@ impl<'a, S: SampleSource> Registry<'a, S> {
         self.is_sampling = true;
         let now = self.recorder.platform.now();
         self.process.begin_stretch(if from_birth { 0 } else { self.program_cpu_time() });
-        for known in self.threads.iter_mut().flatten() {
-            known.begin(self.recorder, &mut self.source, now, from_birth);
+        for tracked in self.threads.iter_mut().flatten() {
+            tracked.begin(self.recorder, &mut self.source, now, from_birth);
         }
     }
 
     pub(super) fn end_stretch(&mut self) {
         self.is_sampling = false;
         let now = self.recorder.platform.now();
-        for known in self.threads.iter_mut().flatten() {
-            self.recorder.core().lose(Lost(Loss::Unanswered, known.slot.mailbox.withdraw()));
-            if let Some(clock) = self.source.cpu_time(&known.handle) {
-                known.clock = clock;
-                known.wait_until(self.recorder, now);
+        for tracked in self.threads.iter_mut().flatten() {
+            self.recorder.core().lose(Lost(Loss::Unanswered, tracked.slot.mailbox.withdraw()));
+            if let Some(clock) = self.source.cpu_time(&tracked.handle) {
+                tracked.clock = clock;
+                tracked.wait_until(self.recorder, now);
             }
-            known.end(self.recorder, &mut self.source, &mut self.process);
+            tracked.end(self.recorder, &mut self.source, &mut self.process);
         }
         self.process.end_stretch(self.program_cpu_time());
     }
@@ -204,29 +204,29 @@ impl<'a, S: SampleSource> Registry<'a, S> {
     /// Tells the collector of the time that has gathered without a new sample.
     pub(super) fn report(&mut self, now: Nanos) {
         let period = self.recorder.core().period_nanos();
-        for known in self.threads.iter().flatten() {
-            self.recorder.collect(known.slot, now);
-            let mut accounts = known.slot.accounts();
+        for tracked in self.threads.iter().flatten() {
+            self.recorder.collect(tracked.slot, now);
+            let mut accounts = tracked.slot.accounts();
             let waited = accounts.wall.take_held(period);
             let unsampled = core::mem::take(&mut accounts.unsampled);
             drop(accounts);
-            self.recorder.note(Note::Waited(known.id, waited));
-            self.recorder.note(Note::Unsampled(Some(known.id), unsampled));
+            self.recorder.note(Note::Waited(tracked.id, waited));
+            self.recorder.note(Note::Unsampled(Some(tracked.id), unsampled));
         }
     }
 
     /// Between stretches: reports the CPU time that no thread's account has, and starts afresh.
     pub(super) fn close_accounts(&mut self) {
-        let explained = self.recorder.take_explained();
-        let unseen = self.process.take_unsampled(explained, self.source.resolution());
+        let accounted = self.recorder.take_accounted();
+        let unseen = self.process.take_unsampled(accounted, self.source.resolution());
         if weighs_cpu_time(self.recorder, &self.source) {
             self.recorder.note(Note::Unsampled(None, unseen));
         }
     }
 
     pub(super) fn read_names(&mut self) {
-        for known in self.threads.iter_mut().flatten() {
-            known.read_name(self.recorder, &mut self.source);
+        for tracked in self.threads.iter_mut().flatten() {
+            tracked.read_name(self.recorder, &mut self.source);
         }
     }
 }
@@ -236,7 +236,7 @@ fn weighs_cpu_time(recorder: &Recorder, source: &impl SampleSource) -> bool {
     recorder.clock == Clock::Cpu || source.kind().0 != SourceKind::Suspension
 }
 
-impl<T> Known<'_, T> {
+impl<T> TrackedThread<'_, T> {
     fn read_name(&mut self, recorder: &Recorder, source: &mut impl SampleSource<Thread = T>) {
         if has_spare_memory()
             && let Some(name) = source.name(&mut self.handle).filter(|name| *name != self.name)
@@ -302,7 +302,7 @@ impl<T> Known<'_, T> {
         let is_wanted = recorder.core().wants_samples_of(self.id);
         let beyond_doubt =
             if is_wanted { process.close(&accounts.cpu, debt, resolution) } else { debt };
-        recorder.explain(beyond_doubt);
+        recorder.account_for(beyond_doubt);
         accounts.unsampled +=
             if is_wanted { beyond_doubt + accounts.wall.take_queued() } else { 0 };
         recorder.note(Note::Waited(self.id, accounts.wall.leave(0, resolution.period)));

@@ -139,11 +139,11 @@ impl<'a, S: SampleSource> Schedule<'a, S> {
     /// Has the source tick the thread in a slot, if that is as dormant as `dormant` says.
     fn tick_slot(&mut self, index: usize, dormant: bool, tick: Tick) -> bool {
         let Registry { threads, source, .. } = &mut self.registry;
-        let Some(known) = threads[index].as_mut().filter(|known| known.is_dormant == dormant)
+        let Some(tracked) = threads[index].as_mut().filter(|tracked| tracked.is_dormant == dormant)
         else {
             return false;
         };
-        known.is_dormant = source.tick(&mut known.handle, tick);
+        tracked.is_dormant = source.tick(&mut tracked.handle, tick);
         true
     }
 }

@@ -8,8 +8,8 @@ const SLOWING: u64 = 400;
 const LIST_NANOS: u64 = 100_000_000;
 /// But listing gets only one part in this many of the time, or more while threads come and go.
 const LIST_DUTY: u64 = 100;
-const HURRIED_LIST_DUTY: u64 = 20;
-const HURRIED_NANOS: u64 = 200_000_000;
+const FAST_LIST_DUTY: u64 = 20;
+const FAST_NANOS: u64 = 200_000_000;
 
 pub struct SearchPace {
     shortest: u64,
@@ -33,11 +33,11 @@ impl SearchPace {
     }
 
     pub fn is_listing_due(&self, now: u64, may_have_changed: impl FnOnce() -> bool) -> bool {
-        let is_hurried = self.shortest < ROUND_NANOS && self.quiet_for(now) < HURRIED_NANOS;
-        let duty = if is_hurried { HURRIED_LIST_DUTY } else { LIST_DUTY };
+        let is_fast = self.shortest < ROUND_NANOS && self.quiet_for(now) < FAST_NANOS;
+        let duty = if is_fast { FAST_LIST_DUTY } else { LIST_DUTY };
         let since = now.saturating_sub(self.listed_at);
         since >= (self.cost * duty).min(5 * LIST_NANOS)
-            && (is_hurried || since >= LIST_NANOS || may_have_changed())
+            && (is_fast || since >= LIST_NANOS || may_have_changed())
     }
 
     /// A listing took `cpu` nanoseconds, and `wall` in all.

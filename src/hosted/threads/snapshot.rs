@@ -9,7 +9,7 @@ use crate::hosted::capture::Note;
 use crate::hosted::platform::SampleSource;
 
 /// How long it goes on after the last answer.
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 
 /// The `caller` has posted its own.
 pub(super) fn take<S: SampleSource>(registry: &mut Registry<'_, S>, caller: ThreadId) {
@@ -18,18 +18,18 @@ pub(super) fn take<S: SampleSource>(registry: &mut Registry<'_, S>, caller: Thre
     registry.read_names();
     let is_sampling = registry.is_sampling();
     let Registry { threads, source, .. } = registry;
-    for known in threads.iter().flatten() {
-        let is_wanted = known.id != caller && !recorder.core().is_hidden(known.id);
-        known.slot.wants_snapshot.store(is_wanted, Relaxed);
+    for tracked in threads.iter().flatten() {
+        let is_wanted = tracked.id != caller && !recorder.core().is_hidden(tracked.id);
+        tracked.slot.wants_snapshot.store(is_wanted, Relaxed);
     }
-    let (mut deadline, mut fewest) = (platform.after(PATIENCE), usize::MAX);
+    let (mut deadline, mut fewest) = (platform.after(TIMEOUT), usize::MAX);
     while platform.now() < deadline {
         let mut waiting = 0;
-        for known in threads.iter_mut().flatten() {
-            let wants_snapshot = &known.slot.wants_snapshot;
+        for tracked in threads.iter_mut().flatten() {
+            let wants_snapshot = &tracked.slot.wants_snapshot;
             if wants_snapshot.load(Relaxed) && recorder.has_buffers_to_spare() {
-                match source.cpu_time(&known.handle) {
-                    Some(_) => source.take_snapshot(&mut known.handle),
+                match source.cpu_time(&tracked.handle) {
+                    Some(_) => source.take_snapshot(&mut tracked.handle),
                     None => wants_snapshot.store(false, Relaxed),
                 }
             }
@@ -38,17 +38,17 @@ pub(super) fn take<S: SampleSource>(registry: &mut Registry<'_, S>, caller: Thre
         if waiting == 0 {
             break;
         } else if waiting < fewest {
-            (deadline, fewest) = (platform.after(PATIENCE), waiting);
+            (deadline, fewest) = (platform.after(TIMEOUT), waiting);
         }
         recorder.wake_collector();
         std::thread::sleep(Duration::from_millis(1));
     }
-    for known in threads.iter_mut().flatten() {
-        if known.slot.wants_snapshot.swap(false, Relaxed) {
-            recorder.note(Note::Silent(known.id));
+    for tracked in threads.iter_mut().flatten() {
+        if tracked.slot.wants_snapshot.swap(false, Relaxed) {
+            recorder.note(Note::Silent(tracked.id));
         }
         if !is_sampling {
-            source.disarm(&mut known.handle);
+            source.disarm(&mut tracked.handle);
         }
     }
 }

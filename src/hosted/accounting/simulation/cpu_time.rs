@@ -2,7 +2,7 @@
 
 use super::cycle::Cycle;
 use super::{COARSE, DURATION, EXACT, LINUX, MICRO, MILLI};
-use crate::hosted::accounting::Place::{Program, SystemCall, Wait};
+use crate::hosted::accounting::PcKind::{Program, SystemCall, Wait};
 use crate::hosted::accounting::Resolution;
 use crate::hosted::accounting::events::EventPeriods;
 

@@ -1,11 +1,11 @@
 //! A simulated thread, and the truth about its time.
 
 use super::DURATION;
-use crate::hosted::accounting::Place::{self, Wait};
+use crate::hosted::accounting::PcKind::{self, Wait};
 
 /// A thread that repeats these steps, each so many nanoseconds long.
 #[derive(Clone, Copy)]
-pub(super) struct Cycle<const N: usize>(pub(super) [(Place, u64); N]);
+pub(super) struct Cycle<const N: usize>(pub(super) [(PcKind, u64); N]);
 
 impl<const N: usize> Cycle<N> {
     fn length(self) -> u64 {
@@ -22,16 +22,16 @@ impl<const N: usize> Cycle<N> {
         (index.unwrap(), end)
     }
 
-    pub(super) fn place_at(self, time: u64) -> Place {
+    pub(super) fn pc_kind_at(self, time: u64) -> PcKind {
         self.0[self.step_at(time).0].0
     }
 
-    pub(super) fn spent(self, place: Place, time: u64) -> u64 {
+    pub(super) fn spent(self, pc_kind: PcKind, time: u64) -> u64 {
         let within = |mut left: u64| -> u64 {
             let parts = self.0.map(|(other, nanos)| {
                 let part = nanos.min(left);
                 left -= part;
-                if other == place { part } else { 0 }
+                if other == pc_kind { part } else { 0 }
             });
             parts.iter().sum()
         };
@@ -64,8 +64,8 @@ impl<const N: usize> Cycle<N> {
         let cycles = DURATION as f64 / self.length() as f64;
         let truth =
             self.0.map(
-                |(place, nanos)| {
-                    if place == Wait { 0.0 } else { 100.0 * nanos as f64 * cycles / cpu }
+                |(pc_kind, nanos)| {
+                    if pc_kind == Wait { 0.0 } else { 100.0 * nanos as f64 * cycles / cpu }
                 },
             );
         let is_near = found.iter().zip(truth).all(|(found, truth)| (found - truth).abs() <= points);

@@ -4,10 +4,10 @@ use std::vec::Vec;
 
 use super::cycle::Cycle;
 use super::{DURATION, LINUX, MICRO, ticks};
-use crate::hosted::accounting::Place::{Program, SystemCall, Wait};
-use crate::hosted::accounting::cpu::Ticked;
+use crate::hosted::accounting::PcKind::{Program, SystemCall, Wait};
+use crate::hosted::accounting::cpu::TickedTime;
 use crate::hosted::accounting::events::EventPeriods;
-use crate::hosted::accounting::steady::Steadiness;
+use crate::hosted::accounting::signals::SignalWeights;
 use crate::hosted::accounting::{CpuAccount, Resolution};
 
 impl<const N: usize> Cycle<N> {
@@ -21,19 +21,19 @@ impl<const N: usize> Cycle<N> {
         others: &[(u64, u64)],
         is_skipped: impl Fn(u64) -> bool,
     ) {
-        let (mut account, mut ticked) = (CpuAccount::default(), Ticked::default());
+        let (mut account, mut ticked) = (CpuAccount::default(), TickedTime::default());
         account.start_ticks(ticked, resolution, 1);
         let mut others = others.iter().peekable();
         for now in (0..DURATION).step_by(resolution.step as usize) {
             let (index, end) = self.step_at(now);
-            let place = self.0[index].0;
-            ticked.all += if place == Wait { 0 } else { resolution.step };
-            ticked.system += if place == SystemCall { resolution.step } else { 0 };
-            if place == Program || (place == SystemCall && now + resolution.step >= end) {
+            let pc_kind = self.0[index].0;
+            ticked.all += if pc_kind == Wait { 0 } else { resolution.step };
+            ticked.system += if pc_kind == SystemCall { resolution.step } else { 0 };
+            if pc_kind == Program || (pc_kind == SystemCall && now + resolution.step >= end) {
                 while let Some((_, weight)) = others.next_if(|other| other.0 <= now) {
                     account.charge(*weight);
                 }
-                ticked.clock = self.cpu_at(if place == SystemCall { end } else { now });
+                ticked.clock = self.cpu_at(if pc_kind == SystemCall { end } else { now });
                 match is_skipped(now) {
                     true => account.skip_ticks(ticked),
                     false => {
@@ -58,7 +58,7 @@ impl<const N: usize> Cycle<N> {
             let series = periods.next_series(resolution.period, 0);
             let (due, began, mut samples) = (self.cpu_at(now) + series.first, now, 0);
             now = self.after_using(now, series.first);
-            while self.place_at(now) != Program {
+            while self.pc_kind_at(now) != Program {
                 now = self.after_using(now, series.first);
             }
             let mut counts = EventPeriods::is_on_time(due, self.cpu_at(now));
@@ -74,7 +74,7 @@ impl<const N: usize> Cycle<N> {
                     ends_at = ends_at.min((now + 1).next_multiple_of(10_007 * MICRO));
                 }
                 now = self.after_using(now, series.period);
-                (counts, weight) = (self.place_at(now) == Program, series.period);
+                (counts, weight) = (self.pc_kind_at(now) == Program, series.period);
             }
             (now, all) = (now.min(ends_at), all + u64::from(samples));
         }
@@ -84,17 +84,17 @@ impl<const N: usize> Cycle<N> {
 
     /// The weights, and how many signals were sent.
     pub(super) fn signals(self) -> ([u64; N], usize) {
-        let (mut weights, mut steadiness, mut then, mut sent) =
-            ([0; N], Steadiness::default(), 0, 0);
+        let (mut weights, mut signal_weights, mut then, mut sent) =
+            ([0; N], SignalWeights::default(), 0, 0);
         let (mut steady_from_then_on, mut taken) = (std::vec![(0, false)], Vec::new());
         for now in ticks(LINUX.period) {
             let ran = self.cpu_at(now) - self.cpu_at(then);
-            let weight =
-                steadiness.weigh(now - then, ran, LINUX.period, || self.place_at(now) != Wait);
+            let weight = signal_weights
+                .weigh(now - then, ran, LINUX.period, || self.pc_kind_at(now) != Wait);
             weights[self.step_at(now).0] += weight;
             taken.push((now, weight));
             (then, sent) = (now, sent + usize::from(weight > 0));
-            steady_from_then_on.push((now, steadiness.is_steady()));
+            steady_from_then_on.push((now, signal_weights.is_steady()));
         }
         let is_steady = |now| {
             steady_from_then_on[steady_from_then_on.partition_point(|tick| tick.0 <= now) - 1].1

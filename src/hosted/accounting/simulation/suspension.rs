@@ -2,8 +2,8 @@
 
 use super::cycle::Cycle;
 use super::{COARSE, EXACT, MICRO, MILLI, ticks};
-use crate::hosted::accounting::Place::{SystemCall, Wait};
-use crate::hosted::accounting::running::Activity;
+use crate::hosted::accounting::PcKind::{SystemCall, Wait};
+use crate::hosted::accounting::activity::CpuActivity;
 use crate::hosted::accounting::{CpuAccount, Resolution, RunState, ThreadStatus};
 
 impl<const N: usize> Cycle<N> {
@@ -16,7 +16,7 @@ impl<const N: usize> Cycle<N> {
     ) -> ([u64; N], usize) {
         /// From a reading to the stop.
         const DELAY: u64 = 40 * MICRO;
-        let (mut activity, mut account) = (Activity::default(), CpuAccount::default());
+        let (mut activity, mut account) = (CpuActivity::default(), CpuAccount::default());
         let (mut weights, mut stops, mut stopped_at) = ([0; N], 0, 0);
         for now in ticks(resolution.period) {
             if activity.is_due(now, status(now, stopped_at), resolution) {
@@ -32,7 +32,7 @@ impl<const N: usize> Cycle<N> {
     }
 
     fn state_at(self, time: u64) -> RunState {
-        if self.place_at(time) == Wait { RunState::Blocked } else { RunState::Runnable }
+        if self.pc_kind_at(time) == Wait { RunState::Blocked } else { RunState::Runnable }
     }
 
     pub(super) fn windows(self) -> ([u64; N], usize) {
@@ -60,7 +60,7 @@ impl<const N: usize> Cycle<N> {
             let (index, end) = self.step_at(now);
             let woke = (end - self.0[index].1)
                 .saturating_sub(self.0[..index].iter().map(|step| step.1).sum());
-            let updated = if self.place_at(now) == Wait {
+            let updated = if self.pc_kind_at(now) == Wait {
                 now
             } else {
                 stopped_at.max(now - now % QUANTUM).max(if blocked { woke } else { 0 })

@@ -2,7 +2,7 @@
 
 use super::cycle::Cycle;
 use super::{DURATION, MICRO, MILLI, ticks};
-use crate::hosted::accounting::Place::{Program, Wait};
+use crate::hosted::accounting::PcKind::{Program, Wait};
 use crate::hosted::accounting::WallAccount;
 
 /// Follows a thread on the wall clock as Linux does, reading it every `interval`. Returns the time
@@ -14,7 +14,7 @@ fn waits<const N: usize>(cycle: Cycle<N>, interval: u64) -> [u64; N] {
         account.advance(now, ran);
         if ran == 0 && account.stay() {
             weights[held] += account.take_held(MILLI);
-        } else if cycle.place_at(now) == Wait {
+        } else if cycle.pc_kind_at(now) == Wait {
             weights[held] += account.leave(MILLI, MILLI);
             held = cycle.step_at(now).0;
             weights[held] += account.pending();

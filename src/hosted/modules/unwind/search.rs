@@ -35,7 +35,7 @@ enum Callee {
 
 /// What the frames above a candidate say of it.
 #[derive(Default)]
-struct Above {
+struct FramesAbove {
     /// The function is called further up too.
     calls_this: bool,
     /// The function has a frame further up.
@@ -134,8 +134,8 @@ impl<'a, 'b> Search<'a, 'b> {
     }
 
     /// `None` if no chain leads from `first` to the root.
-    fn follow_to_root(&mut self, first: &Frame, function: &Range<usize>) -> Option<Above> {
-        let (mut frame, mut above, mut len) = (*first, Above::default(), 1);
+    fn follow_to_root(&mut self, first: &Frame, function: &Range<usize>) -> Option<FramesAbove> {
+        let (mut frame, mut above, mut len) = (*first, FramesAbove::default(), 1);
         // For the last few frames, the outermost first: its library, and whether it calls a pointer.
         let mut last = [(None, false); START_FRAMES];
         last[0].0 = self.library_of(&frame);

@@ -1,7 +1,7 @@
 //! A thread's CPU clocks. Each reading is `None` once the thread has ended.
 
 use crate::ThreadId;
-use crate::hosted::accounting::Ticked;
+use crate::hosted::accounting::TickedTime;
 use crate::hosted::os::unix::read_clock;
 
 // The kinds of CPU clock, as the kernel numbers them.
@@ -23,10 +23,10 @@ pub fn cpu_time(thread: ThreadId) -> Option<u64> {
     read_clock(cpu_clock(thread))
 }
 
-pub fn ticked_time(thread: ThreadId) -> Option<Ticked> {
+pub fn ticked_time(thread: ThreadId) -> Option<TickedTime> {
     let all = read_clock(clock(thread, ALL_TICKS))?;
     let system = all.saturating_sub(read_clock(clock(thread, USER_TICKS))?);
-    Some(Ticked { all, system, clock: cpu_time(thread)? })
+    Some(TickedTime { all, system, clock: cpu_time(thread)? })
 }
 
 /// The length of the kernel's tick, which is when CPU timers fire.

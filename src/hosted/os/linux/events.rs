@@ -10,7 +10,7 @@ use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::vec::Vec;
 
 use super::clocks::cpu_time;
-use super::handler::{Armed, MOST_EVENTS, Shared};
+use super::handler::{MOST_EVENTS, Shared, ThreadSampling};
 use super::memory::current_thread;
 use super::procfs::is_under_seccomp;
 use crate::ThreadId;
@@ -104,17 +104,17 @@ impl Event {
     }
 
     /// Sets the event to fire once. The handler then wakes the profiler thread, which starts the rest.
-    fn begin_series(&mut self, armed: &Armed, asked: u64, behind: u64) {
+    fn begin_series(&mut self, sampling: &ThreadSampling, asked: u64, behind: u64) {
         let series = self.periods.next_series(asked, behind);
         self.series = None;
-        armed.event_period.store(series.period, Relaxed);
-        armed.first_weight.store(series.first_weight, Relaxed);
-        armed.is_event_waiting.store(false, SeqCst);
-        armed.series_due.store(u64::MAX, SeqCst);
+        sampling.event_period.store(series.period, Relaxed);
+        sampling.first_weight.store(series.first_weight, Relaxed);
+        sampling.is_event_waiting.store(false, SeqCst);
+        sampling.series_due.store(u64::MAX, SeqCst);
         // In this order, or it could fire over and over at the first period, which may be tiny.
         self.enable(true);
         self.set_period(series.first);
-        armed.series_due.store(cpu_time(self.thread).unwrap_or(0) + series.first, SeqCst);
+        sampling.series_due.store(cpu_time(self.thread).unwrap_or(0) + series.first, SeqCst);
     }
 }
 
@@ -146,14 +146,14 @@ impl Events {
         if self.open.len() == MOST_EVENTS || (!self.is_vouched_for && is_under_seccomp()) {
             return None;
         }
-        let (armed, descriptor) = (shared.threads.get(slot)?, open(thread).ok()?);
+        let (sampling, descriptor) = (shared.threads.get(slot)?, open(thread).ok()?);
         shared.event_slots.get(descriptor.as_raw_fd() as usize)?.store(slot + 1, SeqCst);
         direct(&descriptor, thread, shared.signal.load(Relaxed)).then_some(())?;
         let (now, asked) = (shared.recorder.platform.now().0, shared.resolution().period);
         let periods = EventPeriods::new(fold(thread.0 as u32, now as usize));
-        let signals = (armed.signals.load(Relaxed), now);
+        let signals = (sampling.signals.load(Relaxed), now);
         let mut event = Event { descriptor, thread, slot, periods, series: None, signals };
-        event.begin_series(armed, asked, behind.min(asked));
+        event.begin_series(sampling, asked, behind.min(asked));
         self.open.push(event);
         Some(behind.min(asked))
     }
@@ -163,8 +163,8 @@ impl Events {
         self.is_short |= self.start(shared, thread, slot, 0).is_none();
     }
 
-    pub fn stop(&mut self, armed: &Armed, slot: usize) {
-        if armed.event_period.swap(0, Relaxed) > 0 {
+    pub fn stop(&mut self, sampling: &ThreadSampling, slot: usize) {
+        if sampling.event_period.swap(0, Relaxed) > 0 {
             self.open.retain(|event| event.slot != slot);
         }
     }
@@ -173,25 +173,25 @@ impl Events {
     pub fn maintain(&mut self, shared: &Shared, now: u64) {
         let (is_short, asked) = (core::mem::take(&mut self.is_short), shared.resolution().period);
         self.open.retain_mut(|event| {
-            let Some(armed) = shared.threads.get(event.slot) else { return false };
-            let (signals, events) = (armed.signals.load(Relaxed), armed.events.load(Relaxed));
+            let Some(sampling) = shared.threads.get(event.slot) else { return false };
+            let (signals, events) = (sampling.signals.load(Relaxed), sampling.events.load(Relaxed));
             if signals != event.signals.0 {
                 event.signals = (signals, now);
             }
             match event.series {
-                None if armed.is_event_waiting.load(SeqCst) => {
-                    event.set_period(armed.event_period.load(Relaxed));
+                None if sampling.is_event_waiting.load(SeqCst) => {
+                    event.set_period(sampling.event_period.load(Relaxed));
                     event.enable(false);
-                    armed.is_event_waiting.store(false, SeqCst);
+                    sampling.is_event_waiting.store(false, SeqCst);
                     event.series = Some((now, events));
                 }
                 Some((began, before))
                     if EventPeriods::is_series_over(events.wrapping_sub(before), now - began) =>
                 {
-                    event.begin_series(armed, asked, 0);
+                    event.begin_series(sampling, asked, 0);
                 }
                 _ if is_short && now.saturating_sub(event.signals.1) >= IDLE_NANOS => {
-                    armed.event_period.store(0, Relaxed);
+                    sampling.event_period.store(0, Relaxed);
                     return false;
                 }
                 _ => {}

@@ -23,14 +23,14 @@ pub struct Shared {
     pub signal: AtomicI32,
     pub tick_nanos: u64,
     /// By slot.
-    pub threads: Table<Armed>,
+    pub threads: Table<ThreadSampling>,
     /// By descriptor: one more than the slot of the thread that has or last had that event.
     pub event_slots: [AtomicUsize; MOST_EVENTS + 16],
 }
 
 /// How one thread is being sampled.
 #[derive(Default)]
-pub struct Armed {
+pub struct ThreadSampling {
     /// What each of its event's samples weighs; 0 without an event.
     pub event_period: AtomicU64,
     pub first_weight: AtomicU64,
@@ -102,19 +102,19 @@ fn sample(shared: &Shared, origin: Origin, context: &libc::ucontext_t) -> Option
     };
     let (recorder, thread) = (&*shared.recorder, memory::current_thread());
     let slot = recorder.slots.get(index).filter(|slot| slot.thread() == Some(thread))?;
-    let armed = shared.threads.get(index)?;
-    armed.signals.fetch_add(1, Relaxed);
+    let sampling = shared.threads.get(index)?;
+    sampling.signals.fetch_add(1, Relaxed);
     // SAFETY: the set is the kernel's.
     if unsafe { libc::sigismember(&context.uc_sigmask, shared.signal.load(Relaxed)) } == 1 {
-        armed.unblocks_in_calls.store(true, Relaxed);
+        sampling.unblocks_in_calls.store(true, Relaxed);
         // It has waited since some earlier moment, which this place says nothing about.
         return Some(());
     }
     let time = recorder.platform.now();
-    let (cpu_nanos, queued_nanos) = weigh(shared, slot, armed, thread, origin, time.0, context);
+    let (cpu_nanos, queued_nanos) = weigh(shared, slot, sampling, thread, origin, time.0, context);
     let is_wanted = cpu_nanos > 0 && recorder.wants(thread);
     if !is_wanted {
-        recorder.explain(cpu_nanos);
+        recorder.account_for(cpu_nanos);
         if !slot.wants_snapshot.load(Relaxed) {
             return Some(());
         }
@@ -127,7 +127,7 @@ fn sample(shared: &Shared, origin: Origin, context: &libc::ucontext_t) -> Option
         capture.weigh(cpu_nanos + queued_nanos);
     }
     // A thread that ends soon may never be asked its name again.
-    if armed.samples.fetch_add(1, Relaxed).is_multiple_of(256) {
+    if sampling.samples.fetch_add(1, Relaxed).is_multiple_of(256) {
         // SAFETY: a name has 16 bytes at most.
         unsafe { libc::prctl(libc::PR_GET_NAME, capture.name.insert([0; 16]).as_mut_ptr()) };
     }
@@ -135,9 +135,9 @@ fn sample(shared: &Shared, origin: Origin, context: &libc::ucontext_t) -> Option
     // SAFETY: this is the stack pointer of the code that this handler has interrupted.
     let copy = |room: &mut [u8]| Some(unsafe { memory::copy_own_stack(thread, sp, room) });
     if recorder.post_for(slot, &mut capture, copy) && is_wanted {
-        recorder.explain(cpu_nanos);
+        recorder.account_for(cpu_nanos);
     }
-    recorder.hurry_collector();
+    recorder.wake_collector_if_filling();
     Some(())
 }
 
@@ -146,22 +146,22 @@ fn sample(shared: &Shared, origin: Origin, context: &libc::ucontext_t) -> Option
 fn weigh(
     shared: &Shared,
     slot: &Slot,
-    armed: &Armed,
+    sampling: &ThreadSampling,
     thread: ThreadId,
     origin: Origin,
     now: u64,
     context: &libc::ucontext_t,
 ) -> (u64, u64) {
-    let event_period = armed.event_period.load(Relaxed);
-    let has_event = event_period > 0 && !armed.is_event_waiting.load(SeqCst);
+    let event_period = sampling.event_period.load(Relaxed);
+    let has_event = event_period > 0 && !sampling.is_event_waiting.load(SeqCst);
     let (mut ticked, mut event_weight) = (None, event_period);
     match origin {
         Origin::Timer { .. } => ticked = clocks::ticked_time(thread),
         Origin::Descriptor { is_last: true, .. } => {
             let clock = clocks::cpu_time(thread).unwrap_or(0);
-            let is_on_time = EventPeriods::is_on_time(armed.series_due.load(SeqCst), clock);
-            event_weight = if is_on_time { armed.first_weight.load(Relaxed) } else { 0 };
-            armed.is_event_waiting.store(true, SeqCst);
+            let is_on_time = EventPeriods::is_on_time(sampling.series_due.load(SeqCst), clock);
+            event_weight = if is_on_time { sampling.first_weight.load(Relaxed) } else { 0 };
+            sampling.is_event_waiting.store(true, SeqCst);
             shared.recorder.wake_profiler_thread();
         }
         _ => {}
@@ -173,10 +173,10 @@ fn weigh(
     let requested = if claim.is_some() { cpu.take_request() } else { 0 };
     let mut nanos = if arch::was_asleep(context) { 0 } else { cpu.charge(requested) };
     match (origin, ticked) {
-        (_, Some(ticked)) if armed.is_steady.load(Relaxed) => cpu.skip_ticks(ticked),
+        (_, Some(ticked)) if sampling.is_steady.load(Relaxed) => cpu.skip_ticks(ticked),
         (_, Some(ticked)) => nanos += cpu.weigh_ticks(now, ticked, has_event, shared.resolution()),
         (Origin::Descriptor { .. }, _) => {
-            armed.events.fetch_add(1, Relaxed);
+            sampling.events.fetch_add(1, Relaxed);
             nanos += cpu.charge(event_weight);
         }
         _ => {}

@@ -179,11 +179,11 @@ unsafe fn own_stack(descriptor: usize, scratch: &mut [u8]) -> core::ops::Range<u
 
 /// Reads any memory, from one of the profiler's threads.
 #[derive(Default)]
-pub struct Memory {
+pub struct ProcessMemory {
     file: Option<KeptFile>,
 }
 
-impl Memory {
+impl ProcessMemory {
     /// Reads until `room` is full or a page cannot be read, and returns how far it got.
     pub fn read(&mut self, address: usize, room: &mut [u8]) -> usize {
         read_through_kernel(current_thread(), address, room).unwrap_or_else(|| {

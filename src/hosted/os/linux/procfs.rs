@@ -51,7 +51,7 @@ fn hexadecimal(text: &[u8]) -> Option<usize> {
     usize::from_str_radix(str::from_utf8(text).ok()?.trim().trim_start_matches("0x"), 16).ok()
 }
 
-pub enum Whereabouts {
+pub enum TaskState {
     /// On a CPU, or waiting for one.
     Runnable,
     Blocked {
@@ -131,17 +131,17 @@ impl Tasks {
         number.and_then(|number| number.parse().ok()).is_some_and(|call| calls.contains(&call))
     }
 
-    pub fn whereabouts(&mut self, thread: ThreadId) -> Whereabouts {
+    pub fn task_state(&mut self, thread: ThreadId) -> TaskState {
         let mut buffer = [0; 256];
         let Some(text) = self.read(thread, "syscall", &mut buffer) else {
             let is_runnable = self.is_runnable(thread);
-            return if is_runnable { Whereabouts::Runnable } else { Whereabouts::BlockedSomewhere };
+            return if is_runnable { TaskState::Runnable } else { TaskState::BlockedSomewhere };
         };
         let mut from_the_end = text.rsplit(|&byte| byte == b' ').map_while(hexadecimal);
         match (from_the_end.next(), from_the_end.next()) {
-            (Some(0), _) => Whereabouts::BlockedSomewhere,
-            (Some(pc), Some(sp)) => Whereabouts::Blocked { pc, sp },
-            _ => Whereabouts::Runnable,
+            (Some(0), _) => TaskState::BlockedSomewhere,
+            (Some(pc), Some(sp)) => TaskState::Blocked { pc, sp },
+            _ => TaskState::Runnable,
         }
     }
 

@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use super::clocks::{self, cpu_time};
 use super::events::Events;
-use super::handler::{self, Armed, SHARED, Shared};
-use super::memory::Memory;
-use super::procfs::{self, Tasks, Whereabouts};
+use super::handler::{self, SHARED, Shared, ThreadSampling};
+use super::memory::ProcessMemory;
+use super::procfs::{self, TaskState, Tasks};
 use super::timer::CpuTimer;
-use super::waits::Found;
+use super::waits::ThreadReading;
 use super::{privileges, signal};
-use crate::hosted::accounting::{Resolution, Steadiness};
+use crate::hosted::accounting::{Resolution, SignalWeights};
 use crate::hosted::capture::{Recorder, Slot, Table};
 use crate::hosted::error::Error;
 use crate::hosted::internals::{Fallback, Lost, Request, SourceKind, Tick, fold};
@@ -47,7 +47,7 @@ pub struct LinuxSource {
     events: Option<Events>,
     fallback: Fallback,
     tasks: Tasks,
-    memory: Memory,
+    memory: ProcessMemory,
     next_handler_check: Nanos,
 }
 
@@ -63,7 +63,7 @@ pub struct Thread {
     /// The time and its CPU clock at the last tick, and for how many it has not run.
     ticked: (Nanos, u64),
     still: u32,
-    steadiness: Steadiness,
+    signal_weights: SignalWeights,
 }
 
 /// The events, or why there are none.
@@ -115,7 +115,7 @@ impl LinuxSource {
             }))
         });
         let shared = shared.ok_or(crate::Error::AlreadyInitialized)??;
-        let (memory, next_handler_check) = (Memory::default(), Nanos(0));
+        let (memory, next_handler_check) = (ProcessMemory::default(), Nanos(0));
         Ok(Self { shared, settings, events, fallback, tasks, memory, next_handler_check })
     }
 
@@ -126,12 +126,12 @@ impl LinuxSource {
     /// Starts the thread's timer and its event. Returns how much of `behind` that makes up for.
     fn start(&mut self, thread: &mut Thread, clock: u64, behind: u64) -> Option<u64> {
         let shared = &*self.shared;
-        let (slot, armed) = parts(shared, thread)?;
+        let (slot, sampling) = parts(shared, thread)?;
         let (ticked, seed) =
             (clocks::ticked_time(thread.id)?, fold(thread.id.0 as u32, clock as usize));
         slot.accounts().cpu.start_ticks(ticked, shared.resolution(), seed);
-        thread.signals = (armed.signals.load(Relaxed), clock);
-        thread.events = (armed.events.load(Relaxed), clock);
+        thread.signals = (sampling.signals.load(Relaxed), clock);
+        thread.events = (sampling.events.load(Relaxed), clock);
         let made_up = self
             .events
             .as_mut()
@@ -150,15 +150,16 @@ impl LinuxSource {
     ) -> Option<()> {
         let (shared, tasks, id, clock) =
             (&*self.shared, &mut self.tasks, thread.id, thread.ticked.1);
-        let (slot, armed) = parts(shared, thread)?;
+        let (slot, sampling) = parts(shared, thread)?;
         // One that waits for a CPU has often lost it in a system call, and would make that call look
         // costly. So has one that gave way to the profiler thread only after making it wait.
         let is_running = || {
             cpu_time(id).is_some_and(|later| later > clock)
                 || (tick.late_nanos <= PROMPT_NANOS && tasks.is_runnable(id))
         };
-        let nanos = thread.steadiness.weigh(elapsed, ran, shared.resolution().period, is_running);
-        armed.is_steady.store(thread.steadiness.is_steady(), Relaxed);
+        let nanos =
+            thread.signal_weights.weigh(elapsed, ran, shared.resolution().period, is_running);
+        sampling.is_steady.store(thread.signal_weights.is_steady(), Relaxed);
         if nanos > 0 {
             slot.accounts().cpu.request(nanos);
             let (number, index) = (self.signal(), thread.slot);
@@ -169,10 +170,10 @@ impl LinuxSource {
 
     /// Whether a signal could be left pending in the thread, for a later call to meet.
     fn blocks_signal(&mut self, thread: &Thread, may_last: bool) -> bool {
-        let armed = self.shared.threads.get(thread.slot);
+        let sampling = self.shared.threads.get(thread.slot);
         let calls =
             &WITH_ANOTHER_MASK[..if thread.blocks_signal { WITH_ANOTHER_MASK.len() } else { 1 }];
-        armed.is_some_and(|armed| armed.unblocks_in_calls.load(Relaxed))
+        sampling.is_some_and(|sampling| sampling.unblocks_in_calls.load(Relaxed))
             || self.tasks.blocks_signal(thread.id, self.signal(), may_last || thread.blocks_signal)
             || self.tasks.is_in_one_of(thread.id, calls)
     }
@@ -187,7 +188,7 @@ fn take_signal(settings: SourceSettings) -> Result<i32, Error> {
     signal::take(settings.signal, settings.source == Source::Signals, handler::on_signal)
 }
 
-fn parts<'a>(shared: &'a Shared, thread: &Thread) -> Option<(&'a Slot, &'a Armed)> {
+fn parts<'a>(shared: &'a Shared, thread: &Thread) -> Option<(&'a Slot, &'a ThreadSampling)> {
     shared.recorder.slots.get(thread.slot).zip(shared.threads.get(thread.slot))
 }
 
@@ -231,9 +232,9 @@ impl SampleSource for LinuxSource {
 
     fn attach(&mut self, id: ThreadId, slot: usize) -> Option<Thread> {
         cpu_time(id)?;
-        let armed = self.shared.threads.get_or_grow(slot)?;
-        armed.samples.store(0, Relaxed);
-        armed.unblocks_in_calls.store(false, Relaxed);
+        let sampling = self.shared.threads.get_or_grow(slot)?;
+        sampling.samples.store(0, Relaxed);
+        sampling.unblocks_in_calls.store(false, Relaxed);
         Some(Thread {
             id,
             slot,
@@ -243,7 +244,7 @@ impl SampleSource for LinuxSource {
             events: (0, 0),
             ticked: (Nanos(0), 0),
             still: 0,
-            steadiness: Steadiness::default(),
+            signal_weights: SignalWeights::default(),
         })
     }
 
@@ -264,10 +265,10 @@ impl SampleSource for LinuxSource {
     }
 
     fn disarm(&mut self, thread: &mut Thread) {
-        (thread.timer, thread.steadiness) = (None, Steadiness::default());
-        if let Some((_, armed)) = parts(&self.shared, thread) {
-            armed.is_steady.store(false, Relaxed);
-            self.events.iter_mut().for_each(|events| events.stop(armed, thread.slot));
+        (thread.timer, thread.signal_weights) = (None, SignalWeights::default());
+        if let Some((_, sampling)) = parts(&self.shared, thread) {
+            sampling.is_steady.store(false, Relaxed);
+            self.events.iter_mut().for_each(|events| events.stop(sampling, thread.slot));
         }
     }
 
@@ -282,7 +283,7 @@ impl SampleSource for LinuxSource {
         let is_still = match recorder.clock {
             Clock::Cpu => ran == 0,
             Clock::Wall => {
-                let found = Found { recorder, slot, thread: thread.id, clock };
+                let found = ThreadReading { recorder, slot, thread: thread.id, clock };
                 found.follow(&mut self.tasks, &mut self.memory, now.0, ran)
             }
         };
@@ -301,9 +302,9 @@ impl SampleSource for LinuxSource {
         let Some((slot, clock)) = recorder.slots.get(index).zip(cpu_time(id)) else { return };
         if self.settings.source == Source::Signals && may_be_signalled {
             recorder.ask(slot, Request::SNAPSHOT, &|| signal::send(id, number, index));
-        } else if let Whereabouts::Blocked { pc, sp } = self.tasks.whereabouts(id) {
+        } else if let TaskState::Blocked { pc, sp } = self.tasks.task_state(id) {
             let at = ThreadRegisters::at(pc, sp);
-            Found { recorder, slot, thread: id, clock }.post(&mut self.memory, at, None);
+            ThreadReading { recorder, slot, thread: id, clock }.post(&mut self.memory, at, None);
         } else if thread.timer.is_none() && may_be_signalled {
             thread.timer = CpuTimer::start(id, number, signal::token(index));
         }
@@ -312,13 +313,13 @@ impl SampleSource for LinuxSource {
     /// Looks into a thread that uses CPU time and gives no samples.
     fn check(&mut self, thread: &mut Thread, clock: u64) {
         let shared = self.shared.clone();
-        let Some((slot, armed)) = parts(&shared, thread) else { return };
+        let Some((slot, sampling)) = parts(&shared, thread) else { return };
         let (recorder, resolution) = (&*shared.recorder, shared.resolution());
-        let silent_for = unchanged_for(&mut thread.signals, armed.signals.load(Relaxed), clock);
+        let silent_for = unchanged_for(&mut thread.signals, sampling.signals.load(Relaxed), clock);
         let without_events_for =
-            unchanged_for(&mut thread.events, armed.events.load(Relaxed), clock);
+            unchanged_for(&mut thread.events, sampling.events.load(Relaxed), clock);
         let is_silent = silent_for > if thread.blocks_signal { 0 } else { 2 * resolution.step };
-        if is_silent || (armed.unblocks_in_calls.load(Relaxed) && !thread.blocks_signal) {
+        if is_silent || (sampling.unblocks_in_calls.load(Relaxed) && !thread.blocks_signal) {
             let is_blocked = self.blocks_signal(thread, silent_for > 8 * resolution.step);
             if is_blocked || thread.blocks_signal {
                 let (nanos, period) = (recorder.write_off(slot, clock), resolution.period);
@@ -336,11 +337,11 @@ impl SampleSource for LinuxSource {
             thread.signals.1 = if is_blocked { clock } else { thread.signals.1 };
         } else if let Some(events) = self.events.as_mut().filter(|_| !thread.blocks_signal) {
             // A series never goes on if its first signal went to a handler of the program's.
-            let has_event = armed.event_period.load(Relaxed) > 0;
+            let has_event = sampling.event_period.load(Relaxed) > 0;
             if without_events_for
                 > if has_event { 8 * resolution.interval() } else { resolution.step }
             {
-                events.stop(armed, thread.slot);
+                events.stop(sampling, thread.slot);
                 events.start_for_busy_thread(&shared, thread.id, thread.slot);
                 thread.events.1 = clock;
             }

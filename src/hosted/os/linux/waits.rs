@@ -2,24 +2,24 @@
 //! from outside. The copy counts only if the thread's CPU clock has stood still throughout.
 
 use super::clocks::cpu_time;
-use super::memory::Memory;
-use super::procfs::{Tasks, Whereabouts};
+use super::memory::ProcessMemory;
+use super::procfs::{TaskState, Tasks};
 use crate::ThreadId;
 use crate::hosted::capture::{Capture, Note, Recorder, Slot};
 use crate::hosted::platform::ThreadRegisters;
 
 /// A thread that has been found, with a reading of its CPU clock.
 #[derive(Clone, Copy)]
-pub struct Found<'a> {
+pub struct ThreadReading<'a> {
     pub recorder: &'a Recorder,
     pub slot: &'a Slot,
     pub thread: ThreadId,
     pub clock: u64,
 }
 
-impl Found<'_> {
+impl ThreadReading<'_> {
     /// Posts the stack with this weight, and holds it; without one, for a snapshot alone.
-    pub fn post(self, memory: &mut Memory, at: ThreadRegisters, nanos: Option<u64>) -> bool {
+    pub fn post(self, memory: &mut ProcessMemory, at: ThreadRegisters, nanos: Option<u64>) -> bool {
         let mut capture = Capture::new(self.recorder.platform.now(), self.thread, at);
         if let Some(nanos) = nanos {
             capture.weigh(nanos);
@@ -28,13 +28,13 @@ impl Found<'_> {
         let has_stood_still = || cpu_time(self.thread) == Some(self.clock);
         let copy = |room: &mut [u8]| memory.copy_stack(at.sp(), room).filter(|_| has_stood_still());
         let is_posted = self.recorder.post_for(self.slot, &mut capture, copy);
-        self.recorder.hurry_collector();
+        self.recorder.wake_collector_if_filling();
         is_posted
     }
 
     /// On the wall clock: gives the time since the last tick, less the CPU time that the thread
     /// `ran` and that its own samples stand for, to where it waits. Returns whether it has not moved.
-    pub fn follow(self, tasks: &mut Tasks, memory: &mut Memory, now: u64, ran: u64) -> bool {
+    pub fn follow(self, tasks: &mut Tasks, memory: &mut ProcessMemory, now: u64, ran: u64) -> bool {
         let (recorder, slot) = (self.recorder, self.slot);
         let period = recorder.core().period_nanos();
         let mut accounts = slot.accounts();
@@ -51,21 +51,20 @@ impl Found<'_> {
         }
         drop(accounts);
         let is_on_a_cpu = ran > 0 && cpu_time(self.thread).is_some_and(|later| later > self.clock);
-        let place =
-            if is_on_a_cpu { Whereabouts::Runnable } else { tasks.whereabouts(self.thread) };
-        let for_the_next = if matches!(place, Whereabouts::Runnable) { 0 } else { period };
+        let state = if is_on_a_cpu { TaskState::Runnable } else { tasks.task_state(self.thread) };
+        let for_the_next = if matches!(state, TaskState::Runnable) { 0 } else { period };
         let waited = slot.accounts().wall.leave(for_the_next, period);
         recorder.note(Note::Waited(self.thread, waited));
-        match place {
-            Whereabouts::Runnable => slot.accounts().wall.found_runnable(ran > 0, period),
-            Whereabouts::Blocked { pc, sp } => {
+        match state {
+            TaskState::Runnable => slot.accounts().wall.found_runnable(ran > 0, period),
+            TaskState::Blocked { pc, sp } => {
                 let at = ThreadRegisters::at(pc, sp);
                 let pending = slot.accounts().wall.pending();
                 if recorder.has_buffers_to_spare() && self.post(memory, at, Some(pending)) {
                     slot.accounts().wall.hold();
                 }
             }
-            Whereabouts::BlockedSomewhere => {
+            TaskState::BlockedSomewhere => {
                 let mut accounts = slot.accounts();
                 accounts.unsampled += accounts.wall.take_pending();
                 return ran == 0;

@@ -23,7 +23,7 @@ pub(super) struct FakeThread {
 }
 
 /// Something that happens just before a call.
-pub(super) enum Mishap {
+pub(super) enum Fault {
     Fails(Failure),
     ThreadEnds(Name),
 }
@@ -36,7 +36,7 @@ pub(super) struct Kernel {
     pub(super) mapped: Range<usize>,
     pub(super) calls: usize,
     /// By the number of the call.
-    pub(super) mishaps: BTreeMap<usize, Mishap>,
+    pub(super) faults: BTreeMap<usize, Fault>,
 }
 
 #[derive(Default)]
@@ -74,14 +74,14 @@ impl Fake {
     }
 
     fn begin_call(&self) -> Result<(), Failure> {
-        let mishap = {
+        let fault = {
             let kernel = &mut *self.0.borrow_mut();
             kernel.calls += 1;
-            kernel.mishaps.remove(&kernel.calls)
+            kernel.faults.remove(&kernel.calls)
         };
-        match mishap {
-            Some(Mishap::Fails(failure)) => return Err(failure),
-            Some(Mishap::ThreadEnds(name)) => self.thread(name, |thread| thread.has_ended = true),
+        match fault {
+            Some(Fault::Fails(failure)) => return Err(failure),
+            Some(Fault::ThreadEnds(name)) => self.thread(name, |thread| thread.has_ended = true),
             None => {}
         }
         Ok(())

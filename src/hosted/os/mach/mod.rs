@@ -61,13 +61,13 @@ impl<M: Mach> Drop for Port<M> {
 }
 
 /// The rights of one listing that have not been handed out, and its array.
-struct Listing<M: Mach> {
+struct PortList<M: Mach> {
     mach: M,
     names: *const [Name],
     taken: usize,
 }
 
-impl<M: Mach> Iterator for Listing<M> {
+impl<M: Mach> Iterator for PortList<M> {
     type Item = Port<M>;
 
     fn next(&mut self) -> Option<Port<M>> {
@@ -78,7 +78,7 @@ impl<M: Mach> Iterator for Listing<M> {
     }
 }
 
-impl<M: Mach> Drop for Listing<M> {
+impl<M: Mach> Drop for PortList<M> {
     fn drop(&mut self) {
         self.by_ref().for_each(drop);
         // SAFETY: the array is this listing's own.
@@ -89,16 +89,16 @@ impl<M: Mach> Drop for Listing<M> {
 /// The threads of this task, without those that end meanwhile. It does not allocate.
 pub fn threads<M: Mach>(mach: M) -> Option<impl Iterator<Item = Thread<M>>> {
     let names = mach.list_threads().ok()?;
-    Some(Listing { mach, names, taken: 0 }.filter_map(Thread::new))
+    Some(PortList { mach, names, taken: 0 }.filter_map(Thread::new))
 }
 
 /// Finds threads by their ids. Only a listing can, so the rest of each is kept for the next time.
-pub struct Directory<M: Mach> {
+pub struct ThreadPorts<M: Mach> {
     mach: M,
     spare: HashMap<ThreadId, Thread<M>>,
 }
 
-impl<M: Mach> Directory<M> {
+impl<M: Mach> ThreadPorts<M> {
     pub fn new(mach: M) -> Self {
         Self { mach, spare: HashMap::new() }
     }

@@ -4,8 +4,8 @@ use core::cell::Cell;
 use std::panic::{self, AssertUnwindSafe};
 use std::vec;
 
-use super::fake::{Fake, Mishap, byte_at, id_of};
-use super::{Directory, Name, Thread, arch, threads};
+use super::fake::{Fake, Fault, byte_at, id_of};
+use super::{Name, Thread, ThreadPorts, arch, threads};
 use crate::hosted::accounting::{RunState, ThreadStatus};
 use crate::hosted::os::suspend::{Thread as _, while_suspended};
 use crate::hosted::platform::ThreadRegisters;
@@ -15,7 +15,7 @@ const FAILURE: i32 = 5;
 const STACK: usize = 0x7000_0000;
 
 fn open(fake: &Fake, name: Name) -> Option<Thread<&Fake>> {
-    Directory::new(fake).open(ThreadId(id_of(name) as usize))
+    ThreadPorts::new(fake).open(ThreadId(id_of(name) as usize))
 }
 
 fn never_stuck(code: i32) {
@@ -38,12 +38,12 @@ fn nothing_is_left_whichever_call_fails_and_whenever_a_thread_ends() {
     let smooth = Fake::with_threads(3);
     assert_eq!((sample(&smooth), smooth.outstanding()), (Some(0x6000), [0; 3]));
     for call in 1..=smooth.0.borrow().calls {
-        for mishap in [Mishap::Fails(FAILURE), Mishap::ThreadEnds(2), Mishap::ThreadEnds(3)] {
+        for fault in [Fault::Fails(FAILURE), Fault::ThreadEnds(2), Fault::ThreadEnds(3)] {
             let fake = Fake::with_threads(3);
-            fake.0.borrow_mut().mishaps.insert(call, mishap);
+            fake.0.borrow_mut().faults.insert(call, fault);
             sample(&fake);
-            assert!(fake.0.borrow().mishaps.is_empty(), "call {call} was never made");
-            assert_eq!(fake.outstanding(), [0; 3], "after a mishap at call {call}");
+            assert!(fake.0.borrow().faults.is_empty(), "call {call} was never made");
+            assert_eq!(fake.outstanding(), [0; 3], "after a fault at call {call}");
         }
     }
 }
@@ -60,7 +60,7 @@ fn a_listing_that_is_not_read_to_its_end_is_released() {
 #[test]
 fn a_thousand_threads_are_opened_with_one_listing() {
     let fake = Fake::with_threads(1000);
-    let mut directory = Directory::new(&fake);
+    let mut directory = ThreadPorts::new(&fake);
     let open = |name| directory.open(ThreadId(id_of(name) as usize)).unwrap();
     let _open: vec::Vec<_> = (1..=1000).map(open).collect();
     assert_eq!((fake.0.borrow().listings, fake.outstanding()), (1, [1000, 0, 0]));
@@ -69,7 +69,7 @@ fn a_thousand_threads_are_opened_with_one_listing() {
 #[test]
 fn rights_do_not_pile_up_while_threads_come_and_go() {
     let fake = Fake::with_threads(2);
-    let mut directory = Directory::new(&fake);
+    let mut directory = ThreadPorts::new(&fake);
     for name in 3..500 {
         fake.0.borrow_mut().threads.insert(name, Default::default());
         drop(directory.open(ThreadId(id_of(name) as usize)).unwrap());
@@ -92,7 +92,7 @@ fn a_thread_that_cannot_be_resumed_is_reported() {
     let (fake, stuck) = (Fake::with_threads(1), Cell::new(None));
     let fail_from_now_on = |_| {
         let kernel = &mut *fake.0.borrow_mut();
-        kernel.mishaps.extend((kernel.calls..100).map(|call| (call, Mishap::Fails(FAILURE))));
+        kernel.faults.extend((kernel.calls..100).map(|call| (call, Fault::Fails(FAILURE))));
     };
     let on_stuck = |code| assert_eq!(stuck.replace(Some(code)), None);
     while_suspended(&open(&fake, 1).unwrap(), &on_stuck, fail_from_now_on).unwrap();
@@ -105,7 +105,7 @@ fn each_way_of_saying_that_a_thread_has_ended_is_understood() {
         let fake = Fake::with_threads(1);
         let thread = open(&fake, 1).unwrap();
         let next = fake.0.borrow().calls + 1;
-        fake.0.borrow_mut().mishaps.insert(next, Mishap::Fails(code));
+        fake.0.borrow_mut().faults.insert(next, Fault::Fails(code));
         let expected = if is_gone { SysError::ThreadGone } else { SysError::Other(code) };
         assert_eq!(while_suspended(&thread, &never_stuck, drop), Err(expected));
     }

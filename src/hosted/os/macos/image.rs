@@ -15,14 +15,14 @@ use crate::hosted::modules::tables::macho::{MachOTables, Section, Sections};
 use crate::hosted::modules::{Library, Load, Reader};
 use crate::hosted::os::suspend::images::Image;
 
-struct Layout<'a> {
+struct MachOImage<'a> {
     image: &'a Image,
     uuid: Option<[u8; 16]>,
     text: &'a SegmentCommand64<LittleEndian>,
     sections: &'a [Section64<LittleEndian>],
 }
 
-impl<'a> Layout<'a> {
+impl<'a> MachOImage<'a> {
     fn of(image: &'a Image) -> Option<Self> {
         let header = header_at(image.base())?;
         // SAFETY: the load commands follow the header, and dyld has read them.
@@ -87,7 +87,7 @@ impl<'a> Layout<'a> {
 }
 
 pub(super) fn describe(image: &Image, load: Load, _: &Reader) -> Option<Library> {
-    let layout = Layout::of(image)?;
+    let layout = MachOImage::of(image)?;
     Some(Library {
         load,
         path: image.path.clone(),

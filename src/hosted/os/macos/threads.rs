@@ -7,8 +7,8 @@ use std::vec::Vec;
 
 use super::kernel::Kernel;
 use crate::ThreadId;
-use crate::hosted::accounting::Place;
-use crate::hosted::os::mach::{self, Directory};
+use crate::hosted::accounting::PcKind;
+use crate::hosted::os::mach::{self, ThreadPorts};
 use crate::hosted::os::suspend::{Stubs, Threads};
 use crate::hosted::os::unix;
 use crate::hosted::platform::ThreadFinder;
@@ -57,13 +57,13 @@ fn count_threads() -> Option<usize> {
 }
 
 pub struct Finder {
-    directory: Directory<Kernel>,
+    directory: ThreadPorts<Kernel>,
     count: Option<usize>,
 }
 
 impl Finder {
     pub(super) fn new() -> Self {
-        Self { directory: Directory::new(Kernel), count: None }
+        Self { directory: ThreadPorts::new(Kernel), count: None }
     }
 }
 
@@ -74,11 +74,11 @@ impl Threads for Finder {
         mach::CLOCK_STEP_NANOS
     }
 
-    fn place(pc: usize) -> Place {
+    fn pc_kind(pc: usize) -> PcKind {
         if STUBS.get().is_some_and(|waits| waits.contain(pc)) {
-            Place::Wait
+            PcKind::Wait
         } else {
-            Place::Program
+            PcKind::Program
         }
     }
 

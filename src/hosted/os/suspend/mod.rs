@@ -12,7 +12,7 @@ use std::vec::Vec;
 #[cfg(not(target_os = "linux"))]
 pub use source::Suspension;
 
-use crate::hosted::accounting::{Place, ThreadStatus};
+use crate::hosted::accounting::{PcKind, ThreadStatus};
 use crate::hosted::platform::{Copied, ThreadFinder, ThreadRegisters};
 use crate::{SysError, ThreadId};
 
@@ -22,7 +22,7 @@ pub trait Threads: ThreadFinder {
 
     /// The steps in which another thread's CPU clock advances, or 0 if it is exact.
     fn clock_step() -> u64;
-    fn place(pc: usize) -> Place;
+    fn pc_kind(pc: usize) -> PcKind;
     fn open(&mut self, thread: ThreadId) -> Option<Self::Thread>;
 }
 

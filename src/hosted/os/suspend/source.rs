@@ -7,7 +7,7 @@ use std::string::String;
 use std::sync::{Arc, Mutex};
 
 use super::{Thread as _, Threads, while_suspended};
-use crate::hosted::accounting::{Activity, Movement, Resolution, ThreadStatus};
+use crate::hosted::accounting::{CpuActivity, Resolution, StackReuse, ThreadStatus};
 use crate::hosted::capture::{Capture, Note, Recorder, Slot, lock};
 use crate::hosted::error::Error;
 use crate::hosted::internals::{Fallback, Request, SourceKind, Tick};
@@ -16,7 +16,7 @@ use crate::{Nanos, SysError, ThreadId};
 
 /// After a suspension, a thread is left alone for twice as long as that took, but at most this long:
 /// a suspension that took longer was waiting for a CPU.
-const LONGEST_RESPITE_NANOS: u64 = 5_000_000;
+const LONGEST_GAP_NANOS: u64 = 5_000_000;
 
 pub struct Suspension<T> {
     recorder: Arc<Recorder>,
@@ -28,12 +28,12 @@ pub struct Suspension<T> {
 /// What has been seen of a thread.
 #[derive(Default)]
 struct History {
-    activity: Activity,
-    movement: Movement,
+    activity: CpuActivity,
+    stack_reuse: StackReuse,
     interruptions: usize,
 }
 
-pub struct Target<T> {
+pub struct SampledThread<T> {
     id: ThreadId,
     slot: usize,
     thread: T,
@@ -53,17 +53,18 @@ impl<T: Threads> Suspension<T> {
     /// Whether the thread is due, and whether it is dormant.
     fn read_on_cpu_clock(
         &self,
-        target: &Target<T::Thread>,
+        target: &SampledThread<T::Thread>,
         slot: &Slot,
         status: ThreadStatus,
     ) -> (bool, bool) {
         let (now, resolution) = (self.recorder.platform.now().0, self.resolution());
         let activity = &mut lock(&target.history).activity;
         let ran = status.cpu_nanos.saturating_sub(activity.clock());
-        let ran_unwatched = target.was_dormant && ran > 2 * (resolution.period + resolution.step);
+        let ran_while_dormant =
+            target.was_dormant && ran > 2 * (resolution.period + resolution.step);
         let is_due = activity.is_due(now, status, resolution);
         let is_wanted = self.recorder.wants(target.id);
-        if ran_unwatched || !is_wanted {
+        if ran_while_dormant || !is_wanted {
             self.recorder.write_off(slot, status.cpu_nanos);
         }
         (is_due && is_wanted, activity.is_dormant(now, resolution))
@@ -72,20 +73,21 @@ impl<T: Threads> Suspension<T> {
     /// The same, and gives the time since the last reading to the thread's last stack or to its next.
     fn read_on_wall_clock(
         &self,
-        target: &Target<T::Thread>,
+        target: &SampledThread<T::Thread>,
         slot: &Slot,
         status: ThreadStatus,
     ) -> (bool, bool) {
         let (recorder, resolution) = (&*self.recorder, self.resolution());
-        let (now, movement) = (recorder.platform.now().0, &mut lock(&target.history).movement);
-        let has_moved = movement.is_due(now, status, resolution);
+        let (now, stack_reuse) =
+            (recorder.platform.now().0, &mut lock(&target.history).stack_reuse);
+        let has_moved = stack_reuse.is_due(now, status, resolution);
         let is_wanted = recorder.wants(target.id);
         let wall = &mut slot.accounts().wall;
         wall.advance(now, 0);
         if !is_wanted {
             wall.take_pending();
         } else if !has_moved && wall.stay() {
-            return (false, movement.is_dormant());
+            return (false, stack_reuse.is_dormant());
         }
         // One that was not read for a while was still waiting for most of that.
         let for_the_next = if target.was_dormant { resolution.period } else { u64::MAX };
@@ -94,7 +96,7 @@ impl<T: Threads> Suspension<T> {
     }
 
     /// What `Sys::signal` is here: suspends the thread, posts for it and resumes it.
-    fn ask(&self, target: &Target<T::Thread>, slot: &Slot, request: Request) {
+    fn ask(&self, target: &SampledThread<T::Thread>, slot: &Slot, request: Request) {
         let (recorder, stuck, resolution) = (&*self.recorder, &self.stuck, self.resolution());
         recorder.ask(slot, request, &|| {
             if target.is_a_profiler {
@@ -115,12 +117,12 @@ impl<T: Threads> Suspension<T> {
                 };
                 match recorder.post_for(slot, &mut capture, copy) {
                     true if capture.is_held => slot.accounts().wall.hold(),
-                    true => recorder.explain(nanos.unwrap_or(0)),
+                    true => recorder.account_for(nanos.unwrap_or(0)),
                     false => {}
                 }
             })
         });
-        recorder.hurry_collector();
+        recorder.wake_collector_if_filling();
     }
 }
 
@@ -132,24 +134,24 @@ fn weigh<T: Threads>(
     registers: &ThreadRegisters,
     resolution: Resolution,
 ) -> Option<u64> {
-    let (place, mut accounts) = (T::place(registers.pc()), slot.accounts());
+    let (pc_kind, mut accounts) = (T::pc_kind(registers.pc()), slot.accounts());
     if recorder.clock == Clock::Wall {
-        history.movement.stopped_at(registers.pc(), registers.sp(), place);
+        history.stack_reuse.stopped_at(registers.pc(), registers.sp(), pc_kind);
         return Some(accounts.wall.pending());
     }
     let (now, clock) = (recorder.platform.now().0, history.activity.clock());
-    history.activity.weigh_if_running(now, place, resolution, |ran_throughout| {
+    history.activity.weigh_if_running(now, pc_kind, resolution, |ran_throughout| {
         let interruptions = recorder.core().interruptions();
         if core::mem::replace(&mut history.interruptions, interruptions) != interruptions {
             // Some of the time may have been used during a pause that was too short to be seen.
-            recorder.explain(accounts.cpu.write_off_excess(clock, resolution));
+            recorder.account_for(accounts.cpu.write_off_excess(clock, resolution));
         }
         accounts.cpu.weigh_repaying(clock, ran_throughout, resolution)
     })
 }
 
 impl<T: Threads> SampleSource for Suspension<T> {
-    type Thread = Target<T::Thread>;
+    type Thread = SampledThread<T::Thread>;
     type Finder = T;
 
     fn kind(&self) -> (SourceKind, Fallback) {
@@ -169,7 +171,7 @@ impl<T: Threads> SampleSource for Suspension<T> {
     }
 
     fn attach(&mut self, id: ThreadId, slot: usize) -> Option<Self::Thread> {
-        Some(Target {
+        Some(SampledThread {
             id,
             slot,
             thread: self.threads.open(id).filter(|thread| thread.status().is_some())?,
@@ -192,7 +194,7 @@ impl<T: Threads> SampleSource for Suspension<T> {
 
     fn arm(&mut self, target: &mut Self::Thread, clock: u64, _: u64) -> u64 {
         let (activity, interruptions) =
-            (Activity::starting_at(clock), self.recorder.core().interruptions());
+            (CpuActivity::starting_at(clock), self.recorder.core().interruptions());
         *lock(&target.history) = History { activity, interruptions, ..History::default() };
         target.was_dormant = false;
         0
@@ -217,9 +219,8 @@ impl<T: Threads> SampleSource for Suspension<T> {
             let before = recorder.platform.now().0;
             self.ask(target, slot, Request::TICK);
             let after = recorder.platform.now().0;
-            target.left_alone_until =
-                Nanos(after + (2 * (after - before)).min(LONGEST_RESPITE_NANOS));
-            target.was_dormant |= lock(&target.history).movement.is_dormant();
+            target.left_alone_until = Nanos(after + (2 * (after - before)).min(LONGEST_GAP_NANOS));
+            target.was_dormant |= lock(&target.history).stack_reuse.is_dormant();
         }
         target.was_dormant
     }

@@ -13,7 +13,7 @@ const REQUESTS: [c_int; 5] =
     [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGQUIT, libc::SIGABRT];
 
 /// Short, since the dying thread may hold a lock that the collector needs.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIMEOUT: Duration = Duration::from_secs(3);
 
 static HOOKS: OnceLock<&'static Hooks> = OnceLock::new();
 
@@ -39,7 +39,7 @@ fn on_signal(delivery: &Delivery) {
     let now = signals::current(delivery.signal);
     // A handler that was installed later may call this one, and goes on when it returns.
     if now.sa_sigaction == libc::SIG_DFL || (!was_handled && signals::is_ours(&now)) {
-        HOOKS.get().inspect(|hooks| (hooks.complete)(PATIENCE));
+        HOOKS.get().inspect(|hooks| (hooks.complete)(TIMEOUT));
         // SAFETY: both are safe in a signal handler. The signal is blocked until this returns.
         unsafe {
             libc::signal(delivery.signal, libc::SIG_DFL);

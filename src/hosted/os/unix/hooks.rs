@@ -14,7 +14,7 @@ use crate::hosted::error::Error;
 use crate::hosted::platform::Hooks;
 
 /// How long an ending program waits for its profile, should the writer be stuck.
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Installed {
     hooks: &'static Hooks,
@@ -26,7 +26,7 @@ struct Installed {
 static INSTALLED: OnceLock<Installed> = OnceLock::new();
 
 extern "C" fn at_exit() {
-    INSTALLED.get().inspect(|installed| (installed.hooks.complete)(PATIENCE));
+    INSTALLED.get().inspect(|installed| (installed.hooks.complete)(TIMEOUT));
 }
 
 unsafe extern "C" fn in_child() {

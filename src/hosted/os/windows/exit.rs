@@ -23,15 +23,15 @@ use windows_sys::Win32::System::Diagnostics::Debug::{
 use windows_sys::Win32::System::Memory::{PAGE_EXECUTE_READWRITE, PAGE_READWRITE, VirtualProtect};
 use windows_sys::core::BOOL;
 
-use super::image::Layout;
+use super::image::PeImage;
 use super::libraries;
 use crate::hosted::error::Error;
 use crate::hosted::os::suspend::images::Image;
 use crate::hosted::platform::Hooks;
 
 /// Short, since a dying thread may hold a lock that the collector needs.
-const PATIENCE: Duration = Duration::from_secs(3);
-const PATIENCE_AT_EXIT: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(3);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Exit = unsafe extern "system" fn(u32);
 
@@ -62,9 +62,9 @@ unsafe extern "system" fn before_exit<const HOOK: usize>(status: u32) {
     static IS_COMPLETE: AtomicBool = AtomicBool::new(false);
     // One way out can pass two hooks, and must not wait twice for a writer that is stuck.
     if !IS_COMPLETE.load(SeqCst) {
-        complete_within(PATIENCE_AT_EXIT);
+        complete_within(EXIT_TIMEOUT);
         IS_EXITING.store(true, SeqCst);
-        let naps = (0..PATIENCE.as_millis()).take_while(|_| SUSPENSIONS.load(SeqCst) > 0);
+        let naps = (0..TIMEOUT.as_millis()).take_while(|_| SUSPENSIONS.load(SeqCst) > 0);
         naps.for_each(|_| thread::sleep(Duration::from_millis(1)));
         IS_COMPLETE.store(true, SeqCst);
     }
@@ -72,8 +72,8 @@ unsafe extern "system" fn before_exit<const HOOK: usize>(status: u32) {
     unsafe { mem::transmute::<usize, Exit>(ORIGINALS[HOOK].load(SeqCst))(status) }
 }
 
-fn complete_within(patience: Duration) {
-    HOOKS.get().inspect(|hooks| (hooks.complete)(patience));
+fn complete_within(timeout: Duration) {
+    HOOKS.get().inspect(|hooks| (hooks.complete)(timeout));
 }
 
 pub(super) fn install(hooks: &'static Hooks) -> Result<(), Error> {
@@ -96,7 +96,7 @@ pub(super) fn install(hooks: &'static Hooks) -> Result<(), Error> {
 }
 
 fn redirect<const HOOK: usize>(importer: Option<Image>, name: &CStr) -> io::Result<()> {
-    let found = importer.and_then(|image| Layout::of(&image)?.import_slot(name));
+    let found = importer.and_then(|image| PeImage::of(&image)?.import_slot(name));
     let (address, is_in_code) =
         found.ok_or(io::Error::from_raw_os_error(ERROR_PROC_NOT_FOUND as i32))?;
     let slot = ptr::with_exposed_provenance_mut::<usize>(address);
@@ -135,14 +135,14 @@ pub(super) fn complete_on_faults() -> Result<(), Error> {
         // SAFETY: this is the system's argument.
         let verdict = previous.map_or(EXCEPTION_CONTINUE_SEARCH, |ask| unsafe { ask(exception) });
         if verdict != EXCEPTION_CONTINUE_EXECUTION {
-            complete_within(PATIENCE);
+            complete_within(TIMEOUT);
         }
         verdict
     }
     // A Ctrl-C that the program does not handle ends in an ordinary exit.
     unsafe extern "system" fn on_console_event(event: u32) -> BOOL {
         if event == CTRL_CLOSE_EVENT {
-            complete_within(PATIENCE);
+            complete_within(TIMEOUT);
         }
         0
     }

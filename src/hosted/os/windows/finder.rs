@@ -17,7 +17,7 @@ use super::handle::owned;
 use super::ntdll::{self, NtGetNextThread};
 use super::thread::{TO_QUERY, Thread, has_ended, open_thread};
 use crate::ThreadId;
-use crate::hosted::accounting::Place;
+use crate::hosted::accounting::PcKind;
 use crate::hosted::os::suspend::Threads;
 use crate::hosted::platform::{Hooks, ThreadFinder};
 
@@ -65,8 +65,8 @@ impl Threads for Finder {
         clocks::clock_step()
     }
 
-    fn place(pc: usize) -> Place {
-        ntdll::place(pc)
+    fn pc_kind(pc: usize) -> PcKind {
+        ntdll::pc_kind(pc)
     }
 
     fn open(&mut self, thread: ThreadId) -> Option<Thread> {

@@ -28,7 +28,7 @@ fn range(start: u32, size: u32) -> Range<usize> {
 }
 
 /// All ranges in here are offsets from the image's base.
-pub struct Layout<'a> {
+pub struct PeImage<'a> {
     image: &'a Image,
     headers: &'a ImageNtHeaders64,
     directories: DataDirectories<'a>,
@@ -36,7 +36,7 @@ pub struct Layout<'a> {
     code: Vec<Range<usize>>,
 }
 
-impl<'a> Layout<'a> {
+impl<'a> PeImage<'a> {
     pub fn of(image: &'a Image) -> Option<Self> {
         // SAFETY: this much has just been found readable.
         let start = unsafe { image.bytes(0..readable_from(image.base())) };
@@ -143,16 +143,16 @@ impl<'a> Layout<'a> {
 }
 
 pub(super) fn describe(image: &Image, load: Load, reader: &Reader) -> Option<Library> {
-    let layout = Layout::of(image)?;
-    let code = layout.code.iter().cloned().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
-    let functions = layout.addresses(layout.directory(pe::IMAGE_DIRECTORY_ENTRY_EXCEPTION));
+    let pe = PeImage::of(image)?;
+    let code = pe.code.iter().cloned().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end));
+    let functions = pe.addresses(pe.directory(pe::IMAGE_DIRECTORY_ENTRY_EXCEPTION));
     Some(Library {
         load,
         path: image.path.clone(),
-        range: layout.addresses(0..layout.size()),
-        code: layout.addresses(code.unwrap_or(0..0)),
+        range: pe.addresses(0..pe.size()),
+        code: pe.addresses(code.unwrap_or(0..0)),
         entry: None,
-        build_id: layout.build_id(),
+        build_id: pe.build_id(),
         is_permanent: image.is_permanent,
         tables: Some(Box::new(PeTables::new(image.base(), functions, reader.clone()))),
     })

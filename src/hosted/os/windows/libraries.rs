@@ -17,7 +17,7 @@ use windows_sys::Win32::System::LibraryLoader::{
 use windows_sys::Win32::System::ProcessStatus::K32EnumProcessModules;
 use windows_sys::Win32::System::Threading::GetCurrentProcess;
 
-use super::image::Layout;
+use super::image::PeImage;
 use super::ntdll::{LdrRegisterDllNotification, Notification};
 use crate::hosted::error::Error;
 use crate::hosted::os::suspend::images::{self, Image};
@@ -78,8 +78,8 @@ fn all_permanent() -> Vec<Image> {
     let (mut waiting, mut found) = (Vec::from_iter(own().into_iter().chain(program)), Vec::new());
     while let Some(image) = waiting.pop() {
         if found.iter().all(|known: &Image| known.base() != image.base()) {
-            if let Some(layout) = Layout::of(&image) {
-                waiting.extend(layout.imported_libraries().filter_map(permanent));
+            if let Some(pe) = PeImage::of(&image) {
+                waiting.extend(pe.imported_libraries().filter_map(permanent));
             }
             found.push(image);
         }

@@ -9,9 +9,9 @@ use windows_sys::Wdk::System::Threading::NtQueryInformationThread;
 use windows_sys::Win32::Foundation::{HANDLE, NTSTATUS, UNICODE_STRING};
 use windows_sys::Win32::System::LibraryLoader::GetProcAddress;
 
-use super::image::Layout;
+use super::image::PeImage;
 use super::libraries;
-use crate::hosted::accounting::Place;
+use crate::hosted::accounting::PcKind;
 use crate::hosted::os::suspend::Stubs;
 
 /// `LDR_DLL_NOTIFICATION_DATA`, which is the same for loading and unloading.
@@ -82,7 +82,7 @@ pub(super) fn prepare() {
         };
         let starts = WAITS.into_iter().filter_map(export).collect();
         Some(Ntdll {
-            code: Layout::of(&image)?.text()?,
+            code: PeImage::of(&image)?.text()?,
             waits: Stubs { starts, reach: STUB_BYTES - 1 },
             is_wine: export(c"wine_get_version").is_some(),
         })
@@ -93,19 +93,19 @@ pub(super) fn is_wine() -> bool {
     ntdll().is_some_and(|ntdll| ntdll.is_wine)
 }
 
-pub fn place(pc: usize) -> Place {
-    let Some(ntdll) = ntdll() else { return Place::Program };
+pub fn pc_kind(pc: usize) -> PcKind {
+    let Some(ntdll) = ntdll() else { return PcKind::Program };
     // The call itself is in a stub's second half.
     let stub = (pc & !15).wrapping_sub(16);
     if ntdll.waits.contain(pc) {
-        Place::Wait
+        PcKind::Wait
     } else if ntdll.code.contains(&stub)
         // SAFETY: this is in the code of ntdll, which is never unmapped.
         && unsafe { *ptr::with_exposed_provenance::<[u8; 4]>(stub) } == STUB_START
     {
-        Place::SystemCall
+        PcKind::SystemCall
     } else {
-        Place::Program
+        PcKind::Program
     }
 }
 

@@ -37,7 +37,7 @@ pub(super) struct Chain {
     /// The addresses of the words that point to each namespace's first link.
     heads: Vec<usize>,
     /// Words that any load would change, with their values at the last walk.
-    watched: Vec<(usize, usize)>,
+    remembered: Vec<(usize, usize)>,
 }
 
 impl Chain {
@@ -47,7 +47,7 @@ impl Chain {
             debug,
             serial_offset: None,
             heads: Vec::new(),
-            watched: Vec::new(),
+            remembered: Vec::new(),
         };
         let mut links = Vec::new();
         // The links that matter here come first, and are never freed.
@@ -65,20 +65,21 @@ impl Chain {
     pub(super) fn walk(&mut self) -> Option<Vec<Link>> {
         let (memory, mut links, mut debug) = (self.reader.memory(), Vec::new(), self.debug);
         self.heads.clear();
-        self.watched.clear();
+        self.remembered.clear();
         while debug != 0 && self.heads.len() < MOST_NAMESPACES {
             self.heads.push(debug + FIRST);
             self.walk_namespace(&memory, debug, &mut links)?;
             // The first `dlmopen` raises the version to 2, which has a further field.
-            let has_next = self.watch(&memory, debug)? as u32 >= 2;
-            debug = if has_next { self.watch(&memory, debug + NEXT_NAMESPACE)? } else { 0 };
+            let has_next = self.read_and_remember(&memory, debug)? as u32 >= 2;
+            debug =
+                if has_next { self.read_and_remember(&memory, debug + NEXT_NAMESPACE)? } else { 0 };
         }
         Some(links)
     }
 
-    fn watch(&mut self, memory: &Memory<'_>, address: usize) -> Option<usize> {
+    fn read_and_remember(&mut self, memory: &Memory<'_>, address: usize) -> Option<usize> {
         let value = memory.word(address)?;
-        self.watched.push((address, value));
+        self.remembered.push((address, value));
         Some(value)
     }
 
@@ -109,10 +110,10 @@ impl Chain {
             (previous, address) = (address, field(NEXT)?);
         }
         // A load makes a new last link, though perhaps at the old one's address.
-        self.watched.push((pointer, previous));
+        self.remembered.push((pointer, previous));
         if let Some(last) = links[first..].last() {
-            self.watched.push((previous + NEXT, 0));
-            self.watched.push(match self.serial_offset {
+            self.remembered.push((previous + NEXT, 0));
+            self.remembered.push(match self.serial_offset {
                 Some(offset) => (previous + offset, last.load.serial),
                 None => (previous + DYNAMIC, last.dynamic),
             });
@@ -129,7 +130,7 @@ impl Chain {
     /// be missed.
     pub(super) fn has_changed(&self) -> bool {
         let memory = self.reader.memory();
-        self.watched.iter().any(|&(address, value)| memory.word(address) != Some(value))
+        self.remembered.iter().any(|&(address, value)| memory.word(address) != Some(value))
     }
 
     pub(super) fn holds(&self, load: Load) -> bool {

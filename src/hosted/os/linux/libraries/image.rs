@@ -33,14 +33,14 @@ fn segments_at(reader: &Reader, address: usize, count: usize) -> Option<Vec<Segm
     Some(pod::slice_from_bytes(pod::bytes_of_slice(&words), count).ok()?.0.to_vec())
 }
 
-pub(super) struct Image {
+pub(super) struct ElfImage {
     reader: Reader,
     /// What has been added to the addresses in its file.
     bias: usize,
     segments: Vec<Segment>,
 }
 
-impl Image {
+impl ElfImage {
     /// `address_of` says where an offset in its file can be read.
     pub(super) fn with_bias(
         reader: &Reader,

@@ -15,7 +15,7 @@ use std::os::unix::ffi::OsStringExt as _;
 use std::vec::Vec;
 
 use self::chain::{Chain, Link};
-use self::image::Image;
+use self::image::ElfImage;
 use self::maps::Maps;
 use self::perf_map::PerfMap;
 use crate::hosted::modules::{Alias, Library, LibraryFinder, Listing, Load, NameFunction, Reader};
@@ -76,7 +76,7 @@ impl ElfFinder {
     /// Lists what the kernel loaded, and finds the chain.
     fn begin(&mut self, maps: &Maps, listing: &mut Listing) {
         let reader = &self.reader;
-        let (first, at) = (Image::first(reader), |start| Image::at(reader, start));
+        let (first, at) = (ElfImage::first(reader), |start| ElfImage::at(reader, start));
         let debug = first.as_ref().filter(|image| image.dynamic().is_some()).and_then(|image| {
             let mut others = maps.starts_of_code_files().filter_map(at);
             image.debug_address().or_else(|| others.find_map(|image| image.debug_address()))
@@ -97,7 +97,7 @@ impl ElfFinder {
     fn describe(&self, link: &Link, maps: &Maps) -> Option<Library> {
         let address_of =
             |offset| maps.address_of(link.dynamic, offset).or(link.bias.checked_add(offset));
-        let image = Image::with_bias(&self.reader, link.bias, address_of)?;
+        let image = ElfImage::with_bias(&self.reader, link.bias, address_of)?;
         let is_listed = self.starts.iter().any(|&(_, start)| start == image.range().start);
         if is_listed || image.dynamic() != Some(link.dynamic) {
             return None;
@@ -109,7 +109,7 @@ impl ElfFinder {
 }
 
 /// A program may have moved some of its segments to huge pages, which are no file's.
-fn path_of(image: &Image, maps: &Maps) -> Option<Vec<u8>> {
+fn path_of(image: &ElfImage, maps: &Maps) -> Option<Vec<u8>> {
     image.segment_starts().find_map(|start| maps.path_at(start))
 }
 

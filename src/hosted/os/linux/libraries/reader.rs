@@ -9,11 +9,11 @@ use std::sync::Mutex;
 
 use crate::hosted::capture::lock;
 use crate::hosted::modules::Reader;
-use crate::hosted::os::linux::memory::Memory;
+use crate::hosted::os::linux::memory::ProcessMemory;
 use crate::hosted::os::unix::KeptFile;
 
 pub(super) fn choose() -> Reader {
-    let (mut memory, probe) = (Memory::default(), 0_u8);
+    let (mut memory, probe) = (ProcessMemory::default(), 0_u8);
     if memory.read(ptr::from_ref(&probe).expose_provenance(), &mut [0]) == 1 {
         let memory = Mutex::new(memory);
         return Reader::new(move |at, buffer| lock(&memory).read(at, buffer) == buffer.len());

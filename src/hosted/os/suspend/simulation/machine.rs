@@ -14,7 +14,7 @@ use std::vec::Vec;
 
 use super::program::{Doing, Script};
 use super::{MICRO, MILLI};
-use crate::hosted::accounting::{Place, RunState, ThreadStatus};
+use crate::hosted::accounting::{PcKind, RunState, ThreadStatus};
 use crate::hosted::error::Error;
 use crate::hosted::os::suspend::{Thread, Threads};
 use crate::hosted::platform::{Copied, Hooks, Platform, Process, ThreadFinder, ThreadRegisters};
@@ -100,8 +100,8 @@ impl<M: Model> Threads for Finder<M> {
         M::CLOCK_STEP
     }
 
-    fn place(pc: usize) -> Place {
-        if pc == Doing::BLOCKED_PC { Place::Wait } else { Place::Program }
+    fn pc_kind(pc: usize) -> PcKind {
+        if pc == Doing::BLOCKED_PC { PcKind::Wait } else { PcKind::Program }
     }
 
     fn open(&mut self, thread: ThreadId) -> Option<Handle<M>> {

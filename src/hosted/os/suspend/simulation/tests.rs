@@ -110,7 +110,8 @@ fn the_time_of_very_brief_threads_is_sampled_or_reported(model: impl Model) {
 }
 
 fn what_a_thread_does_first_after_waking_has_its_share(model: impl Model) {
-    let burst = [(Running(HERE), 2030 * MICRO), (Running(THERE), 8120 * MICRO), (Blocked, 3 * MILLI)];
+    let burst =
+        [(Running(HERE), 2030 * MICRO), (Running(THERE), 8120 * MICRO), (Blocked, 3 * MILLI)];
     let threads = vec![thread(0, burst.repeat(1000))];
     let profile = Profile::of(model, Clock::Cpu, threads, 14 * SECOND, |_| 1000);
     // One point of the whole.

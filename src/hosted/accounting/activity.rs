@@ -32,7 +32,7 @@ pub struct ThreadStatus {
 
 /// Where a suspended thread's PC is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Place {
+pub enum PcKind {
     Program,
     /// In a system call that may be working or waiting.
     #[cfg_attr(target_os = "macos", allow(dead_code, reason = "its threads' states are known"))]
@@ -43,7 +43,7 @@ pub enum Place {
 
 /// What one thread has been seen to do.
 #[derive(Default)]
-pub struct Activity {
+pub struct CpuActivity {
     clock: u64,
     state: RunState,
     first_seen: Option<u64>,
@@ -53,12 +53,12 @@ pub struct Activity {
     /// For how many ticks in a row it has seemed to be running.
     streak: u32,
     /// CPU time since it was last found waiting.
-    calm_nanos: u64,
+    unbroken_nanos: u64,
     /// Where states are unknown: the kernel's time that no sample in a system call has taken yet.
     kernel_credit: i64,
 }
 
-impl Activity {
+impl CpuActivity {
     pub fn starting_at(clock: u64) -> Self {
         Self { clock, ..Self::default() }
     }
@@ -69,8 +69,8 @@ impl Activity {
     }
 
     pub fn is_dormant(&self, now: u64, resolution: Resolution) -> bool {
-        let patience = QUIET_NANOS + QUIET_STEPS * resolution.step;
-        let is_long_ago = |then: u64| now.saturating_sub(then) > patience;
+        let timeout = QUIET_NANOS + QUIET_STEPS * resolution.step;
+        let is_long_ago = |then: u64| now.saturating_sub(then) > timeout;
         self.state != RunState::Runnable
             && (self.is_idle || self.ran_at.or(self.first_seen).is_some_and(is_long_ago))
     }
@@ -79,7 +79,7 @@ impl Activity {
     pub fn is_due(&mut self, now: u64, status: ThreadStatus, resolution: Resolution) -> bool {
         let ran = status.cpu_nanos.saturating_sub(self.clock);
         self.clock += ran;
-        self.calm_nanos += ran;
+        self.unbroken_nanos += ran;
         if let (RunState::Unknown { kernel_nanos: before }, RunState::Unknown { kernel_nanos }) =
             (core::mem::replace(&mut self.state, status.state), status.state)
         {
@@ -97,35 +97,35 @@ impl Activity {
         is_due
     }
 
-    /// For a thread that was due and has been stopped at `place`: the weight that `weigh` gives it,
+    /// For a thread that was due and has been stopped: the weight that `weigh` gives it,
     /// unless it was not using the CPU there. `weigh` is told whether it has run since the last tick.
     pub fn weigh_if_running(
         &mut self,
         now: u64,
-        place: Place,
+        pc_kind: PcKind,
         resolution: Resolution,
         weigh: impl FnOnce(bool) -> u64,
     ) -> Option<u64> {
-        self.is_idle = self.ran_at.is_none() && place != Place::Program;
-        let was_running = match (place, self.state) {
-            (Place::Program, _) | (Place::SystemCall, RunState::Runnable) => true,
+        self.is_idle = self.ran_at.is_none() && pc_kind != PcKind::Program;
+        let was_running = match (pc_kind, self.state) {
+            (PcKind::Program, _) | (PcKind::SystemCall, RunState::Runnable) => true,
             // Unless it does little else, it fell asleep between the reading and the stop.
-            (Place::Wait, RunState::Runnable) => self.streak > 1,
-            (Place::Wait, _) => {
-                (self.calm_nanos, self.streak) = (0, 0);
+            (PcKind::Wait, RunState::Runnable) => self.streak > 1,
+            (PcKind::Wait, _) => {
+                (self.unbroken_nanos, self.streak) = (0, 0);
                 false
             }
             // It may be blocked, so the call counts only as far as the kernel's time bears it out.
-            (Place::SystemCall, _) => {
+            (PcKind::SystemCall, _) => {
                 let busy = BUSY_STEPS * resolution.step;
                 let is_recent = |then: u64| now.saturating_sub(then) <= busy + resolution.period;
                 self.kernel_credit > 0
-                    && self.calm_nanos > busy
+                    && self.unbroken_nanos > busy
                     && self.ran_at.is_some_and(is_recent)
             }
         };
         let weight = was_running.then(|| weigh(self.streak > 1))?;
-        self.kernel_credit -= if place == Place::SystemCall { weight as i64 } else { 0 };
+        self.kernel_credit -= if pc_kind == PcKind::SystemCall { weight as i64 } else { 0 };
         Some(weight)
     }
 }
@@ -134,5 +134,5 @@ impl Activity {
 fn a_thread_that_waits_for_a_cpu_is_not_suspended() {
     let status = ThreadStatus { cpu_nanos: 1_000_000, state: RunState::Runnable };
     let exact = Resolution { period: 1_000_000, step: 0 };
-    assert!(!Activity::starting_at(status.cpu_nanos).is_due(0, status, exact));
+    assert!(!CpuActivity::starting_at(status.cpu_nanos).is_due(0, status, exact));
 }

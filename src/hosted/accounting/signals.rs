@@ -5,17 +5,17 @@
 //! place of its timer, from when it has run for a while without a break until the next break.
 
 /// CPU time without a break after which a thread is steady.
-const CALM_NANOS: u64 = 3_000_000;
+const UNBROKEN_NANOS: u64 = 3_000_000;
 /// Time off the CPU that may have been the profiler thread's own.
-const BLINK_NANOS: u64 = 120_000;
+const OWN_PREEMPTION_NANOS: u64 = 120_000;
 
 #[derive(Debug, Default)]
-pub struct Steadiness {
-    calm_nanos: u64,
+pub struct SignalWeights {
+    unbroken_nanos: u64,
     is_steady: bool,
 }
 
-impl Steadiness {
+impl SignalWeights {
     pub fn is_steady(&self) -> bool {
         self.is_steady
     }
@@ -30,17 +30,17 @@ impl Steadiness {
         period: u64,
         is_running: impl FnOnce() -> bool,
     ) -> u64 {
-        let had_break = ran == 0 || elapsed > ran + BLINK_NANOS;
-        self.calm_nanos = if had_break { 0 } else { self.calm_nanos + ran };
-        let is_calm = self.calm_nanos >= CALM_NANOS;
-        let is_running = (is_calm || self.is_steady) && is_running();
-        let was_steady = core::mem::replace(&mut self.is_steady, is_calm && is_running);
+        let had_break = ran == 0 || elapsed > ran + OWN_PREEMPTION_NANOS;
+        self.unbroken_nanos = if had_break { 0 } else { self.unbroken_nanos + ran };
+        let is_unbroken = self.unbroken_nanos >= UNBROKEN_NANOS;
+        let is_running = (is_unbroken || self.is_steady) && is_running();
+        let was_steady = core::mem::replace(&mut self.is_steady, is_unbroken && is_running);
         match (was_steady, self.is_steady) {
             (true, true) => ran,
             (false, true) => period / 2,
             (true, false) if is_running => ran.saturating_sub(period / 2),
             (_, false) => {
-                self.calm_nanos = if is_calm { 0 } else { self.calm_nanos };
+                self.unbroken_nanos = if is_unbroken { 0 } else { self.unbroken_nanos };
                 0
             }
         }

@@ -4,7 +4,7 @@
 //! but since it could have been real work, the stack is taken again at ever longer intervals. A
 //! coarse clock proves nothing by standing still, unless its thread is known to be blocked.
 
-use super::{Place, Resolution, RunState, ThreadStatus};
+use super::{PcKind, Resolution, RunState, ThreadStatus};
 
 const READINGS_UNTIL_DORMANT: u32 = 8;
 /// CPU time that being suspended can cost a blocked thread.
@@ -13,7 +13,7 @@ const SETTLING_NANOS: u64 = 50_000;
 const BACKOFF: u64 = 16;
 
 #[derive(Default)]
-pub struct Movement {
+pub struct StackReuse {
     clock: u64,
     /// For how many readings it has not moved.
     still: u32,
@@ -24,7 +24,7 @@ pub struct Movement {
     check_at: Option<u64>,
 }
 
-impl Movement {
+impl StackReuse {
     pub fn is_dormant(&self) -> bool {
         self.still >= READINGS_UNTIL_DORMANT
     }
@@ -48,13 +48,13 @@ impl Movement {
         may_be_running || self.check_at.take_if(|at| now >= *at).is_some()
     }
 
-    pub fn stopped_at(&mut self, pc: usize, sp: usize, place: Place) {
+    pub fn stopped_at(&mut self, pc: usize, sp: usize, pc_kind: PcKind) {
         let here = (pc, sp);
         self.was_just_stopped = true;
         match self.seen.replace(here) {
             Some(before) if before == here => self.repeats = (self.repeats + 1).min(u64::BITS),
             // So that a thousand idle threads are not each looked at over and over to begin with.
-            None if place == Place::Wait => self.still = READINGS_UNTIL_DORMANT,
+            None if pc_kind == PcKind::Wait => self.still = READINGS_UNTIL_DORMANT,
             _ => (self.still, self.repeats) = (0, 0),
         }
     }
@@ -72,14 +72,14 @@ mod tests {
     /// The ticks at which a blocked thread is suspended. It works for 10 µs at tick `moves_at`, and
     /// each suspension costs it `cost`.
     fn stops(cost: u64, moves_at: u64, state: RunState, resolution: Resolution) -> Vec<u64> {
-        let (mut movement, mut cpu_nanos) = (Movement::default(), 1_000_000);
+        let (mut stack_reuse, mut cpu_nanos) = (StackReuse::default(), 1_000_000);
         let is_stopped = |&tick: &u64| {
             cpu_nanos += if tick == moves_at { 10_000 } else { 0 };
             let status = ThreadStatus { cpu_nanos, state };
-            let is_due = movement.is_due(tick * resolution.period, status, resolution);
+            let is_due = stack_reuse.is_due(tick * resolution.period, status, resolution);
             if is_due {
                 let sp = if tick < moves_at { 0x1000 } else { 0x2000 };
-                movement.stopped_at(0x400, sp, Place::Wait);
+                stack_reuse.stopped_at(0x400, sp, PcKind::Wait);
                 cpu_nanos += cost;
             }
             is_due
@@ -94,11 +94,11 @@ mod tests {
 
     #[test]
     fn a_thread_that_is_first_found_waiting_is_dormant_until_it_runs() {
-        let mut movement = Movement::default();
-        movement.stopped_at(0x400, 0x1000, Place::Wait);
-        assert!(movement.is_dormant());
+        let mut stack_reuse = StackReuse::default();
+        stack_reuse.stopped_at(0x400, 0x1000, PcKind::Wait);
+        assert!(stack_reuse.is_dormant());
         let status = ThreadStatus { cpu_nanos: 1_000_000, state: RunState::Blocked };
-        assert!(movement.is_due(0, status, EXACT) && !movement.is_dormant());
+        assert!(stack_reuse.is_due(0, status, EXACT) && !stack_reuse.is_dormant());
     }
 
     #[test]
