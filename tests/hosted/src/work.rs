@@ -2,7 +2,7 @@
 
 use std::hint::black_box;
 use std::thread::{self, JoinHandle};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tickprof::hosted;
 
@@ -34,11 +34,13 @@ pub fn timed(total: &mut Duration, work: impl FnOnce()) {
 /// Spins until the calling thread has used this much more CPU time.
 #[inline(always)]
 pub fn burn(millis: u64, spinner: fn(u64)) {
-    // Wine takes far longer to read the clock, which is coarse there anyway.
-    const STEPS: u64 = if cfg!(windows) { 12_000_000 } else { 200_000 };
     let until = thread_cpu_time() + Duration::from_millis(millis);
-    while thread_cpu_time() < until {
-        black_box(spinner)(STEPS);
+    // The CPU clock takes a system call to read, and never runs ahead of real time.
+    while let Some(left) = until.checked_sub(thread_cpu_time()).filter(|left| !left.is_zero()) {
+        let started = Instant::now();
+        while started.elapsed() < left {
+            black_box(spinner)(200_000);
+        }
     }
 }
 

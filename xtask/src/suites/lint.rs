@@ -7,6 +7,7 @@ use crate::arch::Arch;
 use crate::kernel::kernel_cargo;
 use crate::setup::{for_target, rust_sources, rust_targets};
 use crate::shell::{Run, cargo};
+use crate::wine;
 
 pub const BARE_METAL: &[&str] = &[
     "x86_64-unknown-none",
@@ -33,6 +34,9 @@ pub fn run() -> Result<()> {
     cargo("clippy --workspace --all-targets --all-features -- -D warnings").run()?;
     cargo("doc --workspace --no-deps --all-features").env("RUSTDOCFLAGS", "-D warnings").run()?;
     core_on_every_target()?;
+    cargo("clippy --package hosted-tests --features programs --package tickprof-capi --target")
+        .args([wine::TARGET, "--", "-D", "warnings"])
+        .run()?;
     core_on_custom_targets()?;
     kernel_stub()
 }

@@ -67,7 +67,7 @@ fn assert_layouts(architecture: &str) -> Result<()> {
 fn link(architecture: &str, target: &str, cpu_type: u32) -> Result<()> {
     let output = target_dir("macos")?;
     cargo_that_links(target, &capi::host()?)?
-        .args(["--package=hosted-tests", "--target", target, "--target-dir"])
+        .args(["--package=hosted-tests", "--features=programs", "--target", target, "--target-dir"])
         .arg(&output)
         .run()?;
     ensure_mach_o(&output.join(target).join("debug/scenarios"), cpu_type)?;

@@ -32,7 +32,7 @@ pub const ALL: &[Part] = &[
     Part::new("windows", "the same for Windows, under Wine", windows::run),
     Part::new("macos", "the Mach logic against a fake, its layouts, and linking for macOS", macos::run).on_spare_time(),
     Part::new("stacks", "stacks at every instruction, and names from every kind of binary", stacks::run),
-    Part::new("cli", "exports in pprof and speedscope, and the command once installed", cli::run),
+    Part::new("cli", "exports in Chromium, pprof and speedscope", cli::run),
     Part::new("capi", "the C library in a C kernel, and the porting guide's code", capi::run),
     Part::new("install", "each way to install, from outside the checkout", install::run),
     Part::new("sample-path", "no panic, allocation or floating point on bare metal", sample_path::run).on_spare_time(),

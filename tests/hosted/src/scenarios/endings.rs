@@ -9,15 +9,21 @@ use tickprof::hosted::{self, Builder, Error};
 use super::{Outcome, scenarios};
 use crate::work::{burn, spinners};
 
-scenarios!(plain, exit, panic, abort, second_init, scoped, failing_writer);
+scenarios!(tries_to_start, plain, exit, panic, abort, second_init, scoped, failing_writer);
 spinners!(busy, outside, inside, in_writer);
 
 /// Goes on without a profile, as a program in the field would.
-pub fn plain(_: &[String]) -> Outcome {
+fn tries_to_start(_: &[String]) -> Outcome {
     if let Err(error) = tickprof::init() {
         eprintln!("{error}");
     }
-    burn(600, busy);
+    burn(20, busy);
+    Ok(())
+}
+
+pub fn plain(arguments: &[String]) -> Outcome {
+    tries_to_start(arguments)?;
+    burn(580, busy);
     println!("process={}", process::id());
     Ok(())
 }

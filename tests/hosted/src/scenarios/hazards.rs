@@ -5,7 +5,7 @@ use std::hint::black_box;
 use std::process::{self, Command};
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{env, panic, thread};
 
 use tickprof::hosted::{self, Builder};
@@ -25,8 +25,7 @@ scenarios!(
 );
 spinners!(busy);
 
-/// Under Wine, with more busy threads than cores, each sample waits several times for a CPU.
-const SAMPLES: usize = if cfg!(windows) { 300 } else { 3000 };
+const SAMPLES: usize = 3000;
 
 /// Runs each of `jobs` over and over on a thread of its own, while `work` runs.
 pub fn beside<T>(jobs: &[&(dyn Fn() + Sync)], work: impl FnOnce() -> T) -> T {
@@ -54,19 +53,31 @@ fn wait_until_stopped() {
     until_stopped(|| thread::sleep(Duration::from_millis(20)));
 }
 
+/// Waits for the profiler's limit, but for two seconds at most. Sampling must then still work, since
+/// this returns only after 300 more.
+fn endure() -> Outcome {
+    let started = Instant::now();
+    while hosted::is_running() && started.elapsed() < Duration::from_secs(2) {
+        thread::sleep(Duration::from_millis(20));
+    }
+    hosted::stop()?;
+    hosted::stop_after(Some(300))?;
+    hosted::start()?;
+    wait_until_stopped();
+    Ok(())
+}
+
 fn backtraces_and_panics(_: &[String]) -> Outcome {
     Builder::new().rate(10_000).stop_after(SAMPLES).init()?;
     let trace = || _ = black_box(Backtrace::force_capture());
     let catch = || assert!(panic::catch_unwind(|| panic::resume_unwind(Box::new(()))).is_err());
-    beside(&[&trace, &catch, &catch], wait_until_stopped);
-    Ok(())
+    beside(&[&trace, &catch, &catch], endure)
 }
 
 fn allocate(_: &[String]) -> Outcome {
     Builder::new().rate(10_000).allocation_interval(1 << 20).stop_after(SAMPLES).init()?;
     let allocate = || (0..1000).for_each(|size| _ = black_box(vec![0_u8; size]));
-    beside(&[&allocate, &allocate], wait_until_stopped);
-    Ok(())
+    beside(&[&allocate, &allocate], endure)
 }
 
 /// The arguments are the two plugins, then whatever runs this program.
@@ -83,8 +94,7 @@ fn churn(arguments: &[String]) -> Outcome {
     };
     let threads = || join(named("brief", || busy(20_000)));
     let libraries = || arguments[..2].iter().for_each(|plugin| _ = run_plugin(plugin, 1000));
-    beside(&[&subprocess, &threads, &libraries, &libraries, &|| busy(100_000)], wait_until_stopped);
-    Ok(())
+    beside(&[&subprocess, &threads, &libraries, &libraries, &|| busy(100_000)], endure)
 }
 
 fn nothing(_: &[String]) -> Outcome {

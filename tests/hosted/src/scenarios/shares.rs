@@ -1,14 +1,18 @@
 //! Programs whose time is known to divide in a certain way.
 
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Barrier, mpsc};
 use std::thread;
 use std::time::{Duration, Instant};
 
+use tickprof::WhenFull;
 use tickprof::hosted::{self, Builder, Clock};
 
 use super::{Outcome, scenarios};
 use crate::work::{
-    burn, join, named, print_micros, spinners, thread_cpu_time, timed, until_stopped,
+    burn, join, make_this_thread_known, named, print_micros, spinners, thread_cpu_time, timed,
+    until_stopped,
 };
 
 scenarios!(
@@ -19,7 +23,8 @@ scenarios!(
     bursts,
     thousand_threads,
     short_threads,
-    waits
+    waits,
+    counted_stops
 );
 spinners!(
     work_60,
@@ -36,8 +41,7 @@ spinners!(
 );
 
 fn three_shares(_: &[String]) -> Outcome {
-    // Wine undercounts the work that follows each read of the clock.
-    const STEPS: u64 = if cfg!(windows) { 12_000_000 } else { 4_000_000 };
+    const STEPS: u64 = 4_000_000;
     Builder::new().stop_after(5000).init()?;
     let mut times = [Duration::ZERO; 3];
     until_stopped(|| {
@@ -87,8 +91,7 @@ fn serial_and_parallel(arguments: &[String]) -> Outcome {
         let spawn = |_| {
             let start = start.clone();
             named("parallel", move || {
-                // Only a listing reads its name, and under Wine those can be half a second apart.
-                thread::sleep(Duration::from_millis(if cfg!(windows) { 700 } else { 150 }));
+                make_this_thread_known();
                 start.wait();
                 let mut time = Duration::ZERO;
                 timed(&mut time, || in_parallel(STEPS / threads));
@@ -132,16 +135,12 @@ pub fn sleeper(_: &[String]) -> Outcome {
 
 /// Runs long enough to be signalled directly, and then sleeps.
 fn bursts(_: &[String]) -> Outcome {
-    // On a busy machine, Wine is about a millisecond late for a thread that wakes.
-    const STEPS: u64 = if cfg!(windows) { 6_000_000 } else { 1_500_000 };
+    const STEPS: u64 = 1_500_000;
     Builder::new().stop_after(4000).init()?;
     let mut times = [Duration::ZERO; 2];
     until_stopped(|| {
-        let parts: [fn(); 2] = [|| first_part(STEPS), || second_part(4 * STEPS)];
-        for (time, part) in times.iter_mut().zip(parts) {
-            // Wine reads the clock in its server, which would put the parts in step with the samples.
-            if cfg!(windows) { part() } else { timed(time, part) }
-        }
+        timed(&mut times[0], || first_part(STEPS));
+        timed(&mut times[1], || second_part(4 * STEPS));
         asleep(Duration::from_millis(3));
     });
     print_micros("first_part", times[0]);
@@ -172,15 +171,11 @@ fn thousand_threads(_: &[String]) -> Outcome {
     released.wait();
     threads.into_iter().for_each(join);
     burn(200, busy);
+    print_micros("main", thread_cpu_time());
     Ok(())
 }
 
 fn short_threads(_: &[String]) -> Outcome {
-    // Windows's thread times are too coarse for these threads, so there their work is timed in one piece.
-    let mut in_one_piece = Duration::ZERO;
-    if cfg!(windows) {
-        timed(&mut in_one_piece, || busy(1500 * 400_000));
-    }
     tickprof::init()?;
     let run = |_| {
         join(named("short", || {
@@ -189,7 +184,7 @@ fn short_threads(_: &[String]) -> Outcome {
         }))
     };
     let used: Duration = (0..1500).map(run).sum();
-    print_micros("threads", if cfg!(windows) { in_one_piece } else { used });
+    print_micros("threads", used);
     Ok(())
 }
 
@@ -221,5 +216,30 @@ fn waits(_: &[String]) -> Outcome {
         .into_iter()
         .zip(times)
         .for_each(|(name, time)| print_micros(name, time));
+    Ok(())
+}
+
+/// Counts for itself how often a thread is stopped for a sample. With an argument, it keeps the
+/// samples in a ring that is too small for them.
+fn counted_stops(arguments: &[String]) -> Outcome {
+    static STOPS: AtomicU64 = AtomicU64::new(0);
+    let builder = Builder::new().rate(10_000).paused(true);
+    // SAFETY: the callback neither allocates, locks nor faults.
+    let mut builder = unsafe { builder.interpreter(|_, _| _ = STOPS.fetch_add(1, Relaxed)) };
+    if !arguments.is_empty() {
+        builder = builder.in_memory_kib(64).when_full(WhenFull::Overwrite);
+    }
+    builder.init()?;
+    // The others have ended before the count is read.
+    hosted::hide_thread(hosted::current_thread(), true)?;
+    hosted::resume()?;
+    let work = || {
+        while STOPS.load(Relaxed) < 1500 {
+            busy(100_000);
+        }
+    };
+    [named("first", work), named("second", work)].into_iter().for_each(join);
+    hosted::finish()?;
+    println!("stops={}", STOPS.load(Relaxed));
     Ok(())
 }

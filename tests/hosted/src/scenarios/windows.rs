@@ -137,7 +137,6 @@ fn fibers(_: &[String]) -> Outcome {
 /// Spins with this stack pointer, and without telling the system.
 #[inline(never)]
 fn spin_on(stack: *mut u8) {
-    // Long enough to outweigh mapping the stack, which can take Wine several milliseconds.
     const STEPS: usize = 30_000_000;
     // SAFETY: the stack pointer is put back, and nothing is pushed meanwhile.
     unsafe {
@@ -150,10 +149,10 @@ fn spin_on(stack: *mut u8) {
 
 fn foreign_stacks(_: &[String]) -> Outcome {
     const BYTES: usize = 128 * 1024;
+    let mut stack = memmap2::MmapMut::map_anon(BYTES)?;
+    stack.fill(0x5a);
     Builder::new().stop_after(300).init()?;
     until_stopped(|| {
-        let mut stack = memmap2::MmapMut::map_anon(BYTES).expect("there is memory");
-        stack.fill(0x5a);
         // The last two have little or nothing mapped above them.
         for offset in [BYTES / 2, BYTES - 16, BYTES] {
             spin_on(stack.as_mut_ptr().wrapping_add(offset));

@@ -37,9 +37,14 @@ fn samples_in_memory_fill_up_are_read_dumped_and_cleared() {
 fn shares_stay_true_when_the_rate_changes() {
     let run = scenario("changed_rate").run();
     run.assert_shares(&run.folded(), ["slow_rate", "fast_rate"], 4.0);
-    // On a loaded machine, Wine reaches neither rate.
-    let is_faster = run.measured("fast_samples") > 1.5 * run.measured("slow_samples");
-    assert!(is_faster || cfg!(feature = "wine"), "{:?}", run.output);
+}
+
+#[test]
+fn a_higher_rate_gives_more_samples() {
+    let run = scenario("changed_rate").run();
+    // A second and a half at 100 Hz, and then at least at the kernel's tick of 250.
+    assert_near(run.measured("slow_samples"), 150.0, 20.0);
+    assert!(run.measured("fast_samples") > 1.5 * run.measured("slow_samples"), "{:?}", run.output);
 }
 
 #[test]

@@ -30,7 +30,7 @@ fn returning_exiting_and_panicking_leave_a_whole_dump() {
 
 #[test]
 fn a_panic_that_aborts_leaves_a_whole_dump() {
-    let run = Scenario::of(&build("--profile abort --package hosted-tests")).args(&["panic"]).end();
+    let run = Scenario::of(&build("abort", "scenarios")).args(&["panic"]).end();
     assert!(
         !run.output.status.success() && run.output.stderr.contains("on purpose"),
         "{:?}",
@@ -47,7 +47,7 @@ fn an_abort_loses_under_a_second_and_reads_as_cut_short() {
 #[test]
 fn a_setting_works_or_its_error_names_it_and_its_range() {
     for rate in ["1", "10000", " 250 "] {
-        let info = scenario("plain").env("TICKPROF_RATE", rate).run().info();
+        let info = scenario("tries_to_start").env("TICKPROF_RATE", rate).run().info();
         assert_eq!(number(&info["rate_asked"]), rate.trim().parse::<f64>().unwrap());
     }
     let rates = ["0", "1e9", "fast", "10001", "-5", "99999999999"]
@@ -60,7 +60,7 @@ fn a_setting_works_or_its_error_names_it_and_its_range() {
         ("TICKPROF_FLUSH_ON_SIGNALS", "maybe", "0 or 1"),
     ];
     for (name, value, range) in rates.into_iter().chain(others) {
-        let run = scenario("plain").env(name, value).end();
+        let run = scenario("tries_to_start").env(name, value).end();
         assert_one_message(&run, &[name, value, range]);
         assert!(run.output.status.success() && run.files().is_empty());
     }

@@ -5,7 +5,7 @@ use std::fs;
 use testkit::Folded;
 
 use crate::c_code::{assert_chain, c_library, is_aarch64, profile};
-use crate::harness::{assert_mostly, runner, scenario};
+use crate::harness::{assert_mostly, scenario};
 
 #[test]
 fn a_frame_is_found_by_any_register_or_expression() {
@@ -63,17 +63,24 @@ fn a_stack_goes_on_below_a_signal_handler() {
     assert_mostly(&folded, &["innermost"], &whole, 100);
 }
 
+fn reading_the_clock() -> Folded {
+    profile(&c_library("calls.c", "-Wl,-z,now"), &["read_the_clock"])
+}
+
+#[test]
+fn a_stack_is_whole_while_the_clock_is_read() {
+    assert_mostly(&reading_the_clock(), &["read_the_clock"], &["main", "read_the_clock"], 100);
+}
+
 #[test]
 fn the_vdso_has_names() {
-    let folded = profile(&c_library("calls.c", "-Wl,-z,now"), &["read_the_clock"]);
-    assert_mostly(&folded, &["read_the_clock"], &["main", "read_the_clock"], 100);
+    let folded = reading_the_clock();
     let leaves = folded.0.iter().filter_map(|(frames, _)| frames.last());
     let unnamed: std::collections::BTreeSet<_> =
         leaves.filter(|leaf| leaf.ends_with("[vdso]")).collect();
     assert!(unnamed.len() <= 2, "{unnamed:?}");
     let name = if is_aarch64() { "__kernel_clock_gettime" } else { "__vdso_clock_gettime" };
-    // QEMU 7.2 gives a program no vDSO.
-    assert!(!runner().is_empty() || folded.under(&["read_the_clock", name]) > 0, "{folded:#?}");
+    assert!(folded.under(&["read_the_clock", name]) > 0, "{folded:#?}");
 }
 
 fn waits(flags: &str, functions: &[&str]) -> Folded {

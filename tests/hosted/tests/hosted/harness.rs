@@ -10,7 +10,7 @@ use serde_json::Value;
 use tempfile::TempDir;
 use testkit::{Finished, Folded, cargo_build, repository, run_within, tickprof_json};
 
-const LIMIT: Duration = Duration::from_secs(if cfg!(feature = "wine") { 1200 } else { 300 });
+const LIMIT: Duration = Duration::from_secs(300);
 pub const PROFILE: &str = "out.tickprof";
 
 fn target() -> Option<String> {
@@ -30,16 +30,18 @@ pub fn runner() -> Vec<String> {
         .collect()
 }
 
-/// Builds a program for the target under test.
-pub fn build(arguments: &str) -> PathBuf {
+/// Builds a program of this package for the target under test.
+pub fn build(profile: &str, name: &str) -> PathBuf {
     let target = target().map(|target| format!("--target={target}"));
-    cargo_build(&arguments.split(' ').chain(target.as_deref()).collect::<Vec<_>>())
+    let arguments = ["--package=hosted-tests", "--features=programs", "--profile", profile];
+    let arguments = arguments.into_iter().chain(["--bin", name]).chain(target.as_deref());
+    cargo_build(&arguments.collect::<Vec<_>>())
 }
 
 /// An ordinary release build, without frame pointers where the target leaves them out.
 pub fn scenarios() -> &'static Path {
     static PATH: OnceLock<PathBuf> = OnceLock::new();
-    PATH.get_or_init(|| build("--release --package hosted-tests"))
+    PATH.get_or_init(|| build("release", "scenarios"))
 }
 
 /// The paths of the red plugin and the tan one.
@@ -128,7 +130,7 @@ impl Scenario {
         Run { output: run_within(&mut self.command, limit), folder: self.folder }
     }
 
-    /// Runs it. It must succeed without a word, and leave a whole profile whose counts add up.
+    /// Runs it. It must succeed without a word, and leave a whole profile.
     #[track_caller]
     pub fn run(self) -> Run {
         let mut run = self.end();
@@ -194,11 +196,8 @@ impl Run {
     pub fn assert_whole(&self, file: &str) {
         let info = self.json("info", file);
         assert!(info["whole"] == true && info["damaged_lines"] == 0, "{info:#}");
-        assert_eq!(
-            number(&info["taken"]),
-            number(&info["samples"]) + number(&info["lost"]),
-            "{info:#}"
-        );
+        // The samples that the program says it wrote, less those that are in the file.
+        assert_eq!(info["lost_by_reason"]["in_transit"], 0, "{info:#}");
     }
 
     /// The profile must give each of `names` the share that the scenario measured, within `points`.

@@ -2,37 +2,31 @@
 
 use crate::harness::{PROFILE, is_windows, number, plugins, runner, scenario};
 
-fn samples() -> f64 {
-    if is_windows() { 300.0 } else { 3000.0 }
-}
-
 /// Each of these scenarios stops at a count of samples, so it ends only if sampling keeps working.
 #[track_caller]
 fn survives(name: &str, arguments: &[String], samples: f64) {
     for clock in ["cpu", "wall"] {
         let info = scenario(name).args(arguments).env("TICKPROF_CLOCK", clock).run().info();
-        assert!(
-            number(&info["taken"]) >= samples && number(&info["samples"]) >= samples / 2.0,
-            "{info:#}"
-        );
+        let (taken, kept) = (number(&info["taken"]), number(&info["samples"]));
+        assert!(taken >= samples && kept >= taken / 2.0, "{info:#}");
     }
 }
 
 #[test]
 fn backtraces_and_caught_panics() {
-    survives("backtraces_and_panics", &[], samples());
+    survives("backtraces_and_panics", &[], 300.0);
 }
 
 #[test]
 fn an_allocator_that_aborts_on_re_entry() {
-    survives("allocate", &[], samples());
+    survives("allocate", &[], 300.0);
 }
 
 #[test]
 fn threads_libraries_and_subprocesses_come_and_go() {
     // Wine starts its own programs; an emulator has to be named again.
     let runner = if is_windows() { Vec::new() } else { runner() };
-    survives("churn", &[plugins().as_slice(), &runner].concat(), samples());
+    survives("churn", &[plugins().as_slice(), &runner].concat(), 300.0);
 }
 
 #[test]

@@ -42,7 +42,7 @@ fn a_handler_that_was_there_gets_its_own_signals_and_none_of_ours() {
         assert_eq!(run.measured("handled"), 20.0);
         assert_near(run.folded().under(&["busy"]) as f64, 400_000.0, 20.0);
     }
-    let refused = scenario("plain").env("TICKPROF_SIGNAL", "KILL").end().output.stderr;
+    let refused = scenario("tries_to_start").env("TICKPROF_SIGNAL", "KILL").end().output.stderr;
     assert!(refused.contains("TICKPROF_SIGNAL") && refused.contains("URG"), "{refused}");
 }
 

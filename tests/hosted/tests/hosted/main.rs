@@ -10,6 +10,8 @@ mod binaries;
 mod c_code;
 mod controls;
 mod endings;
+#[cfg(unix)]
+mod exact_clock;
 #[cfg(all(target_os = "linux", not(feature = "wine")))]
 mod frames;
 mod harness;
@@ -28,3 +30,5 @@ mod stacks;
 mod unix;
 #[cfg(any(windows, feature = "wine"))]
 mod windows;
+#[cfg(feature = "wine")]
+mod wine;

@@ -8,7 +8,7 @@ use crate::harness::{
 
 #[test]
 fn the_example_runtime_has_its_generated_functions_named_in_the_right_shares() {
-    let run = Scenario::of(&build("--release --features std --example runtime")).run();
+    let run = Scenario::of(&build("release", "example-runtime")).run();
     let folded = run.folded_with(PROFILE, &["--group-by", "phase"]);
     for (found, expected) in
         folded.shares(["update", "render", "play_audio"]).into_iter().zip([60.0, 30.0, 10.0])
@@ -45,7 +45,7 @@ fn the_example_runtime_has_its_generated_functions_named_in_the_right_shares() {
 
 #[test]
 fn the_example_program_gives_the_demos_shares() {
-    let folded = Scenario::of(&build("--release --features std --example hosted")).run().folded();
+    let folded = Scenario::of(&build("release", "example-hosted")).run().folded();
     for (found, expected) in
         folded.shares(["work_60", "work_30", "work_10"]).into_iter().zip([60.0, 30.0, 10.0])
     {

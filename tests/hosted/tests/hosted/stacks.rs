@@ -1,6 +1,10 @@
 //! Stacks are whole and true, without frame pointers.
 
-use crate::harness::{assert_mostly, plugins, runner, scenario};
+use std::sync::LazyLock;
+
+use testkit::Folded;
+
+use crate::harness::{assert_mostly, plugins, scenario};
 
 fn depth(frames: &[String]) -> usize {
     frames.iter().filter(|frame| frame.contains("descend")).count()
@@ -53,24 +57,28 @@ fn stacks_go_through_the_c_library() {
     assert_mostly(&folded, &["compare_slowly"], &["main", "sort_in_c", "compare_slowly"], 100);
 }
 
+/// The profile of two libraries that are loaded in turn, and how often they had one address.
+static PLUGINS: LazyLock<(Folded, f64)> = LazyLock::new(|| {
+    let run = scenario("plugins").args(plugins()).run();
+    (run.folded(), run.measured("shared_address"))
+});
+
+#[test]
+fn the_plugins_are_libraries_that_share_an_address() {
+    assert!(PLUGINS.1 > 0.0);
+}
+
 #[test]
 fn an_address_is_never_given_another_librarys_name() {
-    let run = scenario("plugins").args(plugins()).run();
-    // qemu-user never hands out an address twice.
-    let is_emulated = runner().first().is_some_and(|runner| runner.starts_with("qemu"));
-    assert!(
-        is_emulated || run.measured("shared_address") > 0.0,
-        "the two never had the same address"
-    );
-    let folded = run.folded();
+    let folded = &PLUGINS.0;
     assert_mostly(
-        &folded,
+        folded,
         &["spin_in_red"],
         &["plugins", "call_red", "plugin_entry", "spin_in_red"],
         100,
     );
     assert_mostly(
-        &folded,
+        folded,
         &["spin_in_tan"],
         &["plugins", "call_tan", "plugin_entry", "spin_in_tan"],
         100,

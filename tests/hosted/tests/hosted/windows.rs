@@ -61,7 +61,7 @@ fn a_fibers_stack_is_whole() {
 
 #[test]
 fn a_stack_that_the_system_does_not_know_never_faults() {
-    assert_mostly(&scenario("foreign_stacks").run().folded(), &[], &["spin_on"], 50);
+    assert_mostly(&scenario("foreign_stacks").run().folded(), &[], &["spin_on"], 90);
 }
 
 #[test]
