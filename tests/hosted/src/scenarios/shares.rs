@@ -227,9 +227,12 @@ fn counted_stops(arguments: &[String]) -> Outcome {
     // SAFETY: the callback neither allocates, locks nor faults.
     let mut builder = unsafe { builder.interpreter(|_, _| _ = STOPS.fetch_add(1, Relaxed)) };
     if !arguments.is_empty() {
-        builder = builder.in_memory_kib(64).when_full(WhenFull::Overwrite);
+        builder = builder.in_memory_kib(256).when_full(WhenFull::Overwrite);
     }
     builder.init()?;
+    if !arguments.is_empty() {
+        hosted::set_capacity_kib(64)?;
+    }
     // The others have ended before the count is read.
     hosted::hide_thread(hosted::current_thread(), true)?;
     hosted::resume()?;
