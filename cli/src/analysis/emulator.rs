@@ -18,8 +18,8 @@ pub fn warnings(emulator: &Emulator) -> Vec<Warning> {
     });
     let wrong = emulator.wrong_binary.as_ref().map(|path| {
         format!(
-            "{path} is not the build that ran: the machine has other code at its addresses, which \
-             is left without names; record again with that build"
+            "{path} is not the code that the samples are in, so they lack its names: record again \
+             with the build that the machine boots, for long enough to reach it"
         )
     });
     let turns = (emulator.cpus_take_turns && !emulator.icount).then(|| {

@@ -56,6 +56,11 @@ impl Executable {
         &self.file.path
     }
 
+    /// The file as it was when it was opened.
+    pub fn bytes(&self) -> &[u8] {
+        self.file.bytes
+    }
+
     pub fn build_id(&self) -> &[u8] {
         &self.file.build_id
     }

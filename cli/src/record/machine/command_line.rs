@@ -59,7 +59,7 @@ impl CommandLine {
         self.value("bios").is_none_or(|bios| bios != "none" && self.has("kernel"))
     }
 
-    /// The files that QEMU loads into the machine, the likeliest to be the kernel first.
+    /// The files that QEMU loads into the machine. The first is the kernel.
     pub fn loaded_files(&self) -> Vec<PathBuf> {
         let devices = self.positions("device").filter_map(|at| self.words.get(at + 1)?.to_str());
         let loaded = devices.filter_map(|device| {
@@ -81,17 +81,16 @@ impl CommandLine {
             );
         }
         let mut words = self.words.clone();
-        let mut added =
-            format!("-S -chardev socket,id=tickprof,fd={descriptor} -gdb chardev:tickprof");
         // QEMU would otherwise hand the guest's semihosting calls to us.
         match self.positions("semihosting-config").last().and_then(|at| words.get_mut(at + 1)) {
             Some(settings) if settings.to_string_lossy().contains("target=gdb") => {}
             Some(settings) => settings.push(",target=native"),
             None if self.has("semihosting") => {
-                added += " -semihosting-config enable=on,target=native"
+                words.extend(["-semihosting-config", "target=native"].map(OsString::from));
             }
             None => {}
         }
+        let added = format!("-S -chardev socket,id=tickprof,fd={descriptor} -gdb chardev:tickprof");
         words.splice(self.program + 1..self.program + 1, added.split(' ').map(OsString::from));
         Ok(words)
     }
@@ -131,8 +130,8 @@ mod tests {
     #[test]
     fn semihosting_stays_with_qemu_and_is_not_turned_on() {
         let line = |options: &str| with_stub(&format!("qemu-system-aarch64 {options}")).unwrap();
-        assert!(line("-semihosting").contains("-semihosting-config enable=on,target=native"));
-        assert!(line("-semihosting-config enable=on").ends_with(" enable=on,target=native"));
+        assert!(line("-semihosting").ends_with("-semihosting -semihosting-config target=native"));
+        assert!(line("-semihosting-config arg=x").ends_with(" arg=x,target=native"));
         assert!(!line("-m 8").contains("semihosting"));
     }
 

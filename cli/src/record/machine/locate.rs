@@ -126,7 +126,9 @@ impl Locator {
         if let Code::Known(placement) = code {
             self.placements.insert(placement);
             let is_rival = |other: &Placement| self.placements.contains(other) || other.bias == 0;
-            if !is_user && !others.iter().any(is_rival) {
+            // A module, or a program in the kernel's mode, may make way for another.
+            let stays = placement.bias == 0 || Some(placement.file) == self.largest_named_file();
+            if !is_user && stays && !others.iter().any(is_rival) {
                 self.kernel_pages.insert(page, placement);
             }
         }
@@ -142,6 +144,18 @@ impl Locator {
         }
         self.chunks.insert(key, seen);
         Ok(code)
+    }
+
+    fn largest_named_file(&self) -> Option<usize> {
+        let size = |file: &Executable| file.code.iter().map(|(_, code)| code.len()).sum::<usize>();
+        let named = self.files.iter().enumerate().filter(|(_, file)| file.is_named);
+        named.max_by_key(|(_, file)| size(file)).map(|(index, _)| index)
+    }
+
+    /// The files that have been seen to run.
+    pub fn files_seen(&self) -> impl Iterator<Item = &Executable> {
+        let seen = Set::from_iter(self.placements.iter().map(|placement| placement.file));
+        seen.into_iter().map(|file| &self.files[file])
     }
 
     /// The placements that would put code at `address`, and a file that is expected there and has

@@ -23,8 +23,11 @@ mod sys;
 mod unwind;
 
 use std::ffi::OsString;
+use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::process::ExitStatus;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use socket2::Socket;
@@ -37,6 +40,7 @@ use self::modes::Start;
 use self::recorder::Recorder;
 use self::stub::Stub;
 use self::sys::Ending;
+use super::child::Child;
 use super::{Options, Outcome};
 use crate::symbols::Executable;
 
@@ -54,7 +58,8 @@ pub fn launch(command: &[OsString], options: &Options<'_>) -> Result<Outcome> {
     let line = CommandLine::of(command).context("the command is not a qemu-system-*")?;
     let binaries = Vec::from_iter(line.loaded_files().into_iter().filter(|path| is_elf(path)));
     let files = executables(&[&binaries, options.binaries].concat())?;
-    let booted = Executable::all(&binaries[..binaries.len().min(1)])?;
+    let booted = Vec::from_iter(line.loaded_files().into_iter().take(1).filter(|of| is_elf(of)));
+    let booted = Executable::all(&booted)?;
     let kernel = files.iter().position(|file| booted.iter().any(|of| of.code == file.code));
 
     let (mut child, socket) = socket::spawn(&line, options.signals)?;
@@ -63,7 +68,7 @@ pub fn launch(command: &[OsString], options: &Options<'_>) -> Result<Outcome> {
         Err(Fault::Ended) => bail!(
             "{} ended before its machine ran ({}); check that the command works without tickprof",
             line.name(),
-            child.wait()?
+            exit_of(&mut child)?
         ),
         recorder => recorder.map_err(explain)?,
     };
@@ -71,10 +76,27 @@ pub fn launch(command: &[OsString], options: &Options<'_>) -> Result<Outcome> {
         options.progress.note("QEMU has -S, so the machine waits for `cont` in its monitor");
         recorder.guest.stub.note_pause().map_err(explain)?;
     }
-    let (has_exited, outcome) = record(&mut recorder, options);
-    let status = has_exited.then(|| child.wait()).transpose()?;
+    let (has_exited, mut outcome) = record(&mut recorder, options);
+    let status = has_exited.then(|| exit_of(&mut child)).transpose();
     recorder.guest.stub.quit();
-    Ok(Outcome { binaries, status, ..outcome })
+    outcome.binaries.extend(binaries);
+    match status {
+        Ok(status) => outcome.status = status,
+        Err(error) => _ = outcome.failure.get_or_insert(error),
+    }
+    Ok(outcome)
+}
+
+/// For a QEMU whose stub has hung up.
+fn exit_of(child: &mut Child) -> Result<ExitStatus> {
+    let started = Instant::now();
+    while started.elapsed() < STARTING {
+        match child.status()? {
+            Some(status) => return Ok(status),
+            None => sleep(Duration::from_millis(5)),
+        }
+    }
+    Err(explain(Fault::Ended))
 }
 
 /// Samples a QEMU that is running, and leaves it so.
@@ -87,7 +109,7 @@ pub fn attach(address: &str, options: &Options<'_>) -> Result<Outcome> {
 
 fn is_elf(path: &Path) -> bool {
     use object::FileKind::{self, Elf32, Elf64};
-    let file = path.is_file().then(|| std::fs::File::open(path).ok()).flatten();
+    let file = path.is_file().then(|| fs::File::open(path).ok()).flatten();
     file.is_some_and(|file| {
         matches!(FileKind::parse(&object::ReadCache::new(file)), Ok(Elf32 | Elf64))
     })
@@ -143,8 +165,24 @@ fn record(recorder: &mut Recorder, options: &Options<'_>) -> (bool, Outcome) {
         Ending::Fault(Fault::Ended) => (true, None),
         Ending::Fault(fault) => (false, Some(explain(fault))),
     };
-    let failure = failure.or(finished.err());
-    (has_exited, Outcome { dumps: vec![dump_path(options)], failure, ..Outcome::default() })
+    let mut outcome = Outcome { dumps: vec![dump_path(options)], ..Outcome::default() };
+    let rescued = rescue_replaced(&recorder.guest.locator, options.folder);
+    outcome.failure =
+        failure.or(finished.err()).or(rescued.map(|all| outcome.binaries = all).err());
+    (has_exited, outcome)
+}
+
+/// Copies of the binaries that ran and have been rebuilt since, from which the names must come.
+fn rescue_replaced(locator: &Locator, folder: &Path) -> Result<Vec<PathBuf>> {
+    let is_replaced =
+        |file: &&Executable| fs::read(file.path()).ok().as_deref() != Some(file.bytes());
+    let copy = |(index, file): (usize, &Executable)| {
+        let folder = folder.join(index.to_string());
+        let path = folder.join(file.path().file_name().unwrap_or_default());
+        fs::create_dir(folder).and_then(|()| fs::write(&path, file.bytes()))?;
+        Ok(path)
+    };
+    locator.files_seen().filter(is_replaced).enumerate().map(copy).collect()
 }
 
 fn explain(fault: Fault) -> anyhow::Error {

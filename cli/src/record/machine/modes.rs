@@ -78,7 +78,14 @@ impl Modes {
         let Some(x86) = first.cpu.x86 else { return false };
         // A kernel that calls the BIOS does so in real mode, and keeps its page tables.
         let had_booted = self.has_paged || (self.has_run_kernel && !x86.is_real_mode);
-        let is_reset = had_booted && first.cpu.is_in_bios() && !x86.has_page_tables;
+        let is_in_bios = first.cpu.is_in_bios();
+        // UEFI has page tables from the start, and runs from flash only at boot.
+        let is_reset = had_booted
+            && if is_in_bios {
+                !x86.has_page_tables
+            } else {
+                first.is_in_rom && self.has_run_kernel
+            };
         self.has_paged |= x86.is_paging;
         if is_reset {
             (self.has_paged, self.has_run_kernel) = (false, false);

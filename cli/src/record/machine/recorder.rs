@@ -101,8 +101,8 @@ impl Recorder {
         stored?;
         wrong.map_or(Ok(()), |path| {
             Err(anyhow!(
-                "{} is not the binary that ran: the machine's code is not the file's; record again \
-                 with the build that it boots",
+                "{} is not the code that the samples are in; record again with the build that the \
+                 machine boots, for long enough to reach it",
                 path.display()
             ))
         })

@@ -138,13 +138,13 @@ impl Stub {
         self.connection.send(&batch)
     }
 
-    /// Also says whether the machine was reported to have stopped.
+    /// Also says whether the machine was reported to have stopped, and for no reason but a pause.
     fn answers(
         &mut self,
         requests: &[String],
         gives_up: &dyn Fn(Duration) -> bool,
     ) -> Result<(Vec<Vec<u8>>, bool), Fault> {
-        let (mut answers, mut output, mut stops) = (Vec::new(), Vec::new(), 0);
+        let (mut answers, mut output, mut stops) = (Vec::new(), Vec::new(), Vec::new());
         while let Some(request) = requests.get(answers.len()) {
             let packet = self.connection.receive(gives_up)?.ok_or_else(|| {
                 anyhow!(
@@ -154,7 +154,7 @@ impl Stub {
             })?;
             let is_monitor = request.starts_with(MONITOR);
             match &packet[..] {
-                _ if self.is_stop(&packet)? && stops < 4 => stops += 1,
+                _ if self.is_stop(&packet)? && stops.len() < 4 => stops.push(packet),
                 b"OK" if is_monitor => answers.push(std::mem::take(&mut output)),
                 [b'O', text @ ..] if is_monitor && output.len() < LONGEST_OUTPUT => {
                     let text = hex::decode(text).ok().filter(|text| !text.is_empty());
@@ -164,7 +164,8 @@ impl Stub {
                 _ => answers.push(packet),
             }
         }
-        Ok((answers, stops > 0))
+        let is_pause = |stop: &Vec<u8>| stop[1..].starts_with(b"02");
+        Ok((answers, !stops.is_empty() && stops.iter().all(is_pause)))
     }
 
     /// Fails for the packets that end a recording.

@@ -49,7 +49,9 @@ fn another_build_s_names_are_not_used() {
         Monitor::connect(&guest).await_samples(50);
         record.signal("INT");
         assert_eq!(record.wait().code(), Some(1), "{flags}");
-        assert!(guest.read("record.err").contains("other.elf is not the binary that ran"));
+        assert!(
+            guest.read("record.err").contains("other.elf is not the code that the samples are in")
+        );
         assert!(guest.warns_of("wrong_binary"));
         let folded = guest.folded(&[]);
         assert!(folded.total() >= 40 && folded.under(&["stir"]) + folded.under(&["added"]) == 0);

@@ -9,6 +9,7 @@ use xtask::guest::{CODE_ALONE, DEBUG_FRAME, EH_FRAME, FRAME_POINTERS};
 use xtask::shell::Run;
 
 use crate::harness::{ARCHITECTURES, Guest, has};
+use crate::monitor::Monitor;
 
 /// Every stack in the work is one that its code can have: `root`, and then its true callees.
 #[track_caller]
@@ -112,6 +113,19 @@ fn a_stack_that_is_too_deep_or_overwritten_says_so() {
         assert_eq!(roots("deep", "descend"), [("[truncated]".to_owned(), true)], "{arch}");
         assert_eq!(roots("smashed", "smash"), [("[unknown]".to_owned(), true)], "{arch}");
     }
+}
+
+#[test]
+fn a_kernel_that_is_rebuilt_while_it_runs_keeps_its_names() {
+    let guest = Guest::new(Arch::Riscv32, "split");
+    let mut record = guest.start_record("", &guest.qemu(Monitor::OPTION));
+    Monitor::connect(&guest).await_samples(20);
+    guest.build("split", "-O0", "kernel.elf");
+    record.signal("INT");
+    record.wait();
+    let folded = guest.folded(&[]);
+    assert!(folded.under(&["round_of_work"]) >= 10, "{folded:?}");
+    assert_true_stacks(&folded, "_start;kernel_main;split", "rebuilt");
 }
 
 #[test]

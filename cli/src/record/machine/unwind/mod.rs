@@ -15,7 +15,7 @@ use self::frame::Frame;
 use super::connection::Fault;
 use super::cpu::{Abi, Cpu, Privilege, architecture_of};
 use super::locate::{Locator, Placement};
-use super::memory::Memory;
+use super::memory::{CHUNK, Memory};
 use super::ram::PAGE;
 use crate::Set;
 use crate::symbols::{Chain, Executable, Facts, Saved, UnwindRow};
@@ -200,11 +200,15 @@ impl<M: Memory> Walk<'_, M> {
 
         // A root's return address is junk, or was made up by whoever started its thread.
         let has_caller = match return_address {
-            Some(0) => false,
-            Some(address) => {
-                let address = address.wrapping_sub(placement.bias);
-                let file = self.file(placement);
+            Some(address) if self.locator.holds(placement, address) => {
+                let (file, address) = (self.file(placement), address.wrapping_sub(placement.bias));
                 file.facts(address).function_start != Some(address) && is_called(file)
+            }
+            Some(address) => {
+                // It may be called through a pointer, by code whose file was not given.
+                let may_return = site.facts.has_caller && address != 0;
+                is_called(self.file(placement))
+                    || (may_return && self.memory.chunk(address, CHUNK)?.is_some())
             }
             None => site.facts.has_caller || is_called(self.file(placement)),
         };
