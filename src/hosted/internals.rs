@@ -204,6 +204,11 @@ impl<'a> Core<'a> {
         let _ = self.events().push(&|out| record.write(out));
     }
 
+    /// Stops, with the mark of a run whose length was set beforehand.
+    pub fn stop_at_limit(self) {
+        self.stop_because(format::State::StoppedAtLimit);
+    }
+
     pub fn define_source(self, source: SourceKind, fallback: Fallback, continues: bool) {
         let _ = self.define(&format::Source { source, fallback, continues: continues.into() });
     }

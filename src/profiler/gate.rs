@@ -107,7 +107,7 @@ impl Profiler {
     /// This wakes nobody, since it can happen in an NMI. The profiler thread finds out at its next
     /// tick, and then sleeps for good.
     #[inline(never)]
-    pub(super) fn stop_because(&self, reason: State) {
+    pub(crate) fn stop_because(&self, reason: State) {
         let header = self.header();
         let was_started = self.update_gate(|gate| {
             (gate & STARTED != 0).then(|| {

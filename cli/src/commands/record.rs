@@ -1,6 +1,7 @@
 //! `tickprof record`
 
 use std::ffi::OsString;
+use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -133,7 +134,9 @@ fn keep(
     folder: &Path,
     destination: &Destination,
 ) -> Result<()> {
-    let draft = folder.join(DEFAULT_FILE);
+    // The report is headed by its name.
+    let draft = folder.join("draft").join(destination.path().file_name().unwrap_or_default());
+    fs::create_dir(folder.join("draft"))?;
     if let Err(error) = recording::save(&outcome.dumps, binaries, &outcome.binaries, &draft) {
         if !draft.exists() {
             return Err(error);

@@ -8,7 +8,6 @@ use std::vec::Vec;
 
 use super::names;
 use super::output::Output;
-use super::recording::Recording;
 use super::stage::Stage;
 use super::state::Session;
 use super::thread_stacks::ThreadStacks;
@@ -83,7 +82,10 @@ impl<'a> Collector<'a> {
                 let recording = session.settings.recording;
                 next_write =
                     Nanos(now.0 + recording.map_or(WRITE_NANOS, |_| RECORDING_WRITE_NANOS));
-                if recording.is_some_and(Recording::has_ended) {
+                if let Some(recording) = recording.filter(|recording| recording.has_ended()) {
+                    if recording.has_reached_limit() {
+                        self.core.stop_at_limit();
+                    }
                     session.close();
                     continue;
                 }

@@ -10,6 +10,8 @@ pub struct Recording {
     dumps: PathBuf,
     /// A file that the command removes when the recording is to end.
     switch: PathBuf,
+    /// A file that it makes before that, if the reason is `--duration`.
+    limit: PathBuf,
 }
 
 impl Recording {
@@ -19,7 +21,11 @@ impl Recording {
         let read = || {
             let folder = env::var_os("TICKPROF_RECORD").filter(|folder| !folder.is_empty())?;
             let folder = Path::new(&folder);
-            Some(Self { dumps: folder.join("%p.tickprof"), switch: folder.join("on") })
+            Some(Self {
+                dumps: folder.join("%p.tickprof"),
+                switch: folder.join("on"),
+                limit: folder.join("limit"),
+            })
         };
         RECORDING.get_or_init(read).as_ref()
     }
@@ -38,6 +44,10 @@ impl Recording {
 
     pub(super) fn has_ended(&self) -> bool {
         fs::metadata(&self.switch).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+    }
+
+    pub(super) fn has_reached_limit(&self) -> bool {
+        self.limit.exists()
     }
 
     /// All of a process's sessions add to one file.

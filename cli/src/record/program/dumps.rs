@@ -13,6 +13,8 @@ use tickprof::format::{self, Flags, Record};
 use crate::record::system::process;
 
 const SWITCH: &str = "on";
+/// Has the processes mark their dumps as of a set length.
+const LIMIT: &str = "limit";
 /// How long processes have to end their dumps. One that is stopped or paused never does.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -68,9 +70,12 @@ impl Dumps {
     }
 
     /// Has the processes that still run end their dumps, and returns how many they are.
-    pub fn close(&mut self) -> usize {
+    pub fn close(&mut self, is_time_up: bool) -> usize {
         self.read_on();
         let mut running: Vec<u32> = self.unfinished().collect();
+        if is_time_up {
+            let _ = File::create(self.folder.join(LIMIT));
+        }
         let _ = fs::remove_file(self.folder.join(SWITCH));
         let closed = Instant::now();
         while self.unfinished().next().is_some() && closed.elapsed() < PATIENCE {

@@ -43,7 +43,7 @@ pub fn launch(words: &[OsString], options: &Options<'_>) -> Result<Outcome> {
     let mut child = Child::spawn(&mut command, options.signals)?;
     let status = wait(&mut child, &mut dumps, options);
     let cpu_time = process::cpu_time_of_children();
-    let outlasting = dumps.close();
+    let outlasting = dumps.close(matches!(status, Ok(None)));
     let (status, failure) = match status {
         Ok(Some(status)) => (Some(status), None),
         Ok(None) => (None, child.end().err()),

@@ -13,9 +13,12 @@ fn no_call_is_cut_short_on_either_clock() {
                 .with("TICKPROF_SOURCE", source)
                 .with("TICKPROF_CLOCK", clock)
                 .run("whole_calls");
+            // How so few uneven samples divide the thread's time is chance. Their sum is not.
+            let folded = run.folded();
             assert!(
-                run.folded().under(&["make_whole_calls", "busy"]) > 300_000,
-                "{source} {clock}"
+                folded.under(&["make_whole_calls"]) > 450_000
+                    && folded.under(&["make_whole_calls", "busy"]) > 0,
+                "{source} {clock}: {folded:#?}"
             );
         }
     }

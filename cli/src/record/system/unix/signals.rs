@@ -4,13 +4,13 @@
 //! us. It therefore has every signal for the group already, and lacks those for this process alone.
 
 use std::ffi::c_int;
+use std::io::{self, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
-use std::time::Duration;
-use std::{io, iter, thread};
+use std::thread;
 
 use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
@@ -100,7 +100,7 @@ struct Bystander(Option<Child>);
 impl Bystander {
     fn start() -> Self {
         let mut cat = Command::new("cat");
-        cat.env_clear().stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        cat.env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
         // SAFETY: the hook makes one system call, which is allowed between `fork` and `exec`.
         unsafe {
             cat.pre_exec(|| {
@@ -112,16 +112,16 @@ impl Bystander {
         Self(cat.spawn().ok())
     }
 
-    /// Waits a moment for its end, and replaces it.
+    /// A `cat` that has been sent the signal can no longer echo. It is then replaced.
     fn has_had(&mut self, signal: c_int) -> bool {
         let Some(cat) = &mut self.0 else { return false };
-        let end = iter::repeat_n(Duration::from_millis(2), 25).find_map(|pause| {
-            thread::sleep(pause);
-            cat.try_wait().ok().flatten()
-        });
-        if end.is_some() {
-            *self = Self::start();
+        let pipes = cat.stdin.as_mut().zip(cat.stdout.as_mut());
+        if pipes.is_some_and(|(to, from)| to.write_all(b"?").and(from.read_exact(&mut [0])).is_ok())
+        {
+            return false;
         }
-        end.is_some_and(|end| end.signal() == Some(signal))
+        let end = cat.wait();
+        *self = Self::start();
+        end.is_ok_and(|end| end.signal() == Some(signal))
     }
 }

@@ -56,7 +56,7 @@ fn bad_flags_are_refused_before_the_run() {
 fn the_samples_stay_if_the_output_s_folder_goes_during_the_run() {
     let folder = Folder::new();
     let line = "mkdir out; tickprof record -o out/x -- sh -c 'rmdir out; ./program brief'; \
-                tickprof report tmp/*/profile.tickprof && rm -r tmp/*";
+                tickprof report tmp/*/draft/x && rm -r tmp/*";
     let run = folder.run(line).succeeded();
     assert_says(&run, &["the samples are left in", "cannot write out/x"]);
     assert!(run.stdout.contains("early"), "{run:?}");

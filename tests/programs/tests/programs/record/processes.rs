@@ -28,7 +28,7 @@ fn the_rate_and_the_clock_reach_the_program() {
     let folder = Folder::new();
     folder.run("TICKPROF_RATE=7 tickprof record --rate 200 --clock wall -- sleep 0.3").succeeded();
     let info = folder.info();
-    assert_eq!((&info["rate"], &info["clock"]), (&200.into(), &"wall".into()));
+    assert_eq!((&info["rate_asked"], &info["clock"]), (&200.into(), &"wall".into()));
     assert!(folder.folded(&[]).under(&["nanosleep"]) >= 250_000);
 }
 
@@ -48,7 +48,8 @@ fn a_duration_ends_every_process_and_leaves_whole_dumps() {
     let process = run.stdout.trim().strip_prefix("pid=").unwrap();
     let state = fs::read_to_string(format!("/proc/{process}/stat")).unwrap_or_default();
     assert!(state.is_empty() || state.contains(") Z "), "{state}");
-    assert_eq!(folder.info()["whole"], true);
+    let info = folder.info();
+    assert_eq!((&info["whole"], &info["stopped"]), (&true.into(), &"limit".into()));
     assert!(folder.folded(&[]).under(&["late"]) > 0);
 }
 
