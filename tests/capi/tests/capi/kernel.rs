@@ -1,7 +1,7 @@
 //! Building and booting the C kernel.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use testkit::{Folded, repository, tickprof_json};
@@ -65,6 +65,16 @@ impl Abi {
 
     /// Builds `scenarios/<scenario>.c` into a kernel with the macros `defines`, and boots it.
     pub fn boot(self, scenario: &str, defines: &[&str]) -> Booted {
+        self.boot_with_header(None, scenario, defines)
+    }
+
+    /// The same, with the `tickprof.h` in the folder `header` if one is given.
+    pub fn boot_with_header(
+        self,
+        header: Option<&Path>,
+        scenario: &str,
+        defines: &[&str],
+    ) -> Booted {
         let name = [&[scenario], defines].concat().join("-");
         let folder = target_dir(format!("capi-tests/{}/{name}", self.triple)).unwrap();
         crate::guide::extract(&folder);
@@ -83,7 +93,11 @@ impl Abi {
         let mut gcc = tool(arch, "gcc");
         gcc.current_dir(repository().join("tests/capi/kernel")).args(arguments.split_whitespace());
         gcc.args(defines.iter().map(|name| format!("-D{name}")));
-        gcc.arg("-I").arg(&folder).arg("-I").arg(&library).arg(library.join("libtickprof.a"));
+        gcc.arg("-I")
+            .arg(&folder)
+            .arg("-I")
+            .arg(header.unwrap_or(&library))
+            .arg(library.join("libtickprof.a"));
         gcc.arg("-o").arg(&elf).read().unwrap();
 
         let machine = Machine::new(arch, &elf, &log).icount(5);

@@ -1,6 +1,6 @@
 //! Profiles of the C kernel.
 
-use testkit::Folded;
+use testkit::{Folded, repository};
 
 use crate::kernel::{
     AARCH64, ABIS, Booted, I386, RISCV32, RISCV64_LP64D, RISCV64_UNDER_SBI, X86_64,
@@ -43,6 +43,15 @@ fn the_guide_s_lines_profile_a_kernel_from_its_timer() {
     }
     assert_workload(&X86_64.boot("handler", &["USE_APIC"]));
     assert_workload(&RISCV64_UNDER_SBI.boot("handler", &["UNDER_SBI"]));
+}
+
+#[test]
+fn a_kernel_built_against_the_release_s_header_is_profiled() {
+    let header = repository().join("tests/promises/release");
+    // The release had no 32-bit library.
+    for abi in ABIS.into_iter().filter(|abi| abi.arch == abi.arch.wide()) {
+        assert_workload(&abi.boot_with_header(Some(&header), "release", &[]));
+    }
 }
 
 #[test]
