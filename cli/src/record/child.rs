@@ -8,8 +8,7 @@ use std::{fmt, thread};
 
 use anyhow::{Context, Result, ensure};
 
-use super::system::terminal::SavedModes;
-use super::system::{Signals, process};
+use super::system::{Job, Signals, process};
 
 /// How long a command has to end by itself, once it has been asked to.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -18,36 +17,36 @@ const PATIENCE: Duration = Duration::from_secs(3);
 pub struct Child {
     process: std::process::Child,
     signals: Signals,
-    terminal: SavedModes,
+    job: Job,
 }
 
 impl Child {
     /// On Linux, the process is also ended if the calling thread is, as by `kill -9`.
     pub fn spawn(command: &mut Command, signals: &Signals) -> Result<Self> {
         ensure!(!signals.asked_to_stop(), "interrupted before the command had started");
-        let terminal = SavedModes::new();
+        let job = Job::new();
         process::end_with_this_thread(command);
         let process = command.spawn().map_err(|cause| NotStarted {
             name: command.get_program().display().to_string(),
             cause,
         })?;
         signals.pass_on_to(Some(process.id()));
-        Ok(Self { process, signals: signals.clone(), terminal })
+        Ok(Self { process, signals: signals.clone(), job })
     }
 
     pub fn id(&self) -> u32 {
         self.process.id()
     }
 
-    /// How it ended, if it has. Never waits.
+    /// How it ended, if it has. It waits only while the user has the job suspended.
     pub fn status(&mut self) -> Result<Option<ExitStatus>> {
         let status = self.process.try_wait().context("cannot wait for the command")?;
-        if let Some(status) = status {
-            self.signals.pass_on_to(None);
-            // A shell does the same for a job that had no chance to.
-            if status.code().is_none() {
-                self.terminal.restore();
+        match status {
+            Some(status) => {
+                self.signals.pass_on_to(None);
+                self.job.end(status.code().is_none());
             }
+            None => self.job.follow(self.id()),
         }
         Ok(status)
     }

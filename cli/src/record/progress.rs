@@ -1,8 +1,7 @@
 //! What the user sees of a recording while it runs.
 //!
 //! A status line would be mixed with the output of a command that shares the terminal. The count
-//! then goes into the terminal's title, and nowhere while the terminal is raw: a guest sends its
-//! escape sequences a byte at a time, and ours could land inside one.
+//! then goes into the terminal's title, which moves no cursor and changes no text.
 
 use std::io::{self, IsTerminal, Write};
 use std::sync::OnceLock;
@@ -19,7 +18,7 @@ use crate::model::units::counted;
 use crate::render::FAINT;
 use crate::render::text::escape;
 
-pub const REDRAW: Duration = Duration::from_millis(500);
+pub const REDRAW: Duration = Duration::from_secs(1);
 const SAVE_TITLE: &str = "\x1b[22;2t";
 /// Empty first, for terminals that have saved none.
 const RESTORE_TITLE: &str = "\x1b]2;\x07\x1b[23;2t";

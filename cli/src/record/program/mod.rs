@@ -74,7 +74,7 @@ fn wait(child: &mut Child, dumps: &mut Dumps, options: &Options<'_>) -> Result<O
         if status.is_some() || options.duration.is_some_and(|limit| started.elapsed() >= limit) {
             return Ok(status);
         }
-        if counted.elapsed() >= REDRAW / 2 && options.progress.is_shown() {
+        if counted.elapsed() >= REDRAW / 4 && options.progress.is_shown() {
             options.progress.add_samples(dumps.read_on());
             counted = Instant::now();
         }

@@ -6,6 +6,6 @@ mod unix;
 mod windows;
 
 #[cfg(unix)]
-pub use unix::{Signals, process, terminal};
+pub use unix::{Job, Signals, process, terminal};
 #[cfg(windows)]
-pub use windows::{Signals, process, terminal};
+pub use windows::{Job, Signals, process, terminal};

@@ -29,6 +29,19 @@ impl Signals {
     pub fn begin_saving(&self) {}
 }
 
+/// A console has no job control.
+pub struct Job;
+
+impl Job {
+    pub fn new() -> Self {
+        Self
+    }
+
+    pub fn follow(&mut self, _: u32) {}
+
+    pub fn end(&mut self, _: bool) {}
+}
+
 /// Only the command itself is known here, through its handle.
 pub mod process {
     use std::process::{Command, ExitCode, ExitStatus};
@@ -66,15 +79,5 @@ pub mod terminal {
 
     pub fn line_end() -> &'static str {
         "\n"
-    }
-
-    pub struct SavedModes;
-
-    impl SavedModes {
-        pub fn new() -> Self {
-            Self
-        }
-
-        pub fn restore(&self) {}
     }
 }

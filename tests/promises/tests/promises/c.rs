@@ -27,6 +27,8 @@ impl Program {
         let output = TempDir::new().unwrap();
         let mut program = Command::new(self.0.path().join("program"));
         program.arg(way).current_dir(&output).env("TICKPROF_OUT", "out.%p");
+        // Cargo has it name folders that may hold another build of the library.
+        program.env_remove("LD_LIBRARY_PATH");
         let finished = run_within(program.envs(variables.iter().copied()), Duration::from_secs(60));
         let dump = fs::read_dir(&output).unwrap().next().expect("a dump").unwrap().path();
         let info = tickprof_json(["info".as_ref(), "--json".as_ref(), dump.as_os_str()]);

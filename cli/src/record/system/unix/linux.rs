@@ -34,6 +34,12 @@ pub fn end_with_this_thread(command: &mut Command) {
     };
 }
 
+/// A limit on its size would not hold where cores are piped to a program.
+pub fn dump_no_core() {
+    // SAFETY: takes plain numbers.
+    unsafe { libc::prctl(libc::PR_SET_DUMPABLE, 0 as libc::c_ulong) };
+}
+
 pub fn is_from_kernel(signal: &libc::siginfo_t) -> bool {
     signal.si_code == libc::SI_KERNEL
 }

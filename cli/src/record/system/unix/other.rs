@@ -21,6 +21,11 @@ pub fn parents() -> Vec<(u32, u32)> {
 /// These systems cannot do that.
 pub fn end_with_this_thread(_: &mut Command) {}
 
+pub fn dump_no_core() {
+    // SAFETY: the limit is valid to read.
+    unsafe { libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 }) };
+}
+
 pub fn is_from_kernel(signal: &libc::siginfo_t) -> bool {
     // SAFETY: the field is a plain number, whatever the signal.
     unsafe { signal.si_pid() == 0 }

@@ -51,9 +51,10 @@ pub fn end_like(status: ExitStatus) -> ExitCode {
     let Some(signal) = status.signal() else {
         return ExitCode::from(status.code().unwrap_or(1) as u8);
     };
-    // SAFETY: these take plain values. The limit keeps a core dump of ours from replacing its own.
+    // Ours could replace the command's.
+    native::dump_no_core();
+    // SAFETY: these take plain numbers.
     unsafe {
-        libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
         libc::signal(signal, libc::SIG_DFL);
         libc::raise(signal);
     }

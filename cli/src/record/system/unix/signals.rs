@@ -94,7 +94,8 @@ fn is_in_our_group(process: u32) -> bool {
 }
 
 /// A signal does not say whether `kill` was given a process or its group. This idle process in
-/// our group tells, by dying of it. It ends with us, when its input closes.
+/// our group tells, by dying of it. It ends with us, when its input closes. A second
+/// signal that comes before it has been replaced is taken to be for this process alone.
 struct Bystander(Option<Child>);
 
 impl Bystander {

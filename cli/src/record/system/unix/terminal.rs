@@ -3,7 +3,7 @@
 use std::os::fd::RawFd;
 
 /// The modes of the terminal on a descriptor, if we are its foreground job.
-fn modes(descriptor: RawFd) -> Option<libc::termios> {
+pub(super) fn modes(descriptor: RawFd) -> Option<libc::termios> {
     // SAFETY: zero is a valid `termios`, and it is valid to write.
     unsafe {
         let mut modes = std::mem::zeroed();
@@ -12,29 +12,14 @@ fn modes(descriptor: RawFd) -> Option<libc::termios> {
     }
 }
 
-/// Whether standard error is a terminal that no editor or guest has switched to raw mode.
+/// Whether standard error is a terminal, and not lent to another job.
 pub fn takes_a_title() -> bool {
     std::env::var_os("TERM").is_none_or(|kind| kind != "dumb")
-        && modes(libc::STDERR_FILENO).is_some_and(|modes| modes.c_lflag & libc::ICANON != 0)
+        && modes(libc::STDERR_FILENO).is_some()
 }
 
 /// What ends a line on standard error now.
 pub fn line_end() -> &'static str {
     let is_raw = modes(libc::STDERR_FILENO).is_some_and(|modes| modes.c_oflag & libc::OPOST == 0);
     if is_raw { "\r\n" } else { "\n" }
-}
-
-pub struct SavedModes(Option<libc::termios>);
-
-impl SavedModes {
-    pub fn new() -> Self {
-        Self(modes(libc::STDIN_FILENO))
-    }
-
-    pub fn restore(&self) {
-        if let Some(saved) = self.0.filter(|_| modes(libc::STDIN_FILENO).is_some()) {
-            // SAFETY: `saved` is valid to read.
-            unsafe { libc::tcsetattr(libc::STDIN_FILENO, libc::TCSANOW, &saved) };
-        }
-    }
 }

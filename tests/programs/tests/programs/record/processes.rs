@@ -13,7 +13,7 @@ fn a_script_and_its_children_make_one_file_that_needs_no_binary() {
     let run =
         folder.run("echo typed | tickprof record -- ./script && rm program other").succeeded();
     assert_eq!(run.stdout, "typed\n");
-    assert_says(&run, &["  late", "  early", "next: `tickprof report`"]);
+    assert_says(&run, &["compute [other]", "compute [program]", "next: `tickprof report`"]);
     assert!(!run.stderr.contains("CPU time, and only"), "{}", run.stderr);
 
     assert_time(&folder.folded(&[]), "early", 200);

@@ -104,11 +104,13 @@ fn the_command_gets_each_signal_once_however_it_is_sent() {
         terminal.read_up_to("ready");
         terminal.type_in("\x03");
         terminal.read_up_to("heard");
+        terminal.signal(1, libc::SIGUSR1);
+        terminal.read_up_to("heard");
         terminal.signal(-1, libc::SIGUSR1);
         terminal.read_up_to("heard");
         terminal.signal(1, libc::SIGTERM);
         terminal.read_up_to("int=");
-        assert_eq!(terminal.read_up_to("\r\n"), "1 usr1=1 term=1", "{scenario}");
+        assert_eq!(terminal.read_up_to("\r\n"), "1 usr1=2 term=1", "{scenario}");
         assert!(terminal.status().success());
     }
 }
@@ -137,11 +139,30 @@ fn ctrl_c_ends_the_command_and_keeps_its_samples() {
 }
 
 #[test]
-fn a_raw_terminal_is_left_alone_and_is_restored_after_a_kill() {
+fn a_raw_terminal_gets_only_a_title_and_is_restored_after_a_kill() {
     let folder = Folder::new();
     let mut terminal = Terminal::run(&folder, "exec tickprof record ./program raw");
     terminal.read_up_to("<");
-    assert_eq!(terminal.read_up_to(">"), "");
+    let meanwhile = terminal.read_up_to(">").replace("\x1b[22;2t", "");
+    let is_title =
+        |text: &str| text.starts_with("\x1b]2;") && !text[1..].contains(char::is_control);
+    assert!(meanwhile.split_terminator('\x07').all(is_title), "{meanwhile:?}");
     assert!(terminal.read_up_to("\n").ends_with('\r'));
     assert_eq!(terminal.status().signal(), Some(libc::SIGKILL));
+}
+
+#[test]
+fn a_command_in_a_group_of_its_own_gets_the_terminal_and_can_be_suspended() {
+    let folder = Folder::new();
+    let command = "timeout 80 sh -c 'read word; echo \"<$word>\"; read word; echo \"<$word>\"'";
+    std::fs::write(folder.path("job"), format!("tickprof record {command}; echo back; read _; fg"))
+        .unwrap();
+    let mut terminal = Terminal::run(&folder, "exec bash -m job");
+    terminal.type_in("one\n");
+    terminal.read_up_to("<one>");
+    terminal.type_in("\x1a");
+    terminal.read_up_to("back");
+    terminal.type_in("\ntwo\n");
+    terminal.read_up_to("<two>");
+    assert!(terminal.status().success());
 }
