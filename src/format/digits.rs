@@ -85,7 +85,7 @@ impl Digits for Length {
 #[cfg(feature = "decode")]
 pub use decoding::Malformed;
 #[cfg(feature = "decode")]
-pub(super) use decoding::{Input, unzigzag, value_of};
+pub(super) use decoding::{Input, NumberRun, leading_digits, unzigzag, value_of};
 
 #[cfg(feature = "decode")]
 mod decoding {
@@ -97,20 +97,100 @@ mod decoding {
     #[derive(Clone, Copy, Debug, PartialEq, Eq)]
     pub struct Malformed;
 
-    const VALUES: [Option<u8>; 256] = {
-        let mut values = [None; 256];
+    const NO_DIGIT: u8 = u8::MAX;
+    static VALUES: [u8; 256] = {
+        let mut values = [NO_DIGIT; 256];
         let mut digit = 0;
         while digit < ALPHABET.len() {
-            values[ALPHABET[digit] as usize] = Some(digit as u8);
+            values[ALPHABET[digit] as usize] = digit as u8;
             digit += 1;
         }
         values
     };
 
+    #[inline]
     pub(crate) fn value_of(character: u8) -> Option<u8> {
-        VALUES[usize::from(character)]
+        Some(VALUES[usize::from(character)]).filter(|&value| value != NO_DIGIT)
     }
 
+    /// How many digits `text` starts with.
+    pub(crate) fn leading_digits(text: &[u8]) -> usize {
+        let is_digit = |c: u8| c.is_ascii_alphanumeric() | (c == b'-') | (c == b'_');
+        // Not `all`: without an early exit the compiler checks many bytes at a time.
+        let are_digits = |block: &&[u8; 16]| block.iter().fold(true, |all, &c| all & is_digit(c));
+        let whole = 16 * text.as_chunks().0.iter().take_while(are_digits).count();
+        whole + text[whole..].iter().take_while(|&&c| is_digit(c)).count()
+    }
+
+    /// Reads a number from the values of its digits.
+    #[inline]
+    fn read_number(mut next: impl FnMut() -> Result<u8, Malformed>) -> Result<u64, Malformed> {
+        let mut value = 0;
+        for place in 0..u64::BITS.div_ceil(5) {
+            let (digit, shift) = (next()?, 5 * place);
+            value |= u64::from(digit & !MORE) << shift;
+            if digit & MORE == 0 {
+                let fits = value >> shift == u64::from(digit);
+                return if fits { Ok(value) } else { Err(Malformed) };
+            }
+        }
+        Err(Malformed)
+    }
+
+    /// Digits that are all of numbers, as those of samples are. It reads eight at a time, since a
+    /// branch on each digit would mostly be guessed wrong.
+    pub(crate) struct NumberRun {
+        /// Those of the digits, and then `PADDING`.
+        values: Vec<u8>,
+        at: usize,
+    }
+
+    impl NumberRun {
+        /// A number that does not end.
+        const PADDING: [u8; 8] = [MORE; 8];
+
+        /// `input` is part of a line, so it holds only digits.
+        pub(crate) fn new(input: Input<'_>) -> Self {
+            let mut values = Vec::with_capacity(input.0.len() + Self::PADDING.len());
+            values.extend(input.0.iter().map(|&character| VALUES[usize::from(character)]));
+            values.extend(Self::PADDING);
+            Self { values, at: 0 }
+        }
+
+        #[inline]
+        pub(crate) fn is_empty(&self) -> bool {
+            self.at + Self::PADDING.len() == self.values.len()
+        }
+
+        #[inline]
+        pub(crate) fn number(&mut self) -> Result<u64, Malformed> {
+            let word = u64::from_le_bytes(*self.values[self.at..].first_chunk().ok_or(Malformed)?);
+            let ends = !word & u64::from_le_bytes([MORE; 8]);
+            if ends == 0 {
+                return self.long_number();
+            }
+            self.at += ends.trailing_zeros() as usize / 8 + 1;
+            // Join the five bits of neighbouring bytes, then the tens, then the twenties.
+            let fives = word & (ends ^ (ends - 1));
+            let tens = (fives & 0x001f_001f_001f_001f) | (fives & 0x1f00_1f00_1f00_1f00) >> 3;
+            let twenties = (tens & 0x0000_03ff_0000_03ff) | (tens & 0x03ff_0000_03ff_0000) >> 6;
+            Ok((twenties & 0xf_ffff) | (twenties >> 32) << 20)
+        }
+
+        fn long_number(&mut self) -> Result<u64, Malformed> {
+            read_number(|| {
+                self.at += 1;
+                self.values.get(self.at - 1).copied().ok_or(Malformed)
+            })
+        }
+
+        #[inline]
+        pub(crate) fn difference(&mut self, reference: u64) -> Result<u64, Malformed> {
+            Ok(unzigzag(self.number()?, reference))
+        }
+    }
+
+    #[inline]
     pub(crate) fn unzigzag(code: u64, reference: u64) -> u64 {
         reference.wrapping_add((code >> 1) ^ (code & 1).wrapping_neg())
     }
@@ -134,20 +214,7 @@ mod decoding {
         }
 
         pub(crate) fn number(&mut self) -> Result<u64, Malformed> {
-            let mut value = 0;
-            for shift in (0..u64::BITS).step_by(5) {
-                let digit = self.digit()?;
-                value |= u64::from(digit & !MORE) << shift;
-                if digit & MORE == 0 {
-                    let fits = value >> shift == u64::from(digit);
-                    return if fits { Ok(value) } else { Err(Malformed) };
-                }
-            }
-            Err(Malformed)
-        }
-
-        pub(crate) fn difference(&mut self, reference: u64) -> Result<u64, Malformed> {
-            Ok(unzigzag(self.number()?, reference))
+            read_number(|| self.digit())
         }
 
         /// Reads how many things follow, each of which takes at least a digit.

@@ -269,21 +269,30 @@ mod decoding {
 
     use super::*;
     use crate::format::VERSION;
-    use crate::format::digits::{Input, value_of};
+    use crate::format::digits::{Input, leading_digits, value_of};
 
     /// What every line starts with, before its version and a full stop.
     pub const MARKER: &str = "@tp";
 
-    /// The same as [`checksum`], four bytes at a time.
+    /// The same as [`checksum`], sixteen bytes at a time.
     fn fast_checksum(text: &[u8]) -> u32 {
-        static TABLES: [[u32; 256]; 4] =
-            [crc_table(32), crc_table(24), crc_table(16), crc_table(8)];
-        let (words, rest) = text.as_chunks();
-        let crc = words.iter().fold(!0, |crc: u32, &word| {
-            let [a, b, c, d] = (crc ^ u32::from_le_bytes(word)).to_le_bytes().map(usize::from);
-            TABLES[0][a] ^ TABLES[1][b] ^ TABLES[2][c] ^ TABLES[3][d]
+        static TABLES: [[u32; 256]; 16] = {
+            let (mut tables, mut place) = ([[0; 256]; 16], 0);
+            while place < 16 {
+                tables[place] = crc_table(8 * (16 - place));
+                place += 1;
+            }
+            tables
+        };
+        let (blocks, rest) = text.as_chunks();
+        let crc = blocks.iter().fold(!0, |crc: u32, &block| {
+            let bytes = (u128::from_le_bytes(block) ^ u128::from(crc)).to_le_bytes();
+            // The last bytes first, since they do not wait for the block before.
+            let places = TABLES.iter().zip(bytes).rev();
+            places.fold(0, |sum, (table, byte)| sum ^ table[usize::from(byte)])
         });
-        checksum(!crc, rest)
+        let step = |crc: u32, &byte: &u8| (crc >> 8) ^ TABLES[15][usize::from(crc as u8 ^ byte)];
+        !rest.iter().fold(crc, step)
     }
 
     /// A line whose checksum is right.
@@ -355,7 +364,9 @@ mod decoding {
 
         fn rest_of_line(&mut self, start: usize, version: u32) -> Result<Line<'a>, Damage> {
             let is_digit = |byte| value_of(byte).is_some();
-            let mut body = Input(self.take_while(is_digit, usize::MAX));
+            let rest = &self.text[self.at..];
+            let mut body = Input(&rest[..leading_digits(rest)]);
+            self.at += body.0.len();
             let actual = fast_checksum(&self.text[start..self.at]) % (1 << (6 * CHECKSUM_DIGITS));
             if self.take(&[WITHDRAWN]) {
                 return Err(Damage::Withdrawn);

@@ -61,6 +61,7 @@ impl Context {
     const EMPTY: Self =
         Self { last: Numbers::ZERO, recent: [0; RECENT], next_recent: 0, time_shift: 0 };
 
+    #[inline]
     fn remember(&mut self, address: u64) {
         if let Some(slot) = self.recent.get_mut(self.next_recent) {
             *slot = address;
@@ -221,11 +222,12 @@ pub use decoding::{MAX_FRAMES, Sample};
 
 #[cfg(feature = "decode")]
 mod decoding {
+    use alloc::vec;
     use alloc::vec::Vec;
 
     use super::*;
     use crate::format::SampleHead;
-    use crate::format::digits::{Input, Malformed, unzigzag};
+    use crate::format::digits::{Input, Malformed, NumberRun, unzigzag};
 
     /// The most callers that a sample may have.
     pub const MAX_FRAMES: usize = 4096;
@@ -237,47 +239,72 @@ mod decoding {
         pub callers: &'a [u64],
     }
 
+    #[derive(Clone, Copy, Default)]
     struct Node {
         address: u64,
         parent: usize,
+        /// How many callers it stands for.
+        depth: usize,
+    }
+
+    /// The callers of the latest sample. The next mostly has the same outer ones, which stay.
+    struct Callers {
+        /// The outermost is last.
+        addresses: Vec<u64>,
+        /// The node that each of those in use came from, the outermost first.
+        path: Vec<usize>,
+    }
+
+    impl Callers {
+        #[inline]
+        fn of(&mut self, nodes: &[Node], mut node: usize) -> Result<&[u64], Malformed> {
+            let end = self.addresses.len();
+            let start = end.checked_sub(nodes[node].depth).ok_or(Malformed)?;
+            self.path.resize(nodes[node].depth, 0);
+            while let Node { address, parent, depth: depth @ 1.. } = nodes[node]
+                && self.path[depth - 1] != node
+            {
+                (self.path[depth - 1], self.addresses[end - depth]) = (node, address);
+                node = parent;
+            }
+            Ok(&self.addresses[start..])
+        }
     }
 
     pub(in crate::format) fn read_samples(
-        mut input: Input<'_>,
+        input: Input<'_>,
         mut visit: impl FnMut(Sample<'_>),
     ) -> Result<(), Malformed> {
+        // Each caller takes at least a digit.
+        let deepest = input.0.len().min(MAX_FRAMES);
+        let mut callers = Callers { addresses: vec![0; deepest], path: Vec::with_capacity(NODES) };
+        let mut nodes = Vec::with_capacity(2 * NODES);
+        nodes.push(Node::default());
+        let mut input = NumberRun::new(input);
         let time_shift = u8::try_from(input.number()?).ok().filter(|&shift| shift < 64);
         let mut context = Context { time_shift: time_shift.ok_or(Malformed)?, ..Context::EMPTY };
-        let (mut nodes, mut callers) = (Vec::with_capacity(NODES), Vec::new());
         while !input.is_empty() {
             let lead = input.number()?;
             context.read_head(&mut input, lead)?;
-            let node = usize::try_from(input.number()?).ok().filter(|&node| node <= nodes.len());
+            let node = usize::try_from(input.number()?).ok().filter(|&node| node < nodes.len());
             let (mut node, pc) = (node.ok_or(Malformed)?, context.last[Slot::Pc]);
             let mut reference = pc;
             for _ in 0..(lead >> FRESH_SHIFT).min(MAX_FRAMES as u64 + 1) {
                 reference = context.read_address(&mut input, reference)?;
-                nodes.push(Node { address: reference, parent: node });
-                node = nodes.len();
+                nodes.push(Node { address: reference, parent: node, depth: nodes[node].depth + 1 });
+                node = nodes.len() - 1;
             }
             if lead & LINK_CHANGED != 0 {
                 context.last[Slot::Link] = context.read_address(&mut input, pc)?;
             }
-            callers.clear();
-            while let Some(&Node { address, parent }) = nodes.get(node.wrapping_sub(1)) {
-                callers.push(address);
-                node = parent;
-            }
-            if callers.len() > MAX_FRAMES {
-                return Err(Malformed);
-            }
-            visit(Sample { head: context.head()?, callers: &callers });
+            visit(Sample { callers: callers.of(&nodes, node)?, head: context.head()? });
         }
         Ok(())
     }
 
     impl Context {
-        fn read_head(&mut self, input: &mut Input<'_>, lead: u64) -> Result<(), Malformed> {
+        #[inline]
+        fn read_head(&mut self, input: &mut NumberRun, lead: u64) -> Result<(), Malformed> {
             let mut changed = if lead & SCALARS_CHANGED == 0 { 0 } else { input.number()? };
             while changed != 0 {
                 let code = input.number()?;
@@ -296,9 +323,10 @@ mod decoding {
             Ok(())
         }
 
+        #[inline]
         fn read_address(
             &mut self,
-            input: &mut Input<'_>,
+            input: &mut NumberRun,
             reference: u64,
         ) -> Result<u64, Malformed> {
             let address = match input.number()? {
@@ -310,6 +338,7 @@ mod decoding {
             Ok(address)
         }
 
+        #[inline]
         fn head(&self) -> Result<SampleHead, Malformed> {
             let head = self.last.head();
             let time = head.time.map(|time| time << self.time_shift);

@@ -1,18 +1,54 @@
-//! `cargo xtask bench report`: the command and `perf report` on the same million samples.
+//! `cargo xtask bench report`: the command beside `perf report` on the same million samples, and
+//! every view and export on ten times as many.
 
 mod perf;
 
-use std::ffi::OsStr;
+use std::fmt;
 use std::fs::{self, File};
 use std::io::Write;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
 use anyhow::{Context, Result, ensure};
-use tickprof::format::{Counts, End, Flags, Record, Sample, SampleHead, Writer};
+use tickprof::format::{
+    Architecture, Counts, End, Flags, Header, Record, Sample, SampleHead, Writer,
+};
 
 const MILLION: usize = 1_000_000;
 const ROUNDS: usize = 3;
+const TICKPROF: &str = env!("CARGO_BIN_EXE_tickprof");
+
+/// For `ulimit -v`, in KiB.
+const ADDRESS_SPACE: u32 = 1_000_000;
+/// How many times as long ten times the samples may take.
+const MOST_GROWTH: f64 = 12.0;
+
+/// `DUMP` stands for the input. Each is given with something that it must print.
+const COMMANDS: &[(&str, &str)] = &[
+    ("report DUMP --elf workload", HOT),
+    ("report DUMP --elf workload --by line --json", HOT),
+    ("report DUMP --elf workload --tree", "descend"),
+    ("report DUMP --elf workload --inverted", "descend"),
+    ("report DUMP --elf workload --calls workload::parse", "descend"),
+    ("report DUMP --elf workload --source workload::parse", "sort_by"),
+    ("report DUMP --elf workload --from 1s", HOT),
+    ("report DUMP --elf workload --group-by time", HOT),
+    ("export DUMP --elf workload --format folded", HOT),
+    ("export DUMP --elf workload --format folded --group-by time", HOT),
+    ("export DUMP --elf workload --format svg", HOT),
+    ("export DUMP --elf workload --format svg --group-by time", "descend"),
+    ("export DUMP --elf workload --format pprof", ""),
+    ("export DUMP --elf workload --format pprof --group-by time", ""),
+    ("export DUMP --elf workload --format firefox", HOT),
+    ("export DUMP --elf workload --format firefox --group-by time", HOT),
+    ("export DUMP --elf workload -o DUMP.tickprof", ""),
+    ("report DUMP.tickprof", HOT),
+    ("diff DUMP DUMP --elf workload --json", HOT),
+    ("diff DUMP DUMP --elf workload --format svg", HOT),
+    ("info DUMP", "kept"),
+];
+/// A function that every table of the workload has.
+const HOT: &str = "parse";
 
 #[derive(Clone, Copy)]
 struct Cost {
@@ -20,9 +56,16 @@ struct Cost {
     mebibytes: f64,
 }
 
+impl fmt::Display for Cost {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{:7.2} s {:4.0} MiB", self.seconds, self.mebibytes)
+    }
+}
+
 fn main() -> Result<()> {
-    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR"))?;
-    let folder = folder.path();
+    // It stays if a target is missed, for profiling the command on.
+    let folder = &Path::new(env!("CARGO_TARGET_TMPDIR")).join("report");
+    fs::create_dir_all(folder)?;
     let workload = folder.join("workload");
     build_workload(&workload)?;
     println!("recording a million samples with perf, for about a minute of CPU time");
@@ -30,10 +73,9 @@ fn main() -> Result<()> {
     write_dump(&folder.join("tenth"), &samples[..MILLION / 10], 1)?;
     write_dump(&folder.join("million"), &samples, 1)?;
     write_dump(&folder.join("tenfold"), &samples, 10)?;
-    let distinct = |samples: &[perf::Sample]| {
-        samples.iter().map(|sample| &sample.stack).collect::<std::collections::HashSet<_>>().len()
-    };
-    let frames: usize = samples.iter().map(|sample| sample.stack.len()).sum();
+    let distinct =
+        |samples: &[perf::Stack]| samples.iter().collect::<std::collections::HashSet<_>>().len();
+    let frames: usize = samples.iter().map(Vec::len).sum();
     println!(
         "{:.1} frames a sample; {} distinct stacks, {} in the first tenth",
         frames as f64 / MILLION as f64,
@@ -41,42 +83,71 @@ fn main() -> Result<()> {
         distinct(&samples[..MILLION / 10])
     );
 
-    let tickprof = env!("CARGO_BIN_EXE_tickprof");
+    let mut missed = beside_perf(folder)?;
+    missed.extend(at_scale(folder)?);
+    ensure!(
+        missed.is_empty(),
+        "missed, on the files in {}: {}",
+        folder.display(),
+        missed.join("; ")
+    );
+    Ok(fs::remove_dir_all(folder)?)
+}
+
+/// Returns the targets that were missed.
+fn beside_perf(folder: &Path) -> Result<Vec<&'static str>> {
     let contenders = [
         // The nearest to our table: self and total by function, with no graph under each row.
         ("perf", "report --stdio --children --call-graph none --no-inline --sort symbol"),
         // The least that perf can do: self time alone, with the stacks unread.
         ("perf", "report --stdio --no-children --call-graph none --no-inline --sort symbol"),
-        (tickprof, "report tenth --elf workload"),
-        (tickprof, "report million --elf workload"),
-        (tickprof, "report tenfold --elf workload"),
+        (TICKPROF, "report tenth --elf workload"),
+        (TICKPROF, "report million --elf workload"),
+        (TICKPROF, "report tenfold --elf workload"),
     ];
-    let mut best = [Cost { seconds: f64::INFINITY, mebibytes: f64::INFINITY }; 5];
-    for _ in 0..ROUNDS {
-        for ((program, arguments), best) in contenders.iter().zip(&mut best) {
-            let cost = measure(folder, program, arguments)?;
-            best.seconds = best.seconds.min(cost.seconds);
-            best.mebibytes = best.mebibytes.min(cost.mebibytes);
-        }
-    }
+    let best = best_of(|index| measure(folder, contenders[index].0, contenders[index].1, HOT))?;
     println!("CPU time and peak memory, best of {ROUNDS} interleaved runs:");
-    for ((program, arguments), Cost { seconds, mebibytes }) in contenders.iter().zip(best) {
-        let program = Path::new(program).file_name().and_then(OsStr::to_str).unwrap_or(program);
-        println!("{seconds:7.2} s {mebibytes:6.0} MiB  {program} {arguments}");
+    for ((program, arguments), cost) in contenders.iter().zip(best) {
+        println!("{cost}  {} {arguments}", program.replace(TICKPROF, "tickprof"));
     }
 
-    let [perf, _, tenth, million, tenfold] = best;
+    let [_, perf, tenth, million, tenfold] = best;
     let targets = [
-        ("time on a million, over perf's", million.seconds / perf.seconds, 1.0),
-        ("time on a million, over a tenth of them", million.seconds / tenth.seconds, 12.0),
-        ("time on ten million, over a million", tenfold.seconds / million.seconds, 12.0),
+        ("time on a million, over perf's --no-children", million.seconds / perf.seconds, 1.0),
+        ("time on a million, over a tenth of them", million.seconds / tenth.seconds, MOST_GROWTH),
         ("memory on ten million, over a million", tenfold.mebibytes / million.mebibytes, 1.1),
     ];
     for (what, ratio, limit) in targets {
         println!("{ratio:7.2} x  {what} (at most {limit})");
     }
-    ensure!(targets.iter().all(|(_, ratio, limit)| ratio <= limit), "a target was missed");
-    Ok(())
+    Ok(targets.iter().filter(|(_, ratio, limit)| ratio > limit).map(|of| of.0).collect())
+}
+
+/// Returns the commands that grew too much. One that runs out of memory is an error.
+fn at_scale(folder: &Path) -> Result<Vec<&'static str>> {
+    println!(
+        "a million and ten million, under ulimit -v {ADDRESS_SPACE} (at most {MOST_GROWTH} x):"
+    );
+    let mut missed = Vec::new();
+    for &(command, expected) in COMMANDS {
+        let commands = ["million", "tenfold"].map(|dump| command.replace("DUMP", dump));
+        let [million, tenfold] = best_of(|at| measure(folder, TICKPROF, &commands[at], expected))?;
+        let growth = tenfold.seconds / million.seconds;
+        println!("{million} {tenfold} {growth:5.1} x  {}", command.replace(" --elf workload", ""));
+        missed.extend((growth > MOST_GROWTH).then_some(command));
+    }
+    Ok(missed)
+}
+
+/// The least cost of each of `N` things, which take turns.
+fn best_of<const N: usize>(measure: impl Fn(usize) -> Result<Cost>) -> Result<[Cost; N]> {
+    let mut best = [Cost { seconds: f64::INFINITY, mebibytes: f64::INFINITY }; N];
+    for index in (0..ROUNDS).flat_map(|_| 0..N) {
+        let cost = measure(index)?;
+        best[index].seconds = best[index].seconds.min(cost.seconds);
+        best[index].mebibytes = best[index].mebibytes.min(cost.mebibytes);
+    }
+    Ok(best)
 }
 
 /// Static and not relocated, so that its addresses in memory are those in its file.
@@ -89,12 +160,15 @@ fn build_workload(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Writes `samples` as one dump, `times` over.
-fn write_dump(path: &Path, samples: &[perf::Sample], times: usize) -> Result<()> {
+/// Writes `samples` as one dump, `times` over, one interval apart.
+fn write_dump(path: &Path, samples: &[perf::Stack], times: usize) -> Result<()> {
     let (mut file, mut writer) = (File::create(path)?, Writer::new(1));
+    let (architecture, rate, clock_hz) = (Architecture::Other, perf::RATE, 1_000_000);
+    writer.write(&[Record::Header(Header { architecture, rate, clock_hz, ..Header::default() })]);
+    let mut times_of_samples = (0..).step_by((clock_hz / rate) as usize);
     for batch in std::iter::repeat_n(samples, times).flat_map(|samples| samples.chunks(1000)) {
-        let records = batch.iter().map(|perf::Sample { nanoseconds, stack }| {
-            let (pc, time, flags) = (stack[0], Some(nanoseconds / 1000), Flags::FRAME_POINTERS);
+        let records = batch.iter().map(|stack| {
+            let (pc, time, flags) = (stack[0], times_of_samples.next(), Flags::FRAME_POINTERS);
             let head =
                 SampleHead { pc, time, flags, thread: Some(1), count: 1, ..Default::default() };
             Record::Sample(Sample { head, callers: &stack[1..] })
@@ -107,15 +181,17 @@ fn write_dump(path: &Path, samples: &[perf::Sample], times: usize) -> Result<()>
     Ok(file.write_all(writer.take().as_bytes())?)
 }
 
-fn measure(folder: &Path, program: &str, arguments: &str) -> Result<Cost> {
+/// Runs `program` in the limited address space. Its output must have `expected`.
+fn measure(folder: &Path, program: &str, arguments: &str, expected: &str) -> Result<Cost> {
     let mut time = Command::new("time");
-    time.current_dir(folder).args(["--format=%U %S %M", "--output=cost", program]);
-    let output = time.args(arguments.split(' ')).stdin(Stdio::null()).output()?;
+    time.current_dir(folder).args(["--format=%U %S %M", "--output=cost", "sh", "-c"]);
+    time.arg(format!("ulimit -v {ADDRESS_SPACE} && exec \"$0\" {arguments} > output")).arg(program);
+    let ran = time.stdin(Stdio::null()).output()?;
+    let said = String::from_utf8_lossy(&ran.stderr);
+    ensure!(ran.status.success(), "{program} {arguments} failed: {said}");
     ensure!(
-        output.status.success()
-            && String::from_utf8_lossy(&output.stdout).contains("workload::parse"),
-        "{program} {arguments} did not name the workload's functions: {}",
-        String::from_utf8_lossy(&output.stderr)
+        memchr::memmem::find(&fs::read(folder.join("output"))?, expected.as_bytes()).is_some(),
+        "{program} {arguments} did not print `{expected}`: {said}"
     );
     let cost = fs::read_to_string(folder.join("cost"))?;
     let numbers: Vec<f64> = cost.split_whitespace().map(str::parse).collect::<Result<_, _>>()?;

@@ -12,14 +12,11 @@ const SAMPLE_RECORD: u32 = 9;
 /// Entries of a call chain from here up are markers, not addresses.
 const FIRST_MARKER: u64 = -4095i64 as u64;
 
-pub struct Sample {
-    pub nanoseconds: u64,
-    /// The PC, then its callers.
-    pub stack: Vec<u64>,
-}
+/// The PC, then its callers.
+pub type Stack = Vec<u64>;
 
-/// Records exactly `count` samples of `program` into `data`, and returns them.
-pub fn record(program: &Path, data: &Path, count: usize) -> Result<Vec<Sample>> {
+/// Records exactly `count` samples of `program` into `data`, and returns their stacks.
+pub fn record(program: &Path, data: &Path, count: usize) -> Result<Vec<Stack>> {
     // CPU time, not wall time, so that a busy machine gives as many. The limit kills the program.
     let script = format!("ulimit -t {}; exec \"$0\"", count as u64 * 5 / 4 / RATE + 1);
     let period = format!("--count={}", 1_000_000_000 / RATE);
@@ -39,7 +36,7 @@ pub fn record(program: &Path, data: &Path, count: usize) -> Result<Vec<Sample>> 
             let chain = (0..number(at + 32) as usize).map(|index| number(at + 40 + 8 * index));
             let stack: Vec<u64> = chain.filter(|&address| address < FIRST_MARKER).collect();
             ensure!(stack.first() == Some(&number(at + 8)), "this perf lays out samples otherwise");
-            samples.push(Sample { nanoseconds: number(at + 24), stack });
+            samples.push(stack);
         }
         at += (number(at) >> 48) as usize;
     }

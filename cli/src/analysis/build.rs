@@ -13,13 +13,14 @@ use crate::model::code::{Code, Frame, FrameId, NEVER_SAMPLED, StackId};
 use crate::model::dump::{self, Dump};
 use crate::model::dumps::Dumps;
 use crate::model::function::{Binary, Function};
-use crate::model::profile::{Context, Entry, Measure, Profile, Snapshot, Tick};
+use crate::model::profile::{Context, Entry, Measure, Profile, Snapshot};
 use crate::model::summary::Summary;
-use crate::model::summary::weights::scale;
+use crate::model::summary::weights::{interval, scale};
 use crate::model::tally::Tally;
+use crate::model::timeline::Timeline;
 use crate::symbols::{self, Finding, Resolved, Symbolizer};
 
-pub fn profile(dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) -> Result<Profile> {
+pub fn profile(mut dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) -> Result<Profile> {
     let summary = Summary::new(&dumps)?;
     let mut profile = Profile {
         warnings: Vec::new(),
@@ -27,18 +28,24 @@ pub fn profile(dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) -> Res
         code: Code::default(),
         main_binary: None,
         entries: Vec::new(),
-        timeline: Vec::new(),
+        timeline: Timeline::default(),
         events: events::in_order(&dumps),
         snapshots: Vec::new(),
     };
     let samples = |dump: &Dump| dump.tallies().map(|(_, &tally)| tally).sum::<Tally>().samples;
     let main = dumps.used().enumerate().max_by_key(|(_, dump)| samples(dump)).map(|of| of.0);
     let (mut lateness, mut findings) = (Lateness::default(), Vec::new());
-    for (index, dump) in dumps.used().enumerate() {
+    let used = std::mem::take(&mut dumps.found).into_iter().filter(|found| found.usage.is_used());
+    // Each is dropped once it has been added.
+    for (index, mut dump) in used.map(|found| found.dump).enumerate() {
+        let (timeline, dump) = (std::mem::take(&mut dump.timeline), &dump);
         let (stacks, found) =
             name_stacks(&mut profile, dump, symbolizer, inline, Some(index) == main)?;
         findings.push(found);
         add_lateness(&profile, dump, &stacks, &mut lateness);
+        let (first_entry, unit) = (profile.entries.len(), profile.summary.weight_unit);
+        let seconds = |time| dump.seconds_from_start(time);
+        profile.timeline.append(timeline, first_entry, interval(dump, unit), seconds);
         add_samples(&mut profile, index, dump, &stacks);
         add_unsampled(&mut profile, index, dump);
     }
@@ -103,21 +110,13 @@ fn add_samples(profile: &mut Profile, index: usize, dump: &Dump, stacks: &[Named
     let unit = profile.summary.weight_unit;
     let scales = Vec::from_iter(dump.contexts.iter().map(|raw| scale(dump, raw, unit)));
     let mut contexts = Map::default();
-    let first_entry = profile.entries.len();
+    profile.entries.reserve(dump.entries.len());
     for (&(stack, raw), tally) in &dump.entries {
         let (stack, Resolved { flags, .. }) = stacks[stack as usize];
         let make = || Rc::new(context(index, dump, &dump.contexts[raw as usize], flags));
         let context = contexts.entry((raw, flags)).or_insert_with(make).clone();
         profile.entries.push(Entry { stack, context, tally: tally.scaled(scales[raw as usize]) });
     }
-    profile.timeline.extend(dump.timeline.iter().filter_map(|&(time, entry, tally)| {
-        let (&(_, context), _) = dump.entries.get_index(entry)?;
-        Some(Tick {
-            seconds: dump.seconds_from_start(time)?,
-            entry: first_entry + entry,
-            tally: tally.scaled(scales[context as usize]),
-        })
-    }));
     profile.snapshots.extend(dump.snapshots.iter().map(|snapshot| Snapshot {
         seconds: snapshot.time.and_then(|time| dump.seconds_from_start(time)),
         process: dump.process(),

@@ -52,10 +52,11 @@ pub enum Flag {
     Cut,
 }
 
-/// An entry, or one tick of it.
+/// The samples of an entry that were chosen, or one of them.
 #[derive(Clone, Copy)]
 pub struct Chosen<'a> {
     pub entry: &'a Entry,
+    /// The time of the first.
     pub seconds: Option<f64>,
     pub tally: Tally,
 }
@@ -63,7 +64,11 @@ pub struct Chosen<'a> {
 pub struct Selection<'a> {
     pub profile: &'a Profile,
     pub measure: Measure,
+    /// One for each entry, however many samples it has.
     pub chosen: Vec<Chosen<'a>>,
+    /// For each of the profile's entries, whether it is among those.
+    is_chosen: Vec<bool>,
+    times: Times,
     pub total: Tally,
     /// Everything of this measure, chosen or not.
     pub unfiltered: Tally,
@@ -77,7 +82,27 @@ pub struct Selection<'a> {
     pub seconds: Option<f64>,
 }
 
-impl Selection<'_> {
+impl<'a> Selection<'a> {
+    /// Each chosen sample that has a time, with its place on the profile's timeline.
+    pub fn timed(&self) -> impl Iterator<Item = (usize, Chosen<'a>)> + Clone {
+        let ticks = self.profile.timeline.ticks.iter().enumerate();
+        let places = ticks.filter(|(_, tick)| self.is_chosen[tick.entry as usize]);
+        let samples = places.map(|(place, _)| (place, self.sample_at(place)));
+        samples.filter(|(_, sample)| self.times.keeps(sample.entry.context.dump, sample.seconds))
+    }
+
+    pub fn sample_at(&self, place: usize) -> Chosen<'a> {
+        let Profile { timeline, entries, .. } = self.profile;
+        let tick = &timeline.ticks[place];
+        let entry = &entries[tick.entry as usize];
+        Chosen { entry, seconds: Some(tick.time), tally: timeline.tally(tick) }
+    }
+
+    /// The chosen entries that are not on the timeline.
+    pub fn untimed(&self) -> impl Iterator<Item = Chosen<'a>> + Clone {
+        self.chosen.iter().copied().filter(|chosen| chosen.seconds.is_none())
+    }
+
     /// What was chosen, without the time that no sample stands for.
     pub fn sampled(&self) -> Tally {
         let sampled = self.chosen.iter().filter(|chosen| !chosen.entry.context.is_unsampled);
@@ -126,43 +151,37 @@ impl Filter {
             profile,
             measure,
             chosen: Vec::new(),
+            is_chosen: vec![false; profile.entries.len()],
             total: Tally::default(),
             unfiltered: profile.entries.iter().filter(of_measure).map(|entry| entry.tally).sum(),
             idle_left_out: Tally::default(),
             unsampled_left_out: Tally::default(),
             events: events.collect(),
             seconds: times.length(profile),
+            times,
         };
 
-        let mut offer = |index: usize, seconds: Option<f64>, tally: Tally| {
-            let entry = &profile.entries[index];
-            if !kept[index] || !times.keeps(entry.context.dump, seconds) {
-                let context = &entry.context;
+        for (index, within) in selection.times.of_entries(profile).enumerate() {
+            let context = &profile.entries[index].context;
+            let Some(chosen) = within.filter(|_| kept[index]) else {
                 if context.is_unsampled
                     && measure == Measure::Time
                     && self.keeps_process(context.process.as_ref())
                     && keeps_thread(&self.thread, context.thread.as_ref())
                 {
-                    selection.unsampled_left_out += tally;
+                    selection.unsampled_left_out += profile.entries[index].tally;
                 }
-                return;
-            }
-            match (idle, entry.context.flags.contains(Flags::IDLE)) {
-                (Idle::Exclude, true) => selection.idle_left_out += tally,
+                continue;
+            };
+            match (idle, context.flags.contains(Flags::IDLE)) {
+                (Idle::Exclude, true) => selection.idle_left_out += chosen.tally,
                 (Idle::Only, false) => {}
                 _ => {
-                    selection.total += tally;
-                    selection.chosen.push(Chosen { entry, seconds, tally });
+                    selection.total += chosen.tally;
+                    selection.chosen.push(chosen);
+                    selection.is_chosen[index] = true;
                 }
             }
-        };
-        let mut timed = vec![false; profile.entries.len()];
-        for tick in &profile.timeline {
-            timed[tick.entry] = true;
-            offer(tick.entry, Some(tick.seconds), tick.tally);
-        }
-        for (index, entry) in profile.entries.iter().enumerate().filter(|(at, _)| !timed[*at]) {
-            offer(index, None, entry.tally);
         }
         let found = !selection.total.is_empty() || selection.idle_left_out.samples > 0;
         if !found && selection.unfiltered.samples > 0 {
@@ -314,6 +333,28 @@ impl Times {
     fn keeps(&self, dump: usize, seconds: Option<f64>) -> bool {
         self.range.is_none_or(|range| is_within(range, seconds))
             && self.in_slow_frame(dump, seconds)
+    }
+
+    /// What each of the profile's entries has in these times, if anything.
+    fn of_entries<'a>(&self, profile: &'a Profile) -> impl Iterator<Item = Option<Chosen<'a>>> {
+        let Profile { entries, timeline, .. } = profile;
+        let mut is_timed = vec![false; entries.len()];
+        let mut sums =
+            vec![(None, Tally::default()); if timeline.is_empty() { 0 } else { entries.len() }];
+        for tick in &timeline.ticks {
+            let index = tick.entry as usize;
+            is_timed[index] = true;
+            if self.keeps(entries[index].context.dump, Some(tick.time)) {
+                sums[index].0.get_or_insert(tick.time);
+                sums[index].1 += timeline.tally(tick);
+            }
+        }
+        entries.iter().zip(is_timed).enumerate().map(move |(index, (entry, is_timed))| {
+            let (seconds, tally) = if is_timed { sums[index] } else { (None, entry.tally) };
+            let is_kept =
+                if is_timed { seconds.is_some() } else { self.keeps(entry.context.dump, None) };
+            is_kept.then_some(Chosen { entry, seconds, tally })
+        })
     }
 
     /// True also if no frames were asked for.

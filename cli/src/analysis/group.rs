@@ -5,7 +5,7 @@ use anyhow::{Result, ensure};
 use super::filter::{Chosen, Selection, require_timeline};
 use crate::Map;
 use crate::model::code::StackId;
-use crate::model::profile::Mode;
+use crate::model::profile::{Context, Mode};
 use crate::model::tally::Tally;
 
 #[derive(Debug, Default)]
@@ -32,8 +32,6 @@ pub struct Group {
     pub names: Vec<String>,
     pub stacks: Map<StackId, Tally>,
     pub total: Tally,
-    /// Its CPU or its time step where it has one, for sorting.
-    places: Vec<u64>,
 }
 
 impl Grouping {
@@ -50,43 +48,21 @@ impl Grouping {
         Ok(())
     }
 
-    /// CPUs and times come in their order, other groups heaviest first.
     pub fn split(&self, selection: &Selection<'_>) -> Result<Vec<Group>> {
-        let namer = self.namer(selection)?;
-        let mut groups: Map<Vec<String>, Group> = Map::default();
-        // Names are made once for each context and time step, not for each sample.
-        let mut known = Map::default();
-        for chosen in &selection.chosen {
-            let key = (std::rc::Rc::as_ptr(&chosen.entry.context), namer.step_of(chosen));
-            let index = *known.entry(key).or_insert_with(|| {
-                let names = namer.names(chosen);
-                let places = self.group_by.iter().map(|&key| namer.place(key, chosen)).collect();
-                let entry = groups.entry(names.clone());
-                let index = entry.index();
-                entry.or_insert(Group { names, places, ..Group::default() });
-                index
-            });
-            *groups[index].stacks.entry(chosen.entry.stack).or_default() += chosen.tally;
-            groups[index].total += chosen.tally;
-        }
-        let mut groups: Vec<Group> = groups.into_values().collect();
-        groups.sort_by(|a, b| {
-            let heavier = b.total.weight.total_cmp(&a.total.weight);
-            a.places.cmp(&b.places).then(heavier).then_with(|| a.names.cmp(&b.names))
-        });
-        Ok(groups)
+        Ok(self.grouper(selection)?.split(selection))
     }
 
-    pub fn namer(&self, selection: &Selection<'_>) -> Result<Namer<'_>> {
+    pub fn grouper(&self, selection: &Selection<'_>) -> Result<Grouper<'_>> {
         let mut step = None;
         if self.needs_timeline() {
             require_timeline(selection.profile)?;
-            let last = selection.profile.timeline.iter().map(|tick| tick.seconds);
+            let last = selection.profile.timeline.ticks.iter().map(|tick| tick.time);
             let seconds = self.time_step.unwrap_or(round_step(last.fold(0.0, f64::max) / 10.0));
             ensure!(seconds >= 1e-6, "--time-step must be at least 1us");
             step = Some(seconds);
         }
-        Ok(Namer { keys: &self.group_by, step, hosted: selection.profile.summary.is_hosted() })
+        let (hosted, (groups, known)) = (selection.profile.summary.is_hosted(), Default::default());
+        Ok(Grouper { keys: &self.group_by, step, hosted, groups, known })
     }
 }
 
@@ -97,15 +73,66 @@ fn round_step(seconds: f64) -> f64 {
 }
 
 /// Tells which group a sample belongs to.
-pub struct Namer<'a> {
+pub struct Grouper<'a> {
     keys: &'a [Key],
     step: Option<f64>,
     hosted: bool,
+    /// The names of each, with its CPU or its time step where it has one, for sorting.
+    groups: Map<Vec<String>, Vec<u64>>,
+    /// Names are made once for each context and time step, not for each sample.
+    known: Map<(*const Context, Option<u64>), usize>,
 }
 
-impl Namer<'_> {
-    pub fn names(&self, chosen: &Chosen<'_>) -> Vec<String> {
-        self.keys.iter().map(|&key| self.name(key, chosen)).collect()
+impl Grouper<'_> {
+    /// CPUs and times come in their order, other groups heaviest first.
+    pub fn split(mut self, selection: &Selection<'_>) -> Vec<Group> {
+        let mut groups: Vec<Group> = Vec::new();
+        self.for_each(selection, |index, chosen| {
+            groups.resize_with(groups.len().max(index + 1), Group::default);
+            *groups[index].stacks.entry(chosen.entry.stack).or_default() += chosen.tally;
+            groups[index].total += chosen.tally;
+        });
+        let named = groups.into_iter().zip(self.groups);
+        let mut groups = Vec::from_iter(
+            named.map(|(group, (names, places))| (places, Group { names, ..group })),
+        );
+        groups.sort_by(|(a_places, a), (b_places, b)| {
+            let heavier = b.total.weight.total_cmp(&a.total.weight);
+            a_places.cmp(b_places).then(heavier).then_with(|| a.names.cmp(&b.names))
+        });
+        groups.into_iter().map(|(_, group)| group).collect()
+    }
+
+    /// Visits all that was chosen with the index of its group: sample by sample if time matters.
+    pub fn for_each<'s>(
+        &mut self,
+        selection: &Selection<'s>,
+        mut visit: impl FnMut(usize, Chosen<'s>),
+    ) {
+        let by_time = self.step.is_some();
+        let visit = |chosen| visit(self.group_of(&chosen), chosen);
+        if by_time {
+            selection.timed().map(|(_, sample)| sample).chain(selection.untimed()).for_each(visit);
+        } else {
+            selection.chosen.iter().copied().for_each(visit);
+        }
+    }
+
+    /// Groups are numbered as they are met.
+    pub fn group_of(&mut self, chosen: &Chosen<'_>) -> usize {
+        let key = (std::rc::Rc::as_ptr(&chosen.entry.context), self.step_of(chosen));
+        self.known.get(&key).copied().unwrap_or_else(|| {
+            let names = self.keys.iter().map(|&key| self.name(key, chosen)).collect();
+            let places = self.keys.iter().map(|&key| self.place(key, chosen)).collect();
+            let index = self.groups.insert_full(names, places).0;
+            self.known.insert(key, index);
+            index
+        })
+    }
+
+    /// One for each key, such as `cpu 0`.
+    pub fn names(&self, group: usize) -> &[String] {
+        self.groups.get_index(group).map_or(&[], |(names, _)| names)
     }
 
     fn step_of(&self, chosen: &Chosen<'_>) -> Option<u64> {

@@ -15,6 +15,7 @@ use crate::analysis::report::View;
 use crate::input::{self, Request, Subject};
 use crate::model::dump::Detail;
 use crate::model::profile::{Measure, Profile};
+use crate::render::export::folded;
 use crate::render::export::recording::Draft;
 use crate::render::json;
 use crate::render::views::{self, info};
@@ -56,13 +57,14 @@ fn check_recording(bytes: &[u8]) -> Result<()> {
     let dumps = input::read_bytes(bytes, &request)?;
     let mut recording = Vec::new();
     Draft::new(&dumps, &mut Symbolizer::without_files(), false)?.write(&mut recording)?;
-    let folded = |dumps| {
+    let stacks = |dumps| {
         let profile = build::profile(dumps, &mut Symbolizer::without_files(), Inline::All).ok()?;
         let selection = Filter::default().select(&profile, Idle::Include).ok()?;
-        Format::Folded.render(&selection, &Grouping::default(), "").ok().map(|(text, _)| text)
+        let (groups, mut text) = (Grouping::default().split(&selection).ok()?, Vec::new());
+        folded::write(&mut text, &profile.code, &groups).ok().map(|()| text)
     };
     let copy = input::read_bytes(&recording, &request).expect("a recording can be read");
-    assert_eq!(folded(copy), folded(dumps));
+    assert_eq!(stacks(copy), stacks(dumps));
     Ok(())
 }
 
@@ -74,6 +76,9 @@ fn show(profile: &Profile, filter: &Filter, grouping: &Grouping) -> Result<()> {
         views::report::write(&mut io::sink(), &view, &selection, &document, Some(80))?;
         json::write(&mut io::sink(), &document)?;
     }
-    let mut formats = Format::value_variants().iter().filter(|&&of| of != Format::Tickprof);
-    formats.try_for_each(|format| format.render(&selection, grouping, "title").map(drop))
+    selection.require_samples()?;
+    for format in Format::value_variants().iter().filter(|&&format| format != Format::Tickprof) {
+        format.render(&mut io::sink(), &selection, grouping.grouper(&selection)?, "title")?;
+    }
+    Ok(())
 }

@@ -1,9 +1,9 @@
 //! `tickprof export`
 
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 
 use super::appearance::AppearanceFlags;
@@ -11,7 +11,7 @@ use super::overwrite;
 use super::selection::{FilterFlags, GroupingFlags};
 use super::shared::{Binaries, Files, detail_for, warn_on_stderr};
 use crate::analysis::filter::{Filter, Idle, Selection};
-use crate::analysis::group::Grouping;
+use crate::analysis::group::{Grouper, Grouping};
 use crate::analysis::plumbing::Inline;
 use crate::analysis::{build, warnings};
 use crate::input::Subject;
@@ -87,34 +87,31 @@ impl Format {
         endings.into_iter().find(|(ending, _)| name.ends_with(ending)).map(|(_, format)| format)
     }
 
-    /// The whole export, and what its reader should be told.
+    /// Writes a `selection` that has samples. Returns what its reader should be told.
     pub fn render(
         self,
+        out: &mut dyn Write,
         selection: &Selection<'_>,
-        grouping: &Grouping,
+        grouper: Grouper<'_>,
         title: &str,
-    ) -> Result<(Vec<u8>, Vec<Warning>)> {
-        selection.require_samples()?;
-        let (profile, mut out) = (selection.profile, Vec::new());
+    ) -> io::Result<Vec<Warning>> {
+        let profile = selection.profile;
         let mut warnings = warnings::about_selection(selection);
         match self {
-            Self::Folded => folded::write(&mut out, &profile.code, &grouping.split(selection)?)?,
-            Self::Svg => {
-                svg::write(&mut out, selection, &grouping.split(selection)?, title, &warnings)?
-            }
+            Self::Folded => folded::write(out, &profile.code, &grouper.split(selection))?,
+            Self::Svg => svg::write(out, selection, &grouper.split(selection), title, &warnings)?,
             Self::Pprof => {
                 let mut comments = vec![title.to_owned(), header::one_line(selection)];
                 comments.extend(warnings.iter().map(|warning| warning.message.clone()));
-                pprof::write(&mut out, selection, &grouping.namer(selection)?, &comments)?;
+                pprof::write(out, selection, grouper, &comments)?;
             }
             Self::Firefox => {
                 warnings.extend(warnings::about_timeline(selection));
-                let namer = grouping.namer(selection)?;
-                warnings.extend(firefox::write(&mut out, selection, &namer, title)?);
+                warnings.extend(firefox::write(out, selection, grouper, title)?);
             }
-            Self::Tickprof => bail!(WHOLE),
+            Self::Tickprof => return Err(io::Error::other(WHOLE)),
         }
-        Ok((out, warnings))
+        Ok(warnings)
     }
 }
 
@@ -145,8 +142,9 @@ impl Export {
         self.appearance.apply(&mut profile, format == Format::Svg)?;
         let selection = filter.select(&profile, Idle::Include)?;
         let title = self.title.unwrap_or_else(|| profile.summary.title());
-        let (bytes, warnings) = format.render(&selection, &grouping, &title)?;
-        output::to(path, |out| out.write_all(&bytes))?;
+        selection.require_samples()?;
+        let grouper = grouping.grouper(&selection)?;
+        let warnings = output::to(path, |out| format.render(out, &selection, grouper, &title))?;
         warn_on_stderr(&warnings);
         Ok(())
     }

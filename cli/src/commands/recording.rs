@@ -25,7 +25,7 @@ pub fn save(dumps: &[PathBuf], binaries: &Binaries, more: &[PathBuf], output: &P
         Ok(draft) => write(draft),
         Err(error) => {
             write(Draft::new(&dumps, &mut Symbolizer::new(&[])?, true)?)?;
-            Err(error.context(format!("{} has the samples, and lacks names", output.display())))
+            Err(error.context("the recording has the samples, and lacks names"))
         }
     }
 }

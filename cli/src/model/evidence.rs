@@ -7,14 +7,14 @@ use super::stack::RawStack;
 
 /// How many addresses of each kind are kept.
 const ENOUGH: usize = 512;
-/// After the first samples, only one in so many is looked at.
-const FIRST_SAMPLES: u64 = 4096;
-const THINNING: u64 = 256;
+/// After the first stacks, only one in so many is looked at.
+const FIRST_STACKS: u64 = 4096;
+const THINNING: u64 = 16;
 
 /// A few of a program's addresses, each with a generation in which it was seen.
 #[derive(Clone, Default)]
 pub struct Evidence {
-    samples: u64,
+    stacks: u64,
     pub pcs: HashMap<u64, u64>,
     /// An address in a function, and the return address that the walk found next.
     pub returns: HashMap<(u64, u64), u64>,
@@ -22,8 +22,8 @@ pub struct Evidence {
 
 impl Evidence {
     pub fn add(&mut self, stack: &RawStack<'_>) {
-        self.samples += 1;
-        if self.samples > FIRST_SAMPLES && !self.samples.is_multiple_of(THINNING) {
+        self.stacks += 1;
+        if self.stacks > FIRST_STACKS && !self.stacks.is_multiple_of(THINNING) {
             return;
         }
         if self.pcs.len() < ENOUGH {

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use object::Architecture;
 use tickprof::format::{self, Record, SourceLine, System};
 
+use super::address_map::{AddressMap, Span};
 use super::evidence::Evidence;
 use super::stack::RawStack;
-use super::timeline::{Tenant, Timeline};
 
 /// The image that holds the profiler, from the dump's header.
 #[derive(Clone)]
@@ -137,14 +137,14 @@ impl Layout {
     }
 
     /// Replays the registrations, moves and retirements of generated code.
-    pub fn generated_code(&self) -> Timeline<&Generated> {
-        let mut tenants: Vec<Tenant<&Generated>> = Vec::new();
+    pub fn generated_code(&self) -> AddressMap<&Generated> {
+        let mut spans: Vec<Span<&Generated>> = Vec::new();
         let mut live: BTreeMap<u64, usize> = BTreeMap::new();
         for (&(since, change, start), code) in &self.changes {
             let left = live.remove(&start).map(|index| {
-                let tenant = &mut tenants[index];
-                tenant.until = Some(since);
-                (tenant.value, tenant.addresses.end - tenant.addresses.start)
+                let span = &mut spans[index];
+                span.until = Some(since);
+                (span.value, span.addresses.end - span.addresses.start)
             });
             let (start, value, size) = match (change, code, left) {
                 (Change::Register { size }, Some(code), _) => (start, code, size),
@@ -153,15 +153,15 @@ impl Layout {
             };
             let end = start.saturating_add(size);
             while let Some((&overlapped, &index)) = live.range(..end).next_back()
-                && start < tenants[index].addresses.end
+                && start < spans[index].addresses.end
             {
-                tenants[index].until = Some(since);
+                spans[index].until = Some(since);
                 live.remove(&overlapped);
             }
-            live.insert(start, tenants.len());
-            tenants.push(Tenant { addresses: start..end, since, until: None, value });
+            live.insert(start, spans.len());
+            spans.push(Span { addresses: start..end, since, until: None, value });
         }
-        tenants.into_iter().collect()
+        spans.into_iter().collect()
     }
 }
 

@@ -1,5 +1,6 @@
 //! Dumps, stacks and profiles: the data that all other layers pass around.
 
+pub mod address_map;
 pub mod code;
 pub mod dump;
 pub mod dumps;

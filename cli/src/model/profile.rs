@@ -10,6 +10,7 @@ use super::function::Binary;
 use super::process::Process;
 use super::summary::Summary;
 use super::tally::Tally;
+use super::timeline::Timeline;
 use super::warning::Warning;
 
 pub struct Profile {
@@ -19,7 +20,7 @@ pub struct Profile {
     pub main_binary: Option<Binary>,
     pub entries: Vec<Entry>,
     /// Each timed sample, if the input was read with its timeline.
-    pub timeline: Vec<Tick>,
+    pub timeline: Timeline,
     pub events: Vec<Event>,
     pub snapshots: Vec<Snapshot>,
     pub warnings: Vec<Warning>,
@@ -93,13 +94,6 @@ impl std::fmt::Display for Thread {
             None => write!(out, "{}", self.id),
         }
     }
-}
-
-/// One sample of an entry, in seconds from the start of its dump.
-pub struct Tick {
-    pub seconds: f64,
-    pub entry: usize,
-    pub tally: Tally,
 }
 
 pub struct Event {

@@ -1,56 +1,86 @@
-//! What lay at each address, generation by generation.
+//! Each sample with its time, in 16 bytes: a long run has tens of millions.
 
-use std::collections::BTreeMap;
-use std::ops::Range;
+use super::tally::Tally;
+use crate::Set;
 
-/// Something that occupies addresses for a time.
-#[derive(Clone, Debug)]
-pub struct Tenant<T> {
-    pub addresses: Range<u64>,
-    pub since: u64,
-    /// The first generation in which it is gone.
-    pub until: Option<u64>,
-    pub value: T,
+/// One sample of an entry. `T` is its time.
+#[derive(Clone, Copy)]
+pub struct Tick<T> {
+    pub time: T,
+    pub entry: u32,
+    /// An index into its timeline's tallies, of which there are few.
+    tally: u32,
 }
 
-/// Those that start at one address, oldest first.
-struct Plot<T> {
-    start: u64,
-    /// The furthest end in this plot and all lower ones.
-    furthest_end: u64,
-    tenants: Vec<Tenant<T>>,
+/// A dump's samples, on its own clock.
+#[derive(Default)]
+pub struct RawTimeline {
+    pub ticks: Vec<Tick<u64>>,
+    /// The bits of each tally, and whether its weight is in intervals.
+    tallies: Set<([u64; 5], bool)>,
 }
 
-pub struct Timeline<T>(Vec<Plot<T>>);
+/// A profile's samples, in seconds from the start of their dumps.
+#[derive(Default)]
+pub struct Timeline {
+    pub ticks: Vec<Tick<f64>>,
+    tallies: Vec<Tally>,
+}
 
-impl<T> FromIterator<Tenant<T>> for Timeline<T> {
-    fn from_iter<I: IntoIterator<Item = Tenant<T>>>(tenants: I) -> Self {
-        let mut by_start: BTreeMap<u64, Vec<Tenant<T>>> = BTreeMap::new();
-        for tenant in tenants {
-            by_start.entry(tenant.addresses.start).or_default().push(tenant);
-        }
-        let mut furthest_end = 0;
-        let plots = by_start.into_iter().map(|(start, mut tenants)| {
-            tenants.sort_by_key(|tenant| tenant.since);
-            furthest_end =
-                tenants.iter().map(|found| found.addresses.end).fold(furthest_end, u64::max);
-            Plot { start, furthest_end, tenants }
-        });
-        Self(plots.collect())
+impl RawTimeline {
+    pub fn add(&mut self, time: u64, entry: usize, tally: Tally, is_in_intervals: bool) {
+        let Tally { samples, weight, variance, bytes, allocations } = tally;
+        let [a, b, c, d] = [weight, variance, bytes, allocations].map(f64::to_bits);
+        let key = ([samples, a, b, c, d], is_in_intervals);
+        let last = self.ticks.last().map(|tick| tick.tally);
+        let same = last.filter(|&last| self.tallies[last as usize] == key);
+        let tally = same.unwrap_or_else(|| self.tallies.insert_full(key).0 as u32);
+        make_room(&mut self.ticks, 1);
+        self.ticks.push(Tick { time, entry: entry as u32, tally });
     }
 }
 
-impl<T> Timeline<T> {
-    /// The last to arrive at `address` by `generation`, unless it has left. An earlier one does not
-    /// come back: its code was overwritten.
-    pub fn find(&self, address: u64, generation: u64) -> Option<&Tenant<T>> {
-        let below = &self.0[..self.0.partition_point(|plot| plot.start <= address)];
-        let reaching = below.iter().rev().take_while(|plot| address < plot.furthest_end);
-        let latest = reaching.filter_map(|plot| {
-            let arrived = plot.tenants.partition_point(|tenant| tenant.since <= generation);
-            plot.tenants[..arrived].last().filter(|tenant| address < tenant.addresses.end)
-        });
-        let tenant = latest.max_by_key(|tenant| (tenant.since, tenant.addresses.start))?;
-        tenant.until.is_none_or(|until| generation < until).then_some(tenant)
+impl Timeline {
+    /// Adds a dump's samples, whose entries begin at `first_entry`. `interval` is the weight of one
+    /// of its intervals.
+    pub fn append(
+        &mut self,
+        raw: RawTimeline,
+        first_entry: usize,
+        interval: f64,
+        seconds: impl Fn(u64) -> Option<f64>,
+    ) {
+        let (first_entry, first_tally) = (first_entry as u32, self.tallies.len() as u32);
+        self.tallies.extend(raw.tallies.into_iter().map(|([samples, bits @ ..], in_intervals)| {
+            let [weight, variance, bytes, allocations] = bits.map(f64::from_bits);
+            let tally = Tally { samples, weight, variance, bytes, allocations };
+            tally.scaled(if in_intervals { interval } else { 1.0 })
+        }));
+        // This reuses the memory.
+        let mut ticks = Vec::from_iter(raw.ticks.into_iter().filter_map(|tick| {
+            let (entry, tally) = (first_entry + tick.entry, first_tally + tick.tally);
+            Some(Tick { time: seconds(tick.time)?, entry, tally })
+        }));
+        if self.ticks.is_empty() {
+            self.ticks = ticks;
+        } else {
+            make_room(&mut self.ticks, ticks.len());
+            self.ticks.append(&mut ticks);
+        }
+    }
+
+    pub fn tally(&self, tick: &Tick<f64>) -> Tally {
+        self.tallies[tick.tally as usize]
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.ticks.is_empty()
+    }
+}
+
+/// Grows by a quarter, where a `Vec` would double: unused room counts against `ulimit -v`.
+pub fn make_room<T>(items: &mut Vec<T>, more: usize) {
+    if items.capacity() - items.len() < more {
+        items.reserve_exact(more.max(items.len() / 4 + 16));
     }
 }

@@ -8,7 +8,10 @@ use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
 
 /// Runs `write` on the file at `path`, or on standard output for none or `-`.
-pub fn to(path: Option<&Path>, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+pub fn to<T>(
+    path: Option<&Path>,
+    write: impl FnOnce(&mut dyn Write) -> io::Result<T>,
+) -> Result<T> {
     match path.filter(|path| *path != Path::new("-")) {
         None => buffered(io::stdout().lock(), write).context("cannot write to standard output"),
         Some(path) => replace(path, write).with_context(|| {
@@ -30,16 +33,17 @@ pub fn styled_to(
     to(path, |out| anstream::adapter::strip_bytes(&text).try_for_each(|plain| out.write_all(plain)))
 }
 
-fn buffered(
+fn buffered<T>(
     out: impl Write,
-    write: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> io::Result<()> {
+    write: impl FnOnce(&mut dyn Write) -> io::Result<T>,
+) -> io::Result<T> {
     let mut out = BufWriter::with_capacity(1 << 16, out);
-    write(&mut out)?;
-    out.flush()
+    let result = write(&mut out)?;
+    out.flush()?;
+    Ok(result)
 }
 
-fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+fn replace<T>(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<T>) -> io::Result<T> {
     let existing = fs::metadata(path).ok();
     if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
         // A device or a pipe must not be renamed over.
@@ -50,7 +54,7 @@ fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) ->
     let folder = path.parent().unwrap_or(&path);
     // Unlike tempfile's own, this file gets the usual permissions.
     let draft = tempfile::Builder::new().make_in(folder, |name| File::create_new(name))?;
-    buffered(draft.as_file(), write)?;
+    let result = buffered(draft.as_file(), write)?;
     if let Some(existing) = existing {
         if existing.permissions().readonly() {
             return Err(io::ErrorKind::PermissionDenied.into());
@@ -58,7 +62,7 @@ fn replace(path: &Path, write: impl FnOnce(&mut dyn Write) -> io::Result<()>) ->
         draft.as_file().set_permissions(existing.permissions())?;
     }
     draft.persist(&path)?;
-    Ok(())
+    Ok(result)
 }
 
 #[cfg(test)]
@@ -70,7 +74,7 @@ mod tests {
         let folder = tempfile::tempdir().unwrap();
         let path = folder.path().join("flame.svg");
         fs::write(&path, "good").unwrap();
-        let failed = to(Some(&path), |out| {
+        let failed: Result<()> = to(Some(&path), |out| {
             out.write_all(&[b'x'; 1 << 20])?;
             Err(io::ErrorKind::StorageFull.into())
         });

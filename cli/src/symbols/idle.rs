@@ -2,6 +2,7 @@
 
 use super::binary::Binary;
 use super::code::{Control, Family, Text};
+use crate::model::name::Name;
 
 /// How many instructions may lie between a sleep and turning interrupts on, or make a tight loop.
 const NEAR: usize = 12;
@@ -57,7 +58,8 @@ fn leads_to(text: &Text, from: u64, to: u64, most: usize) -> bool {
 
 /// Whether `name` is the function that the user gave as `wanted`, with or without its path.
 pub fn is_named(name: &str, wanted: &str) -> bool {
-    let bare = name.split('(').next().unwrap_or_default();
+    let path = Name::parse(name).map(|name| name.path());
+    let bare = path.as_deref().unwrap_or(name);
     name == wanted
         || bare.strip_suffix(wanted).is_some_and(|path| path.is_empty() || path.ends_with("::"))
 }

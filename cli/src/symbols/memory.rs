@@ -10,9 +10,9 @@ use super::aliases::{Alias, Mapping, Strays};
 use super::error::Error;
 use super::evidence::{Fit, fit};
 use super::matching::{Absence, Image, Matcher};
+use crate::model::address_map::{AddressMap, Span};
 use crate::model::layout::{Generated, Module, file_name};
 use crate::model::stack::RawStack;
-use crate::model::timeline::{Tenant, Timeline};
 
 /// A piece of code that should have a binary.
 pub struct Region<'a> {
@@ -63,9 +63,9 @@ pub enum Place<'a> {
 pub struct Memory<'a> {
     matcher: Matcher<'a>,
     pub regions: Vec<Region<'a>>,
-    generated: Timeline<&'a Generated>,
+    generated: AddressMap<&'a Generated>,
     /// Regions by program; 0 is the kernel, or the process itself.
-    modules: BTreeMap<u64, Timeline<usize>>,
+    modules: BTreeMap<u64, AddressMap<usize>>,
     /// The regions to try, in order, for an address outside every module.
     hosts: Vec<usize>,
     programs: BTreeMap<u64, usize>,
@@ -111,7 +111,7 @@ impl<'a> Memory<'a> {
 
     fn add_modules(&mut self) {
         let layout = self.matcher.layout;
-        let mut tenants: BTreeMap<u64, Vec<Tenant<usize>>> = BTreeMap::new();
+        let mut spans: BTreeMap<u64, Vec<Span<usize>>> = BTreeMap::new();
         for module in &layout.modules {
             let value = self.add(file_name(&module.path).into(), Origin::Module(module));
             let addresses = match (module.start, module.end) {
@@ -122,16 +122,16 @@ impl<'a> Memory<'a> {
                 },
                 (start, end) => start..end,
             };
-            let tenant = Tenant {
+            let span = Span {
                 addresses,
                 since: module.generation,
                 until: layout.unloading(module),
                 value,
             };
-            tenants.entry(module.program).or_default().push(tenant);
+            spans.entry(module.program).or_default().push(span);
         }
         self.modules =
-            tenants.into_iter().map(|(id, found)| (id, found.into_iter().collect())).collect();
+            spans.into_iter().map(|(id, found)| (id, found.into_iter().collect())).collect();
     }
 
     fn add_hosts(&mut self) {
@@ -300,8 +300,8 @@ impl<'a> Memory<'a> {
 
     /// What lay at `address` in `space`.
     pub fn place(&self, space: Space, generation: u64, address: u64) -> Place<'_> {
-        if let Some(tenant) = self.generated.find(address, generation) {
-            return Place::Generated { code: tenant.value, start: tenant.addresses.start };
+        if let Some(span) = self.generated.find(address, generation) {
+            return Place::Generated { code: span.value, start: span.addresses.start };
         }
         let (modules, others) = match &space {
             Space::Own => (self.modules.get(&0), &self.hosts[..]),
@@ -315,7 +315,7 @@ impl<'a> Memory<'a> {
         let holds =
             |region: &&usize| self.image(**region).is_some_and(|image| image.holds(address));
         let aliased = || self.aliases.iter().find(|(addresses, _)| addresses.contains(&address));
-        let region = (module.map(|tenant| &tenant.value))
+        let region = (module.map(|span| &span.value))
             .or_else(|| others.iter().find(holds))
             .or_else(|| aliased().map(|(_, region)| region).filter(holds))
             // A region without its binary could be anywhere.

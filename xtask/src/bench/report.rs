@@ -1,4 +1,4 @@
-//! How fast the command reads a million samples, beside `perf report` on the same ones.
+//! How fast the command reads a million samples, beside `perf report`, and how it takes ten million.
 
 use anyhow::Result;
 

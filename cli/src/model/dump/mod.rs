@@ -21,6 +21,7 @@ use super::profile::{EventKind, Thread};
 use super::recording::{Recorded, Recording};
 use super::stack::RawStack;
 use super::tally::Tally;
+use super::timeline::RawTimeline;
 use crate::{Map, Set};
 
 /// How much to keep. The first two need no memory for each sample or event.
@@ -85,8 +86,7 @@ pub struct Dump {
     last_context: usize,
     /// By the indices of a stack and a context.
     pub entries: Map<(u32, u32), Tally>,
-    /// A sample's time and the index of its entry.
-    pub timeline: Vec<(u64, usize, Tally)>,
+    pub timeline: RawTimeline,
     pub pace: Pace,
     times: Timekeeper,
     /// Whether the line that is being read was overtaken by another, and the highest number so far.
@@ -215,6 +215,11 @@ impl Context {
         self.flags.contains(Flags::ALLOCATION)
     }
 
+    /// Whether its weights are counts of the dump's intervals.
+    pub fn is_in_intervals(&self) -> bool {
+        !self.is_allocation() && !self.is_weighted
+    }
+
     fn track(&self) -> Track {
         if self.is_allocation() { Track::Allocations(self.cpu) } else { Track::Cpu(self.cpu) }
     }
@@ -257,7 +262,7 @@ impl Dump {
             contexts: Set::default(),
             last_context: 0,
             entries: Map::default(),
-            timeline: Vec::new(),
+            timeline: RawTimeline::default(),
             pace: Pace::default(),
             times: Timekeeper::default(),
             is_late: false,

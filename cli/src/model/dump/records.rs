@@ -39,10 +39,11 @@ impl Dump {
         if !follows_on {
             self.pace.interrupt();
         }
-        let add = |record: Record<'_>| {
-            if self.frames <= most_frames && self.is_current(&record, line.sequence) {
-                self.add(record);
-            }
+        let add = |record: Record<'_>| match record {
+            _ if self.frames > most_frames => {}
+            Record::Sample(ref sample) => self.add_sample(sample),
+            _ if self.is_current(&record, line.sequence) => self.add(record),
+            _ => {}
         };
         if line.records(add).is_err() {
             self.lines.damaged = self.lines.damaged.saturating_add(1);
@@ -54,7 +55,7 @@ impl Dump {
         self.count_line(addresses);
         for &pc in addresses {
             let head = SampleHead { pc, count: 1, ..SampleHead::default() };
-            self.add(Record::Sample(Sample { head, callers: &[] }));
+            self.add_sample(&Sample { head, callers: &[] });
         }
     }
 
@@ -67,9 +68,11 @@ impl Dump {
         self.span = self.times.span(|track| matches!(track, Track::Cpu(_)));
         let shifts = self.times.shifts();
         let shift = |time: &mut u64, track| *time = time.saturating_add(shifts[&track]);
-        for (time, entry, _) in &mut self.timeline {
-            let (&(_, context), _) = self.entries.get_index(*entry).expect("entries stay");
-            shift(time, self.contexts[context as usize].track());
+        if shifts.values().any(|&shift| shift > 0) {
+            for tick in &mut self.timeline.ticks {
+                let entry = self.entries.get_index(tick.entry as usize).expect("entries stay");
+                shift(&mut tick.time, self.contexts[entry.0.1 as usize].track());
+            }
         }
         self.events.iter_mut().flat_map(|of| &mut of.time).for_each(|at| shift(at, Track::Events));
         let snapshots = self.snapshots.iter_mut().flat_map(|snapshot| &mut snapshot.time);
@@ -99,7 +102,9 @@ impl Dump {
     }
 
     fn add(&mut self, record: Record<'_>) {
-        self.layout.add(&record);
+        if !matches!(record, Record::Sample(_) | Record::Snapshot(_)) {
+            self.layout.add(&record);
+        }
         match record {
             Record::Sample(sample) => self.add_sample(&sample),
             Record::Snapshot(sample) => {
@@ -202,7 +207,7 @@ impl Dump {
         }
         let entry = self.entries.entry((stack, self.last_context as u32));
         if let (Detail::Timeline, Some(time)) = (self.detail, time) {
-            self.timeline.push((time, entry.index(), tally));
+            self.timeline.add(time, entry.index(), tally, context.is_in_intervals());
         }
         *entry.or_default() += tally;
     }
@@ -212,6 +217,7 @@ impl Dump {
         let top = Top { pc, link, program, generation, flags: flags - Flags::AFTER_GAP };
         let known = self.stacks.get_index_of(&StackKey(top, sample.callers));
         known.unwrap_or_else(|| {
+            self.layout.add(&Record::Sample(*sample));
             let callers = self.callers.get_index_of(sample.callers);
             let callers =
                 callers.unwrap_or_else(|| self.callers.insert_full(sample.callers.into()).0);

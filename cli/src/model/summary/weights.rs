@@ -39,7 +39,12 @@ pub fn time_unit(dumps: &Dumps) -> Result<Unit> {
 
 /// What turns the weight of a dump's time samples into `unit`.
 pub fn scale(dump: &Dump, context: &Context, unit: Unit) -> f64 {
-    if context.is_allocation() || context.is_weighted || unit == Unit::Samples {
+    if context.is_in_intervals() { interval(dump, unit) } else { 1.0 }
+}
+
+/// One of the dump's intervals, in `unit`.
+pub fn interval(dump: &Dump, unit: Unit) -> f64 {
+    if unit == Unit::Samples {
         return 1.0;
     }
     // A dump that lost its header has weights and no rate; its unweighted samples get the default.

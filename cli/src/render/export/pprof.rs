@@ -1,6 +1,6 @@
 //! pprof's gzipped protocol buffer. Field numbers are those of its `profile.proto`.
 
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Write};
 
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -9,7 +9,7 @@ use tickprof::format::Flags;
 
 use super::root;
 use crate::analysis::filter::Selection;
-use crate::analysis::group::Namer;
+use crate::analysis::group::Grouper;
 use crate::model::code::{Frame, FrameId, StackId};
 use crate::model::profile::{Context, Measure};
 use crate::model::tally::Tally;
@@ -58,7 +58,7 @@ struct Sample {
     labels: Vec<Label>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 struct Label {
     #[prost(int64, tag = "1")]
     key: i64,
@@ -201,15 +201,15 @@ fn columns(selection: &Selection<'_>) -> Vec<Column> {
 pub fn write(
     out: &mut dyn Write,
     selection: &Selection<'_>,
-    namer: &Namer<'_>,
+    mut grouper: Grouper<'_>,
     comments: &[String],
 ) -> io::Result<()> {
     let mut merged: Map<_, (&Context, Tally)> = Map::default();
-    for chosen in &selection.chosen {
+    grouper.for_each(selection, |group, chosen| {
         let context = &*chosen.entry.context;
-        let key = (chosen.entry.stack, std::ptr::from_ref(context), namer.names(chosen));
+        let key = (chosen.entry.stack, std::ptr::from_ref(context), group);
         merged.entry(key).or_insert((context, Tally::default())).1 += chosen.tally;
-    }
+    });
 
     let mut tables = Tables::default();
     tables.string("");
@@ -220,13 +220,18 @@ pub fn write(
         tables.mappings.insert(file);
     }
     let columns = columns(selection);
-    let sample =
-        |((stack, _, roots), (context, tally)): ((_, _, Vec<_>), (&Context, Tally))| Sample {
-            locations: tables.stack(selection, stack, &roots),
+    let mut gzip = BufWriter::with_capacity(1 << 16, GzEncoder::new(out, Compression::default()));
+    let mut labels = Map::default();
+    for ((stack, key, group), (context, tally)) in merged {
+        let has_cpus = selection.profile.summary.cpus.len() > 1;
+        let sample = Sample {
+            locations: tables.stack(selection, stack, grouper.names(group)),
             values: columns.iter().map(|(_, value)| value(&tally).round() as i64).collect(),
-            labels: tables.labels(context, selection.profile.summary.cpus.len() > 1),
+            labels: labels.entry(key).or_insert_with(|| tables.labels(context, has_cpus)).clone(),
         };
-    let samples = merged.into_iter().map(sample).collect();
+        // Messages that follow each other are one, so the samples need not be in memory together.
+        gzip.write_all(&Profile { samples: vec![sample], ..Profile::default() }.encode_to_vec())?;
+    }
     let sample_types: Vec<_> = columns.iter().map(|(name, _)| tables.value_type(*name)).collect();
 
     let summary = &selection.profile.summary;
@@ -237,7 +242,7 @@ pub fn write(
         duration_nanos: (selection.seconds.unwrap_or(0.0) * 1e9).round() as i64,
         comments: comments.iter().map(|comment| tables.string(comment)).collect(),
         sample_types,
-        samples,
+        samples: Vec::new(),
         mappings: (tables.mappings.into_iter().zip(1..))
             .map(|(file, id)| Mapping { id, memory_limit: u64::MAX, file, has_functions: true })
             .collect(),
@@ -254,7 +259,6 @@ pub fn write(
             .collect(),
         strings: tables.strings.into_iter().collect(),
     };
-    let mut gzip = GzEncoder::new(out, Compression::default());
     gzip.write_all(&profile.encode_to_vec())?;
-    gzip.finish().map(drop)
+    gzip.into_inner()?.finish().map(drop)
 }

@@ -1,25 +1,29 @@
 //! The Firefox Profiler's format: a track for each thread, with events as markers.
 
+mod samples;
+
 use std::io::{self, Write};
 
 use fxprof_processed_profile::{
     self as fx, CategoryColor, CategoryHandle, CpuDelta, FrameFlags, FrameInfo, MarkerFieldFlags,
     MarkerFieldFormat, MarkerLocations, MarkerTiming, ProcessHandle, ReferenceTimestamp,
-    SamplingInterval, StackHandle, StaticSchemaMarker, StaticSchemaMarkerField, StringHandle,
-    ThreadHandle, Timestamp, WeightType,
+    SamplingInterval, StaticSchemaMarker, StaticSchemaMarkerField, StringHandle, ThreadHandle,
+    Timestamp, WeightType,
 };
 use tickprof::format::Flags;
 
+use self::samples::Row;
 use super::root;
-use crate::Map;
 use crate::analysis::events::payload;
 use crate::analysis::filter::{Chosen, Selection};
-use crate::analysis::group::Namer;
-use crate::model::code::{NEVER_SAMPLED, StackId};
-use crate::model::profile::{Event, EventKind, Measure, Mode, Thread};
+use crate::analysis::group::Grouper;
+use crate::model::code::{FunctionId, NEVER_SAMPLED, StackId};
+use crate::model::profile::{Context, Event, EventKind, Measure, Mode, Thread};
+use crate::model::timeline::make_room;
 use crate::model::warning::Warning;
 use crate::render::json;
 use crate::render::text::escape;
+use crate::{Map, Set};
 
 /// Stands in where the dump has no rate.
 const DEFAULT_RATE: u32 = 1000;
@@ -32,21 +36,27 @@ const MOST_PIECES: f64 = 65_536.0;
 /// A dump's thread; or its CPU, where samples name no thread; or neither, for threads never seen.
 type TrackKey = (usize, Option<Thread>, Option<u64>);
 
-struct Track {
+struct Track<'a> {
     handle: ThreadHandle,
-    /// Where the next sample without a time goes.
-    next_untimed: f64,
-    /// Weights are whole numbers, so what rounding drops is passed to the next sample.
-    carried: f64,
+    /// Each with its category and its group.
+    stacks: Set<(StackId, CategoryHandle, usize)>,
+    /// Places on the profile's timeline, each with the index of its stack.
+    timed: Vec<(u32, u32)>,
+    /// These are laid end to end, after the others.
+    untimed: Vec<(Chosen<'a>, u32)>,
 }
 
 struct Builder<'a> {
     profile: fx::Profile,
     selection: &'a Selection<'a>,
+    grouper: Grouper<'a>,
     processes: Map<usize, ProcessHandle>,
-    tracks: Map<TrackKey, Track>,
-    stacks: Map<(ThreadHandle, StackId, CategoryHandle, Vec<String>), Option<StackHandle>>,
+    tracks: Map<TrackKey, Track<'a>>,
+    /// The index of each one's track, and its category.
+    contexts: Map<*const Context, (usize, CategoryHandle)>,
     categories: Map<&'static str, CategoryHandle>,
+    /// By function.
+    labels: Map<FunctionId, StringHandle>,
     interval: f64,
     /// Weights are divided by this.
     divisor: f64,
@@ -56,7 +66,7 @@ struct Builder<'a> {
 pub fn write(
     out: &mut dyn Write,
     selection: &Selection<'_>,
-    namer: &Namer<'_>,
+    grouper: Grouper<'_>,
     title: &str,
 ) -> io::Result<Option<Warning>> {
     let interval = 1.0 / f64::from(selection.profile.summary.rate_asked.unwrap_or(DEFAULT_RATE));
@@ -66,44 +76,57 @@ pub fn write(
         SamplingInterval::from_nanos((interval * 1e9) as u64),
     );
     profile.set_symbolicated(true);
-    let (processes, tracks, stacks, categories) = Default::default();
+    let (processes, tracks, contexts, categories, labels) = Default::default();
     let mut builder = Builder {
         profile,
         selection,
+        grouper,
         processes,
         tracks,
-        stacks,
+        contexts,
         categories,
+        labels,
         interval,
         divisor: 1.0,
     };
     let warning = builder.fit_weights();
 
-    let mut in_order: Vec<&Chosen<'_>> = selection.chosen.iter().collect();
-    // Time that was never sampled has no place, so it follows its track's last sample.
-    let place = |of: &Chosen<'_>| match of.entry.context.is_unsampled {
-        true => f64::INFINITY,
-        false => of.seconds.unwrap_or(0.0),
-    };
-    in_order.sort_by(|a, b| place(a).total_cmp(&place(b)));
-    for chosen in in_order {
-        builder.add_sample(chosen, namer.names(chosen));
+    for (place, sample) in selection.timed() {
+        let (track, stack) = builder.add_stack(&sample);
+        make_room(&mut track.timed, 1);
+        track.timed.push((place as u32, stack));
+    }
+    for entry in selection.untimed() {
+        let (track, stack) = builder.add_stack(&entry);
+        track.untimed.push((entry, stack));
+    }
+    let seconds = |&(place, _): &(u32, u32)| selection.profile.timeline.ticks[place as usize].time;
+    for track in builder.tracks.values_mut() {
+        track.timed.sort_by(|a, b| seconds(a).total_cmp(&seconds(b)));
     }
     for event in &selection.events {
         builder.add_marker(event);
     }
-    json::write(out, &builder.profile)?;
+    let mut json = Vec::new();
+    json::write(&mut json, &builder.profile)?;
+    samples::write(out, &json, |track| builder.rows(&builder.tracks[track]))?;
     Ok(warning)
 }
 
-fn at(seconds: f64) -> Timestamp {
-    Timestamp::from_nanos_since_reference((seconds * 1e9).round() as u64)
+fn nanos(seconds: f64) -> u64 {
+    (seconds * 1e9).round() as u64
 }
 
-impl Builder<'_> {
+fn at(seconds: f64) -> Timestamp {
+    Timestamp::from_nanos_since_reference(nanos(seconds))
+}
+
+impl<'a> Builder<'a> {
     /// Scales the weights down if they would take too many pieces.
     fn fit_weights(&mut self) -> Option<Warning> {
-        let pieces = self.selection.chosen.iter().map(|chosen| self.weight(chosen) / HEAVIEST);
+        let samples =
+            self.selection.timed().map(|(_, sample)| sample).chain(self.selection.untimed());
+        let pieces = samples.map(|sample| self.weight(&sample) / HEAVIEST);
         if pieces.clone().map(f64::floor).sum::<f64>() <= MOST_PIECES {
             return None;
         }
@@ -128,9 +151,12 @@ impl Builder<'_> {
         weight / self.divisor
     }
 
-    fn track(&mut self, key: TrackKey) -> &mut Track {
+    /// Its index.
+    fn track(&mut self, key: TrackKey) -> usize {
         let Self { profile, selection, processes, tracks, .. } = self;
-        tracks.entry(key).or_insert_with_key(|(dump, thread, cpu)| {
+        let entry = tracks.entry(key);
+        let index = entry.index();
+        entry.or_insert_with_key(|(dump, thread, cpu)| {
             let is_first = !processes.contains_key(dump);
             let process = *processes.entry(*dump).or_insert_with(|| {
                 let mut used = selection.profile.summary.dumps.iter().filter(|dump| dump.used);
@@ -155,62 +181,76 @@ impl Builder<'_> {
             if selection.measure == Measure::Bytes {
                 profile.set_thread_samples_weight_type(handle, WeightType::Bytes);
             }
-            Track { handle, next_untimed: 0.0, carried: 0.0 }
-        })
+            Track { handle, stacks: Set::default(), timed: Vec::new(), untimed: Vec::new() }
+        });
+        index
     }
 
-    fn add_sample(&mut self, chosen: &Chosen<'_>, roots: Vec<String>) {
-        let (context, summary) = (&chosen.entry.context, &self.selection.profile.summary);
-        let (interval, is_time) = (self.interval, self.selection.measure == Measure::Time);
-        let (seconds, weight) = (self.seconds(chosen), self.weight(chosen));
-        let busy = is_time && !summary.is_wall_time() && !context.flags.contains(Flags::IDLE);
-
-        let cpu = (context.thread.is_none() && !context.is_unsampled).then_some(context.cpu);
-        let track = self.track((context.dump, context.thread.clone(), cpu));
-        track.carried += weight;
-        let mut weight = track.carried.round();
-        track.carried -= weight;
-        let start = chosen.seconds.unwrap_or(track.next_untimed);
-        track.next_untimed = start + if is_time { seconds } else { interval };
-        let time = at(start);
-        let thread = track.handle;
-
-        let stack = self.stack(thread, chosen, roots);
-        let cpu_time = CpuDelta::from_micros(if busy { (seconds * 1e6).round() as u64 } else { 0 });
-        while weight > HEAVIEST {
-            self.profile.add_sample(thread, time, stack, CpuDelta::ZERO, i32::MAX);
-            weight -= HEAVIEST;
-        }
-        self.profile.add_sample(thread, time, stack, cpu_time, weight as i32);
-    }
-
-    fn stack(
-        &mut self,
-        thread: ThreadHandle,
-        chosen: &Chosen<'_>,
-        roots: Vec<String>,
-    ) -> Option<StackHandle> {
-        let Self { profile, selection, stacks, categories, .. } = self;
-        let (code, context) = (&selection.profile.code, &chosen.entry.context);
-        let (name, colour) = match context.mode(selection.profile.summary.is_hosted()) {
+    fn category(&mut self, context: &Context) -> CategoryHandle {
+        let (name, colour) = match context.mode(self.selection.profile.summary.is_hosted()) {
             _ if context.flags.contains(Flags::IDLE) => ("Idle", CategoryColor::Transparent),
             _ if context.flags.contains(Flags::MASKED) => ("Interrupts off", CategoryColor::Red),
             Mode::Kernel => ("Kernel", CategoryColor::Orange),
             Mode::Firmware => ("Firmware", CategoryColor::Gray),
             Mode::User => ("User", CategoryColor::Yellow),
         };
-        let category =
-            *categories.entry(name).or_insert_with(|| profile.add_category(name, colour));
-        let key = (thread, chosen.entry.stack, category, roots);
-        *stacks.entry(key).or_insert_with_key(|(_, stack, _, roots)| {
-            let calls = code.calls(*stack).rev().map(|id| code.function(id).label.to_string());
-            roots.iter().map(|name| root(name)).chain(calls).fold(None, |parent, name| {
-                let frame = fx::Frame::Label(profile.intern_string(&escape(&name)));
-                let info =
-                    FrameInfo { frame, category_pair: category.into(), flags: FrameFlags::empty() };
-                let frame = profile.intern_frame(thread, info);
-                Some(profile.intern_stack(thread, parent, frame))
-            })
+        *self.categories.entry(name).or_insert_with(|| self.profile.add_category(name, colour))
+    }
+
+    /// Returns the sample's track, and the index of its stack there.
+    fn add_stack(&mut self, chosen: &Chosen<'_>) -> (&mut Track<'a>, u32) {
+        let context = &*chosen.entry.context;
+        let known = self.contexts.get(&std::ptr::from_ref(context)).copied();
+        let (number, category) = known.unwrap_or_else(|| {
+            let cpu = (context.thread.is_none() && !context.is_unsampled).then_some(context.cpu);
+            let found =
+                (self.track((context.dump, context.thread.clone(), cpu)), self.category(context));
+            self.contexts.insert(context, found);
+            found
+        });
+        let Self { profile, selection, grouper, tracks, labels, .. } = self;
+        let (track, group) = (&mut tracks[number], grouper.group_of(chosen));
+        let (index, is_new) = track.stacks.insert_full((chosen.entry.stack, category, group));
+        if is_new {
+            let code = &selection.profile.code;
+            let mut text = |name: &str| profile.intern_string(&escape(name));
+            let mut names =
+                Vec::from_iter(grouper.names(group).iter().map(|name| text(&root(name))));
+            names.extend(code.calls(chosen.entry.stack).rev().map(|function| {
+                *labels.entry(function).or_insert_with(|| text(&code.function(function).label))
+            }));
+            let stack = names.into_iter().fold(None, |parent, name| {
+                let (frame, flags) = (fx::Frame::Label(name), FrameFlags::empty());
+                let info = FrameInfo { frame, category_pair: category.into(), flags };
+                let frame = profile.intern_frame(track.handle, info);
+                Some(profile.intern_stack(track.handle, parent, frame))
+            });
+            profile.add_sample(track.handle, at(0.0), stack, CpuDelta::ZERO, number as i32);
+        }
+        (track, index as u32)
+    }
+
+    fn rows(&self, track: &Track<'a>) -> impl Iterator<Item = Row> {
+        let is_time = self.selection.measure == Measure::Time;
+        let is_cpu_time = is_time && !self.selection.profile.summary.is_wall_time();
+        let timed = track.timed.iter();
+        let timed = timed.map(|&(place, stack)| (self.selection.sample_at(place as usize), stack));
+        // Weights are whole numbers, so what rounding drops is carried to the next sample.
+        let (mut carried, mut next_untimed) = (0.0, 0.0);
+        timed.chain(track.untimed.iter().copied()).flat_map(move |(chosen, stack)| {
+            carried += self.weight(&chosen);
+            let weight = f64::round(carried);
+            carried -= weight;
+            let (start, seconds) = (chosen.seconds.unwrap_or(next_untimed), self.seconds(&chosen));
+            next_untimed = start + if is_time { seconds } else { self.interval };
+
+            let is_busy = is_cpu_time && !chosen.entry.context.flags.contains(Flags::IDLE);
+            let cpu_micros = if is_busy { (seconds * 1e6).round() as u64 } else { 0 };
+            let pieces = ((weight - 1.0) / HEAVIEST) as usize;
+            let piece = Row { stack, nanos: nanos(start), weight: i32::MAX, cpu_micros: 0 };
+            let rest =
+                Row { weight: (weight - pieces as f64 * HEAVIEST) as i32, cpu_micros, ..piece };
+            std::iter::repeat_n(piece, pieces).chain([rest])
         })
     }
 
@@ -226,7 +266,8 @@ impl Builder<'_> {
             }
         };
         let cpu = event.thread.is_none().then_some(0);
-        let thread = self.track((event.dump, event.thread.clone(), cpu)).handle;
+        let track = self.track((event.dump, event.thread.clone(), cpu));
+        let thread = self.tracks[track].handle;
         let [name, text] = [name, text].map(|text| self.profile.intern_string(&escape(&text)));
         self.profile.add_marker(thread, timing, Marker { name, text });
     }
