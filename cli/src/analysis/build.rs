@@ -95,7 +95,8 @@ fn name_stacks(
 }
 
 fn add_lateness(profile: &Profile, dump: &Dump, stacks: &[Named], lateness: &mut Lateness) {
-    for (intervals, &(stack, resolved)) in dump.pace.intervals.iter().zip(stacks) {
+    for (intervals, &(stack, _)) in dump.pace.intervals.iter().zip(dump.entries.keys()) {
+        let (stack, resolved) = stacks[stack as usize];
         let Some(due) = dump.ticks_due(intervals) else { return };
         let ticks = Ticks { due, arrived: intervals.count };
         let mut frames = profile.code.stack(stack).iter().map(|&id| profile.code.frame(id));

@@ -64,10 +64,10 @@ pub fn read(
 
 struct Text<'a> {
     lines: Lines,
-    finds: Finds<'a>,
+    scan: Scan<'a>,
 }
 
-struct Finds<'a> {
+struct Scan<'a> {
     streams: Streams<'a>,
     /// Lines of nothing but addresses, and how many other lines there are.
     list: Dump,
@@ -80,17 +80,17 @@ impl<'a> Text<'a> {
     fn new(detail: Detail, may_merge: bool, spool: Option<&'a mut Spool>) -> Self {
         let (streams, list) =
             (Streams::new(detail, may_merge, spool), Dump::new(Kind::AddressList, detail));
-        let finds = Finds { streams, list, other_lines: 0, later_version: None };
-        Self { lines: Lines::default(), finds }
+        let scan = Scan { streams, list, other_lines: 0, later_version: None };
+        Self { lines: Lines::default(), scan }
     }
 
     fn feed(&mut self, bytes: &[u8]) -> Result<()> {
-        self.lines.feed(bytes, |line| self.finds.add(line, false))
+        self.lines.feed(bytes, |line| self.scan.add(line, false))
     }
 
     fn finish(mut self) -> Result<Vec<Dump>> {
-        self.lines.end_line(|line| self.finds.add(line, true))?;
-        let Finds { streams, mut list, other_lines, later_version } = self.finds;
+        self.lines.end_line(|line| self.scan.add(line, true))?;
+        let Scan { streams, mut list, other_lines, later_version } = self.scan;
         let broken = streams.broken_lines();
         let dumps = recordings::attach(streams.finish()?)?;
         if !dumps.is_empty() {
@@ -120,7 +120,7 @@ impl<'a> Text<'a> {
     }
 }
 
-impl Finds<'_> {
+impl Scan<'_> {
     /// `is_cut` says that the input ended before the line did.
     fn add(&mut self, text: &[u8], is_cut: bool) -> Result<()> {
         let mut is_dump = false;

@@ -48,7 +48,7 @@ struct Stream {
 }
 
 /// How a line stands to the latest dump with its id.
-enum Fit {
+enum Relation {
     Next,
     Seen,
     /// It cannot belong to this dump.
@@ -104,21 +104,21 @@ impl<'a> Streams<'a> {
             return self.accept(line, text);
         };
         let last_held = stream.held.last().map(|(sequence, _)| *sequence);
-        match stream.fit(line, self.dumps[stream.dump].has_ended) {
-            Fit::Seen if last_held == Some(line.sequence) => {
+        match stream.relation(line, self.dumps[stream.dump].has_ended) {
+            Relation::Seen if last_held == Some(line.sequence) => {
                 self.dumps[stream.dump].lines.repeated += 1;
             }
-            Fit::Seen => {
+            Relation::Seen => {
                 if last_held > Some(line.sequence) {
                     self.settle(line.id)?;
                 }
                 self.open[&line.id].held.push((line.sequence, text.into()));
             }
-            Fit::Next => {
+            Relation::Next => {
                 self.settle(line.id)?;
                 self.accept(line, text)?;
             }
-            Fit::Foreign => {
+            Relation::Foreign => {
                 if last_held >= Some(line.sequence) {
                     self.settle(line.id)?;
                 }
@@ -209,7 +209,7 @@ impl Stream {
         (first, sequences.next_back().unwrap_or(first))
     }
 
-    fn fit(&self, line: &Line<'_>, has_ended: bool) -> Fit {
+    fn relation(&self, line: &Line<'_>, has_ended: bool) -> Relation {
         let (first, last) = self.ends();
         let is_forgotten =
             self.forgotten.as_ref().is_some_and(|range| range.contains(&line.sequence));
@@ -217,12 +217,12 @@ impl Stream {
             && line.sequence > first
             && last.saturating_sub(line.sequence) <= LATENESS;
         match self.checksums.get(&line.sequence) {
-            Some(&checksum) if checksum == line.checksum => Fit::Seen,
-            Some(_) => Fit::Foreign,
-            None if is_forgotten => Fit::Seen,
-            None if line.sequence > last && has_ended => Fit::Foreign,
-            None if line.sequence > last || is_late => Fit::Next,
-            None => Fit::Foreign,
+            Some(&checksum) if checksum == line.checksum => Relation::Seen,
+            Some(_) => Relation::Foreign,
+            None if is_forgotten => Relation::Seen,
+            None if line.sequence > last && has_ended => Relation::Foreign,
+            None if line.sequence > last || is_late => Relation::Next,
+            None => Relation::Foreign,
         }
     }
 

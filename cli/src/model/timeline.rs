@@ -28,7 +28,7 @@ pub struct Timeline {
 }
 
 impl RawTimeline {
-    pub fn add(&mut self, time: u64, entry: usize, tally: Tally, is_in_intervals: bool) {
+    pub fn add(&mut self, time: u64, entry: u32, tally: Tally, is_in_intervals: bool) {
         let Tally { samples, weight, variance, bytes, allocations } = tally;
         let [a, b, c, d] = [weight, variance, bytes, allocations].map(f64::to_bits);
         let key = ([samples, a, b, c, d], is_in_intervals);
@@ -36,7 +36,7 @@ impl RawTimeline {
         let same = last.filter(|&last| self.tallies[last as usize] == key);
         let tally = same.unwrap_or_else(|| self.tallies.insert_full(key).0 as u32);
         make_room(&mut self.ticks, 1);
-        self.ticks.push(Tick { time, entry: entry as u32, tally });
+        self.ticks.push(Tick { time, entry, tally });
     }
 }
 

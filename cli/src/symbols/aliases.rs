@@ -68,7 +68,7 @@ impl Alias {
 
 /// Sampled addresses outside every binary, by page.
 #[derive(Default)]
-pub struct Strays(BTreeMap<u64, Offsets>);
+pub struct ForeignAddresses(BTreeMap<u64, Offsets>);
 
 #[derive(Default)]
 struct Offsets {
@@ -85,7 +85,7 @@ struct Candidate {
     chance_of_call: f64,
 }
 
-impl Strays {
+impl ForeignAddresses {
     pub fn add_pc(&mut self, pc: u64) {
         self.0.entry(pc / PAGE * PAGE).or_default().pcs.insert(pc % PAGE);
     }
@@ -110,10 +110,10 @@ impl Strays {
         let on_their_own = starts.filter(|start| start.is_multiple_of(PAGE));
         let on_their_own = Vec::from_iter(on_their_own.filter_map(|page| on_its_own(text, page)));
 
-        let mut strays = Vec::from_iter(&self.0);
-        strays.sort_by_key(|(_, of)| std::cmp::Reverse(of.pcs.len() + 2 * of.calls.len()));
+        let mut foreign = Vec::from_iter(&self.0);
+        foreign.sort_by_key(|(_, of)| std::cmp::Reverse(of.pcs.len() + 2 * of.calls.len()));
         let mut mappings: Vec<Mapping> = Vec::new();
-        for (index, (&page, offsets)) in strays.into_iter().enumerate() {
+        for (index, (&page, offsets)) in foreign.into_iter().enumerate() {
             let known = mappings.iter().map(|mapping| page.wrapping_sub(mapping.bias));
             let mut found = known.into_iter().find(|&known| offsets.fit(binary, known));
             if found.is_none() && index < MOST_PAGES {

@@ -108,6 +108,7 @@ enum Likelihood {
 }
 
 /// What mending a stack found out.
+#[derive(Clone, Copy)]
 pub struct Outcome {
     /// Why it did not reach its root, or empty.
     pub ending: Flags,
@@ -148,7 +149,7 @@ pub fn mended(
         chain.push(Step::Return(stack.link), link);
     } else if needs_link && link.may_lead_to(leaf) {
         chain.push(Step::Return(stack.link), link);
-        chain.note_standing(link.facts().standing.map(|standing| standing.chain));
+        chain.note_chain(link.facts().standing.map(|standing| standing.chain));
         let follows_link = |address| return_site(address).calls(link) != Likelihood::No;
         match (standing.chain, callers) {
             (Chain::Inherited, _) => {}
@@ -157,10 +158,10 @@ pub fn mended(
             }
             // A stale frame pointer in the slot has made the walk step over the record.
             (Chain::Unfinished, [next, ..]) if follows_link(*next) => {}
-            _ => chain.note_standing(Some(Chain::Junk)),
+            _ => chain.note_chain(Some(Chain::Junk)),
         }
     } else {
-        chain.note_standing(Some(standing.chain));
+        chain.note_chain(Some(standing.chain));
     }
 
     for &address in callers {
@@ -170,12 +171,12 @@ pub fn mended(
             chain.push(Step::Elided, Site::Opaque);
         } else if let Some((step, site)) = chain.judge(address, return_site(address), &site_at) {
             chain.push(step, site);
-            chain.note_standing(site.facts().standing.map(|standing| standing.chain));
+            chain.note_chain(site.facts().standing.map(|standing| standing.chain));
         } else {
             (chain.gap, chain.ends_in_junk) = (Gap::Open, true);
         }
     }
-    Outcome { frameless: chain.culprit, ending: chain.finish(stack.flags, is_called) }
+    Outcome { frameless: chain.frameless, ending: chain.finish(stack.flags, is_called) }
 }
 
 /// The standing of code that says nothing itself, from what its possible callers call.
@@ -212,7 +213,7 @@ struct Mended<'a> {
     ends_in_junk: bool,
     callee: Site,
     gap: Gap,
-    culprit: Option<Step>,
+    frameless: Option<Step>,
 }
 
 impl<'a> Mended<'a> {
@@ -225,7 +226,7 @@ impl<'a> Mended<'a> {
             ends_in_junk: false,
             callee,
             gap: Gap::None,
-            culprit: None,
+            frameless: None,
         }
     }
 
@@ -241,14 +242,14 @@ impl<'a> Mended<'a> {
     }
 
     /// Takes in what the walk finds from the step just pushed.
-    fn note_standing(&mut self, chain: Option<Chain>) {
+    fn note_chain(&mut self, chain: Option<Chain>) {
         self.gap = match chain {
             None | Some(Chain::Own) => return,
             Some(Chain::Inherited) => Gap::Open,
             Some(Chain::Unfinished | Chain::Junk) => Gap::Final,
         };
         if self.callee.facts().has_caller {
-            self.culprit = self.culprit.or(self.steps.last().copied());
+            self.frameless = self.frameless.or(self.steps.last().copied());
         }
     }
 
@@ -284,22 +285,22 @@ impl<'a> Mended<'a> {
         if flags.contains(Flags::TRUNCATED) && self.gap != Gap::Final {
             return Flags::TRUNCATED;
         }
-        let ends_abroad = self.sure < self.steps.len();
+        let ends_in_foreign_code = self.sure < self.steps.len();
         self.steps.truncate(self.sure);
         let last = self.steps.last().copied();
         let said = flags & (Flags::OUT_OF_BOUNDS | Flags::BROKEN);
-        if !ends_abroad && self.culprit.is_some() && self.culprit == last {
+        if !ends_in_foreign_code && self.frameless.is_some() && self.frameless == last {
             return Flags::BROKEN;
         }
         let facts = match self.sure_site {
             Site::Read { facts, .. } => facts,
-            Site::Opaque if !ends_abroad => return said,
+            Site::Opaque if !ends_in_foreign_code => return said,
             Site::Opaque | Site::Foreign => return Flags::empty(),
         };
         let returns = facts.has_caller;
         let is_called = || last.and_then(Step::instruction).is_some_and(&is_called);
         let has_record = self.sure_site.is_framed() && !facts.handles_traps;
-        let (is_cut, ending) = if ends_abroad || self.ends_in_junk {
+        let (is_cut, ending) = if ends_in_foreign_code || self.ends_in_junk {
             // Its record was read. Only a surely called function must have a caller there.
             (!said.is_empty() && has_record && returns && is_called(), Flags::BROKEN)
         } else if said == Flags::OUT_OF_BOUNDS {

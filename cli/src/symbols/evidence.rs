@@ -13,12 +13,12 @@ pub const CHANCE_OF_CALL: f64 = 0.1;
 pub const MOST_CHANCE: f64 = 0.02;
 
 #[derive(Clone, Copy, Default)]
-struct Tally {
+struct Score {
     right: usize,
     wrong: usize,
 }
 
-impl Tally {
+impl Score {
     fn count(&mut self, is_right: bool) {
         *if is_right { &mut self.right } else { &mut self.wrong } += 1;
     }
@@ -31,10 +31,10 @@ impl Tally {
 
 #[derive(Default)]
 pub struct Verdict {
-    pcs: Tally,
-    returns: Tally,
+    pcs: Score,
+    returns: Score,
     /// PCs outside the binary's code.
-    strays: usize,
+    outside: usize,
     /// How often an address in other code happens to start an instruction.
     chance_of_start: f64,
 }
@@ -53,7 +53,7 @@ impl Verdict {
 
     /// Whether most PCs lie outside the binary's code, which for a whole program refutes it.
     pub fn is_elsewhere(&self) -> bool {
-        self.strays > self.pcs.right + self.pcs.wrong
+        self.outside > self.pcs.right + self.pcs.wrong
     }
 
     pub fn has_samples(&self) -> bool {
@@ -76,7 +76,7 @@ pub fn weigh(
         if let Some(start) = binary.facts(pc).instruction_start {
             verdict.pcs.count(start == pc);
         }
-        verdict.strays += usize::from(!text.holds(pc));
+        verdict.outside += usize::from(!text.holds(pc));
     }
     for (&(callee, to), _) in evidence.returns.iter().filter(|(_, seen)| was_loaded(**seen)) {
         let (callee, to) = (binary.facts(callee.wrapping_sub(bias)), to.wrapping_sub(bias));

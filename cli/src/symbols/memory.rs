@@ -6,7 +6,7 @@ use std::ops::Range;
 
 use foldhash::HashSet;
 
-use super::aliases::{Alias, Mapping, Strays};
+use super::aliases::{Alias, ForeignAddresses, Mapping};
 use super::error::Error;
 use super::evidence::{Fit, fit};
 use super::matching::{Absence, Image, Matcher};
@@ -25,7 +25,7 @@ pub struct Region<'a> {
 }
 
 /// Whose addresses a stack has.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Hash)]
 pub enum Space {
     /// The kernel's, or the process's own.
     Own,
@@ -70,7 +70,7 @@ pub struct Memory<'a> {
     hosts: Vec<usize>,
     programs: BTreeMap<u64, usize>,
     /// For a number that several programs ran under, the region of each.
-    sharers: BTreeMap<u64, Vec<usize>>,
+    shared_numbers: BTreeMap<u64, Vec<usize>>,
     /// Second mappings, each with its region.
     aliases: Vec<(Range<u64>, usize)>,
 }
@@ -85,7 +85,7 @@ impl<'a> Memory<'a> {
             modules: BTreeMap::new(),
             hosts: Vec::new(),
             programs: BTreeMap::new(),
-            sharers: BTreeMap::new(),
+            shared_numbers: BTreeMap::new(),
             aliases: Vec::new(),
         };
         memory.add_modules();
@@ -182,7 +182,7 @@ impl<'a> Memory<'a> {
 
     /// Learns what only all of a kernel's stacks together can tell.
     pub fn survey<'s>(&mut self, stacks: impl Iterator<Item = RawStack<'s>>) {
-        let mut strays = Strays::default();
+        let (mut foreign, mut seen) = (ForeignAddresses::default(), HashSet::default());
         let mut by_program: BTreeMap<u64, Vec<RawStack<'_>>> = BTreeMap::new();
         for part in stacks.flat_map(|stack| stack.parts()) {
             if let Some(program) = part.user_program() {
@@ -192,16 +192,18 @@ impl<'a> Memory<'a> {
             // Where a module lay at another time, what ran is that module's successor.
             let was_module =
                 |at| self.matcher.layout.modules_of(0).any(|of| (of.start..of.end).contains(&at));
-            let is_stray = |&at: &u64| {
+            let is_foreign = |&at: &u64| {
                 matches!(self.place(Space::Own, part.generation, at), Place::Foreign)
                     && !was_module(at)
             };
-            Some(part.pc).filter(is_stray).into_iter().for_each(|pc| strays.add_pc(pc));
-            let calls = part.sure_callers().iter().filter_map(|to| to.checked_sub(1));
-            calls.filter(is_stray).for_each(|call| strays.add_call(call));
+            Some(part.pc).filter(is_foreign).into_iter().for_each(|pc| foreign.add_pc(pc));
+            if seen.insert((part.sure_callers(), part.generation)) {
+                let calls = part.sure_callers().iter().filter_map(|to| to.checked_sub(1));
+                calls.filter(is_foreign).for_each(|call| foreign.add_call(call));
+            }
         }
         if let Some(kernel) = self.main_region() {
-            let mappings = self.image(kernel).map(|image| strays.mappings(&image.binary));
+            let mappings = self.image(kernel).map(|image| foreign.mappings(&image.binary));
             mappings.into_iter().flatten().for_each(|mapping| self.add_mapping(kernel, mapping));
         }
         for (program, stacks) in by_program {
@@ -223,10 +225,10 @@ impl<'a> Memory<'a> {
             _ => {
                 self.regions[region].found = Err(Absence::Mixed).into();
                 for image in proven {
-                    let sharer =
+                    let shared =
                         self.add(self.regions[region].name.clone(), Origin::Program(program));
-                    self.regions[sharer].found = Ok(image).into();
-                    self.sharers.entry(program).or_default().push(sharer);
+                    self.regions[shared].found = Ok(image).into();
+                    self.shared_numbers.entry(program).or_default().push(shared);
                 }
             }
         }
@@ -238,9 +240,9 @@ impl<'a> Memory<'a> {
         else {
             return Space::Own;
         };
-        let sharers = self.sharers.get(&program).into_iter().flatten();
+        let regions = self.shared_numbers.get(&program).into_iter().flatten();
         let rate = |&region: &usize| Some((fit(&self.image(region)?.binary, stack), region));
-        let mut fitting = Vec::from_iter(sharers.filter_map(rate).filter(|of| of.0 > Fit::Refuted));
+        let mut fitting = Vec::from_iter(regions.filter_map(rate).filter(|of| of.0 > Fit::Refuted));
         fitting.sort_unstable();
         match fitting[..] {
             [(_, only)] => Space::Region(only),

@@ -5,6 +5,7 @@
 //! by frame pointers, and names every address once.
 
 mod aliases;
+mod alike;
 mod binary;
 mod callers;
 mod code;

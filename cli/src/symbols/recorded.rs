@@ -151,8 +151,13 @@ impl<'a> RecordedNames<'a> {
         let [old, new] = [recorded, &*found]
             .map(|part| Vec::from_iter(part.locations.iter().map(|&id| table.outermost(id))));
         let pairs = pair(&old, &new);
-        let takes_new =
-            |&(from, to): &(usize, usize)| has_image[to] && self.gives_way(old[from], new[to]);
+        let takes_new = |&(from, to): &(usize, usize)| match new[to].kind {
+            // Without the kernel, it could not be told what lies outside it.
+            FrameKind::Foreign => {
+                old[from].kind == FrameKind::Unnamed && old[from].binary.is_empty()
+            }
+            _ => has_image[to] && self.gives_way(old[from], new[to]),
+        };
         let mut is_recorded = vec![false; new.len()];
         for pair @ &(from, to) in &pairs {
             is_recorded[to] = !takes_new(pair) && old[from].kind == FrameKind::Function;

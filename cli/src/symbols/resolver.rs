@@ -5,6 +5,7 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 use tickprof::format::Flags;
 
+use super::alike::{AlikeStacks, Callers};
 use super::callers::{Outcome, Site, Step, as_found, mended};
 use super::code::Family;
 use super::findings::{Finding, Observations};
@@ -58,8 +59,9 @@ pub struct Resolver<'a> {
     idle_functions: &'a [String],
     named: HashMap<Key, LocationId>,
     /// By region and PC: whether a CPU sleeps there, and whether interrupts have just come on.
-    wakings: HashMap<(usize, u64), (bool, bool)>,
+    sleep_facts: HashMap<(usize, u64), (bool, bool)>,
     steps: Vec<Step>,
+    alike: AlikeStacks,
     /// The one that was resolved last.
     stack: NamedStack,
     observations: Observations,
@@ -78,7 +80,7 @@ impl<'a> Resolver<'a> {
         idle_functions: &'a [String],
         recorded: Option<RecordedNames<'a>>,
     ) -> Self {
-        let (named, wakings, steps, stack, observations, excused) = Default::default();
+        let (named, sleep_facts, steps, stack, observations, excused) = Default::default();
         Self {
             layout,
             recorded_region: memory.add_recorded(),
@@ -87,8 +89,9 @@ impl<'a> Resolver<'a> {
             identities,
             idle_functions,
             named,
-            wakings,
+            sleep_facts,
             steps,
+            alike: AlikeStacks::default(),
             stack,
             observations,
             recorded,
@@ -144,10 +147,11 @@ impl<'a> Resolver<'a> {
         for (index, part) in stack.parts().enumerate() {
             let space = self.memory.space(&part);
             let mut named = std::mem::take(&mut self.stack.parts[index]);
-            named.ending = self.find_steps(&part, space, count);
-            named.locations.clear();
-            for at in 0..self.steps.len() {
-                named.locations.push(self.name(self.steps[at], space, part.generation));
+            let Outcome { ending, frameless } = self.name_part(&part, space, &mut named.locations);
+            named.ending = ending;
+            if part.flags.contains(Flags::FRAME_POINTERS) {
+                let place = |address| (self.memory.place(space, part.generation, address), address);
+                self.observations.walked(frameless.and_then(Step::instruction).map(place), count);
             }
             let is_leaf_recorded = (recorded.as_ref()).is_some_and(|recorded| {
                 self.merge(&recorded.parts[index], &mut named, &part, space)
@@ -194,29 +198,54 @@ impl<'a> Resolver<'a> {
         is_recorded.first() == Some(&true)
     }
 
-    /// Fills `steps`, and returns why they do not reach the root, if they do not.
-    fn find_steps(&mut self, stack: &RawStack<'_>, space: Space, count: u64) -> Flags {
+    /// Replaces `locations` with those of one part of a stack.
+    fn name_part(
+        &mut self,
+        stack: &RawStack<'_>,
+        space: Space,
+        locations: &mut Vec<LocationId>,
+    ) -> Outcome {
+        let RawStack { pc, generation, .. } = *stack;
+        let leaf = || site(self.memory.place(space, generation, pc), pc);
+        // Merging with a recording needs `steps`.
+        let key = self.alike.key(stack, space, leaf).filter(|_| self.recorded.is_none());
+        locations.clear();
+        if let Some(callers) = key.and_then(|key| self.alike.get(key)) {
+            let Outcome { ending, frameless } = callers.outcome;
+            let own = |step| if step == Step::Pc(callers.pc) { Step::Pc(pc) } else { step };
+            let outcome = Outcome { ending, frameless: frameless.map(own) };
+            locations.extend_from_slice(&callers.locations);
+            locations.insert(0, self.name(Step::Pc(pc), space, generation));
+            return outcome;
+        }
+        let outcome = self.find_steps(stack, space);
+        for at in 0..self.steps.len() {
+            locations.push(self.name(self.steps[at], space, generation));
+        }
+        if let Some(key) = key {
+            self.alike.add(key, Callers { locations: locations[1..].into(), outcome, pc });
+        }
+        outcome
+    }
+
+    /// Fills `steps`.
+    fn find_steps(&mut self, stack: &RawStack<'_>, space: Space) -> Outcome {
         let place = |address| self.memory.place(space, stack.generation, address);
         self.steps.clear();
-        let ending = if stack.flags.contains(Flags::FRAME_POINTERS) {
+        let outcome = if stack.flags.contains(Flags::FRAME_POINTERS) {
             let is_called = |address| self.memory.is_called(place(address), address);
-            let Outcome { ending, frameless } =
-                mended(stack, |address| site(place(address), address), is_called, &mut self.steps);
-            let frameless = frameless.and_then(Step::instruction);
-            self.observations.walked(frameless.map(|address| (place(address), address)), count);
-            ending
+            mended(stack, |address| site(place(address), address), is_called, &mut self.steps)
         } else if stack.pc == 0 && stack.flags.contains(Flags::BROKEN) {
             // The sample fell in a library that was being replaced.
-            self.steps.push(Step::Unknown);
-            return Flags::BROKEN;
+            Outcome { ending: Flags::BROKEN, frameless: None }
         } else {
             as_found(stack, &mut self.steps);
             let ending = stack.flags & (ENDINGS - Flags::LOOSE_END);
             let is_root = ending == Flags::BROKEN && self.ends_in_thread_entry(stack, space);
-            if is_root { Flags::empty() } else { ending }
+            Outcome { ending: if is_root { Flags::empty() } else { ending }, frameless: None }
         };
-        self.steps.extend(Step::marker(ending));
-        ending
+        self.steps.extend(Step::marker(outcome.ending));
+        outcome
     }
 
     fn ends_in_thread_entry(&mut self, stack: &RawStack<'_>, space: Space) -> bool {
@@ -236,7 +265,8 @@ impl<'a> Resolver<'a> {
             Place::Region(region, Some(Image { binary, bias })) => {
                 let pc = stack.pc.wrapping_sub(*bias);
                 let read = || (is_asleep_at(binary, pc), binary.follows_unmasking(pc));
-                let (is_asleep, unmasks) = *self.wakings.entry((region, pc)).or_insert_with(read);
+                let (is_asleep, unmasks) =
+                    *self.sleep_facts.entry((region, pc)).or_insert_with(read);
                 self.stack.is_idle |= is_asleep;
                 self.stack.follows_unmasking = Some(unmasks);
             }

@@ -1,12 +1,12 @@
-//! Dumps that real kernels and programs wrote in format version 1. Every release must read them
-//! alike, so neither the files nor these figures may change.
+//! Dumps that real kernels and programs wrote in format version 1, and recordings of that version.
+//! Every release must read them alike, so neither the files nor these figures may change.
 
 use std::fs;
 use std::path::Path;
 
 use tickprof::format::{self, Record};
 
-use crate::support::Folder;
+use crate::support::{Folder, list};
 
 /// The architecture and way in; samples, their weight, allocation samples, all kinds of event and
 /// damaged lines; and the low half of the sum of all addresses.
@@ -60,4 +60,42 @@ fn version_1_dumps_keep_their_meaning() {
         assert_eq!((found, count("/lost"), sum_of_addresses(&dump)), (counts, 0, sum), "{name}");
         tickprof_cli::exercise(&dump).unwrap();
     }
+}
+
+fn recording(name: &str) -> Folder {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/recordings");
+    Folder::with(fs::read(fixtures.join(format!("{name}.tickprof"))).unwrap())
+}
+
+/// Its samples were made up, in a small kernel and one of two user programs that GCC built.
+#[test]
+fn a_version_1_recording_of_a_kernel_keeps_its_meaning() {
+    let folder = recording("kernel");
+    let expected = [
+        "0x5000 60",
+        "[truncated];sys_read 40",
+        "_start [grep];search 150",
+        "_start [grep];search;_start [kernel];sys_read 200",
+        "_start [kernel];idle 100",
+        "_start [kernel];sys_read;lock;spin 350",
+    ];
+    assert_eq!(folder.folded(""), expected);
+    assert_eq!(folder.folded("--idle only"), ["_start [kernel];idle 100"]);
+    assert_eq!(folder.folded("--focus lock --inline none"), ["_start [kernel];sys_read;lock 350"]);
+    assert_eq!(folder.json("report log --by line")["groups"][0]["rows"][0]["name"], "/src/k.c:2");
+    assert_eq!(folder.warnings(), ["missing_binary", "cut_stacks"]);
+}
+
+/// `record` made it of a shell that ran one program twice, side by side.
+#[test]
+fn a_version_1_recording_of_processes_keeps_its_meaning() {
+    let folder = recording("programs");
+    let start = "_start;__libc_start_main;__libc_start_call_main;main";
+    let expected = [format!("{start};count 1944"), format!("{start};count;step 9720")];
+    assert_eq!(folder.folded("--process 13891"), expected);
+    let info = folder.json("info log");
+    let names = list(&info["processes"]).iter().map(|process| process["name"].as_str().unwrap());
+    assert_eq!(Vec::from_iter(names), ["counter", "counter", "sh", "sh"]);
+    assert_eq!(info["samples"], 28);
+    assert_eq!(format!("{:.3}", info["duration_seconds"].as_f64().unwrap()), "0.169");
 }

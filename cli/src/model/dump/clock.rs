@@ -26,7 +26,7 @@ pub enum Track {
 }
 
 #[derive(Default)]
-pub struct Timekeeper {
+pub struct WrappingClock {
     /// Known once the clock has been seen to wrap.
     period: Option<u64>,
     tracks: Map<Track, Progress>,
@@ -40,7 +40,7 @@ struct Progress {
     span: (u64, u64),
 }
 
-impl Timekeeper {
+impl WrappingClock {
     /// `time`, counted on from its track's first.
     pub fn unwrap(&mut self, track: Track, time: u64, order: Order) -> u64 {
         // C widens a signed 32-bit count with ones.

@@ -5,13 +5,13 @@ use std::collections::BTreeMap;
 use tickprof::format::Line;
 
 #[derive(Default)]
-pub struct Identity {
+pub struct LineChecksums {
     id: u32,
     /// By sequence number.
     checksums: BTreeMap<u64, u32>,
 }
 
-impl Identity {
+impl LineChecksums {
     pub fn add(&mut self, line: &Line<'_>) {
         self.id = line.id;
         self.checksums.insert(line.sequence, line.checksum);

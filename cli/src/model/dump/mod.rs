@@ -8,12 +8,14 @@ mod records;
 use std::ops::Range;
 use std::rc::Rc;
 
+use foldhash::HashMap;
+use foldhash::quality::RandomState;
 use serde::Serialize;
 use tickprof::Loss;
 use tickprof::format::{self, Flags, Header, Origin, Status};
 
-use self::clock::{Timekeeper, Track};
-use self::identity::Identity;
+use self::clock::{Track, WrappingClock};
+use self::identity::LineChecksums;
 use self::pace::{Intervals, Pace};
 use super::layout::{Layout, file_name};
 use super::process::Process;
@@ -53,7 +55,7 @@ pub struct Dump {
     /// The same for dumps that say the same.
     pub fingerprint: u64,
     /// Empty unless the dump may be merged with another, since it grows with each line.
-    pub identity: Identity,
+    pub identity: LineChecksums,
     pub has_ended: bool,
     /// Where the text of its lines is in the spool.
     pub extents: Vec<Range<u64>>,
@@ -63,7 +65,7 @@ pub struct Dump {
     pub recording: Option<Box<Recording>>,
 
     /// The sequence number of the line that each was taken from.
-    latest: Map<Restated, u64>,
+    latest: Map<Repeated, u64>,
     pub header: Option<Header<'static>>,
     pub status: Status,
     pub source: format::Source,
@@ -86,9 +88,15 @@ pub struct Dump {
     last_context: usize,
     /// By the indices of a stack and a context.
     pub entries: Map<(u32, u32), Tally>,
+    /// The index of each entry by a hash of its stack, and the index of its context. Most of
+    /// reading is waiting for memory, and this table is small enough for the caches.
+    known_entries: HashMap<([u32; 2], u32), u32>,
+    hasher: RandomState,
+    /// Samples that are not in `entries` yet. Added together, they wait for memory together.
+    pending: Vec<(u32, Tally)>,
     pub timeline: RawTimeline,
     pub pace: Pace,
-    times: Timekeeper,
+    times: WrappingClock,
     /// Whether the line that is being read was overtaken by another, and the highest number so far.
     is_late: bool,
     last_sequence: u64,
@@ -99,9 +107,9 @@ pub struct Dump {
 
     /// How many events, marks and frames there are, kept or not.
     pub event_counts: [u64; 3],
-    pub events: Vec<Happening<EventKind>>,
+    pub events: Vec<Stamped<EventKind>>,
     /// Each with the index of its stack.
-    pub snapshots: Vec<Happening<u32>>,
+    pub snapshots: Vec<Stamped<u32>>,
 }
 
 #[derive(Default)]
@@ -132,7 +140,7 @@ pub struct Module {
 
 /// What a dump says again and again, with the highest sequence number holding.
 #[derive(PartialEq, Eq, Hash)]
-enum Restated {
+enum Repeated {
     Header,
     Counts(u64),
     Status,
@@ -171,7 +179,7 @@ pub struct Context {
     pub counts_allocations: bool,
 }
 
-pub struct Happening<T> {
+pub struct Stamped<T> {
     pub time: Option<u64>,
     pub thread: Option<u64>,
     pub what: T,
@@ -240,7 +248,7 @@ impl Dump {
             detail,
             lines: LineCounts::default(),
             fingerprint: 0,
-            identity: Identity::default(),
+            identity: LineChecksums::default(),
             has_ended: kind == Kind::AddressList,
             extents: Vec::new(),
             recorded: None,
@@ -262,9 +270,12 @@ impl Dump {
             contexts: Set::default(),
             last_context: 0,
             entries: Map::default(),
+            known_entries: HashMap::default(),
+            hasher: RandomState::default(),
+            pending: Vec::new(),
             timeline: RawTimeline::default(),
             pace: Pace::default(),
-            times: Timekeeper::default(),
+            times: WrappingClock::default(),
             is_late: false,
             last_sequence: 0,
             origin: None,

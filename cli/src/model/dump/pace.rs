@@ -14,8 +14,10 @@ const MOST_PAUSES: usize = 64;
 #[derive(Default)]
 pub struct Pace {
     cpus: Map<u64, Cpu>,
-    /// By the index of the stack of the sample that ends them.
+    /// By the index of the entry of the sample that ends them.
     pub intervals: Vec<Intervals>,
+    /// Not yet added to those.
+    pending: Vec<Interval>,
     /// How many samples had been taken, by the dump's first counts.
     pub first_taken: Option<u64>,
 }
@@ -32,7 +34,7 @@ struct Interval {
     length: u64,
     /// What it should have lasted, in microseconds; 0 at the dump's own rate.
     weight: u64,
-    stack: u32,
+    entry: u32,
 }
 
 /// The times between one CPU's neighbouring samples, added up. Lengths are on the dump's clock.
@@ -71,21 +73,28 @@ impl AddAssign for Intervals {
 }
 
 impl Pace {
-    pub fn add_sample(&mut self, sample: &SampleHead, time: u64, stack: u32) {
+    pub fn add_sample(&mut self, sample: &SampleHead, time: u64, entry: u32) {
         let cpu = self.cpus.entry(sample.cpu).or_default();
         let previous =
             cpu.latest.replace(time).filter(|_| !sample.flags.contains(Flags::AFTER_GAP));
         let Some(length) = previous.and_then(|previous| time.checked_sub(previous)) else { return };
-        let interval = Interval { length, weight: sample.weight, stack };
+        let interval = Interval { length, weight: sample.weight, entry };
         if cpu.longest.len() < MOST_PAUSES {
             cpu.longest.push(Reverse(interval));
         } else if let Some(mut shortest) = cpu.longest.peek_mut().filter(|of| of.0 < interval) {
             shortest.0 = interval;
         }
-        if self.intervals.len() <= stack as usize {
-            self.intervals.resize(stack as usize + 1, Intervals::default());
+        self.pending.push(interval);
+    }
+
+    /// Brings `intervals` up to date, for a dump with so many `entries`.
+    pub fn flush(&mut self, entries: usize) {
+        if !self.pending.is_empty() {
+            self.intervals.resize(entries, Intervals::default());
         }
-        self.intervals[stack as usize] += Intervals::of(interval, 1.0);
+        for interval in self.pending.drain(..) {
+            self.intervals[interval.entry as usize] += Intervals::of(interval, 1.0);
+        }
     }
 
     /// Lines are missing here.
@@ -101,7 +110,7 @@ impl Pace {
         for cpu in self.cpus.values_mut() {
             let longest_first = std::mem::take(&mut cpu.longest).into_sorted_vec();
             for Reverse(interval) in longest_first.into_iter().take(pauses as usize) {
-                self.intervals[interval.stack as usize] += Intervals::of(interval, -1.0);
+                self.intervals[interval.entry as usize] += Intervals::of(interval, -1.0);
             }
         }
     }

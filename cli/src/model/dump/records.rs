@@ -4,25 +4,17 @@ use std::hash::BuildHasher;
 use std::rc::Rc;
 
 use foldhash::fast::FixedState;
-use indexmap::Equivalent;
 use tickprof::format::{
     self, Clock, Flags, Header, Line, Record, Sample, SampleHead, System, WayIn,
 };
 
 use super::clock::{Order, Track};
-use super::{Context, Detail, Dump, Happening, Module, Restated, Stack, Top};
+use super::{Context, Detail, Dump, Module, Repeated, Stack, Stamped, Top};
 use crate::model::profile::EventKind;
 use crate::model::tally::Tally;
 
-/// Hashes as a [`Stack`] does, to find one without making one.
-#[derive(Hash)]
-struct StackKey<'a>(Top, &'a [u64]);
-
-impl Equivalent<Stack> for StackKey<'_> {
-    fn equivalent(&self, stack: &Stack) -> bool {
-        self.0 == stack.0 && *self.1 == *stack.1
-    }
-}
+/// How many samples may wait to be added to their entries.
+const MOST_PENDING: usize = 256;
 
 fn text(bytes: &[u8]) -> Rc<str> {
     String::from_utf8_lossy(bytes).into()
@@ -48,6 +40,7 @@ impl Dump {
         if line.records(add).is_err() {
             self.lines.damaged = self.lines.damaged.saturating_add(1);
         }
+        self.flush();
     }
 
     /// Adds a line of samples that are PCs alone.
@@ -57,6 +50,7 @@ impl Dump {
             let head = SampleHead { pc, count: 1, ..SampleHead::default() };
             self.add_sample(&Sample { head, callers: &[] });
         }
+        self.flush();
     }
 
     /// Settles what depends on all of its lines.
@@ -87,13 +81,13 @@ impl Dump {
     /// False for a record of a late line, if one that overtook it has said the same anew.
     fn is_current(&mut self, record: &Record<'_>, sequence: u64) -> bool {
         let what = match record {
-            Record::Header(_) => Restated::Header,
-            Record::Counts(counts) => Restated::Counts(counts.stream),
-            Record::Status(_) => Restated::Status,
-            Record::Source(_) => Restated::Source,
-            Record::Emulator(_) => Restated::Emulator,
-            Record::Thread(thread) => Restated::Thread(thread.id),
-            Record::Name(name) => Restated::Name(name.id),
+            Record::Header(_) => Repeated::Header,
+            Record::Counts(counts) => Repeated::Counts(counts.stream),
+            Record::Status(_) => Repeated::Status,
+            Record::Source(_) => Repeated::Source,
+            Record::Emulator(_) => Repeated::Emulator,
+            Record::Thread(thread) => Repeated::Thread(thread.id),
+            Record::Name(name) => Repeated::Name(name.id),
             _ => return true,
         };
         let latest = self.latest.entry(what).or_default();
@@ -111,7 +105,7 @@ impl Dump {
                 let SampleHead { time, thread, .. } = sample.head;
                 let time = self.unwrap_time(Track::Snapshots, time);
                 let what = self.stack(&sample);
-                self.snapshots.push(Happening { time, thread, what });
+                self.snapshots.push(Stamped { time, thread, what });
             }
             Record::Header(header) => {
                 self.header = Some(Header { build_id: header.build_id.to_vec().into(), ..header });
@@ -176,54 +170,78 @@ impl Dump {
             is_timed,
             counts_allocations: false,
         };
-        let stack = self.stack(sample);
         let time = self.unwrap_time(context.track(), time);
         if context.is_allocation() {
             let tally = Tally::of_bytes(count, weight, size);
-            self.tally(stack, context, time, tally);
+            self.tally(sample, context, time, tally);
             let context = Context { counts_allocations: true, ..context };
-            self.tally(stack, context, time, tally.scaled(1.0 / size.max(1.0)));
+            self.tally(sample, context, time, tally.scaled(1.0 / size.max(1.0)));
         } else {
-            if let Some(time) = time {
-                self.pace.add_sample(&sample.head, time, stack);
-            }
             let weight = if is_weighted { weight } else { count as f64 };
             // A late answer is one look that stands for several ticks. A counted stack was seen
             // each time, and a blocked thread is known not to have moved.
             let is_wall = self.header.as_ref().is_some_and(|header| header.clock == Clock::Wall);
             let looks = if is_timed && !is_wall { 1 } else { count };
-            self.tally(
-                stack,
-                context,
-                time,
-                Tally { samples: count, ..Tally::of_time(looks, weight) },
-            );
+            let tally = Tally { samples: count, ..Tally::of_time(looks, weight) };
+            let entry = self.tally(sample, context, time, tally);
+            if let Some(time) = time {
+                self.pace.add_sample(&sample.head, time, entry);
+            }
+        }
+        if self.pending.len() >= MOST_PENDING {
+            self.flush();
         }
     }
 
-    fn tally(&mut self, stack: u32, context: Context, time: Option<u64>, tally: Tally) {
+    /// Returns the index of the sample's entry.
+    #[inline]
+    fn tally(
+        &mut self,
+        sample: &Sample<'_>,
+        context: Context,
+        time: Option<u64>,
+        tally: Tally,
+    ) -> u32 {
         if self.contexts.get_index(self.last_context) != Some(&context) {
             self.last_context = self.contexts.insert_full(context).0;
         }
-        let entry = self.entries.entry((stack, self.last_context as u32));
+        // The context has the flags and the program.
+        let SampleHead { pc, link, generation, .. } = sample.head;
+        let hash = self.hasher.hash_one((pc, link, generation, sample.callers));
+        let key = ([hash as u32, (hash >> 32) as u32], self.last_context as u32);
+        let entry = self.known_entries.get(&key).copied().unwrap_or_else(|| {
+            let stack = self.stack(sample);
+            let entry = self.entries.entry((stack, key.1));
+            let index = entry.index() as u32;
+            entry.or_default();
+            self.known_entries.insert(key, index);
+            index
+        });
         if let (Detail::Timeline, Some(time)) = (self.detail, time) {
-            self.timeline.add(time, entry.index(), tally, context.is_in_intervals());
+            self.timeline.add(time, entry, tally, context.is_in_intervals());
         }
-        *entry.or_default() += tally;
+        self.pending.push((entry, tally));
+        entry
+    }
+
+    fn flush(&mut self) {
+        for (entry, tally) in self.pending.drain(..) {
+            self.entries[entry as usize] += tally;
+        }
+        self.pace.flush(self.entries.len());
     }
 
     fn stack(&mut self, sample: &Sample<'_>) -> u32 {
         let SampleHead { pc, link, program, generation, flags, .. } = sample.head;
         let top = Top { pc, link, program, generation, flags: flags - Flags::AFTER_GAP };
-        let known = self.stacks.get_index_of(&StackKey(top, sample.callers));
-        known.unwrap_or_else(|| {
+        let callers = self.callers.get_index_of(sample.callers);
+        let callers = callers.unwrap_or_else(|| self.callers.insert_full(sample.callers.into()).0);
+        let (index, is_new) = self.stacks.insert_full(Stack(top, self.callers[callers].clone()));
+        if is_new {
             self.layout.add(&Record::Sample(*sample));
-            let callers = self.callers.get_index_of(sample.callers);
-            let callers =
-                callers.unwrap_or_else(|| self.callers.insert_full(sample.callers.into()).0);
             self.frames += 1 + sample.callers.len() as u64;
-            self.stacks.insert_full(Stack(top, self.callers[callers].clone())).0
-        }) as u32
+        }
+        index as u32
     }
 
     fn add_event(&mut self, time: Option<u64>, thread: Option<u64>, what: EventKind) {
@@ -234,7 +252,7 @@ impl Dump {
             EventKind::Frame { .. } => 2,
         }] += 1;
         if self.detail >= Detail::Events {
-            self.events.push(Happening { time, thread, what });
+            self.events.push(Stamped { time, thread, what });
         }
     }
 

@@ -27,11 +27,11 @@ const BATCH: usize = 4096;
 /// A recording that is ready to be written.
 pub struct Draft {
     names: String,
-    dumps: Vec<Lines>,
+    dumps: Vec<DumpText>,
     spool: File,
 }
 
-enum Lines {
+enum DumpText {
     /// Where they are in the spool, and another id if the dump's own is taken.
     Spooled(Vec<Range<u64>>, Option<u32>),
     Made(String),
@@ -63,8 +63,8 @@ impl Draft {
         for (dump, id) in dumps.used().zip(ids) {
             repeated.push(names.add_dump(dump, id, symbolizer)?);
             lines.push(match dump.extents[..] {
-                [] => Lines::Made(from_addresses(dump, id)),
-                _ => Lines::Spooled(dump.extents.clone(), Some(id).filter(|&id| id != dump.id)),
+                [] => DumpText::Made(from_addresses(dump, id)),
+                _ => DumpText::Spooled(dump.extents.clone(), Some(id).filter(|&id| id != dump.id)),
             });
         }
         Ok(Self { names: names.finish(&repeated), dumps: lines, spool })
@@ -74,8 +74,8 @@ impl Draft {
         out.write_all(FIRST_LINE.as_bytes())?;
         out.write_all(self.names.as_bytes())?;
         self.dumps.iter().try_for_each(|lines| match lines {
-            Lines::Made(text) => out.write_all(text.as_bytes()),
-            Lines::Spooled(extents, id) => {
+            DumpText::Made(text) => out.write_all(text.as_bytes()),
+            DumpText::Spooled(extents, id) => {
                 extents.iter().try_for_each(|extent| copy(&mut self.spool, extent, *id, out))
             }
         })

@@ -4,7 +4,7 @@ use super::instruction::{Control, Effect, Instruction, Register};
 use super::machine::{Family, Machine};
 
 /// What a frame-pointer walk that starts at some instruction finds.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Chain {
     /// The function's own frame record, so its caller comes first.
     Own,
@@ -17,7 +17,7 @@ pub enum Chain {
 }
 
 /// Where the caller of a function is to be found, at one instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Standing {
     pub chain: Chain,
     /// Whether a sample's link is the return address.

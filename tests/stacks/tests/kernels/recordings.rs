@@ -4,13 +4,14 @@
 use std::fs;
 
 use stacks::Program;
-use tickprof::format::{Flags, Module, Record, SampleHead, System, USER_ENTRY};
+use tickprof::format::{ANCHOR, Flags, Module, Record, SampleHead, System, USER_ENTRY};
 
 use crate::support::{Bench, Log, X86, assert_has, at};
 
 const KERNEL: &str = "
 static inline __attribute__((always_inline)) void spin(void) { HERE(in_spin); }
-APART void work(void) { spin(); }
+APART void other(void) {}
+APART void work(void) { other(); spin(); }
 void root(void) { for (;;) { CALL(work, in_root); } }
 ";
 
@@ -66,6 +67,12 @@ fn a_program_that_had_no_binary_is_named_later_without_the_kernel() {
     let bench = Bench::default();
     let built = kernel(&bench, KERNEL);
     let grep = bench.build(X86, "user/grep", &[("u.c", PROGRAM)], "-Wl,-Ttext=0x1000");
+    // Unlike a real user program, it was linked with the marks by which a kernel is found.
+    bench.0.run(X86.tool("strip"), "--strip-symbol=tickprof_landmark user/grep");
+    let mut bytes = fs::read(bench.0.path("user/grep")).unwrap();
+    let anchor = bytes.windows(ANCHOR.len()).position(|window| window == ANCHOR).unwrap();
+    bytes[anchor] = 0;
+    fs::write(bench.0.path("user/grep"), bytes).unwrap();
     let (in_kernel, in_user) = (at(&built, "in_spin in_root"), at(&grep, "in_search in_root"));
     let head = |flags| SampleHead { count: 1, program: 3, flags, ..SampleHead::default() };
     let system_call = [&in_kernel[..], &[USER_ENTRY, in_user[0], 0, in_user[1]]].concat();
@@ -105,5 +112,5 @@ fn a_stripped_library_is_named_later_while_the_program_keeps_its_names() {
     fs::remove_file(bench.0.path("kernel")).unwrap();
 
     assert_eq!(read(&bench, "").1, ["stripped"]);
-    assert_eq!(read(&bench, "--elf debug"), ("root;work;spin;search 1\n".into(), vec![]));
+    assert_eq!(read(&bench, "--elf debug"), ("root;work;search 1\n".into(), vec![]));
 }

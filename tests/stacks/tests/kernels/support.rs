@@ -84,7 +84,8 @@ impl Bench {
             read(&self.try_run(&format!("{command} {file} {binaries} {others}")).succeeded().stdout)
         };
         let direct = run("log", &*binaries);
-        for (early, late) in [(&*binaries, ""), ("", &binaries), ("--elf kernel", &binaries)] {
+        let in_between = (binaries != "--elf kernel").then_some(("--elf kernel", &*binaries));
+        for (early, late) in [(&*binaries, ""), ("", &binaries)].into_iter().chain(in_between) {
             self.try_run(&format!("export log {early} -o made.tickprof")).succeeded();
             assert_eq!(run("made.tickprof", late), direct, "made with `{early}`");
         }
