@@ -33,7 +33,11 @@ pub fn cpus() -> usize {
 }
 
 /// Every CPU comes here from its architecture's assembly, with paging on, at the linked address.
-pub(crate) extern "C" fn enter(cpu: usize, boot_information: usize) -> ! {
+///
+/// # Safety
+///
+/// Only that assembly calls it, once on each CPU.
+pub(crate) unsafe extern "C" fn enter(cpu: usize, boot_information: usize) -> ! {
     static START: fn(usize) -> ! = start;
     if cpu == 0 {
         // SAFETY: the first CPU brings what the firmware handed over, and nothing reuses its memory.

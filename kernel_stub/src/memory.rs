@@ -16,7 +16,10 @@ pub const WINDOW: usize = 0xffff_ff80_0000_0000;
 pub const LOAD_ADDRESS: usize = arch::RAM + (2 << 20);
 
 /// From here on, memory is left to the user programs' files.
-const FRAMES_END: usize = arch::RAM + (32 << 20);
+pub(crate) const FRAMES_END: usize = arch::RAM + (32 << 20);
+
+/// QEMU is started with 128 MiB.
+pub const RAM_END: usize = arch::RAM + (128 << 20);
 
 /// An ELF `Rela`. A static position-independent image has relative ones only.
 #[repr(C)]
@@ -66,7 +69,8 @@ pub(crate) unsafe fn relocate(base: usize) {
     );
     let image = image();
     for offset in (0..image.len()).step_by(PAGE) {
-        AddressSpace::kernel().map(base + offset, LOAD_ADDRESS + offset, Access::Kernel);
+        // SAFETY: nothing is mapped below the window yet, and these are the image's own frames.
+        unsafe { AddressSpace::kernel().map(base + offset, LOAD_ADDRESS + offset, Access::Kernel) };
     }
     let slide = base.wrapping_sub(image.start);
     let (start, end) = (&raw const __relocations_start, &raw const __relocations_end);

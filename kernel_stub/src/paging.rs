@@ -5,6 +5,9 @@ use core::sync::atomic::{AtomicUsize, Ordering};
 use crate::arch::page_table;
 use crate::memory::{LOAD_ADDRESS, PAGE, allocate_frame, image, window};
 
+/// User programs lie below this address, and the kernel above it.
+pub(crate) const USER_END: usize = 1 << 47;
+
 /// Who may use a page. All pages can be read, written and run.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
@@ -16,13 +19,23 @@ pub enum Access {
 pub(crate) struct Table([AtomicUsize; 512]);
 
 impl Table {
-    fn at(physical: usize) -> &'static Self {
-        // SAFETY: only addresses from page tables come here, and tables are never freed.
+    /// # Safety
+    ///
+    /// `physical` is the root of an [`AddressSpace`], or a table that one of its entries names.
+    unsafe fn at(physical: usize) -> &'static Self {
+        // SAFETY: the caller's promise, and tables are never freed.
         unsafe { &*window(physical) }
     }
 
     fn entry(&self, address: usize, level: u32) -> &AtomicUsize {
         &self.0[(address >> (12 + 9 * level)) % 512]
+    }
+
+    /// The table below this one for `address`, unless that is unmapped or lies in a huge page.
+    fn next(&self, address: usize, level: u32) -> Option<&'static Self> {
+        let next = page_table::next_table(self.entry(address, level).load(Ordering::Acquire))?;
+        // SAFETY: an entry of this table names it.
+        Some(unsafe { Self::at(next) })
     }
 }
 
@@ -58,11 +71,16 @@ impl AddressSpace {
 
     /// One with the kernel in its higher half, and nothing in its lower.
     pub(crate) fn for_user() -> Self {
-        let root = allocate_frame();
-        for (entry, kernel) in Table::at(root).0.iter().zip(&ROOT.0).skip(256) {
+        let space = Self { root: allocate_frame() };
+        for (entry, kernel) in space.top_table().0.iter().zip(&ROOT.0).skip(256) {
             entry.store(kernel.load(Ordering::Relaxed), Ordering::Relaxed);
         }
-        Self { root }
+        space
+    }
+
+    fn top_table(self) -> &'static Table {
+        // SAFETY: it is this space's root.
+        unsafe { Table::at(self.root) }
     }
 
     pub(crate) fn activate(self) {
@@ -73,15 +91,19 @@ impl AddressSpace {
     }
 
     /// Maps the page at `address` to `frame`, in place of what it was mapped to.
-    pub fn map(self, address: usize, frame: usize, access: Access) {
-        let mut table = Table::at(self.root);
+    ///
+    /// # Safety
+    ///
+    /// `frame` is RAM that may be used at `address` with this `access`. Nothing relies on what the
+    /// page held before, unless `frame` holds the same.
+    pub unsafe fn map(self, address: usize, frame: usize, access: Access) {
+        let mut table = self.top_table();
         for level in [3, 2, 1] {
             let entry = table.entry(address, level);
             if entry.load(Ordering::Acquire) == 0 {
                 entry.store(page_table::table(allocate_frame()), Ordering::Release);
             }
-            let next = page_table::next_table(entry.load(Ordering::Acquire));
-            table = Table::at(next.expect("the address lies in a huge page"));
+            table = table.next(address, level).expect("the address lies in a huge page");
         }
         table.entry(address, 0).store(page_table::page(frame, access), Ordering::Release);
         page_table::flush();
@@ -89,24 +111,23 @@ impl AddressSpace {
 
     /// Where the kernel can reach the `T` that a user program has at `address`, whatever
     /// `address` is. It takes no lock and cannot fault, so an NMI may call it.
-    pub fn user_pointer<T>(self, address: usize) -> Option<*mut T> {
+    pub(crate) fn user_pointer<T>(self, address: usize) -> Option<*mut T> {
         // Being aligned to its size keeps the value within one page.
-        if address >> 47 != 0 || !address.is_multiple_of(size_of::<T>()) {
+        const { assert!(PAGE.is_multiple_of(size_of::<T>())) };
+        if address >= USER_END || !address.is_multiple_of(size_of::<T>()) {
             return None;
         }
-        let mut table = Table::at(self.root);
+        let mut table = self.top_table();
         for level in [3, 2, 1] {
-            table = Table::at(page_table::next_table(
-                table.entry(address, level).load(Ordering::Acquire),
-            )?);
+            table = table.next(address, level)?;
         }
         let frame = page_table::user_frame(table.entry(address, 0).load(Ordering::Acquire))?;
         Some(window(frame + address % PAGE))
     }
 
-    /// Reads a user program's memory, if it is there.
-    pub fn read_user<T: Copy>(self, address: usize) -> Option<T> {
-        // SAFETY: the pointer is aligned and lies in a mapped frame, and frames are never freed.
-        self.user_pointer::<T>(address).map(|pointer| unsafe { pointer.read_volatile() })
+    /// Reads a byte of a user program's memory, if it is there.
+    pub fn read_user(self, address: usize) -> Option<u8> {
+        // SAFETY: the pointer lies in a mapped frame, frames are never freed, and any byte is a `u8`.
+        self.user_pointer::<u8>(address).map(|pointer| unsafe { pointer.read_volatile() })
     }
 }

@@ -10,7 +10,7 @@ use tickprof::{
 
 use crate::arch::{self, Frame};
 use crate::console::{Console, Unlocked};
-use crate::memory::WINDOW;
+use crate::memory::{RAM_END, WINDOW};
 use crate::paging::Access;
 use crate::thread::{self, Job, Priority};
 use crate::timer::{self, Source};
@@ -19,8 +19,7 @@ use crate::{boot, exit, stack};
 pub static PROFILER: StaticProfiler<4096> = StaticProfiler::new(); // KiB
 
 // SAFETY: the window shows all of RAM in every address space, and only the kernel reads stacks.
-pub const TABLES: PageTables =
-    unsafe { PageTables::new(arch::RAM..arch::RAM + (128 << 20), WINDOW) };
+pub const TABLES: PageTables = unsafe { PageTables::new(arch::RAM..RAM_END, WINDOW) };
 
 /// Samples a second.
 pub const RATE: u32 = 1000;
@@ -89,10 +88,11 @@ pub fn on_timer(profiler: &Profiler, frame: &Frame) -> u64 {
 
 pub static SAMPLER: Sampler<Kernel> = Sampler::new(Kernel, PROFILER.as_profiler(), dump);
 
-extern "C" fn on_signal(pc: usize, sp: usize, fp: usize, link: usize) -> ! {
-    // SAFETY: only the kernel's own threads are this sampler's targets.
+unsafe extern "C" fn on_signal(pc: usize, sp: usize, fp: usize, link: usize) -> ! {
+    // SAFETY: `sp` is the target's, and only the kernel's own threads are this sampler's targets.
     SAMPLER.post(Sample::new(pc).cpu(arch::cpu()), unsafe { kernel_stack(sp, fp, link) });
-    thread::return_from_signal()
+    // SAFETY: this is a signal's handler, and it holds nothing.
+    unsafe { thread::return_from_signal() }
 }
 
 pub struct Kernel;

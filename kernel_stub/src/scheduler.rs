@@ -189,6 +189,15 @@ pub fn leave(how: Leaving) {
     with_thread(ThreadId::current(), |thread| thread.leaving = Some(how));
 }
 
+/// Traps, so that the thread that is due gets the CPU.
+pub fn reschedule() {
+    // A trap inside a trap would overwrite the first one's stack.
+    let local = 0_u8;
+    let here = (&raw const local).cast();
+    assert!(STACKS.as_ptr_range().contains(&here), "a trap's handler cannot wait or wake");
+    arch::reschedule();
+}
+
 /// Ends the running thread's time slice.
 pub fn next_turn() {
     QUEUES[arch::cpu()].with(|queue| {

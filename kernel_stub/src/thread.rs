@@ -137,13 +137,13 @@ pub fn when_idle(work: fn()) {
 /// Sleeps until `word` is woken, a signal comes or `deadline` passes, if `word` holds `expected`.
 pub fn wait(word: &AtomicU32, expected: u32, deadline: u64) {
     scheduler::wait(word, expected, deadline);
-    arch::reschedule();
+    scheduler::reschedule();
 }
 
 /// Wakes all that wait on `word`. An urgent one on this CPU runs at once.
 pub fn wake(word: &AtomicU32) {
     scheduler::wake(word);
-    arch::reschedule();
+    scheduler::reschedule();
 }
 
 pub fn sleep_until(deadline: u64) {
@@ -158,12 +158,16 @@ pub fn signal(target: ThreadId, entry: SignalEntry) -> bool {
 }
 
 /// Ends a signal's handler: the thread goes on where it was.
-pub fn return_from_signal() -> ! {
+///
+/// # Safety
+///
+/// The handler's frames are left without a return, so they must hold nothing that needs dropping.
+pub unsafe fn return_from_signal() -> ! {
     leave(Leaving::Signal)
 }
 
 fn leave(how: Leaving) -> ! {
     scheduler::leave(how);
-    arch::reschedule();
+    scheduler::reschedule();
     unreachable!("the scheduler dropped this frame")
 }

@@ -13,9 +13,9 @@ use heapless::Vec;
 
 use crate::arch::{self, Frame};
 use crate::console::Console;
-use crate::memory::{PAGE, allocate_frame, window};
+use crate::memory::{FRAMES_END, PAGE, RAM_END, allocate_frame, window};
 use crate::options;
-use crate::paging::{Access, AddressSpace};
+use crate::paging::{Access, AddressSpace, USER_END};
 use crate::scheduler::{self, Leaving, Thread};
 use crate::thread::{self, Priority, ThreadId};
 
@@ -36,7 +36,8 @@ pub fn start(name: &'static str) -> Program {
     static NEXT_ID: AtomicU32 = AtomicU32::new(1);
     let address =
         options::number(name).unwrap_or_else(|| panic!("{name}= must say where that file is"));
-    // SAFETY: whoever boots the kernel puts the file in RAM above the frame allocator's.
+    assert!((FRAMES_END..=RAM_END - FILE_SIZE).contains(&address), "{name}= is not in free RAM");
+    // SAFETY: this is RAM above the frame allocator's, which nothing writes.
     let file = unsafe { slice::from_raw_parts(window::<u8>(address), FILE_SIZE) };
     let elf = ElfBytes::<LittleEndian>::minimal_parse(file).expect("a program is an ELF");
 
@@ -64,9 +65,11 @@ pub fn start(name: &'static str) -> Program {
 
 /// Maps `size` bytes at `start`: `data`, then zeros.
 fn load(space: AddressSpace, start: usize, size: usize, data: &[u8]) {
+    assert!(start.saturating_add(size) <= USER_END, "a segment lies in the kernel's half");
     for page in (start / PAGE * PAGE..start + size).step_by(PAGE) {
         if space.user_pointer::<u8>(page).is_none() {
-            space.map(page, allocate_frame(), Access::User);
+            // SAFETY: the frame is new, and the page is an unmapped one of the program's half.
+            unsafe { space.map(page, allocate_frame(), Access::User) };
         }
     }
     for (address, &byte) in (start..).zip(data) {

@@ -11,8 +11,8 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use crate::Profiler;
-use crate::store::{LAYOUT_VERSION, PAGE, TAG_WORDS, link_tables, tag};
-use crate::word::Word;
+use crate::store::{Header, LAYOUT_VERSION, PAGE, TAG_WORDS, link_tables, tag};
+use crate::word::{Overlay, Word};
 
 /// The longest that a page can be.
 const PAGE_BYTES: usize = PAGE * 8;
@@ -126,7 +126,11 @@ fn dump_of(pages: &BTreeMap<u32, Vec<u8>>, word_bytes: usize) -> Result<String, 
     }
     let in_order = pages.values().take(found).flat_map(|page| words(page, word_bytes));
     let memory: Vec<Word> = in_order.map(|word| Word::new(word as usize)).collect();
-    // SAFETY: there is at least one page. Only `dump` is called, which never runs the waker.
+    // The waker is a function of the machine that the image was taken from.
+    let header = Header::over(&memory).ok_or(ImageError::Corrupt)?;
+    header.waker_entry.set(0);
+    header.waker_argument.set(0);
+    // SAFETY: there is at least one page, and its words for the waker are zero.
     let profiler = unsafe { Profiler::from_words(&memory) };
     link_tables();
     let settings = &profiler.header().settings;

@@ -132,18 +132,22 @@ impl Profiler {
         })
     }
 
-    /// Has `waker` run whenever the profiler thread should look at the controls again.
+    /// Has `waker` run whenever the profiler thread should look at the controls again. Only the
+    /// first call counts, so that one task's function never meets another's argument.
     pub(crate) fn set_waker(&self, waker: Task) {
-        let (entry, argument) = waker.into_raw();
-        self.header().waker_argument.set(argument);
-        self.header().waker_entry.publish((entry as *const ()).expose_provenance());
+        let ((entry, argument), header) = (waker.into_raw(), self.header());
+        // An argument is the address of a reference, so it is never zero.
+        if header.waker_argument.update(|old| (old == 0).then_some(argument)).is_some() {
+            header.waker_entry.publish((entry as *const ()).expose_provenance());
+        }
     }
 
     pub(crate) fn wake_profiler_thread(&self) {
         let entry = self.header().waker_entry.acquire();
         if entry != 0 {
             let entry = core::ptr::with_exposed_provenance::<()>(entry);
-            // SAFETY: only `set_waker` writes these two words, once, from the parts of a `Task`.
+            // SAFETY: `from_words` was promised that these two words start at zero, and only
+            // `set_waker` writes them, once, from the parts of a `Task`.
             unsafe {
                 let entry = core::mem::transmute::<*const (), unsafe extern "C" fn(usize)>(entry);
                 entry(self.header().waker_argument.get());

@@ -53,7 +53,7 @@ impl<const KIB: usize> StaticProfiler<KIB> {
     #[inline(always)]
     pub const fn as_profiler(&self) -> &Profiler {
         const { assert!(KIB * WORDS_PER_KIB >= PAGE, "a profiler needs at least 20 KiB") };
-        // SAFETY: there is a page of words, as just asserted.
+        // SAFETY: there is a page of words, as just asserted. They start at zero and are private.
         unsafe { Profiler::from_words(self.0.as_flattened()) }
     }
 }
@@ -79,7 +79,9 @@ pub struct Profiler([Word]);
 
 impl Profiler {
     /// # Safety
-    /// `words` has at least a page.
+    /// `words` has at least a page. The header's two words for the waker are zero, and nothing but
+    /// the profiler writes them, since it calls the function that they name. Any other word may
+    /// hold anything.
     #[inline(always)]
     pub(crate) const unsafe fn from_words(words: &[Word]) -> &Self {
         // SAFETY: `Profiler` is a transparent wrapper.

@@ -67,7 +67,7 @@ impl Sys for Model {
 /// Runs `scenario` beside a profiler thread, shuts that down, and checks that every tick was counted.
 fn with_sampler(config: Config<'_>, scenario: impl FnOnce(&'static Sampler<Model, 1>)) {
     let memory: *mut [Word] = Box::into_raw((0..5 * PAGE).map(|_| Word::new(0)).collect());
-    // SAFETY: that is five pages, which are freed only after their last use.
+    // SAFETY: that is five pages of zeros, which are freed only after their last use.
     let profiler = unsafe { Profiler::from_words(&*memory) };
     let sampler = &*Box::leak(Box::new(Sampler::new(Model::default(), profiler, |_| {})));
     sampler.init(config).unwrap();

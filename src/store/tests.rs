@@ -11,7 +11,7 @@ use crate::{Config, Loss, Profiler, Sample, Stamp, Store};
 
 fn with_profiler(config: Config<'_>, test: impl FnOnce(&Profiler, &[Word])) {
     let memory: Vec<Word> = (0..8 * PAGE).map(|_| Word::new(0)).collect();
-    // SAFETY: that is eight pages.
+    // SAFETY: that is eight pages of zeros, and no test writes the waker's words.
     let profiler = unsafe { Profiler::from_words(&memory) };
     profiler.init(config).unwrap();
     test(profiler, &memory);

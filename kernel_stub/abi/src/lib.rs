@@ -21,7 +21,8 @@ pub const STACK_SIZE: usize = 64 << 10;
 pub const MAX_WRITE: usize = 1024;
 
 /// Where a signal starts, with the registers it interrupted. It ends in [`Call::SignalReturn`].
-pub type SignalEntry = extern "C" fn(pc: usize, sp: usize, fp: usize, link: usize) -> !;
+/// It trusts those registers, so only the kernel may call it.
+pub type SignalEntry = unsafe extern "C" fn(pc: usize, sp: usize, fp: usize, link: usize) -> !;
 
 /// The system calls, with their arguments.
 #[derive(Clone, Copy)]

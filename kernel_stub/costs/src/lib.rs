@@ -99,8 +99,12 @@ extern "C" fn handle_dump(_: &Trap) {
     black_box(PROFILER.dump(&mut Discard).is_ok());
 }
 
-/// Prints each figure as `name=number`. Interrupts must be off.
-pub fn run(kernel: &Kernel) {
+/// Prints each figure as `name=number`.
+///
+/// # Safety
+///
+/// Interrupts are off, the build has frame pointers, and the stack has 32 KiB to spare.
+pub unsafe fn run(kernel: &Kernel) {
     PROFILER.init(Config::new()).unwrap();
     COUNTING.init(Config::new().store(Store::Counted)).unwrap();
     PROFILER.name_thread(1.into(), "main").unwrap();

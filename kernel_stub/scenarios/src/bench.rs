@@ -10,5 +10,6 @@ pub fn run() {
         print_line: |line| println!("{line}"),
         tables: TABLES,
     };
-    without_interrupts(|| costs::run(&kernel));
+    // SAFETY: a thread's stack has 64 KiB, and this workspace keeps frame pointers.
+    without_interrupts(|| unsafe { costs::run(&kernel) });
 }

@@ -120,11 +120,9 @@ fn scatter_the_profiler() {
     let (start, pages) = ((&raw const PROFILER).addr(), size_of_val(&PROFILER) / PAGE);
     assert!(!pages.is_multiple_of(STRIDE), "the stride must reach every page");
     for turn in 1..=pages {
-        AddressSpace::kernel().map(
-            start + turn * STRIDE % pages * PAGE,
-            allocate_frame(),
-            Access::Kernel,
-        );
+        let page = start + turn * STRIDE % pages * PAGE;
+        // SAFETY: the frame is new, and all zero as the page is.
+        unsafe { AddressSpace::kernel().map(page, allocate_frame(), Access::Kernel) };
         allocate_frame();
     }
 }

@@ -19,12 +19,15 @@ pub static SAMPLER: Sampler<SystemCalls> =
         let _ = profiler.dump(&mut Console);
     });
 
-extern "C" fn on_signal(pc: usize, sp: usize, fp: usize, link: usize) -> ! {
-    // SAFETY: the main thread's stack is mapped, and aligned to its size.
+unsafe extern "C" fn on_signal(pc: usize, sp: usize, fp: usize, link: usize) -> ! {
+    // SAFETY: `sp` is in one of the two threads' stacks. Each is mapped, and aligned to its size.
     let stack = unsafe { StackRange::to_boundary(sp, abi::STACK_SIZE) };
     SAMPLER.post(Sample::new(pc), FramePointers::new(sp, fp, stack).link(link));
     leave(Call::SignalReturn)
 }
+
+#[repr(C, align(65536))]
+struct Stack([u8; abi::STACK_SIZE]);
 
 pub struct SystemCalls;
 
@@ -57,7 +60,7 @@ impl Sys for SystemCalls {
 
     fn spawn(&self, task: Task) -> Result<(), SysError> {
         static TASK: Once<Task> = Once::new();
-        static mut STACK: [u128; 1024] = [0; _];
+        static mut STACK: Stack = Stack([0; _]);
         extern "C" fn run_thread() -> ! {
             TASK.wait().run();
             leave(Call::Exit)

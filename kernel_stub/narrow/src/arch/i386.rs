@@ -69,7 +69,11 @@ extern "x86-interrupt" fn on_interrupt(_: InterruptFrame) {
 }
 
 /// Runs `work` under a timer of 1,000 Hz.
-pub fn run_sampled(work: extern "C" fn() -> !) -> ! {
+///
+/// # Safety
+///
+/// The CPU is in the mode that it booted in, and no timer runs yet.
+pub unsafe fn run_sampled(work: extern "C" fn() -> !) -> ! {
     #[repr(C, packed)]
     struct Table(u16, *const [usize; 2]);
 

@@ -54,7 +54,11 @@ pub fn nanoseconds() -> u64 {
 }
 
 /// Runs `work` under a timer of 1,000 Hz.
-pub fn run_sampled(work: extern "C" fn() -> !) -> ! {
+///
+/// # Safety
+///
+/// The CPU is in the mode that it booted in, and no timer runs yet.
+pub unsafe fn run_sampled(work: extern "C" fn() -> !) -> ! {
     const TO_SUPERVISOR: usize = 1 << 11;
     const SUPERVISOR_INTERRUPTS: usize = 1 << 1;
     let mut stack = [MaybeUninit::uninit(); MachineTimer::MIN_STACK_BYTES];

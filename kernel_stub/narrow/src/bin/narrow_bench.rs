@@ -7,6 +7,8 @@ use narrow::{TABLES, arch, print_line};
 
 #[unsafe(no_mangle)]
 extern "C" fn kernel_main() -> ! {
-    costs::run(&costs::Kernel { nanoseconds: arch::nanoseconds, print_line, tables: TABLES });
+    let kernel = costs::Kernel { nanoseconds: arch::nanoseconds, print_line, tables: TABLES };
+    // SAFETY: no timer runs, the stack is nearly empty, and this workspace keeps frame pointers.
+    unsafe { costs::run(&kernel) };
     arch::exit(true)
 }

@@ -11,7 +11,8 @@ use tickprof::Config;
 #[unsafe(no_mangle)]
 extern "C" fn kernel_main() -> ! {
     PROFILER.init(Config::new().rate(1000).clock_hz(1_000_000_000).stop_after(12_000)).unwrap();
-    arch::run_sampled(work)
+    // SAFETY: this is the one call, straight from the boot code.
+    unsafe { arch::run_sampled(work) }
 }
 
 extern "C" fn work() -> ! {

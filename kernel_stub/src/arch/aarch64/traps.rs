@@ -177,7 +177,7 @@ pub fn mask_interrupts() -> bool {
     were_on
 }
 
-pub fn unmask_interrupts() {
+pub(crate) fn unmask_interrupts() {
     // SAFETY: the vectors are in place. Without `nomem`, no access moves across it.
     unsafe { asm!("msr daifclr, #2", options(nostack)) };
 }

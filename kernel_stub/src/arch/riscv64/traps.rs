@@ -162,7 +162,7 @@ pub fn mask_interrupts() -> bool {
     before & INTERRUPTS_ON != 0
 }
 
-pub fn unmask_interrupts() {
+pub(crate) fn unmask_interrupts() {
     // SAFETY: the trap entry is in place. Without `nomem`, no access moves across it.
     unsafe { asm!("csrsi sstatus, {}", const INTERRUPTS_ON, options(nostack)) };
 }

@@ -226,7 +226,7 @@ pub fn mask_interrupts() -> bool {
     were_on
 }
 
-pub fn unmask_interrupts() {
+pub(crate) fn unmask_interrupts() {
     interrupts::enable();
 }
 
