@@ -1,4 +1,4 @@
-//! Two ways of keeping code out of a kernel's image.
+//! Ways of keeping code out of a kernel's image, and off its sample path.
 
 use core::ptr;
 use core::sync::atomic::AtomicPtr;
@@ -18,15 +18,36 @@ impl<T: Sync> Optional<T> {
         self.0.store(ptr::from_ref(code).cast_mut(), Release);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn get(&self) -> Option<&'static T> {
         // SAFETY: the pointer is null, or the `&'static T` that `link` was given.
         unsafe { self.0.load(Acquire).as_ref() }
     }
 }
 
+/// `value`, of which the compiler then knows nothing. Unlike `black_box`, it stays in a register.
+#[inline]
+#[allow(unused_mut, reason = "not every architecture has inline assembly")]
+pub(crate) fn opaque(mut value: usize) -> usize {
+    #[cfg(all(
+        not(miri),
+        any(
+            target_arch = "x86_64",
+            target_arch = "x86",
+            target_arch = "aarch64",
+            target_arch = "riscv64",
+            target_arch = "riscv32"
+        )
+    ))]
+    // SAFETY: there is no instruction.
+    unsafe {
+        core::arch::asm!("/* {} */", inout(reg) value, options(nomem, nostack, preserves_flags));
+    }
+    value
+}
+
 /// `0..end`, as a loop that the compiler cannot unroll.
-#[inline(always)]
+#[inline]
 pub(crate) fn rolled(end: usize) -> impl Iterator<Item = usize> {
     Rolled { next: 0, end }
 }
@@ -42,7 +63,7 @@ impl Iterator for Rolled {
 
     #[inline(always)]
     fn next(&mut self) -> Option<usize> {
-        let index = core::hint::black_box(self.next);
+        let index = opaque(self.next);
         self.next = index.wrapping_add(1);
         if index < self.end { Some(index) } else { None }
     }

@@ -62,25 +62,25 @@ pub struct MachineTick {
 
 impl MachineTick {
     /// The interrupted registers.
-    #[inline(always)]
+    #[inline]
     pub const fn registers(&self) -> Registers {
         self.registers
     }
 
     /// `mhartid`.
-    #[inline(always)]
+    #[inline]
     pub const fn hart(&self) -> usize {
         self.hart
     }
 
     /// `mtime`.
-    #[inline(always)]
+    #[inline]
     pub const fn time(&self) -> u64 {
         self.time
     }
 
     /// A sample with the hart as its CPU and the time, flagged as user mode or as masked if it was.
-    #[inline(always)]
+    #[inline]
     pub const fn sample(&self) -> Sample {
         self.registers.sample().cpu(self.hart).time(self.time)
     }

@@ -28,7 +28,7 @@ pub(crate) enum Field {
 impl Field {
     pub(crate) const COUNT: usize = Self::Link as usize + 1;
 
-    #[inline(always)]
+    #[inline]
     pub(crate) const fn bit(self) -> u16 {
         1 << self as u16
     }
@@ -53,7 +53,7 @@ pub struct Sample {
 
 impl Sample {
     /// A sample of the instruction at `pc`, on CPU 0.
-    #[inline(always)]
+    #[inline]
     pub const fn new(pc: usize) -> Self {
         Self {
             pc,
@@ -65,20 +65,20 @@ impl Sample {
     }
 
     /// The CPU that is recording, numbered from 0. It chooses the ring.
-    #[inline(always)]
+    #[inline]
     pub const fn cpu(self, cpu: usize) -> Self {
         Self { cpu, ..self }
     }
 
     /// The time, on the clock that [`Config::clock_hz`](crate::Config::clock_hz) describes.
-    #[inline(always)]
+    #[inline]
     pub const fn time(mut self, time: u64) -> Self {
         self.set_time(time);
         self
     }
 
     /// The thread that was interrupted.
-    #[inline(always)]
+    #[inline]
     pub fn thread(self, thread: impl Into<ThreadId>) -> Self {
         self.with(Field::Thread, thread.into().0)
     }
@@ -86,32 +86,32 @@ impl Sample {
     /// The CPU was in user mode, running `program`: a number from
     /// [`Profiler::program`](crate::Profiler::program), or one of your choice, above 0, that
     /// [`Module::program`](crate::Module::program) ties to a file.
-    #[inline(always)]
+    #[inline]
     pub const fn user(self, program: usize) -> Self {
         self.program(program).flag(Flags::USER, true)
     }
 
     /// Like [`user`](Self::user), but says nothing of the CPU's mode. In a sample of the kernel, it
     /// is the program whose stack [`WithUserStack`](crate::WithUserStack) adds.
-    #[inline(always)]
+    #[inline]
     pub const fn program(self, program: usize) -> Self {
         self.with(Field::Program, program)
     }
 
     /// Whether the CPU had nothing to do. Reports give idle time apart.
-    #[inline(always)]
+    #[inline]
     pub const fn idle(self, idle: bool) -> Self {
         self.flag(Flags::IDLE, idle)
     }
 
     /// Whether the interrupted code had interrupts off, which only an NMI or FIQ can see.
-    #[inline(always)]
+    #[inline]
     pub const fn masked(self, masked: bool) -> Self {
         self.flag(Flags::MASKED, masked)
     }
 
     /// The task or request that the thread was working on.
-    #[inline(always)]
+    #[inline]
     pub const fn label(self, label: Option<Name>) -> Self {
         match label {
             Some(label) => self.with(Field::Label, label.to_raw()),
@@ -120,7 +120,7 @@ impl Sample {
     }
 
     /// The thread's own phase, which overrides [`Profiler::set_phase`](crate::Profiler::set_phase).
-    #[inline(always)]
+    #[inline]
     pub const fn phase(self, phase: Option<Phase>) -> Self {
         match phase {
             Some(phase) => self.with(Field::Phase, phase.to_raw()),
@@ -129,60 +129,60 @@ impl Sample {
     }
 
     /// The microseconds that this sample stands for, where that is not one interval.
-    #[inline(always)]
+    #[inline]
     pub const fn weight(self, micros: u32) -> Self {
         self.with(Field::Weight, micros as usize)
     }
 
     /// Makes this a sample of an allocation, not of time.
-    #[inline(always)]
+    #[inline]
     pub const fn allocation(self, allocation: Allocation) -> Self {
         self.with(Field::Size, allocation.size)
             .with(Field::Weight, allocation.stands_for)
             .flag(Flags::ALLOCATION, true)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) const fn flag(mut self, flag: Flags, on: bool) -> Self {
         self.flags = if on { self.flags.union(flag) } else { self.flags.difference(flag) };
         self
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) const fn with(mut self, field: Field, value: usize) -> Self {
         self.set(field, value);
         self
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn get(&self, field: Field) -> Option<usize> {
         self.get_numbered(field as usize)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn get_numbered(&self, field: usize) -> Option<usize> {
         let value = self.values.get(field).filter(|_| self.present >> field & 1 != 0)?;
         // SAFETY: only `set` adds to `present`, and it writes the value too.
         Some(unsafe { value.assume_init() })
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn stream(&self) -> Stream {
         if self.flags.contains(Flags::ALLOCATION) { Stream::Allocations } else { Stream::Time }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_in_dropped_phase(&self) -> bool {
         self.get(Field::Phase).and_then(Phase::from_raw).is_some_and(Phase::is_dropped)
     }
 
     /// The [`bit`](Field::bit) of each field that it has.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn present(&self) -> u16 {
         self.present
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) const fn set_time(&mut self, time: u64) {
         self.set(Field::Time, time as usize);
         if usize::BITS < 64 {
@@ -190,13 +190,13 @@ impl Sample {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) const fn set(&mut self, field: Field, value: usize) {
         self.present |= field.bit();
         self.values[field as usize] = MaybeUninit::new(value);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn take(&mut self, field: Field) -> Option<usize> {
         let value = self.get(field);
         self.present &= !field.bit();

@@ -51,18 +51,18 @@ impl Word {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn get(&self) -> usize {
         self.0.load(Relaxed)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn set(&self, value: usize) {
         self.0.store(value, Relaxed);
     }
 
     /// Sets a word that is still zero. With a constant zero, no code is left of it.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn fill_in(&self, value: usize) {
         if value != 0 {
             self.set(value);
@@ -70,18 +70,18 @@ impl Word {
     }
 
     /// Reads the word, and sees all that was written before it was [`publish`](Self::publish)ed.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn acquire(&self) -> usize {
         self.0.load(Acquire)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn publish(&self, value: usize) {
         self.0.store(value, Release);
     }
 
     /// Adds, wrapping, to a word that only the caller writes.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn bump(&self, amount: usize) {
         self.set(self.get().wrapping_add(amount));
     }
@@ -110,7 +110,7 @@ impl Word {
     }
 
     /// Uses the word as a lock that nobody waits for.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn try_lock(&self) -> Option<Held<'_>> {
         if self.0.swap(1, Acquire) == 0 { Some(Held(self)) } else { None }
     }
@@ -120,7 +120,7 @@ impl Word {
 pub(crate) struct Held<'a>(&'a Word);
 
 impl Drop for Held<'_> {
-    #[inline(always)]
+    #[inline]
     fn drop(&mut self) {
         self.0.publish(0);
     }
@@ -154,7 +154,7 @@ impl Wide {
     }
 
     /// As [`Word::fill_in`].
-    #[inline(always)]
+    #[inline]
     pub(crate) fn fill_in(&self, value: u64) {
         if value != 0 {
             self.set(value);
@@ -180,7 +180,7 @@ pub(crate) unsafe trait Overlay: Sized {
     const WORDS: usize = size_of::<Self>() / size_of::<Word>();
 
     /// The structure at the start of `words`, if it fits.
-    #[inline(always)]
+    #[inline]
     fn over(words: &[Word]) -> Option<&Self> {
         let words = words.get(..Self::WORDS)?;
         // SAFETY: by the trait's contract `Self` has the layout of exactly these words.

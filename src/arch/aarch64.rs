@@ -1,6 +1,7 @@
 //! aarch64.
 
 use crate::format::Architecture;
+use crate::word::Word;
 
 pub(crate) const NATIVE: Architecture = Architecture::Aarch64;
 
@@ -18,11 +19,24 @@ pub(super) fn pc_sp_fp_link() -> [usize; 4] {
     [pc, sp, fp, link]
 }
 
+#[inline]
+pub(super) fn peek(word: &Word) -> usize {
+    let value;
+    // SAFETY: one aligned load of a live word, which is atomic.
+    unsafe {
+        core::arch::asm!(
+            "ldr {}, [{}]", lateout(reg) value, in(reg) word,
+            options(pure, readonly, nostack, preserves_flags),
+        );
+    }
+    value
+}
+
 /// SCTLR_EL1, TCR_EL1, TTBR0_EL1 and TTBR1_EL1.
 ///
 /// # Safety
 /// The CPU is in EL1 or above.
-#[inline(always)]
+#[inline]
 pub(crate) unsafe fn paging_registers() -> [usize; 4] {
     let (sctlr, tcr, ttbr0, ttbr1);
     // SAFETY: only reads registers, which EL1 may.

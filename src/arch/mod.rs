@@ -6,12 +6,22 @@
 #[cfg_attr(any(target_arch = "riscv64", target_arch = "riscv32"), path = "riscv.rs")]
 mod other;
 #[cfg(any(target_arch = "x86_64", target_arch = "x86"))]
-mod x86_interrupt;
+mod x86_common;
 
 pub(crate) use other::{NATIVE, paging_registers};
 
 use crate::format::Flags;
+use crate::word::Word;
 use crate::{FramePointers, Sample, StackReader};
+
+/// A recent value of `word`, of which the low 32 bits count. It orders nothing.
+///
+/// The compiler moves no load past an atomic one, but does past this. So a handler that tests this
+/// first loads its arguments and saves its registers only once it knows that they are needed.
+#[inline]
+pub(crate) fn peek(word: &Word) -> usize {
+    if cfg!(any(miri, loom)) { word.get() } else { other::peek(word) }
+}
 
 /// The registers that a sample and a walk start from, captured by [`here`](Self::here) or by
 /// `interrupted_registers!`. A kernel that has a trap frame needs neither.
@@ -33,49 +43,49 @@ impl Registers {
     }
 
     /// The program counter.
-    #[inline(always)]
+    #[inline]
     pub const fn pc(&self) -> usize {
         self.pc
     }
 
     /// The stack pointer.
-    #[inline(always)]
+    #[inline]
     pub const fn sp(&self) -> usize {
         self.sp
     }
 
     /// The frame pointer.
-    #[inline(always)]
+    #[inline]
     pub const fn fp(&self) -> usize {
         self.fp
     }
 
     /// The link register, `x30` or `ra`. On x86 it is 0.
-    #[inline(always)]
+    #[inline]
     pub const fn link(&self) -> usize {
         self.link
     }
 
     /// Whether these are the registers of user mode, whose stack pointer cannot be trusted.
-    #[inline(always)]
+    #[inline]
     pub const fn is_user(&self) -> bool {
         self.flags.contains(Flags::USER)
     }
 
     /// Whether the interrupted code had interrupts off.
-    #[inline(always)]
+    #[inline]
     pub const fn is_masked(&self) -> bool {
         self.flags.contains(Flags::MASKED)
     }
 
     /// A sample at the program counter, flagged as user mode or as masked if it was.
-    #[inline(always)]
+    #[inline]
     pub const fn sample(&self) -> Sample {
         Sample::new(self.pc).flag(self.flags, true)
     }
 
     /// A walk along frame pointers from these registers.
-    #[inline(always)]
+    #[inline]
     pub const fn frame_pointers<R: StackReader>(&self, stack: R) -> FramePointers<R> {
         FramePointers::new(self.sp, self.fp, stack).link(self.link)
     }

@@ -1,6 +1,7 @@
 //! RISC-V, 32-bit and 64-bit.
 
 use crate::format::Architecture;
+use crate::word::Word;
 
 pub(crate) const NATIVE: Architecture =
     if usize::BITS == 64 { Architecture::Riscv64 } else { Architecture::Riscv32 };
@@ -19,11 +20,24 @@ pub(super) fn pc_sp_fp_link() -> [usize; 4] {
     [pc, sp, fp, link]
 }
 
+#[inline]
+pub(super) fn peek(word: &Word) -> usize {
+    let value;
+    // SAFETY: one aligned load of a live word, which is atomic.
+    unsafe {
+        core::arch::asm!(
+            "lw {}, 0({})", lateout(reg) value, in(reg) word,
+            options(pure, readonly, nostack, preserves_flags),
+        );
+    }
+    value
+}
+
 /// `satp`.
 ///
 /// # Safety
 /// The CPU is in supervisor mode, or in machine mode on a hart that has both.
-#[inline(always)]
+#[inline]
 pub(crate) unsafe fn paging_registers() -> [usize; 4] {
     let satp;
     // SAFETY: only reads a register, which these modes may.

@@ -1,7 +1,9 @@
 //! 32-bit x86.
 
+use super::x86_common::sample_flags;
+pub(crate) use super::x86_common::{paging_registers, peek};
 use crate::Registers;
-use crate::format::{Architecture, Flags};
+use crate::format::Architecture;
 
 pub(crate) const NATIVE: Architecture = Architecture::I386;
 
@@ -19,33 +21,14 @@ pub(super) fn pc_sp_fp_link() -> [usize; 4] {
     [pc, sp, fp, 0]
 }
 
-/// CR0, CR3 and CR4.
-///
-/// # Safety
-/// The CPU is in ring 0.
-#[inline(always)]
-pub(crate) unsafe fn paging_registers() -> [usize; 4] {
-    let (cr0, cr3, cr4);
-    // SAFETY: only reads registers, which ring 0 may.
-    unsafe {
-        core::arch::asm!(
-            "mov {}, cr0", "mov {}, cr3", "mov {}, cr4",
-            out(reg) cr0, out(reg) cr3, out(reg) cr4,
-            options(nomem, nostack),
-        );
-    }
-    [cr0, cr3, cr4, 0]
-}
-
 impl Registers {
     /// Reads an interrupt frame, for `interrupted_registers!`.
     ///
     /// # Safety
     /// `frame` points at the saved ebp, with all that the CPU pushed above it.
     #[doc(hidden)]
-    #[inline(always)]
+    #[inline]
     pub unsafe fn from_interrupt_frame(frame: *const [usize; 4]) -> Self {
-        const INTERRUPTS_ENABLED: usize = 1 << 9;
         const VIRTUAL_8086: usize = 1 << 17;
         // SAFETY: the caller vouches for these four words.
         let [fp, pc, cs, eflags] = unsafe { frame.read_volatile() };
@@ -53,9 +36,6 @@ impl Registers {
         let above = frame.wrapping_add(1).cast::<usize>();
         // SAFETY: the CPU pushes esp when it leaves another ring, and else stays on the same stack.
         let sp = if is_user { unsafe { above.read_volatile() } } else { above.addr() };
-        let mut flags = Flags::empty();
-        flags.set(Flags::USER, is_user);
-        flags.set(Flags::MASKED, eflags & INTERRUPTS_ENABLED == 0);
-        Self { pc, sp, fp, link: 0, flags }
+        Self { pc, sp, fp, link: 0, flags: sample_flags(is_user, eflags) }
     }
 }

@@ -86,7 +86,7 @@ impl Profiler {
         Ok(written)
     }
 
-    #[inline(always)]
+    #[inline]
     fn write(
         &self,
         out: &mut dyn Output,

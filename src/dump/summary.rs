@@ -6,7 +6,7 @@ use crate::store::{Progress, Reading, Stream, Tally};
 use crate::word::Word;
 use crate::{Config, Loss, Profiler};
 
-#[inline(always)]
+#[inline]
 fn number(word: &Word) -> u64 {
     word.get() as u64
 }
@@ -39,7 +39,7 @@ pub(super) fn write_header(line: &mut LineWriter<'_>, profiler: &Profiler, readi
 
 /// Until the end, `taken` includes what is still to be written, so that a reader of a dump that
 /// was cut short knows how much is missing.
-#[inline(always)]
+#[inline]
 pub(super) fn write_counts(
     line: &mut LineWriter<'_>,
     profiler: &Profiler,
@@ -67,7 +67,7 @@ pub(super) fn write_counts(
     });
 }
 
-#[inline(always)]
+#[inline]
 pub(super) fn write_status(line: &mut LineWriter<'_>, profiler: &Profiler) {
     let header = profiler.header();
     let status = || Status {

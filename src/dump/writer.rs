@@ -70,7 +70,7 @@ impl Scratch {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn for_job(&mut self, reading: Reading, extent: Extent) -> &mut Self {
         (self.work.reading, self.work.extent) = (reading, extent);
         self
@@ -130,7 +130,7 @@ impl<'a> DumpWriter<'a> {
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn write_all(&mut self) -> Result<(), Halt> {
         if self.progress.id.get() == 0 {
             self.start();
@@ -154,7 +154,7 @@ impl<'a> DumpWriter<'a> {
     }
 
     /// Returns false after the last.
-    #[inline(always)]
+    #[inline]
     fn next_pass(&mut self) -> bool {
         self.begin_pass(match self.work.pass {
             Pass::Names => Pass::Events,
@@ -175,7 +175,7 @@ impl<'a> DumpWriter<'a> {
     }
 
     /// Writes a line at most, and returns whether the pass has more.
-    #[inline(always)]
+    #[inline]
     fn step(&mut self) -> Result<bool, Halt> {
         if self.is_due(&self.progress.summary_due) {
             return self.write_summary(false).map(|()| true);
@@ -192,7 +192,7 @@ impl<'a> DumpWriter<'a> {
     }
 
     /// Without a clock, what tells one boot's dumps from another's is what they have sampled.
-    #[inline(always)]
+    #[inline]
     fn start(&self) {
         let (header, progress) = (self.profiler.header(), self.progress);
         let seed = fold(header.settings.seed.get() as u32, header.dumps.add(1));
@@ -234,7 +234,7 @@ impl<'a> DumpWriter<'a> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn is_due(&self, due: &Word) -> bool {
         !precedes(self.progress.sequence.get(), due.get())
     }
@@ -261,7 +261,7 @@ impl<'a> DumpWriter<'a> {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn schedule_repeat(&self) {
         let (progress, start) = (self.progress, self.profiler.header().names.start());
         progress.repeated.set(start);
@@ -333,7 +333,7 @@ impl<'a> DumpWriter<'a> {
         Ok(true)
     }
 
-    #[inline(always)]
+    #[inline]
     fn lane_after(&self) -> usize {
         let next = self.work.lane.wrapping_add(1);
         if next < self.profiler.header().settings.lanes.get() { next } else { 0 }

@@ -20,7 +20,7 @@ pub(crate) trait Digits {
     }
 }
 
-#[inline(always)]
+#[inline]
 pub(super) fn write_number(mut value: u64, mut push: impl FnMut(u8)) {
     loop {
         // Or the compiler writes all thirteen rounds out.
@@ -39,7 +39,7 @@ pub(super) fn two_digits(value: usize) -> [u8; 2] {
 }
 
 /// Writes `len` bytes, which `byte` gives by index.
-#[inline(always)]
+#[inline]
 pub(crate) fn write_bytes(
     len: usize,
     byte: impl Fn(usize) -> u8,
@@ -59,7 +59,7 @@ pub(crate) fn write_bytes(
 }
 
 /// `value - reference`, as a number that is small if they are close either way.
-#[inline(always)]
+#[inline]
 pub(super) fn zigzag(value: u64, reference: u64) -> u64 {
     let difference = value.wrapping_sub(reference) as i64;
     ((difference << 1) ^ (difference >> 63)) as u64

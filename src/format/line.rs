@@ -124,7 +124,7 @@ impl LineBuffer {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn character(digit: u8) -> u8 {
     ALPHABET[usize::from(digit & 63)]
 }
@@ -150,13 +150,13 @@ impl LineWriter<'_> {
         self.number(sequence);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_empty(&self) -> bool {
         !self.buffer.has_records
     }
 
     /// Writes a record that is known to be short in one pass, and its length afterwards.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn short_record(&mut self, kind: u8, fields: impl FnOnce(&mut Self)) {
         let start = self.begin_short_record(kind);
         fields(self);
@@ -212,7 +212,7 @@ impl LineWriter<'_> {
     }
 
     /// Writes a line for people, which is no part of the dump. Returns how many bytes it took.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn write_advice(&mut self, samples: usize) -> usize {
         const ADVICE: &[u8] = b"tickprof: # samples; run: tickprof report LOG --elf KERNEL\n";
         self.buffer.sent = 0;
@@ -238,7 +238,7 @@ impl LineWriter<'_> {
 }
 
 impl Digits for LineWriter<'_> {
-    #[inline(always)]
+    #[inline]
     fn push(&mut self, digit: u8) {
         self.buffer.put(character(digit));
     }

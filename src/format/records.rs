@@ -52,7 +52,7 @@ pub(super) trait Value: Sized {
 macro_rules! value {
     ($type:ty, |$value:ident, $out:ident| $write:expr, |$input:ident| $read:expr) => {
         impl Value for $type {
-            #[inline(always)]
+            #[inline]
             fn write(&self, $out: &mut (impl Digits + ?Sized)) {
                 let $value = self;
                 $write
@@ -152,12 +152,12 @@ choices! {
 }
 
 impl Architecture {
-    #[inline(always)]
+    #[inline]
     pub(crate) const fn is_riscv(self) -> bool {
         matches!(self, Self::Riscv64 | Self::Riscv32)
     }
 
-    #[inline(always)]
+    #[inline]
     pub const fn word_bytes(self) -> usize {
         match self {
             Self::X86_64 | Self::Aarch64 | Self::Riscv64 => 8,
@@ -178,7 +178,7 @@ macro_rules! records {
         impl $(<$life>)? Body for $name $(<$life>)? {
             const KIND: u8 = $kind;
 
-            #[inline(always)]
+            #[inline]
             fn write_fields(&self, out: &mut (impl Digits + ?Sized)) {
                 $(self.$field.write(out);)*
             }

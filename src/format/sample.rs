@@ -111,14 +111,14 @@ pub(crate) struct Numbers(pub(super) [u64; Slot::Link as usize + 1]);
 impl Index<Slot> for Numbers {
     type Output = u64;
 
-    #[inline(always)]
+    #[inline]
     fn index(&self, slot: Slot) -> &u64 {
         &self.0[slot as usize]
     }
 }
 
 impl IndexMut<Slot> for Numbers {
-    #[inline(always)]
+    #[inline]
     fn index_mut(&mut self, slot: Slot) -> &mut u64 {
         &mut self.0[slot as usize]
     }
@@ -127,7 +127,7 @@ impl IndexMut<Slot> for Numbers {
 impl Numbers {
     pub(crate) const ZERO: Self = Self([0; Slot::Link as usize + 1]);
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn set_flags(&mut self, flags: Flags, has_time: bool, has_thread: bool) {
         self[Slot::Flags] = u64::from(flags.bits())
             | (u64::from(has_time) * HAS_TIME)

@@ -35,7 +35,7 @@ impl Address for u64 {
 }
 
 impl Address for Word {
-    #[inline(always)]
+    #[inline]
     fn address(&self) -> u64 {
         self.get() as u64
     }
@@ -70,7 +70,7 @@ impl Context {
     }
 
     /// Writes a sample whose callers are `fresh`, then those of `node`. `each` is told of the first.
-    #[inline(always)]
+    #[inline]
     fn write(
         &mut self,
         out: &mut (impl Digits + ?Sized),
@@ -196,7 +196,7 @@ impl SampleEncoder {
     }
 
     /// Writes a sample with its `callers`, innermost first.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn write(
         &mut self,
         out: &mut impl Digits,

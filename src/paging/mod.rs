@@ -60,20 +60,20 @@ impl PageTables {
     /// # Safety
     /// Wherever a reader is made or used, the CPU is in the kernel's mode, and all of `ram` can be
     /// read at `offset` without side effects.
-    #[inline(always)]
+    #[inline]
     pub const unsafe fn new(ram: Range<usize>, offset: usize) -> Self {
         Self { ram: Ram { start: ram.start, end: ram.end, offset }, root: IN_USE }
     }
 
     /// Takes the top table at this physical address in place of the one in use, for a user's stack
     /// where the kernel runs on tables of its own.
-    #[inline(always)]
+    #[inline]
     pub const fn root(self, physical: usize) -> Self {
         Self { root: physical, ..self }
     }
 
     /// A reader for one sample. For a stack `of_user`, it reads only what user mode may read.
-    #[inline(always)]
+    #[inline]
     pub fn reader(&self, of_user: bool) -> PageReader {
         let allowed = Cell::new(if of_user { Allowed::User } else { Allowed::Any });
         PageReader { tables: *self, allowed, last: Cell::new((NO_PAGE, 0)) }
@@ -102,7 +102,7 @@ enum Allowed {
 }
 
 impl PageReader {
-    #[inline(always)]
+    #[inline]
     fn pointer(&self, address: usize) -> Option<*const usize> {
         let page = address & !(PAGE - 1);
         if page != self.last.get().0 {
@@ -153,14 +153,14 @@ impl PageReader {
 }
 
 impl StackReader for PageReader {
-    #[inline(always)]
+    #[inline]
     fn read(&self, address: usize) -> Option<usize> {
         let word = self.pointer(Some(address).filter(|address| address.is_multiple_of(WORD))?)?;
         // SAFETY: the word is aligned, in a page of the RAM that `PageTables::new` was promised.
         Some(unsafe { word.read_volatile() })
     }
 
-    #[inline(always)]
+    #[inline]
     fn read_pair(&self, address: usize) -> Option<[usize; 2]> {
         let offset = address.wrapping_sub(self.last.get().0);
         if offset < PAGE - WORD && (offset | address).is_multiple_of(WORD) {

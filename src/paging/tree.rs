@@ -19,7 +19,7 @@ impl Ram {
         (is_inside && at != 0 && at & bytes.wrapping_sub(1) == 0).then_some(at)
     }
 
-    #[inline(always)]
+    #[inline]
     fn read_entry(self, physical: u64, bytes: usize) -> Option<u64> {
         let at = core::ptr::with_exposed_provenance::<u64>(self.locate(physical, bytes)?);
         // SAFETY: the entry is aligned, and lies in the RAM that `PageTables::new` was promised.
@@ -38,7 +38,7 @@ pub(super) struct Page {
 
 impl Page {
     /// With paging off, every address is physical and open to all.
-    #[inline(always)]
+    #[inline]
     pub(super) fn unpaged(address: usize) -> Option<Self> {
         Some(Self { physical: address as u64, is_users: true })
     }
@@ -92,7 +92,7 @@ impl Tree {
     }
 
     /// Whether the bits that the tree does not translate all equal the highest that it does.
-    #[inline(always)]
+    #[inline]
     pub(super) fn is_canonical(&self, address: usize) -> bool {
         let above = (address as isize).wrapping_shr(self.address_bits.wrapping_sub(1));
         self.address_bits == 32 || above == 0 || above == -1

@@ -14,7 +14,7 @@ const ONE_PAUSE: usize = 1 << 4;
 
 impl Profiler {
     /// Whether samples are being taken: started, and not paused.
-    #[inline(always)]
+    #[inline]
     pub fn is_running(&self) -> bool {
         self.header().gate.acquire() & RUNNING != 0
     }

@@ -50,7 +50,7 @@ impl<const KIB: usize> StaticProfiler<KIB> {
     }
 
     /// The profiler without its size. Dereferencing does the same, but not in a `const`.
-    #[inline(always)]
+    #[inline]
     pub const fn as_profiler(&self) -> &Profiler {
         const { assert!(KIB * WORDS_PER_KIB >= PAGE, "a profiler needs at least 20 KiB") };
         // SAFETY: there is a page of words, as just asserted. They start at zero and are private.
@@ -61,7 +61,7 @@ impl<const KIB: usize> StaticProfiler<KIB> {
 impl<const KIB: usize> Deref for StaticProfiler<KIB> {
     type Target = Profiler;
 
-    #[inline(always)]
+    #[inline]
     fn deref(&self) -> &Profiler {
         self.as_profiler()
     }
@@ -82,7 +82,7 @@ impl Profiler {
     /// `words` has at least a page. The header's two words for the waker are zero, and nothing but
     /// the profiler writes them, since it calls the function that they name. Any other word may
     /// hold anything.
-    #[inline(always)]
+    #[inline]
     pub(crate) const unsafe fn from_words(words: &[Word]) -> &Self {
         // SAFETY: `Profiler` is a transparent wrapper.
         unsafe { &*(core::ptr::from_ref(words) as *const Self) }
@@ -174,7 +174,7 @@ impl Profiler {
         header.rate.fill_in(config.rate as usize);
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn header(&self) -> &Header {
         // SAFETY: a `Header` is an overlay of less than a page, and there is always a page.
         unsafe { &*self.0.as_ptr().cast() }
@@ -187,7 +187,7 @@ impl Profiler {
         if header.setup.acquire() == READY { Ok(header) } else { Err(Error::NotInitialized) }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn lane(&self, stream: Stream, cpu: usize) -> Option<Lane<'_>> {
         let settings = &self.header().settings;
         let cpus = settings.cpus.get();

@@ -70,7 +70,7 @@ struct ProgramField {
 }
 
 impl Digits for ProgramField {
-    #[inline(always)]
+    #[inline]
     fn push(&mut self, digit: u8) {
         if self.numbers_seen == 3 {
             self.value |= usize::from(digit & 31).wrapping_shl(self.shift);

@@ -3,18 +3,24 @@
 use core::hint::black_box;
 
 use super::gate::{EXTRAS, LIMITED, RUNNING};
-use crate::footprint::Optional;
-use crate::format::{Flags, State};
+use crate::footprint::{Optional, opaque};
+use crate::format::State;
 use crate::sample::Field;
-use crate::store::{Interest, Stream};
-use crate::{Frames, Loss, Profiler, Sample, ThreadId, Walker, WhenFull};
+use crate::store::{Interest, Lane, Stream};
+use crate::{
+    FramePointers, Frames, Loss, Profiler, Sample, StackRange, ThreadId, Walker, WhenFull, arch,
+};
 
 const UNLIMITED: usize = usize::MAX;
 
-type Record = fn(&Profiler, &mut Sample, Option<&mut dyn Walker>);
-
 /// The path through thread filters, phases, generations, allocations and counted stacks.
-static RECORD_WITH_EXTRAS: Optional<Record> = Optional::new();
+struct GeneralPath {
+    record: fn(&Profiler, &mut Sample, Option<&mut dyn Walker>),
+    /// With this, a handler brings no second copy of the walk into its image, for a `dyn Walker`.
+    record_range: fn(&Profiler, &mut Sample, &mut FramePointers<StackRange>),
+}
+
+static GENERAL_PATH: Optional<GeneralPath> = Optional::new();
 
 enum NoWalker {}
 
@@ -28,17 +34,29 @@ impl Profiler {
     /// Call it from any interrupt handler, NMIs included, with the interrupted PC. It does not
     /// allocate, wait, panic or use floating point. A sample that cannot be kept is counted.
     #[inline(always)]
-    pub fn record(&self, sample: Sample) {
-        self.record_any(sample, None::<NoWalker>);
+    pub fn record(&self, mut sample: Sample) {
+        if self.may_be_running() {
+            sample.pc = opaque(sample.pc);
+            self.record_any(sample, None::<NoWalker>, |_, _, _| {});
+        }
     }
 
     /// Like [`record`](Self::record), with the callers that `walker` finds.
     #[inline(always)]
     pub fn record_stack(&self, mut sample: Sample, walker: impl Walker) {
-        // The barriers let the compiler save and restore the handler's registers inside the test.
-        if self.is_running() {
-            sample.pc = black_box(sample.pc);
-            self.record_any(sample, Some(black_box(walker)));
+        if self.may_be_running() {
+            // The barriers keep the handler's loads, and the saving of its registers, inside the test.
+            sample.pc = opaque(sample.pc);
+            // RISC-V would otherwise load the profiler's address into a saved register before it.
+            let this = if arch::NATIVE.is_riscv() { black_box(self) } else { self };
+            match walker.as_range_walk() {
+                Some(walker) => this.record_any(sample, Some(walker), |path, sample, walker| {
+                    (path.record_range)(this, sample, walker);
+                }),
+                None => this.record_any(sample, Some(black_box(walker)), |path, sample, walker| {
+                    (path.record)(this, sample, Some(walker));
+                }),
+            }
             black_box(());
         }
     }
@@ -55,57 +73,87 @@ impl Profiler {
         u32::try_from(interval).unwrap_or(u32::MAX)
     }
 
-    /// Nothing here is needed after a call, so the compiler saves no register before the first test.
+    #[inline]
+    fn may_be_running(&self) -> bool {
+        arch::peek(&self.header().gate) & RUNNING != 0
+    }
+
     #[inline(always)]
-    fn record_any(&self, sample: Sample, mut walker: Option<impl Walker>) {
+    fn record_any<W: Walker>(
+        &self,
+        sample: Sample,
+        mut walker: Option<W>,
+        walk_on_general_path: impl FnOnce(&GeneralPath, &mut Sample, &mut W),
+    ) {
         let gate = self.header().gate.acquire();
-        if gate & RUNNING == 0 {
-            return;
-        }
-        if gate & EXTRAS != 0 || sample.flags.contains(Flags::ALLOCATION) {
-            // These copies are all that has its address taken, so the path below stays in registers.
-            match (RECORD_WITH_EXTRAS.get(), walker) {
-                (Some(record), Some(walker)) => {
-                    record(self, &mut { sample }, Some(&mut { walker }))
-                }
-                (Some(record), None) => record(self, &mut { sample }, None),
-                (None, _) => {}
-            }
-            return;
-        }
         let count = sample.get(Field::Count).unwrap_or(1);
-        let left = if gate & LIMITED == 0 { UNLIMITED } else { self.spend(count) };
-        if left == 0 {
-            return;
+        let mut is_last = false;
+        if gate & (RUNNING | EXTRAS | LIMITED) != RUNNING || sample.stream() != Stream::Time {
+            if gate & RUNNING == 0 {
+                return;
+            }
+            if gate & EXTRAS != 0 || sample.stream() != Stream::Time {
+                // Only these copies have their addresses taken, so the path below stays in registers.
+                match (GENERAL_PATH.get(), walker) {
+                    (Some(path), Some(walker)) => {
+                        walk_on_general_path(path, &mut { sample }, &mut { walker })
+                    }
+                    (Some(path), None) => (path.record)(self, &mut { sample }, None),
+                    (None, _) => {}
+                }
+                return;
+            }
+            match self.spend(count) {
+                0 => return,
+                left => is_last = left <= count,
+            }
         }
-        let stored = match self.lane(Stream::Time, sample.cpu) {
+        // A profiler that runs has CPU 0, so a kernel with no other is spared the check.
+        let lane = if sample.cpu == 0 {
+            Lane::at(&self.0, 0)
+        } else {
+            self.lane(Stream::Time, sample.cpu)
+        };
+        let stored = match lane {
             _ if sample.is_in_dropped_phase() => Err(Loss::Phase),
             Some(lane) => lane.record_in_ring(self.header(), &sample, walker.as_mut()),
             None => Err(Loss::UnknownCpu),
         };
-        if stored.is_err() || left <= count {
-            self.settle(sample.cpu, stored, count, left <= count);
+        if stored.is_err() || is_last {
+            self.settle(sample.cpu, stored, count, is_last);
         }
     }
 
     /// Must come before the gate has [`EXTRAS`], and before an allocation is chosen.
     #[inline(never)]
     pub(super) fn link_extras() {
-        RECORD_WITH_EXTRAS.link(&(Self::record_with_extras as Record));
+        GENERAL_PATH.link(&GeneralPath {
+            record: |profiler, sample, walker| profiler.record_with_extras(sample, walker),
+            record_range: |profiler, sample, walker| {
+                profiler.record_with_extras(sample, Some(walker))
+            },
+        });
     }
 
-    fn record_with_extras(&self, sample: &mut Sample, walker: Option<&mut dyn Walker>) {
+    /// Each step of the general path is a call, so that their frames do not add up.
+    #[inline(never)]
+    fn record_with_extras(&self, sample: &mut Sample, walker: Option<&mut (impl Walker + ?Sized)>) {
+        if self.admit(sample) {
+            self.store_in_line(sample, walker);
+        }
+    }
+
+    /// Completes a sample, and returns whether its thread is wanted.
+    #[inline(never)]
+    fn admit(&self, sample: &mut Sample) -> bool {
         let thread = sample.get(Field::Thread).map(ThreadId);
         let is_wanted = self.header().threads.interest(thread) == Interest::Everything;
         self.add_context(sample);
         self.track_gaps(sample, is_wanted);
-        if is_wanted {
-            self.store(sample, walker);
-        }
+        is_wanted
     }
 
     /// Counted stacks keep no times, and a dropped phase's samples are counted as lost.
-    #[inline(always)]
     fn track_gaps(&self, sample: &mut Sample, is_wanted: bool) {
         let header = self.header();
         let Some(lane) = self.lane(sample.stream(), sample.cpu) else { return };
@@ -138,6 +186,12 @@ impl Profiler {
     /// Stores a sample that has been found to be wanted, whatever the gate says by now.
     #[inline(never)]
     pub(crate) fn store(&self, sample: &mut Sample, walker: Option<&mut dyn Walker>) {
+        self.store_in_line(sample, walker);
+    }
+
+    /// One more frame would take the general path over its budget of stack.
+    #[inline(always)]
+    fn store_in_line(&self, sample: &mut Sample, walker: Option<&mut (impl Walker + ?Sized)>) {
         let Some(is_last) = self.fit_to_limit(sample) else { return };
         let stored = match self.lane(sample.stream(), sample.cpu) {
             _ if sample.is_in_dropped_phase() => Err(Loss::Phase),
@@ -153,7 +207,7 @@ impl Profiler {
     }
 
     /// Cuts a sample down to what the limit has left, if anything, and returns whether it is the last.
-    #[inline(always)]
+    #[inline(never)]
     fn fit_to_limit(&self, sample: &mut Sample) -> Option<bool> {
         let count = sample.get(Field::Count).unwrap_or(1);
         let left = if sample.stream() == Stream::Time { self.spend(count) } else { UNLIMITED };
@@ -168,7 +222,7 @@ impl Profiler {
     }
 
     /// Takes `count` samples off the limit, and returns how many it had left before.
-    #[inline(always)]
+    #[inline]
     fn spend(&self, count: usize) -> usize {
         let less =
             |remaining: usize| (remaining > 0).then(|| remaining.saturating_sub(count).max(1));

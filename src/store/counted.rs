@@ -4,19 +4,20 @@
 //! the taker points the writer at the other, and reads the first once the writer is seen to be out.
 //! A table is an index, then entries that are only ever appended: a count, a weight and a record.
 //! The header of its first block holds its epoch (`serial`), how far its entries have been taken
-//! (`first`) and how far they go (`fill`).
+//! (`first`) and how far they go (`fill`). That of the block for records holds the count (`first`)
+//! and the weight (`serial`) of the record in it.
 
 use core::sync::atomic::Ordering::Release;
 
-use super::lane::{BLOCK_HEADER, BlockHeader, Lane};
-use super::record::{self, Stored};
+use super::lane::{BLOCK_HEADER, BlockHeader, Lane, LaneState};
+use super::record::Stored;
 use super::{Cursor, Reading};
+use crate::Sample;
 use crate::footprint::{Optional, rolled};
-use crate::format::{Flags, Slot};
+use crate::format::Slot;
 use crate::sample::Field;
 use crate::walk::plausible_link;
 use crate::word::{Overlay, Word, briefly, fence};
-use crate::{Loss, Sample, Walker};
 
 pub(super) const MIN_BLOCKS: usize = 5;
 pub(super) const ENTRY_HEADER: usize = 2;
@@ -29,11 +30,10 @@ const EMPTY: usize = 0;
 const MAYBE_WRITTEN: usize = 1;
 const QUIET: usize = 2;
 
-type Record = fn(&Lane<'_>, &mut Sample, Option<&mut dyn Walker>) -> Result<(), Loss>;
-
 /// The ways into this file, each named after the method of [`Lane`] that takes it.
 pub(super) struct Tables {
-    pub(super) record: Record,
+    pub(super) take_totals: fn(&mut Sample, &BlockHeader),
+    pub(super) count: fn(&LaneState, &[Word]) -> Option<()>,
     pub(super) open: fn(&Lane<'_>, &mut Cursor, usize, Reading) -> Option<bool>,
     pub(super) peek: for<'a> fn(&Lane<'a>, &mut Cursor) -> Option<&'a [Word]>,
     pub(super) release: fn(&Lane<'_>, &Cursor),
@@ -47,7 +47,16 @@ pub(super) static TABLES: Optional<Tables> = Optional::new();
 /// Must come before any use of a lane of counted stacks.
 #[inline(never)]
 pub(crate) fn link_tables() {
-    TABLES.link(&Tables { record, open, peek, release, discard, usage, is_worth_taking });
+    TABLES.link(&Tables {
+        take_totals,
+        count,
+        open,
+        peek,
+        release,
+        discard,
+        usage,
+        is_worth_taking,
+    });
 }
 
 #[derive(Clone, Copy)]
@@ -58,6 +67,13 @@ struct Table<'a> {
     index: &'a [Word],
     entries: &'a [Word],
     block_words: usize,
+}
+
+enum Place<'a> {
+    /// The count and weight of an entry that has the stack already.
+    Entry(&'a [Word; ENTRY_HEADER]),
+    /// The slot of the index that a new entry would get.
+    FreeSlot(&'a Word),
 }
 
 /// Blocks of index, and blocks of entries, in each table of a lane of `blocks`.
@@ -77,8 +93,9 @@ impl<'a> Table<'a> {
         (at | self.block_words.wrapping_sub(1)).wrapping_add(1)
     }
 
-    /// Counts `stack`, which may lose its link, in the first `limit` words of entries.
-    fn add(&self, stack: Stored<'_>, count: usize, weight: usize, limit: usize) -> Option<()> {
+    /// Where `stack` is to be counted. It may lose its link. `None` if the index is too full.
+    #[inline]
+    fn find(&self, stack: Stored<'_>, totals: &BlockHeader) -> Option<Place<'a>> {
         let link = stack.link();
         let mut probe = ((u64::from(stack.hash()) * self.index.len() as u64) >> 32) as usize;
         let (mut other_links, mut without_link) = (0, None);
@@ -88,43 +105,37 @@ impl<'a> Table<'a> {
             probe += 1;
             if slot.get() == 0 {
                 if other_links >= MAX_LINKS {
-                    if let Some(totals) = without_link {
-                        return add_to(totals, count, weight);
+                    if let Some(entry) = without_link {
+                        return Some(Place::Entry(entry));
                     }
                     link?.set(0);
                 }
-                slot.set(self.append(stack, count, weight, limit)?);
-                return Some(());
+                return Some(Place::FreeSlot(slot));
             }
-            let (totals, known) = self.entries.get(slot.get()..)?.split_first_chunk()?;
-            match stack.link_of_twin(known).filter(|_| can_add_to(totals, count, weight)) {
+            let (entry, known) = self.entries.get(slot.get()..)?.split_first_chunk()?;
+            match stack.link_of_twin(known).filter(|_| can_add_to(entry, totals)) {
                 None => {}
-                Some(known) if known == link.map(Word::get) => {
-                    return add_to(totals, count, weight);
-                }
-                Some(Some(0)) => without_link = Some(totals),
+                Some(known) if known == link.map(Word::get) => return Some(Place::Entry(entry)),
+                Some(Some(0)) => without_link = Some(entry),
                 Some(_) => other_links += 1,
             }
         }
         None
     }
 
-    fn append(
-        &self,
-        stack: Stored<'_>,
-        count: usize,
-        weight: usize,
-        limit: usize,
-    ) -> Option<usize> {
+    /// Adds an entry within the first `limit` words of entries, and returns where it is.
+    fn append(&self, stack: Stored<'_>, totals: &BlockHeader, limit: usize) -> Option<usize> {
         let words = ENTRY_HEADER + stack.words.len();
         let after_last = self.usable(self.header.fill.get());
         let fits = after_last.wrapping_add(words) <= self.end_of_block(after_last);
         let at = if fits { after_last } else { self.usable(self.end_of_block(after_last)) };
-        let slots = self.entries.get(..limit)?.get(at..)?.get(..words)?;
+        let entry = self.entries.get(..limit)?.get(at..)?.get(..words)?;
+        let ([count, weight], slots) = entry.split_first_chunk()?;
         // A count of zero sends readers on to the next block.
         self.entries.get(after_last)?.set(0);
-        let values = [count, weight].into_iter().chain(stack.words.iter().map(Word::get));
-        slots.iter().zip(values).for_each(|(slot, value)| slot.set(value));
+        count.set(totals.first.get());
+        weight.set(totals.serial.get());
+        slots.iter().zip(stack.words).for_each(|(slot, word)| slot.set(word.get()));
         self.header.fill.publish(at.wrapping_add(words));
         Some(at)
     }
@@ -142,16 +153,10 @@ impl<'a> Table<'a> {
 }
 
 /// Weighted and unweighted samples are kept apart, and no total may overflow.
-fn can_add_to(totals: &[Word; ENTRY_HEADER], count: usize, weight: usize) -> bool {
-    (totals[1].get() == 0) == (weight == 0)
-        && totals[0].get().checked_add(count).is_some()
-        && totals[1].get().checked_add(weight).is_some()
-}
-
-fn add_to(totals: &[Word; ENTRY_HEADER], count: usize, weight: usize) -> Option<()> {
-    totals[0].bump(count);
-    totals[1].bump(weight);
-    Some(())
+fn can_add_to([count, weight]: &[Word; ENTRY_HEADER], totals: &BlockHeader) -> bool {
+    (weight.get() == 0) == (totals.serial.get() == 0)
+        && count.get().checked_add(totals.first.get()).is_some()
+        && weight.get().checked_add(totals.serial.get()).is_some()
 }
 
 /// Keeps the top five bits, so that allocations of nearly one size share an entry.
@@ -163,6 +168,11 @@ fn round_size(size: usize) -> usize {
 impl<'a> Lane<'a> {
     #[inline(never)]
     fn table(&self, which: usize) -> Option<Table<'a>> {
+        self.table_in_line(which)
+    }
+
+    #[inline(always)]
+    fn table_in_line(&self, which: usize) -> Option<Table<'a>> {
         let block_words = self.state.block_words.get();
         let (index, entries) = split(self.state.blocks.get());
         let first_block = 1 + (which & 1) * (index + entries);
@@ -188,39 +198,48 @@ fn is_worth_taking(lane: &Lane<'_>) -> bool {
     lane.state.retired.get() != EMPTY || used >= size / 2
 }
 
-fn record(
-    lane: &Lane<'_>,
-    sample: &mut Sample,
-    walker: Option<&mut dyn Walker>,
-) -> Result<(), Loss> {
-    let _writing = lane.begin_writing()?;
-    let count = sample.take(Field::Count).unwrap_or(1);
-    let weight = sample.take(Field::Weight).unwrap_or(0);
+/// Moves count and weight to the block for records, and leaves only what tells stacks apart.
+fn take_totals(sample: &mut Sample, totals: &BlockHeader) {
+    totals.first.set(sample.take(Field::Count).unwrap_or(1));
+    totals.serial.set(sample.take(Field::Weight).unwrap_or(0));
     sample.take(Field::Time);
     sample.take(Field::TimeHigh);
     if let Some(size) = sample.get(Field::Size) {
         sample.set(Field::Size, round_size(size));
     }
-    let store = || {
-        let (_, scratch) = lane.block_at(lane.state.base.get())?;
-        let slots = scratch.get(..lane.words_for(walker.as_deref()))?;
-        record::write(slots, sample, walker, true, Flags::empty)?;
-        let stack = Stored::parse(scratch)?;
-        if let Some(link) = stack.link() {
-            link.set(plausible_link(link.get(), sample.pc));
-        }
-        let table = lane.table(lane.state.active.acquire())?;
-        // A reader that sees a new entry sees that the table was emptied.
-        fence(Release);
-        table.add(stack, count, weight, lane.entry_words())
-    };
-    if store().is_none() {
-        // The caller counts the loss by it.
-        sample.set(Field::Count, count);
-        return Err(Loss::Full);
+}
+
+/// Counts the record that lies in the lane's first block.
+fn count(state: &LaneState, memory: &[Word]) -> Option<()> {
+    let lane = Lane { state, memory };
+    let (totals, scratch) = lane.block_at(state.base.get())?;
+    let stack = Stored::parse(scratch)?;
+    if let Some(link) = stack.link() {
+        link.set(plausible_link(link.get(), stack.pc()?));
     }
-    lane.state.stored.bump(count);
-    Ok(())
+    let active = state.active.acquire();
+    // A reader that sees a new entry sees that the table was emptied.
+    fence(Release);
+    match lane.table_in_line(active)?.find(stack, totals)? {
+        Place::Entry([count, weight]) => {
+            count.bump(totals.first.get());
+            weight.bump(totals.serial.get());
+            state.stored.bump(totals.first.get());
+            Some(())
+        }
+        Place::FreeSlot(slot) => add_entry(state, memory, active, slot),
+    }
+}
+
+/// The end of [`count`] for a new stack. As a tail call, its frame takes the place of that one.
+#[inline(never)]
+fn add_entry(state: &LaneState, memory: &[Word], table: usize, slot: &Word) -> Option<()> {
+    let lane = Lane { state, memory };
+    let (totals, scratch) = lane.block_at(state.base.get())?;
+    let stack = Stored::parse(scratch)?;
+    slot.set(lane.table_in_line(table)?.append(stack, totals, lane.entry_words())?);
+    state.stored.bump(totals.first.get());
+    Some(())
 }
 
 /// `None` if the table to be taken may have a writer in it.

@@ -70,7 +70,7 @@ unsafe impl Overlay for BlockHeader {}
 
 /// An index or a length, which [`Layout`](super::Layout) keeps within 32 bits. Saying so spares the
 /// sample path the checks for overflow.
-#[inline(always)]
+#[inline]
 pub(super) fn narrow(value: usize) -> usize {
     value as u32 as usize
 }
@@ -99,6 +99,48 @@ impl LaneState {
     }
 }
 
+/// The steps of [`Lane::record`]. Counted stacks build a record in their first block, as if that
+/// were a ring's, and never commit it.
+impl LaneState {
+    #[inline(never)]
+    fn make_room<'a>(
+        &'a self,
+        memory: &'a [Word],
+        sample: &mut Sample,
+        words: usize,
+    ) -> Option<&'a [Word]> {
+        let lane = Lane { state: self, memory };
+        let room = lane.reserve(words)?;
+        if let Some(tables) = lane.tables() {
+            (tables.take_totals)(sample, room.block);
+        }
+        Some(room.slots)
+    }
+
+    #[inline(never)]
+    fn write(
+        &self,
+        slots: &[Word],
+        sample: &Sample,
+        walker: Option<&mut (impl Walker + ?Sized)>,
+    ) -> Option<usize> {
+        record::write(slots, sample, walker, self.counted.get() != 0, Flags::empty)
+    }
+
+    #[inline(never)]
+    fn keep(&self, memory: &[Word], sample: &mut Sample, len: usize) -> Option<()> {
+        let lane = Lane { state: self, memory };
+        let room = lane.room(len)?;
+        if let Some(tables) = lane.tables() {
+            // The caller counts a loss by it.
+            sample.set(Field::Count, room.block.first.get());
+            return (tables.count)(self, memory);
+        }
+        lane.commit(room, len, sample.get(Field::Count).unwrap_or(1));
+        Some(())
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Lane<'a> {
     pub(super) state: &'a LaneState,
@@ -106,7 +148,7 @@ pub(crate) struct Lane<'a> {
 }
 
 impl<'a> Lane<'a> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn at(memory: &'a [Word], index: usize) -> Option<Self> {
         let start = narrow(index).wrapping_mul(LANE_WORDS).wrapping_add(LANES_AT);
         let words = memory.get(start..start.wrapping_add(LANE_WORDS))?;
@@ -133,23 +175,23 @@ impl<'a> Lane<'a> {
         state.when_full.fill_in(config.when_full as usize);
         state.counted.fill_in(usize::from(config.store == Store::Counted));
         // Without scrambling, each lane would draw its neighbour's numbers one step later.
-        state.random.set(scramble(fold(config.seed, index)) as usize);
+        state.random.fill_in(scramble(fold(config.seed, index)) as usize);
     }
 
     /// The code for counted stacks, if this lane keeps those.
-    #[inline(always)]
+    #[inline]
     pub(super) fn tables(&self) -> Option<&'static Tables> {
         if self.state.counted.get() == 0 { None } else { counted::TABLES.get() }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn when_full_is(&self, policy: WhenFull) -> bool {
         self.state.when_full.get() == policy as usize
     }
 
     /// Becomes the lane's one writer, unless this has interrupted another.
-    #[inline(always)]
-    pub(super) fn begin_writing(&self) -> Result<Held<'a>, Loss> {
+    #[inline]
+    fn begin_writing(&self) -> Result<Held<'a>, Loss> {
         let held = self.state.busy.try_lock().ok_or(Loss::Nested)?;
         // A reader that sees anything written from here on also sees which blocks were reused.
         fence(Release);
@@ -157,15 +199,15 @@ impl<'a> Lane<'a> {
     }
 
     /// How many words the record of this sample may come to.
-    #[inline(always)]
-    pub(super) fn words_for(&self, walker: Option<&(impl Walker + ?Sized)>) -> usize {
+    #[inline]
+    fn words_for(&self, walker: Option<&(impl Walker + ?Sized)>) -> usize {
         let most = narrow(self.state.max_callers.get());
         let callers = walker.map_or(0, |walker| walker.max_frames().min(most));
         MAX_FIXED_WORDS.wrapping_add(callers)
     }
 
     /// The flag for `sample`, if the time since the lane's last says nothing about the timer.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn take_gap(&self, header: &Header, sample: &Sample) -> Flags {
         if sample.get(Field::Time).is_some() {
             let gaps = header.gaps.get();
@@ -191,41 +233,34 @@ impl<'a> Lane<'a> {
         walker: Option<&mut (impl Walker + ?Sized)>,
     ) -> Result<(), Loss> {
         let words = self.words_for(walker.as_deref());
-        self.append(
-            sample,
-            words,
-            #[inline(always)]
-            |slots| record::write(slots, sample, walker, false, || self.take_gap(header, sample)),
-        )
-    }
-
-    #[inline(always)]
-    fn append(
-        &self,
-        sample: &Sample,
-        words: usize,
-        write: impl FnOnce(&[Word]) -> Option<usize>,
-    ) -> Result<(), Loss> {
         let _writing = self.begin_writing()?;
         let room = self.reserve(words).ok_or(Loss::Full)?;
-        let len = write(room.slots).ok_or(Loss::Full)?;
-        self.commit(room, len, sample.get(Field::Count).unwrap_or(1));
+        let len = record::write(
+            room.slots,
+            sample,
+            walker,
+            false,
+            #[inline(always)]
+            || self.take_gap(header, sample),
+        );
+        self.commit(room, len.ok_or(Loss::Full)?, sample.get(Field::Count).unwrap_or(1));
         Ok(())
     }
 
+    /// Stores a sample in a lane of either kind. Each step is a call, so their frames do not add up.
     #[inline(always)]
     pub(crate) fn record(
         &self,
         sample: &mut Sample,
-        walker: Option<&mut dyn Walker>,
+        walker: Option<&mut (impl Walker + ?Sized)>,
     ) -> Result<(), Loss> {
-        match self.tables() {
-            Some(tables) => (tables.record)(self, sample, walker),
-            // In line, since one more frame would take this path over 512 bytes of stack.
-            None => self.append(sample, self.words_for(walker.as_deref()), |slots| {
-                record::write(slots, sample, walker, false, Flags::empty)
-            }),
-        }
+        let _writing = self.begin_writing()?;
+        // The lane goes in pieces, since a whole one would take room in this frame.
+        let Self { state, memory } = *self;
+        let words = self.words_for(walker.as_deref());
+        let slots = state.make_room(memory, sample, words).ok_or(Loss::Full)?;
+        let len = state.write(slots, sample, walker).ok_or(Loss::Full)?;
+        state.keep(memory, sample, len).ok_or(Loss::Full)
     }
 
     pub(crate) fn lost(&self) -> &'a [Word; Loss::COUNT] {
@@ -237,7 +272,7 @@ impl<'a> Lane<'a> {
         self.tally(Tally::Pending)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn tally(&self, tally: Tally) -> usize {
         self.state.tally(tally)
     }

@@ -85,7 +85,7 @@ impl Layout {
         // so that the command can say why it cannot read such an image.
         let tagged = if self.block == 1 { header.settings.pages.get() } else { 1 };
         let address = (memory.as_ptr().addr() / PAGE) as u32;
-        for (index, page) in rolled(tagged).zip(memory.chunks_exact(PAGE)) {
+        for (index, page) in (0..tagged).zip(memory.chunks_exact(PAGE)) {
             // The order is turned round here, so that no copy on the stack passes for a page.
             for (word, value) in page.iter().take(TAG_WORDS).rev().zip(tag(address, index as u32)) {
                 word.set(value as usize);

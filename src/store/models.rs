@@ -85,7 +85,7 @@ impl Shared {
 
     /// The thread is the PC again, so that a torn sample shows.
     fn record(&self, pc: usize) -> Result<(), Loss> {
-        self.lane().record(&mut Sample::new(pc).thread(pc), None)
+        self.lane().record(&mut Sample::new(pc).thread(pc), None::<&mut &[usize]>)
     }
 
     /// A writer, which returns the PCs that were accepted.

@@ -117,7 +117,7 @@ impl<'a> Queue<'a> {
     }
 
     /// Frees the entries before `position`. The caller is the taker.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn release(&self, position: usize) {
         let mut at = self.state.start();
         if !precedes(at, position) {

@@ -57,18 +57,18 @@ impl Cursor {
     }
 
     /// How many samples the one that was last peeked at stands for.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn count(&self) -> usize {
         (self.sample[Slot::More] as usize).wrapping_add(1)
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn advance(&mut self) {
         self.step_over();
         self.next = self.number;
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn step_over(&mut self) {
         self.offset = self.offset.wrapping_add(self.len);
         self.number = self.number.wrapping_add(self.count());
@@ -89,7 +89,7 @@ impl<'a> Lane<'a> {
 
     /// Sets `cursor` at the start of a part, and returns whether there is one; or `None` for a
     /// table that cannot be taken, since a writer may be in it.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn open(
         &self,
         cursor: &mut Cursor,
@@ -114,14 +114,14 @@ impl<'a> Lane<'a> {
     }
 
     /// Whether the sample that was last peeked at, and its callers, are still there.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn is_intact(&self, cursor: &Cursor) -> bool {
         fence(Acquire);
         self.header_at(cursor.block).is_some_and(|block| block.serial.acquire() == cursor.serial)
     }
 
     /// Gives the room of all that has been read back to the writer. The caller is the taker.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn release(&self, cursor: &Cursor) {
         self.state.consumed.publish(cursor.next);
         match self.tables() {

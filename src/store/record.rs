@@ -79,11 +79,16 @@ impl<'a> Stored<'a> {
         Some(Self { words, link_at: 2 + fields.count_ones() as usize })
     }
 
+    pub(super) fn pc(&self) -> Option<usize> {
+        self.words.get(1).map(Word::get)
+    }
+
     pub(super) fn link(&self) -> Option<&'a Word> {
         self.words.get(self.link_at)
     }
 
     /// A hash of all but the link.
+    #[inline]
     pub(super) fn hash(&self) -> u32 {
         let words = self.words.iter().enumerate();
         scramble(words.fold(
@@ -105,7 +110,7 @@ impl<'a> Stored<'a> {
 }
 
 /// Reads the record at the start of `words`, which may be anything. Returns its length and callers.
-#[inline(always)]
+#[inline]
 pub(super) fn unpack<'a>(
     words: &'a [Word],
     cpu: usize,
@@ -131,7 +136,7 @@ pub(crate) fn describe(sample: &Sample, numbers: &mut Numbers) {
 }
 
 /// Asks `value` for each field that is `present`, in order. `cpu` holds unless it is one of them.
-#[inline(always)]
+#[inline]
 fn fill(
     numbers: &mut Numbers,
     pc: usize,

@@ -13,30 +13,30 @@ use crate::word::{Overlay, Word, fence, precedes};
 /// Space for one record in the current block.
 pub(super) struct Room<'a> {
     pub(super) slots: &'a [Word],
-    block: &'a BlockHeader,
+    pub(super) block: &'a BlockHeader,
     fill: usize,
 }
 
 impl<'a> Lane<'a> {
-    #[inline(always)]
+    #[inline]
     pub(super) fn block_at(&self, at: usize) -> Option<(&'a BlockHeader, &'a [Word])> {
         let block = self.memory.get(at..)?.get(..self.state.block_words.get())?;
         Some((BlockHeader::over(block)?, block.get(BLOCK_HEADER..)?))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn header_at(&self, at: usize) -> Option<&'a BlockHeader> {
         BlockHeader::over(self.memory.get(narrow(at)..narrow(at).wrapping_add(BLOCK_HEADER))?)
     }
 
-    #[inline(always)]
+    #[inline]
     fn start_of_block(&self, serial: usize) -> Option<usize> {
         let index = narrow(serial).checked_rem(narrow(self.state.blocks.get()))?;
         Some(self.state.base.get().wrapping_add(index.wrapping_mul(self.state.block_words.get())))
     }
 
     #[inline(always)]
-    fn room(&self, words: usize) -> Option<Room<'a>> {
+    pub(super) fn room(&self, words: usize) -> Option<Room<'a>> {
         let at = narrow(self.state.current.get());
         let records = at.wrapping_add(BLOCK_HEADER);
         let block = self.header_at(at)?;
@@ -81,7 +81,7 @@ impl<'a> Lane<'a> {
         Some(())
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn commit(&self, room: Room<'_>, len: usize, count: usize) {
         self.state.stored.bump(count);
         room.block.fill.publish(room.fill.wrapping_add(len));
@@ -101,7 +101,7 @@ impl<'a> Lane<'a> {
         (used, state.window.get().saturating_mul(block_words))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn open_ring(&self, cursor: &mut Cursor) -> bool {
         // In this order, a taker at work can only make `next` newer than the block.
         go_to(cursor, self.state.tail.acquire());
@@ -110,7 +110,7 @@ impl<'a> Lane<'a> {
         true
     }
 
-    #[inline(always)]
+    #[inline]
     pub(super) fn peek_ring(&self, cursor: &mut Cursor) -> Option<&'a [Word]> {
         let state = self.state;
         while cursor.next != cursor.end {
@@ -160,7 +160,7 @@ impl<'a> Lane<'a> {
     }
 }
 
-#[inline(always)]
+#[inline]
 fn go_to(cursor: &mut Cursor, serial: usize) {
     (cursor.serial, cursor.offset) = (serial, 0);
 }

@@ -1,13 +1,17 @@
 //! The walk along saved frame pointers.
 
+use super::chain::Chain;
 use crate::arch;
+use crate::footprint::opaque;
 use crate::format::{Architecture, Flags};
-use crate::{Frames, StackReader, Walker};
+use crate::{Frames, StackRange, StackReader, Walker};
 
 /// A chain that ends this close to the stack's true top has reached the root, whatever it points at.
 const NEAR_TOP: usize = 128;
 /// A frame pointer that leads further past the bound than this is taken to have left the stack.
 const LARGEST_FRAME: usize = 1 << 16;
+/// How many frames of a [`StackRange`] share one check for room.
+const UNROLLED: usize = 4;
 
 /// Walks a chain of frame pointers. It cannot fault or loop, whatever the registers hold.
 ///
@@ -25,13 +29,13 @@ pub struct FramePointers<R> {
 
 impl<R: StackReader> FramePointers<R> {
     /// Starts from the interrupted stack pointer and frame pointer (`rbp`, `x29` or `s0`).
-    #[inline(always)]
+    #[inline]
     pub const fn new(sp: usize, fp: usize, stack: R) -> Self {
         Self { sp, fp, link: 0, stack }
     }
 
     /// The interrupted link register, `x30` or `ra`. Ignored on x86.
-    #[inline(always)]
+    #[inline]
     pub const fn link(mut self, link: usize) -> Self {
         self.link = link;
         self
@@ -47,53 +51,74 @@ impl<R: StackReader> FramePointers<R> {
     #[inline(always)]
     fn walk_as(&self, architecture: Architecture, frames: &mut Frames<'_>) {
         let word = architecture.word_bytes();
-        let is_riscv = architecture.is_riscv();
-        // A record is the caller's frame pointer, then the return address.
-        let record_below_fp = if is_riscv { 2 * word } else { 0 };
-
         frames.flags |= Flags::FRAME_POINTERS;
-        frames.link = match architecture {
-            Architecture::X86_64 | Architecture::I386 => self.top_of_stack(word).unwrap_or(0),
-            _ => self.link,
+        let range = self.stack.as_range().filter(|_| word == size_of::<usize>());
+        let chain = range.map(|range| range.chain(self.sp));
+        frames.link = match (is_x86(architecture), &chain) {
+            (false, _) => self.link,
+            (true, None) => self.top_of_stack(word).unwrap_or(0),
+            (true, Some(chain)) => self.top_of_chain(chain.as_ref()).unwrap_or(0),
         };
-        let mut fp = if is_riscv { self.past_gcc_leaf(word).unwrap_or(self.fp) } else { self.fp };
+        // A record is the caller's frame pointer, then the return address.
+        let (fp, record_below_fp) = match architecture.is_riscv() {
+            true => (self.past_gcc_leaf(word).unwrap_or(self.fp), 2 * word),
+            false => (self.fp, 0),
+        };
+        let end = match chain {
+            None => self.follow(fp, record_below_fp, word, frames),
+            Some(Some(chain)) => follow_chain(chain, fp, record_below_fp, frames),
+            Some(None) => Some(DeadEnd { fp, last_record: self.sp.saturating_sub(1) }),
+        };
+        if let Some(end @ DeadEnd { fp: 1.., .. }) = end {
+            frames.flags |= self.ending(end);
+        }
+    }
+
+    /// Pushes the callers. `None` if it ended at a return address of zero, or for want of room.
+    #[inline(always)]
+    fn follow(
+        &self,
+        mut fp: usize,
+        record_below_fp: usize,
+        word: usize,
+        frames: &mut Frames<'_>,
+    ) -> Option<DeadEnd> {
         // Each record lies above the last, so the walk cannot go round in a circle.
-        let mut floor = self.sp.saturating_sub(1);
+        let mut last_record = self.sp.saturating_sub(1);
         loop {
             let record = fp.wrapping_sub(record_below_fp);
-            if record <= floor {
+            if record <= last_record {
                 break;
             }
             let Some([caller_fp, return_address]) = self.read_record(record, word) else { break };
             if return_address == 0 || !frames.push(return_address) {
-                return;
+                return None;
             }
-            (floor, fp) = (record, caller_fp);
+            (last_record, fp) = (record, caller_fp);
         }
-        frames.flags |= self.ending(fp, floor);
+        Some(DeadEnd { fp, last_record })
     }
 
-    /// What it means that `fp` leads to no record, after the one at `floor`.
+    /// What it means that a walk ends at a frame pointer other than zero.
     #[inline(always)]
-    fn ending(&self, fp: usize, floor: usize) -> Flags {
-        let (top, is_guess) = (self.stack.top(), self.stack.top_is_guess());
-        let is_true_top = top.is_some() & !is_guess;
+    fn ending(&self, DeadEnd { fp, last_record }: DeadEnd) -> Flags {
+        let top = self.stack.top();
+        let is_true_top = top.is_some() && !self.stack.top_is_guess();
         let past_top = top.map_or(usize::MAX, |top| fp.wrapping_sub(top));
-        let below_top = top.map_or(usize::MAX, |top| top.wrapping_sub(floor));
-        // Records are aligned, so an odd floor is still the first: no root is found so soon.
-        let has_no_record = floor % 2 == 1;
-        if (fp == 0) | is_true_top & ((past_top == 0) | (below_top <= NEAR_TOP)) {
+        let below_top = top.map_or(usize::MAX, |top| top.wrapping_sub(last_record));
+        if is_true_top && (below_top <= NEAR_TOP || past_top == 0) {
             Flags::empty()
         } else if past_top.wrapping_sub(1) < LARGEST_FRAME {
             Flags::OUT_OF_BOUNDS
-        } else if is_true_top | has_no_record {
+        } else if is_true_top || last_record < self.sp {
+            // No root is found before the first record.
             Flags::BROKEN
         } else {
             Flags::LOOSE_END
         }
     }
 
-    #[inline(always)]
+    #[inline]
     fn read_record(&self, address: usize, word: usize) -> Option<[usize; 2]> {
         if word == size_of::<usize>() {
             self.stack.read_pair(address)
@@ -106,11 +131,23 @@ impl<R: StackReader> FramePointers<R> {
 
     /// Where x86 has the return address until the frame pointer is set: on top of the stack, or
     /// under the caller's frame pointer once that has been pushed.
-    #[inline(always)]
+    #[inline]
     fn top_of_stack(&self, word: usize) -> Option<usize> {
         let top = self.stack.read(self.sp)?;
         let link = if top == self.fp { self.stack.read(self.sp.wrapping_add(word))? } else { top };
-        // The address of a local is no return address, and would cost a dump its digits.
+        self.unless_local(link)
+    }
+
+    /// The same with one check. It gives up on a range of one word, which has no record either.
+    #[inline(always)]
+    fn top_of_chain(&self, chain: Option<&Chain>) -> Option<usize> {
+        let [top, next] = chain?.peek(self.sp)?;
+        self.unless_local(if top == self.fp { next } else { top })
+    }
+
+    /// The address of a local is no return address, and would cost a dump its digits.
+    #[inline(always)]
+    fn unless_local(&self, link: usize) -> Option<usize> {
         Some(link).filter(|&link| link < self.sp || self.stack.top().is_none_or(|end| link >= end))
     }
 
@@ -142,4 +179,53 @@ impl<R: StackReader> Walker for FramePointers<R> {
     fn walk(&mut self, frames: &mut Frames<'_>) {
         self.walk_as(arch::NATIVE, frames);
     }
+
+    #[inline(always)]
+    fn as_range_walk(&self) -> Option<FramePointers<StackRange>> {
+        let stack = self.stack.as_range()?.opaque();
+        let link = if is_x86(arch::NATIVE) { 0 } else { opaque(self.link) };
+        Some(FramePointers { sp: opaque(self.sp), fp: opaque(self.fp), link, stack })
+    }
+}
+
+/// A frame pointer that leads to no record. If none came before, `last_record` is below `sp`.
+#[derive(Clone, Copy)]
+struct DeadEnd {
+    fp: usize,
+    last_record: usize,
+}
+
+/// [`FramePointers::follow`] for a range, in two thirds of the instructions.
+#[inline(always)]
+fn follow_chain(
+    mut chain: Chain,
+    mut fp: usize,
+    record_below_fp: usize,
+    frames: &mut Frames<'_>,
+) -> Option<DeadEnd> {
+    'walk: {
+        while let Some(slots) = frames.free_slots::<UNROLLED>() {
+            for slot in slots {
+                let words = chain.read(fp.wrapping_sub(record_below_fp));
+                let Some([caller_fp, return_address]) = words else { break 'walk };
+                if return_address == 0 {
+                    return None;
+                }
+                slot.set(return_address);
+                frames.advance();
+                fp = caller_fp;
+            }
+        }
+        while let Some([caller_fp, return_address]) = chain.read(fp.wrapping_sub(record_below_fp)) {
+            if return_address == 0 || !frames.push(return_address) {
+                return None;
+            }
+            fp = caller_fp;
+        }
+    }
+    Some(DeadEnd { fp, last_record: chain.last() })
+}
+
+const fn is_x86(architecture: Architecture) -> bool {
+    matches!(architecture, Architecture::X86_64 | Architecture::I386)
 }

@@ -19,7 +19,7 @@ pub struct Frames<'a> {
 }
 
 impl<'a> Frames<'a> {
-    #[inline(always)]
+    #[inline]
     pub(crate) fn new(slots: &'a [Word], keep_cold_end: bool) -> Self {
         let laps_left = match (slots.len() / 2) as u16 {
             cold @ 2.. if keep_cold_end => MAX_SKIPPED / cold,
@@ -49,20 +49,31 @@ impl<'a> Frames<'a> {
         }
     }
 
+    /// The next `N` slots, if there are that many. [`advance`](Self::advance) keeps the first of them.
+    #[inline]
+    pub(super) fn free_slots<const N: usize>(&self) -> Option<&'a [Word; N]> {
+        self.slots.get(self.next..self.next.wrapping_add(N))?.first_chunk()
+    }
+
+    #[inline]
+    pub(super) fn advance(&mut self) {
+        self.next = self.next.wrapping_add(1);
+    }
+
     /// Says that the walk ended at something that makes no sense, before the stack's root.
-    #[inline(always)]
+    #[inline]
     pub fn mark_broken(&mut self) {
         self.flags |= Flags::BROKEN;
     }
 
     /// Says that some of the addresses may not be callers.
-    #[inline(always)]
+    #[inline]
     pub fn mark_guessed(&mut self) {
         self.flags |= Flags::GUESSED;
     }
 
     /// Ends the kernel's stack, and adds that of the user program which entered it at `pc`.
-    #[inline(always)]
+    #[inline]
     pub(super) fn add_user_stack(&mut self, pc: usize, walk: impl FnOnce(&mut Self)) {
         let failed = Flags::OUT_OF_BOUNDS | Flags::BROKEN;
         let is_whole = !self.flags.intersects(failed);
@@ -96,7 +107,7 @@ impl<'a> Frames<'a> {
         self.slots.len()
     }
 
-    #[inline(always)]
+    #[inline]
     fn cold_start(&self) -> usize {
         self.slots.len() - self.slots.len() / 2
     }

@@ -1,5 +1,6 @@
 //! Turning an interrupted stack into return addresses.
 
+mod chain;
 mod frame_pointers;
 mod frames;
 mod reader;
@@ -37,26 +38,33 @@ pub trait Walker {
     fn walk(&mut self, frames: &mut Frames<'_>);
 
     /// The most addresses that `walk` will push. Knowing it saves memory.
-    #[inline(always)]
+    #[inline]
     fn max_frames(&self) -> usize {
         usize::MAX
+    }
+
+    /// This walker, if it follows frame pointers in a [`StackRange`], which has the shortest path.
+    #[doc(hidden)]
+    #[inline]
+    fn as_range_walk(&self) -> Option<FramePointers<StackRange>> {
+        None
     }
 }
 
 impl<F: FnMut(&mut Frames<'_>)> Walker for F {
-    #[inline(always)]
+    #[inline]
     fn walk(&mut self, frames: &mut Frames<'_>) {
         self(frames);
     }
 }
 
 impl Walker for &[usize] {
-    #[inline(always)]
+    #[inline]
     fn walk(&mut self, frames: &mut Frames<'_>) {
         let _all_fitted = self.iter().all(|&address| frames.push(address));
     }
 
-    #[inline(always)]
+    #[inline]
     fn max_frames(&self) -> usize {
         self.len()
     }

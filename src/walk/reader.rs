@@ -2,11 +2,10 @@
 
 use core::ops::Range;
 
-use crate::arch;
+use super::chain::Chain;
+use crate::footprint::opaque;
 
 const WORD: usize = size_of::<usize>();
-/// In a [`StackRange`]: its end may not be the stack's top.
-const GUESS: usize = 1;
 
 /// Knows which stack memory is safe to read. Walkers touch memory through nothing else.
 ///
@@ -18,7 +17,7 @@ pub trait StackReader {
 
     /// The two words at `address`, if that is aligned. Worth overriding where one check can cover
     /// both.
-    #[inline(always)]
+    #[inline]
     fn read_pair(&self, address: usize) -> Option<[usize; 2]> {
         if !address.is_multiple_of(WORD) {
             return None;
@@ -27,20 +26,27 @@ pub trait StackReader {
     }
 
     /// The address just above the stack, if known. A walk that gets there has ended well.
-    #[inline(always)]
+    #[inline]
     fn top(&self) -> Option<usize> {
         None
     }
 
     /// Whether [`top`](Self::top) is only as far as may be read, and the stack may go on above it.
-    #[inline(always)]
+    #[inline]
     fn top_is_guess(&self) -> bool {
         false
+    }
+
+    /// The range that this reads, if it is just that. A walk over one takes half the instructions.
+    #[doc(hidden)]
+    #[inline]
+    fn as_range(&self) -> Option<StackRange> {
+        None
     }
 }
 
 impl<F: Fn(usize) -> Option<usize>> StackReader for F {
-    #[inline(always)]
+    #[inline]
     fn read(&self, address: usize) -> Option<usize> {
         self(address)
     }
@@ -49,10 +55,10 @@ impl<F: Fn(usize) -> Option<usize>> StackReader for F {
 /// A reader for one range of mapped memory.
 #[derive(Clone, Copy, Debug)]
 pub struct StackRange {
-    /// The last word that starts below the range, or 0; and [`GUESS`]. A third word would cost each
-    /// sample its copies.
-    below: usize,
+    start: usize,
     end: usize,
+    /// Whether the stack may go on above `end`.
+    is_guess: bool,
 }
 
 impl StackRange {
@@ -60,9 +66,9 @@ impl StackRange {
     ///
     /// # Safety
     /// All of `range` must be readable, without side effects, whenever the reader is used.
-    #[inline(always)]
+    #[inline]
     pub const unsafe fn new(range: Range<usize>) -> Self {
-        Self { below: range.start.saturating_sub(1) & !(WORD - 1), end: range.end }
+        Self { start: range.start, end: range.end, is_guess: false }
     }
 
     /// The `bytes` above the stack pointer, for a kernel that does not know where its stacks end.
@@ -71,11 +77,10 @@ impl StackRange {
     /// # Safety
     /// As for [`new`](Self::new): that much must be mapped above any stack pointer. Where stacks
     /// have an unmapped page above them, use [`to_boundary`](Self::to_boundary).
-    #[inline(always)]
+    #[inline]
     pub const unsafe fn above(sp: usize, bytes: usize) -> Self {
         // SAFETY: the caller vouches for this range.
-        let Self { below, end } = unsafe { Self::new(sp..sp.saturating_add(bytes)) };
-        Self { below: below | GUESS, end }
+        Self { is_guess: true, ..unsafe { Self::new(sp..sp.saturating_add(bytes)) } }
     }
 
     /// From the stack pointer up to the next multiple of `alignment`, a power of two: the rest of a
@@ -84,18 +89,30 @@ impl StackRange {
     ///
     /// # Safety
     /// As for [`new`](Self::new). With the page size, it holds for any valid stack pointer.
-    #[inline(always)]
+    #[inline]
     pub const unsafe fn to_boundary(sp: usize, alignment: usize) -> Self {
         // SAFETY: the caller vouches for this range.
         unsafe { Self::above(sp, sp.wrapping_neg() & alignment.wrapping_sub(1)) }
     }
 
+    #[inline]
+    pub(super) fn opaque(self) -> Self {
+        Self { start: opaque(self.start), end: opaque(self.end), ..self }
+    }
+
+    /// A reader of the frame records from `sp` up, if there is room for one.
     #[inline(always)]
+    pub(super) fn chain(&self, sp: usize) -> Option<Chain> {
+        // SAFETY: that is a part of the range that the constructor was promised.
+        unsafe { Chain::new(self.start.max(sp)..self.end) }
+    }
+
+    #[inline]
     fn read_words<const N: usize>(&self, address: usize) -> Option<[usize; N]> {
-        // The first whole word lies above this. Nothing can be read at address zero, mapped or not.
-        let below = self.below | (WORD - 1);
-        let starts = self.end.saturating_sub(below).saturating_sub((N - 1) * WORD + 1) / WORD;
-        if !is_one_of_words(address.wrapping_sub(below.wrapping_add(1)), starts) {
+        // Rust may not read at address zero, mapped or not.
+        let is_inside =
+            address >= self.start.max(1) && address <= self.end.saturating_sub(N * WORD);
+        if !is_inside || !address.is_multiple_of(WORD) {
             return None;
         }
         let first = core::ptr::with_exposed_provenance::<usize>(address);
@@ -104,35 +121,29 @@ impl StackRange {
     }
 }
 
-/// Whether one of the first `count` words starts at `offset`.
-#[inline(always)]
-fn is_one_of_words(offset: usize, count: usize) -> bool {
-    if arch::NATIVE.is_riscv() {
-        offset < count.wrapping_mul(WORD) && offset.is_multiple_of(WORD)
-    } else {
-        // A rotation, which RISC-V lacks, makes a misaligned offset huge: one branch checks both.
-        offset.rotate_right(WORD.ilog2()) < count
-    }
-}
-
 impl StackReader for StackRange {
-    #[inline(always)]
+    #[inline]
     fn read(&self, address: usize) -> Option<usize> {
         self.read_words(address).map(|[word]| word)
     }
 
-    #[inline(always)]
+    #[inline]
     fn read_pair(&self, address: usize) -> Option<[usize; 2]> {
         self.read_words(address)
     }
 
-    #[inline(always)]
+    #[inline]
     fn top(&self) -> Option<usize> {
         Some(self.end)
     }
 
-    #[inline(always)]
+    #[inline]
     fn top_is_guess(&self) -> bool {
-        self.below & GUESS != 0
+        self.is_guess
+    }
+
+    #[inline]
+    fn as_range(&self) -> Option<StackRange> {
+        Some(*self)
     }
 }

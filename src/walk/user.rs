@@ -27,14 +27,14 @@ pub struct WithUserStack<K, U> {
 
 impl<K: Walker, U: Walker> WithUserStack<K, U> {
     /// `user_pc` and `user` are of the registers that were saved on entry to the kernel.
-    #[inline(always)]
+    #[inline]
     pub const fn new(kernel: K, user_pc: usize, user: U) -> Self {
         Self { kernel, user_pc, user }
     }
 }
 
 impl<K: Walker, U: Walker> Walker for WithUserStack<K, U> {
-    #[inline(always)]
+    #[inline]
     fn walk(&mut self, frames: &mut Frames<'_>) {
         self.kernel.walk(frames);
         frames.add_user_stack(self.user_pc, |frames| self.user.walk(frames));

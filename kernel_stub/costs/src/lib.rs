@@ -2,6 +2,8 @@
 
 #![no_std]
 
+mod plain;
+
 use core::fmt;
 use core::hint::black_box;
 use core::ptr;
@@ -13,8 +15,8 @@ use tickprof::{
 static PROFILER: StaticProfiler<256> = StaticProfiler::new();
 static COUNTING: StaticProfiler<64> = StaticProfiler::new();
 
-/// Enough to go round the ring many times, so its page turns are in the mean.
-const CALLS: u64 = 100_000;
+/// Enough to fill dozens of the ring's pages, so that turning them is in the mean.
+const CALLS: u64 = 10_000;
 
 /// The PC and its callers.
 const FRAMES: usize = 16;
@@ -59,6 +61,12 @@ type Handler = extern "C" fn(&Trap);
 #[unsafe(naked)]
 extern "C" fn handle_nothing(_: &Trap) {
     core::arch::naked_asm!("ret");
+}
+
+#[inline(never)]
+extern "C" fn handle_plain(trap: &Trap) {
+    // SAFETY: this is a part of the running thread's stack, and interrupts are off.
+    unsafe { plain::record(trap.pc, trap.fp, trap.sp..trap.stack_top) };
 }
 
 #[inline(never)]
@@ -138,6 +146,8 @@ fn measure(kernel: &Kernel, trap: &Trap) {
             "{name}_instructions={instructions} {name}_stack={stack}"
         ));
     };
+    cost("plain", handle_plain);
+    assert_eq!(plain::first_depth(), FRAMES);
     cost("pc", handle_pc);
     PROFILER.clear().unwrap();
     cost("frames", handle_stack);
@@ -162,8 +172,7 @@ fn measure(kernel: &Kernel, trap: &Trap) {
 
 /// Runs `body` while the outermost of the measured frame records has no frame pointer.
 fn with_root_at(trap: &Trap, body: impl FnOnce()) {
-    let below = if cfg!(any(target_arch = "riscv32", target_arch = "riscv64")) { 2 } else { 0 };
-    let record = |fp| ptr::with_exposed_provenance_mut::<usize>(fp).wrapping_sub(below);
+    let record = |fp: usize| ptr::with_exposed_provenance_mut::<usize>(fp - plain::RECORD_BELOW_FP);
     // SAFETY: these are the records of `descend`, and the word is back before any of them returns.
     unsafe {
         let last = (2..FRAMES).fold(record(trap.fp), |at, _| record(at.read_volatile()));

@@ -1,88 +1,185 @@
 //! What the profiler costs a kernel: instructions, stack, code and serial bytes. All are counts,
-//! the same on every run.
+//! the same on every run, so the tests hold them to the budgets here.
 
 use std::fs;
+use std::path::{Path, PathBuf};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use crate::arch::Arch;
 use crate::demo;
-use crate::kernel::{Image, fact, objdump};
+use crate::kernel::{FOLDER, Image, fact, kernel_cargo, objdump};
 use crate::qemu::Machine;
+use crate::setup::for_target;
 use crate::shell::{Run, cargo, target_dir};
 
-/// Each row's name, what the measurements call it, and the most that it is meant to be.
-const ROWS: &[(&str, &str, Option<u64>)] = &[
-    ("instructions: `record`, a PC", "pc_instructions", Some(80)),
-    ("instructions: `record_stack`, 16 frames", "frames_instructions", Some(400)),
-    ("instructions: the same with CPU, thread and time", "all_instructions", None),
-    ("instructions: the same once phases or filters are used", "general_instructions", None),
-    ("instructions: the same into counted stacks", "counted_instructions", None),
-    ("instructions: 16 frames through `PageTables`", "paged_instructions", None),
-    ("instructions: `record`, stopped", "pc_off_instructions", Some(15)),
-    ("instructions: `record_stack`, stopped", "frames_off_instructions", Some(15)),
-    ("stack bytes: `record_stack`", "all_stack", Some(512)),
-    ("stack bytes: the same once phases or filters are used", "general_stack", Some(512)),
-    ("stack bytes: the same into counted stacks", "counted_stack", Some(512)),
-    ("stack bytes: `record_stack` through `PageTables`", "paged_stack", Some(512)),
-    ("stack bytes: `dump`", "dump_stack", Some(512)),
-    ("code bytes: `init`, `record_stack` and `dump`", "code", Some(12 << 10)),
-    ("code bytes: the same at opt-level `s`", "small_code", Some(12 << 10)),
-    ("code bytes: what `PageTables` add at opt-level 3", "paged_code", None),
-    ("serial bytes a sample, in the demo's log", "serial", Some(16)),
+#[derive(Clone, Copy)]
+enum Budget {
+    None,
+    AtMost(f64),
+    /// 250 instructions, or 1.5 times the plain sampler's if that is more.
+    NearPlain,
+}
+
+/// A row's name, what the measurements call it, and its budget.
+pub struct Row(&'static str, &'static str, Budget);
+
+const STOPPED: Budget = Budget::AtMost(15.0);
+const STACK: Budget = Budget::AtMost(512.0);
+const CODE: Budget = Budget::AtMost(12_288.0);
+
+/// What [`measure_calls`] gives.
+#[rustfmt::skip]
+pub const CALL_ROWS: &[Row] = &[
+    Row("instructions: `record`, a PC", "pc_instructions", Budget::AtMost(80.0)),
+    Row("instructions: a plain sampler, 16 frames", "plain_instructions", Budget::None),
+    Row("instructions: `record_stack`, 16 frames", "frames_instructions", Budget::NearPlain),
+    Row("instructions: the same with CPU, thread and time", "all_instructions", Budget::None),
+    Row("instructions: the same once phases or filters are used", "general_instructions", Budget::None),
+    Row("instructions: the same into counted stacks", "counted_instructions", Budget::None),
+    Row("instructions: 16 frames through `PageTables`", "paged_instructions", Budget::None),
+    Row("instructions: `record`, stopped", "pc_off_instructions", STOPPED),
+    Row("instructions: `record_stack`, stopped", "frames_off_instructions", STOPPED),
+    Row("stack bytes: `record_stack`", "all_stack", STACK),
+    Row("stack bytes: the same once phases or filters are used", "general_stack", STACK),
+    Row("stack bytes: the same into counted stacks", "counted_stack", STACK),
+    Row("stack bytes: `record_stack` through `PageTables`", "paged_stack", STACK),
+    Row("stack bytes: `dump`", "dump_stack", STACK),
 ];
 
-pub fn run() -> Result<()> {
-    let arches = [&Arch::ALL[..], &Arch::NARROW].concat();
-    let measured: Vec<String> = arches.iter().copied().map(measure).collect::<Result<_>>()?;
-    println!("| |{} target |", arches.iter().map(|arch| format!(" {arch} |")).collect::<String>());
-    println!("| --- |{}", " ---: |".repeat(arches.len() + 1));
-    for &(name, key, target) in ROWS {
-        print!("| {name} |");
-        for facts in &measured {
-            let value: f64 = fact(facts, key)?;
-            let is_over = target.is_some_and(|target| value > target as f64);
-            print!(" {value}{} |", if is_over { " (over)" } else { "" });
+/// What [`measure_code`] gives.
+pub const CODE_ROWS: &[Row] = &[
+    Row("code bytes: `init`, `record_stack` and `dump`", "code", CODE),
+    Row("code bytes: the same at opt-level `s`", "small_code", CODE),
+];
+
+const PAGED_CODE_ROWS: &[Row] =
+    &[Row("code bytes: the same through `PageTables`", "paged_code", Budget::None)];
+
+/// What [`measure_serial`] gives.
+pub const SERIAL_ROWS: &[Row] =
+    &[Row("serial bytes a sample, in the demo's log", "serial", Budget::AtMost(16.0))];
+
+/// The figures that miss their budgets, each with the most that the tests let it be.
+const MISSED: &[(Arch, &str, f64)] = &[(Arch::I386, "frames_instructions", 450.0)];
+
+impl Budget {
+    fn most(self, facts: &str) -> Result<f64> {
+        Ok(match self {
+            Self::None => f64::INFINITY,
+            Self::AtMost(most) => most,
+            Self::NearPlain => (1.5 * fact::<f64>(facts, "plain_instructions")?).max(250.0),
+        })
+    }
+
+    fn text(self) -> String {
+        match self {
+            Self::None => String::new(),
+            Self::AtMost(most) => most.to_string(),
+            Self::NearPlain => "250, or 1.5 × plain".into(),
         }
-        println!(" {} |", target.map(|target| target.to_string()).unwrap_or_default());
+    }
+}
+
+/// Fails if one of `rows` is over its budget in `facts`, which has words of the form `name=number`.
+pub fn check(arch: Arch, rows: &[Row], facts: &str) -> Result<()> {
+    for &Row(name, key, budget) in rows {
+        let missed = MISSED.iter().find(|missed| (missed.0, missed.1) == (arch, key));
+        let most = missed.map_or(budget.most(facts)?, |missed| missed.2);
+        let value: f64 = fact(facts, key)?;
+        ensure!(value <= most, "{name} is {value} on {arch}, and may be {most}");
     }
     Ok(())
 }
 
-/// All that is measured on `arch`, as words of the form `name=number`.
-fn measure(arch: Arch) -> Result<String> {
-    let log = target_dir("bench")?.join(format!("kernel-{arch}.log"));
-    let image = if Arch::NARROW.contains(&arch) { Image::NARROW_BENCH } else { Image::SCENARIOS };
-    Machine::new(arch, &image.build(arch)?, &log).append("scenario=bench").icount(0).run()?;
-    let code = code_bytes(arch, Image::CODE_SIZE)?;
-    Ok(format!(
-        "{} code={code} paged_code={} small_code={} serial={:.1}",
-        fs::read_to_string(log)?,
-        code_bytes(arch, Image::PAGED_CODE_SIZE)? - code,
-        code_bytes(arch, Image::CODE_SIZE.small())?,
-        serial_bytes_per_sample(arch)?
-    ))
+pub fn run() -> Result<()> {
+    let arches = [&Arch::ALL[..], &Arch::NARROW].concat();
+    let measured: Vec<String> = arches.iter().copied().map(measure).collect::<Result<_>>()?;
+    println!("| |{} budget |", arches.iter().map(|arch| format!(" {arch} |")).collect::<String>());
+    println!("| --- |{}", " ---: |".repeat(arches.len() + 1));
+    let rows = [CALL_ROWS, CODE_ROWS, PAGED_CODE_ROWS, SERIAL_ROWS].into_iter().flatten();
+    for &Row(name, key, budget) in rows {
+        print!("| {name} |");
+        for facts in &measured {
+            let value: f64 = fact(facts, key)?;
+            print!(" {value}{} |", if value > budget.most(facts)? { " (over)" } else { "" });
+        }
+        println!(" {} |", budget.text());
+    }
+    Ok(())
 }
 
-/// The instructions and constants in a program that has nothing but the profiler.
-fn code_bytes(arch: Arch, image: Image) -> Result<u64> {
-    let headers = objdump("--section-headers", &image.build(arch)?)?;
+fn measure(arch: Arch) -> Result<String> {
+    let calls = measure_calls(arch, &target_dir("bench")?.join(format!("kernel-{arch}.log")))?;
+    let paged = code_bytes(&link_alone(arch.triple(), "paged_code_size", "3", "")?)?;
+    let log = demo::boot(arch)?.join("serial.log");
+    let info = cargo("run --quiet --package tickprof-cli -- info --json").arg(&log).read()?;
+    let info: serde_json::Value = serde_json::from_str(&info)?;
+    let samples = info["samples"].as_u64().context("the command counted no samples")?;
+    let serial = measure_serial(&fs::read_to_string(log)?, samples);
+    Ok(format!("{calls} {} paged_code={paged} {serial}", measure_code(arch)?))
+}
+
+/// Boots a kernel that counts the instructions and the stack of each call, and prints them to `log`.
+pub fn measure_calls(arch: Arch, log: &Path) -> Result<String> {
+    let image = if Arch::NARROW.contains(&arch) { Image::NARROW_BENCH } else { Image::SCENARIOS };
+    Machine::new(arch, &image.build(arch)?, log).append("scenario=bench").icount(0).run()?;
+    Ok(fs::read_to_string(log)?)
+}
+
+pub fn measure_code(arch: Arch) -> Result<String> {
+    let bytes = |opt_level| code_bytes(&link_alone(arch.triple(), "code_size", opt_level, "")?);
+    Ok(format!("code={} small_code={}", bytes("3")?, bytes("s")?))
+}
+
+/// Counts every line of the dump in `log`, with its header and its line end.
+pub fn measure_serial(log: &str, samples: u64) -> String {
+    let lines = log.split_inclusive('\n').filter(|line| line.contains("@tp"));
+    format!("serial={:.1}", lines.map(str::len).sum::<usize>() as f64 / samples as f64)
+}
+
+/// Builds one of the programs of `kernel_stub/footprint`, which have nothing but the profiler.
+pub fn link_alone(target: &str, program: &str, opt_level: &str, feature: &str) -> Result<PathBuf> {
+    let mut build = kernel_cargo("build --quiet --release --package footprint --bin")?;
+    for_target(build.arg(program), target)?.args(["--features", feature]);
+    // A profile of its own would compile `core` again, where that is compiled here.
+    for package in ["tickprof", "footprint"].into_iter().filter(|_| opt_level != "3") {
+        let settings = format!("profile.release.package.{package}");
+        build.arg(format!("--config={settings}.opt-level='{opt_level}'"));
+        build.arg(format!("--config={settings}.debug=false"));
+    }
+    build.read()?;
+    Ok(target_dir(Path::new(FOLDER).join(target).join("release"))?.join(program))
+}
+
+/// The instructions and constants in `elf`.
+fn code_bytes(elf: &Path) -> Result<u64> {
+    let headers = objdump("--section-headers", elf)?;
     let size = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
         [_, ".text" | ".rodata" | ".data.rel.ro" | ".data", size, ..] => {
             u64::from_str_radix(size, 16).ok()
         }
         _ => None,
     };
-    Ok(headers.lines().filter_map(size).sum())
+    let bytes = headers.lines().filter_map(size).sum();
+    ensure!(bytes > 4 << 10, "the linker kept only {bytes} bytes in {}", elf.display());
+    Ok(bytes)
 }
 
-/// Counts every line of the dump, with its header and its line end.
-fn serial_bytes_per_sample(arch: Arch) -> Result<f64> {
-    let log = demo::boot(arch)?.join("serial.log");
-    let info = cargo("run --quiet --package tickprof-cli -- info --json").arg(&log).read()?;
-    let info: serde_json::Value = serde_json::from_str(&info)?;
-    let text = fs::read_to_string(log)?;
-    let bytes: usize =
-        text.split_inclusive('\n').filter(|line| line.contains("@tp")).map(str::len).sum();
-    Ok(bytes as f64 / info["samples"].as_f64().context("the command counted no samples")?)
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_figure_over_its_budget_or_left_out_fails() {
+        let walk = &CALL_ROWS[2..3];
+        let passes = |arch, facts| check(arch, walk, facts).is_ok();
+        assert!(passes(Arch::X86_64, "plain_instructions=100 frames_instructions=250"));
+        assert!(!passes(Arch::X86_64, "plain_instructions=100 frames_instructions=251"));
+        assert!(passes(Arch::X86_64, "plain_instructions=200 frames_instructions=300"));
+        assert!(!passes(Arch::X86_64, "plain_instructions=200 frames_instructions=301"));
+        assert!(passes(Arch::I386, "plain_instructions=200 frames_instructions=301"));
+        assert!(!passes(Arch::I386, "plain_instructions=200 frames_instructions=500"));
+        assert!(!passes(Arch::X86_64, "plain_instructions=200"));
+    }
 }

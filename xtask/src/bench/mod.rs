@@ -1,7 +1,7 @@
 //! `cargo xtask bench`: what the profiler costs, each part in a file of its own.
 
 mod hosted;
-mod kernel;
+pub mod kernel;
 #[cfg(unix)]
 mod record;
 mod report;

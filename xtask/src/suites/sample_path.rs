@@ -2,16 +2,13 @@
 //!
 //! `kernel_stub/footprint` calls all of that path and nothing else. Its panic handler names a
 //! symbol that does not exist and it has no allocator, so it links only if neither is reachable.
-//! What did link is then disassembled.
-
-use std::path::{Path, PathBuf};
+//! What did link is then disassembled. The budget for the size of the code is checked here too.
 
 use anyhow::{Result, bail, ensure};
 
 use crate::arch::Arch;
-use crate::kernel::{FOLDER, kernel_cargo, objdump};
-use crate::setup::for_target;
-use crate::shell::{Run, target_dir};
+use crate::bench::kernel::{self, CODE_ROWS, link_alone, measure_code};
+use crate::kernel::objdump;
 
 use super::lint::BARE_METAL;
 
@@ -25,22 +22,27 @@ const PLANTED: [(&str, &str); 3] = [
 pub fn run() -> Result<()> {
     for target in BARE_METAL.iter().copied().chain([Arch::I386.triple()]) {
         for (feature, complaint) in PLANTED {
-            match check(target, "release", feature) {
+            match check(target, "3", feature) {
                 Err(error) if error.to_string().contains(complaint) => {}
                 other => bail!("on {target}, {feature} was not found for what it is: {other:?}"),
             }
         }
-        let (fast, small) = (check(target, "release", "")?, check(target, "small", "")?);
+        let (fast, small) = (check(target, "3", "")?, check(target, "s", "")?);
         eprintln!("{target}: clean, {fast} instructions at opt-level 3 and {small} at s");
+    }
+    for arch in Arch::ALL.into_iter().chain(Arch::NARROW) {
+        let sizes = measure_code(arch)?;
+        eprintln!("{arch}: {sizes}");
+        kernel::check(arch, CODE_ROWS, &sizes)?;
     }
     Ok(())
 }
 
 /// Gives the number of instructions that it looked at.
-fn check(target: &str, profile: &str, feature: &str) -> Result<usize> {
+fn check(target: &str, opt_level: &str, feature: &str) -> Result<usize> {
     let listing = objdump(
         "--disassemble --no-show-raw-insn --no-leading-addr",
-        &link(target, profile, feature)?,
+        &link_alone(target, "sample_path", opt_level, feature)?,
     )?;
     let lines = listing.lines().skip_while(|line| !line.starts_with("Disassembly"));
     let mut instructions = 0;
@@ -54,13 +56,6 @@ fn check(target: &str, profile: &str, feature: &str) -> Result<usize> {
     }
     ensure!(instructions > 500, "the linker kept only {instructions} instructions for {target}");
     Ok(instructions)
-}
-
-fn link(target: &str, profile: &str, feature: &str) -> Result<PathBuf> {
-    for_target(&mut kernel_cargo("build --quiet --package footprint --bin sample_path")?, target)?
-        .args(["--profile", profile, "--features", feature])
-        .read()?;
-    Ok(target_dir(Path::new(FOLDER).join(target).join(profile))?.join("sample_path"))
 }
 
 /// Whether a line of disassembly is a floating-point or vector instruction, or starts one of the

@@ -14,6 +14,23 @@ use tickprof::{
 
 #[unsafe(no_mangle)]
 extern "C" fn _start() {
+    // A planted fault stands alone, so that it is quick to build.
+    if cfg!(feature = "plant-panic") {
+        black_box(any::<&[u8]>()[any::<usize>()]);
+    } else if cfg!(feature = "plant-float") {
+        black_box(any::<f64>() * any::<f64>());
+    } else if cfg!(feature = "plant-allocation") {
+        #[cfg(feature = "plant-allocation")]
+        {
+            extern crate alloc;
+            black_box(alloc::boxed::Box::new(1));
+        }
+    } else {
+        sample_path();
+    }
+}
+
+fn sample_path() {
     // Of any size, in any state: both stores and every option are reached from here.
     let profiler: &Profiler = black_box(&PROFILER);
     let sample =
@@ -51,16 +68,6 @@ extern "C" fn _start() {
 
     static SAMPLER: Sampler<Unknown> = Sampler::new(Unknown, PROFILER.as_profiler(), |_| {});
     black_box(&SAMPLER).post(sample, frame_pointers());
-
-    #[cfg(feature = "plant-panic")]
-    black_box(any::<&[u8]>()[any::<usize>()]);
-    #[cfg(feature = "plant-float")]
-    black_box(any::<f64>() * any::<f64>());
-    #[cfg(feature = "plant-allocation")]
-    {
-        extern crate alloc;
-        black_box(alloc::boxed::Box::new(1));
-    }
 }
 
 struct Unknown;

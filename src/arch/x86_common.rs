@@ -1,4 +1,47 @@
-//! The `x86-interrupt` calling convention, with 32 bits or 64.
+//! What x86 has alike with 32 bits and with 64.
+
+use crate::format::Flags;
+use crate::word::Word;
+
+#[inline]
+pub(crate) fn peek(word: &Word) -> usize {
+    let value;
+    // SAFETY: one aligned load of a live word, which is atomic.
+    unsafe {
+        core::arch::asm!(
+            "mov {}, [{}]", lateout(reg) value, in(reg) word,
+            options(pure, readonly, nostack, preserves_flags),
+        );
+    }
+    value
+}
+
+/// CR0, CR3 and CR4.
+///
+/// # Safety
+/// The CPU is in ring 0.
+#[inline]
+pub(crate) unsafe fn paging_registers() -> [usize; 4] {
+    let (cr0, cr3, cr4);
+    // SAFETY: only reads registers, which ring 0 may.
+    unsafe {
+        core::arch::asm!(
+            "mov {}, cr0", "mov {}, cr3", "mov {}, cr4",
+            out(reg) cr0, out(reg) cr3, out(reg) cr4,
+            options(nomem, nostack),
+        );
+    }
+    [cr0, cr3, cr4, 0]
+}
+
+#[inline]
+pub(super) fn sample_flags(is_user: bool, eflags: usize) -> Flags {
+    const INTERRUPTS_ENABLED: usize = 1 << 9;
+    let mut flags = Flags::empty();
+    flags.set(Flags::USER, is_user);
+    flags.set(Flags::MASKED, eflags & INTERRUPTS_ENABLED == 0);
+    flags
+}
 
 /// The interrupted code's [`Registers`](crate::Registers), inside an `extern "x86-interrupt"` handler.
 ///
