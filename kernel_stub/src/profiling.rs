@@ -1,4 +1,4 @@
-//! All that connects tickprof to this kernel. Copy the way in that suits yours.
+//! All that connects tickprof to this kernel. Copy whichever way of sampling suits yours.
 
 use core::sync::atomic::AtomicU32;
 
@@ -48,7 +48,7 @@ pub unsafe fn kernel_stack(sp: usize, fp: usize, link: usize) -> FramePointers<S
     FramePointers::new(sp, fp, stack).link(link)
 }
 
-// The first way in: `record`, straight from the timer's handler.
+// The first way: `record`, straight from the timer's handler.
 
 /// The settings that describe this kernel's timer.
 pub fn timer_config() -> Config<'static> {
@@ -84,7 +84,7 @@ pub fn on_timer(profiler: &Profiler, frame: &Frame) -> u64 {
     profiler.next_interval(cpu, CLOCK_HZ as u32 / RATE).into()
 }
 
-// The second way in: a profiler thread, which signals its targets. `SAMPLER.init` starts it.
+// The second way: a profiler thread, which signals its targets. `SAMPLER.init` starts it.
 
 pub static SAMPLER: Sampler<Kernel> = Sampler::new(Kernel, PROFILER.as_profiler(), dump);
 

@@ -1,6 +1,6 @@
 //! One run queue for each CPU. Threads stay on the CPU they were started on.
 
-use core::sync::atomic::{AtomicU32, Ordering};
+use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 use abi::SignalEntry;
 
@@ -21,6 +21,9 @@ static STACKS: [Stack; MAX_CPUS * THREADS_PER_CPU] = [const { Stack::new() }; _]
 
 /// What each CPU runs, outside the queue's lock so that an NMI can read it.
 pub static RUNNING: [Running; MAX_CPUS] = [const { Running::new() }; MAX_CPUS];
+
+/// How often [`signal`] has been called.
+pub static SIGNALS: AtomicUsize = AtomicUsize::new(0);
 
 pub struct Running {
     pub thread: AtomicU32,
@@ -174,6 +177,7 @@ pub fn wake(word: &AtomicU32) {
 
 /// Has a thread of the caller's program run `entry` when it next gets the CPU. This ends a wait.
 pub fn signal(target: ThreadId, entry: SignalEntry) -> bool {
+    SIGNALS.fetch_add(1, Ordering::Relaxed);
     let program = crate::thread::current_program();
     let accept = |thread: &mut Thread| {
         (thread.program == program).then(|| {

@@ -157,6 +157,11 @@ pub fn signal(target: ThreadId, entry: SignalEntry) -> bool {
     scheduler::signal(target, entry)
 }
 
+/// How many signals have been sent, those that found no thread included.
+pub fn signals_sent() -> usize {
+    scheduler::SIGNALS.load(Ordering::Relaxed)
+}
+
 /// Ends a signal's handler: the thread goes on where it was.
 ///
 /// # Safety

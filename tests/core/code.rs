@@ -23,7 +23,7 @@ fn samples_at_one_address_carry_the_generation_that_they_were_taken_in() {
         profiler.retire_code(0x200).unwrap();
         sample();
 
-        let dump = Dump::of(profiler);
+        let dump = Dump::after(4, profiler);
         assert_eq!(generations(&dump), [(0, 1), (1, 1), (2, 1), (3, 1)]);
         let (name, file, lines) = (b"f".into(), b"f.js".into(), lines.as_slice().into());
         let once_each = [
@@ -60,7 +60,7 @@ fn a_module_that_replaces_another_is_of_a_later_generation() {
         Record::Module(format::Module { generation, program, start, end, build_id, path })
     };
     let unload = Record::Unload(Unload { generation: 1, program: 2, start: 0x1000 });
-    let dump = Dump::of(profiler);
+    let dump = Dump::after(2, profiler);
     assert_eq!(dump.notes[..3], shown([module(0, b"old"), unload, module(1, b"new")]));
     assert_eq!(generations(&dump), [(0, 1), (1, 1)]);
 }
@@ -75,7 +75,7 @@ fn a_drained_runtime_can_generate_code_without_end_and_each_name_travels_once() 
             profiler.drain(&mut text).unwrap();
         }
     }
-    let notes = Dump::finished(profiler, text).notes;
+    let notes = Dump::finished_after(0, profiler, text).notes;
     assert_eq!(notes.len(), 3000);
     for (note, generation) in notes.iter().zip(1..) {
         assert!(note.contains(&format!("generation: {generation},")), "{note}");
@@ -87,7 +87,7 @@ fn code_that_finds_no_room_is_refused_and_counted() {
     let profiler = profiler(64, Config::new());
     let name = "n".repeat(100_000);
     assert_eq!(profiler.register_code(Code::new(&name, 0..1)), Err(Error::QueueFull));
-    assert_eq!(Dump::of(profiler).status.names_refused, 1);
+    assert_eq!(Dump::after(0, profiler).status.names_refused, 1);
 }
 
 #[test]
@@ -101,7 +101,7 @@ fn a_program_s_name_is_stored_once_however_often_it_is_asked_for() {
             numbers.push(profiler.program(name));
             assert_eq!(Some(&profiler.program(format!("{name}\0stale"))), numbers.last());
         }
-        let mut notes = Dump::of(profiler).notes;
+        let mut notes = Dump::after(0, profiler).notes;
         let modules = names.iter().zip(&numbers).map(|(name, &program)| {
             let (program, path) = (program as u64, name.as_bytes().into());
             Record::Module(format::Module { program, path, ..Default::default() })

@@ -17,7 +17,7 @@ fn a_second_init_is_an_error_and_changes_nothing() {
     let profiler = profiler(64, Config::new().rate(10));
     profiler.record(Sample::new(1));
     assert_eq!(profiler.init(Config::new().rate(20)), Err(Error::AlreadyInitialized));
-    assert_eq!((profiler.status().rate(), Dump::of(profiler).pcs()), (10, vec![1]));
+    assert_eq!((profiler.status().rate(), Dump::after(1, profiler).pcs()), (10, vec![1]));
 }
 
 #[test]
@@ -53,7 +53,7 @@ fn the_memory_that_an_error_asks_for_is_just_enough() {
             assert!(untouched(needed_kib - 1).init(config).is_err());
             let profiler = profiler(needed_kib, config);
             profiler.record_stack(Sample::new(1).cpu(cpus - 1), [2; 3000].as_slice());
-            assert_eq!(Dump::of(profiler).samples[0].callers.len(), depth - 1);
+            assert_eq!(Dump::after(1, profiler).samples[0].callers.len(), depth - 1);
         }
     }
     assert!(matches!(Profiler::in_memory(&mut []), Err(Error::TooLittleMemory { .. })));
@@ -66,12 +66,12 @@ fn stopping_keeps_the_samples_and_starting_adds_to_them() {
     profiler.stop();
     profiler.record(Sample::new(2));
     assert!(!profiler.is_running() && !profiler.status().is_paused() && !profiler.just_finished());
-    assert_eq!(Dump::of(profiler).status.state, State::Stopped);
+    assert_eq!(Dump::after(1, profiler).status.state, State::Stopped);
 
     (0..2).for_each(|_| profiler.start().unwrap());
     profiler.record(Sample::new(3));
-    let dump = Dump::of(profiler);
-    assert_eq!((dump.pcs(), dump.taken[0]), (vec![1, 3], 2));
+    let dump = Dump::after(2, profiler);
+    assert_eq!(dump.pcs(), [1, 3]);
     assert_eq!((dump.status.state, dump.status.interruptions), (State::Running, 1));
 }
 
@@ -83,7 +83,7 @@ fn pauses_nest_and_outlast_a_restart() {
     profiler.start().unwrap();
     for _ in 0..2 {
         assert!(profiler.status().is_paused() && sampled_threads(profiler).is_empty());
-        assert_eq!(Dump::of(profiler).status.state, State::Paused);
+        assert_eq!(Dump::after(0, profiler).status.state, State::Paused);
         profiler.resume().unwrap();
     }
     assert_eq!(sampled_threads(profiler), [0, 1, 2, 3]);
@@ -105,8 +105,8 @@ fn it_stops_after_a_number_of_samples_and_says_so_once() {
                 assert_eq!(profiler.just_finished(), pc == 10);
             }
             assert!(profiler.status().stopped_at_limit());
-            let dump = Dump::of(profiler);
-            assert_eq!((dump.taken[0], dump.status.state), (10 * round, State::StoppedAtLimit));
+            let dump = Dump::after(10 * round, profiler);
+            assert_eq!(dump.status.state, State::StoppedAtLimit);
             profiler.start().unwrap();
         }
     }
@@ -131,9 +131,11 @@ fn a_limit_can_be_set_and_lifted_while_it_runs() {
 fn it_stops_when_full_says_so_and_goes_on_after_a_drain() {
     for store in [Store::Ring, Store::Counted] {
         let profiler = profiler(64, Config::new().store(store).when_full(WhenFull::Stop));
-        record_pcs(profiler, 0..10_000);
+        let pcs = (0..10_000).take_while(|_| profiler.is_running());
+        let offered = pcs.inspect(|&pc| profiler.record(Sample::new(pc))).count();
+        record_pcs(profiler, 0..10);
         assert!(profiler.status().stopped_when_full() && profiler.just_finished());
-        let dump = Dump::finished(profiler, String::new());
+        let dump = Dump::finished_after(offered, profiler, String::new());
         assert_eq!((dump.status.state, dump.lost_to(Loss::Full)), (State::StoppedFull, 1));
         assert!(dump.samples.len() > 400 && dump.pcs().into_iter().eq(0..dump.samples.len()));
 
@@ -185,7 +187,7 @@ fn samples_after_a_change_of_rate_are_weighted() {
         assert_eq!(profiler.status().rate(), rate);
         profiler.record(Sample::new(1));
     }
-    let dump = Dump::of(profiler);
+    let dump = Dump::after(4, profiler);
     let weights: Vec<u64> = dump.samples.iter().map(|sample| sample.head.weight).collect();
     assert_eq!((weights, dump.status.interruptions), (vec![0, 10_000, 143, 0], 3));
     assert_eq!(profiler.set_rate(0).unwrap_err().to_string(), "rate must be from 1 to 1000000");
@@ -199,8 +201,8 @@ fn clearing_forgets_samples_events_and_counts_but_not_names() {
     record_pcs(profiler, 0..10_000);
     profiler.record(Sample::new(1).cpu(1));
     assert_eq!(profiler.clear(), Ok(10_001));
-    let dump = Dump::of(profiler);
-    assert!(dump.taken[0] == 0 && profiler.is_running());
+    let dump = Dump::after(0, profiler);
+    assert!(profiler.is_running());
     assert!(!dump.notes.is_empty() && dump.notes.iter().all(|note| note.starts_with("Name")));
 }
 
@@ -261,7 +263,7 @@ fn each_cpu_s_first_timed_sample_after_a_gap_says_so() {
         (0..3).for_each(|nth| tick(10 * index + nth));
         assert_eq!(profiler.resume(), Err(Error::NotPaused), "which is no gap");
     }
-    let dump = Dump::of(profiler);
+    let dump = Dump::after(30, profiler);
     let heads = dump.samples.iter().map(|sample| sample.head);
     let marked = heads.filter(|head| head.flags.contains(tickprof::format::Flags::AFTER_GAP));
     assert!(marked.map(|head| head.pc).eq([0, 10, 20, 30, 40].repeat(2)));

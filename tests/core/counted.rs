@@ -22,7 +22,7 @@ fn a_long_run_of_few_stacks_fits_in_the_least_memory() {
         let pc = time as usize % 10;
         profiler.record_stack(Sample::new(pc).time(time), callers_of(pc, 5).as_slice());
     }
-    let dump = Dump::of(profiler);
+    let dump = Dump::after(100_000, profiler);
     assert!(dump.pcs().into_iter().eq(0..10));
     assert!(dump.samples.iter().all(|s| s.head.count == 10_000 && s.head.time.is_none()));
 }
@@ -36,7 +36,7 @@ fn stacks_are_counted_apart_by_cpu_thread_label_and_flags() {
     for (sample, times) in kinds.into_iter().zip(1..) {
         (0..times).for_each(|_| profiler.record(sample));
     }
-    let counts: Vec<u64> = Dump::of(profiler).samples.iter().map(|s| s.head.count).collect();
+    let counts: Vec<u64> = Dump::after(21, profiler).samples.iter().map(|s| s.head.count).collect();
     assert_eq!(counts, [1, 2, 3, 4, 5, 6]);
 }
 
@@ -45,7 +45,7 @@ fn weights_add_up_without_overflow_and_apart_from_samples_that_have_none() {
     let profiler = profiler(64, COUNTED);
     profiler.record(Sample::new(1));
     (0..3).for_each(|_| profiler.record(Sample::new(1).weight(u32::MAX)));
-    let samples = Dump::of(profiler).samples;
+    let samples = Dump::after(4, profiler).samples;
     assert_eq!((samples[0].head.count, samples[0].head.weight), (1, 0));
     assert_eq!(samples.iter().map(|s| s.head.weight).sum::<u64>(), 3 * u64::from(u32::MAX));
 }
@@ -76,7 +76,7 @@ fn a_full_table_counts_what_it_turns_away_and_still_counts_what_it_has() {
         profiler.record_stack(Sample::new(pc), callers_of(pc, 10).as_slice());
     }
     assert!(profiler.status().percent_full() > 95);
-    let dump = Dump::of(profiler);
+    let dump = Dump::after(1050, profiler);
     assert_eq!(dump.count_at(0), 51);
     assert_eq!(dump.lost_to(Loss::Full), 1000 - dump.samples.len() as u64);
 }
@@ -88,7 +88,7 @@ fn a_link_that_differs_every_time_does_not_fill_the_table() {
         let walker = FramePointers::new(0, 0, |_| None).link(link);
         profiler.record_stack(Sample::new(1), walker.of_architecture(Architecture::Aarch64));
     }
-    let dump = Dump::of(profiler);
+    let dump = Dump::after(5000, profiler);
     let links: Vec<u64> = dump.samples.iter().map(|sample| sample.head.link).collect();
     assert_eq!((links, dump.count_at(1)), (vec![1, 2, 3, 4, 5, 6, 7, 8, 0], 5000));
 }
@@ -103,7 +103,7 @@ fn a_table_with_a_writer_in_it_is_not_taken_and_its_dump_does_not_end() {
         assert_eq!(profiler.finish(&mut text), Err(Error::Busy));
         assert_eq!(profiler.clear(), Err(Error::Busy));
     });
-    assert_eq!(Dump::finished(profiler, text).pcs(), [1, 2]);
+    assert_eq!(Dump::finished_after(2, profiler, text).pcs(), [1, 2]);
 }
 
 #[test]
@@ -126,6 +126,7 @@ proptest! {
         let mut memory = Memory::new(5 * size_of::<usize>());
         let profiler = memory.profiler(COUNTED);
         let (mut model, mut text) = (HashMap::<usize, u64>::new(), String::new());
+        let offered = steps.iter().map(|&(_, burst)| burst as usize).sum();
         for (pc, burst) in steps {
             if burst == 0 {
                 let mut out = failing_after(pc % 8);
@@ -137,7 +138,7 @@ proptest! {
             (0..burst).for_each(|_| profiler.record_stack(Sample::new(pc), callers.as_slice()));
             *model.entry(pc).or_default() += burst - (profiler.status().lost() - lost);
         }
-        let dump = Dump::finished(profiler, text);
+        let dump = Dump::finished_after(offered, profiler, text);
         for (pc, count) in model {
             prop_assert_eq!(dump.count_at(pc), count);
         }

@@ -34,7 +34,7 @@ fn the_header_has_the_configuration() {
     let build_id: Vec<u8> = (201..=232).collect();
     let config = Config::new().cpus(3).depth(17).rate(250).clock_hz(5 << 32).build_id(&build_id);
     let profiler = profiler(256, config.store(Store::Counted).allocation_interval(99));
-    let header = Dump::of(profiler).header.unwrap();
+    let header = Dump::after(0, profiler).header.unwrap();
     let expected = format::Header {
         way_in: WayIn::Handler,
         clock: Clock::Ticks,
@@ -53,13 +53,13 @@ fn the_header_has_the_configuration() {
     };
     assert_eq!(header, expected);
     assert_eq!(header.architecture.word_bytes(), size_of::<usize>());
-    assert_eq!(Dump::finished(profiler, String::new()).header.unwrap().drained, 1);
+    assert_eq!(Dump::finished_after(0, profiler, String::new()).header.unwrap().drained, 1);
 }
 
 #[test]
 fn a_dump_keeps_the_data_and_has_an_id_of_its_own() {
     for profiler in STORES.map(filled) {
-        let (first, second) = (Dump::of(profiler), Dump::of(profiler));
+        let (first, second) = (Dump::after(300, profiler), Dump::after(300, profiler));
         assert_ne!(first.id, second.id);
         assert_eq!(first.samples.len(), 300);
         assert_eq!(contents(first), contents(second));
@@ -81,14 +81,14 @@ fn lines_are_short_and_each_comes_in_one_piece() {
 #[test]
 fn a_writer_that_fails_at_any_line_loses_nothing() {
     for store in STORES {
-        let expected = Dump::of(filled(store));
+        let expected = Dump::after(300, filled(store));
         let lines = expected.sequences.len();
         let expected = contents(expected);
         for accepted in 0..lines {
             let (profiler, mut out) = (filled(store), failing_after(accepted));
             assert_eq!(profiler.dump(&mut failing_after(accepted)), Err(Error::Write));
             assert_eq!(profiler.finish(&mut out), Err(Error::Write));
-            assert_eq!(contents(Dump::finished(profiler, out.0)), expected);
+            assert_eq!(contents(Dump::finished_after(300, profiler, out.0)), expected);
         }
     }
 }
@@ -110,7 +110,7 @@ fn bounded_drains_keep_to_their_bound_and_get_everything_out() {
     for store in STORES {
         for max_bytes in [0, 40, 200, 400, 1000, 5000] {
             let (profiler, mut all) = (filled(store), String::new());
-            let expected = contents(Dump::of(profiler));
+            let expected = contents(Dump::after(300, profiler));
             loop {
                 let mut text = String::new();
                 let bytes = profiler.drain_some(&mut text, max_bytes).unwrap();
@@ -123,7 +123,7 @@ fn bounded_drains_keep_to_their_bound_and_get_everything_out() {
             }
             let left = profiler.status().samples();
             assert!(store == Store::Counted || left < 2 * 48, "{left} were left");
-            assert_eq!(contents(Dump::finished(profiler, all)), expected);
+            assert_eq!(contents(Dump::finished_after(300, profiler, all)), expected);
         }
     }
 }
@@ -137,7 +137,7 @@ fn an_idle_loop_drains_a_run_longer_than_the_ring() {
         profiler.drain_some(&mut text, 400).unwrap();
     }
     assert!(text.len() < 5 * 20_000, "lines are poorly filled: {} bytes", text.len());
-    assert!(Dump::finished(profiler, text).pcs().into_iter().eq(0..20_000));
+    assert!(Dump::finished_after(20_000, profiler, text).pcs().into_iter().eq(0..20_000));
 }
 
 #[test]
@@ -165,7 +165,7 @@ fn dumps_interrupt_dumps_and_drains_at_every_line() {
             Ok(())
         });
         profiler.dump(&mut out).unwrap();
-        assert_eq!(Dump::whole(&out.0).samples.len(), expected);
+        assert_eq!(Dump::whole(&out.0).accounting_for(expected).samples.len(), expected);
     }
     for profiler in STORES.map(filled) {
         interrupted(profiler, 4, 300);
@@ -178,7 +178,7 @@ fn dumps_interrupt_dumps_and_drains_at_every_line() {
             Ok(())
         });
         profiler.finish(&mut out).unwrap();
-        assert_eq!(Dump::whole(&out.0).samples.len(), 300);
+        assert_eq!(Dump::whole(&out.0).accounting_for(300).samples.len(), 300);
     }
 }
 
@@ -198,8 +198,8 @@ fn a_dump_that_interrupts_a_sample_has_the_others() {
     for store in STORES {
         let profiler = profiler(64, Config::new().store(store));
         profiler.record(Sample::new(1));
-        record_interrupted(profiler, 2, || assert_eq!(Dump::of(profiler).pcs(), [1]));
-        assert_eq!(Dump::of(profiler).pcs(), [1, 2]);
+        record_interrupted(profiler, 2, || assert_eq!(Dump::after(1, profiler).pcs(), [1]));
+        assert_eq!(Dump::after(2, profiler).pcs(), [1, 2]);
     }
 }
 
@@ -213,7 +213,8 @@ fn a_dump_that_is_overtaken_counts_what_it_missed_and_ends() {
         Ok(())
     });
     profiler.dump(&mut out).unwrap();
-    let dump = Dump::whole(&out.0);
+    // Its first line lets 300 more in before it opens the ring.
+    let dump = Dump::whole(&out.0).accounting_for(1300);
     assert!(dump.pcs().is_sorted_by(|a, b| a < b) && dump.lost_to(Loss::Overwritten) > 0);
 }
 
@@ -230,7 +231,7 @@ fn a_long_stack_that_is_overwritten_while_it_goes_out_is_withdrawn() {
     profiler.dump(&mut out).unwrap();
     let lines = format::lines(out.0.as_bytes());
     assert_eq!(lines.filter(|(_, line)| matches!(line, Err(Damage::Withdrawn))).count(), 1);
-    let dump = Dump::whole(&out.0);
+    let dump = Dump::whole(&out.0).accounting_for(1);
     assert_eq!((dump.pcs(), dump.lost_to(Loss::Overwritten)), (vec![], 1));
 }
 

@@ -17,7 +17,7 @@ fn noted(profiler: &Profiler) -> Vec<String> {
     profiler.mark(stamp, "").unwrap();
     profiler.frame(stamp).unwrap();
     profiler.snapshot(Sample::new(1).thread(1), [2].as_slice()).unwrap();
-    let dump = Dump::of(profiler);
+    let dump = Dump::after(0, profiler);
     let kinds = dump.notes.iter().map(|note| note.split('(').next().unwrap());
     kinds.chain(dump.snapshots.iter().map(|_| "Snapshot")).map(String::from).collect()
 }
@@ -37,7 +37,7 @@ fn events_marks_and_frames_come_back_in_order_with_exact_times() {
         }),
         Record::Frame(Frame { time: None, thread: Some(9) }),
     ];
-    assert_eq!(Dump::of(profiler).notes, shown(expected));
+    assert_eq!(Dump::after(0, profiler).notes, shown(expected));
 }
 
 #[test]
@@ -61,7 +61,7 @@ fn a_full_queue_refuses_and_counts_and_samples_never_overwrite_it() {
     assert_eq!(profiler.event(Stamp::new(), 0, b"xx"), Err(Error::QueueFull));
     record_pcs(profiler, 0..20_000);
 
-    let dump = Dump::finished(profiler, String::new());
+    let dump = Dump::finished_after(20_000, profiler, String::new());
     assert!(accepted.len() > 100);
     assert_eq!((dump.notes, dump.status.events_refused), (shown(accepted), 2));
     assert_eq!(profiler.frame(Stamp::new()), Ok(()));
@@ -72,7 +72,7 @@ fn an_event_larger_than_the_queue_is_refused_and_blocks_nothing() {
     let profiler = profiler(64, Config::new());
     assert_eq!(profiler.event(Stamp::new(), 1, &[0; 100_000]), Err(Error::QueueFull));
     profiler.event(Stamp::new(), 2, &[]).unwrap();
-    assert_eq!(Dump::of(profiler).notes, shown([event(2, &[])]));
+    assert_eq!(Dump::after(0, profiler).notes, shown([event(2, &[])]));
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn events_of_every_length_go_round_the_queue() {
         }
     }
     let expected = (0..1200).map(|length| event(length as u32, &bytes[..length]));
-    assert!(Dump::finished(profiler, text).notes == shown(expected));
+    assert!(Dump::finished_after(0, profiler, text).notes == shown(expected));
 }
 
 #[test]
@@ -104,7 +104,7 @@ fn samples_in_a_phase_are_flagged_or_dropped_and_counted() {
         profiler.set_phase(None);
         profiler.record(Sample::new(5));
 
-        let dump = Dump::of(profiler);
+        let dump = Dump::after(5, profiler);
         let phases: Vec<_> = dump.samples.iter().map(|s| (s.head.pc, s.head.phase)).collect();
         assert_eq!(phases, [(1, 1), (3, 2), (4, 1), (5, 0)]);
         assert_eq!(dump.lost_to(Loss::Phase), 1);
@@ -116,7 +116,7 @@ fn a_thread_s_own_phase_drops_its_samples_too() {
     let profiler = profiler(64, Config::new());
     let phase = Phase::dropped(profiler.name("gc").unwrap());
     profiler.record(Sample::new(1).phase(Some(phase)));
-    let dump = Dump::of(profiler);
+    let dump = Dump::after(1, profiler);
     assert_eq!((dump.pcs(), dump.lost_to(Loss::Phase)), (vec![], 1));
 }
 
@@ -127,7 +127,7 @@ fn a_label_s_text_is_in_every_dump() {
     let name = shown([Record::Name(Name { id: label.to_raw() as u64, text: b"GET /".into() })]);
     for _ in 0..2 {
         profiler.record(Sample::new(1).label(Some(label)));
-        let dump = Dump::finished(profiler, String::new());
+        let dump = Dump::finished_after(1, profiler, String::new());
         assert_eq!((dump.samples[0].head.label, &dump.notes[0]), (label.to_raw() as u64, &name[0]));
     }
 }
@@ -137,8 +137,8 @@ fn a_snapshot_works_while_stopped_and_counts_for_no_time() {
     let profiler = profiler(64, Config::new());
     profiler.stop();
     profiler.snapshot(Sample::new(1).thread(7).time(5), callers_of(1, 100).as_slice()).unwrap();
-    let dump = Dump::of(profiler);
+    let dump = Dump::after(0, profiler);
     let [Stack { head, callers }] = dump.snapshots.try_into().unwrap();
     assert_eq!((head.pc, head.thread, head.time, head.count), (1, Some(7), Some(5), 1));
-    assert_eq!((head.flags, callers, dump.taken[0]), (Flags::TRUNCATED, callers_of(1, 63), 0));
+    assert_eq!((head.flags, callers), (Flags::TRUNCATED, callers_of(1, 63)));
 }

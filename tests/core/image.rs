@@ -24,7 +24,7 @@ fn hung(store: Store) -> (Vec<u8>, Dump) {
             profiler.drain(&mut String::new()).unwrap();
         }
     }
-    let dump = Dump::of(profiler);
+    let dump = Dump::after(400 - 101, profiler);
     (memory.bytes(), dump)
 }
 
@@ -54,7 +54,7 @@ proptest! {
             image.extend(memory.chunks(PAGE_BYTES).nth(index).unwrap_or(&memory[..PAGE_BYTES / 2][WORD..]));
         }
         let [dump] = read(&image, piece_bytes).try_into().unwrap();
-        let dump = Dump::whole(&dump.unwrap());
+        let dump = Dump::whole(&dump.unwrap()).accounting_for(400 - 101);
         prop_assert!(!expected.samples.is_empty() && !expected.notes.is_empty());
         prop_assert_eq!((dump.samples, dump.notes), (expected.samples, expected.notes));
         prop_assert_eq!((dump.header, dump.lost), (expected.header, expected.lost));
@@ -112,7 +112,10 @@ fn a_kernel_that_hung_inside_a_sample_or_a_drain_is_read() {
         Ok(())
     });
     profiler.drain(&mut out).unwrap();
-    assert_eq!(Dump::whole(read(&image, 4096)[0].as_ref().unwrap()).pcs(), [1, 2, 3]);
+    assert_eq!(
+        Dump::whole(read(&image, 4096)[0].as_ref().unwrap()).accounting_for(3).pcs(),
+        [1, 2, 3]
+    );
 }
 
 #[test]
@@ -122,7 +125,9 @@ fn two_profilers_are_told_apart() {
         memory.profiler(Config::new()).record(Sample::new(pc));
     }
     let image = memories.each_mut().map(Memory::bytes).concat();
-    let dumps = read(&image, 4096).into_iter().map(|dump| Dump::whole(&dump.unwrap()).pcs());
+    let dumps = read(&image, 4096)
+        .into_iter()
+        .map(|dump| Dump::whole(&dump.unwrap()).accounting_for(1).pcs());
     let mut pcs: Vec<_> = dumps.collect();
     pcs.sort();
     assert_eq!(pcs, [[1], [2]]);
@@ -171,7 +176,7 @@ fn an_image_of_the_first_release_opens() {
         let [index, value] = [index, value].map(|hex| usize::from_str_radix(hex, 16).unwrap());
         image[index * WORD..][..WORD].copy_from_slice(&value.to_le_bytes());
     }
-    let dump = Dump::whole(&read(&image, PAGE_BYTES).remove(0).unwrap());
+    let dump = Dump::whole(&read(&image, PAGE_BYTES).remove(0).unwrap()).accounting_for(2);
     let samples = dump.samples.iter().map(|it| (it.head.pc, it.head.flags, &it.callers[..]));
     assert!(samples.eq([
         (0x1040, Flags::FRAME_POINTERS | Flags::LOOSE_END, &[0x2010][..]),

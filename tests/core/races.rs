@@ -49,9 +49,8 @@ fn rings_are_drained_and_dumped_while_they_are_written() {
                 assert_none_torn(&Dump::of(profiler));
             },
         );
-        let dump = Dump::finished(profiler, text);
+        let dump = Dump::finished_after(WRITERS * EACH, profiler, text);
         assert_none_torn(&dump);
-        assert_eq!(dump.taken[0], (WRITERS * EACH) as u64);
         let mut pcs = dump.pcs();
         pcs.sort_unstable();
         assert!(pcs.is_sorted_by(|a, b| a < b), "a sample came twice");
@@ -69,7 +68,7 @@ fn tables_are_taken_while_they_are_written_and_every_sample_counts_once() {
             assert_none_torn(&Dump::of(profiler));
         },
     );
-    let dump = Dump::finished(profiler, text);
+    let dump = Dump::finished_after(WRITERS * EACH, profiler, text);
     assert_none_torn(&dump);
     (0..50).for_each(|pc| assert_eq!(dump.count_at(pc), (WRITERS * EACH / 50) as u64));
 }
@@ -90,7 +89,7 @@ fn events_from_many_threads_are_each_kept_once_or_refused() {
         },
         || _ = profiler.drain_some(&mut text, 4000).unwrap(),
     );
-    let Dump { mut notes, status, .. } = Dump::finished(profiler, text);
+    let Dump { mut notes, status, .. } = Dump::finished_after(0, profiler, text);
     assert_eq!(notes.len() + status.events_refused as usize, WRITERS * EACH);
     notes.sort_unstable();
     notes.dedup();
@@ -118,8 +117,7 @@ fn clears_forget_exactly_what_they_say() {
             |writer| (0..EACH).for_each(|pc| record(profiler, writer % 2, pc)),
             || forgotten += profiler.clear().unwrap_or(0),
         );
-        let dump = Dump::finished(profiler, String::new());
-        assert_eq!(forgotten + dump.taken[0] as usize, WRITERS * EACH);
+        let dump = Dump::finished_after(WRITERS * EACH - forgotten, profiler, String::new());
         assert_eq!(dump.lost_to(Loss::UnknownCpu), 0);
     }
 }

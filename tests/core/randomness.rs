@@ -93,7 +93,7 @@ fn allocation_weights_are_unbiased_for_small_and_large_pieces() {
                 (0..12_288 / size).for_each(|_| allocate(profiler, size, size));
             }
         }
-        let dump = Dump::of(profiler);
+        let dump = Dump::after(0, profiler);
         assert_eq!((dump.taken[0], dump.lost[1].iter().sum::<u64>()), (0, 0));
         for size in SIZES.map(|size| size as u64) {
             let heads =
@@ -125,7 +125,7 @@ fn allocations_have_memory_and_counts_of_their_own() {
     let allocation = profiler.choose_allocation(9, 8).unwrap();
     profiler.record(Sample::new(3).cpu(9).allocation(allocation));
 
-    let dump = Dump::of(profiler);
+    let dump = Dump::after(1, profiler);
     assert_eq!((dump.taken, dump.count_at(1), profiler.is_running()), ([1, 5001], 1, true));
     let mut jos = String::new();
     profiler.dump_jos(&mut jos).unwrap();

@@ -120,8 +120,8 @@ impl Model {
                 profiler.finish(&mut text).unwrap();
                 self.drained(&text);
                 assert!(self.held.iter().all(VecDeque::is_empty));
-                let dump = Dump::whole(&self.drained);
-                assert_eq!((dump.taken[0], dump.lost_to(Loss::Full)), (self.taken, self.refused));
+                let dump = Dump::whole(&self.drained).accounting_for(self.taken as usize);
+                assert_eq!(dump.lost_to(Loss::Full), self.refused);
                 self.start_afresh();
             }
             Step::Clear => {
@@ -216,7 +216,7 @@ fn every_value_of_a_sample_comes_back() {
         weight: 70,
         ..SampleHead::default()
     };
-    assert_eq!(Dump::of(profiler).samples, [Stack { head, callers: vec![3, usize::MAX] }]);
+    assert_eq!(Dump::after(1, profiler).samples, [Stack { head, callers: vec![3, usize::MAX] }]);
 
     let mut visits = 0;
     let read = profiler.read(&mut [0; 1], |read| {
@@ -238,7 +238,7 @@ fn a_sample_that_interrupts_another_is_counted() {
         profiler.record(Sample::new(2));
         profiler.record(Sample::new(3).cpu(1));
     });
-    let dump = Dump::of(profiler);
+    let dump = Dump::after(3, profiler);
     assert_eq!((dump.pcs(), dump.lost_to(Loss::Nested)), (vec![1, 3], 1));
 }
 
@@ -248,7 +248,7 @@ fn a_cpu_that_was_not_configured_is_counted() {
     for cpu in [2, 1 << 27, usize::MAX] {
         profiler.record(Sample::new(1).cpu(cpu));
     }
-    let dump = Dump::of(profiler);
+    let dump = Dump::after(3, profiler);
     assert_eq!((dump.pcs(), dump.lost_to(Loss::UnknownCpu)), (vec![], 3));
 }
 
@@ -258,7 +258,7 @@ fn the_deepest_stacks_go_round_the_ring() {
     for pc in 0..40 {
         profiler.record_stack(Sample::new(pc), callers_of(pc, 3000).as_slice());
     }
-    let dump = Dump::of(profiler);
+    let dump = Dump::after(40, profiler);
     assert!(dump.lost_to(Loss::Overwritten) > 0 && dump.pcs().ends_with(&[38, 39]));
     for Stack { head, callers } in dump.samples {
         assert_eq!((head.flags, callers), (Flags::TRUNCATED, callers_of(head.pc as usize, 2047)));

@@ -63,8 +63,8 @@ thread_local! {
     static WORLD: RefCell<World> = RefCell::default();
 }
 
-pub fn world<T>(look: impl FnOnce(&mut World) -> T) -> T {
-    WORLD.with_borrow_mut(look)
+pub fn world<T>(visit: impl FnOnce(&mut World) -> T) -> T {
+    WORLD.with_borrow_mut(visit)
 }
 
 pub fn at(time: u64, action: impl FnOnce() + 'static) {
@@ -186,11 +186,12 @@ impl Run {
         run
     }
 
-    /// Runs the profiler thread until it is shut down at `end`.
-    pub fn until(self, end: u64) -> Dump {
+    /// Runs the profiler thread until it is shut down at `end`. By then, this many samples are `due`.
+    #[track_caller]
+    pub fn until(self, end: u64, due: usize) -> Dump {
         at(end, || self.sampler.shut_down());
         world(|world| world.threads.pop()).unwrap().run();
-        Dump::of(self.profiler)
+        Dump::after(due, self.profiler)
     }
 }
 

@@ -122,18 +122,35 @@ pub fn shown<'a>(records: impl IntoIterator<Item = Record<'a>>) -> Vec<String> {
 }
 
 impl Dump {
+    /// Dumps a profiler to which the test has `offered` this many samples of time.
+    #[track_caller]
+    pub fn after(offered: usize, profiler: &Profiler) -> Self {
+        Self::of(profiler).accounting_for(offered)
+    }
+
+    /// Ends the drain that has written `so_far`.
+    #[track_caller]
+    pub fn finished_after(offered: usize, profiler: &Profiler, mut so_far: String) -> Self {
+        profiler.finish(&mut so_far).unwrap();
+        Self::whole(&so_far).accounting_for(offered)
+    }
+
+    /// Holds the dump against the test's own count. The profiler has none: its `taken` is a sum of
+    /// kept and lost, and would miss a sample that became neither.
+    #[track_caller]
+    pub fn accounting_for(self, offered: usize) -> Self {
+        assert_eq!(self.taken[0], offered as u64, "kept and lost are not what was offered");
+        self
+    }
+
+    /// For a test that cannot know how many samples have been offered by now.
     pub fn of(profiler: &Profiler) -> Self {
         let mut text = String::new();
         profiler.dump(&mut text).unwrap();
         Self::whole(&text)
     }
 
-    pub fn finished(profiler: &Profiler, mut so_far: String) -> Self {
-        profiler.finish(&mut so_far).unwrap();
-        Self::whole(&so_far)
-    }
-
-    /// Checks that no line is missing, and that every sample is accounted for.
+    /// Checks that no line is missing, and that `taken` is the samples on them and the losses.
     pub fn whole(text: &str) -> Self {
         let dump = Self::parse(text);
         assert_eq!(dump.damaged, 0);
@@ -210,6 +227,6 @@ pub fn only_sample(config: Config<'_>, record: impl FnOnce(&Profiler)) -> Stack 
     let mut memory = Memory::new(256);
     let profiler = memory.profiler(config);
     record(profiler);
-    let [sample] = Dump::of(profiler).samples.try_into().unwrap();
+    let [sample] = Dump::after(1, profiler).samples.try_into().unwrap();
     sample
 }

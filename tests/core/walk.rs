@@ -30,7 +30,7 @@ fn walked(walker: impl Walker) -> Stack {
     let mut memory = Memory::new(20);
     let profiler = memory.profiler(Config::new());
     profiler.record_stack(Sample::new(PC), walker);
-    Dump::of(profiler).samples.remove(0)
+    Dump::after(1, profiler).samples.remove(0)
 }
 
 /// What a reader knows of where its stack ends.

@@ -31,9 +31,11 @@ pub fn panic() {
             panic!("with the console's lock held")
         }
     }
-    profiling::start_from_timer(Source::Timer, timer_config()).unwrap();
-    rounds_while(|| PROFILER.status().samples() < 2500);
-    println!("half a line {Broken}");
+    PROFILER.init(timer_config()).unwrap();
+    timer::start_sampling(Source::Timer, |frame| counted_tick(&PROFILER, frame));
+    rounds_while(|| ticks() < 2500);
+    arch::mask_interrupts();
+    println!("ticks={} and half a line {Broken}", ticks());
 }
 
 /// A kernel that never exits: its timer's handler dumps once the profiler has stopped by itself.
@@ -63,7 +65,8 @@ pub fn key() {
         match console::key() {
             Some(b'p') => {
                 PROFILER.dump(&mut Console).unwrap();
-                println!("dump {} is out", DUMPS.fetch_add(1, Relaxed) + 1);
+                let dump = DUMPS.fetch_add(1, Relaxed) + 1;
+                println!("ticks_at_dump_{dump}={} and dump {dump} is out", ticks());
             }
             Some(b'q') => QUIT.store(true, Relaxed),
             _ => {}

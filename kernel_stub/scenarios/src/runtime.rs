@@ -80,7 +80,8 @@ pub fn counted() {
 
 /// A hundred frames, every tenth of them slow.
 pub fn events() {
-    profiling::start_from_timer(Source::Timer, timer_config()).unwrap();
+    PROFILER.init(timer_config()).unwrap();
+    timer::start_sampling(Source::Timer, |frame| counted_tick(&PROFILER, frame));
     let flushing = Phase::flagged(PROFILER.name("flushing").unwrap());
     let stamp = || Stamp::new().time(arch::now()).thread(thread::ThreadId::current().0 as usize);
     for frame in 0..100 {
@@ -95,6 +96,9 @@ pub fn events() {
         }
     }
     PROFILER.frame(stamp()).unwrap();
+    PROFILER.stop();
+    println!("ticks={}", ticks());
+    profiling::dump(&PROFILER);
 }
 
 /// Three stretches of sampling, around three ways of being off.
@@ -116,5 +120,6 @@ pub fn control() {
     off_then(|| _ = PROFILER.resume());
     PROFILER.stop();
     off_then(|| _ = PROFILER.start());
-    println!("wake_ups_while_off={wake_ups}");
+    SAMPLER.shut_down();
+    println!("wake_ups_while_off={wake_ups} signals={}", thread::signals_sent());
 }

@@ -80,4 +80,5 @@ pub fn target_ends() {
     let target = thread::spawn("short-lived", || work_until(arch::now() + 100 * MILLISECOND));
     SAMPLER.watch(ThreadId(target.0 as usize)).unwrap();
     sleep(2000 * MILLISECOND);
+    println!("signals={}", thread::signals_sent());
 }

@@ -1,4 +1,4 @@
-//! The demo's known shares, by each way in.
+//! The demo's known shares, by each way of sampling.
 
 use std::fs;
 use std::process::Command;
@@ -15,7 +15,7 @@ on!(unmaskable: by_an_unmaskable_interrupt);
 
 #[track_caller]
 fn assert_clean(profile: &Profile) {
-    let info = profile.whole(&[]);
+    let info = profile.whole(&[], 12_000);
     assert_eq!(info["lost"], 0, "{info}");
     assert!(list(&info["threads"]).iter().any(|thread| thread["name"] == "main"), "{info}");
     assert_workload(&profile.folded(&[]), 10_000);
@@ -41,6 +41,7 @@ fn the_command_prints_a_report_and_leaves_a_flame_graph(arch: Arch) {
         Profile { input: folder.join("serial.log"), elves: vec![folder.join("kernel.elf")] };
     assert!(profile.text().contains("from the profiler thread"));
     assert_clean(&profile);
+    profile.assert_compact(arch, 12_000);
 }
 
 fn by_the_timer_handler(arch: Arch) {

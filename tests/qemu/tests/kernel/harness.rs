@@ -7,6 +7,7 @@ use std::{fs, thread};
 use serde_json::Value;
 use testkit::{Folded, tickprof_json};
 use xtask::arch::Arch;
+use xtask::bench::kernel::{SERIAL_ROWS, check, measure_serial};
 use xtask::kernel::{Image, fact};
 use xtask::qemu::Machine;
 use xtask::shell::target_dir;
@@ -83,18 +84,22 @@ impl Profile {
         Folded::export(&self.input, &self.with_elves(options))
     }
 
-    /// The summary of a dump that is whole, and in which every tick is accounted for.
+    /// The summary of a dump that is whole, and has kept or lost each sample that was `offered`.
+    /// That count must not be the dump's: it is the kernel's own, or the limit that was set.
     #[track_caller]
-    pub fn whole(&self, options: &[&str]) -> Value {
+    pub fn whole(&self, options: &[&str], offered: u64) -> Value {
         let info = self.json("info", options);
         assert_eq!(info["whole"], true, "{info}");
         assert_eq!(info["damaged_lines"], 0, "{info}");
-        assert_eq!(
-            number(&info["taken"]),
-            number(&info["samples"]) + number(&info["lost"]),
-            "{info}"
-        );
+        assert_eq!(number(&info["samples"]) + number(&info["lost"]), offered, "{info}");
+        assert_eq!(info["taken"], offered, "{info}");
         info
+    }
+
+    /// Holds the log of the demo's workload to the budget for serial bytes.
+    #[track_caller]
+    pub fn assert_compact(&self, arch: Arch, samples: u64) {
+        check(arch, SERIAL_ROWS, &measure_serial(&self.text(), samples)).unwrap();
     }
 
     /// The kinds of the report's warnings.

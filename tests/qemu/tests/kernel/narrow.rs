@@ -11,6 +11,7 @@ fn the_workload_has_its_shares_and_its_length_though_the_clock_wraps(arch: Arch)
     let profile = run(arch, Image::NARROW_DEMO, "");
     assert_workload(&profile.folded(&[]), 10_000);
     assert_eq!(profile.warnings(), [""; 0]);
-    let info = profile.whole(&[]);
+    let info = profile.whole(&[], 12_000);
+    profile.assert_compact(arch, 12_000);
     assert_near([info["duration_seconds"].as_f64().unwrap()], [12.0], 0.01);
 }

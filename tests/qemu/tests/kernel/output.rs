@@ -40,14 +40,14 @@ fn a_dump_from_the_panic_handler(arch: Arch) {
     let (machine, profile) = prepare(arch, Image::SCENARIOS, "scenario=panic");
     assert!(!machine.icount(SHIFT).start().unwrap().wait().unwrap());
     assert!(profile.text().contains("with the console's lock held"));
-    profile.whole(&[]);
+    profile.whole(&[], profile.fact("ticks"));
     assert_workload(&profile.folded(&[]), 2000);
 }
 
 fn a_dump_after_so_many_samples(arch: Arch) {
     let (machine, profile) = prepare(arch, Image::SCENARIOS, "scenario=after samples=2500");
     machine.icount(SHIFT).start().unwrap().wait_for("the kernel runs on").unwrap();
-    let info = profile.whole(&[]);
+    let info = profile.whole(&[], 2500);
     assert_eq!(info["samples"], 2500);
     assert!(info["stopped"].is_string(), "{info}");
     assert_eq!(list(&info["dumps"]).len(), 1);
@@ -65,7 +65,9 @@ fn a_dump_on_each_key(arch: Arch) {
     }
     assert!(running.wait().unwrap());
 
-    let [first, second] = ["1", "2"].map(|dump| profile.whole(&["--dump", dump]));
+    let [first, second] = ["1", "2"].map(|dump| {
+        profile.whole(&["--dump", dump], profile.fact(&format!("ticks_at_dump_{dump}")))
+    });
     assert_eq!(list(&first["dumps"]).len(), 2);
     assert!(number(&first["taken"]) < number(&second["taken"]));
     assert_workload(&profile.folded(&["--dump", "2"]), 2000);
@@ -73,9 +75,8 @@ fn a_dump_on_each_key(arch: Arch) {
 
 fn the_idle_loop_drains_a_run_longer_than_the_ring(arch: Arch) {
     let profile = scenario(arch, "drain");
-    let info = profile.whole(&[]);
+    let info = profile.whole(&[], profile.fact("ticks"));
     assert_eq!(info["lost"], 0);
-    assert_eq!(number(&info["samples"]), profile.fact("ticks"));
     // A sample takes more than one word.
     assert!(profile.fact("ticks") > profile.fact("ring_bytes") / 8);
     assert!((1..=profile.fact("byte_limit")).contains(&profile.fact("largest_drain")));

@@ -30,19 +30,15 @@ fn allocation_sites_get_their_bytes(arch: Arch) {
 
 fn counted_stacks_are_taken_while_sampling_goes_on(arch: Arch) {
     let profile = scenario(arch, "counted");
-    let info = profile.whole(&[]);
+    let info = profile.whole(&[], profile.fact("ticks"));
     assert!(profile.fact("stacks") * 2 < profile.fact("ticks"));
-    assert_eq!(
-        (number(&info["samples"]), number(&info["lost"])),
-        (profile.fact("ticks"), 0),
-        "{info}"
-    );
+    assert_eq!(info["lost"], 0, "{info}");
     assert_workload(&profile.folded(&[]), 10_000);
 }
 
 fn slow_frames_are_found_by_their_events(arch: Arch) {
     let profile = scenario(arch, "events");
-    profile.whole(&[]);
+    profile.whole(&[], profile.fact("ticks"));
     let events = &profile.json("events", &[])["events"];
     let of_kind =
         |kind: &str| list(events).iter().filter(|event| event["kind"] == kind).collect::<Vec<_>>();
@@ -62,7 +58,7 @@ fn slow_frames_are_found_by_their_events(arch: Arch) {
 
 fn a_paused_profiler_thread_sleeps(arch: Arch) {
     let profile = scenario(arch, "control");
-    profile.whole(&[]);
+    profile.whole(&[], profile.fact("signals"));
     let folded = profile.folded(&[]);
     assert_near([folded.under(&["while_sampling"]) as f64], [600.0], 10.0);
     assert_eq!(folded.under(&["while_off"]), 0);

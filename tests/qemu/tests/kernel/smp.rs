@@ -46,8 +46,7 @@ fn assert_consistent(arch: Arch, way: &str, adjust: fn(Machine) -> Machine) {
     assert!(taken[0] < taken[1] && taken[1] < taken[2], "{taken:?}");
 
     // The last dump came after sampling had stopped, so its counts are exact.
-    let last = profile.whole(&["--dump", "3"]);
-    assert_eq!(number(&last["taken"]), profile.fact("ticks"));
+    profile.whole(&["--dump", "3"], profile.fact("ticks"));
     assert!(profile.fact("ticks_during_dumps") > 0);
 }
 

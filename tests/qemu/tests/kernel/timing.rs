@@ -21,7 +21,7 @@ fn share(profile: &Profile, options: &[&str], function: &str) -> f64 {
 
 fn masked_code_gets_its_half(arch: Arch) {
     let profile = scenario(arch, "masked way=unmaskable");
-    assert!(number(&profile.whole(&[])["samples"]) >= 10_000);
+    assert!(number(&profile.whole(&[], 10_000)["samples"]) >= 10_000);
     assert_near([share(&profile, &[], "with_interrupts_off")], [50.0], 2.0);
 
     let (all, flagged) = (profile.folded(&[]), profile.folded(&["--flag", "masked"]));
@@ -36,7 +36,7 @@ fn an_ordinary_timer_warns_of_masked_code(arch: Arch) {
     assert!(profile.warning("interrupt_pile_up").contains("NMI"));
     assert!(profile.warnings().contains(&"ticks_missed".into()));
 
-    let info = profile.whole(&[]);
+    let info = profile.whole(&[], 3000);
     let (due, arrived) = (profile.fact("milliseconds"), number(&info["taken"]));
     assert!(due - arrived > 500, "{due} were due and {arrived} arrived");
     assert_near([percent(number(&info["ticks_missed"]), due - arrived)], [100.0], 5.0);
@@ -44,7 +44,7 @@ fn an_ordinary_timer_warns_of_masked_code(arch: Arch) {
 
 fn missed_ticks_are_counted_between_pauses(arch: Arch) {
     let profile = scenario(arch, "masked_after_pauses");
-    let info = profile.whole(&[]);
+    let info = profile.whole(&[], 1500);
     let missed = profile.fact("milliseconds") - number(&info["taken"]);
     assert!(missed > 300, "only {missed} were missed");
     assert_near([percent(number(&info["ticks_missed"]), missed)], [100.0], 5.0);
@@ -52,7 +52,7 @@ fn missed_ticks_are_counted_between_pauses(arch: Arch) {
 
 fn idle_time_stands_apart(arch: Arch) {
     let profile = scenario(arch, "idle");
-    let info = profile.whole(&[]);
+    let info = profile.whole(&[], 8000);
     let idle = percent(number(&info["flags"]["idle"]), number(&info["samples"]));
     assert_near([idle], [75.0], 2.0);
     assert_near([share(&profile, &["--idle", "only"], "thread::idle")], [100.0], 0.0);
@@ -78,7 +78,8 @@ fn jitter_finds_a_task_in_step_with_the_tick(arch: Arch) {
 }
 
 fn a_target_that_ends_costs_counted_samples(arch: Arch) {
-    let info = scenario(arch, "target_ends").whole(&[]);
+    let profile = scenario(arch, "target_ends");
+    let info = profile.whole(&[], profile.fact("signals"));
     assert!(number(&info["samples"]) >= 90, "{info}");
     assert!(number(&info["lost"]) >= 1, "{info}");
 }

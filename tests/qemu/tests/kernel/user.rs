@@ -22,7 +22,7 @@ fn run_with(arch: Arch, scenario: &str, programs: &[&'static str]) -> Profile {
 
 fn the_kernel_tells_programs_at_one_address_apart(arch: Arch) {
     let profile = run_with(arch, "programs", &["collatz", "hostile"]);
-    assert_eq!(profile.whole(&[])["lost"], 0);
+    assert_eq!(profile.whole(&[], 6000)["lost"], 0);
     // A kernel thread and the two programs take turns.
     let all = profile.folded(&[]);
     let parts = ["workload::round", "collatz::main", "hostile::"]
@@ -51,7 +51,7 @@ fn the_kernel_tells_programs_at_one_address_apart(arch: Arch) {
 fn a_program_profiles_itself(arch: Arch) {
     let mut profile = run_with(arch, "self_profile", &["primes"]);
     profile.elves.remove(0);
-    assert!(number(&profile.whole(&[])["samples"]) >= 4000);
+    assert!(number(&profile.whole(&[], 5000)["samples"]) >= 4000);
     let folded = profile.folded(&[]);
     assert_near(folded.shares(["three_quarters", "one_quarter"]), [75.0, 25.0], 3.0);
     assert_eq!(

@@ -15,7 +15,7 @@ on!(unmaskable: also_by_an_unmaskable_interrupt, record_may_interrupt_itself);
 fn bad_frame_pointers_end_the_walk(arch: Arch) {
     for way in ["timer", "thread"] {
         let profile = scenario(arch, &format!("bad_frames way={way}"));
-        assert_eq!(profile.whole(&[])["lost"], 0);
+        assert_eq!(profile.whole(&[], 1000)["lost"], 0);
         let (all, broken) = (profile.folded(&[]), profile.folded(&["--flag", "broken"]));
         let in_loop = all.under(&["count_down"]);
         assert!(in_loop > profile.fact("cases") * 50, "{all:?}");
@@ -50,8 +50,7 @@ fn also_by_an_unmaskable_interrupt(arch: Arch) {
 
 fn record_may_interrupt_itself(arch: Arch) {
     let profile = scenario(arch, "nested");
-    let info = profile.whole(&[]);
-    assert_eq!(number(&info["taken"]), profile.fact("ticks") + profile.fact("calls"));
+    let info = profile.whole(&[], profile.fact("ticks") + profile.fact("calls"));
     assert!(
         (100..profile.fact("ticks")).contains(&number(&info["lost_by_reason"]["nested"])),
         "{info}"
@@ -61,7 +60,7 @@ fn record_may_interrupt_itself(arch: Arch) {
 fn assert_x86_interrupt(image: Image, shift: u32) {
     let (machine, profile) = prepare(Arch::X86_64, image, "");
     machine.icount(shift).run().unwrap();
-    assert_eq!(profile.whole(&[])["samples"], 4000);
+    assert_eq!(profile.whole(&[], 4000)["samples"], 4000);
     assert_workload(&profile.folded(&[]), 3000);
     assert_eq!(profile.fact("own_ticks"), profile.fact("interrupts") / 10);
 }
