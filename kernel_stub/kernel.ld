@@ -1,4 +1,4 @@
-/* The image is linked in the higher half, where memory.rs's window shows its load address. */
+/* The image is linked in the higher half, where the direct map shows its load address. */
 ENTRY(_start)
 
 SECTIONS {

@@ -35,10 +35,11 @@ impl Profiler {
             return None;
         }
         let interval = self.header().settings.allocation_interval.get() as u32;
-        // An unknown CPU draws from the first lane, and its samples are counted as lost.
-        let lane =
-            self.lane(Stream::Allocations, cpu).or_else(|| self.lane(Stream::Allocations, 0))?;
-        lane.with_jitter(|jitter| Allocation::choose(size, interval, &mut jitter.random))
+        // An unknown CPU draws from the first store, and its samples are counted as lost.
+        let cpu_store = self
+            .cpu_store(Stream::Allocations, cpu)
+            .or_else(|| self.cpu_store(Stream::Allocations, 0))?;
+        cpu_store.with_jitter(|jitter| Allocation::choose(size, interval, &mut jitter.random))
     }
 }
 

@@ -6,9 +6,9 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 
 /// Code that is only reached through a pointer, which the call that turns its feature on sets. The
 /// linker drops it from an image that has no such call.
-pub(crate) struct Optional<T: 'static>(AtomicPtr<T>);
+pub(crate) struct LinkedOnDemand<T: 'static>(AtomicPtr<T>);
 
-impl<T: Sync> Optional<T> {
+impl<T: Sync> LinkedOnDemand<T> {
     pub(crate) const fn new() -> Self {
         Self(AtomicPtr::new(ptr::null_mut()))
     }
@@ -48,17 +48,17 @@ pub(crate) fn opaque(mut value: usize) -> usize {
 
 /// `0..end`, as a loop that the compiler cannot unroll.
 #[inline]
-pub(crate) fn rolled(end: usize) -> impl Iterator<Item = usize> {
-    Rolled { next: 0, end }
+pub(crate) fn not_unrolled(end: usize) -> impl Iterator<Item = usize> {
+    NotUnrolled { next: 0, end }
 }
 
 /// Not `iter::from_fn`, which `opt-level=z` does not inline: callers would keep their bounds checks.
-struct Rolled {
+struct NotUnrolled {
     next: usize,
     end: usize,
 }
 
-impl Iterator for Rolled {
+impl Iterator for NotUnrolled {
     type Item = usize;
 
     #[inline(always)]

@@ -27,6 +27,9 @@
 //! # Ok::<(), tickprof::Error>(())
 //! ```
 //!
+//! The porting guide, `docs/porting.md` in the repository, has the rest. To profile a kernel under
+//! QEMU without changing it, see `tickprof record` in `docs/emulator.md`.
+//!
 //! A kernel with threads can implement [`Sys`] and run a [`Sampler`] instead. An ordinary program
 //! turns on the feature `std` and calls `tickprof::init()`.
 //!

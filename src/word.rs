@@ -63,7 +63,7 @@ impl Word {
 
     /// Sets a word that is still zero. With a constant zero, no code is left of it.
     #[inline]
-    pub(crate) fn fill_in(&self, value: usize) {
+    pub(crate) fn set_if_nonzero(&self, value: usize) {
         if value != 0 {
             self.set(value);
         }
@@ -82,7 +82,7 @@ impl Word {
 
     /// Adds, wrapping, to a word that only the caller writes.
     #[inline]
-    pub(crate) fn bump(&self, amount: usize) {
+    pub(crate) fn add_unshared(&self, amount: usize) {
         self.set(self.get().wrapping_add(amount));
     }
 
@@ -111,15 +111,15 @@ impl Word {
 
     /// Uses the word as a lock that nobody waits for.
     #[inline]
-    pub(crate) fn try_lock(&self) -> Option<Held<'_>> {
-        if self.0.swap(1, Acquire) == 0 { Some(Held(self)) } else { None }
+    pub(crate) fn try_lock(&self) -> Option<LockGuard<'_>> {
+        if self.0.swap(1, Acquire) == 0 { Some(LockGuard(self)) } else { None }
     }
 }
 
 /// Keeps a [`Word`] locked.
-pub(crate) struct Held<'a>(&'a Word);
+pub(crate) struct LockGuard<'a>(&'a Word);
 
-impl Drop for Held<'_> {
+impl Drop for LockGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         self.0.publish(0);
@@ -128,7 +128,7 @@ impl Drop for Held<'_> {
 
 /// Retries `attempt` for about a millisecond. Control calls use this in place of waiting, since
 /// they may have interrupted the very code that they would wait for.
-pub(crate) fn briefly<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
+pub(crate) fn retry_briefly<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
     const ATTEMPTS: usize = if cfg!(all(loom, test)) { 2 } else { 1 << 15 };
     (0..ATTEMPTS).find_map(|_| {
         attempt().or_else(|| {
@@ -140,9 +140,9 @@ pub(crate) fn briefly<T>(mut attempt: impl FnMut() -> Option<T>) -> Option<T> {
 
 /// A 64-bit value on any word size. Where words have 32 bits, a reader may see it torn.
 #[repr(C)]
-pub(crate) struct Wide([Word; 2]);
+pub(crate) struct SplitU64([Word; 2]);
 
-impl Wide {
+impl SplitU64 {
     pub(crate) fn get(&self) -> u64 {
         self.0[0].get() as u64 | (self.0[1].get() as u64) << 32
     }
@@ -153,9 +153,9 @@ impl Wide {
         self.0[1].set(upper_word(value));
     }
 
-    /// As [`Word::fill_in`].
+    /// As [`Word::set_if_nonzero`].
     #[inline]
-    pub(crate) fn fill_in(&self, value: u64) {
+    pub(crate) fn set_if_nonzero(&self, value: u64) {
         if value != 0 {
             self.set(value);
         }

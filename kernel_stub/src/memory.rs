@@ -10,7 +10,7 @@ use crate::{arch, stack};
 pub const PAGE: usize = 4096;
 
 /// The first 4 GiB of physical memory are mapped from here on, and at 0 too.
-pub const WINDOW: usize = 0xffff_ff80_0000_0000;
+pub const DIRECT_MAP: usize = 0xffff_ff80_0000_0000;
 
 /// Where QEMU puts the image, as `build.rs` tells the linker.
 pub const LOAD_ADDRESS: usize = arch::RAM + (2 << 20);
@@ -37,8 +37,8 @@ unsafe extern "C" {
 }
 
 /// A pointer to a physical address.
-pub fn window<T>(physical: usize) -> *mut T {
-    ptr::with_exposed_provenance_mut(WINDOW + physical)
+pub fn direct_map<T>(physical: usize) -> *mut T {
+    ptr::with_exposed_provenance_mut(DIRECT_MAP + physical)
 }
 
 /// The addresses at which the kernel runs.
@@ -52,7 +52,7 @@ pub fn allocate_frame() -> usize {
     let frame = LOAD_ADDRESS + image().len() + USED.fetch_add(PAGE, Ordering::Relaxed);
     assert!(frame < FRAMES_END, "out of memory");
     // SAFETY: this is RAM past the image, and it is handed out once.
-    unsafe { window::<u8>(frame).write_bytes(0, PAGE) };
+    unsafe { direct_map::<u8>(frame).write_bytes(0, PAGE) };
     frame
 }
 
@@ -63,13 +63,13 @@ pub fn allocate_frame() -> usize {
 /// One CPU runs, at the linked address, and every static still holds the pointers it was linked with.
 pub(crate) unsafe fn relocate(base: usize) {
     assert!(
-        (0xffff_8000_0000_0000..WINDOW - (1 << 30)).contains(&base)
+        (0xffff_8000_0000_0000..DIRECT_MAP - (1 << 30)).contains(&base)
             && base.is_multiple_of(stack::SIZE),
-        "base= takes a multiple of 64 KiB in the higher half, below {WINDOW:#x}"
+        "base= takes a multiple of 64 KiB in the higher half, below {DIRECT_MAP:#x}"
     );
     let image = image();
     for offset in (0..image.len()).step_by(PAGE) {
-        // SAFETY: nothing is mapped below the window yet, and these are the image's own frames.
+        // SAFETY: nothing is mapped below the direct map yet, and these are the image's own frames.
         unsafe { AddressSpace::kernel().map(base + offset, LOAD_ADDRESS + offset, Access::Kernel) };
     }
     let slide = base.wrapping_sub(image.start);

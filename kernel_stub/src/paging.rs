@@ -3,7 +3,7 @@
 use core::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::arch::page_table;
-use crate::memory::{LOAD_ADDRESS, PAGE, allocate_frame, image, window};
+use crate::memory::{LOAD_ADDRESS, PAGE, allocate_frame, direct_map, image};
 
 /// User programs lie below this address, and the kernel above it.
 pub(crate) const USER_END: usize = 1 << 47;
@@ -24,7 +24,7 @@ impl Table {
     /// `physical` is the root of an [`AddressSpace`], or a table that one of its entries names.
     unsafe fn at(physical: usize) -> &'static Self {
         // SAFETY: the caller's promise, and tables are never freed.
-        unsafe { &*window(physical) }
+        unsafe { &*direct_map(physical) }
     }
 
     fn entry(&self, address: usize, level: u32) -> &AtomicUsize {
@@ -122,7 +122,7 @@ impl AddressSpace {
             table = table.next(address, level)?;
         }
         let frame = page_table::user_frame(table.entry(address, 0).load(Ordering::Acquire))?;
-        Some(window(frame + address % PAGE))
+        Some(direct_map(frame + address % PAGE))
     }
 
     /// Reads a byte of a user program's memory, if it is there.

@@ -10,7 +10,7 @@ use tickprof::{
 
 use crate::arch::{self, Frame};
 use crate::console::{Console, Unlocked};
-use crate::memory::{RAM_END, WINDOW};
+use crate::memory::{DIRECT_MAP, RAM_END};
 use crate::paging::Access;
 use crate::thread::{self, Job, Priority};
 use crate::timer::{self, Source};
@@ -18,8 +18,8 @@ use crate::{boot, exit, stack};
 
 pub static PROFILER: StaticProfiler<4096> = StaticProfiler::new(); // KiB
 
-// SAFETY: the window shows all of RAM in every address space, and only the kernel reads stacks.
-pub const TABLES: PageTables = unsafe { PageTables::new(arch::RAM..RAM_END, WINDOW) };
+// SAFETY: the direct map shows all of RAM in every address space, and only the kernel reads stacks.
+pub const TABLES: PageTables = unsafe { PageTables::new(arch::RAM..RAM_END, DIRECT_MAP) };
 
 /// Samples a second.
 pub const RATE: u32 = 1000;

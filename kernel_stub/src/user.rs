@@ -13,7 +13,7 @@ use heapless::Vec;
 
 use crate::arch::{self, Frame};
 use crate::console::Console;
-use crate::memory::{FRAMES_END, PAGE, RAM_END, allocate_frame, window};
+use crate::memory::{FRAMES_END, PAGE, RAM_END, allocate_frame, direct_map};
 use crate::options;
 use crate::paging::{Access, AddressSpace, USER_END};
 use crate::scheduler::{self, Leaving, Thread};
@@ -38,7 +38,7 @@ pub fn start(name: &'static str) -> Program {
         options::number(name).unwrap_or_else(|| panic!("{name}= must say where that file is"));
     assert!((FRAMES_END..=RAM_END - FILE_SIZE).contains(&address), "{name}= is not in free RAM");
     // SAFETY: this is RAM above the frame allocator's, which nothing writes.
-    let file = unsafe { slice::from_raw_parts(window::<u8>(address), FILE_SIZE) };
+    let file = unsafe { slice::from_raw_parts(direct_map::<u8>(address), FILE_SIZE) };
     let elf = ElfBytes::<LittleEndian>::minimal_parse(file).expect("a program is an ELF");
 
     let space = AddressSpace::for_user();

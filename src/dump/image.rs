@@ -11,7 +11,7 @@ use alloc::vec::Vec;
 use core::fmt;
 
 use crate::Profiler;
-use crate::store::{Header, LAYOUT_VERSION, PAGE, TAG_WORDS, link_tables, tag};
+use crate::store::{Header, LAYOUT_VERSION, PAGE, TAG_WORDS, link_counted_ops, tag};
 use crate::word::{Overlay, Word};
 
 /// The longest that a page can be.
@@ -132,15 +132,15 @@ fn dump_of(pages: &BTreeMap<u32, Vec<u8>>, word_bytes: usize) -> Result<String, 
     header.waker_argument.set(0);
     // SAFETY: there is at least one page, and its words for the waker are zero.
     let profiler = unsafe { Profiler::from_words(&memory) };
-    link_tables();
+    link_counted_ops();
     let settings = &profiler.header().settings;
     if settings.layout_version.get() != LAYOUT_VERSION {
         return Err(ImageError::OtherLayout);
     }
     if profiler
-        .lanes()
+        .cpu_stores()
         .next()
-        .is_some_and(|(.., lane)| lane.block_bytes() > PAGE * size_of::<usize>())
+        .is_some_and(|(.., cpu_store)| cpu_store.block_bytes() > PAGE * size_of::<usize>())
     {
         return Err(ImageError::TooDeep);
     }
@@ -150,11 +150,11 @@ fn dump_of(pages: &BTreeMap<u32, Vec<u8>>, word_bytes: usize) -> Result<String, 
             pages: Some(settings.pages.get()),
         });
     }
-    let blocks = profiler.lanes().try_fold(0_usize, |sum, (.., lane)| {
-        sum.checked_add(lane.capacity_in_blocks()[2]).filter(|_| lane.fits_in_pages())
+    let blocks = profiler.cpu_stores().try_fold(0_usize, |sum, (.., cpu_store)| {
+        sum.checked_add(cpu_store.capacity_in_blocks()[2]).filter(|_| cpu_store.fits_in_pages())
     });
     let sound = settings.word_bytes.get() == word_bytes
-        && profiler.lanes().count() == settings.lanes.get()
+        && profiler.cpu_stores().count() == settings.cpu_stores.get()
         && blocks.is_some_and(|blocks| blocks <= found);
     let mut dump = String::new();
     if sound && profiler.dump(&mut dump).is_ok() { Ok(dump) } else { Err(ImageError::Corrupt) }

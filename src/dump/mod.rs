@@ -10,10 +10,10 @@ use core::fmt;
 use spin::mutex::SpinMutex;
 
 use crate::format::Output;
-use crate::store::Reading;
-use crate::word::{briefly, repeated};
+use crate::store::ReadMode;
+use crate::word::{repeated, retry_briefly};
 use crate::{Error, Profiler};
-use writer::{DumpWriter, Halt, Scratch};
+use writer::{DumpWriter, Scratch, StopReason};
 
 /// Keeps a dump's state off the stack, which in an interrupt handler may be very small. The second
 /// serves a panic handler that has interrupted the first.
@@ -23,7 +23,7 @@ static SCRATCH: [SpinMutex<Scratch>; 2] = [const { SpinMutex::new(Scratch::new()
 static SCRATCH: [SpinMutex<Scratch>; 0] = [];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Extent {
+enum Amount {
     All,
     /// Lines that are well filled, up to this many bytes.
     Some(usize),
@@ -41,14 +41,14 @@ impl Profiler {
     #[inline]
     pub fn dump(&self, mut out: &mut (impl fmt::Write + ?Sized)) -> Result<(), Error> {
         self.ready()?;
-        self.write(&mut out, Reading::Keep, Extent::AllAndEnd).map(drop)
+        self.write(&mut out, ReadMode::Keep, Amount::AllAndEnd).map(drop)
     }
 
     /// Takes all that is in memory, and writes it as the next part of one long dump, which
     /// [`finish`](Self::finish) ends. Returns how many bytes it wrote.
     #[inline]
     pub fn drain(&self, mut out: &mut (impl fmt::Write + ?Sized)) -> Result<usize, Error> {
-        self.take(&mut out, Extent::All)
+        self.take(&mut out, Amount::All)
     }
 
     /// Like [`drain`](Self::drain), for an idle loop: it writes whole lines of at most `max_bytes`
@@ -60,7 +60,7 @@ impl Profiler {
         mut out: &mut (impl fmt::Write + ?Sized),
         max_bytes: usize,
     ) -> Result<usize, Error> {
-        self.take(&mut out, Extent::Some(max_bytes))
+        self.take(&mut out, Amount::Some(max_bytes))
     }
 
     /// Drains the rest and ends the dump. The counts start afresh, and so does the next drain.
@@ -69,33 +69,28 @@ impl Profiler {
     /// returns [`Error::Busy`]; a panic handler can then [`dump`](Self::dump) the rest.
     #[inline]
     pub fn finish(&self, mut out: &mut (impl fmt::Write + ?Sized)) -> Result<usize, Error> {
-        self.take(&mut out, Extent::AllAndEnd)
+        self.take(&mut out, Amount::AllAndEnd)
     }
 
-    fn take(&self, out: &mut dyn Output, extent: Extent) -> Result<usize, Error> {
+    fn take(&self, out: &mut dyn Output, amount: Amount) -> Result<usize, Error> {
         let header = self.ready()?;
-        let _taking = match extent {
-            Extent::Some(_) => header.taker.try_lock(),
-            _ => briefly(|| header.taker.try_lock()),
+        let _consuming = match amount {
+            Amount::Some(_) => header.consumer_lock.try_lock(),
+            _ => retry_briefly(|| header.consumer_lock.try_lock()),
         }
         .ok_or(Error::Busy)?;
-        let written = self.write(out, Reading::Take, extent)?;
-        if extent == Extent::AllAndEnd {
+        let written = self.write(out, ReadMode::Consume, amount)?;
+        if amount == Amount::AllAndEnd {
             self.reset_counts();
         }
         Ok(written)
     }
 
     #[inline]
-    fn write(
-        &self,
-        out: &mut dyn Output,
-        reading: Reading,
-        extent: Extent,
-    ) -> Result<usize, Error> {
+    fn write(&self, out: &mut dyn Output, mode: ReadMode, amount: Amount) -> Result<usize, Error> {
         let written = match SCRATCH.iter().find_map(SpinMutex::try_lock) {
-            Some(mut scratch) => DumpWriter::run(self, out, scratch.for_job(reading, extent)),
-            None => self.write_with_scratch_on_stack(out, reading, extent),
+            Some(mut scratch) => DumpWriter::run(self, out, scratch.for_job(mode, amount)),
+            None => self.write_with_scratch_on_stack(out, mode, amount),
         };
         written.map_err(Error::from)
     }
@@ -106,11 +101,11 @@ impl Profiler {
     fn write_with_scratch_on_stack(
         &self,
         out: &mut dyn Output,
-        reading: Reading,
-        extent: Extent,
-    ) -> Result<usize, Halt> {
+        mode: ReadMode,
+        amount: Amount,
+    ) -> Result<usize, StopReason> {
         // Made in `const`, it is one `memset`.
         let [mut scratch] = repeated![Scratch::new(); 1];
-        DumpWriter::run(self, out, scratch.for_job(reading, extent))
+        DumpWriter::run(self, out, scratch.for_job(mode, amount))
     }
 }

@@ -1,8 +1,8 @@
 //! The line that describes a dump and gives its counts.
 
-use crate::footprint::rolled;
+use crate::footprint::not_unrolled;
 use crate::format::{Body, Counts, Digits, Header, LineWriter, Status, write_bytes};
-use crate::store::{Progress, Reading, Stream, Tally};
+use crate::store::{Counter, Progress, ReadMode, Stream};
 use crate::word::Word;
 use crate::{Config, Loss, Profiler};
 
@@ -12,7 +12,7 @@ fn number(word: &Word) -> u64 {
 }
 
 #[inline(never)]
-pub(super) fn write_header(line: &mut LineWriter<'_>, profiler: &Profiler, reading: Reading) {
+pub(super) fn write_header(line: &mut LineWriter<'_>, profiler: &Profiler, mode: ReadMode) {
     let settings = &profiler.header().settings;
     let build_id = |index: usize| {
         (settings.build_id[index % Config::MAX_BUILD_ID / 4].get() >> (index % 4 * 8)) as u8
@@ -32,7 +32,7 @@ pub(super) fn write_header(line: &mut LineWriter<'_>, profiler: &Profiler, readi
         write_bytes(settings.build_id_len.get().min(Config::MAX_BUILD_ID), build_id, line);
         line.number(number(&settings.counted));
         line.number(number(&settings.allocation_interval));
-        line.number(u64::from(reading == Reading::Take));
+        line.number(u64::from(mode == ReadMode::Consume));
         line.number(number(&profiler.header().gaps) & 1);
     });
 }
@@ -44,7 +44,7 @@ pub(super) fn write_counts(
     line: &mut LineWriter<'_>,
     profiler: &Profiler,
     progress: &Progress,
-    (stream, reading, is_end): (Stream, Reading, bool),
+    (stream, mode, is_end): (Stream, ReadMode, bool),
 ) {
     line.short_record(Counts::KIND, |line| {
         let overwritten = progress.overwritten[stream as usize].get();
@@ -52,16 +52,16 @@ pub(super) fn write_counts(
         line.number(Loss::COUNT as u64);
         line.number(overwritten as u64);
         let mut taken = 0_usize;
-        if is_end || reading == Reading::Take {
+        if is_end || mode == ReadMode::Consume {
             taken = overwritten.wrapping_add(progress.kept[stream as usize].get());
         }
-        for reason in rolled(Loss::COUNT - 1) {
-            let lost = profiler.tally(stream, Tally::Lost(reason as u8 + 1, reading));
+        for reason in not_unrolled(Loss::COUNT - 1) {
+            let lost = profiler.sum_counter(stream, Counter::Lost(reason as u8 + 1, mode));
             line.number(lost as u64);
             taken = taken.wrapping_add(lost);
         }
         if !is_end {
-            taken = taken.wrapping_add(profiler.tally(stream, Tally::Pending));
+            taken = taken.wrapping_add(profiler.sum_counter(stream, Counter::Pending));
         }
         line.number(taken as u64);
     });

@@ -5,14 +5,14 @@
 
 use core::mem::take;
 
-use super::{Extent, summary};
-use crate::footprint::rolled;
+use super::{Amount, summary};
+use crate::footprint::not_unrolled;
 use crate::format::{
     Appended, Body, End, LINE_BYTES, LineBuffer, LineWriter, Output, SampleEncoder, System,
     is_repeated, time_shift,
 };
 use crate::random::{fold, scramble};
-use crate::store::{Cursor, Lane, Progress, Reading, Stream, Tally};
+use crate::store::{Counter, CpuStore, Cursor, Progress, ReadMode, Stream};
 use crate::word::{Word, const_fn, precedes};
 use crate::{Error, Profiler};
 
@@ -22,46 +22,46 @@ const NAMES_EVERY: usize = 512;
 
 pub(super) struct Scratch {
     line: LineBuffer,
-    work: Work,
+    work: WriterState,
     /// That of a dump. A drain's is in the profiler.
     progress: Progress,
 }
 
-struct Work {
-    reading: Reading,
-    extent: Extent,
+struct WriterState {
+    mode: ReadMode,
+    amount: Amount,
     written: usize,
     pass: Pass,
     /// Where the pass over a queue ends.
     end: usize,
-    /// The lane and the part of it that the cursor was last opened on, and how many lanes follow.
-    lane: usize,
+    /// The store and the part of it that the cursor was last opened on, and how many stores follow.
+    cpu_store: usize,
     part: usize,
-    lanes_left: usize,
+    stores_left: usize,
     is_open: bool,
     cursor: Cursor,
     encoder: SampleEncoder,
 }
 
-impl Work {
+impl WriterState {
     #[inline(never)]
-    fn wants(&self, lane: &Lane<'_>) -> bool {
-        !matches!(self.extent, Extent::Some(_)) || lane.is_worth_draining()
+    fn wants(&self, cpu_store: &CpuStore<'_>) -> bool {
+        !matches!(self.amount, Amount::Some(_)) || cpu_store.is_worth_draining()
     }
 }
 
 impl Scratch {
     const_fn! {
         pub(super) fn new() -> Self {
-            let work = Work {
-                reading: Reading::Keep,
-                extent: Extent::All,
+            let work = WriterState {
+                mode: ReadMode::Keep,
+                amount: Amount::All,
                 written: 0,
                 pass: Pass::Names,
                 end: 0,
-                lane: 0,
+                cpu_store: 0,
                 part: 0,
-                lanes_left: 0,
+                stores_left: 0,
                 is_open: false,
                 encoder: SampleEncoder::new(),
                 cursor: Cursor::new(),
@@ -71,24 +71,24 @@ impl Scratch {
     }
 
     #[inline]
-    pub(super) fn for_job(&mut self, reading: Reading, extent: Extent) -> &mut Self {
-        (self.work.reading, self.work.extent) = (reading, extent);
+    pub(super) fn for_job(&mut self, mode: ReadMode, amount: Amount) -> &mut Self {
+        (self.work.mode, self.work.amount) = (mode, amount);
         self
     }
 }
 
 /// Why writing stopped early. What was not written has not been taken.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Halt {
+pub(super) enum StopReason {
     Budget,
     Busy,
     Write,
 }
 
-impl From<Halt> for Error {
+impl From<StopReason> for Error {
     #[inline]
-    fn from(halt: Halt) -> Self {
-        if halt == Halt::Busy { Self::Busy } else { Self::Write }
+    fn from(reason: StopReason) -> Self {
+        if reason == StopReason::Busy { Self::Busy } else { Self::Write }
     }
 }
 
@@ -106,7 +106,7 @@ enum Pass {
 pub(super) struct DumpWriter<'a> {
     profiler: &'a Profiler,
     line: LineWriter<'a>,
-    work: &'a mut Work,
+    work: &'a mut WriterState,
     progress: &'a Progress,
 }
 
@@ -117,30 +117,30 @@ impl<'a> DumpWriter<'a> {
         profiler: &'a Profiler,
         out: &'a mut dyn Output,
         Scratch { line, work, progress }: &'a mut Scratch,
-    ) -> Result<usize, Halt> {
+    ) -> Result<usize, StopReason> {
         work.written = 0;
         progress.reset();
-        progress.next_lane.set(0);
+        progress.next_store.set(0);
         let progress =
-            if work.reading == Reading::Take { &profiler.header().drain } else { &*progress };
+            if work.mode == ReadMode::Consume { &profiler.header().drain } else { &*progress };
         let mut writer = Self { profiler, line: LineWriter { out, buffer: line }, work, progress };
         match writer.write_all() {
-            Ok(()) | Err(Halt::Budget) => Ok(writer.work.written),
-            Err(halt) => Err(halt),
+            Ok(()) | Err(StopReason::Budget) => Ok(writer.work.written),
+            Err(reason) => Err(reason),
         }
     }
 
     #[inline]
-    fn write_all(&mut self) -> Result<(), Halt> {
+    fn write_all(&mut self) -> Result<(), StopReason> {
         if self.progress.id.get() == 0 {
             self.start();
         }
         self.begin_pass(Pass::Names);
         while self.step()? || self.next_pass() {}
-        match self.work.extent {
-            Extent::Some(_) => Ok(()),
-            Extent::All => self.write_summary(false),
-            Extent::AllAndEnd => self.write_summary(true).map(|()| self.write_advice()),
+        match self.work.amount {
+            Amount::Some(_) => Ok(()),
+            Amount::All => self.write_summary(false),
+            Amount::AllAndEnd => self.write_summary(true).map(|()| self.write_advice()),
         }
     }
 
@@ -160,7 +160,7 @@ impl<'a> DumpWriter<'a> {
             Pass::Names => Pass::Events,
             Pass::Events => Pass::Samples,
             Pass::Samples => Pass::LateNames,
-            Pass::LateNames if self.work.extent == Extent::AllAndEnd => Pass::RepeatedNames,
+            Pass::LateNames if self.work.amount == Amount::AllAndEnd => Pass::RepeatedNames,
             _ => return false,
         });
         true
@@ -170,13 +170,14 @@ impl<'a> DumpWriter<'a> {
     fn begin_pass(&mut self, pass: Pass) {
         let (header, work) = (self.profiler.header(), &mut *self.work);
         work.end = if pass == Pass::Events { &header.events } else { &header.names }.end();
-        (work.lane, work.lanes_left) = (self.progress.next_lane.get(), header.settings.lanes.get());
+        (work.cpu_store, work.stores_left) =
+            (self.progress.next_store.get(), header.settings.cpu_stores.get());
         (work.pass, work.part, work.is_open) = (pass, 0, false);
     }
 
     /// Writes a line at most, and returns whether the pass has more.
     #[inline]
-    fn step(&mut self) -> Result<bool, Halt> {
+    fn step(&mut self) -> Result<bool, StopReason> {
         if self.is_due(&self.progress.summary_due) {
             return self.write_summary(false).map(|()| true);
         }
@@ -196,7 +197,7 @@ impl<'a> DumpWriter<'a> {
     fn start(&self) {
         let (header, progress) = (self.profiler.header(), self.progress);
         let seed = fold(header.settings.seed.get() as u32, header.dumps.add(1));
-        let hash = fold(seed, self.profiler.tally(Stream::Time, Tally::Pending));
+        let hash = fold(seed, self.profiler.sum_counter(Stream::Time, Counter::Pending));
         progress.id.set((scramble(hash) >> 8) as usize + 1);
         progress.sequence.set(0);
         progress.summary_due.set(0);
@@ -207,14 +208,14 @@ impl<'a> DumpWriter<'a> {
     }
 
     #[inline(never)]
-    fn begin_line(&mut self) -> Result<(), Halt> {
+    fn begin_line(&mut self) -> Result<(), StopReason> {
         let written = self.work.written;
-        let (room, may_exceed) = match self.work.extent {
-            Extent::Some(max_bytes) => (max_bytes.saturating_sub(written), written == 0),
+        let (room, may_exceed) = match self.work.amount {
+            Amount::Some(max_bytes) => (max_bytes.saturating_sub(written), written == 0),
             _ => (usize::MAX, true),
         };
         if room < LINE_BYTES && !may_exceed {
-            return Err(Halt::Budget);
+            return Err(StopReason::Budget);
         }
         let id = self.progress.id.get().wrapping_sub(1) as u32;
         self.line.begin(id, self.progress.sequence.get() as u64, room, may_exceed);
@@ -223,13 +224,13 @@ impl<'a> DumpWriter<'a> {
 
     /// `last` is what became of the last record that was offered to the line.
     #[inline(never)]
-    fn end_line(&mut self, last: Appended) -> Result<(), Halt> {
-        let bytes = self.line.end().map_err(|_| Halt::Write)?;
+    fn end_line(&mut self, last: Appended) -> Result<(), StopReason> {
+        let bytes = self.line.end().map_err(|_| StopReason::Write)?;
         self.work.written = self.work.written.saturating_add(bytes);
         if !self.line.is_empty() {
-            self.progress.sequence.bump(1);
+            self.progress.sequence.add_unshared(1);
         } else if last == Appended::NoRoom {
-            return Err(Halt::Budget);
+            return Err(StopReason::Budget);
         }
         Ok(())
     }
@@ -240,15 +241,15 @@ impl<'a> DumpWriter<'a> {
     }
 
     #[inline(never)]
-    fn write_summary(&mut self, is_end: bool) -> Result<(), Halt> {
+    fn write_summary(&mut self, is_end: bool) -> Result<(), StopReason> {
         self.begin_line()?;
-        let (profiler, progress, reading) = (self.profiler, self.progress, self.work.reading);
+        let (profiler, progress, mode) = (self.profiler, self.progress, self.work.mode);
         let line = &mut self.line;
-        summary::write_header(line, profiler, reading);
+        summary::write_header(line, profiler, mode);
         let has_allocations = profiler.header().settings.allocation_interval.get() != 0;
-        for index in rolled(1 + usize::from(has_allocations)) {
+        for index in not_unrolled(1 + usize::from(has_allocations)) {
             let stream = if index == 0 { Stream::Time } else { Stream::Allocations };
-            summary::write_counts(line, profiler, progress, (stream, reading, is_end));
+            summary::write_counts(line, profiler, progress, (stream, mode, is_end));
         }
         summary::write_status(line, profiler);
         if is_end {
@@ -272,7 +273,7 @@ impl<'a> DumpWriter<'a> {
 
     /// Returns false when the pass under way has no more.
     #[inline(never)]
-    fn write_queue_line(&mut self, pass: Pass) -> Result<bool, Halt> {
+    fn write_queue_line(&mut self, pass: Pass) -> Result<bool, StopReason> {
         let (profiler, progress) = (self.profiler, self.progress);
         let queue = if pass == Pass::Events { profiler.events() } else { profiler.names() };
         let (position, end) = match pass {
@@ -304,28 +305,29 @@ impl<'a> DumpWriter<'a> {
         // Names stay for as long as there is room, to be repeated and to serve later dumps.
         let is_spent = pass == Pass::Events
             || (pass != Pass::RepeatedNames && reader.queue.is_over_half_full());
-        if self.work.reading == Reading::Take && is_spent {
+        if self.work.mode == ReadMode::Consume && is_spent {
             reader.queue.release(reader.at);
         }
         Ok(true)
     }
 
-    /// Returns false when every lane has had its turn.
+    /// Returns false when every store has had its turn.
     #[inline(never)]
-    fn open_next_part(&mut self) -> Result<bool, Halt> {
-        if self.work.part == Lane::PARTS {
-            (self.work.lane, self.work.part) = (self.lane_after(), 0);
-            self.work.lanes_left = self.work.lanes_left.saturating_sub(1);
+    fn open_next_part(&mut self) -> Result<bool, StopReason> {
+        if self.work.part == CpuStore::PARTS {
+            (self.work.cpu_store, self.work.part) = (self.next_store(), 0);
+            self.work.stores_left = self.work.stores_left.saturating_sub(1);
         }
         let work = &mut *self.work;
-        let (1.., Some((_, cpu, lane))) = (work.lanes_left, self.profiler.lane_numbered(work.lane))
+        let (1.., Some((_, cpu, cpu_store))) =
+            (work.stores_left, self.profiler.cpu_store_numbered(work.cpu_store))
         else {
             return Ok(false);
         };
-        if work.wants(&lane) {
-            match lane.open(&mut work.cursor, cpu, work.part, work.reading) {
+        if work.wants(&cpu_store) {
+            match cpu_store.open(&mut work.cursor, cpu, work.part, work.mode) {
                 // Without these samples the dump would not be whole; a drain can take them later.
-                None if work.extent == Extent::AllAndEnd => return Err(Halt::Busy),
+                None if work.amount == Amount::AllAndEnd => return Err(StopReason::Busy),
                 opened => work.is_open = opened == Some(true),
             }
         }
@@ -334,26 +336,27 @@ impl<'a> DumpWriter<'a> {
     }
 
     #[inline]
-    fn lane_after(&self) -> usize {
-        let next = self.work.lane.wrapping_add(1);
-        if next < self.profiler.header().settings.lanes.get() { next } else { 0 }
+    fn next_store(&self) -> usize {
+        let next = self.work.cpu_store.wrapping_add(1);
+        if next < self.profiler.header().settings.cpu_stores.get() { next } else { 0 }
     }
 
     #[inline(never)]
-    fn write_sample_line(&mut self) -> Result<(), Halt> {
+    fn write_sample_line(&mut self) -> Result<(), StopReason> {
         self.work.is_open = false;
-        let Some((stream, _, lane)) = self.profiler.lane_numbered(self.work.lane) else {
+        let Some((stream, _, cpu_store)) = self.profiler.cpu_store_numbered(self.work.cpu_store)
+        else {
             return Ok(());
         };
         self.begin_line()?;
         let settings = &self.profiler.header().settings;
         let shift = time_shift(settings.clock_hz.get(), settings.rate.get() as u32);
-        let Work { encoder, cursor, .. } = self.work;
+        let WriterState { encoder, cursor, .. } = self.work;
         encoder.begin_record(&mut self.line, shift);
         let (mut last, mut kept) = (Appended::Yes, 0_usize);
-        while let Some(callers) = lane.peek(cursor) {
+        while let Some(callers) = cpu_store.peek(cursor) {
             encoder.write(&mut self.line, &cursor.sample, callers);
-            last = self.line.accept(lane.is_intact(cursor));
+            last = self.line.accept(cpu_store.is_intact(cursor));
             if last != Appended::Yes {
                 break;
             }
@@ -361,15 +364,15 @@ impl<'a> DumpWriter<'a> {
             cursor.advance();
         }
         self.end_line(last)?;
-        // Lanes take turns: a bounded drain starts after the last one that got a line out.
-        self.progress.next_lane.set(self.lane_after());
+        // Stores take turns: a bounded drain starts after the last one that got a line out.
+        self.progress.next_store.set(self.next_store());
         let work = &mut *self.work;
-        self.progress.kept[stream as usize].bump(kept);
-        self.progress.overwritten[stream as usize].bump(take(&mut work.cursor.overwritten));
-        if work.reading == Reading::Take {
-            lane.release(&work.cursor);
+        self.progress.kept[stream as usize].add_unshared(kept);
+        self.progress.overwritten[stream as usize].add_unshared(take(&mut work.cursor.overwritten));
+        if work.mode == ReadMode::Consume {
+            cpu_store.release(&work.cursor);
         }
-        work.is_open = last != Appended::Yes && work.wants(&lane);
+        work.is_open = last != Appended::Yes && work.wants(&cpu_store);
         Ok(())
     }
 }

@@ -4,7 +4,7 @@ use core::fmt;
 use core::hint::black_box;
 
 use super::digits::{ALPHABET, Digits, two_digits, write_number};
-use crate::footprint::rolled;
+use crate::footprint::not_unrolled;
 
 /// The usual limit on a line, with its line end. Only a single record that is longer exceeds it.
 pub(crate) const LINE_BYTES: usize = 400;
@@ -100,7 +100,7 @@ impl LineBuffer {
 
     #[inline(never)]
     fn fixed(&mut self, mut value: u32, digits: u32) {
-        for _ in rolled(digits as usize) {
+        for _ in not_unrolled(digits as usize) {
             let _ = self.text.push(character(value as u8));
             value >>= 6;
         }

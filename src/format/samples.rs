@@ -6,7 +6,7 @@
 use super::digits::{Digits, zigzag};
 use super::records::{SAMPLES_KIND, write_record};
 use super::sample::{HAS_TIME, Numbers, Slot};
-use crate::footprint::rolled;
+use crate::footprint::not_unrolled;
 use crate::word::Word;
 
 // A sample's first number has these bits, and above them how many callers it gives.
@@ -97,7 +97,7 @@ impl Context {
     fn write_head(&mut self, out: &mut (impl Digits + ?Sized), sample: &Numbers, fresh: usize) {
         let last = &mut self.last;
         let mut changed = 0;
-        for index in rolled(SCALARS) {
+        for index in not_unrolled(SCALARS) {
             changed |= u64::from(sample.0[index] != last.0[index]) << index;
         }
         out.number(
@@ -108,7 +108,7 @@ impl Context {
         if changed != 0 {
             out.number(changed);
         }
-        for index in rolled(SCALARS) {
+        for index in not_unrolled(SCALARS) {
             if sample.0[index] != last.0[index] {
                 write_change(out, sample.0[index], &mut last.0[index]);
             }
@@ -122,7 +122,7 @@ impl Context {
 
     #[inline(never)]
     fn write_address(&mut self, out: &mut (impl Digits + ?Sized), address: u64, reference: u64) {
-        if let Some(slot) = rolled(RECENT).find(|&slot| self.recent[slot] == address) {
+        if let Some(slot) = not_unrolled(RECENT).find(|&slot| self.recent[slot] == address) {
             return out.number(slot as u64);
         }
         self.remember(address);
@@ -185,7 +185,7 @@ impl SampleEncoder {
     fn find(&self, callers: &[impl Address]) -> (usize, usize) {
         let (mut fresh, mut node) = (callers, 0);
         // A child comes after its parent, so one pass finds the whole path.
-        for index in rolled(NODES) {
+        for index in not_unrolled(NODES) {
             let ([rest @ .., caller], true) = (fresh, index < self.nodes) else { break };
             if usize::from(self.parents[index]) == node && self.addresses[index] == caller.address()
             {

@@ -7,13 +7,13 @@ pub(crate) use crate::format::{Fallback, Flags, SourceKind, System as SystemKind
 pub(crate) use crate::jitter::Jitter;
 pub(crate) use crate::random::{Random, fold};
 pub(crate) use crate::sampler::mailbox::{Lost, Mailbox, Request};
-pub(crate) use crate::sampler::thread::{Bell, Targets, Tick};
+pub(crate) use crate::sampler::thread::{Targets, Tick, WakeSignal};
 pub(crate) use crate::word::Word;
 
 use crate::format::{self, Body, list};
 use crate::sample::Field;
 use crate::sampler::Job;
-use crate::store::{Interest, Stream};
+use crate::store::{Stream, ThreadFilter};
 use crate::{Config, Frames, Loss, Module, Name, Profiler, Registers, Sample, Sys, Task};
 use crate::{Recorded, ThreadId, Walker};
 
@@ -128,8 +128,13 @@ impl<'a> Core<'a> {
         self.set_waker(Task::new::<_, Call>(waker));
     }
 
-    pub fn run_profiler_thread(self, sys: &impl Sys, bell: &Bell, targets: &mut impl Targets) {
-        crate::sampler::thread::run(sys, self.0, bell, targets);
+    pub fn run_profiler_thread(
+        self,
+        sys: &impl Sys,
+        wake_signal: &WakeSignal,
+        targets: &mut impl Targets,
+    ) {
+        crate::sampler::thread::run(sys, self.0, wake_signal, targets);
     }
 
     pub fn period_nanos(self) -> u64 {
@@ -156,7 +161,7 @@ impl<'a> Core<'a> {
     }
 
     pub fn is_hidden(self, thread: ThreadId) -> bool {
-        self.header().threads.interest(Some(thread)) == Interest::Nothing
+        self.header().threads.filter(Some(thread)) == ThreadFilter::Nothing
     }
 
     pub fn lose(self, Lost(loss, count): Lost) {
@@ -186,7 +191,7 @@ impl<'a> Core<'a> {
     }
 
     pub fn are_samples_filling_up(self) -> bool {
-        self.lanes().any(|(.., lane)| lane.fullness() >= 50)
+        self.cpu_stores().any(|(.., store)| store.fullness() >= 50)
     }
 
     pub fn are_events_filling_up(self) -> bool {

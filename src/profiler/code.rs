@@ -128,7 +128,7 @@ impl Profiler {
     }
 
     pub(crate) fn next_generation(&self) -> usize {
-        self.use_extras();
+        self.use_general_path();
         self.header().generation.add(1).wrapping_add(1)
     }
 }

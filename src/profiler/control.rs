@@ -1,8 +1,8 @@
 //! Changing what is sampled while sampling runs.
 
-use crate::footprint::rolled;
-use crate::store::{Interest, Reading, Stream, Tally, ThreadChange};
-use crate::word::briefly;
+use crate::footprint::not_unrolled;
+use crate::store::{Counter, ReadMode, Stream, ThreadChange, ThreadFilter};
+use crate::word::retry_briefly;
 use crate::{Config, Error, Loss, Phase, Profiler, ThreadId};
 
 impl Profiler {
@@ -13,7 +13,7 @@ impl Profiler {
         Error::check_range("rate", rate as usize, 1, Config::MAX_RATE)?;
         header.settings.rate.update(|first| (first == 0).then_some(rate as usize));
         if header.rate.swap(rate as usize) != rate as usize {
-            self.use_extras();
+            self.use_general_path();
             header.interruptions.add(1);
             header.note_gap();
             self.wake_profiler_thread();
@@ -26,11 +26,11 @@ impl Profiler {
     /// What no longer fits an overwriting ring counts as overwritten.
     pub fn set_capacity_kib(&self, kib: usize) -> Result<(), Error> {
         self.ready()?;
-        for (_, _, lane) in self.lanes() {
-            let block_kib = (lane.block_bytes() / 1024).max(1);
-            let [_, least, most] = lane.capacity_in_blocks();
+        for (_, _, cpu_store) in self.cpu_stores() {
+            let block_kib = (cpu_store.block_bytes() / 1024).max(1);
+            let [_, least, most] = cpu_store.capacity_in_blocks();
             Error::check_range("capacity in KiB", kib, least * block_kib, most * block_kib)?;
-            lane.set_capacity_in_blocks(kib.div_ceil(block_kib));
+            cpu_store.set_capacity_in_blocks(kib.div_ceil(block_kib));
         }
         Ok(())
     }
@@ -57,18 +57,22 @@ impl Profiler {
     /// only some, which count as overwritten, and return [`Error::Busy`].
     pub fn clear(&self) -> Result<usize, Error> {
         let header = self.ready()?;
-        let _taking = briefly(|| header.taker.try_lock()).ok_or(Error::Busy)?;
+        let _consuming = retry_briefly(|| header.consumer_lock.try_lock()).ok_or(Error::Busy)?;
         // They stay on the books until all are gone, in case a table has a writer in it.
         let overwritten = &header.drain.overwritten;
-        if !self.lanes().all(|(stream, _, lane)| lane.discard(&overwritten[stream as usize])) {
+        if !self
+            .cpu_stores()
+            .all(|(stream, _, cpu_store)| cpu_store.discard(&overwritten[stream as usize]))
+        {
             return Err(Error::Busy);
         }
         self.events().discard();
         let mut forgotten = overwritten[0].get().wrapping_add(overwritten[1].get());
         for stream in [Stream::Time, Stream::Allocations] {
-            for reason in rolled(Loss::COUNT) {
-                forgotten = forgotten
-                    .wrapping_add(self.tally(stream, Tally::Lost(reason as u8, Reading::Take)));
+            for reason in not_unrolled(Loss::COUNT) {
+                forgotten = forgotten.wrapping_add(
+                    self.sum_counter(stream, Counter::Lost(reason as u8, ReadMode::Consume)),
+                );
             }
         }
         self.reset_counts();
@@ -77,7 +81,7 @@ impl Profiler {
 
     /// Sets the phase of the whole program, and returns the one before, to be set again after.
     pub fn set_phase(&self, phase: Option<Phase>) -> Option<Phase> {
-        self.use_extras();
+        self.use_general_path();
         Phase::from_raw(self.header().phase.swap(phase.map_or(0, Phase::to_raw)))
     }
 
@@ -109,11 +113,11 @@ impl Profiler {
     }
 
     fn change_thread(&self, thread: ThreadId, change: ThreadChange) -> Result<(), Error> {
-        self.use_extras();
+        self.use_general_path();
         self.header().threads.change(thread, change)
     }
 
     pub(crate) fn wants_samples_of(&self, thread: ThreadId) -> bool {
-        self.header().threads.interest(Some(thread)) == Interest::Everything
+        self.header().threads.filter(Some(thread)) == ThreadFilter::Everything
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::format::{self, Body, Numbers, SNAPSHOT_KIND, list, write_alone};
 use crate::sample::Field;
-use crate::store::{Interest, describe};
+use crate::store::{ThreadFilter, describe};
 use crate::word::{Word, repeated};
 use crate::{Error, Frames, Name, Profiler, Sample, ThreadId, Walker};
 
@@ -41,7 +41,7 @@ impl Profiler {
     pub fn event(&self, stamp: Stamp, code: u32, bytes: &[u8]) -> Result<(), Error> {
         let (time, thread) = (stamp.time, stamp.thread_number());
         let event = format::Event { time, thread, code: code.into(), bytes: list(bytes) };
-        self.note(stamp, Interest::Everything, &event)
+        self.note(stamp, ThreadFilter::Everything, &event)
     }
 
     /// Notes a named moment.
@@ -51,20 +51,20 @@ impl Profiler {
             thread: stamp.thread_number(),
             text: list(text.as_bytes()),
         };
-        self.note(stamp, Interest::Everything, &mark)
+        self.note(stamp, ThreadFilter::Everything, &mark)
     }
 
     /// Notes that one frame ends and the next begins, so that reports can pick the slow ones.
     pub fn frame(&self, stamp: Stamp) -> Result<(), Error> {
         self.note(
             stamp,
-            Interest::Frames,
+            ThreadFilter::Frames,
             &format::Frame { time: stamp.time, thread: stamp.thread_number() },
         )
     }
 
-    fn note(&self, stamp: Stamp, needs: Interest, record: &impl Body) -> Result<(), Error> {
-        let unwanted = |_| self.header().threads.interest(stamp.thread) < needs;
+    fn note(&self, stamp: Stamp, needs: ThreadFilter, record: &impl Body) -> Result<(), Error> {
+        let unwanted = |_| self.header().threads.filter(stamp.thread) < needs;
         if !self.is_running() || stamp.thread.is_some_and(unwanted) {
             return Ok(());
         }
@@ -109,8 +109,8 @@ impl Profiler {
         mut sample: Sample,
         walker: &mut dyn Walker,
     ) -> Result<(), Error> {
-        if self.ready()?.threads.interest(sample.get(Field::Thread).map(ThreadId))
-            == Interest::Nothing
+        if self.ready()?.threads.filter(sample.get(Field::Thread).map(ThreadId))
+            == ThreadFilter::Nothing
         {
             return Ok(());
         }

@@ -3,12 +3,12 @@
 mod code;
 mod control;
 mod events;
-mod gate;
 mod programs;
 mod read;
 mod record;
 #[cfg(feature = "decode")]
 pub(crate) mod remote;
+mod run_state;
 mod status;
 
 use core::ops::Deref;
@@ -18,9 +18,9 @@ pub use events::Stamp;
 pub use read::Recorded;
 pub use status::Status;
 
-use crate::footprint::rolled;
+use crate::footprint::not_unrolled;
 use crate::format::{ANCHOR, tickprof_landmark};
-use crate::store::{Header, Lane, Layout, PAGE, Queue, Stream, link_tables};
+use crate::store::{CpuStore, Header, Layout, PAGE, Queue, Stream, link_counted_ops};
 use crate::word::{Word, const_fn, repeated};
 use crate::{Config, Error, Store, arch};
 
@@ -131,11 +131,11 @@ impl Profiler {
         self.write_settings(config);
         // Before `start` can succeed, or a sample could go into a table as if it were a ring.
         if config.store == Store::Counted {
-            link_tables();
-            self.use_extras();
+            link_counted_ops();
+            self.use_general_path();
         }
         if config.allocation_interval > 0 {
-            Self::link_extras();
+            Self::link_general_path();
         }
         if config.stop_after.is_some() {
             self.set_limit(config.stop_after);
@@ -144,7 +144,7 @@ impl Profiler {
             self.pause();
         }
         header.setup.publish(READY);
-        self.open_gate();
+        self.set_started();
         Ok(())
     }
 
@@ -152,26 +152,26 @@ impl Profiler {
     fn write_settings(&self, config: &Config<'_>) {
         let header = self.header();
         let settings = &header.settings;
-        settings.architecture.fill_in(arch::NATIVE as usize);
-        settings.system.fill_in(config.system as usize);
-        settings.way_in.fill_in(config.way_in as usize);
-        settings.clock.fill_in(config.clock as usize);
-        settings.rate.fill_in(config.rate as usize);
-        settings.clock_hz.fill_in(config.clock_hz);
-        settings.depth.fill_in(config.depth);
-        settings.process.fill_in(config.process as usize);
+        settings.architecture.set_if_nonzero(arch::NATIVE as usize);
+        settings.system.set_if_nonzero(config.system as usize);
+        settings.way_in.set_if_nonzero(config.way_in as usize);
+        settings.clock.set_if_nonzero(config.clock as usize);
+        settings.rate.set_if_nonzero(config.rate as usize);
+        settings.clock_hz.set_if_nonzero(config.clock_hz);
+        settings.depth.set_if_nonzero(config.depth);
+        settings.process.set_if_nonzero(config.process as usize);
         settings.anchor.set(ANCHOR.as_ptr().addr());
         settings.landmark.set((tickprof_landmark as *const ()).addr());
-        settings.counted.fill_in(usize::from(config.store == Store::Counted));
-        settings.allocation_interval.fill_in(config.allocation_interval as usize);
-        settings.seed.fill_in(config.seed as usize);
-        settings.build_id_len.fill_in(config.build_id.len());
+        settings.counted.set_if_nonzero(usize::from(config.store == Store::Counted));
+        settings.allocation_interval.set_if_nonzero(config.allocation_interval as usize);
+        settings.seed.set_if_nonzero(config.seed as usize);
+        settings.build_id_len.set_if_nonzero(config.build_id.len());
         for (index, &byte) in config.build_id.iter().enumerate() {
             if let Some(word) = settings.build_id.get(index / 4) {
-                word.bump(usize::from(byte) << (index % 4 * 8));
+                word.add_unshared(usize::from(byte) << (index % 4 * 8));
             }
         }
-        header.rate.fill_in(config.rate as usize);
+        header.rate.set_if_nonzero(config.rate as usize);
     }
 
     #[inline]
@@ -188,29 +188,29 @@ impl Profiler {
     }
 
     #[inline]
-    pub(crate) fn lane(&self, stream: Stream, cpu: usize) -> Option<Lane<'_>> {
+    pub(crate) fn cpu_store(&self, stream: Stream, cpu: usize) -> Option<CpuStore<'_>> {
         let settings = &self.header().settings;
         let cpus = settings.cpus.get();
         match stream {
             _ if cpu >= cpus => None,
-            Stream::Time => Lane::at(&self.0, cpu),
-            Stream::Allocations if settings.lanes.get() == cpus => None,
-            Stream::Allocations => Lane::at(&self.0, cpus.wrapping_add(cpu)),
+            Stream::Time => CpuStore::at(&self.0, cpu),
+            Stream::Allocations if settings.cpu_stores.get() == cpus => None,
+            Stream::Allocations => CpuStore::at(&self.0, cpus.wrapping_add(cpu)),
         }
     }
 
-    /// The lane numbered `index` among all of them, with its stream and CPU.
+    /// The store numbered `index` among all of them, with its stream and CPU.
     #[inline(never)]
-    pub(crate) fn lane_numbered(&self, index: usize) -> Option<(Stream, usize, Lane<'_>)> {
+    pub(crate) fn cpu_store_numbered(&self, index: usize) -> Option<(Stream, usize, CpuStore<'_>)> {
         let (stream, cpu) = match index.checked_sub(self.header().settings.cpus.get()) {
             Some(cpu) => (Stream::Allocations, cpu),
             None => (Stream::Time, index),
         };
-        Some((stream, cpu, self.lane(stream, cpu)?))
+        Some((stream, cpu, self.cpu_store(stream, cpu)?))
     }
 
-    pub(crate) fn lanes(&self) -> impl Iterator<Item = (Stream, usize, Lane<'_>)> {
-        rolled(usize::MAX).map_while(|index| self.lane_numbered(index))
+    pub(crate) fn cpu_stores(&self) -> impl Iterator<Item = (Stream, usize, CpuStore<'_>)> {
+        not_unrolled(usize::MAX).map_while(|index| self.cpu_store_numbered(index))
     }
 
     pub(crate) fn events(&self) -> Queue<'_> {

@@ -2,9 +2,9 @@
 
 use core::fmt;
 
-use crate::footprint::rolled;
+use crate::footprint::not_unrolled;
 use crate::format::{Flags, SampleHead};
-use crate::store::{Cursor, Lane, Reading};
+use crate::store::{CpuStore, Cursor, ReadMode};
 use crate::{Error, Name, Profiler, ThreadId};
 
 /// A copy of one sample, or of one counted stack.
@@ -127,16 +127,16 @@ impl Profiler {
     ) -> Result<(), Error> {
         self.ready()?;
         let mut cursor = Cursor::new();
-        for (_, cpu, lane) in self.lanes() {
-            for part in rolled(Lane::PARTS) {
-                let is_open = lane.open(&mut cursor, cpu, part, Reading::Keep) == Some(true);
-                while is_open && let Some(stored) = lane.peek(&mut cursor) {
+        for (_, cpu, cpu_store) in self.cpu_stores() {
+            for part in not_unrolled(CpuStore::PARTS) {
+                let is_open = cpu_store.open(&mut cursor, cpu, part, ReadMode::Keep) == Some(true);
+                while is_open && let Some(stored) = cpu_store.peek(&mut cursor) {
                     buffer.iter_mut().zip(stored).for_each(|(copy, caller)| *copy = caller.get());
                     let mut head = cursor.sample.head();
                     if stored.len() > buffer.len() {
                         head.flags |= Flags::TRUNCATED;
                     }
-                    if lane.is_intact(&cursor) {
+                    if cpu_store.is_intact(&cursor) {
                         let callers = buffer.get(..stored.len()).unwrap_or(buffer);
                         visit(Recorded { head: &head, callers });
                         cursor.advance();

@@ -2,11 +2,11 @@
 
 use core::hint::black_box;
 
-use super::gate::{EXTRAS, LIMITED, RUNNING};
-use crate::footprint::{Optional, opaque};
+use super::run_state::{GENERAL, LIMITED, RUNNING};
+use crate::footprint::{LinkedOnDemand, opaque};
 use crate::format::State;
 use crate::sample::Field;
-use crate::store::{Interest, Lane, Stream};
+use crate::store::{CpuStore, Stream, ThreadFilter};
 use crate::{
     FramePointers, Frames, Loss, Profiler, Sample, StackRange, ThreadId, Walker, WhenFull, arch,
 };
@@ -20,7 +20,7 @@ struct GeneralPath {
     record_range: fn(&Profiler, &mut Sample, &mut FramePointers<StackRange>),
 }
 
-static GENERAL_PATH: Optional<GeneralPath> = Optional::new();
+static GENERAL_PATH: LinkedOnDemand<GeneralPath> = LinkedOnDemand::new();
 
 enum NoWalker {}
 
@@ -66,8 +66,8 @@ impl Profiler {
     ///
     /// A periodic timer can lock step with the scheduler's tick, and see one part of it forever.
     pub fn next_interval(&self, cpu: usize, period: u32) -> u32 {
-        let interval = match self.lane(Stream::Time, cpu) {
-            Some(lane) => lane.with_jitter(|jitter| jitter.next_interval(period)),
+        let interval = match self.cpu_store(Stream::Time, cpu) {
+            Some(cpu_store) => cpu_store.with_jitter(|jitter| jitter.next_interval(period)),
             None => period.into(),
         };
         u32::try_from(interval).unwrap_or(u32::MAX)
@@ -75,7 +75,7 @@ impl Profiler {
 
     #[inline]
     fn may_be_running(&self) -> bool {
-        arch::peek(&self.header().gate) & RUNNING != 0
+        arch::peek(&self.header().run_state) & RUNNING != 0
     }
 
     #[inline(always)]
@@ -85,14 +85,14 @@ impl Profiler {
         mut walker: Option<W>,
         walk_on_general_path: impl FnOnce(&GeneralPath, &mut Sample, &mut W),
     ) {
-        let gate = self.header().gate.acquire();
+        let run_state = self.header().run_state.acquire();
         let count = sample.get(Field::Count).unwrap_or(1);
         let mut is_last = false;
-        if gate & (RUNNING | EXTRAS | LIMITED) != RUNNING || sample.stream() != Stream::Time {
-            if gate & RUNNING == 0 {
+        if run_state & (RUNNING | GENERAL | LIMITED) != RUNNING || sample.stream() != Stream::Time {
+            if run_state & RUNNING == 0 {
                 return;
             }
-            if gate & EXTRAS != 0 || sample.stream() != Stream::Time {
+            if run_state & GENERAL != 0 || sample.stream() != Stream::Time {
                 // Only these copies have their addresses taken, so the path below stays in registers.
                 match (GENERAL_PATH.get(), walker) {
                     (Some(path), Some(walker)) => {
@@ -103,41 +103,39 @@ impl Profiler {
                 }
                 return;
             }
-            match self.spend(count) {
+            match self.charge_limit(count) {
                 0 => return,
                 left => is_last = left <= count,
             }
         }
         // A profiler that runs has CPU 0, so a kernel with no other is spared the check.
-        let lane = if sample.cpu == 0 {
-            Lane::at(&self.0, 0)
+        let cpu_store = if sample.cpu == 0 {
+            CpuStore::at(&self.0, 0)
         } else {
-            self.lane(Stream::Time, sample.cpu)
+            self.cpu_store(Stream::Time, sample.cpu)
         };
-        let stored = match lane {
+        let stored = match cpu_store {
             _ if sample.is_in_dropped_phase() => Err(Loss::Phase),
-            Some(lane) => lane.record_in_ring(self.header(), &sample, walker.as_mut()),
+            Some(cpu_store) => cpu_store.record_in_ring(self.header(), &sample, walker.as_mut()),
             None => Err(Loss::UnknownCpu),
         };
         if stored.is_err() || is_last {
-            self.settle(sample.cpu, stored, count, is_last);
+            self.count_loss_or_stop(sample.cpu, stored, count, is_last);
         }
     }
 
-    /// Must come before the gate has [`EXTRAS`], and before an allocation is chosen.
+    /// Must come before the run state has [`GENERAL`], and before an allocation is chosen.
     #[inline(never)]
-    pub(super) fn link_extras() {
+    pub(super) fn link_general_path() {
         GENERAL_PATH.link(&GeneralPath {
-            record: |profiler, sample, walker| profiler.record_with_extras(sample, walker),
-            record_range: |profiler, sample, walker| {
-                profiler.record_with_extras(sample, Some(walker))
-            },
+            record: |profiler, sample, walker| profiler.record_general(sample, walker),
+            record_range: |profiler, sample, walker| profiler.record_general(sample, Some(walker)),
         });
     }
 
     /// Each step of the general path is a call, so that their frames do not add up.
     #[inline(never)]
-    fn record_with_extras(&self, sample: &mut Sample, walker: Option<&mut (impl Walker + ?Sized)>) {
+    fn record_general(&self, sample: &mut Sample, walker: Option<&mut (impl Walker + ?Sized)>) {
         if self.admit(sample) {
             self.store_in_line(sample, walker);
         }
@@ -147,7 +145,7 @@ impl Profiler {
     #[inline(never)]
     fn admit(&self, sample: &mut Sample) -> bool {
         let thread = sample.get(Field::Thread).map(ThreadId);
-        let is_wanted = self.header().threads.interest(thread) == Interest::Everything;
+        let is_wanted = self.header().threads.filter(thread) == ThreadFilter::Everything;
         self.add_context(sample);
         self.track_gaps(sample, is_wanted);
         is_wanted
@@ -156,11 +154,11 @@ impl Profiler {
     /// Counted stacks keep no times, and a dropped phase's samples are counted as lost.
     fn track_gaps(&self, sample: &mut Sample, is_wanted: bool) {
         let header = self.header();
-        let Some(lane) = self.lane(sample.stream(), sample.cpu) else { return };
+        let Some(cpu_store) = self.cpu_store(sample.stream(), sample.cpu) else { return };
         if !is_wanted {
-            lane.note_gap();
+            cpu_store.note_gap();
         } else if header.settings.counted.get() == 0 && !sample.is_in_dropped_phase() {
-            sample.flags |= lane.take_gap(header, sample);
+            sample.flags |= cpu_store.take_gap(header, sample);
         }
     }
 
@@ -183,7 +181,7 @@ impl Profiler {
         }
     }
 
-    /// Stores a sample that has been found to be wanted, whatever the gate says by now.
+    /// Stores a sample that has been found to be wanted, whatever the run state says by now.
     #[inline(never)]
     pub(crate) fn store(&self, sample: &mut Sample, walker: Option<&mut dyn Walker>) {
         self.store_in_line(sample, walker);
@@ -193,9 +191,9 @@ impl Profiler {
     #[inline(always)]
     fn store_in_line(&self, sample: &mut Sample, walker: Option<&mut (impl Walker + ?Sized)>) {
         let Some(is_last) = self.fit_to_limit(sample) else { return };
-        let stored = match self.lane(sample.stream(), sample.cpu) {
+        let stored = match self.cpu_store(sample.stream(), sample.cpu) {
             _ if sample.is_in_dropped_phase() => Err(Loss::Phase),
-            Some(lane) => lane.record(sample, walker),
+            Some(cpu_store) => cpu_store.record(sample, walker),
             None => Err(Loss::UnknownCpu),
         };
         if let Err(loss) = stored {
@@ -210,7 +208,8 @@ impl Profiler {
     #[inline(never)]
     fn fit_to_limit(&self, sample: &mut Sample) -> Option<bool> {
         let count = sample.get(Field::Count).unwrap_or(1);
-        let left = if sample.stream() == Stream::Time { self.spend(count) } else { UNLIMITED };
+        let left =
+            if sample.stream() == Stream::Time { self.charge_limit(count) } else { UNLIMITED };
         if left < count {
             if let Some(weight) = sample.get(Field::Weight) {
                 sample
@@ -223,7 +222,7 @@ impl Profiler {
 
     /// Takes `count` samples off the limit, and returns how many it had left before.
     #[inline]
-    fn spend(&self, count: usize) -> usize {
+    fn charge_limit(&self, count: usize) -> usize {
         let less =
             |remaining: usize| (remaining > 0).then(|| remaining.saturating_sub(count).max(1));
         self.header()
@@ -235,7 +234,13 @@ impl Profiler {
     /// Counts a sample of time that was not `stored`, and stops if it was the limit's last.
     #[cold]
     #[inline(never)]
-    fn settle(&self, cpu: usize, stored: Result<(), Loss>, count: usize, is_last: bool) {
+    fn count_loss_or_stop(
+        &self,
+        cpu: usize,
+        stored: Result<(), Loss>,
+        count: usize,
+        is_last: bool,
+    ) {
         if let Err(loss) = stored {
             self.lose(Stream::Time, cpu, loss, count);
         }
@@ -248,9 +253,9 @@ impl Profiler {
     #[inline(never)]
     pub(crate) fn lose(&self, stream: Stream, cpu: usize, loss: Loss, count: usize) {
         let known = if cpu < self.header().settings.cpus.get() { cpu } else { 0 };
-        let Some(lane) = self.lane(stream, known) else { return };
-        lane.lost()[loss as usize].add(count);
-        if loss == Loss::Full && lane.when_full_is(WhenFull::Stop) {
+        let Some(cpu_store) = self.cpu_store(stream, known) else { return };
+        cpu_store.lost()[loss as usize].add(count);
+        if loss == Loss::Full && cpu_store.when_full_is(WhenFull::Stop) {
             self.stop_because(State::StoppedFull);
         }
     }

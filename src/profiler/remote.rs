@@ -4,7 +4,7 @@
 
 use crate::format::{Architecture, Clock, Record, SampleHead, State, WayIn};
 use crate::sample::Field;
-use crate::sampler::thread::{self, Bell, Targets, Tick};
+use crate::sampler::thread::{self, Targets, Tick, WakeSignal};
 use crate::store::Stream;
 use crate::{Config, Error, Loss, Nanos, Profiler, Sample, Sys, ThreadId};
 
@@ -33,7 +33,7 @@ impl<'a> Remote<'a> {
     /// Runs the profiler thread until the profiler is stopped. At each tick, [`Sys::signal`] is to
     /// stop the machine, [`post`](Self::post) for each CPU and resume it, or else to fail.
     pub fn run(self, sys: &impl Sys) {
-        thread::run(sys, self.0, &Bell::new(), &mut Machine { profiler: self.0, sys });
+        thread::run(sys, self.0, &WakeSignal::new(), &mut Machine { profiler: self.0, sys });
     }
 
     /// Stores one CPU's sample.

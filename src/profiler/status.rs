@@ -1,11 +1,11 @@
 //! Counting what has been kept and lost.
 
-use crate::footprint::rolled;
+use crate::footprint::not_unrolled;
 use crate::format::State;
-use crate::store::{Cursor, Lane, Reading, Stream, Tally};
+use crate::store::{Counter, CpuStore, Cursor, ReadMode, Stream};
 use crate::{Loss, Profiler};
 
-/// How a profiler stands. It is about samples of time, and exact once sampling has stopped.
+/// A profiler's state and counts. They are about samples of time, and exact once sampling has stopped.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Status {
     state: State,
@@ -86,7 +86,7 @@ impl Status {
 }
 
 impl Profiler {
-    /// How the profiler stands. Before `init`, it is stopped and everything is zero.
+    /// The state and the counts. Before `init`, it is stopped and everything is zero.
     pub fn status(&self) -> Status {
         let mut status = Status {
             state: self.state(),
@@ -101,53 +101,57 @@ impl Profiler {
         let Ok(header) = self.ready() else { return status };
         status.rate = header.rate.get() as u32;
         status.drained = header.drain.kept[Stream::Time as usize].get() as u64;
-        for reason in rolled(Loss::COUNT) {
+        for reason in not_unrolled(Loss::COUNT) {
             status.lost[reason] =
-                self.tally(Stream::Time, Tally::Lost(reason as u8, Reading::Keep)) as u64;
+                self.sum_counter(Stream::Time, Counter::Lost(reason as u8, ReadMode::Keep)) as u64;
         }
         let mut overwritten = header.drain.overwritten[Stream::Time as usize].get() as u64;
-        for (_, _, lane) in self.lanes().take(header.settings.cpus.get()) {
+        for (_, _, cpu_store) in self.cpu_stores().take(header.settings.cpus.get()) {
             let mut cursor = Cursor::new();
-            if lane.open(&mut cursor, 0, 0, Reading::Keep) == Some(true) {
-                lane.peek(&mut cursor);
+            if cpu_store.open(&mut cursor, 0, 0, ReadMode::Keep) == Some(true) {
+                cpu_store.peek(&mut cursor);
             }
             let gone = cursor.overwritten;
             overwritten += gone as u64;
-            status.samples += lane.pending().saturating_sub(gone) as u64;
-            status.percent_full = status.percent_full.max(lane.fullness() as u8);
-            let [now, _, most] =
-                lane.capacity_in_blocks().map(|blocks| blocks * (lane.block_bytes() / 1024));
+            status.samples += cpu_store.pending().saturating_sub(gone) as u64;
+            status.percent_full = status.percent_full.max(cpu_store.fullness() as u8);
+            let [now, _, most] = cpu_store
+                .capacity_in_blocks()
+                .map(|blocks| blocks * (cpu_store.block_bytes() / 1024));
             (status.capacity_kib, status.max_capacity_kib) = (now, most);
         }
         status.lost[Loss::Overwritten as usize] = overwritten;
         status
     }
 
-    /// Adds up one count over the lanes of `stream`.
+    /// Adds up one count over the stores of `stream`.
     #[inline(never)]
-    pub(crate) fn tally(&self, stream: Stream, tally: Tally) -> usize {
+    pub(crate) fn sum_counter(&self, stream: Stream, counter: Counter) -> usize {
         let header = self.header();
         let cpus = header.settings.cpus.get();
         let first = stream as usize * cpus;
-        let lanes = rolled(cpus.min(header.settings.lanes.get().wrapping_sub(first)));
-        let lanes = lanes.map_while(|cpu| Lane::at(&self.0, first.wrapping_add(cpu)));
-        let mut sum = lanes.fold(0_usize, |sum, lane| sum.wrapping_add(lane.tally(tally)));
-        if let Tally::Lost(reason, reading) = tally
-            && let Some(gathered) = header.gathered[stream as usize].get(usize::from(reason))
+        let cpu_stores =
+            not_unrolled(cpus.min(header.settings.cpu_stores.get().wrapping_sub(first)));
+        let cpu_stores = cpu_stores.map_while(|cpu| CpuStore::at(&self.0, first.wrapping_add(cpu)));
+        let mut sum =
+            cpu_stores.fold(0_usize, |sum, cpu_store| sum.wrapping_add(cpu_store.counter(counter)));
+        if let Counter::Lost(reason, mode) = counter
+            && let Some(consumed_losses) =
+                header.consumed_losses[stream as usize].get(usize::from(reason))
         {
-            sum = sum.wrapping_add(gathered.get());
-            if reading == Reading::Take {
-                gathered.set(sum);
+            sum = sum.wrapping_add(consumed_losses.get());
+            if mode == ReadMode::Consume {
+                consumed_losses.set(sum);
             }
         }
         sum
     }
 
-    /// Ends the drain's dump, and starts counting afresh. The caller is the taker.
+    /// Ends the drain's dump, and starts counting afresh. The caller is the consumer.
     pub(crate) fn reset_counts(&self) {
         let header = self.header();
         header.drain.reset();
-        header.gathered.as_flattened().iter().for_each(|count| count.set(0));
+        header.consumed_losses.as_flattened().iter().for_each(|count| count.set(0));
         header.ticks.set(0);
         header.events.refused.set(0);
         header.active_micros.set(0);

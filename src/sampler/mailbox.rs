@@ -19,7 +19,7 @@ const SNAPSHOT: usize = 1 << 2;
 const TICKS_SHIFT: u32 = 3;
 
 /// How long a target may stay silent.
-const PATIENCE_MILLIS: usize = 1000;
+const TIMEOUT_MILLIS: usize = 1000;
 
 /// What a target is asked for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -106,7 +106,7 @@ impl Mailbox {
         match state & STAGE {
             EMPTY => Ok(false),
             POSTED => Ok(self.state.update(|state| (state == POSTED).then_some(EMPTY)).is_none()),
-            ASKED if waited >= PATIENCE_MILLIS as isize => {
+            ASKED if waited >= TIMEOUT_MILLIS as isize => {
                 Err(Lost(Loss::Unanswered, self.withdraw()))
             }
             _ => Ok(true),

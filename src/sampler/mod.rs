@@ -1,4 +1,4 @@
-//! Sampling from a thread, as JOS does.
+//! Sampling from a profiler thread, which signals its targets.
 
 pub(crate) mod mailbox;
 #[cfg(all(loom, test))]
@@ -12,10 +12,10 @@ pub use sys::{Sys, SysError, Task};
 use crate::format::{Clock, WayIn};
 use crate::sample::Field;
 use crate::store::Stream;
-use crate::word::{Word, briefly, const_fn, repeated};
+use crate::word::{Word, const_fn, repeated, retry_briefly};
 use crate::{Config, Error, Loss, Nanos, Profiler, Sample, ThreadId, Walker};
 use mailbox::{Lost, Mailbox, Request};
-use thread::{Bell, Targets, Tick};
+use thread::{Targets, Tick, WakeSignal};
 
 // What a target's slot is used for.
 const FREE: usize = 0;
@@ -103,9 +103,9 @@ pub struct Sampler<S, const TARGETS: usize = 8> {
     sys: S,
     profiler: &'static Profiler,
     on_exit: fn(&Profiler),
-    bell: Bell,
+    wake_signal: WakeSignal,
     exit_hooked: Word,
-    over: Word,
+    has_shut_down: Word,
     targets: [Target; TARGETS],
 }
 
@@ -119,9 +119,9 @@ impl<S: Sys + 'static, const TARGETS: usize> Sampler<S, TARGETS> {
                 sys,
                 profiler,
                 on_exit,
-                bell: Bell::new(),
+                wake_signal: WakeSignal::new(),
                 exit_hooked: Word::new(0),
-                over: Word::new(0),
+                has_shut_down: Word::new(0),
                 targets: repeated![
                     Target { usage: Word::new(FREE), thread: Word::new(0), mailbox: Mailbox::new() };
                     TARGETS
@@ -201,7 +201,7 @@ impl<S: Sys + 'static, const TARGETS: usize> Sampler<S, TARGETS> {
             self.lose(Lost(Loss::Unanswered, ticks));
         }
         drop(claim);
-        self.bell.ring(&self.sys);
+        self.wake_signal.notify(&self.sys);
     }
 
     /// Samples another thread too, until it ends or is [`unwatch`](Self::unwatch)ed.
@@ -232,7 +232,7 @@ impl<S: Sys + 'static, const TARGETS: usize> Sampler<S, TARGETS> {
         let now = self.sys.now();
         let mut result = Ok(());
         for target in &self.targets {
-            if briefly(|| self.ask(target, now, Request::SNAPSHOT).then_some(())).is_none() {
+            if retry_briefly(|| self.ask(target, now, Request::SNAPSHOT).then_some(())).is_none() {
                 result = Err(Error::Busy);
             }
         }
@@ -241,7 +241,7 @@ impl<S: Sys + 'static, const TARGETS: usize> Sampler<S, TARGETS> {
 
     /// Stops sampling for good and ends the profiler thread. The data stays in the profiler.
     pub fn shut_down(&self) {
-        self.over.publish(1);
+        self.has_shut_down.publish(1);
         self.profiler.stop();
         self.withdraw_requests();
     }
@@ -276,7 +276,7 @@ impl<S: Sys + 'static, const TARGETS: usize> Sampler<S, TARGETS> {
 
 impl<S: Sys + 'static, const TARGETS: usize> Targets for &Sampler<S, TARGETS> {
     fn is_over(&self) -> bool {
-        self.over.acquire() != 0
+        self.has_shut_down.acquire() != 0
     }
 
     fn collect(&mut self, now: Nanos) {
@@ -308,13 +308,13 @@ struct Exit;
 
 impl<S: Sys + 'static, const TARGETS: usize> Job<Sampler<S, TARGETS>> for Run {
     fn run(mut sampler: &'static Sampler<S, TARGETS>) {
-        thread::run(&sampler.sys, sampler.profiler, &sampler.bell, &mut sampler);
+        thread::run(&sampler.sys, sampler.profiler, &sampler.wake_signal, &mut sampler);
     }
 }
 
 impl<S: Sys, const TARGETS: usize> Job<Sampler<S, TARGETS>> for Wake {
     fn run(sampler: &'static Sampler<S, TARGETS>) {
-        sampler.bell.ring(&sampler.sys);
+        sampler.wake_signal.notify(&sampler.sys);
     }
 }
 

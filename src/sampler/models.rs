@@ -116,7 +116,7 @@ fn a_request_is_answered_or_lost_and_an_answer_is_seen_whole() {
             let (mailbox, answered) = &*target;
             for _ in 0..2 {
                 if let Some(claim) = mailbox.claim() {
-                    answered.bump(claim.request.ticks);
+                    answered.add_unshared(claim.request.ticks);
                 }
             }
         });

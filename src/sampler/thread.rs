@@ -7,29 +7,29 @@ use crate::random::Random;
 use crate::word::{AtomicU32, const_fn};
 use crate::{Nanos, Profiler, Sys};
 
-/// The word that the profiler thread sleeps on. It counts rings, so none is missed.
+/// The word that the profiler thread sleeps on. It counts notifications, so none is missed.
 #[derive(Debug)]
-pub(crate) struct Bell(AtomicU32);
+pub(crate) struct WakeSignal(AtomicU32);
 
-impl Bell {
+impl WakeSignal {
     const_fn! {
         pub(crate) fn new() -> Self {
             Self(AtomicU32::new(0))
         }
     }
 
-    pub(crate) fn ring(&self, sys: &impl Sys) {
+    pub(crate) fn notify(&self, sys: &impl Sys) {
         self.0.fetch_add(1, Release);
         sys.wake(&self.0);
     }
 
     /// Read this before looking for work, and give it to `wait` after finding none.
-    pub(crate) fn rings(&self) -> u32 {
+    pub(crate) fn count(&self) -> u32 {
         self.0.load(Acquire)
     }
 
-    pub(crate) fn wait(&self, sys: &impl Sys, rings: u32, deadline: Option<Nanos>) {
-        sys.wait(&self.0, rings, deadline);
+    pub(crate) fn wait(&self, sys: &impl Sys, count: u32, deadline: Option<Nanos>) {
+        sys.wait(&self.0, count, deadline);
     }
 }
 
@@ -75,52 +75,58 @@ pub(crate) trait Targets {
 }
 
 /// The deadlines of one stretch of sampling at one rate.
-struct Pace {
+struct Deadlines {
     period: u32,
     deadline: Nanos,
 }
 
-pub(crate) fn run(sys: &impl Sys, profiler: &Profiler, bell: &Bell, targets: &mut impl Targets) {
+pub(crate) fn run(
+    sys: &impl Sys,
+    profiler: &Profiler,
+    wake_signal: &WakeSignal,
+    targets: &mut impl Targets,
+) {
     let header = profiler.header();
     let mut jitter = None;
-    let mut pace: Option<Pace> = None;
+    let mut deadlines: Option<Deadlines> = None;
     let mut unreported_nanos = 0;
     loop {
-        let rings = bell.rings();
+        let count = wake_signal.count();
         if targets.is_over() {
             return targets.rest();
         }
         let now = sys.now();
         targets.collect(now);
         if !profiler.is_running() || !targets.needs_ticks() {
-            if pace.take().is_some() {
+            if deadlines.take().is_some() {
                 targets.rest();
             }
-            bell.wait(sys, rings, targets.wake_by());
+            wake_signal.wait(sys, count, targets.wake_by());
             continue;
         }
         let random = Random(header.settings.seed.get() as u32);
         let jitter = jitter.get_or_insert(Jitter { random, offset: 0 });
         let period = 1_000_000_000 / (header.rate.get() as u32).max(1);
-        pace.take_if(|pace| pace.period != period);
+        deadlines.take_if(|deadlines| deadlines.period != period);
         // A random start gives a stretch that is shorter than a period its fair chance of a sample.
-        let pace = pace.get_or_insert_with(|| {
+        let deadlines = deadlines.get_or_insert_with(|| {
             jitter.offset = jitter.random.below(period);
-            Pace { period, deadline: Nanos(now.0.saturating_add(jitter.offset.into())) }
+            Deadlines { period, deadline: Nanos(now.0.saturating_add(jitter.offset.into())) }
         });
-        if let Some(late_nanos) = now.0.checked_sub(pace.deadline.0) {
+        if let Some(late_nanos) = now.0.checked_sub(deadlines.deadline.0) {
             let tick = Tick { now, late_nanos, period };
             targets.ask(tick);
             // From the deadline and not from now, so that lateness never adds up.
             let skipped = tick.missed() * u64::from(period);
-            pace.deadline =
-                Nanos(pace.deadline.0.saturating_add(skipped + jitter.next_interval(period)));
+            deadlines.deadline =
+                Nanos(deadlines.deadline.0.saturating_add(skipped + jitter.next_interval(period)));
             unreported_nanos += skipped + u64::from(period);
             header.active_micros.add(unreported_nanos / 1000);
             unreported_nanos %= 1000;
             header.ticks.add(1);
         }
-        let deadline = targets.wake_by().map_or(pace.deadline, |time| time.min(pace.deadline));
-        bell.wait(sys, rings, Some(deadline));
+        let deadline =
+            targets.wake_by().map_or(deadlines.deadline, |time| time.min(deadlines.deadline));
+        wake_signal.wait(sys, count, Some(deadline));
     }
 }

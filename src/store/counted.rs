@@ -1,7 +1,7 @@
 //! Counted stacks: a hash table that keeps each distinct stack once.
 //!
-//! A lane has a block to build records in, and two tables. The writer uses one; to take the data,
-//! the taker points the writer at the other, and reads the first once the writer is seen to be out.
+//! A store has a block to build records in, and two tables. The writer uses one; to take the data,
+//! the consumer points the writer at the other, and reads the first once the writer is seen to be out.
 //! A table is an index, then entries that are only ever appended: a count, a weight and a record.
 //! The header of its first block holds its epoch (`serial`), how far its entries have been taken
 //! (`first`) and how far they go (`fill`). That of the block for records holds the count (`first`)
@@ -9,15 +9,15 @@
 
 use core::sync::atomic::Ordering::Release;
 
-use super::lane::{BLOCK_HEADER, BlockHeader, Lane, LaneState};
-use super::record::Stored;
-use super::{Cursor, Reading};
+use super::cpu_store::{BLOCK_HEADER, BlockHeader, CpuState, CpuStore};
+use super::record::StoredRecord;
+use super::{Cursor, ReadMode};
 use crate::Sample;
-use crate::footprint::{Optional, rolled};
+use crate::footprint::{LinkedOnDemand, not_unrolled};
 use crate::format::Slot;
 use crate::sample::Field;
 use crate::walk::plausible_link;
-use crate::word::{Overlay, Word, briefly, fence};
+use crate::word::{Overlay, Word, fence, retry_briefly};
 
 pub(super) const MIN_BLOCKS: usize = 5;
 pub(super) const ENTRY_HEADER: usize = 2;
@@ -30,24 +30,24 @@ const EMPTY: usize = 0;
 const MAYBE_WRITTEN: usize = 1;
 const QUIET: usize = 2;
 
-/// The ways into this file, each named after the method of [`Lane`] that takes it.
-pub(super) struct Tables {
+/// The functions of this file that others call, each named after the method of [`CpuStore`] that takes it.
+pub(super) struct CountedOps {
     pub(super) take_totals: fn(&mut Sample, &BlockHeader),
-    pub(super) count: fn(&LaneState, &[Word]) -> Option<()>,
-    pub(super) open: fn(&Lane<'_>, &mut Cursor, usize, Reading) -> Option<bool>,
-    pub(super) peek: for<'a> fn(&Lane<'a>, &mut Cursor) -> Option<&'a [Word]>,
-    pub(super) release: fn(&Lane<'_>, &Cursor),
-    pub(super) discard: fn(&Lane<'_>) -> bool,
-    pub(super) usage: fn(&Lane<'_>) -> (usize, usize),
-    pub(super) is_worth_taking: fn(&Lane<'_>) -> bool,
+    pub(super) count: fn(&CpuState, &[Word]) -> Option<()>,
+    pub(super) open: fn(&CpuStore<'_>, &mut Cursor, usize, ReadMode) -> Option<bool>,
+    pub(super) peek: for<'a> fn(&CpuStore<'a>, &mut Cursor) -> Option<&'a [Word]>,
+    pub(super) release: fn(&CpuStore<'_>, &Cursor),
+    pub(super) discard: fn(&CpuStore<'_>) -> bool,
+    pub(super) usage: fn(&CpuStore<'_>) -> (usize, usize),
+    pub(super) is_worth_taking: fn(&CpuStore<'_>) -> bool,
 }
 
-pub(super) static TABLES: Optional<Tables> = Optional::new();
+pub(super) static COUNTED_OPS: LinkedOnDemand<CountedOps> = LinkedOnDemand::new();
 
-/// Must come before any use of a lane of counted stacks.
+/// Must come before any use of a store of counted stacks.
 #[inline(never)]
-pub(crate) fn link_tables() {
-    TABLES.link(&Tables {
+pub(crate) fn link_counted_ops() {
+    COUNTED_OPS.link(&CountedOps {
         take_totals,
         count,
         open,
@@ -76,7 +76,7 @@ enum Place<'a> {
     FreeSlot(&'a Word),
 }
 
-/// Blocks of index, and blocks of entries, in each table of a lane of `blocks`.
+/// Blocks of index, and blocks of entries, in each table of a store of `blocks`.
 fn split(blocks: usize) -> (usize, usize) {
     let table = blocks.saturating_sub(1) / 2;
     let index = table.div_ceil(6);
@@ -95,7 +95,7 @@ impl<'a> Table<'a> {
 
     /// Where `stack` is to be counted. It may lose its link. `None` if the index is too full.
     #[inline]
-    fn find(&self, stack: Stored<'_>, totals: &BlockHeader) -> Option<Place<'a>> {
+    fn find(&self, stack: StoredRecord<'_>, totals: &BlockHeader) -> Option<Place<'a>> {
         let link = stack.link();
         let mut probe = ((u64::from(stack.hash()) * self.index.len() as u64) >> 32) as usize;
         let (mut other_links, mut without_link) = (0, None);
@@ -113,7 +113,7 @@ impl<'a> Table<'a> {
                 return Some(Place::FreeSlot(slot));
             }
             let (entry, known) = self.entries.get(slot.get()..)?.split_first_chunk()?;
-            match stack.link_of_twin(known).filter(|_| can_add_to(entry, totals)) {
+            match stack.link_if_same_stack(known).filter(|_| can_add_to(entry, totals)) {
                 None => {}
                 Some(known) if known == link.map(Word::get) => return Some(Place::Entry(entry)),
                 Some(Some(0)) => without_link = Some(entry),
@@ -124,7 +124,7 @@ impl<'a> Table<'a> {
     }
 
     /// Adds an entry within the first `limit` words of entries, and returns where it is.
-    fn append(&self, stack: Stored<'_>, totals: &BlockHeader, limit: usize) -> Option<usize> {
+    fn append(&self, stack: StoredRecord<'_>, totals: &BlockHeader, limit: usize) -> Option<usize> {
         let words = ENTRY_HEADER + stack.words.len();
         let after_last = self.usable(self.header.fill.get());
         let fits = after_last.wrapping_add(words) <= self.end_of_block(after_last);
@@ -144,7 +144,7 @@ impl<'a> Table<'a> {
         self.header.fill.set(0);
         self.header.first.set(0);
         self.header.serial.publish(self.header.serial.get().wrapping_add(1));
-        for (at, slot) in rolled(self.index.len()).zip(self.index) {
+        for (at, slot) in not_unrolled(self.index.len()).zip(self.index) {
             if self.usable(at) == at {
                 slot.set(0);
             }
@@ -165,7 +165,7 @@ fn round_size(size: usize) -> usize {
     size.saturating_add(step / 2) & !(step - 1)
 }
 
-impl<'a> Lane<'a> {
+impl<'a> CpuStore<'a> {
     #[inline(never)]
     fn table(&self, which: usize) -> Option<Table<'a>> {
         self.table_in_line(which)
@@ -184,18 +184,18 @@ impl<'a> Lane<'a> {
     }
 
     fn entry_words(&self) -> usize {
-        split(self.state.window.get()).1.saturating_mul(self.state.block_words.get())
+        split(self.state.usable_blocks.get()).1.saturating_mul(self.state.block_words.get())
     }
 }
 
-fn usage(lane: &Lane<'_>) -> (usize, usize) {
-    let active = lane.table(lane.state.active.get());
-    (active.map_or(0, |table| table.header.fill.get()), lane.entry_words())
+fn usage(cpu_store: &CpuStore<'_>) -> (usize, usize) {
+    let active = cpu_store.table(cpu_store.state.active.get());
+    (active.map_or(0, |table| table.header.fill.get()), cpu_store.entry_words())
 }
 
-fn is_worth_taking(lane: &Lane<'_>) -> bool {
-    let (used, size) = usage(lane);
-    lane.state.retired.get() != EMPTY || used >= size / 2
+fn is_worth_taking(cpu_store: &CpuStore<'_>) -> bool {
+    let (used, size) = usage(cpu_store);
+    cpu_store.state.retired.get() != EMPTY || used >= size / 2
 }
 
 /// Moves count and weight to the block for records, and leaves only what tells stacks apart.
@@ -209,22 +209,22 @@ fn take_totals(sample: &mut Sample, totals: &BlockHeader) {
     }
 }
 
-/// Counts the record that lies in the lane's first block.
-fn count(state: &LaneState, memory: &[Word]) -> Option<()> {
-    let lane = Lane { state, memory };
-    let (totals, scratch) = lane.block_at(state.base.get())?;
-    let stack = Stored::parse(scratch)?;
+/// Counts the record that lies in the store's first block.
+fn count(state: &CpuState, memory: &[Word]) -> Option<()> {
+    let cpu_store = CpuStore { state, memory };
+    let (totals, scratch) = cpu_store.block_at(state.base.get())?;
+    let stack = StoredRecord::parse(scratch)?;
     if let Some(link) = stack.link() {
         link.set(plausible_link(link.get(), stack.pc()?));
     }
     let active = state.active.acquire();
     // A reader that sees a new entry sees that the table was emptied.
     fence(Release);
-    match lane.table_in_line(active)?.find(stack, totals)? {
+    match cpu_store.table_in_line(active)?.find(stack, totals)? {
         Place::Entry([count, weight]) => {
-            count.bump(totals.first.get());
-            weight.bump(totals.serial.get());
-            state.stored.bump(totals.first.get());
+            count.add_unshared(totals.first.get());
+            weight.add_unshared(totals.serial.get());
+            state.stored.add_unshared(totals.first.get());
             Some(())
         }
         Place::FreeSlot(slot) => add_entry(state, memory, active, slot),
@@ -233,23 +233,28 @@ fn count(state: &LaneState, memory: &[Word]) -> Option<()> {
 
 /// The end of [`count`] for a new stack. As a tail call, its frame takes the place of that one.
 #[inline(never)]
-fn add_entry(state: &LaneState, memory: &[Word], table: usize, slot: &Word) -> Option<()> {
-    let lane = Lane { state, memory };
-    let (totals, scratch) = lane.block_at(state.base.get())?;
-    let stack = Stored::parse(scratch)?;
-    slot.set(lane.table_in_line(table)?.append(stack, totals, lane.entry_words())?);
-    state.stored.bump(totals.first.get());
+fn add_entry(state: &CpuState, memory: &[Word], table: usize, slot: &Word) -> Option<()> {
+    let cpu_store = CpuStore { state, memory };
+    let (totals, scratch) = cpu_store.block_at(state.base.get())?;
+    let stack = StoredRecord::parse(scratch)?;
+    slot.set(cpu_store.table_in_line(table)?.append(stack, totals, cpu_store.entry_words())?);
+    state.stored.add_unshared(totals.first.get());
     Some(())
 }
 
 /// `None` if the table to be taken may have a writer in it.
 #[inline(never)]
-fn open(lane: &Lane<'_>, cursor: &mut Cursor, part: usize, reading: Reading) -> Option<bool> {
-    let state = lane.state;
+fn open(
+    cpu_store: &CpuStore<'_>,
+    cursor: &mut Cursor,
+    part: usize,
+    mode: ReadMode,
+) -> Option<bool> {
+    let state = cpu_store.state;
     // A dump goes by number and not by role, so that a swap meanwhile cannot show one table twice.
     cursor.table = part;
-    if reading == Reading::Take {
-        if part == 1 && state.retired.get() == EMPTY && usage(lane).0 > 0 {
+    if mode == ReadMode::Consume {
+        if part == 1 && state.retired.get() == EMPTY && usage(cpu_store).0 > 0 {
             state.retired.set(MAYBE_WRITTEN);
             state.active.publish(state.active.get() ^ 1);
         }
@@ -258,13 +263,13 @@ fn open(lane: &Lane<'_>, cursor: &mut Cursor, part: usize, reading: Reading) -> 
         let writer_is_out = || state.busy.update(|busy| (busy == 0).then_some(0)).map(drop);
         match state.retired.get() {
             EMPTY => return Some(false),
-            MAYBE_WRITTEN => briefly(writer_is_out)?,
+            MAYBE_WRITTEN => retry_briefly(writer_is_out)?,
             _ => {}
         }
         state.retired.set(QUIET);
         cursor.table = state.active.get() ^ 1;
     }
-    let Some(Table { at, header, .. }) = lane.table(cursor.table) else { return Some(false) };
+    let Some(Table { at, header, .. }) = cpu_store.table(cursor.table) else { return Some(false) };
     (cursor.block, cursor.serial) = (at, header.serial.acquire());
     (cursor.offset, cursor.end) = (header.first.get(), header.fill.acquire());
     cursor.number = state.consumed.get();
@@ -273,9 +278,9 @@ fn open(lane: &Lane<'_>, cursor: &mut Cursor, part: usize, reading: Reading) -> 
 }
 
 #[inline(never)]
-fn peek<'a>(lane: &Lane<'a>, cursor: &mut Cursor) -> Option<&'a [Word]> {
-    let table = lane.table(cursor.table)?;
-    while cursor.offset < cursor.end.min(table.entries.len()) && lane.is_intact(cursor) {
+fn peek<'a>(cpu_store: &CpuStore<'a>, cursor: &mut Cursor) -> Option<&'a [Word]> {
+    let table = cpu_store.table(cursor.table)?;
+    while cursor.offset < cursor.end.min(table.entries.len()) && cpu_store.is_intact(cursor) {
         cursor.offset = table.usable(cursor.offset);
         let end_of_block = table.end_of_block(cursor.offset);
         if let Some([count, weight, words @ ..]) = table.entries.get(cursor.offset..end_of_block)
@@ -293,24 +298,24 @@ fn peek<'a>(lane: &Lane<'a>, cursor: &mut Cursor) -> Option<&'a [Word]> {
 }
 
 #[inline(never)]
-fn release(lane: &Lane<'_>, cursor: &Cursor) {
-    let Some(table) = lane.table(cursor.table) else { return };
+fn release(cpu_store: &CpuStore<'_>, cursor: &Cursor) {
+    let Some(table) = cpu_store.table(cursor.table) else { return };
     if cursor.offset < cursor.end {
         table.header.first.set(cursor.offset);
-    } else if lane.state.retired.swap(EMPTY) != EMPTY {
+    } else if cpu_store.state.retired.swap(EMPTY) != EMPTY {
         table.empty_out();
     }
 }
 
-fn discard(lane: &Lane<'_>) -> bool {
+fn discard(cpu_store: &CpuStore<'_>) -> bool {
     let mut cursor = Cursor::new();
-    (0..Lane::PARTS).all(|part| {
-        let opened = open(lane, &mut cursor, part, Reading::Take);
+    (0..CpuStore::PARTS).all(|part| {
+        let opened = open(cpu_store, &mut cursor, part, ReadMode::Consume);
         if opened == Some(true) {
-            while peek(lane, &mut cursor).is_some() {
+            while peek(cpu_store, &mut cursor).is_some() {
                 cursor.advance();
             }
-            lane.release(&cursor);
+            cpu_store.release(&cursor);
         }
         opened.is_some()
     })

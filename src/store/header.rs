@@ -3,19 +3,19 @@
 use super::layout::TAG_WORDS;
 use super::queue::QueueState;
 use super::threads::ThreadTable;
-use crate::word::{Overlay, Wide, Word, const_fn};
+use crate::word::{Overlay, SplitU64, Word, const_fn};
 use crate::{Config, Loss};
 
 #[repr(C)]
 pub(crate) struct Header {
     tag: [Word; TAG_WORDS],
-    /// The one word that every `record` reads first; see `profiler::gate`.
-    pub(crate) gate: Word,
+    /// The one word that every `record` reads first; see `profiler::run_state`.
+    pub(crate) run_state: Word,
     pub(crate) settings: Settings,
     /// How far `init` has got.
     pub(crate) setup: Word,
 
-    /// A `format::State`, while the gate is not started.
+    /// A `format::State`, while the profiler is stopped.
     pub(crate) stopped_by: Word,
     /// Set when the profiler stops by itself, until somebody has been told.
     pub(crate) finished: Word,
@@ -33,16 +33,16 @@ pub(crate) struct Header {
     pub(crate) threads: ThreadTable,
 
     pub(crate) ticks: Word,
-    pub(crate) active_micros: Wide,
+    pub(crate) active_micros: SplitU64,
     pub(crate) events: QueueState,
     pub(crate) names: QueueState,
 
     /// Held by whoever takes or discards data. Reading it needs no lock.
-    pub(crate) taker: Word,
+    pub(crate) consumer_lock: Word,
     pub(crate) dumps: Word,
     pub(crate) drain: Progress,
-    /// Losses that the taker has moved here from the lanes, by stream.
-    pub(crate) gathered: [[Word; Loss::COUNT]; 2],
+    /// Losses that the consumer has moved here from the stores, by stream.
+    pub(crate) consumed_losses: [[Word; Loss::COUNT]; 2],
     /// An odd number that changes before sampling goes on after a pause or a stop, or at a new rate.
     /// It is 0 in the memory image of a profiler that marks no gaps.
     pub(crate) gaps: Word,
@@ -65,7 +65,7 @@ unsafe impl Overlay for Header {}
 #[repr(C)]
 pub(crate) struct Settings {
     pub(crate) cpus: Word,
-    pub(crate) lanes: Word,
+    pub(crate) cpu_stores: Word,
     pub(crate) layout_version: Word,
     pub(crate) word_bytes: Word,
     pub(crate) pages: Word,
@@ -74,7 +74,7 @@ pub(crate) struct Settings {
     pub(crate) way_in: Word,
     pub(crate) clock: Word,
     pub(crate) rate: Word,
-    pub(crate) clock_hz: Wide,
+    pub(crate) clock_hz: SplitU64,
     pub(crate) depth: Word,
     pub(crate) process: Word,
     pub(crate) anchor: Word,
@@ -101,7 +101,7 @@ pub(crate) struct Progress {
     pub(crate) names: Word,
     /// The position of the first event that has not been written.
     pub(crate) events: Word,
-    pub(crate) next_lane: Word,
+    pub(crate) next_store: Word,
     pub(crate) kept: [Word; 2],
     pub(crate) overwritten: [Word; 2],
 }
@@ -117,7 +117,7 @@ impl Progress {
                 repeated: Word::new(0),
                 names: Word::new(0),
                 events: Word::new(0),
-                next_lane: Word::new(0),
+                next_store: Word::new(0),
                 kept: [Word::new(0), Word::new(0)],
                 overwritten: [Word::new(0), Word::new(0)],
             }

@@ -1,9 +1,9 @@
 //! Dividing a profiler's memory.
 
-use super::lane::{BLOCK_HEADER, LANE_WORDS, LANES_AT, Lane};
+use super::cpu_store::{BLOCK_HEADER, CPU_STATE_WORDS, CPU_STATES_AT, CpuStore};
 use super::record::MAX_FIXED_WORDS;
 use super::{Header, counted};
-use crate::footprint::rolled;
+use crate::footprint::not_unrolled;
 use crate::word::Word;
 use crate::{Config, Error, Store};
 
@@ -25,12 +25,12 @@ pub(crate) fn tag(address: u32, index: u32) -> [u32; TAG_WORDS] {
 /// Where everything goes, in pages.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Layout {
-    lanes: usize,
+    cpu_stores: usize,
     control: usize,
     events: usize,
     names: usize,
     block: usize,
-    blocks_per_lane: usize,
+    blocks_per_store: usize,
 }
 
 impl Layout {
@@ -40,15 +40,15 @@ impl Layout {
         const PAGE_KIB: usize = (PAGE * size_of::<usize>()).div_ceil(1024);
         config.check()?;
         let pages = words.min(u32::MAX as usize) / PAGE;
-        let lanes = config.cpus * if config.allocation_interval > 0 { 2 } else { 1 };
-        let control = (LANES_AT + lanes * LANE_WORDS).div_ceil(PAGE);
+        let cpu_stores = config.cpus * if config.allocation_interval > 0 { 2 } else { 1 };
+        let control = (CPU_STATES_AT + cpu_stores * CPU_STATE_WORDS).div_ceil(PAGE);
         let longest = BLOCK_HEADER + counted::ENTRY_HEADER + MAX_FIXED_WORDS + config.depth;
         let block = longest.div_ceil(PAGE).next_power_of_two();
         let min_blocks = match config.store {
             Store::Ring => 2,
             Store::Counted => counted::MIN_BLOCKS,
         };
-        let least = control + lanes * min_blocks * block;
+        let least = control + cpu_stores * min_blocks * block;
         let queue = |kib: Option<usize>| match kib {
             Some(kib) => kib.div_ceil(PAGE_KIB).next_power_of_two(),
             None => (pages.saturating_sub(least) / 64 + 1).next_power_of_two(),
@@ -57,28 +57,28 @@ impl Layout {
         if pages < least + events + names {
             return Err(Error::TooLittleMemory { needed_kib: (least + events + names) * PAGE_KIB });
         }
-        let blocks_per_lane =
-            (pages - control - events - names).checked_div(lanes * block).unwrap_or(0);
-        Ok(Self { lanes, control, events, names, block, blocks_per_lane })
+        let blocks_per_store =
+            (pages - control - events - names).checked_div(cpu_stores * block).unwrap_or(0);
+        Ok(Self { cpu_stores, control, events, names, block, blocks_per_store })
     }
 
     /// Writes the layout into memory that is all zero.
     #[inline(always)]
     pub(crate) fn apply(&self, config: &Config<'_>, header: &Header, memory: &[Word]) {
-        let first_lane = self.control + self.events + self.names;
-        let lane_pages = self.blocks_per_lane * self.block;
+        let first_store = self.control + self.events + self.names;
+        let store_pages = self.blocks_per_store * self.block;
         header.settings.cpus.set(config.cpus);
-        header.settings.lanes.set(self.lanes);
+        header.settings.cpu_stores.set(self.cpu_stores);
         header.settings.layout_version.set(LAYOUT_VERSION);
         header.settings.word_bytes.set(size_of::<usize>());
-        header.settings.pages.set(first_lane + self.lanes * lane_pages);
+        header.settings.pages.set(first_store + self.cpu_stores * store_pages);
         header.gaps.set(Header::NO_GAPS_YET);
         header.events.place(self.control * PAGE, self.events * PAGE);
         header.names.place((self.control + self.events) * PAGE, self.names * PAGE);
-        for index in rolled(self.lanes) {
-            if let Some(lane) = Lane::at(memory, index) {
-                let base = (first_lane + index * lane_pages) * PAGE;
-                lane.place(config, index, base, self.block * PAGE, self.blocks_per_lane);
+        for index in not_unrolled(self.cpu_stores) {
+            if let Some(cpu_store) = CpuStore::at(memory, index) {
+                let base = (first_store + index * store_pages) * PAGE;
+                cpu_store.place(config, index, base, self.block * PAGE, self.blocks_per_store);
             }
         }
         // A record that spans pages leaves no room for their tags. The first page always has one,

@@ -1,15 +1,15 @@
 //! A profiler's memory: one run of atomic words with no pointers in it, all zero before `init`.
 //!
 //! ```text
-//! header, lane states | event queue | name queue | lane 0's blocks | lane 1's blocks | …
+//! header, CPU states | event queue | name queue | store 0's blocks | store 1's blocks | …
 //! ```
 //!
-//! A lane is the store of one CPU, for time or for allocations. Every page starts with a tag, so
-//! that the pages can be found and put in order in an image of physical memory.
+//! Each CPU has a store for samples of time, and may have one for allocations. Every page starts
+//! with a tag, so that the pages can be found and put in order in an image of physical memory.
 
 mod counted;
+mod cpu_store;
 mod header;
-mod lane;
 mod layout;
 #[cfg(all(loom, test))]
 mod models;
@@ -21,18 +21,18 @@ mod ring;
 mod tests;
 mod threads;
 
-pub(crate) use counted::link_tables;
+pub(crate) use counted::link_counted_ops;
+pub(crate) use cpu_store::{Counter, CpuStore};
 pub(crate) use header::{Header, Progress};
-pub(crate) use lane::{Lane, Tally};
 #[cfg(feature = "decode")]
 pub(crate) use layout::{LAYOUT_VERSION, TAG_WORDS, tag};
 pub(crate) use layout::{Layout, PAGE};
 pub(crate) use queue::Queue;
-pub(crate) use reader::{Cursor, Reading};
+pub(crate) use reader::{Cursor, ReadMode};
 pub(crate) use record::describe;
-pub(crate) use threads::{Interest, ThreadChange};
+pub(crate) use threads::{ThreadChange, ThreadFilter};
 
-/// What is being sampled. Each has its own lanes and its own counts.
+/// What is being sampled. Each has its own stores and its own counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Stream {
     Time,

@@ -5,10 +5,10 @@ use std::vec::Vec;
 use loom::sync::Arc;
 use loom::thread;
 
-use super::lane::{BLOCK_HEADER, LANE_WORDS, LaneState};
+use super::cpu_store::{BLOCK_HEADER, CPU_STATE_WORDS, CpuState};
 use super::queue::QueueState;
 use super::record::MAX_FIXED_WORDS;
-use super::{Cursor, Lane, Queue, Reading, link_tables};
+use super::{CpuStore, Cursor, Queue, ReadMode, link_counted_ops};
 use crate::format::Digits;
 use crate::word::{Overlay, Word, explore};
 use crate::{Config, Loss, Sample, Store, WhenFull};
@@ -64,8 +64,8 @@ struct Found(Vec<usize>, usize);
 
 impl Shared {
     fn new(config: Config<'_>, block_words: usize, blocks: usize) -> Self {
-        let shared = Self(Arc::new(words(LANE_WORDS + block_words * blocks)));
-        shared.lane().place(&config, 0, LANE_WORDS, block_words, blocks);
+        let shared = Self(Arc::new(words(CPU_STATE_WORDS + block_words * blocks)));
+        shared.cpu_store().place(&config, 0, CPU_STATE_WORDS, block_words, blocks);
         shared
     }
 
@@ -75,17 +75,17 @@ impl Shared {
     }
 
     fn tables() -> Self {
-        link_tables();
+        link_counted_ops();
         Self::new(Config::new().store(Store::Counted), 32, 5)
     }
 
-    fn lane(&self) -> Lane<'_> {
-        Lane { state: LaneState::over(&self.0).unwrap(), memory: &self.0 }
+    fn cpu_store(&self) -> CpuStore<'_> {
+        CpuStore { state: CpuState::over(&self.0).unwrap(), memory: &self.0 }
     }
 
     /// The thread is the PC again, so that a torn sample shows.
     fn record(&self, pc: usize) -> Result<(), Loss> {
-        self.lane().record(&mut Sample::new(pc).thread(pc), None::<&mut &[usize]>)
+        self.cpu_store().record(&mut Sample::new(pc).thread(pc), None::<&mut &[usize]>)
     }
 
     /// A writer, which returns the PCs that were accepted.
@@ -94,7 +94,7 @@ impl Shared {
         move || pcs.iter().copied().filter(|&pc| shared.record(pc).is_ok()).collect()
     }
 
-    fn reading(&self, reading: Reading) -> impl FnOnce() -> Found + use<> {
+    fn reading(&self, reading: ReadMode) -> impl FnOnce() -> Found + use<> {
         let (shared, mut found) = (self.clone(), Found::default());
         move || {
             shared.read(reading, &mut found);
@@ -102,14 +102,14 @@ impl Shared {
         }
     }
 
-    fn read(&self, reading: Reading, found: &mut Found) {
-        let (lane, mut cursor) = (self.lane(), Cursor::new());
-        for part in 0..Lane::PARTS {
-            if lane.open(&mut cursor, 0, part, reading) != Some(true) {
+    fn read(&self, reading: ReadMode, found: &mut Found) {
+        let (cpu_store, mut cursor) = (self.cpu_store(), Cursor::new());
+        for part in 0..CpuStore::PARTS {
+            if cpu_store.open(&mut cursor, 0, part, reading) != Some(true) {
                 continue;
             }
-            while lane.peek(&mut cursor).is_some() {
-                if lane.is_intact(&cursor) {
+            while cpu_store.peek(&mut cursor).is_some() {
+                if cpu_store.is_intact(&cursor) {
                     let head = cursor.sample.head();
                     assert!(head.pc != 0 && head.thread == Some(head.pc), "torn: {head:?}");
                     found.0.extend((0..head.count).map(|_| head.pc as usize));
@@ -117,17 +117,17 @@ impl Shared {
                 }
             }
             found.1 += cursor.overwritten;
-            if reading == Reading::Take {
-                lane.release(&cursor);
+            if reading == ReadMode::Consume {
+                cpu_store.release(&cursor);
             }
         }
     }
 
     /// Takes once while another thread records `pcs`, and the rest after it.
     fn take_beside(&self, pcs: &'static [usize], lead: Lead) -> (Vec<usize>, Found) {
-        let (mut found, accepted) = lead.race(self.reading(Reading::Take), self.recording(pcs));
-        self.read(Reading::Take, &mut found);
-        assert_eq!(self.lane().pending(), 0);
+        let (mut found, accepted) = lead.race(self.reading(ReadMode::Consume), self.recording(pcs));
+        self.read(ReadMode::Consume, &mut found);
+        assert_eq!(self.cpu_store().pending(), 0);
         (accepted, found)
     }
 }
@@ -157,7 +157,7 @@ fn of_two_writers_in_one_ring_each_is_stored_whole_or_turned_away() {
     both_ways(|lead| {
         let ring = Shared::ring(WhenFull::Refuse);
         let (first, second) = lead.race(ring.recording(&[1]), ring.recording(&[2]));
-        let (accepted, mut found) = ([first, second].concat(), ring.reading(Reading::Keep)());
+        let (accepted, mut found) = ([first, second].concat(), ring.reading(ReadMode::Keep)());
         found.0.sort_unstable();
         assert!(!accepted.is_empty() && found.0 == accepted);
     });
@@ -179,9 +179,9 @@ fn a_table_that_comes_back_to_its_writer_is_seen_empty() {
     both_ways(|lead| {
         let tables = Shared::tables();
         tables.record(1).unwrap();
-        let takes = [Reading::Take; 2].map(|reading| tables.reading(reading));
+        let takes = [ReadMode::Consume; 2].map(|reading| tables.reading(reading));
         let (found, _) = lead.race(|| takes.map(|take| take().0), tables.recording(&[2, 1]));
-        let mut pcs = [found.concat(), tables.reading(Reading::Take)().0].concat();
+        let mut pcs = [found.concat(), tables.reading(ReadMode::Consume)().0].concat();
         pcs.sort_unstable();
         assert_eq!(pcs, [1, 1, 2]);
     });
@@ -191,7 +191,7 @@ fn a_table_that_comes_back_to_its_writer_is_seen_empty() {
 fn a_dump_of_a_table_sees_a_new_stack_whole_or_not_at_all() {
     both_ways(|lead| {
         let tables = Shared::tables();
-        let (Found(pcs, _), _) = lead.race(tables.reading(Reading::Keep), tables.recording(&[1]));
+        let (Found(pcs, _), _) = lead.race(tables.reading(ReadMode::Keep), tables.recording(&[1]));
         assert!(pcs.is_empty() || pcs == [1], "{pcs:?}");
     });
 }
@@ -202,13 +202,13 @@ fn a_dump_of_a_table_that_is_emptied_and_reused_sees_no_torn_stack() {
         let tables = Shared::tables();
         tables.record(1).unwrap();
         let (taking, writer) = (tables.clone(), tables.recording(&[3]));
-        let taker = move || {
-            taking.read(Reading::Take, &mut Found::default());
+        let consumer_lock = move || {
+            taking.read(ReadMode::Consume, &mut Found::default());
             taking.record(2).unwrap();
             // On a thread of its own, so that only the table orders it after the swap.
-            Lead::Reader.race(taking.reading(Reading::Take), writer)
+            Lead::Reader.race(taking.reading(ReadMode::Consume), writer)
         };
-        let (mut found, _) = lead.race(tables.reading(Reading::Keep), taker);
+        let (mut found, _) = lead.race(tables.reading(ReadMode::Keep), consumer_lock);
         found.0.sort_unstable();
         assert!(found.0.is_sorted_by(|a, b| a < b), "{:?}", found.0);
     });
@@ -245,7 +245,7 @@ impl SharedQueue {
         move || work(&queue)
     }
 
-    fn read(&self, reading: Reading) -> Vec<u8> {
+    fn read(&self, reading: ReadMode) -> Vec<u8> {
         let mut ids = Vec::new();
         let mut reader = self.queue().reader(self.0.0.start(), self.0.0.end());
         while let Some(id) = reader.peek() {
@@ -256,7 +256,7 @@ impl SharedQueue {
                 reader.advance();
             }
         }
-        if reading == Reading::Take {
+        if reading == ReadMode::Consume {
             self.queue().release(reader.at);
         }
         ids
@@ -269,11 +269,11 @@ fn each_entry_of_a_queue_with_two_writers_is_taken_once_or_refused() {
         let queue = SharedQueue::new(2);
         queue.push(3).unwrap();
         let other = thread::spawn(queue.doing(|queue| queue.push(2)));
-        let taker = queue.doing(|queue| queue.read(Reading::Take));
-        let (mut ids, pushed) = lead.race(taker, queue.doing(|queue| queue.push(1)));
+        let consumer_lock = queue.doing(|queue| queue.read(ReadMode::Consume));
+        let (mut ids, pushed) = lead.race(consumer_lock, queue.doing(|queue| queue.push(1)));
         let accepted: Vec<u8> =
             pushed.into_iter().chain(other.join().unwrap()).chain([3]).collect();
-        ids.extend(queue.read(Reading::Take));
+        ids.extend(queue.read(ReadMode::Consume));
         ids.sort_unstable();
         assert_eq!((ids.len() + queue.0.0.refused.get(), ids), (3, accepted));
     });
@@ -284,10 +284,10 @@ fn a_dump_of_a_queue_that_is_freed_and_reused_sees_no_torn_entry() {
     both_ways(|lead| {
         let queue = SharedQueue::new(1);
         queue.push(1).unwrap();
-        let dump = queue.doing(|queue| queue.read(Reading::Keep));
-        let taker = queue.doing(|queue| queue.read(Reading::Take));
+        let dump = queue.doing(|queue| queue.read(ReadMode::Keep));
+        let consumer_lock = queue.doing(|queue| queue.read(ReadMode::Consume));
         let writer = queue.doing(|queue| queue.push(2));
-        let (ids, _) = lead.race(dump, || Lead::Reader.race(taker, writer));
+        let (ids, _) = lead.race(dump, || Lead::Reader.race(consumer_lock, writer));
         assert!(ids.is_sorted_by(|a, b| a < b), "{ids:?}");
     });
 }

@@ -1,4 +1,4 @@
-//! The queues for events and for names: many writers, none of which waits, and one taker.
+//! The queues for events and for names: many writers, none of which waits, and one consumer.
 //!
 //! An entry is a word with its length, then a record already encoded for the dump. A writer claims
 //! room by moving `head`, and publishes the length last. Free words are zero. Positions count
@@ -116,7 +116,7 @@ impl<'a> Queue<'a> {
         QueueReader { queue: *self, at, end, digits: 0 }
     }
 
-    /// Frees the entries before `position`. The caller is the taker.
+    /// Frees the entries before `position`. The caller is the consumer.
     #[inline]
     pub(crate) fn release(&self, position: usize) {
         let mut at = self.state.start();
@@ -132,7 +132,7 @@ impl<'a> Queue<'a> {
         self.state.freed.publish(position);
     }
 
-    /// Frees every finished entry. The caller is the taker.
+    /// Frees every finished entry. The caller is the consumer.
     pub(crate) fn discard(&self) {
         let mut reader = self.reader(self.state.start(), self.state.end());
         while reader.peek().is_some() {
@@ -155,7 +155,7 @@ impl Digits for Packer<'_, '_> {
             (self.position, self.used) = (after(self.position, 1), 0);
         }
         if let Some(word) = self.queue.word(self.position) {
-            word.bump(usize::from(digit & 63).wrapping_shl(8 * self.used as u32));
+            word.add_unshared(usize::from(digit & 63).wrapping_shl(8 * self.used as u32));
         }
         self.used += 1;
     }

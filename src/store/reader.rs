@@ -1,22 +1,22 @@
-//! Reading a lane of either kind, without ever holding up its writer.
+//! Reading a store of either kind, without ever holding up its writer.
 
 use core::sync::atomic::Ordering::Acquire;
 
-use super::lane::Lane;
+use super::cpu_store::CpuStore;
 use super::record;
 use crate::format::{Numbers, Slot};
 use crate::word::{Word, fence};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reading {
+pub(crate) enum ReadMode {
     /// Leaves the data where it is. Any number of these can run at once.
     Keep,
-    /// Will [`release`](Lane::release) what it has read. Only the taker does this.
-    Take,
+    /// Will [`release`](CpuStore::release) what it has read. Only the consumer does this.
+    Consume,
 }
 
-/// A place among the samples that a lane held when it was [`open`](Lane::open)ed. The steps are
-/// [`peek`](Lane::peek), copy, check [`is_intact`](Lane::is_intact), and [`advance`](Self::advance).
+/// A place among the samples that a store held when it was [`open`](CpuStore::open)ed. The steps are
+/// [`peek`](CpuStore::peek), copy, check [`is_intact`](CpuStore::is_intact), and [`advance`](Self::advance).
 ///
 /// It borrows nothing, so that a dump can keep it off the stack.
 pub(crate) struct Cursor {
@@ -83,8 +83,8 @@ impl Cursor {
     }
 }
 
-impl<'a> Lane<'a> {
-    /// A lane is read in this many parts, oldest first.
+impl<'a> CpuStore<'a> {
+    /// A store is read in this many parts, oldest first.
     pub(crate) const PARTS: usize = 2;
 
     /// Sets `cursor` at the start of a part, and returns whether there is one; or `None` for a
@@ -95,11 +95,11 @@ impl<'a> Lane<'a> {
         cursor: &mut Cursor,
         cpu: usize,
         part: usize,
-        reading: Reading,
+        mode: ReadMode,
     ) -> Option<bool> {
         (cursor.cpu, cursor.overwritten) = (cpu, 0);
-        match self.tables() {
-            Some(tables) => (tables.open)(self, cursor, part, reading),
+        match self.counted_ops() {
+            Some(counted_ops) => (counted_ops.open)(self, cursor, part, mode),
             None => Some(part == 0 && self.open_ring(cursor)),
         }
     }
@@ -107,8 +107,8 @@ impl<'a> Lane<'a> {
     /// Copies the next sample into the cursor, and returns where its callers are.
     #[inline(never)]
     pub(crate) fn peek(&self, cursor: &mut Cursor) -> Option<&'a [Word]> {
-        match self.tables() {
-            Some(tables) => (tables.peek)(self, cursor),
+        match self.counted_ops() {
+            Some(counted_ops) => (counted_ops.peek)(self, cursor),
             None => self.peek_ring(cursor),
         }
     }
@@ -120,12 +120,12 @@ impl<'a> Lane<'a> {
         self.header_at(cursor.block).is_some_and(|block| block.serial.acquire() == cursor.serial)
     }
 
-    /// Gives the room of all that has been read back to the writer. The caller is the taker.
+    /// Gives the room of all that has been read back to the writer. The caller is the consumer.
     #[inline]
     pub(crate) fn release(&self, cursor: &Cursor) {
         self.state.consumed.publish(cursor.next);
-        match self.tables() {
-            Some(tables) => (tables.release)(self, cursor),
+        match self.counted_ops() {
+            Some(counted_ops) => (counted_ops.release)(self, cursor),
             None => self.state.tail.publish(cursor.serial),
         }
     }

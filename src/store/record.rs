@@ -1,7 +1,7 @@
 //! A sample as words: a shape word, the PC, the fields that it has, its callers, and seldom a word
 //! of further flags.
 
-use crate::footprint::rolled;
+use crate::footprint::not_unrolled;
 use crate::format::{Flags, Numbers, Slot};
 use crate::random::{fold, scramble};
 use crate::sample::Field;
@@ -26,7 +26,7 @@ pub(super) fn write(
     slots: &[Word],
     sample: &Sample,
     walker: Option<&mut (impl Walker + ?Sized)>,
-    keep_cold_end: bool,
+    keep_outermost: bool,
     late_flags: impl FnOnce() -> Flags,
 ) -> Option<usize> {
     let (fixed, room) = slots.split_first_chunk::<MAX_FIXED_WORDS>()?;
@@ -46,7 +46,7 @@ pub(super) fn write(
         write_fields!(TimeHigh Program Label Phase Generation Weight Size Cpu Count);
     }
     if let Some(walker) = walker {
-        let mut frames = Frames::new(slots.get(len + 1..)?.get(..room.len())?, keep_cold_end);
+        let mut frames = Frames::new(slots.get(len + 1..)?.get(..room.len())?, keep_outermost);
         walker.walk(&mut frames);
         fixed.get(len)?.set(frames.link);
         len += 1 + frames.finish();
@@ -64,13 +64,13 @@ pub(super) fn write(
 
 /// A record that nobody but the caller writes.
 #[derive(Clone, Copy)]
-pub(super) struct Stored<'a> {
+pub(super) struct StoredRecord<'a> {
     pub(super) words: &'a [Word],
     /// Where the link is. Without one, that is the end, since there are no callers either.
     link_at: usize,
 }
 
-impl<'a> Stored<'a> {
+impl<'a> StoredRecord<'a> {
     /// The record at the start of `words`, if there is a whole one.
     pub(super) fn parse(words: &'a [Word]) -> Option<Self> {
         let shape = words.first()?.get() as u32;
@@ -100,12 +100,12 @@ impl<'a> Stored<'a> {
     }
 
     /// The link of the record that `words` start with, if that is the same in all else.
-    pub(super) fn link_of_twin(&self, words: &[Word]) -> Option<Option<usize>> {
-        let twin = words.get(..self.words.len())?;
-        let mut pairs = self.words.iter().zip(twin).enumerate();
-        let is_twin =
+    pub(super) fn link_if_same_stack(&self, words: &[Word]) -> Option<Option<usize>> {
+        let other_words = words.get(..self.words.len())?;
+        let mut pairs = self.words.iter().zip(other_words).enumerate();
+        let is_same =
             pairs.all(|(at, (own, other))| own.get() == other.get() || at == self.link_at);
-        is_twin.then(|| twin.get(self.link_at).map(Word::get))
+        is_same.then(|| other_words.get(self.link_at).map(Word::get))
     }
 }
 
@@ -151,7 +151,7 @@ fn fill(
         [Time, Thread, Flags, Program, Label, Phase, Generation, Weight, Size, Cpu, More, Link]
     };
     numbers[Slot::Pc] = pc as u64;
-    for field in rolled(Field::COUNT) {
+    for field in not_unrolled(Field::COUNT) {
         numbers[SLOTS[field]] = if present >> field & 1 == 0 { 0 } else { value(field)? as u64 };
     }
     let has = |field: Field| present & field.bit() != 0;

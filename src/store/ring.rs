@@ -6,18 +6,18 @@
 use core::sync::atomic::Ordering::Release;
 
 use super::Cursor;
-use super::lane::{BLOCK_HEADER, BlockHeader, Lane, narrow};
+use super::cpu_store::{BLOCK_HEADER, BlockHeader, CpuStore, low_32_bits};
 use crate::WhenFull;
 use crate::word::{Overlay, Word, fence, precedes};
 
 /// Space for one record in the current block.
-pub(super) struct Room<'a> {
+pub(super) struct Reservation<'a> {
     pub(super) slots: &'a [Word],
     pub(super) block: &'a BlockHeader,
     fill: usize,
 }
 
-impl<'a> Lane<'a> {
+impl<'a> CpuStore<'a> {
     #[inline]
     pub(super) fn block_at(&self, at: usize) -> Option<(&'a BlockHeader, &'a [Word])> {
         let block = self.memory.get(at..)?.get(..self.state.block_words.get())?;
@@ -26,30 +26,32 @@ impl<'a> Lane<'a> {
 
     #[inline]
     pub(super) fn header_at(&self, at: usize) -> Option<&'a BlockHeader> {
-        BlockHeader::over(self.memory.get(narrow(at)..narrow(at).wrapping_add(BLOCK_HEADER))?)
+        BlockHeader::over(
+            self.memory.get(low_32_bits(at)..low_32_bits(at).wrapping_add(BLOCK_HEADER))?,
+        )
     }
 
     #[inline]
     fn start_of_block(&self, serial: usize) -> Option<usize> {
-        let index = narrow(serial).checked_rem(narrow(self.state.blocks.get()))?;
+        let index = low_32_bits(serial).checked_rem(low_32_bits(self.state.blocks.get()))?;
         Some(self.state.base.get().wrapping_add(index.wrapping_mul(self.state.block_words.get())))
     }
 
     #[inline(always)]
-    pub(super) fn room(&self, words: usize) -> Option<Room<'a>> {
-        let at = narrow(self.state.current.get());
+    pub(super) fn room(&self, words: usize) -> Option<Reservation<'a>> {
+        let at = low_32_bits(self.state.current.get());
         let records = at.wrapping_add(BLOCK_HEADER);
         let block = self.header_at(at)?;
-        let fill = narrow(block.fill.get());
+        let fill = low_32_bits(block.fill.get());
         if BLOCK_HEADER.wrapping_add(fill).wrapping_add(words) > self.state.block_words.get() {
             return None;
         }
         let start = records.wrapping_add(fill);
-        Some(Room { slots: self.memory.get(start..start.wrapping_add(words))?, block, fill })
+        Some(Reservation { slots: self.memory.get(start..start.wrapping_add(words))?, block, fill })
     }
 
     #[inline(always)]
-    pub(super) fn reserve(&self, words: usize) -> Option<Room<'a>> {
+    pub(super) fn reserve(&self, words: usize) -> Option<Reservation<'a>> {
         loop {
             if let room @ Some(_) = self.room(words) {
                 return room;
@@ -66,7 +68,7 @@ impl<'a> Lane<'a> {
         self.header_at(state.current.get()).filter(|block| block.fill.get() > 0)?;
         let serial = state.head.get().wrapping_add(1);
         let unread = serial.wrapping_sub(state.tail.acquire());
-        if unread >= state.window.get() && !self.when_full_is(WhenFull::Overwrite) {
+        if unread >= state.usable_blocks.get() && !self.when_full_is(WhenFull::Overwrite) {
             return None;
         }
         let at = self.start_of_block(serial)?;
@@ -82,8 +84,8 @@ impl<'a> Lane<'a> {
     }
 
     #[inline]
-    pub(super) fn commit(&self, room: Room<'_>, len: usize, count: usize) {
-        self.state.stored.bump(count);
+    pub(super) fn commit(&self, room: Reservation<'_>, len: usize, count: usize) {
+        self.state.stored.add_unshared(count);
         room.block.fill.publish(room.fill.wrapping_add(len));
     }
 
@@ -98,12 +100,12 @@ impl<'a> Lane<'a> {
         } else {
             closed.saturating_mul(block_words).saturating_add(fill)
         };
-        (used, state.window.get().saturating_mul(block_words))
+        (used, state.usable_blocks.get().saturating_mul(block_words))
     }
 
     #[inline]
     pub(super) fn open_ring(&self, cursor: &mut Cursor) -> bool {
-        // In this order, a taker at work can only make `next` newer than the block.
+        // In this order, a consumer at work can only make `next` newer than the block.
         go_to(cursor, self.state.tail.acquire());
         cursor.next = self.state.consumed.acquire();
         cursor.end = self.state.stored.get();
@@ -119,7 +121,8 @@ impl<'a> Lane<'a> {
                 return None;
             }
             let overwrites = self.when_full_is(WhenFull::Overwrite);
-            let reach = state.blocks.get().min(if overwrites { state.window.get() } else { !0 });
+            let reach =
+                state.blocks.get().min(if overwrites { state.usable_blocks.get() } else { !0 });
             if head.wrapping_sub(cursor.serial) >= reach {
                 go_to(cursor, head.wrapping_sub(reach.checked_sub(1)?));
             }

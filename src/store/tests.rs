@@ -50,7 +50,7 @@ fn a_ring_that_was_never_drained_shows_its_newest_after_over_half_the_range_of_a
 fn the_numbers_of_samples_wrap_between_two_drains() {
     for store in [Store::Ring, Store::Counted] {
         with_profiler(Config::new().store(store), |profiler, _| {
-            let state = profiler.lane(Stream::Time, 0).unwrap().state;
+            let state = profiler.cpu_store(Stream::Time, 0).unwrap().state;
             profiler.record(Sample::new(0).with(Field::Count, usize::MAX - 450));
             (0..300).for_each(|_| profiler.record(Sample::new(0)));
             profiler.clear().unwrap();

@@ -1,6 +1,6 @@
 //! The threads that have been paused, hidden or chosen.
 
-use crate::word::{Word, briefly};
+use crate::word::{Word, retry_briefly};
 use crate::{Error, ThreadId};
 
 const CAPACITY: usize = 128;
@@ -22,7 +22,7 @@ pub(crate) struct ThreadTable {
 
 /// How much of a thread is wanted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Interest {
+pub(crate) enum ThreadFilter {
     /// It is hidden, or others have been chosen.
     Nothing,
     /// It is paused: its frame boundaries and snapshots.
@@ -45,19 +45,19 @@ impl ThreadTable {
         used.find(|[state, id]| state.acquire() != 0 && id.get() == thread.0)
     }
 
-    pub(crate) fn interest(&self, thread: Option<ThreadId>) -> Interest {
+    pub(crate) fn filter(&self, thread: Option<ThreadId>) -> ThreadFilter {
         let state = thread.and_then(|thread| self.find(thread)).map_or(0, |[state, _]| state.get());
         if state & HIDDEN != 0 || (state & CHOSEN == 0 && self.chosen.get() > 0) {
-            Interest::Nothing
+            ThreadFilter::Nothing
         } else if state >= ONE_PAUSE {
-            Interest::Frames
+            ThreadFilter::Frames
         } else {
-            Interest::Everything
+            ThreadFilter::Everything
         }
     }
 
     pub(crate) fn change(&self, thread: ThreadId, change: ThreadChange) -> Result<(), Error> {
-        let _changing = briefly(|| self.lock.try_lock()).ok_or(Error::Busy)?;
+        let _changing = retry_briefly(|| self.lock.try_lock()).ok_or(Error::Busy)?;
         let known = self.find(thread);
         let old = known.map_or(0, |[state, _]| state.get());
         let with = |bit: usize, on: bool| if on { old | bit } else { old & !bit };
@@ -74,7 +74,7 @@ impl ThreadTable {
         let [state, id] = known.or_else(|| self.free_entry()).ok_or(Error::TooManyThreads)?;
         id.set(thread.0);
         state.publish(new);
-        self.chosen.bump(((new & CHOSEN) / CHOSEN).wrapping_sub((old & CHOSEN) / CHOSEN));
+        self.chosen.add_unshared(((new & CHOSEN) / CHOSEN).wrapping_sub((old & CHOSEN) / CHOSEN));
         Ok(())
     }
 

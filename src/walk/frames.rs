@@ -3,7 +3,7 @@
 use crate::format::{ELIDED, Flags, USER_ENTRY};
 use crate::word::Word;
 
-/// About how far past the depth limit a walk goes in search of the stack's cold end.
+/// About how far past the depth limit a walk goes in search of the stack's outermost frames.
 const MAX_SKIPPED: u16 = 4096;
 
 /// The callers of one sample, as a [`Walker`](crate::Walker) finds them.
@@ -11,21 +11,21 @@ const MAX_SKIPPED: u16 = 4096;
 pub struct Frames<'a> {
     slots: &'a [Word],
     next: usize,
-    /// How often the cold half may still be gone round, and whether it has been.
-    laps_left: u16,
-    has_lapped: bool,
+    /// How often the outer half may still be gone round, and whether it has been.
+    wraps_left: u16,
+    has_wrapped: bool,
     pub(crate) link: usize,
     pub(crate) flags: Flags,
 }
 
 impl<'a> Frames<'a> {
     #[inline]
-    pub(crate) fn new(slots: &'a [Word], keep_cold_end: bool) -> Self {
-        let laps_left = match (slots.len() / 2) as u16 {
-            cold @ 2.. if keep_cold_end => MAX_SKIPPED / cold,
+    pub(crate) fn new(slots: &'a [Word], keep_outermost: bool) -> Self {
+        let wraps_left = match (slots.len() / 2) as u16 {
+            outer @ 2.. if keep_outermost => MAX_SKIPPED / outer,
             _ => 0,
         };
-        Self { slots, next: 0, laps_left, has_lapped: false, link: 0, flags: Flags::empty() }
+        Self { slots, next: 0, wraps_left, has_wrapped: false, link: 0, flags: Flags::empty() }
     }
 
     /// Adds the next caller. Returns false when no more are wanted, and flags the stack as cut.
@@ -39,13 +39,13 @@ impl<'a> Frames<'a> {
                 self.next = next + 1;
                 return true;
             }
-            if self.laps_left == 0 {
+            if self.wraps_left == 0 {
                 self.flags |= Flags::TRUNCATED;
                 return false;
             }
-            // The cold half is a circular buffer until `finish` straightens it.
-            (self.next, self.has_lapped) = (self.cold_start(), true);
-            self.laps_left -= 1;
+            // The outer half is a circular buffer until `finish` puts it in order.
+            (self.next, self.has_wrapped) = (self.outer_start(), true);
+            self.wraps_left -= 1;
         }
     }
 
@@ -78,13 +78,13 @@ impl<'a> Frames<'a> {
         let failed = Flags::OUT_OF_BOUNDS | Flags::BROKEN;
         let is_whole = !self.flags.intersects(failed);
         let room = self.slots.get(self.next.wrapping_add(usize::from(!is_whole))..);
-        let (Some([entry, user_pc, user_link, ..]), false) = (room, self.has_lapped) else {
+        let (Some([entry, user_pc, user_link, ..]), false) = (room, self.has_wrapped) else {
             self.flags = self.flags.difference(failed | Flags::LOOSE_END) | Flags::TRUNCATED;
             return;
         };
         self.flags.remove(failed | Flags::LOOSE_END);
-        // Going round the cold half would overwrite the entry.
-        self.laps_left = 0;
+        // Going round the outer half would overwrite the entry.
+        self.wraps_left = 0;
         if !is_whole {
             let _has_room = self.push(ELIDED as usize);
         }
@@ -99,16 +99,16 @@ impl<'a> Frames<'a> {
     /// Returns how many slots hold the stack.
     #[inline(always)]
     pub(crate) fn finish(&mut self) -> usize {
-        if !self.has_lapped {
+        if !self.has_wrapped {
             return self.next;
         }
-        let cold = self.slots.get(self.cold_start()..).unwrap_or_default();
-        straighten(cold, self.next.wrapping_sub(self.cold_start()));
+        let outer = self.slots.get(self.outer_start()..).unwrap_or_default();
+        unrotate(outer, self.next.wrapping_sub(self.outer_start()));
         self.slots.len()
     }
 
     #[inline]
-    fn cold_start(&self) -> usize {
+    fn outer_start(&self) -> usize {
         self.slots.len() - self.slots.len() / 2
     }
 }
@@ -121,9 +121,9 @@ pub(crate) fn plausible_link(link: usize, pc: usize) -> usize {
 
 /// Puts a circular buffer in order, and the marker in place of its `oldest` entry.
 #[cold]
-fn straighten(cold: &[Word], oldest: usize) {
-    if let Some((newer, older)) = cold.split_at_checked(oldest) {
-        for part in [newer, older, cold] {
+fn unrotate(outer: &[Word], oldest: usize) {
+    if let Some((newer, older)) = outer.split_at_checked(oldest) {
+        for part in [newer, older, outer] {
             for (front, back) in part.iter().zip(part.iter().rev()).take(part.len() / 2) {
                 let value = front.get();
                 front.set(back.get());
@@ -131,7 +131,7 @@ fn straighten(cold: &[Word], oldest: usize) {
             }
         }
     }
-    if let Some(marker) = cold.first() {
+    if let Some(marker) = outer.first() {
         marker.set(ELIDED as usize);
     }
 }

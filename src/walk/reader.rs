@@ -9,8 +9,9 @@ const WORD: usize = size_of::<usize>();
 
 /// Knows which stack memory is safe to read. Walkers touch memory through nothing else.
 ///
-/// [`PageTables`](crate::PageTables) serve any stack, and [`StackRange`] a kernel's whose bounds are
-/// known. So does a closure around the kernel's own checked copy-in: every `Fn(usize) -> Option<usize>` is a reader.
+/// [`PageTables`](crate::PageTables) read any stack, and a [`StackRange`] reads one whose bounds are
+/// known. Every `Fn(usize) -> Option<usize>` is a reader too, such as a closure around the kernel's
+/// own checked copy from user memory.
 pub trait StackReader {
     /// The word at `address`, or `None` if it is not safe to read. `address` can be anything.
     fn read(&self, address: usize) -> Option<usize>;
@@ -37,7 +38,7 @@ pub trait StackReader {
         false
     }
 
-    /// The range that this reads, if it is just that. A walk over one takes half the instructions.
+    /// The range that this reads, if it is just that. A walk over one takes fewer instructions.
     #[doc(hidden)]
     #[inline]
     fn as_range(&self) -> Option<StackRange> {

@@ -51,7 +51,7 @@ fn weights_add_up_without_overflow_and_apart_from_samples_that_have_none() {
 }
 
 #[test]
-fn a_stack_over_the_limit_keeps_its_hot_and_cold_ends() {
+fn a_stack_over_the_limit_keeps_its_innermost_and_outermost_frames() {
     assert_eq!(kept_of(9, 8).callers, [1, 2, 3, 4, 5, 6, 7, 8]);
     for callers in (9..30).chain([4000]) {
         let kept = kept_of(9, callers);
@@ -61,7 +61,7 @@ fn a_stack_over_the_limit_keeps_its_hot_and_cold_ends() {
 }
 
 #[test]
-fn a_stack_whose_cold_end_is_not_kept_says_so() {
+fn a_stack_whose_outermost_frames_are_not_kept_says_so() {
     assert_eq!(kept_of(9, 10_000).head.flags, Flags::TRUNCATED);
     for depth in 1..=4 {
         let Stack { head, callers } = kept_of(depth, 100);

@@ -183,7 +183,7 @@ fn dumps_interrupt_dumps_and_drains_at_every_line() {
 }
 
 #[test]
-fn a_second_taker_is_told_that_the_profiler_is_busy() {
+fn a_second_consumer_is_told_that_the_profiler_is_busy() {
     let profiler = profiler(64, Config::new());
     let mut out = Tap(String::new(), |_: &str| {
         assert_eq!(profiler.finish(&mut String::new()), Err(Error::Busy));

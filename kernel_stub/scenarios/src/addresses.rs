@@ -2,7 +2,7 @@
 
 use core::mem;
 
-use kernel_stub::memory::{allocate_frame, window};
+use kernel_stub::memory::{allocate_frame, direct_map};
 use kernel_stub::println;
 use probes::{COUNT_DOWN_BYTES, count_down};
 
@@ -10,7 +10,7 @@ use crate::common::profile;
 
 /// Runs a loop in the kernel and a copy of it elsewhere, as firmware would be, by turns.
 pub fn foreign() {
-    let page = window::<u8>(allocate_frame());
+    let page = direct_map::<u8>(allocate_frame());
     // SAFETY: `count_down` runs anywhere, the page may be run, and QEMU has no stale caches.
     let copy = unsafe {
         page.copy_from(count_down as *const u8, COUNT_DOWN_BYTES);

@@ -1,6 +1,6 @@
 //! Stacks that are wrong, and interrupted code that must notice nothing.
 
-use kernel_stub::memory::{WINDOW, image};
+use kernel_stub::memory::{DIRECT_MAP, image};
 use kernel_stub::profiling::{self, PROFILER, TABLES, kernel_stack, timer_config};
 use kernel_stub::timer::{self, Source};
 use kernel_stub::{println, stack};
@@ -20,7 +20,7 @@ pub fn bad_frames() {
     let top = sp.next_multiple_of(stack::SIZE);
     let unmapped = [0xffff_9000_0000_0000, 0x7000_0000_0000, 0x8000_0000_0000_0000, usize::MAX - 7];
     let misaligned = [middle + 1, middle + 4, 1];
-    let off_the_stack = [sp - 4096, top + 4096, WINDOW + 0x1000_0000, image().start];
+    let off_the_stack = [sp - 4096, top + 4096, DIRECT_MAP + 0x1000_0000, image().start];
     let cases = || unmapped.into_iter().chain(misaligned).chain(off_the_stack).chain([middle]);
     println!("cases={}", cases().count());
     profile(1000, || cases().for_each(|fp| count_down(50_000, fp)));
@@ -36,7 +36,7 @@ pub fn page_tables() {
         PROFILER.next_interval(0, timer::TICK as u32).into()
     });
     // Unmapped, not canonical, and the devices of each machine.
-    let devices = [0x0801_0010, 0x0c20_0010, 0xfee0_0030].map(|physical| WINDOW + physical);
+    let devices = [0x0801_0010, 0x0c20_0010, 0xfee0_0030].map(|physical| DIRECT_MAP + physical);
     let wild = [0xffff_ffff_0000_0000, 0xfff0_0000_0000_0000, usize::MAX - 7];
     rounds_while(|| {
         wild.into_iter().chain(devices).for_each(|fp| count_down(2000, fp));

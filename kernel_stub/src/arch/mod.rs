@@ -21,7 +21,7 @@ use core::marker::PhantomData;
 
 pub use chosen::*;
 
-use crate::memory::window;
+use crate::memory::direct_map;
 
 /// A device's register, at a physical address.
 struct Register<T>(usize, PhantomData<T>);
@@ -35,12 +35,12 @@ impl<T> Register<T> {
     }
 
     fn read(&self) -> T {
-        // SAFETY: `at` was promised a register, and the window maps it.
-        unsafe { window::<T>(self.0).read_volatile() }
+        // SAFETY: `at` was promised a register, and the direct map maps it.
+        unsafe { direct_map::<T>(self.0).read_volatile() }
     }
 
     fn write(&self, value: T) {
         // SAFETY: as in `read`.
-        unsafe { window::<T>(self.0).write_volatile(value) }
+        unsafe { direct_map::<T>(self.0).write_volatile(value) }
     }
 }

@@ -9,7 +9,7 @@ use core::hint::black_box;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 use kernel_stub::console::Console;
-use kernel_stub::memory::window;
+use kernel_stub::memory::direct_map;
 use kernel_stub::profiling::TABLES;
 use kernel_stub::{arch, options, println, timer, workload};
 use tickprof::{Config, Divider, StaticProfiler, interrupted_registers};
@@ -58,7 +58,7 @@ const AS_NMI: u32 = 4 << 8;
 const NOWHERE: u32 = 1 << 16;
 
 fn route_pit(route: u32) {
-    let ioapic = window::<u32>(0xfec0_0000);
+    let ioapic = direct_map::<u32>(0xfec0_0000);
     // SAFETY: these are the I/O APIC's registers, which nothing else is using.
     unsafe {
         ioapic.write_volatile(0x10 + 2 * 2);

@@ -8,7 +8,7 @@ use super::pool::{Pool, PoolSize};
 use super::slots::{Slot, Slots};
 use super::stopped::{Capture, Interrupted, OwnWalker, StackCopy};
 use crate::hosted::error::Error;
-use crate::hosted::internals::{self, Bell, Core, Lost, Request, Word};
+use crate::hosted::internals::{self, Core, Lost, Request, WakeSignal, Word};
 use crate::hosted::platform::{Clock, Copied, Pages, Platform, PlatformSys};
 use crate::{Loss, Nanos, SysError, ThreadId};
 
@@ -18,8 +18,8 @@ pub struct Recorder {
     pub pool: Pool,
     pub slots: Slots,
     pub notes: Notes,
-    pub profiler_bell: Bell,
-    pub collector_bell: Bell,
+    pub profiler_wake_signal: WakeSignal,
+    pub collector_wake_signal: WakeSignal,
     walker: Option<OwnWalker>,
     /// CPU time that is in a sample, is known to have none, or was not wanted.
     accounted: AtomicU64,
@@ -40,8 +40,8 @@ impl Recorder {
             pool: Pool::new(platform, pool)?,
             slots: Slots::new(),
             notes: Notes::new(),
-            profiler_bell: Bell::new(),
-            collector_bell: Bell::new(),
+            profiler_wake_signal: WakeSignal::new(),
+            collector_wake_signal: WakeSignal::new(),
             walker,
             accounted: AtomicU64::new(0),
             memory: Pages::new(platform, memory_bytes.max(64 * 1024))?,
@@ -61,11 +61,11 @@ impl Recorder {
     }
 
     pub fn wake_profiler_thread(&self) {
-        self.profiler_bell.ring(&PlatformSys::new(self.platform));
+        self.profiler_wake_signal.notify(&PlatformSys::new(self.platform));
     }
 
     pub fn wake_collector(&self) {
-        self.collector_bell.ring(&PlatformSys::new(self.platform));
+        self.collector_wake_signal.notify(&PlatformSys::new(self.platform));
     }
 
     /// Copies a stopped thread into the pool. It wakes nobody, since that can take a lock which a

@@ -66,12 +66,12 @@ impl<'a> Collector<'a> {
     }
 
     pub(super) fn run(mut self) {
-        let (session, bell) = (self.session, &self.session.recorder.collector_bell);
+        let (session, wake_signal) = (self.session, &self.session.recorder.collector_wake_signal);
         let mut next_write = Nanos(0);
         // Whether sampling has been on since the last write, or in the stretch before that.
         let mut unwritten = [true; 2];
         loop {
-            let (rings, now) = (bell.rings(), PLATFORM.now());
+            let (count, now) = (wake_signal.count(), PLATFORM.now());
             if session.is_closing() {
                 return self.finish();
             }
@@ -100,7 +100,11 @@ impl<'a> Collector<'a> {
                 false => ROUND_NANOS.min(MOST_PERIODS_PER_ROUND * self.core.period_nanos()),
             };
             let has_work = unwritten != [false; 2] || self.core.is_running();
-            bell.wait(&PlatformSys::new(PLATFORM), rings, has_work.then_some(Nanos(now.0 + round)));
+            wake_signal.wait(
+                &PlatformSys::new(PLATFORM),
+                count,
+                has_work.then_some(Nanos(now.0 + round)),
+            );
         }
     }
 

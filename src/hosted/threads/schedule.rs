@@ -87,7 +87,7 @@ impl<'a, S: SampleSource> Schedule<'a, S> {
     pub fn run(mut self) -> Result<(), Error> {
         let recorder = self.registry.recorder;
         let sys = PlatformSys::new(recorder.platform);
-        recorder.core().run_profiler_thread(&sys, &recorder.profiler_bell, &mut self);
+        recorder.core().run_profiler_thread(&sys, &recorder.profiler_wake_signal, &mut self);
         self.set_sampling(false);
         self.registry.read_names();
         self.registry.close_accounts();

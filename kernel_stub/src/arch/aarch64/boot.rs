@@ -4,7 +4,7 @@ use core::arch::{asm, global_asm};
 
 use super::RAM;
 use crate::boot::{NEXT_CPU, enter};
-use crate::memory::{LOAD_ADDRESS, WINDOW};
+use crate::memory::{DIRECT_MAP, LOAD_ADDRESS};
 use crate::paging::{FIRST_4_GIB, ROOT};
 use crate::stack::{self, TRAP_STACKS};
 
@@ -36,7 +36,7 @@ _start:
     msr sctlr_el1, x0
     isb
     adr x0, 1f
-    orr x0, x0, #{window}
+    orr x0, x0, #{direct_map}
     br x0
 
 1:  adrp x1, {next_cpu}
@@ -56,7 +56,7 @@ _start:
     .popsection
     "#,
     translation_control = const TRANSLATION_CONTROL,
-    window = const WINDOW,
+    direct_map = const DIRECT_MAP,
     ram = const RAM,
     root = sym ROOT,
     first_4_gib = sym FIRST_4_GIB,

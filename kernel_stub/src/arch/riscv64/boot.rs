@@ -3,7 +3,7 @@
 use core::arch::global_asm;
 
 use crate::boot::{NEXT_CPU, enter};
-use crate::memory::{LOAD_ADDRESS, WINDOW};
+use crate::memory::{DIRECT_MAP, LOAD_ADDRESS};
 use crate::paging::{FIRST_4_GIB, ROOT};
 use crate::stack::{self, TRAP_STACKS};
 
@@ -29,7 +29,7 @@ _start:                                 # a1: the device tree
     csrw satp, t0
     sfence.vma
     lla t0, 1f
-    li t1, {window}
+    li t1, {direct_map}
     add t0, t0, t1
     jr t0
 
@@ -48,7 +48,7 @@ _start:                                 # a1: the device tree
     .option pop
     .popsection
     "#,
-    window = const WINDOW as isize,
+    direct_map = const DIRECT_MAP as isize,
     root = sym ROOT,
     first_4_gib = sym FIRST_4_GIB,
     next_cpu = sym NEXT_CPU,

@@ -13,7 +13,7 @@ pub use traps::*;
 use super::Register;
 pub(crate) use super::device_tree::command_line;
 pub(crate) use super::uart_16550::{read_byte, write_byte};
-use crate::memory::WINDOW;
+use crate::memory::DIRECT_MAP;
 
 pub const NAME: &str = "riscv64";
 
@@ -27,7 +27,7 @@ pub(crate) fn init(_cpu: usize) {
 /// Ends QEMU at once.
 pub fn power_off(success: bool) -> ! {
     // SAFETY: the machine has its test device at this physical address.
-    let qemu = unsafe { qemu_exit::RISCV64::new((WINDOW + 0x10_0000) as u64) };
+    let qemu = unsafe { qemu_exit::RISCV64::new((DIRECT_MAP + 0x10_0000) as u64) };
     if success { qemu.exit_success() } else { qemu.exit_failure() }
 }
 

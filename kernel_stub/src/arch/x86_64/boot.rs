@@ -6,7 +6,7 @@ use core::ffi::CStr;
 use super::local_apic;
 use super::timer::APIC_COMMAND;
 use crate::boot::{NEXT_CPU, enter};
-use crate::memory::{LOAD_ADDRESS, WINDOW, window};
+use crate::memory::{DIRECT_MAP, LOAD_ADDRESS, direct_map};
 use crate::paging::{FIRST_4_GIB, ROOT};
 use crate::stack::{self, TRAP_STACKS};
 
@@ -46,7 +46,7 @@ _start:                                 # ebx: the PVH start information
 
     .code64
 .Llong_mode:
-    movabs ${window} + .Lhigher_half - _start + {load}, %rax
+    movabs ${direct_map} + .Lhigher_half - _start + {load}, %rax
     jmp *%rax
 .Lhigher_half:
     mov $1, %edi
@@ -83,7 +83,7 @@ trampoline:
     .popsection
     "#,
     load = const LOAD_ADDRESS,
-    window = const WINDOW,
+    direct_map = const DIRECT_MAP,
     root = sym ROOT,
     first_4_gib = sym FIRST_4_GIB,
     next_cpu = sym NEXT_CPU,
@@ -103,9 +103,9 @@ unsafe extern "C" {
 pub unsafe fn command_line(start_information: usize) -> &'static str {
     // SAFETY: its fourth word is 0, or the address of a C string.
     let text = unsafe {
-        match window::<usize>(start_information).add(3).read() {
+        match direct_map::<usize>(start_information).add(3).read() {
             0 => c"",
-            address => CStr::from_ptr(window(address)),
+            address => CStr::from_ptr(direct_map(address)),
         }
     };
     text.to_str().expect("the command line is text")
@@ -116,7 +116,7 @@ pub fn start_other_cpus(_cpus: usize) {
     const INIT: u32 = 5 << 8;
     const START_UP: u32 = 6 << 8;
     // SAFETY: the assembly above has that many bytes there, and the firmware is done with the page.
-    unsafe { window::<[u8; TRAMPOLINE_SIZE]>(TRAMPOLINE).write(trampoline) };
+    unsafe { direct_map::<[u8; TRAMPOLINE_SIZE]>(TRAMPOLINE).write(trampoline) };
     local_apic(APIC_COMMAND).write(ASSERT_TO_ALL_OTHERS | INIT);
     local_apic(APIC_COMMAND).write(ASSERT_TO_ALL_OTHERS | START_UP | (TRAMPOLINE >> 12) as u32);
 }

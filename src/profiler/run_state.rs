@@ -6,7 +6,7 @@ use crate::{Error, Profiler, Task};
 /// Started and not paused. It follows from the others, so that `record` has one bit to test.
 pub(super) const RUNNING: usize = 1;
 /// A feature is in use that each sample must be checked against. It is never cleared.
-pub(super) const EXTRAS: usize = 1 << 1;
+pub(super) const GENERAL: usize = 1 << 1;
 /// A limit on the number of samples has been set. It is never cleared.
 pub(super) const LIMITED: usize = 1 << 2;
 const STARTED: usize = 1 << 3;
@@ -16,7 +16,7 @@ impl Profiler {
     /// Whether samples are being taken: started, and not paused.
     #[inline]
     pub fn is_running(&self) -> bool {
-        self.header().gate.acquire() & RUNNING != 0
+        self.header().run_state.acquire() & RUNNING != 0
     }
 
     /// Stops sampling, and keeps what has been collected.
@@ -28,12 +28,12 @@ impl Profiler {
     /// Starts sampling again. A limit on the number of samples counts from here.
     pub fn start(&self) -> Result<(), Error> {
         let header = self.ready()?;
-        if header.gate.get() & STARTED == 0 {
+        if header.run_state.get() & STARTED == 0 {
             header.finished.set(0);
             header.remaining.set(header.limit.get());
             header.interruptions.add(1);
             header.note_gap();
-            self.open_gate();
+            self.set_started();
         }
         Ok(())
     }
@@ -41,13 +41,15 @@ impl Profiler {
     /// Drops samples and events until a matching [`resume`](Self::resume). Pauses nest, and are
     /// independent of start and stop.
     pub fn pause(&self) {
-        self.change_gate(|gate| gate.checked_add(ONE_PAUSE));
+        self.change_run_state(|run_state| run_state.checked_add(ONE_PAUSE));
     }
 
     /// Lifts one pause.
     pub fn resume(&self) -> Result<(), Error> {
-        let lift = |gate: usize| gate.checked_sub(ONE_PAUSE).inspect(|_| self.header().note_gap());
-        self.change_gate(lift).ok_or(Error::NotPaused)?;
+        let lift = |run_state: usize| {
+            run_state.checked_sub(ONE_PAUSE).inspect(|_| self.header().note_gap())
+        };
+        self.change_run_state(lift).ok_or(Error::NotPaused)?;
         self.header().interruptions.add(1);
         Ok(())
     }
@@ -79,29 +81,31 @@ impl Profiler {
 
     pub(crate) fn state(&self) -> State {
         let header = self.header();
-        match header.gate.acquire() {
-            gate if gate & STARTED == 0 => match State::from_code(header.stopped_by.get() as u64) {
-                State::Running => State::Stopped,
-                reason => reason,
-            },
+        match header.run_state.acquire() {
+            run_state if run_state & STARTED == 0 => {
+                match State::from_code(header.stopped_by.get() as u64) {
+                    State::Running => State::Stopped,
+                    reason => reason,
+                }
+            }
             ONE_PAUSE.. => State::Paused,
             _ => State::Running,
         }
     }
 
-    pub(super) fn open_gate(&self) {
-        self.change_gate(|gate| Some(gate | STARTED));
+    pub(super) fn set_started(&self) {
+        self.change_run_state(|run_state| Some(run_state | STARTED));
     }
 
-    pub(super) fn use_extras(&self) {
-        if self.header().gate.acquire() & EXTRAS == 0 {
-            Self::link_extras();
-            self.update_gate(|gate| Some(gate | EXTRAS));
+    pub(super) fn use_general_path(&self) {
+        if self.header().run_state.acquire() & GENERAL == 0 {
+            Self::link_general_path();
+            self.update_run_state(|run_state| Some(run_state | GENERAL));
         }
     }
 
     pub(super) fn use_limit(&self) {
-        self.update_gate(|gate| Some(gate | LIMITED));
+        self.update_run_state(|run_state| Some(run_state | LIMITED));
     }
 
     /// This wakes nobody, since it can happen in an NMI. The profiler thread finds out at its next
@@ -109,10 +113,10 @@ impl Profiler {
     #[inline(never)]
     pub(crate) fn stop_because(&self, reason: State) {
         let header = self.header();
-        let was_started = self.update_gate(|gate| {
-            (gate & STARTED != 0).then(|| {
+        let was_started = self.update_run_state(|run_state| {
+            (run_state & STARTED != 0).then(|| {
                 header.stopped_by.set(reason as usize);
-                gate & !STARTED
+                run_state & !STARTED
             })
         });
         if was_started.is_some() && reason != State::Stopped {
@@ -120,15 +124,19 @@ impl Profiler {
         }
     }
 
-    fn change_gate(&self, change: impl FnMut(usize) -> Option<usize>) -> Option<usize> {
-        self.update_gate(change).inspect(|_| self.wake_profiler_thread())
+    fn change_run_state(&self, change: impl FnMut(usize) -> Option<usize>) -> Option<usize> {
+        self.update_run_state(change).inspect(|_| self.wake_profiler_thread())
     }
 
     #[inline]
-    fn update_gate(&self, mut change: impl FnMut(usize) -> Option<usize>) -> Option<usize> {
-        self.header().gate.update(|gate| {
-            let gate = change(gate)? & !RUNNING;
-            Some(if gate & !(EXTRAS | LIMITED) == STARTED { gate | RUNNING } else { gate })
+    fn update_run_state(&self, mut change: impl FnMut(usize) -> Option<usize>) -> Option<usize> {
+        self.header().run_state.update(|run_state| {
+            let run_state = change(run_state)? & !RUNNING;
+            Some(if run_state & !(GENERAL | LIMITED) == STARTED {
+                run_state | RUNNING
+            } else {
+                run_state
+            })
         })
     }
 

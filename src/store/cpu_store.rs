@@ -2,27 +2,28 @@
 
 use core::sync::atomic::Ordering::Release;
 
-use super::counted::{self, Tables};
+use super::counted::{self, CountedOps};
 use super::layout::TAG_WORDS;
 use super::record::{self, MAX_FIXED_WORDS};
-use super::{Header, Reading};
+use super::{Header, ReadMode};
 use crate::format::Flags;
 use crate::jitter::Jitter;
 use crate::random::{Random, fold, scramble};
 use crate::sample::Field;
-use crate::word::{Held, Overlay, Word, fence};
+use crate::word::{LockGuard, Overlay, Word, fence};
 use crate::{Config, Loss, Sample, Store, Walker, WhenFull};
 
-/// Lane states are this far apart, so that no two CPUs share a cache line.
-pub(super) const LANE_WORDS: usize = 32;
-pub(super) const LANES_AT: usize = Header::WORDS.next_multiple_of(LANE_WORDS);
+/// CPU states are this far apart, so that no two CPUs share a cache line.
+pub(super) const CPU_STATE_WORDS: usize = 32;
+pub(super) const CPU_STATES_AT: usize = Header::WORDS.next_multiple_of(CPU_STATE_WORDS);
 pub(super) const BLOCK_HEADER: usize = BlockHeader::WORDS;
 
-const _: () = assert!(LaneState::WORDS <= LANE_WORDS && LANES_AT <= super::PAGE);
-const _: () = assert!(cfg!(loom) || LANES_AT == 352, "memory images have their lanes there");
+const _: () = assert!(CpuState::WORDS <= CPU_STATE_WORDS && CPU_STATES_AT <= super::PAGE);
+const _: () =
+    assert!(cfg!(loom) || CPU_STATES_AT == 352, "memory images have their cpu_stores there");
 
 #[repr(C)]
-pub(super) struct LaneState {
+pub(super) struct CpuState {
     /// In use where the state starts a page.
     tag: [Word; TAG_WORDS],
     pub(super) busy: Word,
@@ -36,7 +37,7 @@ pub(super) struct LaneState {
     pub(super) base: Word,
     pub(super) blocks: Word,
     /// How many of the blocks may be used.
-    pub(super) window: Word,
+    pub(super) usable_blocks: Word,
     pub(super) when_full: Word,
     counted: Word,
     /// Serial numbers of the ring's newest block, and of the oldest that has not been consumed.
@@ -53,7 +54,7 @@ pub(super) struct LaneState {
 }
 
 // SAFETY: `repr(C)`, and nothing but words.
-unsafe impl Overlay for LaneState {}
+unsafe impl Overlay for CpuState {}
 
 /// The start of each block. No record spans two blocks.
 #[repr(C)]
@@ -71,37 +72,37 @@ unsafe impl Overlay for BlockHeader {}
 /// An index or a length, which [`Layout`](super::Layout) keeps within 32 bits. Saying so spares the
 /// sample path the checks for overflow.
 #[inline]
-pub(super) fn narrow(value: usize) -> usize {
+pub(super) fn low_32_bits(value: usize) -> usize {
     value as u32 as usize
 }
 
-/// One of a lane's counts.
+/// One of a store's counts.
 #[derive(Clone, Copy)]
-pub(crate) enum Tally {
-    /// See [`Lane::pending`].
+pub(crate) enum Counter {
+    /// See [`CpuStore::pending`].
     Pending,
-    /// What writers have lost to the [`Loss`] of this number. A taker moves it from the lanes to
+    /// What writers have lost to the [`Loss`] of this number. A consumer moves it from the stores to
     /// the header, where it holds still until it is reset.
-    Lost(u8, Reading),
+    Lost(u8, ReadMode),
 }
 
-impl LaneState {
+impl CpuState {
     #[inline(never)]
-    fn tally(&self, tally: Tally) -> usize {
-        let Tally::Lost(reason, reading) = tally else {
+    fn counter(&self, counter: Counter) -> usize {
+        let Counter::Lost(reason, mode) = counter else {
             let consumed = self.consumed.acquire();
             return self.stored.get().wrapping_sub(consumed);
         };
         match self.lost.get(usize::from(reason)) {
-            Some(lost) if reading == Reading::Take => lost.swap(0),
+            Some(lost) if mode == ReadMode::Consume => lost.swap(0),
             lost => lost.map_or(0, Word::get),
         }
     }
 }
 
-/// The steps of [`Lane::record`]. Counted stacks build a record in their first block, as if that
+/// The steps of [`CpuStore::record`]. Counted stacks build a record in their first block, as if that
 /// were a ring's, and never commit it.
-impl LaneState {
+impl CpuState {
     #[inline(never)]
     fn make_room<'a>(
         &'a self,
@@ -109,10 +110,10 @@ impl LaneState {
         sample: &mut Sample,
         words: usize,
     ) -> Option<&'a [Word]> {
-        let lane = Lane { state: self, memory };
-        let room = lane.reserve(words)?;
-        if let Some(tables) = lane.tables() {
-            (tables.take_totals)(sample, room.block);
+        let cpu_store = CpuStore { state: self, memory };
+        let room = cpu_store.reserve(words)?;
+        if let Some(counted_ops) = cpu_store.counted_ops() {
+            (counted_ops.take_totals)(sample, room.block);
         }
         Some(room.slots)
     }
@@ -129,30 +130,30 @@ impl LaneState {
 
     #[inline(never)]
     fn keep(&self, memory: &[Word], sample: &mut Sample, len: usize) -> Option<()> {
-        let lane = Lane { state: self, memory };
-        let room = lane.room(len)?;
-        if let Some(tables) = lane.tables() {
+        let cpu_store = CpuStore { state: self, memory };
+        let room = cpu_store.room(len)?;
+        if let Some(counted_ops) = cpu_store.counted_ops() {
             // The caller counts a loss by it.
             sample.set(Field::Count, room.block.first.get());
-            return (tables.count)(self, memory);
+            return (counted_ops.count)(self, memory);
         }
-        lane.commit(room, len, sample.get(Field::Count).unwrap_or(1));
+        cpu_store.commit(room, len, sample.get(Field::Count).unwrap_or(1));
         Some(())
     }
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Lane<'a> {
-    pub(super) state: &'a LaneState,
+pub(crate) struct CpuStore<'a> {
+    pub(super) state: &'a CpuState,
     pub(super) memory: &'a [Word],
 }
 
-impl<'a> Lane<'a> {
+impl<'a> CpuStore<'a> {
     #[inline]
     pub(crate) fn at(memory: &'a [Word], index: usize) -> Option<Self> {
-        let start = narrow(index).wrapping_mul(LANE_WORDS).wrapping_add(LANES_AT);
-        let words = memory.get(start..start.wrapping_add(LANE_WORDS))?;
-        Some(Self { state: LaneState::over(words)?, memory })
+        let start = low_32_bits(index).wrapping_mul(CPU_STATE_WORDS).wrapping_add(CPU_STATES_AT);
+        let words = memory.get(start..start.wrapping_add(CPU_STATE_WORDS))?;
+        Some(Self { state: CpuState::over(words)?, memory })
     }
 
     #[inline]
@@ -169,19 +170,19 @@ impl<'a> Lane<'a> {
         state.current.set(base);
         state.block_words.set(block_words);
         state.blocks.set(blocks);
-        state.window.set(blocks);
+        state.usable_blocks.set(blocks);
         state.max_callers.set(config.depth.saturating_sub(1));
         state.gaps_seen.set(Header::NO_GAPS_YET);
-        state.when_full.fill_in(config.when_full as usize);
-        state.counted.fill_in(usize::from(config.store == Store::Counted));
-        // Without scrambling, each lane would draw its neighbour's numbers one step later.
-        state.random.fill_in(scramble(fold(config.seed, index)) as usize);
+        state.when_full.set_if_nonzero(config.when_full as usize);
+        state.counted.set_if_nonzero(usize::from(config.store == Store::Counted));
+        // Without scrambling, each store would draw its neighbour's numbers one step later.
+        state.random.set_if_nonzero(scramble(fold(config.seed, index)) as usize);
     }
 
-    /// The code for counted stacks, if this lane keeps those.
+    /// The code for counted stacks, if this store keeps those.
     #[inline]
-    pub(super) fn tables(&self) -> Option<&'static Tables> {
-        if self.state.counted.get() == 0 { None } else { counted::TABLES.get() }
+    pub(super) fn counted_ops(&self) -> Option<&'static CountedOps> {
+        if self.state.counted.get() == 0 { None } else { counted::COUNTED_OPS.get() }
     }
 
     #[inline]
@@ -189,9 +190,9 @@ impl<'a> Lane<'a> {
         self.state.when_full.get() == policy as usize
     }
 
-    /// Becomes the lane's one writer, unless this has interrupted another.
+    /// Becomes the store's one writer, unless this has interrupted another.
     #[inline]
-    fn begin_writing(&self) -> Result<Held<'a>, Loss> {
+    fn begin_writing(&self) -> Result<LockGuard<'a>, Loss> {
         let held = self.state.busy.try_lock().ok_or(Loss::Nested)?;
         // A reader that sees anything written from here on also sees which blocks were reused.
         fence(Release);
@@ -201,12 +202,12 @@ impl<'a> Lane<'a> {
     /// How many words the record of this sample may come to.
     #[inline]
     fn words_for(&self, walker: Option<&(impl Walker + ?Sized)>) -> usize {
-        let most = narrow(self.state.max_callers.get());
+        let most = low_32_bits(self.state.max_callers.get());
         let callers = walker.map_or(0, |walker| walker.max_frames().min(most));
         MAX_FIXED_WORDS.wrapping_add(callers)
     }
 
-    /// The flag for `sample`, if the time since the lane's last says nothing about the timer.
+    /// The flag for `sample`, if the time since the store's last says nothing about the timer.
     #[inline]
     pub(crate) fn take_gap(&self, header: &Header, sample: &Sample) -> Flags {
         if sample.get(Field::Time).is_some() {
@@ -219,12 +220,12 @@ impl<'a> Lane<'a> {
         Flags::empty()
     }
 
-    /// Like [`Header::note_gap`], for this lane alone.
+    /// Like [`Header::note_gap`], for this store alone.
     pub(crate) fn note_gap(&self) {
         self.state.gaps_seen.set(0);
     }
 
-    /// Stores a sample in a lane that is known to be a ring.
+    /// Adds a sample to a store that is known to be a ring.
     #[inline(always)]
     pub(crate) fn record_in_ring(
         &self,
@@ -247,7 +248,7 @@ impl<'a> Lane<'a> {
         Ok(())
     }
 
-    /// Stores a sample in a lane of either kind. Each step is a call, so their frames do not add up.
+    /// Adds a sample to a store of either kind. Each step is a call, so their frames do not add up.
     #[inline(always)]
     pub(crate) fn record(
         &self,
@@ -255,7 +256,7 @@ impl<'a> Lane<'a> {
         walker: Option<&mut (impl Walker + ?Sized)>,
     ) -> Result<(), Loss> {
         let _writing = self.begin_writing()?;
-        // The lane goes in pieces, since a whole one would take room in this frame.
+        // The store goes in pieces, since a whole one would take room in this frame.
         let Self { state, memory } = *self;
         let words = self.words_for(walker.as_deref());
         let slots = state.make_room(memory, sample, words).ok_or(Loss::Full)?;
@@ -269,15 +270,15 @@ impl<'a> Lane<'a> {
 
     /// Samples that have been stored and not consumed, overwritten ones included.
     pub(crate) fn pending(&self) -> usize {
-        self.tally(Tally::Pending)
+        self.counter(Counter::Pending)
     }
 
     #[inline]
-    pub(crate) fn tally(&self, tally: Tally) -> usize {
-        self.state.tally(tally)
+    pub(crate) fn counter(&self, counter: Counter) -> usize {
+        self.state.counter(counter)
     }
 
-    /// Runs `draw` on the lane's random numbers. Two callers at once may get the same ones.
+    /// Runs `draw` on the store's random numbers. Two callers at once may get the same ones.
     #[inline]
     pub(crate) fn with_jitter<T>(&self, draw: impl FnOnce(&mut Jitter) -> T) -> T {
         let random = Random(self.state.random.get() as u32);
@@ -294,18 +295,18 @@ impl<'a> Lane<'a> {
 
     /// The blocks that may be used now, and the least and most that can be asked for.
     pub(crate) fn capacity_in_blocks(&self) -> [usize; 3] {
-        let least = if self.tables().is_some() { counted::MIN_BLOCKS } else { 2 };
-        [self.state.window.get(), least, self.state.blocks.get()]
+        let least = if self.counted_ops().is_some() { counted::MIN_BLOCKS } else { 2 };
+        [self.state.usable_blocks.get(), least, self.state.blocks.get()]
     }
 
     pub(crate) fn set_capacity_in_blocks(&self, blocks: usize) {
-        self.state.window.set(blocks);
+        self.state.usable_blocks.set(blocks);
     }
 
-    /// How near the lane is to being full, in percent.
+    /// How near the store is to being full, in percent.
     pub(crate) fn fullness(&self) -> usize {
-        let (used, size) = match self.tables() {
-            Some(tables) => (tables.usage)(self),
+        let (used, size) = match self.counted_ops() {
+            Some(counted_ops) => (counted_ops.usage)(self),
             None => self.ring_usage(),
         };
         used.checked_div(size / 100).unwrap_or(0).min(100)
@@ -316,24 +317,24 @@ impl<'a> Lane<'a> {
     pub(crate) fn is_worth_draining(&self) -> bool {
         const LINE_OF_SAMPLES: usize = 48;
         let state = self.state;
-        match self.tables() {
-            Some(tables) => (tables.is_worth_taking)(self),
+        match self.counted_ops() {
+            Some(counted_ops) => (counted_ops.is_worth_taking)(self),
             None => self.pending() >= LINE_OF_SAMPLES || state.head.get() != state.tail.get(),
         }
     }
 
-    /// Discards the samples, and returns whether it could discard all. The caller is the taker.
+    /// Discards the samples, and returns whether it could discard all. The caller is the consumer.
     pub(crate) fn discard(&self, discarded: &Word) -> bool {
         let before = self.state.consumed.get();
-        let all = match self.tables() {
-            Some(tables) => (tables.discard)(self),
+        let all = match self.counted_ops() {
+            Some(counted_ops) => (counted_ops.discard)(self),
             None => self.discard_ring(),
         };
-        discarded.bump(self.state.consumed.get().wrapping_sub(before));
+        discarded.add_unshared(self.state.consumed.get().wrapping_sub(before));
         all
     }
 
-    /// Whether a lane from a memory image lies within that image.
+    /// Whether a store from a memory image lies within that image.
     #[cfg(feature = "decode")]
     pub(crate) fn fits_in_pages(&self) -> bool {
         let state = self.state;
