@@ -164,7 +164,7 @@ impl<'a> Config<'a> {
         Self { build_id, ..self }
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn check(&self) -> Result<(), Error> {
         Error::check_range("cpus", self.cpus, 1, Self::MAX_CPUS)?;
         Error::check_range("depth", self.depth, 1, Self::MAX_DEPTH)?;

@@ -86,15 +86,16 @@ impl Word {
         self.set(self.get().wrapping_add(amount));
     }
 
-    /// Adds, wrapping, to a word that anyone may write. Returns the value before.
+    /// Adds, wrapping, to a word that anyone may write. Returns the value before. It orders nothing.
     #[inline]
     pub(crate) fn add(&self, amount: usize) -> usize {
-        self.0.fetch_add(amount, AcqRel)
+        self.0.fetch_add(amount, Relaxed)
     }
 
+    /// It orders nothing.
     #[inline]
     pub(crate) fn swap(&self, value: usize) -> usize {
-        self.0.swap(value, AcqRel)
+        self.0.swap(value, Relaxed)
     }
 
     /// Applies `change` atomically. Returns the value before, or `None` if `change` declined.

@@ -69,7 +69,7 @@ impl Profiler {
     /// Says that a module has been loaded. Remove whatever lay there first.
     pub fn add_module(&self, module: Module<'_>) -> Result<(), Error> {
         // No new generation: a kernel whose programs stay put keeps the shortest sample path.
-        self.add_module_since(module, self.header().generation.acquire())
+        self.add_module_since(module, self.header().generation.get())
     }
 
     pub(crate) fn add_module_since(

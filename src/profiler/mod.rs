@@ -3,6 +3,8 @@
 mod code;
 mod control;
 mod events;
+#[cfg(all(loom, test))]
+pub(crate) mod models;
 mod programs;
 mod read;
 mod record;
@@ -148,7 +150,7 @@ impl Profiler {
         Ok(())
     }
 
-    #[inline(always)]
+    #[inline]
     fn write_settings(&self, config: &Config<'_>) {
         let header = self.header();
         let settings = &header.settings;

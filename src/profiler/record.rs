@@ -171,7 +171,7 @@ impl Profiler {
         let weight = if rate == header.settings.rate.get() { 0 } else { interval() };
         let weight = weight.saturating_mul(sample.get(Field::Count).unwrap_or(1));
         for (field, value) in [
-            (Field::Generation, header.generation.acquire()),
+            (Field::Generation, header.generation.get()),
             (Field::Phase, header.phase.get()),
             (Field::Weight, weight),
         ] {

@@ -75,8 +75,7 @@ impl Profiler {
     /// ```
     #[inline]
     pub fn just_finished(&self) -> bool {
-        let finished = &self.header().finished;
-        finished.get() != 0 && finished.swap(0) != 0
+        self.header().finished.update(|finished| (finished != 0).then_some(0)).is_some()
     }
 
     pub(crate) fn state(&self) -> State {
@@ -98,7 +97,7 @@ impl Profiler {
     }
 
     pub(super) fn use_general_path(&self) {
-        if self.header().run_state.acquire() & GENERAL == 0 {
+        if self.header().run_state.get() & GENERAL == 0 {
             Self::link_general_path();
             self.update_run_state(|run_state| Some(run_state | GENERAL));
         }

@@ -241,7 +241,7 @@ impl<S: Sys + 'static, const TARGETS: usize> Sampler<S, TARGETS> {
 
     /// Stops sampling for good and ends the profiler thread. The data stays in the profiler.
     pub fn shut_down(&self) {
-        self.has_shut_down.publish(1);
+        self.has_shut_down.set(1);
         self.profiler.stop();
         self.withdraw_requests();
     }
@@ -276,7 +276,7 @@ impl<S: Sys + 'static, const TARGETS: usize> Sampler<S, TARGETS> {
 
 impl<S: Sys + 'static, const TARGETS: usize> Targets for &Sampler<S, TARGETS> {
     fn is_over(&self) -> bool {
-        self.has_shut_down.acquire() != 0
+        self.has_shut_down.get() != 0
     }
 
     fn collect(&mut self, now: Nanos) {

@@ -8,9 +8,10 @@ use loom::sync::{Arc, Condvar, Mutex};
 use loom::thread::{self, JoinHandle};
 
 use super::mailbox::{Lost, Mailbox, Request};
-use crate::store::PAGE;
+use super::thread::WakeSignal;
+use crate::profiler::models::with_profiler;
 use crate::word::{AtomicU32, Word, explore};
-use crate::{Config, Nanos, Profiler, Sample, Sampler, Sys, SysError, Task, ThreadId};
+use crate::{Config, Nanos, Sample, Sampler, Sys, SysError, Task, ThreadId};
 
 const TARGET: ThreadId = ThreadId(1);
 
@@ -66,18 +67,15 @@ impl Sys for Model {
 
 /// Runs `scenario` beside a profiler thread, shuts that down, and checks that every tick was counted.
 fn with_sampler(config: Config<'_>, scenario: impl FnOnce(&'static Sampler<Model, 1>)) {
-    let memory: *mut [Word] = Box::into_raw((0..5 * PAGE).map(|_| Word::new(0)).collect());
-    // SAFETY: that is five pages of zeros, which are freed only after their last use.
-    let profiler = unsafe { Profiler::from_words(&*memory) };
-    let sampler = &*Box::leak(Box::new(Sampler::new(Model::default(), profiler, |_| {})));
-    sampler.init(config).unwrap();
-    scenario(sampler);
-    sampler.shut_down();
-    let thread = sampler.sys.thread.lock().unwrap().take();
-    thread.unwrap().join().unwrap();
-    assert_eq!(profiler.status().taken(), profiler.header().ticks.get() as u64);
-    // SAFETY: it came from a box, and the only other thread that had it has ended.
-    drop(unsafe { Box::from_raw(memory) });
+    with_profiler(|profiler| {
+        let sampler = &*Box::leak(Box::new(Sampler::new(Model::default(), profiler, |_| {})));
+        sampler.init(config).unwrap();
+        scenario(sampler);
+        sampler.shut_down();
+        let thread = sampler.sys.thread.lock().unwrap().take();
+        thread.unwrap().join().unwrap();
+        assert_eq!(profiler.status().taken(), profiler.header().ticks.get() as u64);
+    });
 }
 
 #[test]
@@ -132,6 +130,43 @@ fn a_request_is_answered_or_lost_and_an_answer_is_seen_whole() {
         let withdrawn = mailbox.withdraw_ticks();
         target.join().unwrap();
         assert_eq!(answered.get() + total(&lost) + withdrawn, 2);
+    });
+}
+
+#[test]
+fn a_request_from_another_thread_is_not_timed_from_an_earlier_one() {
+    const NOW: Nanos = Nanos(2_000_000_000);
+    explore(2, || {
+        let mailbox = Arc::new(Mailbox::new());
+        let asker = mailbox.clone();
+        let collector = thread::spawn(move || mailbox.collect(NOW));
+        asker.ask(&Model::default(), TARGET, NOW, Request::SNAPSHOT).unwrap();
+        collector.join().unwrap().unwrap();
+    });
+}
+
+#[test]
+fn whoever_sees_a_notification_sees_what_it_is_about() {
+    explore(2, || {
+        let shared = Arc::new((WakeSignal::new(), Word::new(0)));
+        let sleeper = shared.clone();
+        let sleeper = thread::spawn(move || sleeper.0.count() == 0 || sleeper.1.get() == 1);
+        shared.1.set(1);
+        shared.0.notify(&Model::default());
+        assert!(sleeper.join().unwrap());
+    });
+}
+
+#[test]
+fn a_target_that_is_seen_watched_has_its_thread() {
+    explore(2, || {
+        with_profiler(|profiler| {
+            let sampler = Arc::new(Sampler::<_, 1>::new(Model::default(), profiler, |_| {}));
+            let other = sampler.clone();
+            let watched = thread::spawn(move || other.targets[0].watched());
+            sampler.watch(TARGET).unwrap();
+            assert!(watched.join().unwrap().is_none_or(|thread| thread == TARGET));
+        });
     });
 }
 

@@ -7,8 +7,9 @@ use crate::footprint::not_unrolled;
 use crate::word::Word;
 use crate::{Config, Error, Store};
 
-/// Words in a page: 4 KiB or less, so that one never spans two physical pages.
-pub(crate) const PAGE: usize = 512;
+/// Words in a page: 4 KiB or less, so that one never spans two physical pages. Under loom,
+/// every word costs time.
+pub(crate) const PAGE: usize = if cfg!(loom) { 128 } else { 512 };
 pub(crate) const TAG_WORDS: usize = 4;
 /// The command reads memory images, so words keep their places, and a new one means nothing new
 /// while it is zero.
@@ -34,8 +35,8 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    /// Inlined, since with a constant configuration nothing is left of it.
-    #[inline(always)]
+    /// With a constant configuration, nothing is left of it.
+    #[inline]
     pub(crate) fn plan(config: &Config<'_>, words: usize) -> Result<Self, Error> {
         const PAGE_KIB: usize = (PAGE * size_of::<usize>()).div_ceil(1024);
         config.check()?;
@@ -63,7 +64,7 @@ impl Layout {
     }
 
     /// Writes the layout into memory that is all zero.
-    #[inline(always)]
+    #[inline]
     pub(crate) fn apply(&self, config: &Config<'_>, header: &Header, memory: &[Word]) {
         let first_store = self.control + self.events + self.names;
         let store_pages = self.blocks_per_store * self.block;
@@ -85,7 +86,7 @@ impl Layout {
         // so that the command can say why it cannot read such an image.
         let tagged = if self.block == 1 { header.settings.pages.get() } else { 1 };
         let address = (memory.as_ptr().addr() / PAGE) as u32;
-        for (index, page) in (0..tagged).zip(memory.chunks_exact(PAGE)) {
+        for (index, page) in not_unrolled(tagged).zip(memory.chunks_exact(PAGE)) {
             // The order is turned round here, so that no copy on the stack passes for a page.
             for (word, value) in page.iter().take(TAG_WORDS).rev().zip(tag(address, index as u32)) {
                 word.set(value as usize);

@@ -153,6 +153,79 @@ fn a_ring_that_refuses_hands_over_all_that_it_accepted() {
 }
 
 #[test]
+fn a_dump_that_is_overtaken_counts_every_sample_that_came_before_it() {
+    both_ways_within(2, |lead| {
+        let ring = Shared::ring(WhenFull::Overwrite);
+        ring.recording(&[1, 2])();
+        let (Found(pcs, overwritten), _) =
+            lead.race(ring.reading(ReadMode::Keep), ring.recording(&[3, 4]));
+        assert!(pcs.len() + overwritten >= 2, "{pcs:?} and {overwritten}");
+    });
+}
+
+#[test]
+fn a_block_that_one_writer_has_reused_is_seen_so_after_the_next_writer() {
+    both_ways_within(2, |lead| {
+        // Two samples to a block.
+        let ring = Shared::new(Config::new(), BLOCK_HEADER + MAX_FIXED_WORDS + 3, 2);
+        ring.recording(&[1, 2, 3, 4])();
+        let (first, next) = (ring.recording(&[5]), ring.recording(&[6]));
+        let writers = || (first(), thread::spawn(next).join().unwrap());
+        let (Found(pcs, _), _) = lead.race(ring.reading(ReadMode::Keep), writers);
+        assert!(pcs.is_sorted_by(|a, b| a < b), "{pcs:?}");
+    });
+}
+
+/// Runs `observe` beside a thread that records two samples, and then drains or discards them.
+fn beside_a_consumer(observe: fn(&Shared)) {
+    for discards in [false, true] {
+        explore(1, move || {
+            let ring = Shared::ring(WhenFull::Refuse);
+            let observer = ring.clone();
+            let observer = thread::spawn(move || observe(&observer));
+            ring.recording(&[1, 2])();
+            if discards {
+                ring.cpu_store().discard(&Word::new(0));
+            } else {
+                ring.read(ReadMode::Consume, &mut Found::default());
+            }
+            observer.join().unwrap();
+        });
+    }
+}
+
+#[test]
+fn what_a_consumer_took_is_not_seen_as_overwritten() {
+    beside_a_consumer(|ring| assert_eq!(ring.reading(ReadMode::Keep)().1, 0));
+}
+
+#[test]
+fn no_more_is_seen_consumed_than_stored() {
+    beside_a_consumer(|ring| {
+        let mut cursor = Cursor::new();
+        assert!(ring.cpu_store().pending() <= 2);
+        ring.cpu_store().open(&mut cursor, 0, 0, ReadMode::Keep);
+        assert!(cursor.next <= cursor.end);
+    });
+}
+
+#[test]
+fn a_discard_beside_a_writer_counts_each_sample_once() {
+    both_ways_within(2, |lead| {
+        let ring = Shared::ring(WhenFull::Refuse);
+        let discarding = ring.clone();
+        let discard = move || {
+            let discarded = Word::new(0);
+            discarding.cpu_store().discard(&discarded);
+            discarded.get()
+        };
+        let (discarded, _) = lead.race(discard, ring.recording(&[1, 2]));
+        let Found(pcs, overwritten) = ring.reading(ReadMode::Consume)();
+        assert_eq!((discarded + pcs.len(), overwritten), (2, 0));
+    });
+}
+
+#[test]
 fn of_two_writers_in_one_ring_each_is_stored_whole_or_turned_away() {
     both_ways(|lead| {
         let ring = Shared::ring(WhenFull::Refuse);
@@ -289,5 +362,16 @@ fn a_dump_of_a_queue_that_is_freed_and_reused_sees_no_torn_entry() {
         let writer = queue.doing(|queue| queue.push(2));
         let (ids, _) = lead.race(dump, || Lead::Reader.race(consumer_lock, writer));
         assert!(ids.is_sorted_by(|a, b| a < b), "{ids:?}");
+    });
+}
+
+#[test]
+fn the_start_of_a_queue_is_never_seen_past_its_end() {
+    both_ways(|lead| {
+        let queue = SharedQueue::new(1);
+        let bounds = queue.doing(|queue| (queue.0.0.start(), queue.0.0.end()));
+        let consumer = queue.doing(|queue| (queue.push(1), queue.read(ReadMode::Consume)));
+        let ((start, end), _) = lead.race(bounds, consumer);
+        assert!(start <= end);
     });
 }

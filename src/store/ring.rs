@@ -67,6 +67,8 @@ impl<'a> CpuStore<'a> {
         // If a record does not fit in an empty block, the next one will not help.
         self.header_at(state.current.get()).filter(|block| block.fill.get() > 0)?;
         let serial = state.head.get().wrapping_add(1);
+        // The consumer's reads of a block come before its reuse. Loom cannot order a load after a
+        // later store, so no model shows the need for this.
         let unread = serial.wrapping_sub(state.tail.acquire());
         if unread >= state.usable_blocks.get() && !self.when_full_is(WhenFull::Overwrite) {
             return None;

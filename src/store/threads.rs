@@ -3,7 +3,7 @@
 use crate::word::{Word, retry_briefly};
 use crate::{Error, ThreadId};
 
-const CAPACITY: usize = 128;
+const CAPACITY: usize = if cfg!(loom) { 2 } else { 128 };
 
 // An entry's state; zero means that the entry is free.
 const HIDDEN: usize = 1;
