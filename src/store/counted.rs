@@ -271,7 +271,8 @@ fn open(
     }
     let Some(Table { at, header, .. }) = cpu_store.table(cursor.table) else { return Some(false) };
     (cursor.block, cursor.serial) = (at, header.serial.acquire());
-    (cursor.offset, cursor.end) = (header.first.get(), header.fill.acquire());
+    // `is_intact` has the fence that lets the entries up to `fill` be seen.
+    (cursor.offset, cursor.end) = (header.first.get(), header.fill.get());
     cursor.number = state.consumed.get();
     cursor.next = cursor.number;
     Some(true)

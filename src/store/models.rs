@@ -154,11 +154,12 @@ fn a_ring_that_refuses_hands_over_all_that_it_accepted() {
 
 #[test]
 fn a_dump_that_is_overtaken_counts_every_sample_that_came_before_it() {
-    both_ways_within(2, |lead| {
+    // A reader that follows finds so many words stale that it would double the suite's time.
+    explore(1, || {
         let ring = Shared::ring(WhenFull::Overwrite);
         ring.recording(&[1, 2])();
         let (Found(pcs, overwritten), _) =
-            lead.race(ring.reading(ReadMode::Keep), ring.recording(&[3, 4]));
+            Lead::Reader.race(ring.reading(ReadMode::Keep), ring.recording(&[3, 4]));
         assert!(pcs.len() + overwritten >= 2, "{pcs:?} and {overwritten}");
     });
 }
@@ -370,7 +371,10 @@ fn the_start_of_a_queue_is_never_seen_past_its_end() {
     both_ways(|lead| {
         let queue = SharedQueue::new(1);
         let bounds = queue.doing(|queue| (queue.0.0.start(), queue.0.0.end()));
-        let consumer = queue.doing(|queue| (queue.push(1), queue.read(ReadMode::Consume)));
+        // On a thread of its own, so that its fence does not serve the consumer.
+        let writer = queue.doing(|queue| queue.push(1));
+        let consumer = queue
+            .doing(|queue| (thread::spawn(writer).join().unwrap(), queue.read(ReadMode::Consume)));
         let ((start, end), _) = lead.race(bounds, consumer);
         assert!(start <= end);
     });

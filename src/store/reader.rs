@@ -117,6 +117,7 @@ impl<'a> CpuStore<'a> {
     #[inline]
     pub(crate) fn is_intact(&self, cursor: &Cursor) -> bool {
         fence(Acquire);
+        // With a new serial number, a ring's reader sees the head that came before it.
         self.header_at(cursor.block).is_some_and(|block| block.serial.acquire() == cursor.serial)
     }
 

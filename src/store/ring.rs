@@ -75,7 +75,7 @@ impl<'a> CpuStore<'a> {
         }
         let at = self.start_of_block(serial)?;
         let block = self.header_at(at)?;
-        block.serial.publish(serial);
+        block.serial.set(serial);
         // A reader that sees any of the block's new content sees its new serial number.
         fence(Release);
         block.first.set(state.stored.get());
