@@ -1,21 +1,334 @@
 //! The words for a fix, which depend on what was profiled and how.
 
-use crate::model::summary::Summary;
-use crate::model::summary::setting::Language;
+use tickprof::format::Flags;
 
-pub struct Advice<'a>(&'a Summary);
+use crate::model::summary::Summary;
+use crate::model::summary::counts::{Counts, Reason};
+use crate::model::summary::setting::{Language, Source, Stop, System, WayIn};
+
+/// The highest rate that `record` and a program's profiler take.
+const HIGHEST_RATE: u32 = 10_000;
+/// The most frames that any profiler keeps of a stack.
+const GREATEST_DEPTH: usize = 2048;
+
+const UNBLOCK: &str = "leave it unblocked, or choose another with TICKPROF_SIGNAL";
+const LONGER_THREADS: &str = "give each more work, as a pool does";
+
+#[derive(Clone, Copy, PartialEq)]
+enum Target {
+    /// With the profiler linked in.
+    Kernel,
+    /// Recorded from outside.
+    Machine,
+    Program,
+}
+
+pub struct Advice<'a> {
+    summary: &'a Summary,
+    target: Target,
+}
 
 impl<'a> Advice<'a> {
     pub fn new(summary: &'a Summary) -> Self {
-        Self(summary)
+        let target = match summary.emulator {
+            Some(_) => Target::Machine,
+            None if summary.is_hosted() => Target::Program,
+            None => Target::Kernel,
+        };
+        Self { summary, target }
     }
 
-    /// A setting of a kernel's profiler, as the kernel's language spells it.
+    /// A setting that is made in code.
     pub fn setting(&self, name: &str) -> String {
-        match self.0.language {
-            Some(Language::Rust) => format!("`Config::{name}`"),
-            Some(Language::C) => format!("`tickprof_config.{name}`"),
-            None => format!("`Config::{name}` (in C, `tickprof_config.{name}`)"),
+        match self.target {
+            Target::Program => {
+                self.spelled(&format!("Builder::{name}"), &format!("tickprof_options.{name}"))
+            }
+            _ => self.spelled(&format!("Config::{name}"), &format!("tickprof_config.{name}")),
+        }
+    }
+
+    /// A function of the profiler.
+    fn call(&self, name: &str) -> String {
+        self.spelled(name, &self.in_c(name))
+    }
+
+    fn in_c(&self, function: &str) -> String {
+        let prefix = if self.target == Target::Program { "tickprof" } else { "tickprof_core" };
+        format!("{prefix}_{function}")
+    }
+
+    fn spelled(&self, in_rust: &str, in_c: &str) -> String {
+        match self.summary.language {
+            Some(Language::Rust) => format!("`{in_rust}`"),
+            Some(Language::C) => format!("`{in_c}`"),
+            None => format!("`{in_rust}` (in C, `{in_c}`)"),
+        }
+    }
+
+    fn is_recording(&self) -> bool {
+        self.summary.dumps.iter().any(|dump| dump.used && dump.recorded)
+    }
+
+    fn rate(&self) -> String {
+        match self.target {
+            Target::Machine => "`record --rate`".to_owned(),
+            Target::Program if self.is_recording() => "`record --rate`".to_owned(),
+            Target::Program => "TICKPROF_RATE".to_owned(),
+            Target::Kernel if self.summary.way_in == Some(WayIn::ProfilerThread) => {
+                self.setting("rate")
+            }
+            // The setting only says what the timer does.
+            Target::Kernel => "the timer's rate".to_owned(),
+        }
+    }
+
+    /// Asking for more is no use where the rate asked was not reached.
+    fn higher_rate(&self) -> Option<String> {
+        let Summary { rate_asked, rate_achieved, time, .. } = self.summary;
+        let is_reached = match rate_asked.zip(*rate_achieved) {
+            Some((asked, achieved)) => achieved > 0.9 * f64::from(asked),
+            None => !self.summary.sources().contains(&Source::Timers),
+        };
+        let is_highest = self.target != Target::Kernel && *rate_asked >= Some(HIGHEST_RATE);
+        let is_losing = time.lost - time.lost_to(Reason::Phase) > time.taken / 10;
+        (is_reached && !is_highest && !is_losing).then(|| format!(", or raise {}", self.rate()))
+    }
+
+    /// `is_range` says that the user chose a part of the run by its times.
+    pub fn more_samples(&self, is_range: bool) -> String {
+        let rate = self.higher_rate().unwrap_or_default();
+        match self.limit_on_samples(&self.summary.time) {
+            _ if is_range => format!("choose a longer time{rate}"),
+            Some(fix) => fix,
+            None => format!("run for longer{rate}"),
+        }
+    }
+
+    pub fn more_allocation_samples(&self) -> String {
+        self.limit_on_samples(&self.summary.allocations.counts).unwrap_or_else(|| {
+            format!("run for longer, or lower {}", self.setting("allocation_interval"))
+        })
+    }
+
+    /// What to change where a longer run would keep no more samples.
+    fn limit_on_samples(&self, counts: &Counts) -> Option<String> {
+        let has_overflowed = counts.overflowed() > 0;
+        Some(match (self.summary.stopped, self.target) {
+            (Some(Stop::Limit), Target::Machine) => "raise `record --duration`".to_owned(),
+            (Some(Stop::Limit), Target::Program) if self.is_recording() => {
+                format!(
+                    "raise `record --duration`, or {} if that is set",
+                    self.setting("stop_after")
+                )
+            }
+            (Some(Stop::Limit), _) => format!("raise {}", self.setting("stop_after")),
+            (stopped, _) if has_overflowed || stopped == Some(Stop::Full) => self.more_memory(),
+            _ => return None,
+        })
+    }
+
+    pub fn first_samples(&self) -> String {
+        let wall = match self.is_recording() {
+            true => "use `record --clock wall`",
+            false => "set TICKPROF_CLOCK=wall",
+        };
+        match self.target {
+            Target::Kernel => {
+                "check that the timer fires, that it reaches the profiler, and that it is not paused"
+                    .to_owned()
+            }
+            Target::Program if !self.summary.is_wall_time() => {
+                format!("run for longer, or {wall} for a program that waits")
+            }
+            _ => "run for longer".to_owned(),
+        }
+    }
+
+    pub fn more_memory(&self) -> String {
+        match self.target {
+            Target::Kernel => {
+                format!("give the profiler more memory, or call {} more often", self.call("drain"))
+            }
+            Target::Machine => format!("lower {}", self.rate()),
+            Target::Program => format!(
+                "raise {}, or if that is not set, lower {}",
+                self.setting("in_memory_kib"),
+                self.rate()
+            ),
+        }
+    }
+
+    /// Why samples were lost, and the fix.
+    pub fn on_loss(&self, reason: Reason) -> String {
+        let rate = self.rate();
+        match (reason, self.target) {
+            (Reason::Overwritten, _) => {
+                format!("only the latest were kept; {}", self.more_memory())
+            }
+            (Reason::Full, _) => format!("the memory was full; {}", self.more_memory()),
+            (Reason::Nested, Target::Kernel) if self.summary.way_in == Some(WayIn::Handler) => {
+                "each met another that was being recorded; give each sample the number of its CPU, \
+                 and sample a CPU from one timer only"
+                    .to_owned()
+            }
+            (Reason::Nested, _) => {
+                format!("each met another that was being recorded; lower {rate}")
+            }
+            (Reason::UnknownCpu, Target::Kernel) => {
+                format!("their CPU number was too high; raise {}", self.setting("cpus"))
+            }
+            (Reason::UnknownCpu, _) => "their CPU number was too high".to_owned(),
+            (Reason::Unanswered, Target::Kernel) => format!(
+                "a thread did not answer within a second; have a signalled thread call {}, and watch \
+                 none that sleeps for that long",
+                self.call("post")
+            ),
+            (Reason::Unanswered, Target::Machine) => "QEMU did not answer".to_owned(),
+            (Reason::Unanswered, Target::Program) if self.summary.system == Some(System::Linux) => {
+                format!("a thread blocks the sampling signal; {UNBLOCK}")
+            }
+            (Reason::Unanswered, Target::Program) => "a thread could not be suspended".to_owned(),
+            (Reason::ThreadGone, _) => format!("their threads ended first; {LONGER_THREADS}"),
+            (Reason::Overrun, Target::Kernel) => format!(
+                "the profiler thread woke late; lower {rate}, or have the timer switch to it sooner"
+            ),
+            (Reason::Overrun, _) => format!("the profiler ran late; lower {rate}, or free a core"),
+            (Reason::NoBuffer, _) => {
+                format!("stacks came faster than they were unwound; lower {rate}")
+            }
+            (Reason::InTransit, _) => {
+                format!("their lines are damaged or missing; {}", self.whole_lines())
+            }
+            (Reason::Phase, _) => "their phase drops its samples".to_owned(),
+            (Reason::Other, _) => "a newer tickprof command can say why".to_owned(),
+        }
+    }
+
+    pub fn whole_lines(&self) -> &'static str {
+        match self.target {
+            Target::Kernel if self.is_recording() => {
+                "copy the file again, or export it anew from a log that has all of the output"
+            }
+            Target::Kernel => {
+                "capture all of the output, and print nothing else while a line is written"
+            }
+            Target::Machine | Target::Program => "copy the file again, unchanged",
+        }
+    }
+
+    /// Why a dump has no end, and the fix.
+    pub fn on_missing_end(&self) -> String {
+        match self.target {
+            Target::Kernel => format!(
+                "capture the output until {} has returned, or end a drain with {}",
+                self.call("dump"),
+                self.call("finish")
+            ),
+            Target::Machine => self.whole_lines().to_owned(),
+            Target::Program => {
+                let signals = match self.summary.system {
+                    Some(System::Windows) => "",
+                    _ => ", or set TICKPROF_FLUSH_ON_SIGNALS=1 if Ctrl-C or SIGTERM ends it",
+                };
+                format!(
+                    "a process that was killed or still runs lacks its last fraction of a second; \
+                     let it exit{signals}"
+                )
+            }
+        }
+    }
+
+    /// `setting` is that of a kernel's queue. A program's queues have none.
+    pub fn longer_queue(&self, setting: &str) -> String {
+        match self.target {
+            Target::Kernel => format!("raise {}", self.setting(setting)),
+            Target::Machine => "give fewer files with --elf".to_owned(),
+            Target::Program => format!("call {} between bursts of them", self.call("flush")),
+        }
+    }
+
+    pub fn times(&self) -> String {
+        let counted = self.spelled("Store::Counted", "TICKPROF_COUNTED");
+        match self.target {
+            Target::Kernel => format!(
+                "give each sample a `time`, set {}, and do without {counted}",
+                self.setting("clock_hz")
+            ),
+            Target::Machine => self.whole_lines().to_owned(),
+            Target::Program => format!("do without {counted}"),
+        }
+    }
+
+    pub fn allocation_samples(&self) -> String {
+        let hook = self.spelled("SampledAllocator", &self.in_c("allocated"));
+        match self.target {
+            Target::Machine => "only a profiler that is linked in sees allocations".to_owned(),
+            _ => {
+                format!("set {}, and allocate through {hook}", self.setting("allocation_interval"))
+            }
+        }
+    }
+
+    /// The marker of stacks that ended with `flag`, why they did, and the fix. `depth` is that of
+    /// the deepest.
+    pub fn on_cut_stacks(&self, flag: Flags, depth: usize) -> String {
+        let (marker, why) = match (flag, self.target) {
+            (Flags::BROKEN, Target::Kernel) => (
+                "unknown",
+                format!(
+                    "a frame pointer led nowhere; build all code with {}, and check the registers \
+                     and the stack that the handler passes",
+                    self.spelled("-C force-frame-pointers=yes", "-fno-omit-frame-pointer")
+                ),
+            ),
+            (Flags::BROKEN, Target::Machine) => (
+                "unknown",
+                format!(
+                    "neither unwind tables nor frame pointers led on; build with {}, and record again",
+                    self.spelled("debug = true", "-g")
+                ),
+            ),
+            (Flags::BROKEN, Target::Program) => (
+                "unknown",
+                "unwinding failed; build that code with unwind tables or frame pointers".to_owned(),
+            ),
+            (Flags::OUT_OF_BOUNDS, Target::Kernel) => (
+                "truncated",
+                format!(
+                    "they go on past the bound that the walk was given; give the stack's true top, \
+                     or read them through the page tables with {}",
+                    self.spelled("PageTables", "tickprof_config.ram_end")
+                ),
+            ),
+            (_, Target::Machine) => ("truncated", "they go on past what `record` reads".to_owned()),
+            _ if depth >= GREATEST_DEPTH => {
+                ("truncated", "they are deeper than the 2,048 frames that can be kept".to_owned())
+            }
+            (_, Target::Kernel) => (
+                "truncated",
+                format!("they are deeper than the limit; raise {}", self.setting("depth")),
+            ),
+            (_, Target::Program) => (
+                "truncated",
+                "they are larger or deeper than the limit; raise TICKPROF_STACK_KIB, or \
+                 TICKPROF_DEPTH if that is set"
+                    .to_owned(),
+            ),
+        };
+        format!("[{marker}]: {why}")
+    }
+
+    /// Which threads have time in no sample, and the fix. A higher rate helps neither kind.
+    pub fn on_unsampled_time(&self) -> String {
+        // Each tick for which a thread blocked the signal is a sample that it did not answer.
+        let unanswered = self.summary.time.lost_to(Reason::Unanswered) as f64;
+        let blocked = unanswered * 1e6 / f64::from(self.summary.rate_asked.unwrap_or(1000));
+        let is_linux = self.summary.system == Some(System::Linux);
+        if is_linux && 2.0 * blocked >= self.summary.unsampled_microseconds as f64 {
+            format!("threads that block the sampling signal: {UNBLOCK}")
+        } else {
+            format!("threads or processes that were too brief: {LONGER_THREADS}")
         }
     }
 }

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail, ensure};
 use tickprof::format::Flags;
 
+use super::advice::Advice;
 use super::pattern::Matches;
 use super::warnings;
 use crate::Map;
@@ -218,8 +219,8 @@ impl Filter {
             None if time == 0 && allocations > 0 => Ok(Measure::Bytes),
             None | Some(Measure::Time) => Ok(Measure::Time),
             Some(_) if allocations == 0 => bail!(
-                "the dump has no allocation samples: wrap the allocator in tickprof's, or call \
-                 `record_allocation` from yours"
+                "the dump has no allocation samples: {}",
+                Advice::new(&profile.summary).allocation_samples()
             ),
             Some(measure) => Ok(measure),
         }
@@ -386,8 +387,8 @@ fn is_within((from, to): (f64, f64), seconds: Option<f64>) -> bool {
 pub fn require_timeline(profile: &Profile) -> Result<()> {
     ensure!(
         !profile.timeline.is_empty(),
-        "the samples cannot be placed in time: give each `Sample` a `time`, set \
-         `Config::clock_hz`, and keep them in a ring, since counted stacks have no times"
+        "the samples cannot be placed in time: {}",
+        Advice::new(&profile.summary).times()
     );
     Ok(())
 }

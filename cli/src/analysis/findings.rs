@@ -4,7 +4,7 @@ use crate::Map;
 use crate::model::summary::{DumpSummary, Summary};
 use crate::model::units::percent;
 use crate::model::warning::Warning;
-use crate::symbols::Finding;
+use crate::symbols::{Finding, FindingKind};
 
 /// A share of a smaller part of the profile than this is not worth a warning.
 const LEAST_PERCENT: f64 = 5.0;
@@ -15,7 +15,7 @@ pub fn warnings(summary: &Summary, findings: Vec<Vec<Finding>>) -> Vec<Warning> 
     let is_merged = findings.len() > 1;
     let mut alike: Map<_, Vec<(&DumpSummary, String)>> = Map::default();
     for (dump, findings) in summary.dumps.iter().filter(|dump| dump.used).zip(findings) {
-        for Finding { kind, message } in findings {
+        for Finding { kind, message } in findings.into_iter().filter_map(|of| fitted(summary, of)) {
             let key = (kind, without_share(&message));
             alike.entry(key).or_default().push((dump, message));
         }
@@ -43,6 +43,22 @@ pub fn warnings(summary: &Summary, findings: Vec<Vec<Finding>>) -> Vec<Warning> 
         warnings.push(Warning::new(kind.name(), message));
     }
     warnings
+}
+
+/// From outside, code with interrupts off is sampled like any other, and a stack is unwound only
+/// with the files that `record` was given.
+fn fitted(summary: &Summary, finding: Finding) -> Option<Finding> {
+    let Finding { kind, message } = &finding;
+    match kind {
+        _ if summary.emulator.is_none() => Some(finding),
+        FindingKind::InterruptsOff => None,
+        FindingKind::ForeignCode => {
+            let (fact, _) = message.split_once(';').unwrap_or((message, ""));
+            let message = format!("{fact}; record again with that code's file as --elf");
+            Some(Finding { message, ..finding })
+        }
+        _ => Some(finding),
+    }
 }
 
 fn without_share(message: &str) -> String {

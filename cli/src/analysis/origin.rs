@@ -53,28 +53,25 @@ pub fn origins(profile: &Profile) -> Vec<Origin> {
             "" | "[foreign]" => Origin::Marker,
             binary if binary.contains("vdso") => Origin::Kernel,
             binary if is_library || is_shared_library(binary) => Origin::Library,
-            _ if is_kernel(profile, function) => Origin::Kernel,
+            _ if is_main(profile, function) && !profile.summary.is_hosted() => Origin::Kernel,
             _ => Origin::Own,
         }
     };
     functions().zip(files(profile)).map(origin).collect()
 }
 
-/// What a kernel is written in, by most of its sampled functions. `None` for a program.
+/// What the kernel or the main program is written in, by most of its sampled functions.
 pub fn language(profile: &Profile) -> Option<Language> {
-    if profile.summary.is_hosted() {
-        return None;
-    }
     let mut lead_of_rust = 0;
     for (function, file) in profile.code.functions().zip(files(profile)) {
         // The library for C is written in Rust, and an address tells nothing.
         let is_ours = ["tickprof", "0x"].iter().any(|word| function.name.contains(word));
-        if is_kernel(profile, function) && !is_ours && !file.is_some_and(is_standard_source) {
+        if is_main(profile, function) && !is_ours && !file.is_some_and(is_standard_source) {
             lead_of_rust += match file.and_then(|file| file.rsplit('.').next()) {
                 Some("rs") => 1,
                 Some("S" | "s" | "asm") => 0,
                 Some(_) => -1,
-                None if Name::parse(&function.name).as_ref().and_then(rust_crate).is_some() => 1,
+                None if Name::parse(&function.name).is_some_and(|name| name.is_rust()) => 1,
                 None => -1,
             };
         }
@@ -82,9 +79,8 @@ pub fn language(profile: &Profile) -> Option<Language> {
     (lead_of_rust != 0).then_some(if lead_of_rust > 0 { Language::Rust } else { Language::C })
 }
 
-fn is_kernel(profile: &Profile, function: &Function) -> bool {
-    !profile.summary.is_hosted()
-        && profile.main_binary.as_ref().is_some_and(|kernel| kernel.is(&function.binary))
+fn is_main(profile: &Profile, function: &Function) -> bool {
+    profile.main_binary.as_ref().is_some_and(|main| main.is(&function.binary))
 }
 
 /// The source file of each function: that of its first frame with any.
@@ -112,8 +108,6 @@ fn namespace<'a>(name: &Name<'a>) -> &'a str {
     path.split_once("::").map_or(path, |(first, _)| first)
 }
 
-/// A C++ name has parameters, and a C name has no path.
 fn rust_crate<'a>(name: &Name<'a>) -> Option<&'a str> {
-    let is_rust = name.parts.len() > 1 && name.parts.iter().all(|of| of.parameters.is_empty());
-    is_rust.then(|| namespace(name))
+    name.is_rust().then(|| namespace(name))
 }

@@ -2,13 +2,14 @@
 
 use tickprof::format::Flags;
 
+use super::advice::Advice;
 use super::filter::Selection;
 use super::missed::Cause;
 use crate::model::dumps::Usage;
 use crate::model::profile::{CUT, Measure};
 use crate::model::summary::Summary;
 use crate::model::summary::counts::{Counts, Reason};
-use crate::model::summary::setting::{Source, Stop};
+use crate::model::summary::setting::Stop;
 use crate::model::tally::Z_95;
 use crate::model::units::{counted, duration, percent, thousands};
 use crate::model::warning::Warning;
@@ -30,7 +31,8 @@ pub fn about_dumps(summary: &Summary, cause: &Cause) -> Vec<Warning> {
     warnings.extend(about_input(summary));
     let names_refused = (summary.names_refused > 0).then(|| {
         let refused = counted(summary.names_refused, "record");
-        format!("{refused} of names, modules or code did not fit: raise `Config::names_kib`")
+        let fix = Advice::new(summary).longer_queue("names_kib");
+        format!("{refused} of names, modules or code did not fit: {fix}")
     });
     warnings.extend(collect([
         ("heavy_loss", heavy_loss(summary, &summary.time, "samples")),
@@ -61,46 +63,35 @@ pub fn about_selection(selection: &Selection<'_>) -> Vec<Warning> {
 }
 
 pub fn about_timeline(selection: &Selection<'_>) -> Option<Warning> {
-    let message = "samples without a time are laid end to end, so their order on the timeline means \
-                   nothing: give each a `time`, set `Config::clock_hz`, and keep them in a ring";
+    let message = format!(
+        "samples without a time are laid end to end, so their order on the timeline means nothing: {}",
+        Advice::new(&selection.profile.summary).times()
+    );
     let untimed = (selection.chosen.iter())
         .any(|chosen| chosen.seconds.is_none() && !chosen.entry.context.is_unsampled);
-    untimed.then(|| Warning::new("no_times", message.to_owned()))
+    untimed.then(|| Warning::new("no_times", message))
 }
 
 /// The likely reason for a dump without samples, and its fix.
-pub fn why_empty(summary: &Summary) -> &'static str {
-    match main_loss(&summary.time) {
-        Some(reason) => mend(reason),
-        None if summary.is_hosted() && summary.is_wall_time() => "run for longer",
-        None if summary.source == Some(Source::Timers) => {
-            "run for longer, or set TICKPROF_CLOCK=wall for a program that waits"
-        }
-        None if summary.is_hosted() => {
-            "run for longer, raise TICKPROF_RATE, or set TICKPROF_CLOCK=wall for a program that waits"
-        }
-        None => {
-            "check that the timer fires, that it reaches the profiler, and that it is not paused"
-        }
-    }
+pub fn why_empty(summary: &Summary) -> String {
+    let advice = Advice::new(summary);
+    main_loss(&summary.time).map_or_else(|| advice.first_samples(), |reason| advice.on_loss(reason))
 }
 
 fn about_input(summary: &Summary) -> Vec<Warning> {
+    let advice = Advice::new(summary);
     let lost_lines = summary.damaged_lines - summary.repeated_lines;
     let damaged = (lost_lines > 0).then(|| {
         format!(
-            "{} of the dump's {} lines arrived damaged or not at all: capture all of the output, \
-             and print nothing else while a line is written",
+            "{} of the dump's {} lines arrived damaged or not at all: {}",
             thousands(lost_lines),
-            thousands(summary.lines.saturating_add(lost_lines))
+            thousands(summary.lines.saturating_add(lost_lines)),
+            advice.whole_lines()
         )
     });
     let cut_short = summary.cut_short.then(|| {
-        let mend = match summary.is_hosted() {
-            true => "the program was killed or still runs; let it exit",
-            false => "let `dump` return, or end a drain with `finish`",
-        };
-        format!("the dump is cut short, so the end of the run may be missing: {mend}")
+        let fix = advice.on_missing_end();
+        format!("the dump is cut short, so the end of the run may be missing: {fix}")
     });
     let duplicate = summary.dumps.iter().find(|dump| dump.usage == Usage::Duplicate).map(|dump| {
         format!(
@@ -158,7 +149,7 @@ fn heavy_loss(summary: &Summary, counts: &Counts, what: &str) -> Option<String> 
     let reason = main_loss(counts)?;
     let unused =
         unused_cpus(summary).filter(|_| matches!(reason, Reason::Overwritten | Reason::Full));
-    let fix = unused.unwrap_or_else(|| mend(reason).to_owned());
+    let fix = unused.unwrap_or_else(|| Advice::new(summary).on_loss(reason));
     (share >= HEAVY).then(|| format!("{share:.0}% of the {what} were lost: {fix}"))
 }
 
@@ -172,8 +163,10 @@ fn stopped_early(summary: &Summary) -> Option<String> {
 /// Memory is shared evenly between the CPUs that were configured, whether they run or not.
 fn unused_cpus(summary: &Summary) -> Option<String> {
     // A CPU's samples stand together, so a damaged log can lack them all.
-    let (configured, used) =
-        (summary.cpus_configured.filter(|_| summary.whole)?, summary.cpus.len() as u64);
+    let (configured, used) = (
+        summary.cpus_configured.filter(|_| summary.whole && summary.emulator.is_none())?,
+        summary.cpus.len() as u64,
+    );
     let unused = configured.checked_sub(used).filter(|&unused| unused > 0 && used > 0)?;
     let ids = summary.cpus.iter().map(|cpu| cpu.id.min(configured));
     let gaps = [0]
@@ -186,51 +179,36 @@ fn unused_cpus(summary: &Summary) -> Option<String> {
     });
     let renumber =
         if summary.cpus.last()?.id < used { "" } else { "number the others from 0 and " };
+    let advice = Advice::new(summary);
     Some(format!(
-        "CPU{} {} took no sample yet held {:.0}% of the memory; {renumber}set `Config::cpus` to \
-         {used}, give it more memory, or drain it as it runs",
+        "CPU{} {} took no sample yet held {:.0}% of the memory; {renumber}set {} to {used}, or {}",
         if unused == 1 { "" } else { "s" },
         Vec::from_iter(gaps).join(", "),
-        percent(unused as f64, configured as f64)
+        percent(unused as f64, configured as f64),
+        advice.setting("cpus"),
+        advice.more_memory()
     ))
-}
-
-fn mend(reason: Reason) -> &'static str {
-    match reason {
-        Reason::Overwritten => {
-            "the ring kept only the latest; give it more memory, or drain it as it runs"
-        }
-        Reason::Full => "the store was full; give it more memory, or drain it more often",
-        Reason::Nested => "they interrupted the taking of another; lower the rate",
-        Reason::UnknownCpu => "their CPU number was too high; raise `Config::cpus`",
-        Reason::Unanswered => "a thread did not answer; do not block the sampling signal",
-        Reason::ThreadGone => "their threads ended first; reuse threads, or raise the rate",
-        Reason::Overrun => "the profiler thread did not get to run; lower the rate or the load",
-        Reason::NoBuffer => "stacks came faster than they were unwound; lower the rate",
-        Reason::InTransit => "their lines are damaged or missing; capture all of the output",
-        Reason::Phase => "their phase drops its samples",
-        Reason::Other => "a newer tickprof command can say why",
-    }
 }
 
 fn ticks_missed(summary: &Summary, cause: &Cause) -> Option<String> {
     const STARVED: &str = "the host starved the emulator, so free a core for it or lower the rate";
-    const SETTINGS: &str = "check `Config::rate` and `Config::clock_hz`";
     let (missed, due) = summary.ticks_missed.zip(summary.ticks_due)?;
     let share = percent(missed as f64, due as f64);
+    let [rate, clock] = ["rate", "clock_hz"].map(|name| Advice::new(summary).setting(name));
+    let settings = format!("check that {rate} and {clock} are true");
     let why = match cause {
         _ if summary.flags["masked"] > 0 => {
             format!(
-                ", from a timer that nothing holds back: most likely {STARVED}; else {SETTINGS}"
+                ", from a timer that nothing holds back: most likely {STARVED}; else {settings}"
             )
         }
         Cause::Masked(function) => format!(
             " while interrupts were off, most of all until {function} turned them on: sample from \
-             an NMI or FIQ"
+             an NMI, an FIQ or RISC-V's machine timer"
         ),
         Cause::NotMasked => format!(
             ", and the gaps end anywhere in the code: most likely {STARVED}; else a trap handler \
-             ran that long, or {SETTINGS}"
+             ran that long, or {settings}"
         ),
         Cause::Unknown => format!(
             ": either {STARVED}, or the kernel held them back, which an NMI or FIQ gets past; a \
@@ -251,26 +229,10 @@ fn cut_stacks(selection: &Selection<'_>) -> Option<String> {
     let weight = |flag: &Flags| selection.flagged(*flag).weight;
     let main =
         CUT.iter().max_by(|a, b| weight(a).total_cmp(&weight(b))).filter(|_| share >= VISIBLE)?;
-    let why = match (main, selection.profile.summary.is_hosted()) {
-        (Flags::TRUNCATED, false) => {
-            "[truncated]: they are deeper than the limit; raise `Config::depth`"
-        }
-        (Flags::OUT_OF_BOUNDS, _) => {
-            "[truncated]: they go on past the bound that the walk was given; read them through the \
-             page tables (`PageTables`, or `.ram_end` in C), or give the stack's true top"
-        }
-        (Flags::TRUNCATED, true) => {
-            "[truncated]: they are deeper or larger than the limit; raise TICKPROF_DEPTH or \
-             TICKPROF_STACK_KIB"
-        }
-        (_, false) => {
-            "[unknown]: a frame pointer led nowhere; build all code with frame pointers, and check \
-             the registers and the stack that the handler passes"
-        }
-        (_, true) => {
-            "[unknown]: unwinding failed; build that code with unwind tables or frame pointers"
-        }
-    };
+    let code = &selection.profile.code;
+    let cut = selection.chosen.iter().filter(|chosen| chosen.entry.context.flags.contains(main));
+    let depth = cut.map(|chosen| code.all_calls(chosen.entry.stack).count()).max().unwrap_or(0);
+    let why = Advice::new(&selection.profile.summary).on_cut_stacks(main, depth);
     Some(format!("{share:.0}% of the stacks did not reach their root, and begin with {why}"))
 }
 
@@ -278,16 +240,10 @@ fn unsampled_time(summary: &Summary) -> Option<String> {
     let unsampled = summary.unsampled_microseconds as f64 / 1e6;
     let sampled = summary.weight as f64 * summary.seconds_per_weight()?;
     let share = percent(unsampled, unsampled + sampled);
-    let cause = match summary.source {
-        Some(Source::Timers) => {
-            "ended within a tick of the kernel or block the signal: unblock it, or sample with events"
-        }
-        Some(Source::Suspension) => "were brief: raise the rate, or reuse threads",
-        _ => "were brief or block the signal: raise the rate, or unblock it",
-    };
+    let cause = Advice::new(summary).on_unsampled_time();
     (share >= HEAVY).then(|| {
         format!(
-            "{} of {} time ({share:.0}%) is in no sample, from threads that {cause}; `tickprof \
+            "{} of {} time ({share:.0}%) is in no sample, from {cause}; `tickprof \
              info` lists them",
             duration(unsampled),
             if summary.is_wall_time() { "wall" } else { "CPU" }
@@ -298,8 +254,9 @@ fn unsampled_time(summary: &Summary) -> Option<String> {
 fn events_refused(summary: &Summary) -> Option<String> {
     (summary.events_refused > 0).then(|| {
         format!(
-            "{} did not fit, and a lost boundary joins two frames: raise `Config::events_kib`",
-            counted(summary.events_refused, "event")
+            "{} did not fit, and a lost boundary joins two frames: {}",
+            counted(summary.events_refused, "event"),
+            Advice::new(summary).longer_queue("events_kib")
         )
     })
 }
@@ -315,13 +272,14 @@ fn few_samples(selection: &Selection<'_>) -> Option<String> {
     }
     (effective < ENOUGH_SAMPLES).then(|| {
         let uneven = if effective < 0.8 * samples as f64 { " of uneven weight" } else { "" };
-        let more = match selection.measure {
-            Measure::Time if selection.profile.summary.can_raise_rate() => ", or raise the rate",
-            Measure::Time => "",
-            Measure::Bytes | Measure::Allocations => ", or lower the allocation interval",
+        let summary = &selection.profile.summary;
+        let is_range = selection.seconds < summary.duration_seconds;
+        let fix = match selection.measure {
+            Measure::Time => Advice::new(summary).more_samples(is_range),
+            Measure::Bytes | Measure::Allocations => Advice::new(summary).more_allocation_samples(),
         };
         format!(
-            "with only {}{uneven}, shares can be {:.0} points off: run for longer{more}",
+            "with only {}{uneven}, shares can be {:.0} points off: {fix}",
             counted(samples, "sample"),
             Z_95 * 50.0 / (effective + 4.0).sqrt()
         )

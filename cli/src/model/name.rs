@@ -56,6 +56,11 @@ impl<'a> Name<'a> {
         Vec::from_iter(self.parts.iter().map(|part| part.word)).join("::")
     }
 
+    /// A C++ name has parameters, and a C name has no path.
+    pub fn is_rust(&self) -> bool {
+        self.parts.len() > 1 && self.parts.iter().all(|part| part.parameters.is_empty())
+    }
+
     pub fn as_trait(&self) -> Option<&'a str> {
         self.parts.iter().find_map(|part| part.as_trait)
     }

@@ -11,6 +11,7 @@ use super::binary::Binary;
 use super::matching::{Absence, Image};
 use super::memory::{Memory, Origin, Place, Region};
 use crate::model::layout::Layout;
+use crate::model::name::Name;
 
 /// Below this share of the samples, a fault does not change what a reader concludes.
 const NOTABLE_PERCENT: u64 = 5;
@@ -179,7 +180,7 @@ impl Observations {
         let sees_interrupts = !layout.is_hosted() && !self.sees_masked_code;
         let others = [
             (FindingKind::NoBinary, self.missing(regions)),
-            (FindingKind::Stripped, self.stripped(regions)),
+            (FindingKind::Stripped, self.stripped(regions, layout)),
             (FindingKind::NoFramePointers, self.without_frame_pointers(regions)),
             (FindingKind::Unoptimized, self.unoptimized(regions)),
             (FindingKind::InterruptsOff, sees_interrupts.then(|| self.pile_up(regions)).flatten()),
@@ -278,41 +279,54 @@ impl Observations {
         })
     }
 
-    fn stripped(&self, regions: &[Region<'_>]) -> Option<String> {
+    fn stripped(&self, regions: &[Region<'_>], layout: &Layout) -> Option<String> {
         let stripped = per_binary(regions, Binary::is_stripped);
         let (percent, path) = self.leaves.share(NOTABLE_PERCENT, |region, address| {
             let (binary, address) =
                 in_binary(&regions[region], address).filter(|_| stripped[region])?;
             function_name(binary, address).is_none().then(|| binary.file.path.display().to_string())
         })?;
+        let packaged = if layout.is_hosted() {
+            ", or install its debug symbols and profile again"
+        } else {
+            ""
+        };
         Some(format!(
             "{path} is stripped, so {percent}% of the samples have no names; give an unstripped copy \
-             or its debug file with --elf, or install its debug symbols"
+             or its debug file with --elf{packaged}"
         ))
     }
 
     fn without_frame_pointers(&self, regions: &[Region<'_>]) -> Option<String> {
-        let (percent, function) = self.frameless.share(FRAMELESS_PERCENT, |region, address| {
+        let (percent, example) = self.frameless.share(FRAMELESS_PERCENT, |region, address| {
             let (binary, address) = in_binary(&regions[region], address)?;
-            Some(function_label(binary, address))
+            let flag = match is_rust(binary, address) {
+                Some(true) => "-C force-frame-pointers=yes",
+                Some(false) => "-fno-omit-frame-pointer",
+                None => "-C force-frame-pointers=yes (Rust) or -fno-omit-frame-pointer (C)",
+            };
+            Some(format!("{}; build with {flag}", function_label(binary, address)))
         })?;
         Some(format!(
-            "{percent}% of the stacks lose callers in code without frame pointers, such as {function}; \
-             build with -C force-frame-pointers=yes (Rust) or -fno-omit-frame-pointer (C)"
+            "{percent}% of the stacks lose callers in code without frame pointers, such as {example}"
         ))
     }
 
     fn unoptimized(&self, regions: &[Region<'_>]) -> Option<String> {
         let unoptimized_rust = per_binary(regions, has_unoptimized_rust);
-        let (_, name) = self.leaves.share(NOTABLE_PERCENT, |region, address| {
+        let (_, message) = self.leaves.share(NOTABLE_PERCENT, |region, address| {
             let (binary, address) = in_binary(&regions[region], address)?;
-            let by_gcc = || binary.producer(address).is_some_and(|gcc| is_unoptimized_gcc(&gcc));
-            (unoptimized_rust[region] || by_gcc()).then(|| binary.file.name().into_owned())
+            let by_gcc = binary.producer(address).is_some_and(|gcc| is_unoptimized_gcc(&gcc));
+            (by_gcc || unoptimized_rust[region]).then(|| {
+                format!(
+                    "{} has code that was built without optimization, which spends its time \
+                     elsewhere than a real build does; build with {}",
+                    binary.file.name(),
+                    if by_gcc { "-O2" } else { "--release" }
+                )
+            })
         })?;
-        Some(format!(
-            "{name} has code that was built without optimization, which spends its time elsewhere \
-             than a real build does; build with --release or -O2"
-        ))
+        Some(message)
     }
 
     fn pile_up(&self, regions: &[Region<'_>]) -> Option<String> {
@@ -324,8 +338,8 @@ impl Observations {
         (samples >= SMALLEST_PILE && percent >= NOTABLE_PERCENT).then(|| {
             format!(
                 "{percent}% of the samples land where interrupts are turned back on, as in {function}, \
-                 and belong to the code that ran with them off; sample from an NMI or FIQ to see it \
-                 (docs/porting.md)"
+                 and belong to the code that ran with them off; to see it, sample from an NMI, an \
+                 FIQ or RISC-V's machine timer, or use `tickprof record`"
             )
         })
     }
@@ -390,7 +404,7 @@ fn missing_piece(region: &Region<'_>) -> Option<String> {
     let (binary, _) = in_binary(region, 0)?;
     Some(format!(
         "{} is gone or of another build, so {} lacks inlined calls; give the directory that holds \
-         it with --elf, or build again",
+         it with --elf, or build and profile again",
         binary.missing_debug_file()?.display(),
         binary.file.name()
     ))
@@ -412,6 +426,15 @@ fn function_name(binary: &Binary, address: u64) -> Option<String> {
 
 fn function_label(binary: &Binary, address: u64) -> String {
     function_name(binary, address).unwrap_or_else(|| format!("{address:#x}"))
+}
+
+/// By the function's source file, or else by its name.
+fn is_rust(binary: &Binary, address: u64) -> Option<bool> {
+    let source = binary.sources(address).pop()?;
+    match (source.file, source.name?) {
+        (Some(file), _) => Some(file.ends_with(".rs")),
+        (None, name) => Name::parse(&name).map(|name| name.is_rust()),
+    }
 }
 
 /// Every `for` loop calls `into_iter` on its iterator, which does nothing. Any optimization removes it.

@@ -158,8 +158,8 @@ fn the_rate_of_events_and_timers_comes_from_the_weights_on_both_clocks() {
 #[test]
 fn a_higher_rate_is_not_advised_where_the_kernel_gives_none() {
     let advice = |source| Folder::of(&program(source, Fallback::None)).run("report log --to 0.1s");
-    assert_has(&advice(SourceKind::Events), &["run for longer, or raise the rate\n"]);
-    assert_has(&advice(SourceKind::Timers), &["run for longer\n"]);
+    assert_has(&advice(SourceKind::Events), &["a longer time, or raise TICKPROF_RATE\n"]);
+    assert_has(&advice(SourceKind::Timers), &["a longer time\n"]);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The command, run as its users run it, on dumps whose right answers are known.
 
+mod advice;
 mod chaos;
 mod clocks;
 mod diff;

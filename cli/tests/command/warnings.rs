@@ -19,14 +19,14 @@ fn few_samples_are_warned_of() {
 }
 
 #[test]
-fn losses_are_counted_by_reason_and_heavy_ones_get_their_mend() {
+fn losses_are_counted_by_reason_and_heavy_ones_get_their_fix() {
     let folder = Folder::of(&Dump::usual().lose(Loss::Overwritten, 990).lose(Loss::UnknownCpu, 10));
     let info = folder.json("info log");
     assert_eq!(
         [&info["taken"], &info["lost"], &info["lost_by_reason"]["unknown_cpu"]],
         [2000, 1000, 10]
     );
-    let expected = ["1,000 lost (50.0%: 990 overwritten, 10 unknown cpu)", "give it more memory"];
+    let expected = ["1,000 lost (50.0%: 990 overwritten, 10 unknown cpu)", "more memory"];
     assert_has(&folder.run("report log"), &expected);
     assert_eq!(Folder::of(&Dump::usual().lose(Loss::Nested, 3)).warnings(), NONE);
 }
@@ -99,7 +99,7 @@ fn losses_name_the_cpus_whose_memory_went_unused() {
         (dump.header.cpus, dump.status.state) = (8, State::StoppedFull);
         Folder::of(&dump).run("report log")
     };
-    let fix = "CPUs 1 to 7 took no sample yet held 88% of the memory; set `Config::cpus` to 1,";
+    let fix = "CPUs 1 to 7 took no sample yet held 88% of the memory; set `Config::cpus`";
     assert_has(&with(&[0], 500), &[&format!("50% of the samples were lost: {fix}")]);
     assert_has(&with(&[0], 0), &[&format!("stopped when its memory was full: {fix}")]);
     assert_has(
@@ -114,7 +114,7 @@ fn cut_stacks_get_their_share_and_their_fix() {
     for (system, flag, marker, fix) in [
         (System::None, Flags::TRUNCATED, "[truncated]", "`Config::depth`"),
         (System::None, Flags::OUT_OF_BOUNDS, "[truncated]", "the stack's true top"),
-        (System::None, Flags::BROKEN, "[unknown]", "frame pointers"),
+        (System::None, Flags::BROKEN, "[unknown]", "force-frame-pointers"),
         (System::Linux, Flags::TRUNCATED, "[truncated]", "TICKPROF_STACK_KIB"),
         (System::Linux, Flags::BROKEN, "[unknown]", "unwind tables"),
     ] {
@@ -169,7 +169,7 @@ fn hosted_threads_have_names_a_rate_and_their_unsampled_time() {
     let mut dump = Dump::new()
         .thread(5, "starting")
         .thread(5, "worker")
-        .thread(6, "deaf")
+        .thread(6, "silent")
         .record(Record::Unsampled(Unsampled { thread: Some(6), micros: 1_500_000 }))
         .record(Record::Unsampled(Unsampled { thread: None, micros: 500_000 }))
         .add_with("main", 500, |head| (head.thread, head.weight) = (Some(5), 4000));
@@ -179,13 +179,13 @@ fn hosted_threads_have_names_a_rate_and_their_unsampled_time() {
     let folder = Folder::of(&dump);
     let threads = json!([
         {"id": 5, "name": "worker", "samples": 500, "weight": 2_000_000, "unsampled_microseconds": 0},
-        {"id": 6, "name": "deaf", "samples": 0, "weight": 0, "unsampled_microseconds": 1_500_000},
+        {"id": 6, "name": "silent", "samples": 0, "weight": 0, "unsampled_microseconds": 1_500_000},
     ]);
     assert_eq!(folder.json("info log")["threads"], threads);
     // The profiler thread ticked at 1,000 Hz, yet the worker was sampled every 4 ms.
     let expected = ["2.00 s; rate 1,000 Hz asked, 250 Hz achieved", "2.00 s of CPU time (50%)"];
     assert_has(&folder.run("report log"), &expected);
-    assert_has(&folder.run("info log"), &["1.50 s  deaf"]);
+    assert_has(&folder.run("info log"), &["1.50 s  silent"]);
 }
 
 #[test]

@@ -4,9 +4,11 @@
 #[path = "../command/support.rs"]
 mod support;
 
+use std::path::Path;
 use std::process::Command;
 
 use support::{Dump, Folder, assert_has};
+use tickprof::Loss;
 use tickprof::format::Flags;
 
 const RUST_NAME: &str = "<Vec<[u8; 4]> as Drop>::drop";
@@ -32,6 +34,25 @@ fn read(command: &mut Command) -> String {
     let complaints = String::from_utf8_lossy(&output.stderr);
     assert!(output.status.success() && complaints.is_empty(), "{command:?}: {complaints}");
     String::from_utf8(output.stdout).unwrap()
+}
+
+fn node(script: &str) -> Command {
+    let mut node = Command::new("node");
+    node.arg(Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/readers").join(script));
+    node
+}
+
+#[test]
+fn the_flame_graph_works_in_chromium() {
+    let markup = r#"</title></text>]]><script>alert("&amp;")</script><a href='x'>"#;
+    let dump = Dump::usual()
+        .add(&format!("main > parse > {RUST_NAME}"), 500)
+        .add(&format!("main > {markup}"), 500)
+        .lose(Loss::Overwritten, 2000);
+    let folder = Folder::of(&dump);
+    let mut export = folder.command("export log -o flame.svg --title");
+    assert!(export.arg(markup).output().unwrap().status.success());
+    read(node("chromium.js").arg(folder.path("flame.svg")).args([RUST_NAME, markup]));
 }
 
 #[test]
@@ -61,8 +82,7 @@ fn pprof_shows_the_same_shares_lines_and_labels() {
 fn speedscope_shows_the_same_stacks() {
     let folder = folder();
     let speedscope = |file: &str| {
-        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/readers/speedscope.js");
-        let text = read(Command::new("node").arg(script).arg(folder.path(file)));
+        let text = read(node("speedscope.js").arg(folder.path(file)));
         let mut lines: Vec<String> = text.lines().map(String::from).collect();
         lines.sort();
         lines

@@ -3,7 +3,6 @@
 use serde::Serialize;
 
 use super::run::Run;
-use crate::model::summary::counts::Reason;
 
 /// Lengths further apart than this fraction were not set to be equal.
 const MOST_APART: f64 = 0.02;
@@ -45,9 +44,7 @@ pub fn are_equally_long(runs: &[Run<'_>]) -> bool {
 
 fn has_overflowed(run: &Run<'_>) -> bool {
     let counts = run.summary().counts(run.selection.measure);
-    let lost = [Reason::Overwritten, Reason::Full].map(|of| counts.lost_by_reason.get(&of));
-    lost.into_iter().flatten().map(|&lost| lost as f64).sum::<f64>()
-        > OVERFLOW * counts.taken as f64
+    counts.overflowed() as f64 > OVERFLOW * counts.taken as f64
 }
 
 /// How far the runs' lengths are apart, as a fraction: by the clock or by their samples, idle ones

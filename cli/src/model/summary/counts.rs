@@ -71,6 +71,15 @@ impl Counts {
         counts
     }
 
+    pub fn lost_to(&self, reason: Reason) -> u64 {
+        self.lost_by_reason.get(&reason).copied().unwrap_or(0)
+    }
+
+    /// Those that were lost for want of memory.
+    pub fn overflowed(&self) -> u64 {
+        self.lost_to(Reason::Overwritten).saturating_add(self.lost_to(Reason::Full))
+    }
+
     pub fn add(&mut self, other: &Self) {
         add(&mut self.samples, other.samples);
         add(&mut self.taken, other.taken);

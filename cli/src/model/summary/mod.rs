@@ -61,7 +61,7 @@ pub struct Summary {
     /// Of the first dump that was recorded from outside an emulator.
     pub emulator: Option<Emulator>,
     pub build_id: Option<String>,
-    /// Known only once a kernel's functions have names.
+    /// Known only once functions have names.
     #[serde(skip)]
     pub language: Option<Language>,
 
@@ -204,13 +204,6 @@ impl Summary {
     /// Those of the dumps that are used.
     pub fn sources(&self) -> Set<Source> {
         self.dumps.iter().filter(|dump| dump.used).filter_map(|dump| dump.source).collect()
-    }
-
-    /// False where the kernel's tick holds the rate below what was asked.
-    pub fn can_raise_rate(&self) -> bool {
-        let rates = self.rate_asked.zip(self.rate_achieved);
-        self.source != Some(Source::Timers)
-            || rates.is_some_and(|(asked, achieved)| achieved > 0.9 * f64::from(asked))
     }
 
     pub fn counts(&self, measure: Measure) -> &Counts {

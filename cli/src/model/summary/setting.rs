@@ -3,7 +3,7 @@
 use serde::Serialize;
 use tickprof::format;
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum System {
     Linux,
@@ -11,7 +11,7 @@ pub enum System {
     MacOs,
 }
 
-#[derive(Clone, Copy, Serialize)]
+#[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum WayIn {
     Handler,
@@ -47,7 +47,7 @@ pub enum Fallback {
     Signal,
 }
 
-/// What a kernel is written in, which says how it spells the profiler's settings.
+/// What a kernel or a main program is written in, which says how it spells the profiler's settings.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Language {
     Rust,

@@ -32,7 +32,7 @@ pub fn time_unit(dumps: &Dumps) -> Result<Unit> {
     ensure!(
         dumps.used().count() == 1 || rates.clone().all(|rate| rate.is_some()),
         "some dumps have no rate, so their samples cannot be weighed against the others': read \
-         them apart, or set `Config::rate`"
+         them apart, or set the profiler's `rate`"
     );
     Ok(Unit::Microseconds)
 }

@@ -134,6 +134,9 @@ fn rates(summary: &Summary) -> String {
 pub fn stopped(summary: &Summary) -> Option<String> {
     summary.stopped.map(|reason| match reason {
         Stop::Full => "by itself, when its memory was full".to_owned(),
+        Stop::Limit if summary.dumps.iter().any(|dump| dump.recorded) => {
+            "by itself, after the set time or number of samples".to_owned()
+        }
         Stop::Limit => "by itself, after the set number of samples".to_owned(),
     })
 }

@@ -3,7 +3,9 @@
 
 #![cfg(target_os = "linux")]
 
+mod advice;
 mod calls;
+mod comparing;
 mod harness;
 mod hazards;
 mod real;

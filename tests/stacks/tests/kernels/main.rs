@@ -1,5 +1,6 @@
 //! The command on kernels as people write them, with binaries that GCC builds and exact dumps.
 
+mod advice;
 mod aliases;
 mod cut_stacks;
 mod functions;

@@ -1,0 +1,127 @@
+//! Each warning about a binary is provoked, its advice is followed, and it goes away.
+
+use stacks::{Dump, Program, single_step};
+use tickprof::format::{Flags, Record, SampleHead};
+use tickprof_cli::symbols::FindingKind::{NoFramePointers, Unoptimized};
+
+use crate::support::{Bench, Log, X86, assert_has, at};
+
+const KERNEL: &str = "
+APART void other(void) {}
+static inline void inner(void) { CALL(other, in_work); }
+APART void work(void) { inner(); }
+APART void root(void) { for (;;) { CALL(work, in_root); } }
+";
+
+/// What a report says in its warnings of one kind.
+fn said(bench: &Bench, arguments: &str, kind: &str) -> String {
+    let report = bench.json(&format!("report {arguments}"));
+    let of_kind = report["warnings"].as_array().unwrap().iter().filter(|of| of["kind"] == kind);
+    of_kind.map(|warning| warning["message"].as_str().unwrap()).collect()
+}
+
+fn built(bench: &Bench, flags: &str) -> (Program, Log) {
+    let kernel = bench.build(X86, "kernel", &[("k.c", KERNEL)], flags);
+    let log = Log::of(X86, &kernel).add(500, &at(&kernel, "in_work in_root"));
+    bench.save("log", &log);
+    (kernel, log)
+}
+
+/// `words` has what the advice must say, and what it would say to the other language: the flag that
+/// optimizes, the one for frame pointers, and the setting for depth.
+fn assert_advised(bench: &Bench, build: impl Fn(&str) -> Program, words: [[&str; 3]; 2]) {
+    let stepped = |flags: &str| {
+        let kernel = build(flags);
+        let dump = Dump::default().with(Record::Header(kernel.header(X86, 0)));
+        dump.walked(X86.architecture, &single_step(X86, &kernel)).resolve(&[&kernel.path])
+    };
+    let (unoptimized, frameless) = (stepped(""), stepped("-O"));
+    let kernel = bench.0.program("kernel");
+    let cut = |log: Log, stop: &stacks::Stop| {
+        log.add_with(SampleHead { count: 1, flags: Flags::TRUNCATED, ..Default::default() }, &[stop.pc])
+    };
+    let cut = single_step(X86, &kernel).iter().fold(Log::of(X86, &kernel), cut);
+    let said = [
+        unoptimized.message(Unoptimized).to_owned(),
+        frameless.message(NoFramePointers).to_owned(),
+        bench.warned(&cut, "", "cut_stacks"),
+    ];
+    for (index, message) in said.iter().enumerate() {
+        assert!(message.contains(words[0][index]) && !message.contains(words[1][index]), "{message}");
+    }
+    assert_eq!(stepped(&format!("-O {}", words[0][1])).kinds(), []);
+}
+
+#[test]
+fn builds_get_the_flags_and_settings_of_their_own_language() {
+    let c = ["-O2", "-fno-omit-frame-pointer", "tickprof_config.depth"];
+    let rust = ["--release", "-C force-frame-pointers=yes", "Config::depth"];
+    let bench = Bench::default();
+    let gcc = |flags: &str| bench.0.kernel(X86, "kernel", &format!("walked.c library.c -g {flags}"));
+    assert_advised(&bench, gcc, [c, rust]);
+    assert_advised(&bench, |flags| bench.0.rust_kernel(X86, "kernel", flags), [rust, c]);
+}
+
+#[test]
+fn a_binary_that_is_missing_stripped_or_another_is_given_later_even_to_a_recording() {
+    let bench = Bench::default();
+    built(&bench, "");
+    bench.0.run(X86.tool("strip"), "kernel -o stripped");
+    let other = format!("char padding[9999] = {{1}}; APART void first(void) {{}} {KERNEL}");
+    bench.build(X86, "other", &[("other.c", &other)], "");
+    for (given, kind) in
+        [("", "missing_binary"), ("--elf stripped", "stripped"), ("--elf other", "wrong_binary")]
+    {
+        bench.try_run(&format!("export log {given} -o saved.tickprof")).succeeded();
+        for (file, before) in [("log", given), ("saved.tickprof", "")] {
+            let message = said(&bench, &format!("{file} {before}"), kind);
+            assert!(
+                message.contains("with --elf") && !message.contains("install"),
+                "{kind}: {message}"
+            );
+            assert_eq!(said(&bench, &format!("{file} --elf kernel"), kind), "", "{file}");
+        }
+    }
+}
+
+#[test]
+fn a_debug_file_that_moved_is_given_by_its_folder() {
+    let bench = Bench::default();
+    built(&bench, "-gsplit-dwarf");
+    std::fs::create_dir(bench.0.path("moved")).unwrap();
+    std::fs::rename(bench.0.path("kernel-k.dwo"), bench.0.path("moved/kernel-k.dwo")).unwrap();
+    let warned = |more| said(&bench, &format!("log --elf kernel {more}"), "missing_debug_file");
+    assert_has(&warned(""), &["the directory that holds it with --elf", "build and profile again"]);
+    assert_eq!(warned("--elf moved"), "");
+    built(&bench, "-gsplit-dwarf");
+    assert_eq!(warned(""), "");
+}
+
+#[test]
+fn foreign_code_and_an_idle_loop_are_named_by_flags() {
+    let bench = Bench::default();
+    let (kernel, log) = built(&bench, "");
+    let log = log.add(100, &[0x8000 + kernel.address("in_work") - kernel.address("work")]);
+    assert_has(&bench.warned(&log, "", "foreign_code"), &["--alias 0x8000=SYMBOL"]);
+    assert_eq!(bench.warned(&log, "--alias 0x8000=work", "foreign_code"), "");
+    bench.try_run("export log --elf kernel -o saved.tickprof").succeeded();
+    assert_has(&said(&bench, "saved.tickprof", "foreign_code"), &["--alias 0x8000=SYMBOL"]);
+    assert_eq!(said(&bench, "saved.tickprof --elf kernel --alias 0x8000=work", "foreign_code"), "");
+
+    assert_has(&bench.warned(&log, "--idle-in wor", "no_idle_function"), &["the report shows"]);
+    assert_eq!(bench.warned(&log, "--idle-in work", "no_idle_function"), "");
+}
+
+#[test]
+fn a_user_program_is_named_by_its_folder_or_its_file() {
+    let bench = Bench::default();
+    let (_, log) = built(&bench, "");
+    let program = bench.build(X86, "user/sh", &[("k.c", KERNEL)], "-Wl,-Ttext=0x1000");
+    let flags = Flags::USER | Flags::FRAME_POINTERS;
+    let head = SampleHead { count: 100, program: 3, flags, ..SampleHead::default() };
+    let log = log.add_with(head, &at(&program, "in_work in_root finished"));
+    assert_has(&bench.warned(&log, "", "missing_binary"), &["--elf 3=PATH"]);
+    for given in ["--elf user", "--elf 3=user/sh"] {
+        assert_eq!(bench.warned(&log, given, "missing_binary"), "");
+    }
+}
