@@ -24,6 +24,8 @@ const START_UP: &str = "
     std::sys::pal::unix::thread::Thread::new::thread_start
     std::thread::Builder::spawn_unchecked_ std::thread::lifecycle::spawn_unchecked::*
     execute_native_thread_routine std::thread::_State_impl std::thread::_Invoker std::__thread_proxy
+    tokio::runtime::blocking::pool tokio::runtime::scheduler::multi_thread::worker::Launch
+    tokio::runtime::scheduler::multi_thread::worker::run
     Py_BytesMain Py_RunMain pymain_* _PyRun_AnyFileObject _PyRun_SimpleFileObject pyrun_file
     run_eval_code_obj run_mod PyEval_EvalCode pythread_wrapper";
 
@@ -36,9 +38,10 @@ const CLOSURE_SHIMS: &str = "
     std::function::operator() std::_Function_handler::_M_invoke std::__invoke* std::invoke
     std::_Bind std::__1::__invoke* std::__1::__function std::__1::function::operator()
     _PyEval_Vector _PyEval_EvalFrame _PyFunction_Vectorcall PyObject_Vectorcall _PyObject_Vectorcall*
-    PyObject_Call _PyObject_Call _PyObject_MakeTpCall _PyVectorcall_Call _PyObject_FastCallDictTstate
-    _PyObject_Call_Prepend PyObject_CallOneArg method_vectorcall* cfunction_vectorcall* cfunction_call
-    slot_tp_call do_call_core";
+    PyObject_Call* _PyObject_Call* _PyObject_MakeTpCall _PyVectorcall_Call _PyObject_FastCallDictTstate
+    object_vacall method_vectorcall* cfunction_vectorcall* cfunction_call
+    slot_tp_call slot_tp_init type_call do_call_core builtin_exec* builtin___import__* import_name
+    import_find_and_load";
 
 const FUTURE_SHIMS: &str = "
     core::pin::Pin::poll* core::future::from_generator core::future::poll_fn
@@ -49,8 +52,8 @@ const FUTURE_SHIMS: &str = "
     tokio::runtime::task::core::Core::poll tokio::runtime::task::raw::poll
     tokio::runtime::task::raw::RawTask::poll tokio::runtime::task::LocalNotified::run
     tokio::runtime::task::UnownedTask::run tokio::runtime::blocking::task::BlockingTask::poll
-    tokio::runtime::blocking::pool::Task::run tokio::runtime::blocking::pool::Inner::run
-    tokio::runtime::blocking::pool::Spawner::spawn_thread::* tracing::instrument::Instrumented::poll";
+    tokio::runtime::scheduler::multi_thread::worker::Context::run_task::*
+    tracing::instrument::Instrumented::poll";
 
 /// Where a function is plumbing.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -60,7 +63,7 @@ pub enum Plumbing {
     RustStart,
     /// `main`, which in a Rust program only calls that runtime.
     BeforeRustStarts,
-    /// A function of a stripped C library, which starts a thread if only plumbing called it.
+    /// A function of a stripped C or C++ library, which starts a thread if only plumbing called it.
     AtRoot,
 }
 
@@ -74,7 +77,9 @@ pub fn plumbing(name: &str, module: &str) -> Option<Plumbing> {
         Some(Plumbing::BeforeRustStarts)
     } else if path.starts_with("std::rt::lang_start") {
         Some(Plumbing::RustStart)
-    } else if path.starts_with("0x") && module.starts_with("libc.so") {
+    } else if path.starts_with("0x")
+        && ["libc.so", "libstdc++.so"].iter().any(|of| module.starts_with(of))
+    {
         Some(Plumbing::AtRoot)
     } else {
         let is_listed =

@@ -53,6 +53,13 @@ pub fn shortest(label: &str) -> String {
     Detail::LEAST.show(label)
 }
 
+/// The first character of the part of `name` that tells most: the last that is no closure.
+pub fn key_part(name: &str) -> usize {
+    let parts = Name::parse(name).map(|name| name.parts).unwrap_or_default();
+    let key = parts.iter().rfind(|part| !part.is_anonymous() && part.word != "operator()");
+    key.map_or(0, |key| name[..key.word.as_ptr().addr() - name.as_ptr().addr()].chars().count())
+}
+
 /// Whether some table could show `label` as `text`.
 pub fn is_short_for(text: &str, label: &str) -> bool {
     let Some((wanted, name)) = Name::parse(text).zip(Name::parse(label)) else {
@@ -191,6 +198,7 @@ mod tests {
             ("<app::Map<fn() -> u8>>::get::<&str>", "Map::get"),
             ("<&T as core::fmt::Debug>::fmt", "<&T as Debug>::fmt"),
             ("core::fmt::num::<impl core::fmt::Display for u32>::fmt", "<u32 as Display>::fmt"),
+            ("<&mut a::b::Reader<R> as a::Read>::read", "Reader::read"),
             ("core::slice::<impl [T]>::sort", "[T]::sort"),
             ("app::net::serve::{{closure}}::{{closure}}", "net::serve::{{closure}}::{{closure}}"),
             ("std::map<int, std::less<int> >::find(int const&) const", "map::find"),

@@ -97,7 +97,9 @@ fn implementor(brackets: &str, depth: usize) -> Option<Vec<Part<'_>>> {
         Some(rest) => split_outside(rest, " for ").map_or((rest, None), |(a, b)| (b, Some(a))),
         None => split_outside(inside, " as ").map_or((inside, None), |(a, b)| (a, Some(b))),
     };
-    let mut parts = match Name::parse_within(own, depth.checked_sub(1)?) {
+    let referent = own.trim_start_matches("&mut ").trim_start_matches('&');
+    let named = if referent.contains("::") { referent } else { own };
+    let mut parts = match Name::parse_within(named, depth.checked_sub(1)?) {
         Some(Name { parts, tail: "" }) => parts,
         _ => vec![Part { word: own, ..Part::default() }],
     };

@@ -1,5 +1,6 @@
 //! What is wrong with the binaries or the way they were sampled, each with its fix.
 
+use std::cell::OnceCell;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::mem::discriminant;
@@ -298,13 +299,15 @@ impl Observations {
     }
 
     fn without_frame_pointers(&self, regions: &[Region<'_>]) -> Option<String> {
+        let in_rust = OnceCell::new();
         let (percent, example) = self.frameless.share(FRAMELESS_PERCENT, |region, address| {
             let (binary, address) = in_binary(&regions[region], address)?;
-            let flag = match is_rust(binary, address) {
-                Some(true) => "-C force-frame-pointers=yes",
-                Some(false) => "-fno-omit-frame-pointer",
-                None => "-C force-frame-pointers=yes (Rust) or -fno-omit-frame-pointer (C)",
+            let is_rust = match binary.sources(address).pop().and_then(|source| source.file) {
+                Some(file) => file.ends_with(".rs"),
+                None => in_rust.get_or_init(|| per_binary(regions, is_written_in_rust))[region],
             };
+            let flag =
+                if is_rust { "-C force-frame-pointers=yes" } else { "-fno-omit-frame-pointer" };
             Some(format!("{}; build with {flag}", function_label(binary, address)))
         })?;
         Some(format!(
@@ -428,13 +431,11 @@ fn function_label(binary: &Binary, address: u64) -> String {
     function_name(binary, address).unwrap_or_else(|| format!("{address:#x}"))
 }
 
-/// By the function's source file, or else by its name.
-fn is_rust(binary: &Binary, address: u64) -> Option<bool> {
-    let source = binary.sources(address).pop()?;
-    match (source.file, source.name?) {
-        (Some(file), _) => Some(file.ends_with(".rs")),
-        (None, name) => Name::parse(&name).map(|name| name.is_rust()),
-    }
+/// For want of source files. A kernel that links the library for C has Rust functions too.
+fn is_written_in_rust(binary: &Binary) -> bool {
+    let is_rust = |name: &str| Name::parse(name).is_some_and(|name| name.is_rust());
+    binary.functions_named("tickprof_core_").next().is_none()
+        && binary.functions_named("").any(|(_, name)| is_rust(&name))
 }
 
 /// Every `for` loop calls `into_iter` on its iterator, which does nothing. Any optimization removes it.

@@ -19,10 +19,16 @@ fn a_flame_graph_has_the_shares_and_the_counts() {
 }
 
 #[test]
-fn a_flame_graph_without_its_script_shows_ends_of_names_and_warnings() {
-    let dump = Dump::new().add("main", 90).add("path::VeryLongVector<u8>::push", 10);
+fn a_flame_graph_without_its_script_shows_what_tells_of_names_and_warnings() {
+    let dump = Dump::new()
+        .add("main", 80)
+        .add("path::VeryLongVector<u8>::push", 10)
+        .add("app::serve::{{closure}}::{{closure}}", 10);
     let svg = Folder::of(&dump).run("export log --format svg");
-    assert_has(&svg, &[">..gVector::push</text>", "warning: with only 100 samples"]);
+    assert_has(
+        &svg,
+        &[">..gVector::push</text>", ">serve::{{clos..</text>", "warning: with only 100 samples"],
+    );
 }
 
 /// The weight of each leaf function on a Firefox Profiler track.

@@ -156,10 +156,14 @@ fn the_rate_of_events_and_timers_comes_from_the_weights_on_both_clocks() {
 }
 
 #[test]
-fn a_higher_rate_is_not_advised_where_the_kernel_gives_none() {
-    let advice = |source| Folder::of(&program(source, Fallback::None)).run("report log --to 0.1s");
-    assert_has(&advice(SourceKind::Events), &["a longer time, or raise TICKPROF_RATE\n"]);
-    assert_has(&advice(SourceKind::Timers), &["a longer time\n"]);
+fn a_higher_rate_is_advised_only_where_the_one_asked_was_reached() {
+    for source in [SourceKind::Events, SourceKind::Timers] {
+        for (rate, advice) in [(250, "time, or raise TICKPROF_RATE\n"), (1000, "a longer time\n")] {
+            let mut dump = program(source, Fallback::None);
+            dump.header.rate = rate;
+            assert_has(&Folder::of(&dump).run("report log --to 0.1s"), &[advice]);
+        }
+    }
 }
 
 #[test]

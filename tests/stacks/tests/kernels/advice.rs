@@ -29,37 +29,41 @@ fn built(bench: &Bench, flags: &str) -> (Program, Log) {
 
 /// `words` has what the advice must say, and what it would say to the other language: the flag that
 /// optimizes, the one for frame pointers, and the setting for depth.
-fn assert_advised(bench: &Bench, build: impl Fn(&str) -> Program, words: [[&str; 3]; 2]) {
+fn assert_advised(build: impl Fn(&Bench, &str) -> Program, words: [[&str; 3]; 2]) {
     let stepped = |flags: &str| {
-        let kernel = build(flags);
+        let bench = Bench::default();
+        let kernel = build(&bench, flags);
+        let stops = single_step(X86, &kernel);
         let dump = Dump::default().with(Record::Header(kernel.header(X86, 0)));
-        dump.walked(X86.architecture, &single_step(X86, &kernel)).resolve(&[&kernel.path])
+        let resolved = dump.walked(X86.architecture, &stops).resolve(&[&kernel.path]);
+        let cut = SampleHead { count: 1, flags: Flags::TRUNCATED, ..SampleHead::default() };
+        let cut = stops.iter().fold(Log::of(X86, &kernel), |log, at| log.add_with(cut, &[at.pc]));
+        (resolved, bench.warned(&cut, "", "cut_stacks"))
     };
-    let (unoptimized, frameless) = (stepped(""), stepped("-O"));
-    let kernel = bench.0.program("kernel");
-    let cut = |log: Log, stop: &stacks::Stop| {
-        log.add_with(SampleHead { count: 1, flags: Flags::TRUNCATED, ..Default::default() }, &[stop.pc])
-    };
-    let cut = single_step(X86, &kernel).iter().fold(Log::of(X86, &kernel), cut);
+    let ((unoptimized, _), (frameless, cut)) = (stepped(""), stepped("-O"));
     let said = [
         unoptimized.message(Unoptimized).to_owned(),
         frameless.message(NoFramePointers).to_owned(),
-        bench.warned(&cut, "", "cut_stacks"),
+        cut,
     ];
     for (index, message) in said.iter().enumerate() {
-        assert!(message.contains(words[0][index]) && !message.contains(words[1][index]), "{message}");
+        assert!(
+            message.contains(words[0][index]) && !message.contains(words[1][index]),
+            "{message}"
+        );
     }
-    assert_eq!(stepped(&format!("-O {}", words[0][1])).kinds(), []);
+    assert_eq!(stepped(&format!("-O {}", words[0][1])).0.kinds(), []);
 }
 
 #[test]
 fn builds_get_the_flags_and_settings_of_their_own_language() {
     let c = ["-O2", "-fno-omit-frame-pointer", "tickprof_config.depth"];
     let rust = ["--release", "-C force-frame-pointers=yes", "Config::depth"];
-    let bench = Bench::default();
-    let gcc = |flags: &str| bench.0.kernel(X86, "kernel", &format!("walked.c library.c -g {flags}"));
-    assert_advised(&bench, gcc, [c, rust]);
-    assert_advised(&bench, |flags| bench.0.rust_kernel(X86, "kernel", flags), [rust, c]);
+    let gcc = |bench: &Bench, flags: &str| {
+        bench.0.kernel(X86, "kernel", &format!("walked.c library.c -g {flags}"))
+    };
+    assert_advised(gcc, [c, rust]);
+    assert_advised(|bench, flags| bench.0.rust_kernel(X86, "kernel", flags), [rust, c]);
 }
 
 #[test]
@@ -67,8 +71,7 @@ fn a_binary_that_is_missing_stripped_or_another_is_given_later_even_to_a_recordi
     let bench = Bench::default();
     built(&bench, "");
     bench.0.run(X86.tool("strip"), "kernel -o stripped");
-    let other = format!("char padding[9999] = {{1}}; APART void first(void) {{}} {KERNEL}");
-    bench.build(X86, "other", &[("other.c", &other)], "");
+    bench.build(X86, "other", &[("k.c", KERNEL)], "-Wl,-Tdata=0x800000");
     for (given, kind) in
         [("", "missing_binary"), ("--elf stripped", "stripped"), ("--elf other", "wrong_binary")]
     {
@@ -77,7 +80,7 @@ fn a_binary_that_is_missing_stripped_or_another_is_given_later_even_to_a_recordi
             let message = said(&bench, &format!("{file} {before}"), kind);
             assert!(
                 message.contains("with --elf") && !message.contains("install"),
-                "{kind}: {message}"
+                "{kind} of {file}: {message}"
             );
             assert_eq!(said(&bench, &format!("{file} --elf kernel"), kind), "", "{file}");
         }

@@ -11,7 +11,7 @@ use inferno::flamegraph::{self, Options};
 use regex_lite::Regex;
 
 use crate::analysis::flame::Flame;
-use crate::analysis::short_names::ShortNames;
+use crate::analysis::short_names::{ShortNames, key_part};
 use crate::model::profile::Unit;
 use crate::model::warning::Warning;
 use crate::render::text::escape;
@@ -19,6 +19,8 @@ use crate::render::text::escape;
 /// Weights are scaled down to this sum at most, so that adding them cannot overflow.
 const HEAVIEST: f64 = (1u64 << 60) as f64;
 const SPACER: &str = "spacer";
+const STYLE: &str =
+    "<style>#search { opacity:0.6 } #frames > g > rect { stroke-width:0.5 }</style>";
 
 // In pixels. All but the last two are inferno's own.
 const WIDTH: f64 = 1180.0;
@@ -66,7 +68,7 @@ pub fn write<T>(
 
     let (top, frames) = svg.split_once("<svg id=\"frames\"").expect("inferno writes its frames");
     let script = include_str!("names.js");
-    write!(out, "{top}{header}<script><![CDATA[{script}]]></script><svg id=\"frames\"")?;
+    write!(out, "{top}{STYLE}{header}<script><![CDATA[{script}]]></script><svg id=\"frames\"")?;
     let parts =
         r#"^<title>(\w+) \((.*)\)</title>(<rect.* width="(.*?)%".*<text.*?>).*?(</text>.*)"#;
     let parts = Regex::new(parts).expect("it is valid");
@@ -86,9 +88,10 @@ pub fn write<T>(
             None => (key, String::new()),
         };
         let short = escape(page.names.of(label));
-        let [text, short, label] = [&fitted(&short, width), &*short, label].map(xml);
-        write!(out, "<g data-name=\"{short}\"><title>{label} ({counts}{more})</title>")?;
-        write!(out, "{shapes}{text}{rest}")?;
+        let key = key_part(&short);
+        let [text, short, label] = [&fitted(&short, key, width), &*short, label].map(xml);
+        write!(out, r#"<g data-name="{short}" data-key="{key}">"#)?;
+        write!(out, "<title>{label} ({counts}{more})</title>{shapes}{text}{rest}")?;
     }
     Ok(())
 }
@@ -164,14 +167,18 @@ fn wrapping() -> textwrap::Options<'static> {
     textwrap::Options::new(HEADER_COLUMNS).word_splitter(textwrap::WordSplitter::NoHyphenation)
 }
 
-/// What fits a frame of `width` percent where no script runs, as in a README. The end of a name is
-/// the part that tells.
-fn fitted(name: &str, width: &str) -> String {
+/// What fits a frame of `width` percent where no script runs, as in a README. A name loses its
+/// start up to the character `key`, and then its end. `names.js` does the same.
+fn fitted(name: &str, key: usize, width: &str) -> String {
     let room = ((width.parse().unwrap_or(0.0) * WIDTH / 100.0 - 3.0) / CHARACTER) as usize;
     match name.chars().count() {
         length if length <= room => name.to_owned(),
-        _ if room < 3 => String::new(),
-        length => "..".chars().chain(name.chars().skip(length + 2 - room)).collect(),
+        _ if room < 4 => String::new(),
+        length if length - key + 2 <= room => {
+            "..".chars().chain(name.chars().skip(length + 2 - room)).collect()
+        }
+        length if length - key <= room => name.chars().skip(key).collect(),
+        _ => name.chars().skip(key).take(room - 2).chain("..".chars()).collect(),
     }
 }
 

@@ -1,5 +1,5 @@
 // Inferno labels a frame from its tooltip. Here the tooltip has the full name, and the label is the
-// short one in `data-name`. These two take the place of its functions of the same names.
+// short one in `data-name`. So two of its functions are replaced by those of their names here.
 
 function update_text_for_elements(groups) {
     const [width, pad] = [frames.attributes.width.value, 3];
@@ -7,11 +7,18 @@ function update_text_for_elements(groups) {
         const [box, text] = [find_child(group, "rect"), find_child(group, "text")];
         const pixels = parseFloat(box.getAttribute("width")) * width / 100 - pad;
         const room = Math.floor(pixels / (known_font_width || fontsize * fontwidth));
-        const name = [...group.dataset.name];
-        const cut = room < 3 ? "" : ".." + name.slice(2 - room).join("");
-        text.textContent = name.length <= room ? name.join("") : cut;
+        text.textContent = fitted([...group.dataset.name], Number(group.dataset.key), room);
         text.setAttribute("x", format_percent(parseFloat(box.getAttribute("x")) + 100 * pad / width));
     }
+}
+
+// A name loses its start up to the character `key`, and then its end.
+function fitted(name, key, room) {
+    if (name.length <= room) return name.join("");
+    if (room < 4) return "";
+    if (name.length - key + 2 <= room) return ".." + name.slice(2 - room).join("");
+    if (name.length - key <= room) return name.slice(key).join("");
+    return name.slice(key, key + room - 2).join("") + "..";
 }
 
 // A search matches either name, and not the counts.
