@@ -2,8 +2,9 @@
 
 use tickprof::format::Flags;
 
+use crate::model::profile::Measure;
 use crate::model::summary::Summary;
-use crate::model::summary::counts::{Counts, Reason};
+use crate::model::summary::counts::Reason;
 use crate::model::summary::setting::{Language, Source, Stop, System, WayIn};
 
 /// The highest rate that `record` and a program's profiler take.
@@ -26,6 +27,7 @@ enum Target {
 pub struct Advice<'a> {
     summary: &'a Summary,
     target: Target,
+    measure: Measure,
 }
 
 impl<'a> Advice<'a> {
@@ -35,7 +37,12 @@ impl<'a> Advice<'a> {
             None if summary.is_hosted() => Target::Program,
             None => Target::Kernel,
         };
-        Self { summary, target }
+        Self { summary, target, measure: Measure::Time }
+    }
+
+    /// For the samples of `measure`, in place of those of time.
+    pub fn about(self, measure: Measure) -> Self {
+        Self { measure, ..self }
     }
 
     /// A setting that is made in code.
@@ -97,23 +104,27 @@ impl<'a> Advice<'a> {
 
     /// `is_range` says that the user chose a part of the run by its times.
     pub fn more_samples(&self, is_range: bool) -> String {
-        let rate = self.higher_rate().unwrap_or_default();
-        match self.limit_on_samples(&self.summary.time) {
-            _ if is_range => format!("choose a longer time{rate}"),
+        let denser = match self.measure {
+            Measure::Time => self.higher_rate().unwrap_or_default(),
+            _ => format!(", or lower {}", self.setting("allocation_interval")),
+        };
+        match self.limit_on_samples() {
+            _ if is_range => format!("choose a longer time{denser}"),
             Some(fix) => fix,
-            None => format!("run for longer{rate}"),
+            None => format!("run for longer{denser}"),
         }
     }
 
-    pub fn more_allocation_samples(&self) -> String {
-        self.limit_on_samples(&self.summary.allocations.counts).unwrap_or_else(|| {
-            format!("run for longer, or lower {}", self.setting("allocation_interval"))
-        })
+    fn fewer_samples(&self) -> String {
+        match self.measure {
+            Measure::Time => format!("lower {}", self.rate()),
+            _ => format!("raise {}", self.setting("allocation_interval")),
+        }
     }
 
     /// What to change where a longer run would keep no more samples.
-    fn limit_on_samples(&self, counts: &Counts) -> Option<String> {
-        let has_overflowed = counts.overflowed() > 0;
+    fn limit_on_samples(&self) -> Option<String> {
+        let has_overflowed = self.summary.counts(self.measure).overflowed() > 0;
         Some(match (self.summary.stopped, self.target) {
             (Some(Stop::Limit), Target::Machine) => "raise `record --duration`".to_owned(),
             (Some(Stop::Limit), Target::Program) if self.is_recording() => {
@@ -150,18 +161,18 @@ impl<'a> Advice<'a> {
             Target::Kernel => {
                 format!("give the profiler more memory, or call {} more often", self.call("drain"))
             }
-            Target::Machine => format!("lower {}", self.rate()),
+            Target::Machine => self.fewer_samples(),
             Target::Program => format!(
-                "raise {}, or if that is not set, lower {}",
+                "raise {}, or if that is not set, {}",
                 self.setting("in_memory_kib"),
-                self.rate()
+                self.fewer_samples()
             ),
         }
     }
 
     /// Why samples were lost, and the fix.
     pub fn on_loss(&self, reason: Reason) -> String {
-        let rate = self.rate();
+        let fewer = self.fewer_samples();
         match (reason, self.target) {
             (Reason::Overwritten, _) => {
                 format!("only the latest were kept; {}", self.more_memory())
@@ -173,7 +184,7 @@ impl<'a> Advice<'a> {
                     .to_owned()
             }
             (Reason::Nested, _) => {
-                format!("each met another that was being recorded; lower {rate}")
+                format!("each met another that was being recorded; {fewer}")
             }
             (Reason::UnknownCpu, Target::Kernel) => {
                 format!("their CPU number was too high; raise {}", self.setting("cpus"))
@@ -191,11 +202,11 @@ impl<'a> Advice<'a> {
             (Reason::Unanswered, Target::Program) => "a thread could not be suspended".to_owned(),
             (Reason::ThreadGone, _) => format!("their threads ended first; {LONGER_THREADS}"),
             (Reason::Overrun, Target::Kernel) => format!(
-                "the profiler thread woke late; lower {rate}, or have the timer switch to it sooner"
+                "the profiler thread woke late; {fewer}, or have the timer switch to it sooner"
             ),
-            (Reason::Overrun, _) => format!("the profiler ran late; lower {rate}, or free a core"),
+            (Reason::Overrun, _) => format!("the profiler ran late; {fewer}, or free a core"),
             (Reason::NoBuffer, _) => {
-                format!("stacks came faster than they were unwound; lower {rate}")
+                format!("stacks came faster than they were unwound; {fewer}")
             }
             (Reason::InTransit, _) => {
                 format!("their lines are damaged or missing; {}", self.whole_lines())

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use anyhow::Result;
 use tickprof::format::Flags;
 
-use super::missed::{Lateness, Ticks};
+use super::missed_ticks::{TickGaps, Ticks};
 use super::plumbing::{Inline, is_allocator};
 use super::{events, findings, origin, warnings};
 use crate::Map;
@@ -34,7 +34,7 @@ pub fn profile(mut dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) ->
     };
     let samples = |dump: &Dump| dump.tallies().map(|(_, &tally)| tally).sum::<Tally>().samples;
     let main = dumps.used().enumerate().max_by_key(|(_, dump)| samples(dump)).map(|of| of.0);
-    let (mut lateness, mut findings) = (Lateness::default(), Vec::new());
+    let (mut gaps, mut findings) = (TickGaps::default(), Vec::new());
     let used = std::mem::take(&mut dumps.found).into_iter().filter(|found| found.usage.is_used());
     // Each is dropped once it has been added.
     for (index, mut dump) in used.map(|found| found.dump).enumerate() {
@@ -42,7 +42,7 @@ pub fn profile(mut dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) ->
         let (stacks, found) =
             name_stacks(&mut profile, dump, symbolizer, inline, Some(index) == main)?;
         findings.push(found);
-        add_lateness(&profile, dump, &stacks, &mut lateness);
+        add_tick_gaps(&profile, dump, &stacks, &mut gaps);
         let (first_entry, unit) = (profile.entries.len(), profile.summary.weight_unit);
         let seconds = |time| dump.seconds_from_start(time);
         profile.timeline.append(timeline, first_entry, interval(dump, unit), seconds);
@@ -51,7 +51,7 @@ pub fn profile(mut dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) ->
     }
     profile.code.tell_functions_apart();
     profile.summary.language = origin::language(&profile);
-    profile.warnings = warnings::about_dumps(&profile.summary, &lateness.cause());
+    profile.warnings = warnings::about_dumps(&profile.summary, &gaps.cause());
     profile.warnings.extend(findings::warnings(&profile.summary, findings));
     Ok(profile)
 }
@@ -94,7 +94,7 @@ fn name_stacks(
     Ok((stacks, resolver.finish()))
 }
 
-fn add_lateness(profile: &Profile, dump: &Dump, stacks: &[Named], lateness: &mut Lateness) {
+fn add_tick_gaps(profile: &Profile, dump: &Dump, stacks: &[Named], gaps: &mut TickGaps) {
     for (intervals, &(stack, _)) in dump.pace.intervals.iter().zip(dump.entries.keys()) {
         let (stack, resolved) = stacks[stack as usize];
         let Some(due) = dump.ticks_due(intervals) else { return };
@@ -102,7 +102,7 @@ fn add_lateness(profile: &Profile, dump: &Dump, stacks: &[Named], lateness: &mut
         let mut frames = profile.code.stack(stack).iter().map(|&id| profile.code.frame(id));
         if let Some(leaf) = frames.find(|frame| !frame.inlined) {
             let function = &profile.code.function(leaf.function).name;
-            lateness.add(ticks, resolved.follows_unmasking, function);
+            gaps.add(ticks, resolved.follows_unmasking, function);
         }
     }
 }

@@ -3,6 +3,7 @@
 pub mod advice;
 pub mod appearance;
 pub mod build;
+pub mod calls;
 pub mod diff;
 mod emulator;
 pub mod events;
@@ -12,8 +13,7 @@ pub mod flame;
 pub mod flat;
 pub mod group;
 pub mod left_out;
-pub mod missed;
-pub mod neighbours;
+pub mod missed_ticks;
 pub mod origin;
 mod pattern;
 pub mod plumbing;

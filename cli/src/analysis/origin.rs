@@ -51,6 +51,8 @@ pub fn origins(profile: &Profile) -> Vec<Origin> {
             || file.map_or(name.as_ref().is_some_and(is_other_crate), is_library_source);
         match &*function.binary.name {
             "" | "[foreign]" => Origin::Marker,
+            // Such as `[firmware]`, and a runtime's phases.
+            "[generated]" if function.name.starts_with('[') && name.is_none() => Origin::Marker,
             binary if binary.contains("vdso") => Origin::Kernel,
             binary if is_library || is_shared_library(binary) => Origin::Library,
             _ if is_main(profile, function) && !profile.summary.is_hosted() => Origin::Kernel,

@@ -5,15 +5,15 @@ use std::path::PathBuf;
 use anyhow::Result;
 use serde::Serialize;
 
+use super::calls::{self, Calls};
 use super::filter::Selection;
 use super::flat::{By, Flat};
 use super::group::Group;
 use super::left_out::LeftOut;
-use super::neighbours::{self, Neighbours};
 use super::pattern::Matches;
 use super::plumbing::{Plumbing, plumbing};
 use super::rows::Row;
-use super::source::Source;
+use super::source::Listing;
 use super::{tree, warnings};
 use crate::Set;
 use crate::model::code::FunctionId;
@@ -83,18 +83,18 @@ pub enum Body {
         #[serde(flatten)]
         left_out: LeftOut,
     },
-    Neighbours(Neighbours),
-    Source(Source),
+    Calls(Calls),
+    Listing(Listing),
 }
 
 impl Body {
     fn rows_mut(&mut self) -> Vec<&mut Row> {
         match self {
             Self::Rows { rows, by_total, .. } => rows.iter_mut().chain(by_total).collect(),
-            Self::Neighbours(Neighbours { function, callers, callees, .. }) => {
+            Self::Calls(Calls { function, callers, callees, .. }) => {
                 callers.iter_mut().chain([function]).chain(callees).collect()
             }
-            Self::Source(source) => vec![&mut source.function],
+            Self::Listing(source) => vec![&mut source.function],
         }
     }
 
@@ -141,7 +141,7 @@ impl View {
         let mut warnings = warnings::about_selection(selection);
         let mut function = None;
         if let Some(pattern) = self.calls.as_ref().or(self.source.as_ref()) {
-            let (chosen, doubt) = neighbours::choose(selection, pattern)?;
+            let (chosen, doubt) = calls::choose(selection, pattern)?;
             function = Some(chosen);
             warnings.extend(doubt);
         }
@@ -154,11 +154,11 @@ impl View {
         let shown = Set::from_iter(shown.map(|(label, _)| label));
         let body = |group: &Group| match function {
             Some(function) if self.calls.is_some() => {
-                Body::Neighbours(Neighbours::new(code, group, function, min_percent, self.limit))
+                Body::Calls(Calls::new(code, group, function, min_percent, self.limit))
             }
             Some(function) => {
                 let most = self.limit.unwrap_or(HOTTEST_ADDRESSES);
-                Body::Source(Source::new(code, group, function, &self.source_dir, most))
+                Body::Listing(Listing::new(code, group, function, &self.source_dir, most))
             }
             None if self.is_overview() && !for_json => overview(flat.rows(group), &shown),
             None => {

@@ -18,7 +18,7 @@ use crate::model::tally::{Share, Tally};
 const CONTEXT: u32 = 3;
 
 #[derive(Serialize)]
-pub struct Source {
+pub struct Listing {
     pub function: Row,
     pub files: Vec<File>,
     pub addresses: Vec<Address>,
@@ -50,7 +50,7 @@ pub struct Address {
     pub own: Share,
 }
 
-impl Source {
+impl Listing {
     /// `folders` are searched for source files that have moved.
     pub fn new(
         code: &Code,

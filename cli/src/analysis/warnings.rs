@@ -4,7 +4,7 @@ use tickprof::format::Flags;
 
 use super::advice::Advice;
 use super::filter::Selection;
-use super::missed::Cause;
+use super::missed_ticks::Cause;
 use crate::model::dumps::Usage;
 use crate::model::profile::{CUT, Measure};
 use crate::model::summary::Summary;
@@ -35,8 +35,8 @@ pub fn about_dumps(summary: &Summary, cause: &Cause) -> Vec<Warning> {
         format!("{refused} of names, modules or code did not fit: {fix}")
     });
     warnings.extend(collect([
-        ("heavy_loss", heavy_loss(summary, &summary.time, "samples")),
-        ("heavy_loss", heavy_loss(summary, &summary.allocations.counts, "allocation samples")),
+        ("heavy_loss", heavy_loss(summary, Measure::Time)),
+        ("heavy_loss", heavy_loss(summary, Measure::Bytes)),
         ("ticks_missed", ticks_missed(summary, cause)),
         ("stopped_early", stopped_early(summary)),
         ("unsampled_time", unsampled_time(summary)),
@@ -143,18 +143,20 @@ fn main_loss(counts: &Counts) -> Option<Reason> {
     unwanted_losses(counts).max_by_key(|&(_, lost)| lost).map(|(reason, _)| reason)
 }
 
-fn heavy_loss(summary: &Summary, counts: &Counts, what: &str) -> Option<String> {
+fn heavy_loss(summary: &Summary, measure: Measure) -> Option<String> {
+    let counts = summary.counts(measure);
+    let what = if measure == Measure::Time { "samples" } else { "allocation samples" };
     let lost: f64 = unwanted_losses(counts).map(|(_, lost)| lost as f64).sum();
     let share = percent(lost, counts.taken as f64);
     let reason = main_loss(counts)?;
     let unused =
         unused_cpus(summary).filter(|_| matches!(reason, Reason::Overwritten | Reason::Full));
-    let fix = unused.unwrap_or_else(|| Advice::new(summary).on_loss(reason));
+    let fix = unused.unwrap_or_else(|| Advice::new(summary).about(measure).on_loss(reason));
     (share >= HEAVY).then(|| format!("{share:.0}% of the {what} were lost: {fix}"))
 }
 
 fn stopped_early(summary: &Summary) -> Option<String> {
-    let is_told = heavy_loss(summary, &summary.time, "").is_some();
+    let is_told = heavy_loss(summary, Measure::Time).is_some();
     let unused =
         unused_cpus(summary).filter(|_| summary.stopped == Some(Stop::Full) && !is_told)?;
     Some(format!("sampling stopped when its memory was full: {unused}"))
@@ -274,10 +276,7 @@ fn few_samples(selection: &Selection<'_>) -> Option<String> {
         let uneven = if effective < 0.8 * samples as f64 { " of uneven weight" } else { "" };
         let summary = &selection.profile.summary;
         let is_range = selection.seconds < summary.duration_seconds;
-        let fix = match selection.measure {
-            Measure::Time => Advice::new(summary).more_samples(is_range),
-            Measure::Bytes | Measure::Allocations => Advice::new(summary).more_allocation_samples(),
-        };
+        let fix = Advice::new(summary).about(selection.measure).more_samples(is_range);
         format!(
             "with only {}{uneven}, shares can be {:.0} points off: {fix}",
             counted(samples, "sample"),

@@ -5,7 +5,7 @@ use clap::Args;
 use serde::Serialize;
 
 use super::shared::{Files, Presentation, UnusedBinaries};
-use crate::analysis::missed::Cause;
+use crate::analysis::missed_ticks::Cause;
 use crate::analysis::warnings;
 use crate::input::Subject;
 use crate::model::dump::Detail;

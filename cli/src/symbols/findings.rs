@@ -212,7 +212,7 @@ impl Observations {
     }
 
     fn missing(&self, regions: &[Region<'_>]) -> Option<String> {
-        let (percent, mend) = self.leaves.share(NOTABLE_PERCENT, |index, _| {
+        let (percent, fix) = self.leaves.share(NOTABLE_PERCENT, |index, _| {
             let region = &regions[index];
             let Some(Err(Absence::NotFound)) = region.found() else { return None };
             Some(match region.origin {
@@ -232,7 +232,7 @@ impl Observations {
                 }
             })
         })?;
-        Some(format!("{percent}% of the samples have no names: {mend}"))
+        Some(format!("{percent}% of the samples have no names: {fix}"))
     }
 
     /// Why the user programs without a binary have none.

@@ -4,7 +4,7 @@ use serde_json::Value;
 use tickprof::Loss;
 use tickprof::format::{Clock, Flags, State, System};
 
-use crate::support::{Dump, Folder, assert_has, list};
+use crate::support::{Dump, Folder, assert_has, fill, list};
 
 /// A kernel that spends these milliseconds in `hash` and in `copy`.
 fn kernel(hash: u64, copy: u64) -> Dump {
@@ -50,26 +50,20 @@ fn a_function_that_did_not_change_is_not_listed_however_its_share_grew() {
     assert_eq!([&diff["basis"], &diff["fixed_length"]], [&"per_run".into(), &Value::Null]);
 }
 
-/// The colour of the frame whose tooltip starts so.
-fn fill<'a>(svg: &'a str, title: &str) -> &'a str {
-    let (_, frame) = svg.split_once(&format!("<title>{title}")).expect(title);
-    frame.split_once("fill=\"rgb(").unwrap().1.split(')').next().unwrap()
-}
-
 #[test]
 fn the_flame_graph_colours_real_changes_only() {
     let svg = faster().run("diff log new --format svg");
-    assert_eq!(fill(&svg, "hash (201 samples, 20.00%; -3.02 s)"), "110,110,255");
-    assert_eq!([fill(&svg, "copy"), fill(&svg, "main")], ["250,250,250"; 2]);
+    assert_eq!(fill(&svg, "<title>hash (201 samples, 20.00%; -3.02 s)"), [110, 110, 255]);
+    assert_eq!([fill(&svg, "<title>copy"), fill(&svg, "<title>main")], [[250, 250, 250]; 2]);
     assert_has(&svg, &["busy time: 4.02 s → 1.00 s", "within the noise"]);
-    assert_eq!(fill(&faster().run("diff new log --format svg"), "hash"), "255,110,110");
+    assert_eq!(fill(&faster().run("diff new log --format svg"), "<title>hash"), [255, 110, 110]);
 }
 
 #[test]
 fn a_function_that_lost_all_its_own_time_is_shown_to_have_shrunk() {
     let folder = pair(&Dump::new().add("main", 1000), &Dump::new().add("main > work", 1000));
     let svg = folder.run("diff log new --format svg");
-    assert_eq!(fill(&svg, "main (1,000 samples, 100.00%; -100.00%)"), "110,110,255");
+    assert_eq!(fill(&svg, "<title>main (1,000 samples, 100.00%; -100.00%)"), [110, 110, 255]);
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Short names, folded plumbing and hidden frames.
 
-use tickprof::format::Flags;
+use tickprof::format::{Flags, Module, Record, System};
 
-use crate::support::{Dump, Folder, assert_has, list, rows};
+use crate::support::{Dump, Folder, assert_has, bytes, fill, list, rows};
 
 const PUSH: &str = "alloc::vec::Vec<app::Token,A>::push";
 const AREA: &str = "geo::shapes::Ring<float>::area(geo::Units const&) const";
@@ -110,6 +110,33 @@ fn hidden_frames_give_their_time_to_the_caller_in_every_view() {
         assert!(has("") && !has(" --hide parse"), "{command}");
     }
     folder.fails("report log --hide (", &["not a regular expression"]);
+}
+
+#[test]
+fn colour_tells_whose_code_a_frame_is() {
+    let kernel = Dump::new()
+        .add("app::main > core::fmt::write", 500)
+        .add("[firmware]", 100)
+        .add_with("f", 400, |head| (head.pc, head.flags) = (0x99_0000, Flags::TRUNCATED));
+    let library =
+        Module { path: bytes("libz.so.1"), start: 1 << 30, end: 2 << 30, ..Module::default() };
+    let mut program = Dump::new().add_with("f", 500, |head| head.pc = 1 << 30);
+    program.header.system = System::Linux;
+    let [kernel, program] = [kernel, program.record(Record::Module(library))]
+        .map(|dump| Folder::of(&dump).run("export log --format svg"));
+    for (svg, frame, kind) in [
+        (&kernel, "app::main", "own code"),
+        (&kernel, "0x990000", "kernel"),
+        (&kernel, "core::fmt::write", "libraries"),
+        (&kernel, "[firmware]", "markers"),
+        (&kernel, "[truncated]", "markers"),
+        (&program, "0x0 [libz.so.1]", "libraries"),
+    ] {
+        let (before, _) = svg.split_once(&format!(">{kind}</text>")).unwrap();
+        let legend = fill(&before[before.rfind("<rect").unwrap()..], "<rect");
+        let colour = fill(svg, &format!("<title>{frame} ("));
+        assert!((0..3).all(|at| colour[at].abs_diff(legend[at]) <= 10), "{frame}: {colour:?}");
+    }
 }
 
 #[test]

@@ -234,6 +234,14 @@ pub fn assert_has(text: &str, words: &[&str]) {
     }
 }
 
+/// The first colour after `start` in a picture.
+#[track_caller]
+pub fn fill(svg: &str, start: &str) -> Vec<u8> {
+    let (_, rest) = svg.split_once(start).expect(start);
+    let (_, colour) = rest.split_once("fill=\"rgb(").unwrap();
+    colour.split([',', ')']).take(3).map(|part| part.parse().unwrap()).collect()
+}
+
 #[track_caller]
 pub fn list(value: &Value) -> &[Value] {
     value.as_array().unwrap_or_else(|| panic!("{value} is no list"))

@@ -51,20 +51,18 @@ static void fills_its_memory(void) {
     struct tickprof_options options = {
         .in_memory_kib = is_fixed() ? 8192 : 256, .allocation_interval = 64};
     CHECK(tickprof_init_with(&options) == 0);
-    for (int count = 0; count < 20000; count++) {
-        tickprof_allocated(4096);
-        if (count % 32 == 0) usleep(300);
-    }
+    for (int count = 0; count < 8000; count++) tickprof_allocated(4096);
 }
 
 static void bursts(void) {
     char text[200];
-    START();
-    for (int count = 0; count < 40000; count++) {
+    /* Kept in memory, the queues are emptied by nothing but a flush. */
+    CHECK(tickprof_init_with(&(struct tickprof_options){.in_memory_kib = 1024}) == 0);
+    for (int count = 0; count < 60000; count++) {
         snprintf(text, sizeof text, "%0150d", count);
         tickprof_mark(text);
         tickprof_register_code(&(struct tickprof_code){.name = text, .start = 4096 + count, .size = 1});
-        if (is_fixed() && count % 500 == 0) CHECK(tickprof_flush() == 0);
+        if (is_fixed() && count % 5000 == 0) CHECK(tickprof_flush() == 0);
     }
 }
 

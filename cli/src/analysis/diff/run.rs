@@ -54,6 +54,11 @@ impl<'a> Run<'a> {
         &self.selection.profile.summary
     }
 
+    /// Whether making up for its lost samples shows in its amounts.
+    pub fn has_losses(&self) -> bool {
+        loss_factor(&self.selection) > 1.005
+    }
+
     /// In percent.
     pub fn share(&self, part: Tally) -> Estimate {
         let whole = &self.group.total;

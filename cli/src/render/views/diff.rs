@@ -52,7 +52,10 @@ pub fn headline(comparison: &Comparison<'_>) -> Vec<String> {
     };
     let (percent, noise) = (whole.percent(), whole.noise_percent());
     let what = subject(comparison);
-    let first = format!("{what}: {old} → {new}, {change} ({percent:+.1}% ±{noise:.1}){verdict}");
+    let has_losses = comparison.runs.iter().any(Run::has_losses);
+    let losses = if has_losses { "; lost samples are made up for" } else { "" };
+    let first =
+        format!("{what}: {old} → {new}, {change} ({percent:+.1}% ±{noise:.1}){verdict}{losses}");
     [first].into_iter().chain(explanation(comparison)).collect()
 }
 

@@ -1,10 +1,10 @@
 //! The text of each command.
 
+mod calls;
 pub mod diff;
 pub mod events;
 pub mod header;
 pub mod info;
-mod neighbours;
 pub mod report;
 mod rows;
 pub mod snapshots;

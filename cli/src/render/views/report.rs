@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::rows::{FUNCTION_COLUMN, Tables, tree_guides, write_left_out};
-use super::{header, neighbours, source};
+use super::{calls, header, source};
 use crate::analysis::filter::Selection;
 use crate::analysis::flat::By;
 use crate::analysis::report::{Body, Document, Section, Sort, View};
@@ -39,8 +39,8 @@ pub fn write(
             writeln!(out, "{HEADING}{name}{HEADING:#}: {share}, {time}{samples}")?;
         }
         match body {
-            Body::Neighbours(neighbours) => neighbours::write(out, neighbours, tables)?,
-            Body::Source(source) => source::write(out, source, tables)?,
+            Body::Calls(calls) => calls::write(out, calls, tables)?,
+            Body::Listing(source) => source::write(out, source, tables)?,
             Body::Rows { rows, by_total, left_out } => {
                 write_table(out, view, rows, tables)?;
                 if !by_total.is_empty() {
@@ -61,10 +61,10 @@ fn functions_in<'a>(body: &'a Body, view: &View) -> Vec<&'a str> {
     match body {
         Body::Rows { .. } if view.by == Some(By::Module) => Vec::new(),
         Body::Rows { rows, by_total, .. } => rows.iter().chain(by_total).map(label).collect(),
-        Body::Neighbours(of) => {
+        Body::Calls(of) => {
             of.callers.iter().chain([&of.function]).chain(&of.callees).map(label).collect()
         }
-        Body::Source(of) => {
+        Body::Listing(of) => {
             of.addresses.iter().map(|hot| &*hot.function).chain([label(&of.function)]).collect()
         }
     }

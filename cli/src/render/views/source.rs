@@ -3,12 +3,12 @@
 use std::io::{self, Write};
 
 use super::rows::{FUNCTION_COLUMN, SHARE_COLUMNS, Tables};
-use crate::analysis::source::{File, Source};
+use crate::analysis::source::{File, Listing};
 use crate::render::table::{Cell, Column, Table};
 use crate::render::text::escape;
 use crate::render::{FAINT, HEADING};
 
-pub fn write(out: &mut dyn Write, source: &Source, tables: &Tables<'_>) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, source: &Listing, tables: &Tables<'_>) -> io::Result<()> {
     let function = std::slice::from_ref(&source.function);
     tables.write_rows(out, FUNCTION_COLUMN, function, &[], |row| &row.total)?;
     if source.files.is_empty() && source.function.total.samples > 0 {

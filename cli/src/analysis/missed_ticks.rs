@@ -18,7 +18,7 @@ pub enum Cause {
 
 /// Ticks, by what the sample that ended their interval found the CPU doing.
 #[derive(Default)]
-pub struct Lateness {
+pub struct TickGaps {
     unmasking: Ticks,
     elsewhere: Ticks,
     unknown: Ticks,
@@ -38,7 +38,7 @@ impl Ticks {
     }
 }
 
-impl Lateness {
+impl TickGaps {
     pub fn add(&mut self, ticks: Ticks, follows_unmasking: Option<bool>, function: &Rc<str>) {
         let sum = match follows_unmasking {
             Some(true) => {

@@ -17,7 +17,7 @@ use crate::symbols::is_named;
 /// A caller's `self` is the function's own time when called from there, and its `total` includes
 /// what the function called. A callee's are its own when called from the function.
 #[derive(Serialize)]
-pub struct Neighbours {
+pub struct Calls {
     pub function: Row,
     pub callers: Vec<Row>,
     pub callees: Vec<Row>,
@@ -25,7 +25,7 @@ pub struct Neighbours {
     pub left_out: LeftOut,
 }
 
-impl Neighbours {
+impl Calls {
     /// `limit` is for the callers and for the callees, each.
     pub fn new(
         code: &Code,

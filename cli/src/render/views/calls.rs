@@ -4,10 +4,10 @@ use std::io::{self, Write};
 use std::slice;
 
 use super::rows::{FUNCTION_COLUMN, Tables, write_left_out};
-use crate::analysis::neighbours::Neighbours;
+use crate::analysis::calls::Calls;
 use crate::analysis::rows::Row;
 
-pub fn write(out: &mut dyn Write, of: &Neighbours, tables: &Tables<'_>) -> io::Result<()> {
+pub fn write(out: &mut dyn Write, of: &Calls, tables: &Tables<'_>) -> io::Result<()> {
     let parts = [
         (&of.callers[..], "  from   "),
         (slice::from_ref(&of.function), ""),
