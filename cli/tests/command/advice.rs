@@ -284,12 +284,12 @@ fn cut_stacks() {
 
 #[test]
 fn stacks_that_the_walk_could_not_follow() {
-    // 60 frames, each a saved frame pointer and a return address. `junk` is for the second's.
+    // 30 frames: a saved frame pointer, a return address and two locals. `junk` is the second's.
     let walked = |guessed_words: Option<usize>, junk: Option<usize>| {
         let mut stack = [0x2000; 120];
         let (base, word) = (stack.as_ptr().addr(), size_of::<usize>());
-        (0..59).for_each(|frame| stack[2 * frame] = base + 2 * (frame + 1) * word);
-        (stack[118], stack[2]) = (0, junk.unwrap_or(stack[2]));
+        (0..29).for_each(|frame| stack[4 * frame] = base + 4 * (frame + 1) * word);
+        (stack[116], stack[4]) = (0, junk.unwrap_or(stack[4]));
         std::hint::black_box(&stack).as_ptr().expose_provenance();
         // SAFETY: both ranges lie in `stack`, which outlives the walks.
         let range = unsafe {
@@ -302,7 +302,7 @@ fn stacks_that_the_walk_could_not_follow() {
             profiler.record_stack(sample(tick), FramePointers::new(base, base, range));
         })
     };
-    assert_cured("cut_stacks", &walked(Some(7), None), &[("true top", walked(None, None))]);
+    assert_cured("cut_stacks", &walked(Some(6), None), &[("true top", walked(None, None))]);
     let fixes = [("force-frame-pointers", walked(None, None))];
     assert_cured("cut_stacks", &walked(None, Some(0x1235)), &fixes);
 }

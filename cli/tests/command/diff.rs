@@ -261,3 +261,9 @@ fn a_warning_in_and_beside_the_flame_graph_names_its_side() {
         }
     }
 }
+
+#[test]
+fn the_comparison_reads_as_documented() {
+    let table = faster().run("diff log new");
+    assert!(include_str!("../../../docs/comparing.md").contains(&table), "{table}");
+}
