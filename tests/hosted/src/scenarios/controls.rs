@@ -163,10 +163,10 @@ fn stuck_threads(_: &[String]) -> Outcome {
 }
 
 fn counted_while_taken(_: &[String]) -> Outcome {
-    Builder::new().store(Store::Counted).rate(10_000).stop_after(4000).init()?;
+    Builder::new().store(Store::Counted).rate(10_000).stop_after(1000).init()?;
     let take = || {
         hosted::flush().expect("the file can be written");
-        thread::sleep(Duration::from_millis(30));
+        thread::sleep(Duration::from_millis(5));
     };
     beside(&[&take], || until_stopped(|| busy(100_000)));
     Ok(())

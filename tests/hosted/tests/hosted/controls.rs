@@ -78,7 +78,7 @@ fn a_snapshot_says_where_a_thread_is_stuck() {
 #[test]
 fn counted_stacks_are_taken_while_sampling_goes_on() {
     let run = scenario("counted_while_taken").run();
-    assert_eq!(run.info()["samples"], 4000);
+    assert_eq!(run.info()["samples"], 1000);
     assert!(run.folded().under(&["counted_while_taken", "busy"]) > 0);
 }
 

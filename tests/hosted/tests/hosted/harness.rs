@@ -10,7 +10,8 @@ use serde_json::Value;
 use tempfile::TempDir;
 use testkit::{Finished, Folded, cargo_build, repository, run_within, tickprof_json};
 
-const LIMIT: Duration = Duration::from_secs(300);
+/// Only to end a hang. On a crowded machine, a scenario that waits for samples can take minutes.
+const LIMIT: Duration = Duration::from_secs(900);
 pub const PROFILE: &str = "out.tickprof";
 
 fn target() -> Option<String> {
