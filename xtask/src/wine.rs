@@ -60,8 +60,14 @@ impl Wine {
     /// The first start also fills the prefix. The shell answers only when that is done.
     fn boot(&mut self) -> Result<()> {
         let log = self.prefix.join("boot.log");
-        let mut shell = self.command("wine");
-        shell.arg("cmd").stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(File::create(&log)?);
+        let runner = Self::runner();
+        let mut shell = self.command(runner[0]);
+        shell
+            .args(&runner[1..])
+            .arg("cmd")
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(File::create(&log)?);
         let keeper = self.keeper.insert(shell.spawn().context("cannot start wine")?);
         let pipes = keeper.stdin.as_mut().zip(keeper.stdout.as_mut());
         let (input, output) = pipes.context("both are piped above")?;
@@ -70,6 +76,14 @@ impl Wine {
         let is_ready = asked.is_ok() && lines.any(|line| line.trim_ascii_end().ends_with(b"ready"));
         ensure!(is_ready, "Wine did not start; see {}", log.display());
         Ok(())
+    }
+
+    /// The words that run a Windows program. With random addresses, Debian's Wine fails to start
+    /// once in a few thousand times, when its heap lies where Windows has a fixed page.
+    pub fn runner() -> &'static [&'static str] {
+        // Containers may forbid it.
+        let can_fix_addresses = Command::new("setarch").args(["-R", "true"]).read().is_ok();
+        if can_fix_addresses { &["setarch", "-R", "wine"] } else { &["wine"] }
     }
 
     /// What a program needs in its environment to run `wine`.

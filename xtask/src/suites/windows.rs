@@ -25,7 +25,7 @@ pub fn run() -> Result<()> {
         .args(["--skip", "unix::", "--skip", "linux::"])
         .args(leave_out(NOT_UNDER_WINE, TARGET)?)
         .env("TICKPROF_TEST_TARGET", TARGET)
-        .env("TICKPROF_TEST_RUNNER", "wine")
+        .env("TICKPROF_TEST_RUNNER", Wine::runner().join(" "))
         .envs(wine.environment())
         .run()
 }
