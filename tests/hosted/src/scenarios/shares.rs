@@ -19,6 +19,7 @@ scenarios!(
     three_shares,
     two_threads,
     serial_and_parallel,
+    crowd,
     sleeper,
     bursts,
     thousand_threads,
@@ -106,6 +107,17 @@ fn serial_and_parallel(arguments: &[String]) -> Outcome {
     Ok(())
 }
 
+fn crowd(_: &[String]) -> Outcome {
+    tickprof::init()?;
+    let work = || {
+        burn(500, busy);
+        thread_cpu_time()
+    };
+    let threads: Vec<_> = (0..8).map(|_| named("crowded", work)).collect();
+    print_micros("threads", threads.into_iter().map(join).sum());
+    Ok(())
+}
+
 #[inline(never)]
 fn asleep(time: Duration) {
     thread::sleep(time);
@@ -148,9 +160,11 @@ fn bursts(_: &[String]) -> Outcome {
     Ok(())
 }
 
-fn thousand_threads(_: &[String]) -> Outcome {
+/// With an argument, it also takes a snapshot of them.
+fn thousand_threads(arguments: &[String]) -> Outcome {
     const THREADS: usize = 1000;
     tickprof::init()?;
+    let at_start = thread_cpu_time();
     let (started, released) =
         (Arc::new(Barrier::new(THREADS + 1)), Arc::new(Barrier::new(THREADS + 1)));
     let spawn = |index| {
@@ -163,15 +177,17 @@ fn thousand_threads(_: &[String]) -> Outcome {
     let threads: Vec<_> = (0..THREADS).map(spawn).collect();
     started.wait();
     burn(1500, busy);
-    let answered = hosted::snapshot()?
-        .iter()
-        .filter(|stack| stack.name().starts_with("idler-") && stack.frames().len() > 2)
-        .count();
-    println!("answered={answered}");
+    if !arguments.is_empty() {
+        let answered = hosted::snapshot()?
+            .iter()
+            .filter(|stack| stack.name().starts_with("idler-") && stack.frames().len() > 2)
+            .count();
+        println!("answered={answered}");
+    }
     released.wait();
     threads.into_iter().for_each(join);
     burn(200, busy);
-    print_micros("main", thread_cpu_time());
+    print_micros("main", thread_cpu_time() - at_start);
     Ok(())
 }
 
