@@ -1,5 +1,6 @@
 //! The names that a recording carries for its dumps.
 
+use std::cell::OnceCell;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
@@ -18,6 +19,7 @@ pub struct Recording {
     pub locations: HashMap<u64, Location<'static>>,
     stacks: HashMap<u64, Stack<'static>>,
     warnings: HashMap<u64, Vec<Warning<'static>>>,
+    binaries_with_lines: OnceCell<HashSet<Rc<str>>>,
 }
 
 /// A dump's place in a recording.
@@ -69,8 +71,12 @@ impl Recording {
         all.map(|id| self.locations.get(id).map_or(1, |of| of.frames.len() as u64 / 3)).sum()
     }
 
-    /// The paths of the binaries that gave source lines.
-    pub fn binaries_with_lines(&self) -> HashSet<Rc<str>> {
+    /// Whether the binary at `path` gave source lines.
+    pub fn has_lines_of(&self, path: &str) -> bool {
+        self.binaries_with_lines.get_or_init(|| self.find_binaries_with_lines()).contains(path)
+    }
+
+    fn find_binaries_with_lines(&self) -> HashSet<Rc<str>> {
         let frames = self.locations.values().flat_map(|location| location.frames.as_chunks().0);
         let functions = frames
             .filter_map(|&[function, _, line]| self.functions.get(&function).filter(|_| line != 0));

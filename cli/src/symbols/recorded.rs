@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use tickprof::format::{self, Flags, Unmasking};
 
 use super::findings::{Finding, FindingKind};
@@ -32,7 +32,8 @@ pub struct RecordedNames<'a> {
     recorded: &'a Recorded,
     /// Whether the user gave binaries.
     pub has_binaries: bool,
-    complete: HashSet<Rc<str>>,
+    /// Whether a binary's lines came without some of its inlined calls.
+    lacked_debug_file: bool,
     /// By their ids in the recording, each with whether it is whole.
     locations: HashMap<u64, (LocationId, bool)>,
     samples: f64,
@@ -42,13 +43,9 @@ pub struct RecordedNames<'a> {
 
 impl<'a> RecordedNames<'a> {
     pub fn new(recorded: &'a Recorded, has_binaries: bool) -> Self {
-        let (complete, locations, samples, damaged_samples) = Default::default();
-        let mut names =
-            Self { recorded, has_binaries, complete, locations, samples, damaged_samples };
-        if has_binaries && names.findings().all(|of| of.kind != FindingKind::NoDebugFile) {
-            names.complete = recorded.recording.binaries_with_lines();
-        }
-        names
+        let lacked_debug_file = findings(recorded).any(|of| of.kind == FindingKind::NoDebugFile);
+        let (locations, samples, damaged_samples) = Default::default();
+        Self { recorded, has_binaries, lacked_debug_file, locations, samples, damaged_samples }
     }
 
     /// `None` if its line was lost. `count` is how many samples had it.
@@ -122,7 +119,7 @@ impl<'a> RecordedNames<'a> {
 
     /// Whether the binary at `path` has nothing to add to its recorded names.
     pub fn is_complete(&self, path: &str) -> bool {
-        self.complete.contains(path)
+        !self.lacked_debug_file && self.recorded.recording.has_lines_of(path)
     }
 
     /// Whether `found`, from a binary that was given now, is to replace `recorded`.
@@ -180,16 +177,9 @@ impl<'a> RecordedNames<'a> {
         Some((recording.text(member.module)?, recording.text(member.binary).unwrap_or_default()))
     }
 
-    fn findings(&self) -> impl Iterator<Item = Finding> {
-        self.recorded.warnings().iter().map(|warning| Finding {
-            kind: FindingKind::from_name(&String::from_utf8_lossy(&warning.kind)),
-            message: String::from_utf8_lossy(&warning.message).into_owned(),
-        })
-    }
-
     /// The recording's findings, brought up to date with those that were `found` now.
     pub fn finish(self, mut found: Vec<Finding>) -> Vec<Finding> {
-        let mut findings = Vec::from_iter(self.findings());
+        let mut findings = Vec::from_iter(findings(self.recorded));
         if self.has_binaries {
             findings.retain(|finding| !ABOUT_NAMES.contains(&finding.kind));
             found.retain(|new| {
@@ -210,6 +200,13 @@ impl<'a> RecordedNames<'a> {
         }
         findings
     }
+}
+
+fn findings(recorded: &Recorded) -> impl Iterator<Item = Finding> {
+    recorded.warnings().iter().map(|warning| Finding {
+        kind: FindingKind::from_name(&String::from_utf8_lossy(&warning.kind)),
+        message: String::from_utf8_lossy(&warning.message).into_owned(),
+    })
 }
 
 fn source_line(number: u64) -> Option<u32> {
