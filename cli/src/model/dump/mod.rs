@@ -312,7 +312,7 @@ impl Dump {
     /// The same for dumps that were recorded side by side, on one clock.
     pub fn run(&self) -> Option<*const Recording> {
         let recording = &self.recorded.as_ref()?.recording;
-        (recording.head.one_run != 0).then(|| Rc::as_ptr(recording))
+        (recording.head.one_run != 0).then_some(Rc::as_ptr(recording))
     }
 
     /// Each of `stacks` with how many samples had it. That of a snapshot counts as one.
