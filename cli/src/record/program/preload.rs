@@ -14,6 +14,13 @@ use crate::record::Options;
 const IS_MACOS: bool = cfg!(target_os = "macos");
 const PRELOAD_LIST: &str = if IS_MACOS { "DYLD_INSERT_LIBRARIES" } else { "LD_PRELOAD" };
 
+/// AddressSanitizer ends a program in which another library comes before its own. ThreadSanitizer
+/// cannot see the profiler's atomics, and would report races in it.
+const SANITIZER_OPTIONS: [(&str, &str); 2] = [
+    ("ASAN_OPTIONS", "verify_asan_link_order=0"),
+    ("TSAN_OPTIONS", "ignore_noninstrumented_modules=1"),
+];
+
 pub const WHY_NO_DUMP: &str = if IS_MACOS {
     "no process left a dump. macOS preloads nothing into a program that is signed with the hardened \
      runtime: record a build without it, or link tickprof in"
@@ -30,10 +37,11 @@ pub fn prepare(command: &mut Command, program: &Path, options: &Options<'_>) -> 
     let library = library::find(options.folder)?;
     command
         .env(PRELOAD_LIST, after_others(&env::var_os(PRELOAD_LIST).unwrap_or_default(), &library));
-    // AddressSanitizer ends a program in which another library comes before its own.
-    let mut sanitizer = OsString::from("verify_asan_link_order=0:");
-    sanitizer.push(env::var_os("ASAN_OPTIONS").unwrap_or_default());
-    command.env("ASAN_OPTIONS", sanitizer);
+    for (name, option) in SANITIZER_OPTIONS {
+        let mut options = OsString::from(format!("{option}:"));
+        options.push(env::var_os(name).unwrap_or_default());
+        command.env(name, options);
+    }
     Ok(())
 }
 
