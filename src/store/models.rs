@@ -76,7 +76,7 @@ impl Shared {
 
     fn tables() -> Self {
         link_counted_ops();
-        Self::new(Config::new().store(Store::Counted), 32, 5)
+        Self::new(Config::new().store(Store::Counted).depth(1), 32, 5)
     }
 
     fn cpu_store(&self) -> CpuStore<'_> {
@@ -285,6 +285,47 @@ fn a_dump_of_a_table_that_is_emptied_and_reused_sees_no_torn_stack() {
         let (mut found, _) = lead.race(tables.reading(ReadMode::Keep), consumer_lock);
         found.0.sort_unstable();
         assert!(found.0.is_sorted_by(|a, b| a < b), "{:?}", found.0);
+    });
+}
+
+#[test]
+fn a_writer_that_began_before_a_table_was_emptied_shows_a_dump_no_torn_stack() {
+    explore(1, || {
+        let tables = Shared::tables();
+        let open = |part, mode| {
+            let mut cursor = Cursor::new();
+            assert_eq!(tables.cpu_store().open(&mut cursor, 0, part, mode), Some(true));
+            cursor
+        };
+        tables.record(1).unwrap();
+        let (mut dumped, mut consumed) = (open(0, ReadMode::Keep), open(1, ReadMode::Consume));
+        tables.cpu_store().peek(&mut consumed).unwrap();
+        consumed.advance();
+        tables.record(2).unwrap();
+
+        let (dumping, consuming) = (tables.clone(), tables.clone());
+        let consumer = thread::spawn(move || {
+            // This empties the first table, and swaps it back in.
+            consuming.cpu_store().release(&consumed);
+            consuming.cpu_store().open(&mut consumed, 0, 1, ReadMode::Consume);
+        });
+        // Loom misses the order that matters, so it is forced, by means that order no memory.
+        let (is_written, sees_written) = std::sync::mpsc::channel();
+        let dump = thread::spawn(move || {
+            while sees_written.try_recv().is_err() {
+                thread::yield_now();
+            }
+            let store = dumping.cpu_store();
+            if store.peek(&mut dumped).is_some() && store.is_intact(&dumped) {
+                let head = dumped.sample.head();
+                assert_eq!((head.pc, head.thread), (1, Some(1)));
+            }
+        });
+        let mut walker = |_: &mut crate::Frames<'_>| thread::yield_now();
+        tables.cpu_store().record(&mut Sample::new(3), Some(&mut walker)).unwrap();
+        is_written.send(()).unwrap();
+        consumer.join().unwrap();
+        dump.join().unwrap();
     });
 }
 
