@@ -179,6 +179,8 @@ fn jos_s_line_has_the_ends_of_the_address_range() {
     assert_eq!(profiler.dump_jos(&mut failing_after(3)), Err(Error::Write));
 }
 
+// Miri would take minutes to make the static.
+#[cfg(not(miri))]
 #[test]
 fn a_static_takes_no_space_in_the_image() {
     const KIB: usize = 256 * 1024;

@@ -265,6 +265,50 @@ fn range_of(words: &[usize]) -> StackRange {
     unsafe { StackRange::new(start..start + size_of_val(words)) }
 }
 
+/// Reads a range as any other reader would, without the walk that is made for ranges.
+struct AnyReader(StackRange);
+
+impl StackReader for AnyReader {
+    fn read(&self, address: usize) -> Option<usize> {
+        self.0.read(address)
+    }
+
+    fn top(&self) -> Option<usize> {
+        self.0.top()
+    }
+}
+
+/// Walks `frames` records of this architecture, of which the last ends the range.
+fn assert_range_is_walked(frames: usize, depth: usize) {
+    let mut words = vec![0; 2 * frames];
+    let start = words.as_ptr().addr();
+    let is_native_riscv = cfg!(any(target_arch = "riscv32", target_arch = "riscv64"));
+    let fp = |frame: usize| start + (2 * frame + if is_native_riscv { 2 } else { 0 }) * WORD;
+    for (frame, record) in words.chunks_mut(2).enumerate() {
+        record.copy_from_slice(&[fp(frame + 1), PC + 1 + frame]);
+    }
+    let walker = FramePointers::new(start, fp(0), range_of(&words));
+    let mut memory = Memory::new(20);
+    let profiler = memory.profiler(Config::new().depth(depth));
+    profiler.record_stack(Sample::new(PC), walker);
+    let Stack { head, callers } = Dump::after(1, profiler).samples.remove(0);
+    assert_eq!(callers, returns(frames.min(depth - 1)));
+    let ending = if frames < depth { Flags::empty() } else { Flags::TRUNCATED };
+    assert_eq!(head.flags, Flags::FRAME_POINTERS | ending, "{frames} frames, depth {depth}");
+}
+
+#[test]
+fn a_range_is_walked_to_its_last_word() {
+    assert_range_is_walked(6, 7);
+}
+
+#[test]
+fn a_range_is_walked_whatever_its_length_and_the_depth() {
+    for frames in 1..=12 {
+        (1..=12).for_each(|depth| assert_range_is_walked(frames, depth));
+    }
+}
+
 #[test]
 fn a_scan_finds_the_words_that_point_into_code_and_says_that_it_guessed() {
     let words = [7, PC + 1, 0, usize::MAX, PC + 2, 0x9000, PC + 3];
@@ -350,6 +394,8 @@ proptest! {
         prop_assert_eq!(range.read_pair(fp).is_some(), inside(2 * WORD));
         let walker = FramePointers::new(sp, fp, range);
         let mut stacks = vec![walked(walker), walked(StackScan::new(sp, range, |_| true))];
+        let slow = walked(FramePointers::new(sp, fp, AnyReader(range)));
+        prop_assert_eq!((&stacks[0].callers, stacks[0].head.flags), (&slow.callers, slow.head.flags));
         stacks.extend(architectures().into_iter().map(|each| walked(walker.of_architecture(each))));
         for Stack { head, callers } in stacks {
             prop_assert!(!callers.contains(&OUTSIDE) && head.link != OUTSIDE as u64);

@@ -2,6 +2,7 @@
 
 mod hosted;
 pub mod kernel;
+mod miri;
 
 use crate::parts::Part;
 
@@ -10,4 +11,5 @@ use crate::parts::Part;
 pub const ALL: &[Part] = &[
     Part::new("hosted", "ten million samples in a program, racing every control", hosted::run),
     Part::new("kernel", "ten million samples on four CPUs, with NMIs", kernel::run),
+    Part::new("miri", "the tests of the core's unsafe code, under Miri", miri::run),
 ];
