@@ -285,7 +285,9 @@ fn assert_range_is_walked(frames: usize, depth: usize) {
     let is_native_riscv = cfg!(any(target_arch = "riscv32", target_arch = "riscv64"));
     let fp = |frame: usize| start + (2 * frame + if is_native_riscv { 2 } else { 0 }) * WORD;
     for (frame, record) in words.chunks_mut(2).enumerate() {
-        record.copy_from_slice(&[fp(frame + 1), PC + 1 + frame]);
+        // The root holds a stale frame pointer, so only its place says that it is the root.
+        let caller_fp = if frame + 1 < frames { fp(frame + 1) } else { 64 };
+        record.copy_from_slice(&[caller_fp, PC + 1 + frame]);
     }
     let walker = FramePointers::new(start, fp(0), range_of(&words));
     let mut memory = Memory::new(20);
