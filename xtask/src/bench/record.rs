@@ -19,7 +19,7 @@ use crate::{gcc, qemu};
 
 /// Has QEMU log each stop and resume, with its time.
 const TRACE: &str = "-msg timestamp=on -trace runstate_set -D states";
-const PAIRS: usize = 7;
+const PAIRS: usize = 11;
 const WORK: [&str; 3] = ["work_60", "work_30", "work_10"];
 
 struct Bench {

@@ -48,7 +48,8 @@ impl Recorder {
         let requests = self.biases.requests(self.modes.is_booting());
         let started = Instant::now();
         let Some((cpus, answers)) = self.guest.sample(&requests)? else { return Ok(None) };
-        let length = started.elapsed();
+        let length =
+            started.elapsed().saturating_sub(std::mem::take(&mut self.guest.stub.overslept));
         self.biases.add_stop(length, &answers);
 
         if self.modes.notice_reset(&cpus[0]) {

@@ -3,7 +3,8 @@
 //! Every stop has its resume: dropping a [`Stub`] leaves the machine running, unless somebody else
 //! has paused it.
 
-use std::time::Duration;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 
@@ -12,6 +13,9 @@ use super::connection::{Connection, Fault, frame};
 const PATIENCE: Duration = Duration::from_secs(5);
 /// `info mtree` of a large machine has some tens of kilobytes.
 const LONGEST_OUTPUT: usize = 4 << 20;
+/// Of the stops that resume by themselves, one in this many is timed.
+const TIMED_EVERY: u32 = 16;
+const LONGEST_NAP: Duration = Duration::from_micros(400);
 const INTERRUPT: u8 = 3;
 const MONITOR: &str = "qRcmd,";
 
@@ -35,6 +39,11 @@ pub enum Then {
 pub struct Stub {
     connection: Connection,
     state: State,
+    /// How long the last stop that was timed took, and how many have been slept through since.
+    usual_stop: Duration,
+    naps: u32,
+    /// For how much longer than it lasted the last stop was slept through.
+    pub overslept: Duration,
 }
 
 /// The request that runs `command` in QEMU's monitor. Its answer is what that prints.
@@ -48,7 +57,8 @@ impl Stub {
         connection: Connection,
         gives_up: &dyn Fn(Duration) -> bool,
     ) -> Result<Self, Fault> {
-        let mut stub = Self { connection, state: State::Held };
+        let (usual_stop, naps, overslept) = Default::default();
+        let mut stub = Self { connection, state: State::Held, usual_stop, naps, overslept };
         let request = ["qSupported".to_owned()];
         stub.send(&[INTERRUPT], &request, Then::Hold)?;
         let (answers, _) = stub.answers(&request, gives_up)?;
@@ -67,9 +77,20 @@ impl Stub {
         self.check()?;
         // Only a stop tells that a paused machine has been started again.
         let then = if self.state == State::Paused { Then::Hold } else { then };
+        let started = Instant::now();
         self.send(&[INTERRUPT], requests, then)?;
         self.state = if then == Then::Hold { State::Held } else { State::Running };
+        // Waking us for each answer would make the stop a fifth longer.
+        let is_napping = then == Then::Resume && !self.naps.is_multiple_of(TIMED_EVERY);
+        self.naps = self.naps.wrapping_add(u32::from(then == Then::Resume));
+        if is_napping {
+            sleep(self.usual_stop.min(LONGEST_NAP));
+            self.overslept = started.elapsed().saturating_sub(self.usual_stop);
+        }
         let (answers, has_stopped) = self.answers(requests, &is_too_long)?;
+        if then == Then::Resume && !is_napping {
+            self.usual_stop = started.elapsed();
+        }
         if !has_stopped && then == Then::Hold {
             self.note_pause()?;
         }
