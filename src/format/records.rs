@@ -338,6 +338,9 @@ records! {
         resets: u64,
         /// The path of a file whose addresses held other code, or empty.
         wrong_binary: Bytes<'a>,
+        /// For how long the host ran the CPUs, and how much of that the samples and stops explain.
+        ran_micros: u64,
+        seen_micros: u64,
     }
 }
 

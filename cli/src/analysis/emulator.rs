@@ -33,6 +33,14 @@ pub fn warnings(emulator: &Emulator) -> Vec<Warning> {
              interrupts and lock waits look longer: free a core for each guest CPU, or use fewer"
         )
     });
+    let unseen = (emulator.unseen_percent >= 2.0 * HEAVY).then(|| {
+        format!(
+            "{:.0}% of the time that the host spent running the guest shows as idle, since stops \
+             waited for its short bursts of work to end: free a core of the host, or link the \
+             profiler in",
+            emulator.unseen_percent
+        )
+    });
     let stopped = (stopped_percent >= HEAVY).then(|| {
         format!(
             "the guest stood still for {stopped_percent:.0}% of the run to be sampled, and times \
@@ -59,9 +67,42 @@ pub fn warnings(emulator: &Emulator) -> Vec<Warning> {
         ("wrong_binary", wrong),
         ("cpus_take_turns", turns),
         ("emulator_starved", starved),
+        ("bursts_missed", unseen),
         ("long_stops", stopped),
         ("disk_waits", disks),
         ("guest_reset", reset),
     ];
     all.into_iter().filter_map(|(kind, message)| Some(Warning::new(kind, message?))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use tickprof::format;
+
+    use super::*;
+
+    /// Of a run of ten seconds.
+    fn kinds(ran_millis: u64, seen_millis: u64, stopped_millis: u64) -> Vec<&'static str> {
+        let emulator = Emulator::of(&format::Emulator {
+            micros: 10_000_000,
+            ran_micros: ran_millis * 1000,
+            seen_micros: seen_millis * 1000,
+            stopped_micros: stopped_millis * 1000,
+            ..Default::default()
+        });
+        warnings(&emulator).iter().map(|warning| warning.kind).collect()
+    }
+
+    #[test]
+    fn work_that_no_sample_saw_is_warned_of_unless_it_is_a_sliver() {
+        assert_eq!(kinds(2300, 600, 0), ["bursts_missed"]);
+        assert!(kinds(2300, 2100, 0).is_empty() && kinds(400, 100, 0).is_empty());
+        assert!(kinds(5000, 10_000, 0).is_empty());
+    }
+
+    #[test]
+    fn long_stops_are_warned_of_until_the_rate_is_lowered() {
+        assert_eq!(kinds(0, 0, 3000), ["long_stops"]);
+        assert!(kinds(0, 0, 3000 / 4).is_empty());
+    }
 }

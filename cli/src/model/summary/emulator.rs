@@ -14,6 +14,8 @@ pub struct Emulator {
     pub stopped_percent: f64,
     /// The share of the run for which the CPU that waited most had no core of the host.
     pub starved_percent: f64,
+    /// The share of the time for which the host ran the CPUs that no busy sample stands for.
+    pub unseen_percent: f64,
     pub stops: u64,
     pub disk_requests: u64,
     pub resets: u64,
@@ -25,12 +27,16 @@ impl Emulator {
     pub fn of(record: &format::Emulator<'_>) -> Self {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let percent = |micros: u64| 100.0 * micros as f64 / record.micros.max(1) as f64;
+        // A sliver of the run is within what a halted guest costs, and the noise of few samples.
+        let unseen = record.ran_micros.saturating_sub(record.seen_micros);
+        let unseen = if percent(unseen) < 5.0 { 0 } else { unseen };
         Self {
             version: text(&record.version),
             icount: record.icount != 0,
             cpus_take_turns: record.cpus_take_turns != 0,
             stopped_percent: percent(record.stopped_micros),
             starved_percent: percent(record.starved_micros),
+            unseen_percent: 100.0 * unseen as f64 / record.ran_micros.max(1) as f64,
             stops: record.stops,
             disk_requests: record.disk_requests,
             resets: record.resets,

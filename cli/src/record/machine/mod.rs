@@ -11,6 +11,7 @@ mod connection;
 mod cpu;
 mod dump;
 mod guest;
+mod host;
 mod locate;
 mod memory;
 mod modes;
@@ -35,6 +36,7 @@ use socket2::Socket;
 use self::command_line::CommandLine;
 use self::connection::{Connection, Fault};
 use self::guest::Guest;
+use self::host::PromptWakeups;
 use self::locate::Locator;
 use self::modes::Start;
 use self::recorder::Recorder;
@@ -153,6 +155,7 @@ fn prepare(
 
 /// Also says whether QEMU has exited.
 fn record(recorder: &mut Recorder, options: &Options<'_>) -> (bool, Outcome) {
+    let _prompt = PromptWakeups::new(recorder.biases.host_thread());
     let (ending, length) = match recorder.guest.stub.resume() {
         Ok(()) => sys::run(recorder, options),
         Err(fault) => (Ending::Fault(fault), Duration::ZERO),

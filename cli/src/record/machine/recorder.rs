@@ -50,7 +50,8 @@ impl Recorder {
         let Some((cpus, answers)) = self.guest.sample(&requests)? else { return Ok(None) };
         let length =
             started.elapsed().saturating_sub(std::mem::take(&mut self.guest.stub.overslept));
-        self.biases.add_stop(length, &answers);
+        let busy = cpus.iter().filter(|seen| !seen.cpu.is_halted).count();
+        self.biases.add_stop(length, busy, &answers);
 
         if self.modes.notice_reset(&cpus[0]) {
             self.guest.locator.forget_kernel();
