@@ -1,7 +1,7 @@
 //! What happens at each tick of a machine's recording, and at its end.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use tickprof::format::{Architecture, Emulator};
@@ -46,10 +46,8 @@ impl Recorder {
     /// Samples every CPU, and returns for how long the machine stood still, unless it is paused.
     pub fn sample(&mut self, time: u64) -> Result<Option<Duration>, Fault> {
         let requests = self.biases.requests(self.modes.is_booting());
-        let started = Instant::now();
         let Some((cpus, answers)) = self.guest.sample(&requests)? else { return Ok(None) };
-        let length =
-            started.elapsed().saturating_sub(std::mem::take(&mut self.guest.stub.overslept));
+        let length = std::mem::take(&mut self.guest.stub.stood_still);
         let busy = cpus.iter().filter(|seen| !seen.cpu.is_halted).count();
         self.biases.add_stop(length, busy, &answers);
 

@@ -42,8 +42,9 @@ pub struct Stub {
     /// How long the last stop that was timed took, and how many have been slept through since.
     usual_stop: Duration,
     naps: u32,
-    /// For how much longer than it lasted the last stop was slept through.
-    pub overslept: Duration,
+    held_since: Option<Instant>,
+    /// For how long our stops have kept the machine still, since this was last taken.
+    pub stood_still: Duration,
 }
 
 /// The request that runs `command` in QEMU's monitor. Its answer is what that prints.
@@ -57,8 +58,9 @@ impl Stub {
         connection: Connection,
         gives_up: &dyn Fn(Duration) -> bool,
     ) -> Result<Self, Fault> {
-        let (usual_stop, naps, overslept) = Default::default();
-        let mut stub = Self { connection, state: State::Held, usual_stop, naps, overslept };
+        let (usual_stop, naps, held_since, stood_still) = Default::default();
+        let mut stub =
+            Self { connection, state: State::Held, usual_stop, naps, held_since, stood_still };
         let request = ["qSupported".to_owned()];
         stub.send(&[INTERRUPT], &request, Then::Hold)?;
         let (answers, _) = stub.answers(&request, gives_up)?;
@@ -85,11 +87,14 @@ impl Stub {
         self.naps = self.naps.wrapping_add(u32::from(then == Then::Resume));
         if is_napping {
             sleep(self.usual_stop.min(LONGEST_NAP));
-            self.overslept = started.elapsed().saturating_sub(self.usual_stop);
         }
         let (answers, has_stopped) = self.answers(requests, &is_too_long)?;
         if then == Then::Resume && !is_napping {
             self.usual_stop = started.elapsed();
+        }
+        match then {
+            Then::Resume => self.stood_still += self.usual_stop,
+            Then::Hold => self.held_since = Some(started),
         }
         if !has_stopped && then == Then::Hold {
             self.note_pause()?;
@@ -116,6 +121,7 @@ impl Stub {
 
     pub fn resume(&mut self) -> Result<(), Fault> {
         if self.state == State::Held {
+            self.stood_still += self.held_since.take().map_or(Duration::ZERO, |at| at.elapsed());
             self.send(&[], &[], Then::Resume)?;
             self.state = State::Running;
         }
