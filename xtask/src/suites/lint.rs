@@ -32,7 +32,10 @@ const CUSTOM: &[&str] = &["xtask/targets/x86_64-custom.json", "xtask/targets/i38
 pub fn run() -> Result<()> {
     cargo("fmt --all --check").run()?;
     cargo("clippy --workspace --all-targets --all-features -- -D warnings").run()?;
-    cargo("doc --workspace --no-deps --all-features").env("RUSTDOCFLAGS", "-D warnings").run()?;
+    // The command has no documentation, and its build script would build the shared library.
+    cargo("doc --workspace --exclude tickprof-cli --no-deps --all-features")
+        .env("RUSTDOCFLAGS", "-D warnings")
+        .run()?;
     core_on_every_target()?;
     cargo("clippy --package hosted-tests --features programs --package tickprof-capi --target")
         .args([wine::TARGET, "--", "-D", "warnings"])
