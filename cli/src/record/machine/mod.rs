@@ -136,6 +136,7 @@ fn prepare(
     start: Option<Start>,
     options: &Options<'_>,
 ) -> Result<Recorder, Fault> {
+    options.signals.stop_on_any_interrupt()?;
     let gives_up = |waited| waited > patience || options.signals.asked_to_stop();
     let mut stub = Stub::open(Connection::new(socket)?, &gives_up)?;
     let is_at_reset = stub.ask_monitor("info status")?.contains("prelaunch");

@@ -64,6 +64,12 @@ impl Signals {
         Ok(Self(state))
     }
 
+    /// A script's `&` has us ignore `SIGINT`, yet `kill -INT` is how it ends a machine's recording.
+    /// QEMU catches that signal whatever it inherits.
+    pub fn stop_on_any_interrupt(&self) -> io::Result<()> {
+        signal_hook::flag::register(SIGINT, Arc::clone(&self.0.asked_to_stop)).map(drop)
+    }
+
     /// Whether Ctrl-C was pressed, or a signal such as `SIGTERM` has come.
     pub fn asked_to_stop(&self) -> bool {
         self.0.asked_to_stop.load(SeqCst)
