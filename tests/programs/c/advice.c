@@ -7,13 +7,6 @@ static int is_fixed(void) { return getenv("FIXED") != NULL; }
 
 static void computes(void) { work(is_fixed() ? 3000000 : 100000); }
 
-static void *task(void *micros) { return (void *)work((long)micros); }
-
-static void brief_threads(void) {
-    long each = is_fixed() ? 400000 : 100;
-    for (long done = 0; done < 400000; done += each) pthread_join(start_thread(task, (void *)each), NULL);
-}
-
 static void blocks_the_signal(void) {
     sigset_t set;
     sigemptyset(&set);
@@ -41,6 +34,15 @@ static void is_killed(void) {
 }
 
 #ifdef LINKED
+static void *task(void *micros) { return (void *)work((long)micros); }
+
+/* The shared library sees every thread start, so only the static one can miss these. */
+static void brief_threads(void) {
+    long each = is_fixed() ? 400000 : 100;
+    CHECK(tickprof_init() == 0);
+    for (long done = 0; done < 400000; done += each) pthread_join(start_thread(task, (void *)each), NULL);
+}
+
 static void stops_early(void) {
     struct tickprof_options options = {.stop_after = is_fixed() ? 5000 : 10, .flags = TICKPROF_WALL_CLOCK};
     CHECK(tickprof_init_with(&options) == 0);
@@ -66,8 +68,8 @@ static void bursts(void) {
     }
 }
 
-MAIN(SCENARIO(stops_early), SCENARIO(fills_its_memory), SCENARIO(bursts))
+MAIN(SCENARIO(brief_threads), SCENARIO(stops_early), SCENARIO(fills_its_memory), SCENARIO(bursts))
 #else
-MAIN(SCENARIO(computes), SCENARIO(brief_threads), SCENARIO(blocks_the_signal), SCENARIO(large_stack),
+MAIN(SCENARIO(computes), SCENARIO(blocks_the_signal), SCENARIO(large_stack),
      SCENARIO(shallow_stack), SCENARIO(waits), SCENARIO(is_killed))
 #endif

@@ -19,12 +19,12 @@ impl Signals {
         Ok(Self { asked_to_stop })
     }
 
-    /// Whether Ctrl-C was pressed.
     /// Ctrl-C is never left ignored here.
     pub fn stop_on_any_interrupt(&self) -> io::Result<()> {
         Ok(())
     }
 
+    /// Whether Ctrl-C was pressed.
     pub fn asked_to_stop(&self) -> bool {
         self.asked_to_stop.load(SeqCst)
     }

@@ -82,7 +82,7 @@ fn the_kernels_tick_is_not_to_be_outrun() {
 
 #[test]
 fn brief_threads_need_more_work_and_no_higher_rate() {
-    let case = Case::preloaded("brief_threads", &[("report", "unsampled_time")]);
+    let case = Case::linked("brief_threads", &[("report", "unsampled_time")]);
     let said = case.assert_cured(&[("too brief: give each more work", &[FIXED])]);
     assert!(!said.contains("rate") && !said.contains("signal"), "{said}");
 }
