@@ -14,17 +14,18 @@ use core::{mem, ptr};
 use std::sync::OnceLock;
 use std::{io, thread};
 
-use windows_sys::Win32::Foundation::ERROR_PROC_NOT_FOUND;
+use windows_sys::Win32::Foundation::{ERROR_PROC_NOT_FOUND, HANDLE, NTSTATUS};
 use windows_sys::Win32::System::Console::{CTRL_CLOSE_EVENT, SetConsoleCtrlHandler};
 use windows_sys::Win32::System::Diagnostics::Debug::{
     EXCEPTION_CONTINUE_EXECUTION, EXCEPTION_CONTINUE_SEARCH, EXCEPTION_POINTERS,
     LPTOP_LEVEL_EXCEPTION_FILTER, SetUnhandledExceptionFilter,
 };
 use windows_sys::Win32::System::Memory::{PAGE_EXECUTE_READWRITE, PAGE_READWRITE, VirtualProtect};
+use windows_sys::Win32::System::Threading::GetProcessId;
 use windows_sys::core::BOOL;
 
 use super::image::PeImage;
-use super::libraries;
+use super::{libraries, ntdll};
 use crate::hosted::error::Error;
 use crate::hosted::os::suspend::images::Image;
 use crate::hosted::platform::Hooks;
@@ -34,10 +35,12 @@ const TIMEOUT: Duration = Duration::from_secs(3);
 const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 
 type Exit = unsafe extern "system" fn(u32);
+type Terminate = unsafe extern "system" fn(HANDLE, NTSTATUS) -> NTSTATUS;
 
 static HOOKS: OnceLock<&'static Hooks> = OnceLock::new();
 /// What each hooked import pointed at before.
 static ORIGINALS: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
+static ORIGINAL_TERMINATE: AtomicUsize = AtomicUsize::new(0);
 static IS_EXITING: AtomicBool = AtomicBool::new(false);
 static SUSPENSIONS: AtomicUsize = AtomicUsize::new(0);
 static LAST_END: AtomicU64 = AtomicU64::new(0);
@@ -58,18 +61,32 @@ pub(super) fn end_suspension() {
     SUSPENSIONS.fetch_sub(1, SeqCst);
 }
 
+fn stop_suspending() {
+    IS_EXITING.store(true, SeqCst);
+    let naps = (0..TIMEOUT.as_millis()).take_while(|_| SUSPENSIONS.load(SeqCst) > 0);
+    naps.for_each(|_| thread::sleep(Duration::from_millis(1)));
+}
+
 unsafe extern "system" fn before_exit<const HOOK: usize>(status: u32) {
     static IS_COMPLETE: AtomicBool = AtomicBool::new(false);
     // One way out can pass two hooks, and must not wait twice for a writer that is stuck.
     if !IS_COMPLETE.load(SeqCst) {
         complete_within(EXIT_TIMEOUT);
-        IS_EXITING.store(true, SeqCst);
-        let naps = (0..TIMEOUT.as_millis()).take_while(|_| SUSPENSIONS.load(SeqCst) > 0);
-        naps.for_each(|_| thread::sleep(Duration::from_millis(1)));
+        stop_suspending();
         IS_COMPLETE.store(true, SeqCst);
     }
     // SAFETY: this is what the import pointed at, stored before the import was changed.
     unsafe { mem::transmute::<usize, Exit>(ORIGINALS[HOOK].load(SeqCst))(status) }
+}
+
+/// Wine kills the other threads first here too, and a caller that is being suspended stays so.
+unsafe extern "system" fn before_termination(process: HANDLE, status: NTSTATUS) -> NTSTATUS {
+    // SAFETY: the system checks the handle.
+    if unsafe { GetProcessId(process) } == std::process::id() {
+        stop_suspending();
+    }
+    // SAFETY: this is what the import pointed at, stored before the import was changed.
+    unsafe { mem::transmute::<usize, Terminate>(ORIGINAL_TERMINATE.load(SeqCst))(process, status) }
 }
 
 fn complete_within(timeout: Duration) {
@@ -81,12 +98,20 @@ pub(super) fn install(hooks: &'static Hooks) -> Result<(), Error> {
     if ORIGINALS.iter().any(|original| original.load(SeqCst) != 0) {
         return Ok(());
     }
+    if ntdll::is_wine() {
+        let (importer, hook) =
+            (libraries::permanent(c"kernelbase.dll"), before_termination as Terminate);
+        // SAFETY: the hook has that function's form. Without it, only a rare way out is at risk.
+        let _ = unsafe {
+            redirect(importer, c"NtTerminateProcess", hook as usize, &ORIGINAL_TERMINATE)
+        };
+    }
     // The first is behind every `ExitProcess`, the second behind Ctrl-C, and the third is Rust's
     // own call, should the system's libraries be arranged otherwise. Any one of them will do.
     let hooked = [
-        redirect::<0>(libraries::permanent(c"kernel32.dll"), c"RtlExitUserProcess"),
-        redirect::<1>(libraries::permanent(c"kernelbase.dll"), c"RtlExitUserProcess"),
-        redirect::<2>(libraries::own(), c"ExitProcess"),
+        redirect_exit::<0>(libraries::permanent(c"kernel32.dll"), c"RtlExitUserProcess"),
+        redirect_exit::<1>(libraries::permanent(c"kernelbase.dll"), c"RtlExitUserProcess"),
+        redirect_exit::<2>(libraries::own(), c"ExitProcess"),
     ];
     let [first, second, third] = hooked;
     third
@@ -95,7 +120,19 @@ pub(super) fn install(hooks: &'static Hooks) -> Result<(), Error> {
         .map_err(|source| Error::System { operation: "set an exit hook", source })
 }
 
-fn redirect<const HOOK: usize>(importer: Option<Image>, name: &CStr) -> io::Result<()> {
+fn redirect_exit<const HOOK: usize>(importer: Option<Image>, name: &CStr) -> io::Result<()> {
+    // SAFETY: each function that exits takes a status alone.
+    unsafe { redirect(importer, name, before_exit::<HOOK> as Exit as usize, &ORIGINALS[HOOK]) }
+}
+
+/// # Safety
+/// `hook` is a function of the same form as the one that is imported.
+unsafe fn redirect(
+    importer: Option<Image>,
+    name: &CStr,
+    hook: usize,
+    original: &AtomicUsize,
+) -> io::Result<()> {
     let found = importer.and_then(|image| PeImage::of(&image)?.import_slot(name));
     let (address, is_in_code) =
         found.ok_or(io::Error::from_raw_os_error(ERROR_PROC_NOT_FOUND as i32))?;
@@ -103,14 +140,14 @@ fn redirect<const HOOK: usize>(importer: Option<Image>, name: &CStr) -> io::Resu
     // Other threads may be running code in the same page.
     let mut access = if is_in_code { PAGE_EXECUTE_READWRITE } else { PAGE_READWRITE };
     // SAFETY: the slot is an aligned word of a permanent image, written only while that is allowed,
-    // and the hook has the form of the function that it stands in for.
+    // and the caller vouches for the hook.
     unsafe {
         if VirtualProtect(slot.cast(), size_of::<usize>(), access, &mut access) == 0 {
             return Err(io::Error::last_os_error());
         }
         let import = AtomicUsize::from_ptr(slot);
-        ORIGINALS[HOOK].store(import.load(SeqCst), SeqCst);
-        import.store(before_exit::<HOOK> as Exit as usize, SeqCst);
+        original.store(import.load(SeqCst), SeqCst);
+        import.store(hook, SeqCst);
         VirtualProtect(slot.cast(), size_of::<usize>(), access, &mut access);
     }
     Ok(())

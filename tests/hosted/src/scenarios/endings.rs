@@ -2,7 +2,8 @@
 
 use std::io::Write;
 use std::sync::{Arc, Mutex};
-use std::{env, fs, io, process};
+use std::time::Duration;
+use std::{env, fs, io, process, thread};
 
 use tickprof::hosted::{self, Builder, Error};
 
@@ -41,6 +42,11 @@ fn panic(arguments: &[String]) -> Outcome {
 fn abort(_: &[String]) -> Outcome {
     tickprof::init()?;
     burn(3000, busy);
+    if cfg!(windows) {
+        // Wine never ends a process whose thread is being suspended as it aborts.
+        hosted::hide_thread(hosted::current_thread(), true)?;
+        thread::sleep(Duration::from_millis(100));
+    }
     process::abort()
 }
 

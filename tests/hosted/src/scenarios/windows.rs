@@ -13,6 +13,7 @@ use crate::work::{burn, join, make_this_thread_known, named, spinners, until_sto
 
 scenarios!(
     ends_by,
+    terminate_soon,
     exit_with_the_heap_busy,
     main_thread_exits,
     fibers,
@@ -83,6 +84,14 @@ fn ends_by(arguments: &[String]) -> Outcome {
         }
     }
     thread::sleep(Duration::from_secs(120));
+    process::exit(99)
+}
+
+fn terminate_soon(_: &[String]) -> Outcome {
+    Builder::new().rate(10_000).init()?;
+    burn(10, busy);
+    // SAFETY: it ends this very process, as the test means it to.
+    unsafe { TerminateProcess(GetCurrentProcess(), 9) };
     process::exit(99)
 }
 

@@ -1,5 +1,7 @@
 //! Windows's own ways to end, fibers and other stacks.
 
+use std::time::Duration;
+
 use crate::endings::assert_cut_short;
 use crate::harness::{PROFILE, assert_mostly, scenario};
 
@@ -28,6 +30,14 @@ fn a_terminated_program_loses_under_a_second() {
     let run = scenario("ends_by").args(&["termination"]).end();
     assert_eq!(run.output.status.code(), Some(9));
     assert_cut_short(&run, 2_000_000.0);
+}
+
+#[test]
+fn a_program_that_terminates_itself_is_not_left_suspended() {
+    for _ in 0..20 {
+        let run = scenario("terminate_soon").end_within(Duration::from_secs(60));
+        assert_eq!(run.output.status.code(), Some(9), "{:?}", run.output);
+    }
 }
 
 #[test]
