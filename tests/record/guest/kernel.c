@@ -108,6 +108,7 @@ APART void several_cpus(word cpu) {
 APART void asleep(word cpu) { rest(), say(cpu ? "" : "never"); }
 
 APART void wild_stack(word cpu) {
+    say("working\n");
     for (;;) spin_with_stack_at(DEVICE + cpu, 100000), spin_with_stack_at(DEVICE + 64, 100000);
 }
 

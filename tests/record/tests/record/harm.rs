@@ -14,13 +14,11 @@ fn the_console_and_the_exit_status_are_the_guest_s() {
     for arch in ARCHITECTURES {
         let guest = Guest::new(arch, "echo");
         let mut record = guest.start_record("--rate 2000", &guest.qemu(Monitor::OPTION));
-        // QEMU prints semihosting's output on standard error.
-        let console = if arch == Arch::Aarch64 { "record.err" } else { "record.out" };
-        wait_until("the guest runs", || guest.read(console).contains("working\n"));
+        guest.await_work();
         Monitor::connect(&guest).await_samples(5);
         record.type_in(&("abcdefghij".repeat(20) + "."));
         assert_eq!(record.wait().code(), Some(7), "{arch}: {}", guest.read("record.err"));
-        assert!(guest.read(console).contains(&"ABCDEFGHIJ".repeat(20)), "{arch}");
+        assert!(guest.console().contains(&"ABCDEFGHIJ".repeat(20)), "{arch}");
         assert!(!guest.read("record.out").contains("tickprof"));
         assert!(guest.folded(&[]).under(&["echo"]) > 0 && guest.info()["whole"] == true, "{arch}");
     }
@@ -38,7 +36,7 @@ fn no_key_is_lost_while_the_guest_keeps_to_its_stack() {
     let mut echo = keys.try_clone().unwrap();
     std::thread::spawn(move || std::io::copy(&mut echo, &mut std::io::sink()));
     let mut press = |key: &str| keys.write_all(format!("sendkey {key} 1\n").as_bytes()).unwrap();
-    wait_until("the kernel runs", || guest.read("record.out").contains("working"));
+    guest.await_work();
     monitor.resumes();
     monitor.await_samples(500);
     for pressed in 1..=50 {
@@ -64,8 +62,9 @@ fn a_stack_pointer_at_a_device_does_not_make_it_be_read() {
             Arch::Aarch64 => "9000000",
             Arch::Riscv64 | Arch::Riscv32 => "10000000",
         };
-        let sp = if arch == Arch::X86_64 { "7ec00000" } else { device };
-        wait_until("the guest spins", || monitor.ask("info registers").matches(sp).count() >= 2);
+        // The firmware reads devices too.
+        guest.await_work();
+        monitor.resumes();
         let before = guest.read("reads");
         monitor.await_samples(100);
         assert_eq!(guest.read("reads"), before, "{arch}");

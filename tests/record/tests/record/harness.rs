@@ -49,6 +49,16 @@ impl Guest {
         String::from_utf8_lossy(&fs::read(self.path(name)).unwrap_or_default()).into_owned()
     }
 
+    /// What the guest has printed under `record`. Semihosting's output goes to standard error.
+    pub fn console(&self) -> String {
+        self.read(if self.arch == Arch::Aarch64 { "record.err" } else { "record.out" })
+    }
+
+    /// Waits until the guest has booted, and says that it works.
+    pub fn await_work(&self) {
+        wait_until("the guest works", || self.console().contains("working\n"));
+    }
+
     /// QEMU's command line, with `more` options.
     pub fn qemu(&self, more: &str) -> Vec<String> {
         let more = format!("-pidfile qemu.pid {more}");
