@@ -3,6 +3,7 @@
 #![allow(dead_code, reason = "each system weighs in only some of these ways")]
 
 use super::Resolution;
+use super::stolen::StolenTime;
 use crate::hosted::internals::{Jitter, Random};
 
 /// Each repaying sample pays this part of the debt.
@@ -39,6 +40,7 @@ pub struct CpuAccount {
     /// CPU time for the answer to an open request.
     requested: u64,
     clock_at_last_sample: u64,
+    stolen: StolenTime,
 }
 
 impl Default for CpuAccount {
@@ -58,6 +60,7 @@ impl CpuAccount {
             jitter: Jitter { random: Random(0), offset: 0 },
             requested: 0,
             clock_at_last_sample: clock,
+            stolen: StolenTime::starting_at(clock),
         }
     }
 
@@ -69,6 +72,12 @@ impl CpuAccount {
     pub fn charge(&mut self, nanos: u64) -> u64 {
         self.charged += nanos;
         nanos
+    }
+
+    /// The weight of a sample for which a perf event's timer has run `nanos`.
+    pub fn weigh_event(&mut self, nanos: u64) -> u64 {
+        let weight = self.stolen.deduct_from(nanos);
+        self.charge(weight)
     }
 
     /// Takes the debt off the account, for time that is known to have had no sample.
@@ -108,6 +117,7 @@ impl CpuAccount {
             false => ticked.all.saturating_sub(last.all),
         };
         self.skip_ticks(ticked);
+        self.stolen.compare_with(ticked.clock, resolution.period);
         // Tick after tick, the count is exact. It is left to chance only across a break.
         let elapsed = now.saturating_sub(core::mem::replace(&mut self.ticked_at, now));
         if system_only || elapsed > gain + resolution.step / 4 {

@@ -16,6 +16,7 @@ mod signals;
 mod simulation;
 #[cfg(any(not(target_os = "linux"), test))]
 mod stack_reuse;
+mod stolen;
 mod wall;
 
 #[cfg(any(not(target_os = "linux"), test))]
@@ -40,4 +41,18 @@ impl Resolution {
     pub fn interval(self) -> u64 {
         self.period.max(self.step)
     }
+
+    /// The mean CPU time between samples, where the part `ticked` of `all` is sampled only by the
+    /// kernel's tick.
+    #[cfg(any(target_os = "linux", test))]
+    pub fn spacing(self, ticked: u64, all: u64) -> u64 {
+        let share = ticked.min(all) as f64 / all.max(1) as f64;
+        (1.0 / (share / self.interval() as f64 + (1.0 - share) / self.period as f64)).round() as u64
+    }
+}
+
+#[test]
+fn time_that_only_the_kernel_s_tick_samples_is_due_fewer_samples() {
+    let resolution = Resolution { period: 1000, step: 4000 };
+    assert_eq!([0, 5, 10].map(|ticked| resolution.spacing(ticked, 10)), [1000, 1600, 4000]);
 }

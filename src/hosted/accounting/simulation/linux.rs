@@ -8,6 +8,7 @@ use crate::hosted::accounting::PcKind::{Program, SystemCall, Wait};
 use crate::hosted::accounting::cpu::TickedTime;
 use crate::hosted::accounting::events::EventPeriods;
 use crate::hosted::accounting::signals::SignalWeights;
+use crate::hosted::accounting::stolen::StolenTime;
 use crate::hosted::accounting::{CpuAccount, Resolution};
 
 impl<const N: usize> Cycle<N> {
@@ -53,7 +54,7 @@ impl<const N: usize> Cycle<N> {
     /// The weights, and how many samples the event gave.
     pub(super) fn events(self, resolution: Resolution) -> ([u64; N], u64) {
         let (mut weights, mut periods, mut now, mut all) = ([0; N], EventPeriods::new(1), 0, 0);
-        let mut taken = Vec::new();
+        let (mut taken, mut stolen) = (Vec::new(), StolenTime::default());
         while now < DURATION {
             let series = periods.next_series(resolution.period, 0);
             let (due, began, mut samples) = (self.cpu_at(now) + series.first, now, 0);
@@ -66,6 +67,8 @@ impl<const N: usize> Cycle<N> {
             let (mut ends_at, mut weight) = (u64::MAX, series.first_weight);
             while now < ends_at.min(DURATION) {
                 if counts {
+                    let weight = stolen.deduct_from(weight);
+                    stolen.compare_with(self.cpu_at(now), resolution.period);
                     weights[self.step_at(now).0] += weight;
                     taken.push((now, weight));
                     samples += 1;

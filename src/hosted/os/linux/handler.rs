@@ -177,7 +177,7 @@ fn weigh(
         (_, Some(ticked)) => nanos += cpu.weigh_ticks(now, ticked, has_event, shared.resolution()),
         (Origin::Descriptor { .. }, _) => {
             sampling.events.fetch_add(1, Relaxed);
-            nanos += cpu.charge(event_weight);
+            nanos += cpu.weigh_event(event_weight);
         }
         _ => {}
     }
