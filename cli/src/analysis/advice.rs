@@ -332,9 +332,12 @@ impl<'a> Advice<'a> {
 
     /// Which threads have time in no sample, and the fix. A higher rate helps neither kind.
     pub fn on_unsampled_time(&self) -> String {
-        // Each tick for which a thread blocked the signal is a sample that it did not answer.
-        let unanswered = self.summary.time.lost_to(Reason::Unanswered) as f64;
-        let blocked = unanswered * 1e6 / f64::from(self.summary.rate_asked.unwrap_or(1000));
+        // Each sample that a thread did not answer stands for as much time as those that were kept.
+        let time = &self.summary.time;
+        let micros =
+            self.summary.weight as f64 * self.summary.seconds_per_weight().unwrap_or(0.0) * 1e6;
+        let each = if time.samples == 0 { f64::MAX } else { micros / time.samples as f64 };
+        let blocked = time.lost_to(Reason::Unanswered) as f64 * each;
         let is_linux = self.summary.system == Some(System::Linux);
         if is_linux && 2.0 * blocked >= self.summary.unsampled_microseconds as f64 {
             format!("threads that block the sampling signal: {UNBLOCK}")

@@ -178,6 +178,16 @@ impl LinuxSource {
             || self.tasks.is_in_one_of(thread.id, calls)
     }
 
+    /// The mean CPU time between the thread's samples, if it took the signal.
+    fn spacing(&self, thread: ThreadId) -> u64 {
+        let resolution = self.resolution();
+        match clocks::ticked_time(thread).filter(|_| self.events.is_some()) {
+            Some(ticked) => resolution.spacing(ticked.system, ticked.all),
+            None if self.sends_signals() => resolution.period,
+            None => resolution.interval(),
+        }
+    }
+
     fn sends_signals(&self) -> bool {
         let Resolution { period, step } = self.resolution();
         self.settings.source == Source::Signals && period < step
@@ -322,8 +332,8 @@ impl SampleSource for LinuxSource {
         if is_silent || (sampling.unblocks_in_calls.load(Relaxed) && !thread.blocks_signal) {
             let is_blocked = self.blocks_signal(thread, silent_for > 8 * resolution.step);
             if is_blocked || thread.blocks_signal {
-                let (nanos, period) = (recorder.write_off(slot, clock), resolution.period);
-                let due = clock / period - clock.saturating_sub(nanos) / period;
+                let (nanos, spacing) = (recorder.write_off(slot, clock), self.spacing(thread.id));
+                let due = clock / spacing - clock.saturating_sub(nanos) / spacing;
                 recorder.core().lose(Lost(Loss::Unanswered, due as usize));
             }
             if is_blocked {

@@ -10,6 +10,13 @@ fn a_worker_pinned_to_one_cpu_is_not_charged_for_its_sleep() {
     assert_sleep_is_not_charged(&scenario("pinned_sleeper").run());
 }
 
+fn kernel_tick_seconds() -> f64 {
+    let mut tick = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    // SAFETY: `tick` is valid to write.
+    unsafe { libc::clock_getres(libc::CLOCK_MONOTONIC_COARSE, &mut tick) };
+    tick.tv_nsec as f64 / 1e9
+}
+
 #[test]
 fn a_thread_that_blocks_signals_is_lost_and_the_others_are_not() {
     let run = scenario("blocks_signals").run();
@@ -20,7 +27,8 @@ fn a_thread_that_blocks_signals_is_lost_and_the_others_are_not() {
         1.6e6,
         15.0,
     );
-    assert_near(number(&info["lost_by_reason"]["unanswered"]), 1600.0, 15.0);
+    let period = if info["source"] == "events" { 0.001 } else { kernel_tick_seconds() };
+    assert_near(number(&info["lost_by_reason"]["unanswered"]), 1.6 / period, 15.0);
     assert_near(folded.under(&["beside_the_one"]) as f64, 1.6e6, 10.0);
     assert_eq!(folded.under(&["with_signals_blocked"]), 0);
     // The rate depends on how crowded the machine is, so it is held against the same run's.
