@@ -80,6 +80,8 @@ pub fn around_exec<T>(exec: impl FnOnce() -> T) -> T {
     let result = exec();
     if was_started == Some(true) {
         PLATFORM.keeping_errno(|| _ = super::start());
+        // What the program does before its threads are armed again would be in no account.
+        session::with(|session| _ = session.ask_within(&session.schedule.report, TIMEOUT));
     }
     result
 }

@@ -53,6 +53,12 @@ fn children_that_end_with_exit_or_exec_leave_whole_dumps() {
 }
 
 #[test]
+fn sampling_goes_on_at_once_after_a_failed_exec_however_late_the_profiler_wakes() {
+    let run = Program::preloaded("late_wakeups", &["-rdynamic"]).run("failed_execs");
+    run.assert_time(&["failed_execs", "late"], 400_000);
+}
+
+#[test]
 fn with_perf_events_sampling_does_not_lock_step_with_the_program() {
     assert_shares(&preloaded().run("cycle_of_one_period"), 3.0);
 }
