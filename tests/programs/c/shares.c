@@ -14,6 +14,15 @@ static void begin(void) {
     START();
 }
 
+/* For work that must be noticed within a millisecond. A crowded host can take several to wake an idle
+   virtual CPU, and with it the profiler's thread. */
+static void keep_to_one_cpu(void) {
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(sched_getcpu(), &one);
+    CHECK(sched_setaffinity(0, sizeof one, &one) == 0);
+}
+
 static long total(void) { return used[EARLY] + used[LATE] + used[ELSEWHERE]; }
 
 static void end(void) {
@@ -46,6 +55,7 @@ static void *live_briefly(void *unused) {
 }
 
 static void brief_threads(void) {
+    keep_to_one_cpu();
     for (begin(); total() < 4000000;) {
         pthread_join(start_thread(live_briefly, NULL), NULL);
         used[ELSEWHERE] += elsewhere(5000);
@@ -90,6 +100,7 @@ static void one_among_many(void) {
 
 static void brief_children(void) {
     char *const none[] = {NULL};
+    keep_to_one_cpu();
     begin();
     for (int round = 0; round < 24; round++) {
         pid_t child = fork();
