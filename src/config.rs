@@ -1,7 +1,7 @@
 //! The settings that a profiler is initialized with.
 
 use crate::Error;
-use crate::format::{Clock, System, WayIn};
+use crate::format::{Clock, System, TakenBy};
 
 /// What a full ring does with the next sample.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,7 +45,7 @@ pub struct Config<'a> {
     pub(crate) names_kib: Option<usize>,
     pub(crate) seed: u32,
     pub(crate) build_id: &'a [u8],
-    pub(crate) way_in: WayIn,
+    pub(crate) taken_by: TakenBy,
     pub(crate) clock: Clock,
     pub(crate) system: System,
     pub(crate) process: u32,
@@ -75,7 +75,7 @@ impl<'a> Config<'a> {
             names_kib: None,
             seed: 0,
             build_id: &[],
-            way_in: WayIn::Handler,
+            taken_by: TakenBy::Handler,
             clock: Clock::Ticks,
             system: System::None,
             process: 0,

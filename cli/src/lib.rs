@@ -7,7 +7,7 @@
 //! record     running a program or an emulator
 //! render     tables, JSON and exports, from what analysis returns
 //! analysis   filters, groups, tables, diffs and warnings: data in, data out
-//! symbols    binaries, names and mended stacks
+//! symbols    binaries, names and repaired stacks
 //! input      logs, dumps and memory images
 //! model      dumps, stacks and profiles
 //! ```

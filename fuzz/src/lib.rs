@@ -4,24 +4,24 @@ const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz
 
 /// Gives each line that starts with the marker the right checksum, which chance never would.
 pub fn with_checksums(bytes: &[u8]) -> Vec<u8> {
-    let mut mended = Vec::new();
+    let mut repaired = Vec::new();
     for line in bytes.split(|&byte| byte == b'\n') {
         match line.strip_prefix(b"@tp1.") {
             Some(rest) => {
-                let start = mended.len();
+                let start = repaired.len();
                 let body = rest.iter().take_while(|&&byte| byte != b'.');
                 let digit = |&byte: &u8| {
                     if DIGITS.contains(&byte) { byte } else { DIGITS[usize::from(byte % 64)] }
                 };
-                mended.extend(b"@tp1.".iter().copied().chain(body.map(digit)));
-                let checksum = crc32fast::hash(&mended[start..]);
-                mended.push(b'.');
-                mended.extend((0..5).map(|place| DIGITS[(checksum >> (6 * place)) as usize % 64]));
+                repaired.extend(b"@tp1.".iter().copied().chain(body.map(digit)));
+                let checksum = crc32fast::hash(&repaired[start..]);
+                repaired.push(b'.');
+                repaired.extend((0..5).map(|place| DIGITS[(checksum >> (6 * place)) as usize % 64]));
             }
-            None => mended.extend(line),
+            None => repaired.extend(line),
         }
-        mended.push(b'\n');
+        repaired.push(b'\n');
     }
-    mended.pop();
-    mended
+    repaired.pop();
+    repaired
 }

@@ -48,7 +48,7 @@ pub struct Thread {
     pending_signal: Option<SignalEntry>,
     /// What the signal now being handled interrupted.
     interrupted: Option<Frame>,
-    leaving: Option<Leaving>,
+    leaving: Option<TrapRequest>,
 }
 
 #[derive(Clone, Copy)]
@@ -59,7 +59,7 @@ struct Wait {
 
 /// What a thread asks for at its next trap, in place of going on.
 #[derive(Clone, Copy)]
-pub enum Leaving {
+pub enum TrapRequest {
     Signal,
     ForGood,
 }
@@ -119,8 +119,8 @@ impl RunQueue {
         let Some(thread) = &mut self.threads[slot] else { return };
         match thread.leaving.take() {
             None => thread.frame = *frame,
-            Some(Leaving::Signal) => thread.frame = thread.interrupted.take().unwrap_or(*frame),
-            Some(Leaving::ForGood) => self.threads[slot] = None,
+            Some(TrapRequest::Signal) => thread.frame = thread.interrupted.take().unwrap_or(*frame),
+            Some(TrapRequest::ForGood) => self.threads[slot] = None,
         }
     }
 
@@ -189,7 +189,7 @@ pub fn signal(target: ThreadId, entry: SignalEntry) -> bool {
 }
 
 /// Takes effect at the running thread's next trap.
-pub fn leave(how: Leaving) {
+pub fn leave(how: TrapRequest) {
     with_thread(ThreadId::current(), |thread| thread.leaving = Some(how));
 }
 

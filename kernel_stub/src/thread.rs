@@ -9,7 +9,7 @@ use spin::Once;
 use crate::MAX_CPUS;
 use crate::arch::{self, Frame};
 use crate::paging::{Access, AddressSpace};
-use crate::scheduler::{self, Leaving, RUNNING, THREADS_PER_CPU, Thread};
+use crate::scheduler::{self, TrapRequest, RUNNING, THREADS_PER_CPU, Thread};
 
 /// A thread's CPU and its slot there, counted from 1.
 #[derive(Clone, Copy, PartialEq)]
@@ -108,7 +108,7 @@ pub fn spawn(name: &'static str, entry: fn()) -> ThreadId {
 pub fn spawn_on(cpu: usize, priority: Priority, name: &'static str, job: Job) -> Option<ThreadId> {
     extern "C" fn run_thread(entry: Entry, argument: usize) -> ! {
         Job { entry, argument }.run();
-        leave(Leaving::ForGood)
+        leave(TrapRequest::ForGood)
     }
     let (start, arguments) =
         (run_thread as *const () as usize, [job.entry as usize, job.argument, 0, 0]);
@@ -168,10 +168,10 @@ pub fn signals_sent() -> usize {
 ///
 /// The handler's frames are left without a return, so they must hold nothing that needs dropping.
 pub unsafe fn return_from_signal() -> ! {
-    leave(Leaving::Signal)
+    leave(TrapRequest::Signal)
 }
 
-fn leave(how: Leaving) -> ! {
+fn leave(how: TrapRequest) -> ! {
     scheduler::leave(how);
     scheduler::reschedule();
     unreachable!("the scheduler dropped this frame")

@@ -16,7 +16,7 @@ use crate::console::Console;
 use crate::memory::{FRAMES_END, PAGE, RAM_END, allocate_frame, direct_map};
 use crate::options;
 use crate::paging::{Access, AddressSpace, USER_END};
-use crate::scheduler::{self, Leaving, Thread};
+use crate::scheduler::{self, TrapRequest, Thread};
 use crate::thread::{self, Priority, ThreadId};
 
 /// The most that a program's file may take.
@@ -102,13 +102,13 @@ fn perform(call: Call, [first, second, third]: [usize; 3]) -> Option<usize> {
             let entry = unsafe { mem::transmute::<usize, Option<SignalEntry>>(second) }?;
             scheduler::signal(ThreadId(first.try_into().ok()?), entry).then_some(())?;
         }
-        Call::SignalReturn => scheduler::leave(Leaving::Signal),
+        Call::SignalReturn => scheduler::leave(TrapRequest::Signal),
         Call::Spawn => {
             let thread = Thread::new("user", Priority::Urgent, thread::current_program(), space);
             return spawn(thread, first, second).map(|id| id.0 as usize);
         }
         Call::ThreadId => return Some(ThreadId::current().0 as usize),
-        Call::Exit => scheduler::leave(Leaving::ForGood),
+        Call::Exit => scheduler::leave(TrapRequest::ForGood),
     }
     Some(0)
 }

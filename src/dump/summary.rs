@@ -20,7 +20,7 @@ pub(super) fn write_header(line: &mut LineWriter<'_>, profiler: &Profiler, mode:
     line.short_record(Header::KIND, |line| {
         line.number(number(&settings.architecture));
         line.number(number(&settings.system));
-        line.number(number(&settings.way_in));
+        line.number(number(&settings.taken_by));
         line.number(number(&settings.clock));
         line.number(number(&settings.rate));
         line.number(settings.clock_hz.get());

@@ -140,7 +140,7 @@ choices! {
     Architecture { Other, X86_64, Aarch64, Riscv64, I386, Riscv32, }
     /// The operating system of a hosted dump.
     System { None, Linux, Windows, MacOs, }
-    WayIn { Handler, ProfilerThread, }
+    TakenBy { Handler, ProfilerThread, }
     /// What samples are spread evenly over.
     Clock { Ticks, Cpu, Wall, }
     /// Whether the profiler was sampling, and if not, why.
@@ -201,7 +201,7 @@ records! {
     3 Header<'a> {
         architecture: Architecture,
         system: System,
-        way_in: WayIn,
+        taken_by: TakenBy,
         clock: Clock,
         /// Samples a second as first configured, or 0 if unknown.
         rate: u64,

@@ -27,7 +27,7 @@ pub fn hosted_config(
     seed: u32,
 ) -> Result<Config<'static>, crate::Error> {
     config.check()?;
-    (config.way_in, config.system) = (format::WayIn::ProfilerThread, system);
+    (config.taken_by, config.system) = (format::TakenBy::ProfilerThread, system);
     config.clock = if is_wall_clock { format::Clock::Wall } else { format::Clock::Cpu };
     (config.clock_hz, config.process, config.seed) = (1_000_000_000, std::process::id(), seed);
     Ok(config)

@@ -75,7 +75,7 @@ impl PageTables {
     /// A reader for one sample. For a stack `of_user`, it reads only what user mode may read.
     #[inline]
     pub fn reader(&self, of_user: bool) -> PageReader {
-        let allowed = Cell::new(if of_user { Allowed::User } else { Allowed::Any });
+        let allowed = Cell::new(if of_user { PageAccess::User } else { PageAccess::Any });
         PageReader { tables: *self, allowed, last: Cell::new((NO_PAGE, 0)) }
     }
 }
@@ -84,7 +84,7 @@ impl PageTables {
 #[derive(Clone, Debug)]
 pub struct PageReader {
     tables: PageTables,
-    allowed: Cell<Allowed>,
+    allowed: Cell<PageAccess>,
     /// The page that was read last, and where the kernel can read it.
     last: Cell<(usize, usize)>,
 }
@@ -92,7 +92,7 @@ pub struct PageReader {
 const NO_PAGE: usize = 1;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Allowed {
+enum PageAccess {
     User,
     /// Some kernels leave their own pages open to user mode.
     Any,
@@ -144,8 +144,8 @@ impl PageReader {
             Architecture::Other => None,
         }?;
         match (self.allowed.get(), is_users) {
-            (Allowed::User, false) | (Allowed::Kernel, true) => return None,
-            (Allowed::Any, false) => self.allowed.set(Allowed::Kernel),
+            (PageAccess::User, false) | (PageAccess::Kernel, true) => return None,
+            (PageAccess::Any, false) => self.allowed.set(PageAccess::Kernel),
             _ => {}
         }
         ram.locate(physical, PAGE)

@@ -21,7 +21,7 @@ std::thread_local! {
 
 /// One way of paging, as the architecture's manual lays it out.
 #[derive(Clone, Copy, Debug)]
-struct Form {
+struct PagingMode {
     architecture: Architecture,
     registers: [u64; 4],
     entry_bytes: usize,
@@ -32,15 +32,15 @@ struct Form {
     invalid: Option<u64>,
 }
 
-impl Form {
+impl PagingMode {
     fn registers(&self) -> [usize; 4] {
         self.registers.map(|value| value as usize)
     }
 }
 
-fn forms() -> impl Iterator<Item = Form> {
+fn forms() -> impl Iterator<Item = PagingMode> {
     const PAGING: u64 = 1 << 31;
-    let form = |architecture, registers, entry_bytes, shifts, address, invalid| Form {
+    let form = |architecture, registers, entry_bytes, shifts, address, invalid| PagingMode {
         architecture,
         registers,
         entry_bytes,
@@ -77,14 +77,14 @@ fn forms() -> impl Iterator<Item = Form> {
 struct Frame([u8; PAGE]);
 
 struct Machine {
-    form: Form,
+    form: PagingMode,
     ram: Box<[Frame]>,
     /// Where the entries of the last mapping are, from the top down.
     path: Vec<u64>,
 }
 
 impl Machine {
-    fn new(form: Form) -> Self {
+    fn new(form: PagingMode) -> Self {
         Self { form, ram: std::vec![Frame([0; PAGE]); RAM_BYTES / PAGE].into(), path: Vec::new() }
     }
 
@@ -96,7 +96,7 @@ impl Machine {
 
     /// Maps `address` to `physical`, with an entry that is `raised` levels above the last.
     fn map(&mut self, address: u64, physical: u64, raised: usize, user: bool) {
-        let Form { architecture, entry_bytes, shifts, .. } = self.form;
+        let PagingMode { architecture, entry_bytes, shifts, .. } = self.form;
         let (levels, user) = (shifts.len() - 1 - raised, u64::from(user));
         self.path.clear();
         for (level, bits) in shifts.windows(2).take(levels).enumerate() {
@@ -216,7 +216,7 @@ fn another_root_is_used_in_place_of_the_active_one() {
 #[test]
 fn with_paging_off_all_of_ram_is_read_and_nothing_else() {
     for form in forms().filter(|form| form.architecture != X86_64) {
-        let machine = Machine::new(Form { registers: [0; 4], ..form });
+        let machine = Machine::new(PagingMode { registers: [0; 4], ..form });
         let found = [RAM - 0x1000, DATA, RAM + RAM_BYTES as u64].map(|at| machine.find(at, true));
         assert_eq!(found, [None, Some(DATA), None], "{form:x?}");
     }

@@ -156,7 +156,7 @@ impl Profiler {
         let settings = &header.settings;
         settings.architecture.set_if_nonzero(arch::NATIVE as usize);
         settings.system.set_if_nonzero(config.system as usize);
-        settings.way_in.set_if_nonzero(config.way_in as usize);
+        settings.taken_by.set_if_nonzero(config.taken_by as usize);
         settings.clock.set_if_nonzero(config.clock as usize);
         settings.rate.set_if_nonzero(config.rate as usize);
         settings.clock_hz.set_if_nonzero(config.clock_hz);

@@ -2,7 +2,7 @@
 //!
 //! Not a stable interface: it is public for the `tickprof` command alone.
 
-use crate::format::{Architecture, Clock, Record, SampleHead, State, WayIn};
+use crate::format::{Architecture, Clock, Record, SampleHead, State, TakenBy};
 use crate::sample::Field;
 use crate::sampler::thread::{self, Targets, Tick, WakeSignal};
 use crate::store::Stream;
@@ -15,8 +15,8 @@ pub struct Remote<'a>(&'a Profiler);
 impl<'a> Remote<'a> {
     /// Initializes `profiler`. Times are those of [`Sys::now`].
     pub fn new(profiler: &'a Profiler, mut config: Config<'_>) -> Result<Self, Error> {
-        (config.way_in, config.clock, config.clock_hz) =
-            (WayIn::ProfilerThread, Clock::Wall, 1_000_000_000);
+        (config.taken_by, config.clock, config.clock_hz) =
+            (TakenBy::ProfilerThread, Clock::Wall, 1_000_000_000);
         profiler.init(config)?;
         // The machine's code does not hold this profiler.
         let settings = &profiler.header().settings;

@@ -9,7 +9,7 @@ pub(crate) mod thread;
 pub(crate) use sys::Job;
 pub use sys::{Sys, SysError, Task};
 
-use crate::format::{Clock, WayIn};
+use crate::format::{Clock, TakenBy};
 use crate::sample::Field;
 use crate::store::Stream;
 use crate::word::{Word, const_fn, repeated, retry_briefly};
@@ -136,8 +136,8 @@ impl<S: Sys + 'static, const TARGETS: usize> Sampler<S, TARGETS> {
     /// Times are those of [`Sys::now`], whatever [`Config::clock_hz`] says: stamp events with it too.
     #[inline]
     pub fn init(&'static self, mut config: Config<'_>) -> Result<(), Error> {
-        (config.way_in, config.clock, config.clock_hz) =
-            (WayIn::ProfilerThread, Clock::Wall, 1_000_000_000);
+        (config.taken_by, config.clock, config.clock_hz) =
+            (TakenBy::ProfilerThread, Clock::Wall, 1_000_000_000);
         if config.rate == 0 {
             config.rate = Self::DEFAULT_RATE;
         }

@@ -71,7 +71,7 @@ pub(crate) struct Settings {
     pub(crate) pages: Word,
     pub(crate) architecture: Word,
     pub(crate) system: Word,
-    pub(crate) way_in: Word,
+    pub(crate) taken_by: Word,
     pub(crate) clock: Word,
     pub(crate) rate: Word,
     pub(crate) clock_hz: SplitU64,

@@ -15,12 +15,12 @@ use crate::{Config, Loss, Sample, Store, WhenFull};
 
 /// Which of two racing sides runs on the thread that set the model up.
 #[derive(Clone, Copy)]
-enum Lead {
+enum MainThread {
     Reader,
     Writer,
 }
 
-impl Lead {
+impl MainThread {
     fn race<R: 'static, W: 'static>(
         self,
         reader: impl FnOnce() -> R + 'static,
@@ -42,13 +42,13 @@ impl Lead {
 /// Loom starts from the order in which the first thread runs on, and finds few of the stale reads
 /// that need the other to be well ahead. So each side leads once. A reader that follows can find
 /// nearly every word stale, which leaves time for fewer preemptions.
-fn both_ways(model: fn(Lead)) {
+fn both_ways(model: fn(MainThread)) {
     both_ways_within(3, model);
 }
 
-fn both_ways_within(preemptions: usize, model: fn(Lead)) {
-    explore(preemptions, move || model(Lead::Reader));
-    explore(preemptions - 1, move || model(Lead::Writer));
+fn both_ways_within(preemptions: usize, model: fn(MainThread)) {
+    explore(preemptions, move || model(MainThread::Reader));
+    explore(preemptions - 1, move || model(MainThread::Writer));
 }
 
 fn words(count: usize) -> Vec<Word> {
@@ -124,7 +124,7 @@ impl Shared {
     }
 
     /// Takes once while another thread records `pcs`, and the rest after it.
-    fn take_beside(&self, pcs: &'static [usize], lead: Lead) -> (Vec<usize>, Found) {
+    fn take_beside(&self, pcs: &'static [usize], lead: MainThread) -> (Vec<usize>, Found) {
         let (mut found, accepted) = lead.race(self.reading(ReadMode::Consume), self.recording(pcs));
         self.read(ReadMode::Consume, &mut found);
         assert_eq!(self.cpu_store().pending(), 0);
@@ -159,7 +159,7 @@ fn a_dump_that_is_overtaken_counts_every_sample_that_came_before_it() {
         let ring = Shared::ring(WhenFull::Overwrite);
         ring.recording(&[1, 2])();
         let (Found(pcs, overwritten), _) =
-            Lead::Reader.race(ring.reading(ReadMode::Keep), ring.recording(&[3, 4]));
+            MainThread::Reader.race(ring.reading(ReadMode::Keep), ring.recording(&[3, 4]));
         assert!(pcs.len() + overwritten >= 2, "{pcs:?} and {overwritten}");
     });
 }
@@ -280,7 +280,7 @@ fn a_dump_of_a_table_that_is_emptied_and_reused_sees_no_torn_stack() {
             taking.read(ReadMode::Consume, &mut Found::default());
             taking.record(2).unwrap();
             // On a thread of its own, so that only the table orders it after the swap.
-            Lead::Reader.race(taking.reading(ReadMode::Consume), writer)
+            MainThread::Reader.race(taking.reading(ReadMode::Consume), writer)
         };
         let (mut found, _) = lead.race(tables.reading(ReadMode::Keep), consumer_lock);
         found.0.sort_unstable();
@@ -402,7 +402,7 @@ fn a_dump_of_a_queue_that_is_freed_and_reused_sees_no_torn_entry() {
         let dump = queue.doing(|queue| queue.read(ReadMode::Keep));
         let consumer_lock = queue.doing(|queue| queue.read(ReadMode::Consume));
         let writer = queue.doing(|queue| queue.push(2));
-        let (ids, _) = lead.race(dump, || Lead::Reader.race(consumer_lock, writer));
+        let (ids, _) = lead.race(dump, || MainThread::Reader.race(consumer_lock, writer));
         assert!(ids.is_sorted_by(|a, b| a < b), "{ids:?}");
     });
 }

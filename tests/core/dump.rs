@@ -1,6 +1,6 @@
 //! Getting the data out, through writers that fail, are slow, or are interrupted.
 
-use tickprof::format::{self, ANCHOR, Clock, Damage, Record, WayIn};
+use tickprof::format::{self, ANCHOR, Clock, Damage, Record, TakenBy};
 use tickprof::{Config, Error, Loss, Profiler, Sample, Stamp, Store, ThreadId, WhenFull};
 
 use crate::support::*;
@@ -36,7 +36,7 @@ fn the_header_has_the_configuration() {
     let profiler = profiler(256, config.store(Store::Counted).allocation_interval(99));
     let header = Dump::after(0, profiler).header.unwrap();
     let expected = format::Header {
-        way_in: WayIn::Handler,
+        taken_by: TakenBy::Handler,
         clock: Clock::Ticks,
         rate: 250,
         clock_hz: 5 << 32,

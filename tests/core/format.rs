@@ -117,7 +117,7 @@ fn record() -> impl Strategy<Value = Record<'static>> {
             3 => Record::Header(Header {
                 architecture: Architecture::Riscv32,
                 system: System::MacOs,
-                way_in: WayIn::ProfilerThread,
+                taken_by: TakenBy::ProfilerThread,
                 clock: Clock::Wall,
                 rate: n[0],
                 clock_hz: n[1],

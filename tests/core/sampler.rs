@@ -1,6 +1,6 @@
 //! The profiler thread, against the scripted system. The rate is 1000 unless a test sets it.
 
-use tickprof::format::{Clock, State, WayIn};
+use tickprof::format::{Clock, State, TakenBy};
 use tickprof::{Config, Error, Loss, SysError, ThreadId};
 
 use crate::scripted::*;
@@ -38,7 +38,7 @@ fn the_caller_is_sampled_with_its_stack_thread_and_the_handler_s_time() {
         assert_eq!(sample.head.time.unwrap() >> 13, (asked + 10 * MICRO) >> 13);
     }
     let header = dump.header.unwrap();
-    assert_eq!((header.way_in, header.clock), (WayIn::ProfilerThread, Clock::Wall));
+    assert_eq!((header.taken_by, header.clock), (TakenBy::ProfilerThread, Clock::Wall));
     assert_eq!((header.rate, header.clock_hz), (1000, SECOND));
     assert_eq!((dump.status.ticks, dump.status.active_micros), (1000, 1_000_000));
 }

@@ -186,12 +186,12 @@ impl Dump {
             Record::Sample(sample) => self.samples.push(sample.into()),
             Record::Snapshot(sample) => self.snapshots.push(sample.into()),
             Record::Header(header) => {
-                let format::Header { architecture, system, way_in, clock, rate, .. } = header;
+                let format::Header { architecture, system, taken_by, clock, rate, .. } = header;
                 let format::Header { clock_hz, cpus, depth, process, anchor, .. } = header;
                 let format::Header { landmark, counted, allocation_interval, drained, .. } = header;
                 #[rustfmt::skip]
                 let header = format::Header {
-                    architecture, system, way_in, clock, rate, clock_hz, cpus, depth, process, anchor,
+                    architecture, system, taken_by, clock, rate, clock_hz, cpus, depth, process, anchor,
                     landmark, counted, allocation_interval, drained, marks_gaps: header.marks_gaps,
                     build_id: header.build_id.into_owned().into(),
                 };

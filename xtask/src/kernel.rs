@@ -23,9 +23,6 @@ impl Image {
     pub const DEMO: Self = Self::new("kernel_stub", "demo");
     pub const SCENARIOS: Self = Self::new("scenarios", "scenarios");
     pub const SOAK: Self = Self::new("soak", "soak");
-    /// The profiler alone, to be measured and not run.
-    pub const CODE_SIZE: Self = Self::new("footprint", "code_size");
-    pub const PAGED_CODE_SIZE: Self = Self::new("footprint", "paged_code_size");
     /// For the 32-bit architectures, in place of the demo and of the scenario `bench`.
     pub const NARROW_DEMO: Self = Self::new("narrow", "narrow_demo");
     pub const NARROW_BENCH: Self = Self::new("narrow", "narrow_bench");
@@ -44,11 +41,6 @@ impl Image {
     /// At opt-level 0.
     pub const fn unoptimized(self) -> Self {
         Self { profile: "unoptimized", ..self }
-    }
-
-    /// At opt-level `s`.
-    pub const fn small(self) -> Self {
-        Self { profile: "small", ..self }
     }
 
     pub const fn without_frame_pointers(self) -> Self {

@@ -4,7 +4,7 @@ use core::ffi::c_int;
 
 use tickprof::{Name, Phase, ThreadId, hosted};
 
-use super::status::{Explained, export, status};
+use super::status::{DetailedFailure, export, status};
 use crate::error::Failure;
 use crate::freestanding::Code;
 use crate::pointers::{Array, Text};
@@ -53,7 +53,9 @@ extern "C" fn tickprof_set_thread_phase(phase: usize) -> usize {
 
 #[unsafe(no_mangle)]
 extern "C" fn tickprof_register_code(code: Option<&Code>) -> c_int {
-    status(|| hosted::register_code(code.ok_or(Failure::Invalid)?.get()?).map_err(Explained::from))
+    status(|| {
+        hosted::register_code(code.ok_or(Failure::Invalid)?.get()?).map_err(DetailedFailure::from)
+    })
 }
 
 #[unsafe(no_mangle)]

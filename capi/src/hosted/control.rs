@@ -6,7 +6,7 @@ use core::mem::MaybeUninit;
 
 use tickprof::{ThreadId, hosted};
 
-use super::status::{Explained, export, status};
+use super::status::{DetailedFailure, export, status};
 use crate::error::Failure;
 use crate::freestanding::{Recorded, Status, WriteFunction, Writer};
 use crate::pointers::{Context, given};
@@ -37,7 +37,7 @@ extern "C" fn tickprof_is_running() -> c_int {
 extern "C" fn tickprof_get_status(out: Option<&mut MaybeUninit<Status>>) -> c_int {
     status(|| {
         out.ok_or(Failure::Invalid)?.write(hosted::status()?.into());
-        Ok::<_, Explained>(())
+        Ok::<_, DetailedFailure>(())
     })
 }
 
@@ -48,7 +48,7 @@ extern "C" fn tickprof_dump(write: WriteFunction, context: Context) -> c_int {
         hosted::dump(&mut text)?;
         writer
             .write_str(&String::from_utf8_lossy(&text))
-            .map_err(|_| Explained::from(Failure::Write))
+            .map_err(|_| DetailedFailure::from(Failure::Write))
     })
 }
 
@@ -59,6 +59,6 @@ extern "C" fn tickprof_read(
 ) -> c_int {
     status(|| {
         let visit = visit.ok_or(Failure::Invalid)?;
-        hosted::read(|recorded| visit(context, &recorded.into())).map_err(Explained::from)
+        hosted::read(|recorded| visit(context, &recorded.into())).map_err(DetailedFailure::from)
     })
 }

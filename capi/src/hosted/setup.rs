@@ -7,7 +7,7 @@ use core::sync::atomic::{AtomicBool, AtomicPtr};
 use tickprof::hosted::{self, Builder, Clock, Error, InterpretedFrames, Interrupted, Source};
 use tickprof::{Frames, StackReader, Store, WhenFull};
 
-use super::status::{Explained, status};
+use super::status::{DetailedFailure, status};
 use crate::error::Failure;
 use crate::pointers::{Reserved, Text, given};
 
@@ -196,7 +196,7 @@ extern "C" fn tickprof_init_with(options: Option<&Options>) -> c_int {
         WALK.store(walk.map_or(core::ptr::null_mut(), |walk| walk as *mut ()), SeqCst);
         let list = options.and_then(|options| options.interpreter);
         INTERPRETER.store(list.map_or(core::ptr::null_mut(), |list| list as *mut ()), SeqCst);
-        Ok::<_, Explained>(())
+        Ok::<_, DetailedFailure>(())
     })
 }
 

@@ -16,15 +16,15 @@ thread_local! {
 }
 
 /// A failure, with more to say than its code where the hosted profiler has.
-pub struct Explained(Failure, Option<Error>);
+pub struct DetailedFailure(Failure, Option<Error>);
 
-impl From<Failure> for Explained {
+impl From<Failure> for DetailedFailure {
     fn from(failure: Failure) -> Self {
         Self(failure, None)
     }
 }
 
-impl From<Error> for Explained {
+impl From<Error> for DetailedFailure {
     fn from(error: Error) -> Self {
         let failure = match &error {
             Error::Profiler(error) => Failure::from(*error),
@@ -38,8 +38,8 @@ impl From<Error> for Explained {
 }
 
 /// Runs the body of a function that returns 0 or an error, and keeps the error's message.
-pub fn status<E: Into<Explained>>(body: impl FnOnce() -> Result<(), E>) -> c_int {
-    let Err(Explained(failure, error)) = body().map_err(Into::into) else { return 0 };
+pub fn status<E: Into<DetailedFailure>>(body: impl FnOnce() -> Result<(), E>) -> c_int {
+    let Err(DetailedFailure(failure, error)) = body().map_err(Into::into) else { return 0 };
     let mut message = [0; 512];
     // What does not fit before the terminator is left out.
     let mut room = &mut message[..511];

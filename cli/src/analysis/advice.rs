@@ -5,7 +5,7 @@ use tickprof::format::Flags;
 use crate::model::profile::Measure;
 use crate::model::summary::Summary;
 use crate::model::summary::counts::Reason;
-use crate::model::summary::setting::{Language, Source, Stop, System, WayIn};
+use crate::model::summary::setting::{Language, Source, Stop, System, TakenBy};
 
 /// The highest rate that `record` and a program's profiler take.
 const HIGHEST_RATE: u32 = 10_000;
@@ -82,7 +82,7 @@ impl<'a> Advice<'a> {
             Target::Machine => "`record --rate`".to_owned(),
             Target::Program if self.is_recording() => "`record --rate`".to_owned(),
             Target::Program => "TICKPROF_RATE".to_owned(),
-            Target::Kernel if self.summary.way_in == Some(WayIn::ProfilerThread) => {
+            Target::Kernel if self.summary.taken_by == Some(TakenBy::ProfilerThread) => {
                 self.setting("rate")
             }
             // The setting only says what the timer does.
@@ -178,7 +178,7 @@ impl<'a> Advice<'a> {
                 format!("only the latest were kept; {}", self.more_memory())
             }
             (Reason::Full, _) => format!("the memory was full; {}", self.more_memory()),
-            (Reason::Nested, Target::Kernel) if self.summary.way_in == Some(WayIn::Handler) => {
+            (Reason::Nested, Target::Kernel) if self.summary.taken_by == Some(TakenBy::Handler) => {
                 "each met another that was being recorded; give each sample the number of its CPU, \
                  and sample a CPU from one timer only"
                     .to_owned()

@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use super::pattern::Matches;
 use super::plumbing::{Plumbing, plumbing};
-use crate::model::code::{Code, Frame, FrameId, FunctionId};
+use crate::model::catalog::{Catalog, Frame, FrameId, FunctionId};
 use crate::model::function::{Binary, Function};
 
 /// The only frame of a stack whose own are all hidden.
@@ -31,9 +31,9 @@ enum Rule {
 }
 
 impl Appearance {
-    pub fn apply(&self, code: &mut Code) -> Result<()> {
-        code.has_full_names = self.full_names;
-        let (hide, show) = (Matches::of(code, &self.hide)?, Matches::of(code, &self.show)?);
+    pub fn apply(&self, catalog: &mut Catalog) -> Result<()> {
+        catalog.has_full_names = self.full_names;
+        let (hide, show) = (Matches::of(catalog, &self.hide)?, Matches::of(catalog, &self.show)?);
         if self.hide.is_empty() && !self.folds {
             return Ok(());
         }
@@ -46,47 +46,47 @@ impl Appearance {
             }
             _ => Rule::Show,
         };
-        let rules: Vec<Rule> = code.functions().zip(0..).map(rule).collect();
-        code.change_stacks(|code, frames| shown_frames(code, frames, &rules));
+        let rules: Vec<Rule> = catalog.functions().zip(0..).map(rule).collect();
+        catalog.change_stacks(|catalog, frames| shown_frames(catalog, frames, &rules));
         Ok(())
     }
 }
 
 /// Both lists are leaf first.
-fn shown_frames(code: &mut Code, frames: &[FrameId], rules: &[Rule]) -> Vec<FrameId> {
-    let rule = |code: &Code, frame: FrameId| rules[code.frame(frame).function.0 as usize];
-    let roots = frames.iter().rev().take_while(|&&id| matches!(rule(code, id), Rule::Fold(_)));
+fn shown_frames(catalog: &mut Catalog, frames: &[FrameId], rules: &[Rule]) -> Vec<FrameId> {
+    let rule = |catalog: &Catalog, frame: FrameId| rules[catalog.frame(frame).function.0 as usize];
+    let roots = frames.iter().rev().take_while(|&&id| matches!(rule(catalog, id), Rule::Fold(_)));
     let first_root = frames.len() - roots.count();
     let mut shown: Vec<FrameId> = Vec::new();
     for (depth, &id) in frames.iter().enumerate() {
-        let Frame { function, inlined, .. } = *code.frame(id);
-        let is_shown = match (rule(code, id), shown.last()) {
+        let Frame { function, inlined, .. } = *catalog.frame(id);
+        let is_shown = match (rule(catalog, id), shown.last()) {
             (Rule::Hide, _) => false,
             // Plumbing keeps its own time, which is often that of a closure inlined into it.
             (Rule::Show, _) | (_, None) => true,
             (Rule::Fold(Plumbing::Anywhere), _) => false,
             (Rule::Fold(Plumbing::AtRoot), _) if depth >= first_root => false,
             (Rule::Fold(Plumbing::BeforeRustStarts), _)
-                if rule(code, frames[depth - 1]) == Rule::Fold(Plumbing::RustStart) =>
+                if rule(catalog, frames[depth - 1]) == Rule::Fold(Plumbing::RustStart) =>
             {
                 false
             }
             (Rule::Fold(Plumbing::RustStart), _) => false,
-            (_, Some(&callee)) => code.frame(callee).function != function,
+            (_, Some(&callee)) => catalog.frame(callee).function != function,
         };
         if is_shown {
             shown.push(id);
         } else if let Some(callee) = shown.last_mut().filter(|_| !inlined)
-            && code.frame(*callee).inlined
+            && catalog.frame(*callee).inlined
         {
             // What it was inlined into is gone.
-            *callee = code.add_frame(Frame { inlined: false, ..code.frame(*callee).clone() });
+            *callee = catalog.add_frame(Frame { inlined: false, ..catalog.frame(*callee).clone() });
         }
     }
     if shown.is_empty() {
-        let function = code.add_function(Function::named(HIDDEN.into(), Binary::default()));
+        let function = catalog.add_function(Function::named(HIDDEN.into(), Binary::default()));
         let marker = Frame { function, file: None, line: None, address: 0, inlined: false };
-        shown.push(code.add_frame(marker));
+        shown.push(catalog.add_frame(marker));
     }
     shown
 }

@@ -9,7 +9,7 @@ use super::missed_ticks::{TickGaps, Ticks};
 use super::plumbing::{Inline, is_allocator};
 use super::{events, findings, origin, warnings};
 use crate::Map;
-use crate::model::code::{Code, Frame, FrameId, NEVER_SAMPLED, StackId};
+use crate::model::catalog::{Catalog, Frame, FrameId, NEVER_SAMPLED, StackId};
 use crate::model::dump::{self, Dump};
 use crate::model::dumps::Dumps;
 use crate::model::function::{Binary, Function};
@@ -25,7 +25,7 @@ pub fn profile(mut dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) ->
     let mut profile = Profile {
         warnings: Vec::new(),
         summary,
-        code: Code::default(),
+        catalog: Catalog::default(),
         main_binary: None,
         entries: Vec::new(),
         timeline: Timeline::default(),
@@ -49,7 +49,7 @@ pub fn profile(mut dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) ->
         add_samples(&mut profile, index, dump, &stacks);
         add_unsampled(&mut profile, index, dump);
     }
-    profile.code.tell_functions_apart();
+    profile.catalog.tell_functions_apart();
     profile.summary.language = origin::language(&profile);
     profile.warnings = warnings::about_dumps(&profile.summary, &gaps.cause());
     profile.warnings.extend(findings::warnings(&profile.summary, findings));
@@ -79,14 +79,14 @@ fn name_stacks(
         }
         frames.clear();
         frames.extend(
-            resolved
-                .iter()
-                .map(|&id| known.get_or(id, || add_frame(&mut profile.code, resolver.frame(id)))),
+            resolved.iter().map(|&id| {
+                known.get_or(id, || add_frame(&mut profile.catalog, resolver.frame(id)))
+            }),
         );
         if stack.flags.contains(Flags::GUESSED) {
-            frames.push(add_marker(&mut profile.code, "[guessed]"));
+            frames.push(add_marker(&mut profile.catalog, "[guessed]"));
         }
-        stacks.push((profile.code.add_stack(&frames), verdict));
+        stacks.push((profile.catalog.add_stack(&frames), verdict));
     }
     if is_main {
         profile.main_binary = resolver.main_binary().map(|(name, path)| Binary { name, path });
@@ -99,9 +99,9 @@ fn add_tick_gaps(profile: &Profile, dump: &Dump, stacks: &[Named], gaps: &mut Ti
         let (stack, resolved) = stacks[stack as usize];
         let Some(due) = dump.ticks_due(intervals) else { return };
         let ticks = Ticks { due, arrived: intervals.count };
-        let mut frames = profile.code.stack(stack).iter().map(|&id| profile.code.frame(id));
+        let mut frames = profile.catalog.stack(stack).iter().map(|&id| profile.catalog.frame(id));
         if let Some(leaf) = frames.find(|frame| !frame.inlined) {
-            let function = &profile.code.function(leaf.function).name;
+            let function = &profile.catalog.function(leaf.function).name;
             gaps.add(ticks, resolved.follows_unmasking, function);
         }
     }
@@ -129,10 +129,10 @@ fn add_samples(profile: &mut Profile, index: usize, dump: &Dump, stacks: &[Named
 /// Without this time, the shares of what was sampled would be too large.
 fn add_unsampled(profile: &mut Profile, index: usize, dump: &Dump) {
     for (&id, &micros) in dump.unsampled_micros.iter().filter(|(_, micros)| **micros > 0) {
-        let marker = add_marker(&mut profile.code, NEVER_SAMPLED);
+        let marker = add_marker(&mut profile.catalog, NEVER_SAMPLED);
         let thread = dump.thread(id);
         profile.entries.push(Entry {
-            stack: profile.code.add_stack(&[marker]),
+            stack: profile.catalog.add_stack(&[marker]),
             context: Rc::new(Context {
                 dump: index,
                 process: dump.process(),
@@ -182,18 +182,18 @@ fn context(index: usize, dump: &Dump, raw: &dump::Context, flags: Flags) -> Cont
     }
 }
 
-fn add_frame(code: &mut Code, frame: &symbols::Frame) -> FrameId {
+fn add_frame(catalog: &mut Catalog, frame: &symbols::Frame) -> FrameId {
     let binary = Binary { name: frame.module.clone(), path: frame.binary.clone() };
-    let function = code.add_function(Function {
+    let function = catalog.add_function(Function {
         definition: frame.definition.clone(),
         has_unique_name: frame.has_unique_name,
         ..Function::named(frame.name.clone(), binary)
     });
     let symbols::Frame { line, address, inlined, .. } = *frame;
-    code.add_frame(Frame { function, file: frame.file.clone(), line, address, inlined })
+    catalog.add_frame(Frame { function, file: frame.file.clone(), line, address, inlined })
 }
 
-fn add_marker(code: &mut Code, name: &str) -> FrameId {
-    let function = code.add_function(Function::named(name.into(), Binary::default()));
-    code.add_frame(Frame { function, file: None, line: None, address: 0, inlined: false })
+fn add_marker(catalog: &mut Catalog, name: &str) -> FrameId {
+    let function = catalog.add_function(Function::named(name.into(), Binary::default()));
+    catalog.add_frame(Frame { function, file: None, line: None, address: 0, inlined: false })
 }

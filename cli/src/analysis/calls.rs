@@ -10,7 +10,7 @@ use super::pattern::Matches;
 use super::rows::{Cost, Row};
 use super::short_names::is_short_for;
 use crate::Map;
-use crate::model::code::{Code, FunctionId};
+use crate::model::catalog::{Catalog, FunctionId};
 use crate::model::warning::Warning;
 use crate::symbols::is_named;
 
@@ -28,7 +28,7 @@ pub struct Calls {
 impl Calls {
     /// `limit` is for the callers and for the callees, each.
     pub fn new(
-        code: &Code,
+        catalog: &Catalog,
         group: &Group,
         function: FunctionId,
         min_percent: f64,
@@ -38,7 +38,7 @@ impl Calls {
         let mut callers: Map<FunctionId, Cost> = Map::default();
         let mut callees: Map<FunctionId, Cost> = Map::default();
         for (number, (&stack, &tally)) in group.stacks.iter().enumerate() {
-            let calls: Vec<FunctionId> = code.calls(stack).collect();
+            let calls: Vec<FunctionId> = catalog.calls(stack).collect();
             for depth in (0..calls.len()).filter(|&depth| calls[depth] == function) {
                 itself.add(number, depth == 0, tally);
                 if let Some(&caller) = calls.get(depth + 1) {
@@ -49,7 +49,7 @@ impl Calls {
                 }
             }
         }
-        let row = |id: FunctionId, cost: &Cost| Row::new(code.function(id), cost, &group.total);
+        let row = |id: FunctionId, cost: &Cost| Row::new(catalog.function(id), cost, &group.total);
         let all = callers.len() + callees.len();
         let rows = |costs: Map<FunctionId, Cost>| {
             let mut rows: Vec<Row> = costs.iter().map(|(&id, cost)| row(id, cost)).collect();
@@ -68,16 +68,16 @@ impl Calls {
 /// The function that `pattern` means: the one of just that name, with or without its path and
 /// arguments, or else the heaviest that matches. Comes with a warning if others fit as well.
 pub fn choose(selection: &Selection<'_>, pattern: &str) -> Result<(FunctionId, Option<Warning>)> {
-    let code = &selection.profile.code;
-    let matches = Matches::of(code, &[pattern])?;
+    let catalog = &selection.profile.catalog;
+    let matches = Matches::of(catalog, &[pattern])?;
     let mut costs: Map<FunctionId, Cost> = Map::default();
     for (number, chosen) in selection.chosen.iter().enumerate() {
-        for function in code.calls(chosen.entry.stack).filter(|&id| matches.contains(id)) {
+        for function in catalog.calls(chosen.entry.stack).filter(|&id| matches.contains(id)) {
             costs.entry(function).or_default().add(number, false, chosen.tally);
         }
     }
-    let name = |id: FunctionId| &*code.function(id).name;
-    let label = |id: FunctionId| &*code.function(id).label;
+    let name = |id: FunctionId| &*catalog.function(id).name;
+    let label = |id: FunctionId| &*catalog.function(id).label;
     let looseness = |id: FunctionId| {
         let is_exact = name(id) == pattern || label(id) == pattern;
         let fits = [is_exact, is_short_for(pattern, label(id)), is_named(name(id), pattern), true];

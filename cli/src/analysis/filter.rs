@@ -55,7 +55,7 @@ pub enum Flag {
 
 /// The samples of an entry that were chosen, or one of them.
 #[derive(Clone, Copy)]
-pub struct Chosen<'a> {
+pub struct ChosenSamples<'a> {
     pub entry: &'a Entry,
     /// The time of the first.
     pub seconds: Option<f64>,
@@ -66,7 +66,7 @@ pub struct Selection<'a> {
     pub profile: &'a Profile,
     pub measure: Measure,
     /// One for each entry, however many samples it has.
-    pub chosen: Vec<Chosen<'a>>,
+    pub chosen: Vec<ChosenSamples<'a>>,
     /// For each of the profile's entries, whether it is among those.
     is_chosen: Vec<bool>,
     times: Times,
@@ -85,22 +85,22 @@ pub struct Selection<'a> {
 
 impl<'a> Selection<'a> {
     /// Each chosen sample that has a time, with its place on the profile's timeline.
-    pub fn timed(&self) -> impl Iterator<Item = (usize, Chosen<'a>)> + Clone {
+    pub fn timed(&self) -> impl Iterator<Item = (usize, ChosenSamples<'a>)> + Clone {
         let ticks = self.profile.timeline.ticks.iter().enumerate();
         let places = ticks.filter(|(_, tick)| self.is_chosen[tick.entry as usize]);
         let samples = places.map(|(place, _)| (place, self.sample_at(place)));
         samples.filter(|(_, sample)| self.times.keeps(sample.entry.context.dump, sample.seconds))
     }
 
-    pub fn sample_at(&self, place: usize) -> Chosen<'a> {
+    pub fn sample_at(&self, place: usize) -> ChosenSamples<'a> {
         let Profile { timeline, entries, .. } = self.profile;
         let tick = &timeline.ticks[place];
         let entry = &entries[tick.entry as usize];
-        Chosen { entry, seconds: Some(tick.time), tally: timeline.tally(tick) }
+        ChosenSamples { entry, seconds: Some(tick.time), tally: timeline.tally(tick) }
     }
 
     /// The chosen entries that are not on the timeline.
-    pub fn untimed(&self) -> impl Iterator<Item = Chosen<'a>> + Clone {
+    pub fn untimed(&self) -> impl Iterator<Item = ChosenSamples<'a>> + Clone {
         self.chosen.iter().copied().filter(|chosen| chosen.seconds.is_none())
     }
 
@@ -227,11 +227,11 @@ impl Filter {
     }
 
     fn kept_entries(&self, profile: &Profile, measure: Measure) -> Result<Vec<bool>> {
-        let focus = Matches::of(&profile.code, &self.focus)?;
-        let ignore = Matches::of(&profile.code, &self.ignore)?;
+        let focus = Matches::of(&profile.catalog, &self.focus)?;
+        let ignore = Matches::of(&profile.catalog, &self.ignore)?;
         let keeps = |entry: &Entry| {
             let has = |matches: &Matches| {
-                profile.code.all_calls(entry.stack).any(|function| matches.contains(function))
+                profile.catalog.all_calls(entry.stack).any(|function| matches.contains(function))
             };
             entry.context.measure == measure
                 && self.keeps_context(&entry.context, profile.summary.is_hosted())
@@ -337,7 +337,10 @@ impl Times {
     }
 
     /// What each of the profile's entries has in these times, if anything.
-    fn of_entries<'a>(&self, profile: &'a Profile) -> impl Iterator<Item = Option<Chosen<'a>>> {
+    fn of_entries<'a>(
+        &self,
+        profile: &'a Profile,
+    ) -> impl Iterator<Item = Option<ChosenSamples<'a>>> {
         let Profile { entries, timeline, .. } = profile;
         let mut is_timed = vec![false; entries.len()];
         let mut sums =
@@ -354,7 +357,7 @@ impl Times {
             let (seconds, tally) = if is_timed { sums[index] } else { (None, entry.tally) };
             let is_kept =
                 if is_timed { seconds.is_some() } else { self.keeps(entry.context.dump, None) };
-            is_kept.then_some(Chosen { entry, seconds, tally })
+            is_kept.then_some(ChosenSamples { entry, seconds, tally })
         })
     }
 

@@ -23,8 +23,8 @@ pub struct Flame<T> {
 
 /// Each with whose code it is. A group is a root such as `[cpu 0]`.
 pub fn of_profile(profile: &Profile, groups: &[Group]) -> Vec<Flame<Origin>> {
-    let code = &profile.code;
-    let labels = code.functions().map(|function| function.label.clone());
+    let catalog = &profile.catalog;
+    let labels = catalog.functions().map(|function| function.label.clone());
     let mut subjects = Vec::from_iter(labels.zip(origins(profile)));
     let mut roots: Map<&str, usize> = Map::default();
     let mut tree = Tree::<()>::default();
@@ -38,7 +38,7 @@ pub fn of_profile(profile: &Profile, groups: &[Group]) -> Vec<Flame<Origin>> {
             root = tree.add(root, [subject], group.total.weight);
         }
         for (&stack, tally) in &group.stacks {
-            tree.add(root, code.calls(stack).rev().map(|id| id.0 as usize), tally.weight);
+            tree.add(root, catalog.calls(stack).rev().map(|id| id.0 as usize), tally.weight);
         }
     }
     tree.flames(|subject, ()| subjects[subject].clone())
@@ -59,7 +59,7 @@ pub fn of_comparison(comparison: &Comparison<'_>) -> Vec<Flame<f64>> {
                 _ => run.share(tally).value,
             };
             for (&stack, &tally) in &run.group.stacks {
-                let calls = run.selection.profile.code.calls(stack).rev();
+                let calls = run.selection.profile.catalog.calls(stack).rev();
                 let weight = if is_new { tally.weight * unit * part } else { 0.0 };
                 if let Some(leaf) = tree.add(None, calls.map(|id| indices[id.0 as usize]), weight) {
                     tree.0[leaf].1 += value(tally) * if is_new { part } else { -part };

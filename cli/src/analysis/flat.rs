@@ -4,12 +4,12 @@ use std::rc::Rc;
 
 use super::group::Group;
 use super::rows::{Cost, Row};
-use crate::model::code::{Code, Frame};
+use crate::model::catalog::{Catalog, Frame};
 use crate::model::function::Function;
 use crate::{Map, Set};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum By {
+pub enum RowKey {
     #[default]
     Function,
     Line,
@@ -18,22 +18,22 @@ pub enum By {
 
 /// Which row each frame belongs to. One serves all the groups of a profile.
 pub struct Flat<'a> {
-    code: &'a Code,
+    catalog: &'a Catalog,
     /// What a row is about, and the function that it is in.
     subjects: Set<(Function, Option<Rc<str>>)>,
     subject_of_frame: Vec<usize>,
 }
 
 impl<'a> Flat<'a> {
-    pub fn new(code: &'a Code, by: By) -> Self {
+    pub fn new(catalog: &'a Catalog, by: RowKey) -> Self {
         let subject = |frame: &Frame| {
-            let function = code.function(frame.function);
+            let function = catalog.function(frame.function);
             let renamed = |name: Rc<str>| Function::named(name, function.binary.clone());
             match by {
-                By::Module if !function.is_marker() => {
+                RowKey::Module if !function.is_marker() => {
                     (renamed(function.binary.name.clone()), None)
                 }
-                By::Line if !function.is_marker() => {
+                RowKey::Line if !function.is_marker() => {
                     (renamed(place(frame).into()), Some(function.label.clone()))
                 }
                 _ => (function.clone(), None),
@@ -43,20 +43,20 @@ impl<'a> Flat<'a> {
         // So that a subject is named once, and not for each of its frames.
         let mut known = Map::default();
         let index = |frame: &Frame| {
-            let line = (by == By::Line).then(|| (frame.file.clone(), frame.line));
+            let line = (by == RowKey::Line).then(|| (frame.file.clone(), frame.line));
             *known
                 .entry((frame.function, line))
                 .or_insert_with(|| subjects.insert_full(subject(frame)).0)
         };
-        let subject_of_frame = code.frames().map(index).collect();
-        Self { code, subjects, subject_of_frame }
+        let subject_of_frame = catalog.frames().map(index).collect();
+        Self { catalog, subjects, subject_of_frame }
     }
 
     /// In no order.
     pub fn rows(&self, group: &Group) -> Vec<Row> {
         let mut costs = vec![Cost::default(); self.subjects.len()];
         for (number, (&stack, &tally)) in group.stacks.iter().enumerate() {
-            for (depth, frame) in self.code.stack(stack).iter().enumerate() {
+            for (depth, frame) in self.catalog.stack(stack).iter().enumerate() {
                 costs[self.subject_of_frame[frame.0 as usize]].add(number, depth == 0, tally);
             }
         }

@@ -2,9 +2,9 @@
 
 use anyhow::{Result, ensure};
 
-use super::filter::{Chosen, Selection, require_timeline};
+use super::filter::{ChosenSamples, Selection, require_timeline};
 use crate::Map;
-use crate::model::code::StackId;
+use crate::model::catalog::StackId;
 use crate::model::profile::{Context, Mode};
 use crate::model::tally::Tally;
 
@@ -107,7 +107,7 @@ impl Grouper<'_> {
     pub fn for_each<'s>(
         &mut self,
         selection: &Selection<'s>,
-        mut visit: impl FnMut(usize, Chosen<'s>),
+        mut visit: impl FnMut(usize, ChosenSamples<'s>),
     ) {
         let by_time = self.step.is_some();
         let visit = |chosen| visit(self.group_of(&chosen), chosen);
@@ -119,7 +119,7 @@ impl Grouper<'_> {
     }
 
     /// Groups are numbered as they are met.
-    pub fn group_of(&mut self, chosen: &Chosen<'_>) -> usize {
+    pub fn group_of(&mut self, chosen: &ChosenSamples<'_>) -> usize {
         let key = (std::rc::Rc::as_ptr(&chosen.entry.context), self.step_of(chosen));
         self.known.get(&key).copied().unwrap_or_else(|| {
             let names = self.keys.iter().map(|&key| self.name(key, chosen)).collect();
@@ -135,12 +135,12 @@ impl Grouper<'_> {
         self.groups.get_index(group).map_or(&[], |(names, _)| names)
     }
 
-    fn step_of(&self, chosen: &Chosen<'_>) -> Option<u64> {
+    fn step_of(&self, chosen: &ChosenSamples<'_>) -> Option<u64> {
         // The nudge keeps 0.3 / 0.1 from rounding down to 2.
         Some((chosen.seconds? / self.step? + 1e-9) as u64)
     }
 
-    fn place(&self, key: Key, chosen: &Chosen<'_>) -> u64 {
+    fn place(&self, key: Key, chosen: &ChosenSamples<'_>) -> u64 {
         match key {
             Key::Cpu if chosen.entry.context.is_unsampled => u64::MAX,
             Key::Cpu => chosen.entry.context.cpu,
@@ -149,7 +149,7 @@ impl Grouper<'_> {
         }
     }
 
-    fn name(&self, key: Key, chosen: &Chosen<'_>) -> String {
+    fn name(&self, key: Key, chosen: &ChosenSamples<'_>) -> String {
         fn or_none(what: &str, value: Option<impl std::fmt::Display>) -> String {
             value.map_or_else(|| format!("no {what}"), |value| format!("{what} {value}"))
         }

@@ -31,8 +31,8 @@ pub enum Origin {
 
 /// That of each function, in the order of their ids.
 pub fn origins(profile: &Profile) -> Vec<Origin> {
-    let names = Vec::from_iter(profile.code.functions().map(|of| Name::parse(&of.name)));
-    let functions = || profile.code.functions().zip(&names);
+    let names = Vec::from_iter(profile.catalog.functions().map(|of| Name::parse(&of.name)));
+    let functions = || profile.catalog.functions().zip(&names);
     // Without debug information, a Rust program's own crate is known by its binary or its `main`.
     let own_crates: Set<&str> = functions()
         .filter_map(|(function, name)| {
@@ -65,7 +65,7 @@ pub fn origins(profile: &Profile) -> Vec<Origin> {
 /// What the kernel or the main program is written in, by most of its sampled functions.
 pub fn language(profile: &Profile) -> Option<Language> {
     let mut lead_of_rust = 0;
-    for (function, file) in profile.code.functions().zip(files(profile)) {
+    for (function, file) in profile.catalog.functions().zip(files(profile)) {
         // The library for C is written in Rust, and an address tells nothing.
         let is_ours = ["tickprof", "0x"].iter().any(|word| function.name.contains(word));
         if is_main(profile, function) && !is_ours && !file.is_some_and(is_standard_source) {
@@ -87,8 +87,8 @@ fn is_main(profile: &Profile, function: &Function) -> bool {
 
 /// The source file of each function: that of its first frame with any.
 fn files(profile: &Profile) -> Vec<Option<&str>> {
-    let mut files = Vec::from_iter(profile.code.functions().map(|_| None));
-    for frame in profile.code.frames() {
+    let mut files = Vec::from_iter(profile.catalog.functions().map(|_| None));
+    for frame in profile.catalog.frames() {
         let file = &mut files[frame.function.0 as usize];
         *file = file.or(frame.file.as_deref());
     }

@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow};
 use regex_lite::Regex;
 
 use super::short_names::{is_short_for, shortest};
-use crate::model::code::{Code, FunctionId};
+use crate::model::catalog::{Catalog, FunctionId};
 use crate::model::function::Function;
 
 /// The functions that some patterns match.
@@ -14,10 +14,10 @@ impl Matches {
     /// A pattern is a regular expression, unless it stands as typed in some function's name:
     /// `[truncated]`, `{{closure}}` and `operator()` mean themselves. So does a short name as a table
     /// shows it, and a pattern that matches no full name is tried on the short ones.
-    pub fn of(code: &Code, patterns: &[impl AsRef<str>]) -> Result<Self> {
-        let mut matches: Vec<bool> = code.functions().map(|_| false).collect();
+    pub fn of(catalog: &Catalog, patterns: &[impl AsRef<str>]) -> Result<Self> {
+        let mut matches: Vec<bool> = catalog.functions().map(|_| false).collect();
         for pattern in patterns {
-            let more = matching(code, pattern.as_ref())?;
+            let more = matching(catalog, pattern.as_ref())?;
             matches.iter_mut().zip(more).for_each(|(matched, more)| *matched |= more);
         }
         Ok(Self(matches))
@@ -28,15 +28,17 @@ impl Matches {
     }
 }
 
-fn matching(code: &Code, pattern: &str) -> Result<Vec<bool>> {
-    let each = |test: &dyn Fn(&Function) -> bool| Vec::from_iter(code.functions().map(test));
+fn matching(catalog: &Catalog, pattern: &str) -> Result<Vec<bool>> {
+    let each = |test: &dyn Fn(&Function) -> bool| Vec::from_iter(catalog.functions().map(test));
     let is_short = |function: &Function| {
         is_short_for(pattern, &function.name)
             || (function.label != function.name && is_short_for(pattern, &function.label))
     };
     // A dot is in many a name by chance.
     let as_typed = pattern != "."
-        && code.functions().any(|function| function.label.contains(pattern) || is_short(function));
+        && catalog
+            .functions()
+            .any(|function| function.label.contains(pattern) || is_short(function));
     // A pattern for names must not also catch the files and binaries in labels.
     let is_label = as_typed && pattern.contains([' ', '(', '[']);
     let source = if as_typed { regex_lite::escape(pattern) } else { pattern.to_owned() };

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::calls::{self, Calls};
 use super::filter::Selection;
-use super::flat::{By, Flat};
+use super::flat::{Flat, RowKey};
 use super::group::Group;
 use super::left_out::LeftOut;
 use super::pattern::Matches;
@@ -16,7 +16,7 @@ use super::rows::Row;
 use super::source::Listing;
 use super::{tree, warnings};
 use crate::Set;
-use crate::model::code::FunctionId;
+use crate::model::catalog::FunctionId;
 use crate::model::profile::{Measure, Unit};
 use crate::model::summary::Summary;
 use crate::model::tally::Share;
@@ -30,7 +30,7 @@ const HOTTEST_ADDRESSES: usize = 10;
 /// Which table to make. With nothing chosen, an overview by function.
 #[derive(Default)]
 pub struct View {
-    pub by: Option<By>,
+    pub by: Option<RowKey>,
     pub tree: bool,
     pub inverted: bool,
     pub calls: Option<String>,
@@ -137,7 +137,7 @@ impl View {
         groups: &[Group],
         for_json: bool,
     ) -> Result<Document<'a>> {
-        let (profile, code) = (selection.profile, &selection.profile.code);
+        let (profile, catalog) = (selection.profile, &selection.profile.catalog);
         let mut warnings = warnings::about_selection(selection);
         let mut function = None;
         if let Some(pattern) = self.calls.as_ref().or(self.source.as_ref()) {
@@ -148,22 +148,22 @@ impl View {
         let wants_all = for_json || self.limit.is_some() || self.calls.is_some();
         let min_percent =
             self.min_percent.unwrap_or(if wants_all { 0.0 } else { MIN_PERCENT_IN_TEXT });
-        let flat = Flat::new(code, self.by.unwrap_or_default());
-        let show = Matches::of(code, &self.show)?;
-        let shown = code.labels().zip(0..).filter(|&(_, id)| show.contains(FunctionId(id)));
+        let flat = Flat::new(catalog, self.by.unwrap_or_default());
+        let show = Matches::of(catalog, &self.show)?;
+        let shown = catalog.labels().zip(0..).filter(|&(_, id)| show.contains(FunctionId(id)));
         let shown = Set::from_iter(shown.map(|(label, _)| label));
         let body = |group: &Group| match function {
             Some(function) if self.calls.is_some() => {
-                Body::Calls(Calls::new(code, group, function, min_percent, self.limit))
+                Body::Calls(Calls::new(catalog, group, function, min_percent, self.limit))
             }
             Some(function) => {
                 let most = self.limit.unwrap_or(HOTTEST_ADDRESSES);
-                Body::Listing(Listing::new(code, group, function, &self.source_dir, most))
+                Body::Listing(Listing::new(catalog, group, function, &self.source_dir, most))
             }
             None if self.is_overview() && !for_json => overview(flat.rows(group), &shown),
             None => {
                 let (mut rows, all) = if self.tree || self.inverted {
-                    tree::rows(code, group, self.inverted, min_percent)
+                    tree::rows(catalog, group, self.inverted, min_percent)
                 } else {
                     self.sorted(flat.rows(group), min_percent)
                 };

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex_lite::Regex;
 
-use crate::model::code::Code;
+use crate::model::catalog::Catalog;
 use crate::model::name::{Name, Part, bracketed, is_word_character};
 use crate::{Map, Set};
 
@@ -18,8 +18,8 @@ pub struct ShortNames<'a>(Map<&'a str, String>);
 
 impl<'a> ShortNames<'a> {
     /// With none, if `code` is to keep its full names.
-    pub fn in_view_of(code: &Code, labels: impl IntoIterator<Item = &'a str>) -> Self {
-        if code.has_full_names { Self::default() } else { Self::new(labels) }
+    pub fn in_view_of(catalog: &Catalog, labels: impl IntoIterator<Item = &'a str>) -> Self {
+        if catalog.has_full_names { Self::default() } else { Self::new(labels) }
     }
 
     fn new(labels: impl IntoIterator<Item = &'a str>) -> Self {

@@ -5,11 +5,11 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use super::flat::place;
-use crate::model::code::Code;
+use crate::model::catalog::Catalog;
 use crate::model::profile::Snapshot;
 
 #[derive(Serialize)]
-pub struct Shown {
+pub struct SnapshotRow {
     pub seconds: Option<f64>,
     pub thread: Option<u64>,
     pub thread_name: Option<Rc<str>>,
@@ -30,12 +30,12 @@ pub struct Call {
     pub place: String,
 }
 
-impl Shown {
-    pub fn new(code: &Code, snapshot: &Snapshot) -> Self {
-        let frames = code.stack(snapshot.stack).iter().map(|&id| code.frame(id));
+impl SnapshotRow {
+    pub fn new(catalog: &Catalog, snapshot: &Snapshot) -> Self {
+        let frames = catalog.stack(snapshot.stack).iter().map(|&id| catalog.frame(id));
         let stack = frames
             .map(|frame| {
-                let function = code.function(frame.function);
+                let function = catalog.function(frame.function);
                 let place = if frame.file.is_some() {
                     place(frame)
                 } else {

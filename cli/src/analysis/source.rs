@@ -11,7 +11,7 @@ use super::group::Group;
 use super::rows::{Cost, Row};
 use crate::Map;
 use crate::input::source_code;
-use crate::model::code::{Code, FrameId, FunctionId};
+use crate::model::catalog::{Catalog, FrameId, FunctionId};
 use crate::model::tally::{Share, Tally};
 
 /// Lines shown on each side of one with samples.
@@ -53,7 +53,7 @@ pub struct Address {
 impl Listing {
     /// `folders` are searched for source files that have moved.
     pub fn new(
-        code: &Code,
+        catalog: &Catalog,
         group: &Group,
         function: FunctionId,
         folders: &[PathBuf],
@@ -63,9 +63,9 @@ impl Listing {
         let mut files: BTreeMap<Rc<str>, BTreeMap<u32, Cost>> = BTreeMap::new();
         let mut leaves: Map<FrameId, Tally> = Map::default();
         for (number, (&stack, &tally)) in group.stacks.iter().enumerate() {
-            let frames = code.stack(stack);
+            let frames = catalog.stack(stack);
             let mut at_the_pc = true;
-            for (depth, frame) in frames.iter().map(|&id| code.frame(id)).enumerate() {
+            for (depth, frame) in frames.iter().map(|&id| catalog.frame(id)).enumerate() {
                 if frame.function == function {
                     itself.add(number, depth == 0, tally);
                     if let (Some(file), Some(line)) = (&frame.file, frame.line) {
@@ -80,21 +80,21 @@ impl Listing {
             }
         }
         leaves.sort_by(|&a, a_tally, &b, b_tally| {
-            let earlier = code.frame(a).address.cmp(&code.frame(b).address);
+            let earlier = catalog.frame(a).address.cmp(&catalog.frame(b).address);
             b_tally.weight.total_cmp(&a_tally.weight).then(earlier)
         });
         let address = |(&leaf, tally): (&FrameId, &Tally)| {
-            let frame = code.frame(leaf);
+            let frame = catalog.frame(leaf);
             Address {
                 address: format!("{:#x}", frame.address),
                 place: place(frame),
-                function: code.function(frame.function).label.clone(),
+                function: catalog.function(frame.function).label.clone(),
                 own: tally.share_of(&group.total),
             }
         };
         let file = |(path, lines)| File::new(path, &lines, folders, &group.total);
         Self {
-            function: Row::new(code.function(function), &itself, &group.total),
+            function: Row::new(catalog.function(function), &itself, &group.total),
             files: files.into_iter().map(file).collect(),
             addresses: leaves.iter().take(most_addresses).map(address).collect(),
         }

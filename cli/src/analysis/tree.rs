@@ -3,15 +3,20 @@
 use super::group::Group;
 use super::rows::{Cost, Row, Sibling};
 use crate::Map;
-use crate::model::code::{Code, FunctionId};
+use crate::model::catalog::{Catalog, FunctionId};
 
 /// The tree's rows, parents first, without branches under `min_percent`; and how many it has in all.
-pub fn rows(code: &Code, group: &Group, inverted: bool, min_percent: f64) -> (Vec<Row>, usize) {
+pub fn rows(
+    catalog: &Catalog,
+    group: &Group,
+    inverted: bool,
+    min_percent: f64,
+) -> (Vec<Row>, usize) {
     let mut nodes: Map<(Option<usize>, FunctionId), Cost> = Map::default();
     let mut path = Vec::new();
     for (number, (&stack, &tally)) in group.stacks.iter().enumerate() {
         path.clear();
-        path.extend(code.calls(stack).enumerate());
+        path.extend(catalog.calls(stack).enumerate());
         if !inverted {
             path.reverse();
         }
@@ -26,7 +31,7 @@ pub fn rows(code: &Code, group: &Group, inverted: bool, min_percent: f64) -> (Ve
     let mut children: Map<Option<usize>, Vec<(usize, Row)>> = Map::default();
     for (index, (&(parent, function), cost)) in nodes.iter().enumerate() {
         if 100.0 * cost.total.weight >= min_percent * group.total.weight {
-            let row = Row::new(code.function(function), cost, &group.total);
+            let row = Row::new(catalog.function(function), cost, &group.total);
             children.entry(parent).or_default().push((index, row));
         }
     }

@@ -231,9 +231,9 @@ fn cut_stacks(selection: &Selection<'_>) -> Option<String> {
     let weight = |flag: &Flags| selection.flagged(*flag).weight;
     let main =
         CUT.iter().max_by(|a, b| weight(a).total_cmp(&weight(b))).filter(|_| share >= VISIBLE)?;
-    let code = &selection.profile.code;
+    let catalog = &selection.profile.catalog;
     let cut = selection.chosen.iter().filter(|chosen| chosen.entry.context.flags.contains(main));
-    let depth = cut.map(|chosen| code.all_calls(chosen.entry.stack).count()).max().unwrap_or(0);
+    let depth = cut.map(|chosen| catalog.all_calls(chosen.entry.stack).count()).max().unwrap_or(0);
     let why = Advice::new(&selection.profile.summary).on_cut_stacks(main, depth);
     Some(format!("{share:.0}% of the stacks did not reach their root, and begin with {why}"))
 }

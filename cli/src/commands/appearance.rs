@@ -32,6 +32,6 @@ impl AppearanceFlags {
             folds: self.fold || is_tree,
             full_names: self.full_names,
         };
-        appearance.apply(&mut profile.code)
+        appearance.apply(&mut profile.catalog)
     }
 }

@@ -61,7 +61,7 @@ fn check_recording(bytes: &[u8]) -> Result<()> {
         let profile = build::profile(dumps, &mut Symbolizer::without_files(), Inline::All).ok()?;
         let selection = Filter::default().select(&profile, Idle::Include).ok()?;
         let (groups, mut text) = (Grouping::default().split(&selection).ok()?, Vec::new());
-        folded::write(&mut text, &profile.code, &groups).ok().map(|()| text)
+        folded::write(&mut text, &profile.catalog, &groups).ok().map(|()| text)
     };
     let copy = input::read_bytes(&recording, &request).expect("a recording can be read");
     assert_eq!(stacks(copy), stacks(dumps));

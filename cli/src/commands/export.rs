@@ -98,7 +98,7 @@ impl Format {
         let profile = selection.profile;
         let mut warnings = warnings::about_selection(selection);
         match self {
-            Self::Folded => folded::write(out, &profile.code, &grouper.split(selection))?,
+            Self::Folded => folded::write(out, &profile.catalog, &grouper.split(selection))?,
             Self::Svg => svg::write(out, selection, &grouper.split(selection), title, &warnings)?,
             Self::Pprof => {
                 let mut comments = vec![title.to_owned(), header::one_line(selection)];

@@ -10,7 +10,7 @@ use super::selection::{FilterFlags, GroupingFlags};
 use super::shared::{Binaries, Files, Presentation, detail_for};
 use super::values::parse_percent;
 use crate::analysis::filter::{Filter, Idle};
-use crate::analysis::flat::By;
+use crate::analysis::flat::RowKey;
 use crate::analysis::group::Grouping;
 use crate::analysis::report::{Sort, View};
 use crate::input::Subject;
@@ -49,7 +49,7 @@ pub struct Report {
 pub struct ViewFlags {
     /// A flat table with a row for each of these [default: an overview by function]
     #[arg(long, value_name = "WHAT", group = "kind")]
-    by: Option<By>,
+    by: Option<RowKey>,
     /// The call tree, from the roots down
     #[arg(long, group = "kind")]
     tree: bool,

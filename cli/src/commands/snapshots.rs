@@ -7,7 +7,7 @@ use serde::Serialize;
 use super::appearance::AppearanceFlags;
 use super::shared::{Binaries, Files, Presentation};
 use crate::analysis::filter::{Filter, keeps_thread};
-use crate::analysis::snapshots::Shown;
+use crate::analysis::snapshots::SnapshotRow;
 use crate::input::Subject;
 use crate::model::dump::Detail;
 use crate::model::warning::Warning;
@@ -41,7 +41,7 @@ pub struct Snapshots {
 #[derive(Serialize)]
 struct Document<'a> {
     warnings: &'a [Warning],
-    snapshots: Vec<Shown>,
+    snapshots: Vec<SnapshotRow>,
 }
 
 impl Snapshots {
@@ -54,7 +54,7 @@ impl Snapshots {
             filter.keeps_process(of.process.as_ref())
                 && keeps_thread(&self.thread, of.thread.as_ref())
         });
-        let snapshots = kept.map(|snapshot| Shown::new(&profile.code, snapshot)).collect();
+        let snapshots = kept.map(|snapshot| SnapshotRow::new(&profile.catalog, snapshot)).collect();
         let document = Document { warnings: &profile.warnings, snapshots };
         self.presentation.show(None, &document, |out, width| {
             header::write_warnings(out, document.warnings)?;
@@ -66,7 +66,7 @@ impl Snapshots {
             document
                 .snapshots
                 .iter()
-                .try_for_each(|snapshot| snapshots::write(out, snapshot, &profile.code, width))
+                .try_for_each(|snapshot| snapshots::write(out, snapshot, &profile.catalog, width))
         })
     }
 }

@@ -4,7 +4,7 @@ use clap::ValueEnum;
 use clap::builder::PossibleValue;
 
 use crate::analysis::filter::{Flag, Idle};
-use crate::analysis::flat::By;
+use crate::analysis::flat::RowKey;
 use crate::analysis::group::Key;
 use crate::analysis::plumbing::Inline;
 use crate::analysis::report::Sort;
@@ -53,7 +53,7 @@ words! {
         Phase = "phase",
         Time = "time",
     }
-    By { Function = "function", Line = "line", Module = "module", }
+    RowKey { Function = "function", Line = "line", Module = "module", }
     Sort { Own = "self", Total = "total", }
     Inline {
         Own = "own": "All but those of the standard library",

@@ -55,7 +55,7 @@ enum Change {
 
 /// Where code was in one dump. An empty one suits a plain list of addresses.
 #[derive(Clone, Default)]
-pub struct Layout {
+pub struct CodeLayout {
     pub host: Option<Host>,
     pub modules: BTreeSet<Module>,
     /// The first of the process itself, which is its main program, or of the kernel.
@@ -70,7 +70,7 @@ pub struct Layout {
     pub evidence: BTreeMap<Option<u64>, Evidence>,
 }
 
-impl Layout {
+impl CodeLayout {
     /// Takes in any record of the dump, samples included, in any order and as often as it comes.
     pub fn add(&mut self, record: &Record<'_>) {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();

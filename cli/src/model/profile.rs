@@ -5,7 +5,7 @@ use std::rc::Rc;
 use serde::Serialize;
 use tickprof::format::Flags;
 
-use super::code::{Code, StackId};
+use super::catalog::{Catalog, StackId};
 use super::function::Binary;
 use super::process::Process;
 use super::summary::Summary;
@@ -15,7 +15,7 @@ use super::warning::Warning;
 
 pub struct Profile {
     pub summary: Summary,
-    pub code: Code,
+    pub catalog: Catalog,
     /// The kernel, or the main program of the dump with the most samples.
     pub main_binary: Option<Binary>,
     pub entries: Vec<Entry>,

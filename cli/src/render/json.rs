@@ -9,14 +9,14 @@ use super::text::is_active;
 
 /// Writes `value` as one line.
 pub fn write(out: &mut dyn Write, value: &impl Serialize) -> io::Result<()> {
-    value.serialize(&mut Serializer::with_formatter(&mut *out, Inert))?;
+    value.serialize(&mut Serializer::with_formatter(&mut *out, EscapingFormatter))?;
     writeln!(out)
 }
 
 /// Also escapes what JSON itself lets through.
-struct Inert;
+struct EscapingFormatter;
 
-impl Formatter for Inert {
+impl Formatter for EscapingFormatter {
     fn write_string_fragment<W>(&mut self, out: &mut W, fragment: &str) -> io::Result<()>
     where
         W: ?Sized + Write,

@@ -1,5 +1,5 @@
 //! Stacks that differ only in where the leaf function was, which most do, have the same callers
-//! once mended. Those are worked out once.
+//! once repaired. Those are worked out once.
 
 use std::hash::BuildHasher;
 
@@ -45,9 +45,9 @@ impl AlikeStacks {
         let function = match flags.contains(Flags::FRAME_POINTERS).then(leaf) {
             None => None,
             Some(Site::Read { facts, bias, .. }) => {
-                let Facts { standing, has_caller, handles_traps, .. } = facts;
+                let Facts { frame_state, has_caller, handles_traps, .. } = facts;
                 let (start, is_read) = (facts.function_start?, facts.instruction_start.is_some());
-                Some((start, bias, standing, has_caller, handles_traps, is_read, link))
+                Some((start, bias, frame_state, has_caller, handles_traps, is_read, link))
             }
             Some(Site::Opaque | Site::Foreign) => return None,
         };

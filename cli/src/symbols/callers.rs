@@ -6,7 +6,7 @@
 use tickprof::format::Flags;
 
 use super::binary::Facts;
-use super::code::{Callee, Chain, Standing};
+use super::code::{Callee, Chain, FrameState};
 use crate::model::stack::RawStack;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -73,7 +73,7 @@ impl Site {
     }
 
     fn is_framed(self) -> bool {
-        self.facts().standing.is_some_and(|standing| standing.chain == Chain::Own)
+        self.facts().frame_state.is_some_and(|frame_state| frame_state.chain == Chain::Own)
     }
 
     /// How likely it is that the call that ends here went to `function`.
@@ -107,7 +107,7 @@ enum Likelihood {
     Yes,
 }
 
-/// What mending a stack found out.
+/// What repairing a stack found out.
 #[derive(Clone, Copy)]
 pub struct Outcome {
     /// Why it did not reach its root, or empty.
@@ -125,7 +125,7 @@ pub fn as_found(stack: &RawStack<'_>, steps: &mut Vec<Step>) {
 
 /// The steps of a stack walked by frame pointers. `is_called` tells whether anything calls the
 /// function at an address directly.
-pub fn mended(
+pub fn repaired(
     stack: &RawStack<'_>,
     site_at: impl Fn(u64) -> Site,
     is_called: impl Fn(u64) -> bool,
@@ -135,23 +135,23 @@ pub fn mended(
         0 => Site::Foreign,
         _ => site_at(address - 1),
     };
-    let mut chain = Mended::new(steps);
+    let mut chain = RepairedStack::new(steps);
     let leaf = site_at(stack.pc);
     let link = return_site(stack.link);
     let first = stack.callers.first().map(|&address| (address, return_site(address)));
-    let standing = leaf.facts().standing.unwrap_or_else(|| guess(stack, leaf, link, first));
+    let frame_state = leaf.facts().frame_state.unwrap_or_else(|| guess(stack, leaf, link, first));
 
     let mut callers = stack.callers;
     chain.push(Step::Pc(stack.pc), leaf);
-    let needs_link = standing.chain != Chain::Own && standing.link_is_caller;
+    let needs_link = frame_state.chain != Chain::Own && frame_state.link_is_caller;
     if needs_link && stack.link != 0 && leaf.facts().has_caller && matches!(link, Site::Foreign) {
         // As it will be once it is in the function's record.
         chain.push(Step::Return(stack.link), link);
     } else if needs_link && link.may_lead_to(leaf) {
         chain.push(Step::Return(stack.link), link);
-        chain.note_chain(link.facts().standing.map(|standing| standing.chain));
+        chain.note_chain(link.facts().frame_state.map(|frame_state| frame_state.chain));
         let follows_link = |address| return_site(address).calls(link) != Likelihood::No;
-        match (standing.chain, callers) {
+        match (frame_state.chain, callers) {
             (Chain::Inherited, _) => {}
             (Chain::Unfinished, [_stale, next, ..]) if follows_link(*next) => {
                 callers = &callers[1..]
@@ -161,7 +161,7 @@ pub fn mended(
             _ => chain.note_chain(Some(Chain::Junk)),
         }
     } else {
-        chain.note_chain(Some(standing.chain));
+        chain.note_chain(Some(frame_state.chain));
     }
 
     for &address in callers {
@@ -171,7 +171,7 @@ pub fn mended(
             chain.push(Step::Elided, Site::Opaque);
         } else if let Some((step, site)) = chain.judge(address, return_site(address), &site_at) {
             chain.push(step, site);
-            chain.note_chain(site.facts().standing.map(|standing| standing.chain));
+            chain.note_chain(site.facts().frame_state.map(|frame_state| frame_state.chain));
         } else {
             (chain.gap, chain.ends_in_junk) = (Gap::Open, true);
         }
@@ -179,18 +179,18 @@ pub fn mended(
     Outcome { frameless: chain.frameless, ending: chain.finish(stack.flags, is_called) }
 }
 
-/// The standing of code that says nothing itself, from what its possible callers call.
-fn guess(stack: &RawStack<'_>, leaf: Site, link: Site, first: Option<(u64, Site)>) -> Standing {
+/// The frame state of code that says nothing itself, from what its possible callers call.
+fn guess(stack: &RawStack<'_>, leaf: Site, link: Site, first: Option<(u64, Site)>) -> FrameState {
     use Likelihood::{Maybe, No, Yes};
     let by_chain = first.map_or(No, |(_, site)| site.calls(leaf));
     let same = first.is_some_and(|(address, _)| address == stack.link);
     let by_link = if same { No } else { link.calls(leaf) };
     match (by_chain, by_link) {
-        (Yes, _) | (Maybe, No) => Standing::FRAMED,
-        (Maybe, Maybe) if matches!(leaf, Site::Opaque) => Standing::FRAMED,
-        (No, Maybe) if first.is_none() && matches!(link, Site::Opaque) => Standing::FRAMED,
-        (_, Yes) | (No, Maybe) => Standing::AT_ENTRY,
-        (Maybe, Maybe) | (No, No) => Standing::CALLER_UNKNOWN,
+        (Yes, _) | (Maybe, No) => FrameState::FRAMED,
+        (Maybe, Maybe) if matches!(leaf, Site::Opaque) => FrameState::FRAMED,
+        (No, Maybe) if first.is_none() && matches!(link, Site::Opaque) => FrameState::FRAMED,
+        (_, Yes) | (No, Maybe) => FrameState::AT_ENTRY,
+        (Maybe, Maybe) | (No, No) => FrameState::CALLER_UNKNOWN,
     }
 }
 
@@ -204,7 +204,7 @@ enum Gap {
     Final,
 }
 
-struct Mended<'a> {
+struct RepairedStack<'a> {
     steps: &'a mut Vec<Step>,
     /// How many steps stay if only foreign addresses follow.
     sure: usize,
@@ -216,7 +216,7 @@ struct Mended<'a> {
     frameless: Option<Step>,
 }
 
-impl<'a> Mended<'a> {
+impl<'a> RepairedStack<'a> {
     fn new(steps: &'a mut Vec<Step>) -> Self {
         let (sure_site, callee) = (Site::Foreign, Site::Foreign);
         Self {

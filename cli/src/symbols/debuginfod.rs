@@ -19,7 +19,7 @@ const MISS_LASTS: Duration = Duration::from_secs(600);
 const DEFAULT_TIMEOUT: u64 = 30;
 
 #[derive(Clone, Copy)]
-pub enum Wanted {
+pub enum Artifact {
     DebugInfo,
     Executable,
 }
@@ -59,14 +59,14 @@ impl Debuginfod {
     }
 
     /// The path of a copy of the file with this build id, which is for the binary called `name`.
-    pub(super) fn fetch(&self, build_id: &[u8], wanted: Wanted, name: &str) -> Option<PathBuf> {
+    pub(super) fn fetch(&self, build_id: &[u8], wanted: Artifact, name: &str) -> Option<PathBuf> {
         let is_off = self.servers.borrow().is_empty() && self.failures.borrow().is_empty();
         if is_off || build_id.is_empty() {
             return None;
         }
         let kind = match wanted {
-            Wanted::DebugInfo => "debuginfo",
-            Wanted::Executable => "executable",
+            Artifact::DebugInfo => "debuginfo",
+            Artifact::Executable => "executable",
         };
         let path = self.cache.join(hex(build_id)).join(kind);
         if has_build_id(&path, build_id) {

@@ -80,7 +80,8 @@ pub fn weigh(
     }
     for (&(callee, to), _) in evidence.returns.iter().filter(|(_, seen)| was_loaded(**seen)) {
         let (callee, to) = (binary.facts(callee.wrapping_sub(bias)), to.wrapping_sub(bias));
-        let has_record = callee.standing.is_some_and(|standing| standing.chain == Chain::Own);
+        let has_record =
+            callee.frame_state.is_some_and(|frame_state| frame_state.chain == Chain::Own);
         if has_record && !callee.handles_traps && text.holds(to) {
             verdict.returns.count(text.call_before(to).is_some());
         }
@@ -115,13 +116,14 @@ pub fn fit(binary: &Binary, stack: &RawStack<'_>) -> Fit {
         return Fit::Refuted;
     }
     let is_link_needed =
-        callee.standing.is_some_and(|at| at.chain != Chain::Own && at.link_is_caller);
+        callee.frame_state.is_some_and(|at| at.chain != Chain::Own && at.link_is_caller);
     let link = Some(stack.link).filter(|&link| is_link_needed && link != 0);
     let sure = stack.sure_callers().len() + usize::from(link.is_some());
     let mut fit = Fit::Possible;
     for (depth, to) in link.into_iter().chain(stack.callers.iter().copied()).enumerate() {
         let is_link = depth == 0 && link.is_some();
-        let has_record = callee.standing.is_some_and(|standing| standing.chain == Chain::Own);
+        let has_record =
+            callee.frame_state.is_some_and(|frame_state| frame_state.chain == Chain::Own);
         if !(is_link || has_record) || to == ELIDED {
             break;
         }

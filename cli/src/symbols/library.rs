@@ -9,7 +9,7 @@ use foldhash::HashMap;
 use object::Object;
 
 use super::binary::{Binary, DebugFiles};
-use super::debuginfod::{Debuginfod, Wanted};
+use super::debuginfod::{Artifact, Debuginfod};
 use super::error::Error;
 use super::file::File;
 use super::pieces::Pieces;
@@ -21,7 +21,7 @@ const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 const SEARCH_DEPTH: usize = 8;
 
 /// A file named on the command line.
-pub struct Given {
+pub struct GivenFile {
     pub file: Rc<File>,
     /// The number or the name of the program that the user tied it to.
     pub program: Option<String>,
@@ -30,7 +30,7 @@ pub struct Given {
 #[derive(Default)]
 pub struct Library {
     /// Those with code come before debug files.
-    pub given: Vec<Given>,
+    pub given: Vec<GivenFile>,
     pub servers: Debuginfod,
     directories: Vec<PathBuf>,
     pieces: Pieces,
@@ -62,12 +62,10 @@ impl Library {
             };
             for path in paths {
                 let files = File::open(&path)?.into_iter();
-                library.given.extend(
-                    files.map(|file| Given {
-                        file: Rc::new(file),
-                        program: program.map(String::from),
-                    }),
-                );
+                library.given.extend(files.map(|file| GivenFile {
+                    file: Rc::new(file),
+                    program: program.map(String::from),
+                }));
             }
         }
         library.given.sort_by_cached_key(|given| given.file.code().is_empty());
@@ -110,10 +108,10 @@ impl Library {
             let found = elsewhere.iter().flatten().flat_map(|path| self.open(path));
             files.extend(found.filter(|file| same_build(file)));
             if !files.iter().any(|file| same_build(file) && !file.code().is_empty()) {
-                files.extend(self.fetch(build_id, Wanted::Executable, name));
+                files.extend(self.fetch(build_id, Artifact::Executable, name));
             }
             if !files.iter().any(|file| same_build(file)) {
-                files.extend(self.fetch(build_id, Wanted::DebugInfo, name));
+                files.extend(self.fetch(build_id, Artifact::DebugInfo, name));
             }
         }
         files.sort_by_cached_key(|file| file.code().is_empty());
@@ -129,7 +127,7 @@ impl Library {
                 .object
                 .as_ref()
                 .is_some_and(|found| found.format() == object::BinaryFormat::Elf);
-            let fetch = || self.fetch(&file.build_id, Wanted::DebugInfo, &file.name());
+            let fetch = || self.fetch(&file.build_id, Artifact::DebugInfo, &file.name());
             let debug = (is_elf && !knows_lines).then(fetch).flatten().or(debug);
             let supplement = self.supplement(debug.as_ref().unwrap_or(file));
             let paths = [file].into_iter().chain(&debug).map(|file| file.path.as_path());
@@ -147,7 +145,7 @@ impl Library {
         self.opened.borrow_mut().entry(path.into()).or_insert_with(open).clone()
     }
 
-    fn fetch(&self, build_id: &[u8], wanted: Wanted, name: &str) -> Option<Rc<File>> {
+    fn fetch(&self, build_id: &[u8], wanted: Artifact, name: &str) -> Option<Rc<File>> {
         self.open(&self.servers.fetch(build_id, wanted, name)?).pop()
     }
 
@@ -177,7 +175,7 @@ impl Library {
         let path = file.path.parent()?.join(&*String::from_utf8_lossy(path));
         let usual = [Some(path), by_build_id(build_id)].into_iter().flatten();
         let mut files = usual.flat_map(|path| self.open(&path)).chain(self.offered());
-        let fetch = || self.fetch(build_id, Wanted::DebugInfo, &file.name());
+        let fetch = || self.fetch(build_id, Artifact::DebugInfo, &file.name());
         files.find(|other| other.build_id == build_id).or_else(fetch)
     }
 }

@@ -12,7 +12,7 @@ use super::error::Error;
 use super::evidence::{Verdict, weigh};
 use super::file::{File, code_address};
 use super::library::Library;
-use crate::model::layout::{Host, Layout, Module};
+use crate::model::layout::{CodeLayout, Host, Module};
 
 const LANDMARK: &str = "tickprof_landmark";
 const SMALLEST_PAGE: u64 = 4096;
@@ -32,7 +32,7 @@ impl Image {
 
 /// Why some code has no binary.
 #[derive(Clone)]
-pub enum Absence {
+pub enum WhyMissing {
     NotFound,
     /// The likeliest file is not the one that ran.
     Wrong {
@@ -54,7 +54,7 @@ const NO_PROFILER: &str = "tickprof is not linked into it";
 
 pub struct Matcher<'a> {
     pub library: &'a Library,
-    pub layout: &'a Layout,
+    pub layout: &'a CodeLayout,
     /// The files that may be user programs.
     pub programs: OnceCell<Vec<Rc<File>>>,
 }
@@ -87,7 +87,7 @@ impl Matcher<'_> {
     }
 
     /// The image that holds the profiler.
-    pub fn host(&self, host: &Host) -> Result<Image, Absence> {
+    pub fn host(&self, host: &Host) -> Result<Image, WhyMissing> {
         let untied = self.library.given.iter().filter(|given| given.program.is_none());
         let mut files: Vec<_> = untied.map(|given| given.file.clone()).collect();
         files.extend(self.library.searched().filter(|file| !anchors(file).is_empty()));
@@ -129,7 +129,7 @@ impl Matcher<'_> {
         if refuted { Err(OTHER_INSTRUCTIONS) } else { Ok(image) }
     }
 
-    pub fn module(&self, module: &Module) -> Result<Image, Absence> {
+    pub fn module(&self, module: &Module) -> Result<Image, WhyMissing> {
         let program = Some(module.program).filter(|&program| program != 0);
         let mut files: Vec<_> = program.into_iter().flat_map(|id| self.tied_to(id)).collect();
         let is_tied = !files.is_empty();
@@ -187,7 +187,7 @@ impl Matcher<'_> {
 pub fn first_match(
     files: Vec<Rc<File>>,
     place: impl Fn(&Rc<File>) -> Result<Image, &'static str>,
-) -> Result<Image, Absence> {
+) -> Result<Image, WhyMissing> {
     let mut absence = None;
     for file in files {
         // Nothing can refute a debug file, so it does not stand in for a binary that was refuted.
@@ -196,10 +196,10 @@ pub fn first_match(
         }
         match place(&file) {
             Ok(image) => return Ok(image),
-            Err(reason) => absence.get_or_insert(Absence::Wrong { file, reason }),
+            Err(reason) => absence.get_or_insert(WhyMissing::Wrong { file, reason }),
         };
     }
-    Err(absence.unwrap_or(Absence::NotFound))
+    Err(absence.unwrap_or(WhyMissing::NotFound))
 }
 
 /// Whether a build id proves that `file` is the one. False when the dump has none.

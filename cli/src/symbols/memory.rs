@@ -9,7 +9,7 @@ use foldhash::HashSet;
 use super::aliases::{Alias, ForeignAddresses, Mapping};
 use super::error::Error;
 use super::evidence::{Fit, fit};
-use super::matching::{Absence, Image, Matcher};
+use super::matching::{Image, Matcher, WhyMissing};
 use crate::model::address_map::{AddressMap, Span};
 use crate::model::layout::{Generated, Module, file_name};
 use crate::model::stack::RawStack;
@@ -19,7 +19,7 @@ pub struct Region<'a> {
     pub name: String,
     pub origin: Origin<'a>,
     /// Looked for when first needed: a process has many libraries that no sample is in.
-    found: OnceCell<Result<Image, Absence>>,
+    found: OnceCell<Result<Image, WhyMissing>>,
     /// What its code calls directly, at the binary's own addresses.
     call_targets: OnceCell<HashSet<u64>>,
 }
@@ -44,7 +44,7 @@ pub enum Origin<'a> {
 }
 
 impl Region<'_> {
-    pub fn found(&self) -> Option<&Result<Image, Absence>> {
+    pub fn found(&self) -> Option<&Result<Image, WhyMissing>> {
         self.found.get()
     }
 }
@@ -148,7 +148,7 @@ impl<'a> Memory<'a> {
             Some(host) => vec![self.matcher.host(host)],
             None => self.matcher.given_as_linked().into_iter().map(Ok).collect(),
         };
-        for found in if images.is_empty() { vec![Err(Absence::NotFound)] } else { images } {
+        for found in if images.is_empty() { vec![Err(WhyMissing::NotFound)] } else { images } {
             let name =
                 if layout.host.is_some() && !layout.is_hosted() { "[kernel]" } else { "[program]" };
             let region = self.add(name.into(), Origin::Host);
@@ -223,7 +223,7 @@ impl<'a> Memory<'a> {
             [] => {}
             [only] if fits_all(only) => self.regions[region].found = Ok(only.clone()).into(),
             _ => {
-                self.regions[region].found = Err(Absence::Mixed).into();
+                self.regions[region].found = Err(WhyMissing::Mixed).into();
                 for image in proven {
                     let shared =
                         self.add(self.regions[region].name.clone(), Origin::Program(program));
@@ -277,7 +277,7 @@ impl<'a> Memory<'a> {
             Origin::Program(program) => {
                 self.matcher.program(program, self.hosts.first().and_then(|&host| self.image(host)))
             }
-            Origin::Host => Err(Absence::NotFound),
+            Origin::Host => Err(WhyMissing::NotFound),
         };
         region.found.get_or_init(find).as_ref().ok()
     }
@@ -290,7 +290,7 @@ impl<'a> Memory<'a> {
     /// Keeps a region's file from being called wrong, where a recording has its names.
     pub fn excuse(&mut self, region: usize) {
         let found = &mut self.regions[region].found;
-        if matches!(found.get(), Some(Err(Absence::Wrong { .. }))) {
+        if matches!(found.get(), Some(Err(WhyMissing::Wrong { .. }))) {
             found.take();
         }
     }

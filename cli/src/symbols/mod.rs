@@ -1,12 +1,13 @@
 //! Turns the addresses in a dump into named frames.
 //!
-//! A [`Layout`] gathers what a dump says about where code was. A [`Symbolizer`] owns the binaries,
-//! and gives a [`Resolver`] for each dump, which matches them to it, mends stacks that were walked
+//! A [`CodeLayout`] gathers what a dump says about where code was. A [`Symbolizer`] owns the binaries,
+//! and gives a [`Resolver`] for each dump, which matches them to it, repairs stacks that were walked
 //! by frame pointers, and names every address once.
 
 mod aliases;
 mod alike;
 mod binary;
+mod build_flags;
 mod callers;
 mod code;
 mod debuginfod;
@@ -15,7 +16,7 @@ mod error;
 mod evidence;
 mod executable;
 mod file;
-mod findings;
+mod finding;
 mod frame;
 mod identity;
 mod idle;
@@ -23,6 +24,7 @@ mod library;
 mod matching;
 mod memory;
 mod naming;
+mod observations;
 mod pieces;
 mod programs;
 mod recorded;
@@ -38,7 +40,7 @@ pub use self::code::{Base, Callee, Chain, Saved, UnwindRow};
 pub use self::debuginfod::Debuginfod;
 pub use self::error::Error;
 pub use self::executable::Executable;
-pub use self::findings::{Finding, FindingKind};
+pub use self::finding::{Finding, FindingKind};
 use self::frame::FrameTable;
 pub use self::frame::{Frame, FrameId, FrameKind, LocationId};
 use self::identity::Identities;
@@ -51,7 +53,7 @@ use self::recorded::RecordedNames;
 pub use self::resolver::{Resolved, Resolver};
 use crate::model::dump::{Dump, Stack};
 pub use crate::model::function::Definition;
-pub use crate::model::layout::Layout;
+pub use crate::model::layout::CodeLayout;
 pub use crate::model::stack::RawStack;
 
 /// The binaries at hand, and the frames named from them. One can serve several dumps.
@@ -98,7 +100,7 @@ impl Symbolizer {
         Self { hints, ..self }
     }
 
-    pub fn for_dump<'a>(&'a mut self, layout: &'a Layout) -> Result<Resolver<'a>, Error> {
+    pub fn for_dump<'a>(&'a mut self, layout: &'a CodeLayout) -> Result<Resolver<'a>, Error> {
         self.resolver(layout, None)
     }
 
@@ -116,7 +118,7 @@ impl Symbolizer {
 
     fn resolver<'a>(
         &'a mut self,
-        layout: &'a Layout,
+        layout: &'a CodeLayout,
         recorded: Option<RecordedNames<'a>>,
     ) -> Result<Resolver<'a>, Error> {
         let needs_files = recorded.as_ref().is_none_or(|recorded| recorded.has_binaries);

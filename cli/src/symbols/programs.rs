@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::evidence::{Fit, Verdict, fit};
 use super::file::File;
-use super::matching::{Absence, Image, Matcher, OTHER_INSTRUCTIONS, first_match};
+use super::matching::{Image, Matcher, OTHER_INSTRUCTIONS, WhyMissing, first_match};
 use crate::model::layout::{Module, file_name};
 use crate::model::stack::RawStack;
 
@@ -17,7 +17,7 @@ impl Matcher<'_> {
         &self,
         module: &Module,
         mut files: Vec<Rc<File>>,
-    ) -> Result<Image, Absence> {
+    ) -> Result<Image, WhyMissing> {
         let name = file_name(&module.path);
         let mut alike = Vec::from_iter(self.untied().filter(|file| resembles(&file.name(), name)));
         alike.sort_by_key(|file| file.name().len());
@@ -25,13 +25,13 @@ impl Matcher<'_> {
         files.retain(|file| self.could_run(file));
         let place = |file: &Rc<File>| self.as_module(file, module);
         match first_match(files, place) {
-            Err(Absence::NotFound) => self.recognize(module.program, |file| place(file).ok()),
+            Err(WhyMissing::NotFound) => self.recognize(module.program, |file| place(file).ok()),
             found => found,
         }
     }
 
     /// The binary of a user program that the dump has no module record for.
-    pub fn program(&self, program: u64, host: Option<&Image>) -> Result<Image, Absence> {
+    pub fn program(&self, program: u64, host: Option<&Image>) -> Result<Image, WhyMissing> {
         let fits = |image: &Image| self.weigh(image, Some(program), |_| true);
         let as_linked = |file: &Rc<File>| {
             let image = Image { binary: self.library.load(file), bias: 0 };
@@ -44,7 +44,7 @@ impl Matcher<'_> {
             host.filter(|host| fits(host).is_some_and(suits)).cloned()
         };
         match first_match(self.tied_to(program).collect(), as_linked) {
-            Err(Absence::NotFound) => (self.recognize(program, |file| as_linked(file).ok()))
+            Err(WhyMissing::NotFound) => (self.recognize(program, |file| as_linked(file).ok()))
                 .or_else(|absence| inside_host().ok_or(absence)),
             found => found,
         }
@@ -56,7 +56,7 @@ impl Matcher<'_> {
         &self,
         program: u64,
         place: impl Fn(&Rc<File>) -> Option<Image>,
-    ) -> Result<Image, Absence> {
+    ) -> Result<Image, WhyMissing> {
         let files = self.possible_programs();
         let weighed = |image: Image| Some((self.weigh(&image, Some(program), |_| true)?, image));
         let mut fitting = Vec::from_iter(files.iter().filter_map(place).filter_map(weighed));
@@ -67,11 +67,11 @@ impl Matcher<'_> {
         }
         match &fitting[..] {
             [(verdict, image)] if is_alone || verdict.is_confirmed() => Ok(image.clone()),
-            [] if files.is_empty() => Err(Absence::NotFound),
-            [] => Err(Absence::NoneFits(files.len())),
-            _ => {
-                Err(Absence::Unproven(fitting.iter().map(|of| of.1.binary.file.clone()).collect()))
-            }
+            [] if files.is_empty() => Err(WhyMissing::NotFound),
+            [] => Err(WhyMissing::NoneFits(files.len())),
+            _ => Err(WhyMissing::Unproven(
+                fitting.iter().map(|of| of.1.binary.file.clone()).collect(),
+            )),
         }
     }
 

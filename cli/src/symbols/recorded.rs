@@ -5,7 +5,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use tickprof::format::{self, Flags, Unmasking};
 
-use super::findings::{Finding, FindingKind};
+use super::finding::{Finding, FindingKind};
 use super::frame::{Frame, FrameKind, FrameTable, Location, LocationId, NamedPart, NamedStack};
 use crate::model::function::Definition;
 use crate::model::recording::Recorded;
@@ -16,7 +16,7 @@ use crate::model::units::percent;
 const LOST: &str = "[name lost]";
 /// Binaries are loaded at whole pages, so an address has the same offset in one with or without them.
 const PAGE: u64 = 4096;
-/// How many locations mending may add or take out in one place.
+/// How many locations repairing may add or take out in one place.
 const MOST_MENDED: usize = 3;
 
 /// Those that the right binaries make untrue.
@@ -159,7 +159,7 @@ impl<'a> RecordedNames<'a> {
         for pair @ &(from, to) in &pairs {
             is_recorded[to] = !takes_new(pair) && old[from].kind == FrameKind::Function;
         }
-        // Mending needs the leaf's code most. Other stacks differ only in a marker at the root.
+        // Repairing needs the leaf's code most. Other stacks differ only in a marker at the root.
         let keeps_shape =
             if was_mended { pairs.first().is_some_and(takes_new) } else { new.len() < old.len() };
         let mut merged = if keeps_shape { found.clone() } else { recorded.clone() };

@@ -6,17 +6,18 @@ use foldhash::{HashMap, HashSet};
 use tickprof::format::Flags;
 
 use super::alike::{AlikeStacks, Callers};
-use super::callers::{Outcome, Site, Step, as_found, mended};
+use super::callers::{Outcome, Site, Step, as_found, repaired};
 use super::code::Family;
-use super::findings::{Finding, Observations};
+use super::finding::Finding;
 use super::frame::{Frame, FrameId, FrameTable, Location, LocationId, NamedPart, NamedStack};
 use super::identity::Identities;
 use super::idle::{is_asleep_at, is_named};
 use super::matching::Image;
 use super::memory::{Memory, Origin, Place, Space};
 use super::naming::name;
+use super::observations::Observations;
 use super::recorded::RecordedNames;
-use crate::model::layout::Layout;
+use crate::model::layout::CodeLayout;
 use crate::model::stack::{ENDINGS, RawStack};
 
 /// Where threads of programs begin. Some lack the unwind data that says so.
@@ -52,7 +53,7 @@ enum Key {
 }
 
 pub struct Resolver<'a> {
-    layout: &'a Layout,
+    layout: &'a CodeLayout,
     memory: Memory<'a>,
     table: &'a mut FrameTable,
     identities: &'a mut Identities,
@@ -73,7 +74,7 @@ pub struct Resolver<'a> {
 
 impl<'a> Resolver<'a> {
     pub(super) fn new(
-        layout: &'a Layout,
+        layout: &'a CodeLayout,
         mut memory: Memory<'a>,
         table: &'a mut FrameTable,
         identities: &'a mut Identities,
@@ -234,7 +235,7 @@ impl<'a> Resolver<'a> {
         self.steps.clear();
         let outcome = if stack.flags.contains(Flags::FRAME_POINTERS) {
             let is_called = |address| self.memory.is_called(place(address), address);
-            mended(stack, |address| site(place(address), address), is_called, &mut self.steps)
+            repaired(stack, |address| site(place(address), address), is_called, &mut self.steps)
         } else if stack.pc == 0 && stack.flags.contains(Flags::BROKEN) {
             // The sample fell in a library that was being replaced.
             Outcome { ending: Flags::BROKEN, frameless: None }

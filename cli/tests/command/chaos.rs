@@ -34,9 +34,9 @@ fn record(random: &mut Rng) -> Record<'static> {
         ..SampleHead::default()
     };
     let sample = Sample { head, callers: &[1, 0, u64::MAX][random.usize(..4)..] };
-    let way_in = if random.bool() { WayIn::Handler } else { WayIn::ProfilerThread };
+    let taken_by = if random.bool() { TakenBy::Handler } else { TakenBy::ProfilerThread };
     match kind {
-        0 | 1 => Record::Header(Header { way_in, rate: a, clock_hz: b, ..Header::default() }),
+        0 | 1 => Record::Header(Header { taken_by, rate: a, clock_hz: b, ..Header::default() }),
         2 => Record::Counts(Counts { stream: a, taken: b, lost: vec![c, d, e].into() }),
         3 => Record::Status(Status { ticks: a, active_micros: b, ..Status::default() }),
         4 => Record::Unsampled(Unsampled { thread, micros: c }),

@@ -1,4 +1,4 @@
-//! Each refusal is one line with the cause and the mend, and costs nothing that was there.
+//! Each refusal is one line with the cause and the fix, and costs nothing that was there.
 
 use std::fs;
 

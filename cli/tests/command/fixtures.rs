@@ -8,7 +8,7 @@ use tickprof::format::{self, Record};
 
 use crate::support::{Folder, list};
 
-/// The architecture and way in; samples, their weight, allocation samples, all kinds of event and
+/// The architecture and who took the samples; samples, their weight, allocation samples, all kinds of event and
 /// damaged lines; and the low half of the sum of all addresses.
 #[rustfmt::skip]
 const VERSION_1: &[(&str, &str, [u64; 5], u32)] = &[

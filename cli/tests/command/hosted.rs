@@ -5,7 +5,7 @@ use std::io::Read;
 use prost::Message;
 use serde_json::{Value, json};
 use tickprof::format::{
-    Clock, Fallback, Module, Record, Source, SourceKind, System, Unsampled, WayIn,
+    Clock, Fallback, Module, Record, Source, SourceKind, System, TakenBy, Unsampled,
 };
 
 use crate::support::{Dump, Folder, assert_has, bytes, list, rows};
@@ -18,7 +18,7 @@ fn program(source: SourceKind, fallback: Fallback) -> Dump {
         .record(Record::Source(Source { source, fallback, continues: 0 }))
         .add_with("main > work", 500, |of| (of.thread, of.weight, of.label) = (Some(5), 4000, 1));
     (dump.header.system, dump.header.clock) = (System::Linux, Clock::Cpu);
-    dump.header.way_in = WayIn::ProfilerThread;
+    dump.header.taken_by = TakenBy::ProfilerThread;
     dump
 }
 

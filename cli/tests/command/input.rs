@@ -5,7 +5,7 @@ use std::io::Write;
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::json;
-use tickprof::format::{Counts, Record, Status, System, Thread, WayIn, Writer};
+use tickprof::format::{Counts, Record, Status, System, TakenBy, Thread, Writer};
 
 use crate::support::{Dump, Folder, assert_has, bytes, list};
 
@@ -200,7 +200,7 @@ fn jos_lines_and_address_lists_are_profiles() {
 #[test]
 fn json_has_tokens_where_text_has_names() {
     let mut dump = Dump::usual();
-    (dump.header.system, dump.header.way_in) = (System::MacOs, WayIn::ProfilerThread);
+    (dump.header.system, dump.header.taken_by) = (System::MacOs, TakenBy::ProfilerThread);
     let folder = Folder::of(&dump).and("jos", "Profiling samples: 10\n").and("list", "0x1000\n");
     let info = folder.json("info log");
     assert_eq!(

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use tickprof::Loss;
-use tickprof::format::{Clock, Flags, Record, State, System, Unsampled, WayIn};
+use tickprof::format::{Clock, Flags, Record, State, System, TakenBy, Unsampled};
 
 use crate::support::{Dump, Folder, INTERVAL, assert_has};
 
@@ -174,7 +174,7 @@ fn hosted_threads_have_names_a_rate_and_their_unsampled_time() {
         .record(Record::Unsampled(Unsampled { thread: None, micros: 500_000 }))
         .add_with("main", 500, |head| (head.thread, head.weight) = (Some(5), 4000));
     (dump.header.system, dump.header.clock) = (System::Linux, Clock::Cpu);
-    dump.header.way_in = WayIn::ProfilerThread;
+    dump.header.taken_by = TakenBy::ProfilerThread;
     (dump.status.ticks, dump.status.active_micros) = (2000, 2_000_000);
     let folder = Folder::of(&dump);
     let threads = json!([

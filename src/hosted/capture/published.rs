@@ -20,9 +20,9 @@ const CLAIMED: usize = 1;
 #[repr(align(64))]
 struct Users(AtomicUsize);
 
-struct Using<'a>(&'a AtomicUsize);
+struct UseGuard<'a>(&'a AtomicUsize);
 
-impl Drop for Using<'_> {
+impl Drop for UseGuard<'_> {
     #[inline]
     fn drop(&mut self) {
         self.0.fetch_sub(1, SeqCst);
@@ -69,7 +69,7 @@ impl<T> Published<T> {
         let part = fold(0, ptr::from_ref(&on_the_stack).addr() >> 12) >> 26;
         let users = &self.users[part as usize % self.users.len()].0;
         users.fetch_add(1, SeqCst);
-        let _using = Using(users);
+        let _using = UseGuard(users);
         let value = self.value.load(SeqCst);
         // The `Arc` is dropped only after `withdraw` has seen no users, and this one was counted
         // before it read the pointer.

@@ -4,14 +4,14 @@ use std::path::{Path, PathBuf};
 
 use tickprof::format::{self, Architecture, Flags, Record, Sample, SampleHead};
 use tickprof::{Config, FramePointers, StaticProfiler};
-use tickprof_cli::symbols::{Error, Finding, FindingKind, Frame, Layout, RawStack, Symbolizer};
+use tickprof_cli::symbols::{CodeLayout, Error, Finding, FindingKind, Frame, RawStack, Symbolizer};
 
 use crate::Stop;
 use crate::stepper::number;
 
 #[derive(Clone, Default)]
 pub struct Dump {
-    layout: Layout,
+    layout: CodeLayout,
     samples: Vec<(SampleHead, Vec<u64>)>,
 }
 

@@ -8,4 +8,4 @@ mod toolchain;
 pub use dump::{Dump, Resolved, names};
 pub use named::{LOADED_AT, has_inlined_call, loaded, process, process_with, split_library};
 pub use stepper::{Stop, single_step};
-pub use toolchain::{Program, Target, Workshop, run, zig};
+pub use toolchain::{BuildFolder, Program, Target, run, zig};

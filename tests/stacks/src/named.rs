@@ -5,7 +5,7 @@ use std::path::Path;
 
 use tickprof::format::{Architecture, Header, Module, Record, SampleHead, System};
 
-use crate::{Dump, Program, Target, Workshop, names};
+use crate::{BuildFolder, Dump, Program, Target, names};
 
 pub const LOADED_AT: u64 = 0x7f00_1234_0000;
 
@@ -45,17 +45,17 @@ pub fn loaded(address: u64, base: u64) -> Range<u64> {
 }
 
 /// A shared library, and beside it `stripped.so` and `named.debug`.
-pub fn split_library(workshop: &Workshop, build_id: &str) -> Program {
+pub fn split_library(build_folder: &BuildFolder, build_id: &str) -> Program {
     let flags = "-O2 -g -shared -fPIC -nostdlib -fno-toplevel-reorder";
-    workshop.run(
+    build_folder.run(
         Target::X86_64.tool("gcc"),
         &format!("named.c {flags} -Wl,--build-id={build_id} -o whole.so"),
     );
-    workshop.run(Target::X86_64.tool("objcopy"), "--only-keep-debug whole.so named.debug");
-    workshop.run(Target::X86_64.tool("strip"), "whole.so -o stripped.so");
-    workshop.program("whole.so")
+    build_folder.run(Target::X86_64.tool("objcopy"), "--only-keep-debug whole.so named.debug");
+    build_folder.run(Target::X86_64.tool("strip"), "whole.so -o stripped.so");
+    build_folder.program("whole.so")
 }
 
-pub fn process_with(workshop: &Workshop, name: &str, build_id: &[u8]) -> Dump {
-    process(Architecture::X86_64, workshop.path(name).to_str().unwrap(), build_id)
+pub fn process_with(build_folder: &BuildFolder, name: &str, build_id: &[u8]) -> Dump {
+    process(Architecture::X86_64, build_folder.path(name).to_str().unwrap(), build_id)
 }

@@ -82,9 +82,9 @@ impl Target {
 }
 
 /// A directory to build in, which holds a copy of `programs/`.
-pub struct Workshop(TempDir);
+pub struct BuildFolder(TempDir);
 
-impl Default for Workshop {
+impl Default for BuildFolder {
     fn default() -> Self {
         let directory = TempDir::new().expect("a temporary directory");
         let programs = Path::new(env!("CARGO_MANIFEST_DIR")).join("programs");
@@ -95,7 +95,7 @@ impl Default for Workshop {
     }
 }
 
-impl Workshop {
+impl BuildFolder {
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }

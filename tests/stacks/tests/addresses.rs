@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use stacks::{Dump, Program, Target, Workshop, single_step};
+use stacks::{BuildFolder, Dump, Program, Target, single_step};
 use tickprof::format::{
     Code, CodeMove, CodeRetire, Flags, Header, Module, Record, SampleHead, SourceLine, Unload,
 };
@@ -25,8 +25,8 @@ fn walked(pc: u64) -> SampleHead {
 
 #[test]
 fn one_elf_is_named_at_any_base_and_firmware_is_foreign() {
-    let workshop = Workshop::default();
-    let kernel = workshop.kernel(X86, "kernel", "named.c -O2");
+    let build_folder = BuildFolder::default();
+    let kernel = build_folder.kernel(X86, "kernel", "named.c -O2");
     for bias in [0, 0xffff_ff80_0000_0000, 0x10_0000u64.wrapping_neg(), 0x1230] {
         let pcs = [kernel.address("outer").wrapping_add(bias), 0xfffc_1234];
         let resolved = booted(&kernel, bias).pcs(pcs).resolve(&[&kernel.path]);
@@ -38,13 +38,13 @@ fn one_elf_is_named_at_any_base_and_firmware_is_foreign() {
 
 #[test]
 fn a_kernel_is_picked_from_among_files_and_a_rebuilt_one_is_refused() {
-    let workshop = Workshop::default();
-    let kernel = workshop.kernel(X86, "kernel", "named.c -O2");
-    workshop.gcc(X86, "named.c start.S -O2 -DPADDING=100 -o rebuilt");
-    workshop.run(X86.tool("strip"), "kernel -o stripped");
-    workshop.run(X86.tool("objcopy"), "--only-keep-debug kernel kernel.debug");
+    let build_folder = BuildFolder::default();
+    let kernel = build_folder.kernel(X86, "kernel", "named.c -O2");
+    build_folder.gcc(X86, "named.c start.S -O2 -DPADDING=100 -o rebuilt");
+    build_folder.run(X86.tool("strip"), "kernel -o stripped");
+    build_folder.run(X86.tool("objcopy"), "--only-keep-debug kernel kernel.debug");
     let [rebuilt, stripped, debug] =
-        ["rebuilt", "stripped", "kernel.debug"].map(|name| workshop.path(name));
+        ["rebuilt", "stripped", "kernel.debug"].map(|name| build_folder.path(name));
     let outer = kernel.address("outer");
     let dump = booted(&kernel, 0x20_0000).pcs([outer + 0x20_0000]);
 
@@ -66,10 +66,10 @@ fn a_kernel_is_picked_from_among_files_and_a_rebuilt_one_is_refused() {
 #[test]
 fn a_rebuilt_kernel_whose_marks_have_not_moved_is_noticed_by_its_code() {
     for target in [X86, Target::AARCH64, Target::RISCV64] {
-        let workshop = Workshop::default();
+        let build_folder = BuildFolder::default();
         let pinned = format!("{WALKED} -Wl,-Ttext=0x500000,-Tdata=0x600000 -fno-reorder-functions");
-        let kernel = workshop.kernel(target, "kernel", &pinned);
-        let rebuilt = workshop.kernel(target, "rebuilt", &format!("{pinned} -Og"));
+        let kernel = build_folder.kernel(target, "kernel", &pinned);
+        let rebuilt = build_folder.kernel(target, "rebuilt", &format!("{pinned} -Og"));
         assert_eq!(kernel.header(target, 0), rebuilt.header(target, 0));
         let dump = Dump::default().with(Record::Header(kernel.header(target, 0)));
         let dump = dump.walked(target.architecture, &single_step(target, &kernel));
@@ -80,11 +80,11 @@ fn a_rebuilt_kernel_whose_marks_have_not_moved_is_noticed_by_its_code() {
 
 #[test]
 fn files_that_cannot_be_used_are_errors_with_a_mend() {
-    let workshop = Workshop::default();
-    let kernel = workshop.kernel(X86, "kernel", "named.c -O2");
-    workshop.kernel(Target::RISCV64, "riscv", "named.c -O2");
-    workshop.gcc(X86, "-c named.c");
-    std::fs::write(workshop.path("cut"), &kernel.bytes[..100]).unwrap();
+    let build_folder = BuildFolder::default();
+    let kernel = build_folder.kernel(X86, "kernel", "named.c -O2");
+    build_folder.kernel(Target::RISCV64, "riscv", "named.c -O2");
+    build_folder.gcc(X86, "-c named.c");
+    std::fs::write(build_folder.path("cut"), &kernel.bytes[..100]).unwrap();
     for (name, message) in [
         ("riscv", "is for riscv64, but the dump was taken on x86_64"),
         ("named.c", "is not an ELF, PE, Mach-O or PDB file"),
@@ -92,15 +92,15 @@ fn files_that_cannot_be_used_are_errors_with_a_mend() {
         ("cut", "is damaged"),
         ("absent", "cannot read"),
     ] {
-        let error = booted(&kernel, 0).try_resolve(&[&workshop.path(name)]).err().expect(name);
+        let error = booted(&kernel, 0).try_resolve(&[&build_folder.path(name)]).err().expect(name);
         assert!(error.to_string().contains(message), "{error}");
     }
 }
 
 #[test]
 fn junk_is_trimmed_from_the_root_and_an_interrupted_pc_is_not_junk() {
-    let workshop = Workshop::default();
-    let kernel = workshop.kernel(X86, "kernel", "labels.S");
+    let build_folder = BuildFolder::default();
+    let kernel = build_folder.kernel(X86, "kernel", "labels.S");
     let [framed, next, handled, anchor] =
         ["framed", "next", "handled", "anchor"].map(|name| kernel.address(name));
     let truncated = SampleHead { flags: Flags::FRAME_POINTERS | Flags::TRUNCATED, ..at(framed) };
@@ -144,9 +144,9 @@ fn module(file: &Program, start: u64, generation: u64, program: u64) -> Record<'
 #[test]
 fn an_address_is_never_given_the_name_of_a_library_that_came_before_or_after() {
     const START: u64 = 0x7000_0000;
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     let [first, second] = ["first", "second"]
-        .map(|name| workshop.kernel(X86, name, &format!("named.c -O2 -Douter={name}")));
+        .map(|name| build_folder.kernel(X86, name, &format!("named.c -O2 -Douter={name}")));
     let pc = START + first.address("first") - first.extent().start;
     let dump = booted(&first, 0)
         .with(module(&second, START, 4, 0))
@@ -164,10 +164,10 @@ fn an_address_is_never_given_the_name_of_a_library_that_came_before_or_after() {
 
 #[test]
 fn programs_at_one_address_are_told_apart() {
-    let workshop = Workshop::default();
-    let kernel = workshop.kernel(X86, "kernel", "named.c -O2 -Wl,-Ttext=0x80000");
+    let build_folder = BuildFolder::default();
+    let kernel = build_folder.kernel(X86, "kernel", "named.c -O2 -Wl,-Ttext=0x80000");
     let [one, two] = [("one", "-O2"), ("two", "-Og")].map(|(name, level)| {
-        workshop.kernel(X86, name, &format!("{WALKED} {level} -Dleaf=leaf_of_{name}"))
+        build_folder.kernel(X86, name, &format!("{WALKED} {level} -Dleaf=leaf_of_{name}"))
     });
     let [first, second] =
         [&one, &two].map(|file| Dump::default().walked(X86.architecture, &single_step(X86, file)));
@@ -218,10 +218,10 @@ fn generated_code_keeps_its_name_as_it_moves_and_loses_it_when_retired() {
 
 #[test]
 fn an_unoptimized_build_is_noticed() {
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     for (level, expected) in [("0", true), ("1", false), ("s", false)] {
-        let c = workshop.kernel(X86, "c", &format!("named.c -g -O{level}"));
-        let rust = workshop.rust_kernel(X86, "rust", &format!("-C opt-level={level}"));
+        let c = build_folder.kernel(X86, "c", &format!("named.c -g -O{level}"));
+        let rust = build_folder.rust_kernel(X86, "rust", &format!("-C opt-level={level}"));
         for kernel in [c, rust] {
             let kinds =
                 booted(&kernel, 0).pcs([kernel.address("root")]).resolve(&[&kernel.path]).kinds();
@@ -238,8 +238,8 @@ fn an_unoptimized_build_is_noticed() {
 #[test]
 fn a_pile_where_interrupts_come_on_is_noticed_and_a_sleep_is_not_one() {
     for target in [X86, Target::AARCH64, Target::RISCV64] {
-        let workshop = Workshop::default();
-        let kernel = workshop.kernel(target, "kernel", "unmasking.S");
+        let build_folder = BuildFolder::default();
+        let kernel = build_folder.kernel(target, "kernel", "unmasking.S");
         let samples =
             |label, count, flags| SampleHead { count, flags, ..at(kernel.address(label)) };
         let asleep = Dump::default().sample(samples("woken", 60, Flags::empty()), &[]);

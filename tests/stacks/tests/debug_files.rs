@@ -5,7 +5,7 @@ use std::process::Command;
 
 use object::Object;
 use stacks::{
-    Dump, LOADED_AT, Program, Target, Workshop, has_inlined_call, loaded, process, process_with,
+    BuildFolder, Dump, LOADED_AT, Program, Target, has_inlined_call, loaded, process, process_with,
     split_library, zig,
 };
 use tickprof::format::Architecture;
@@ -13,9 +13,9 @@ use tickprof_cli::symbols::FindingKind;
 
 const X86: Target = Target::X86_64;
 
-fn move_into(workshop: &Workshop, file: &str, directory: &str) {
-    fs::create_dir_all(workshop.path(directory)).unwrap();
-    fs::rename(workshop.path(file), workshop.path(directory).join(file)).unwrap();
+fn move_into(build_folder: &BuildFolder, file: &str, directory: &str) {
+    fs::create_dir_all(build_folder.path(directory)).unwrap();
+    fs::rename(build_folder.path(file), build_folder.path(directory).join(file)).unwrap();
 }
 
 #[test]
@@ -24,20 +24,20 @@ fn split_dwarf_is_read_from_dwo_files_or_a_package() {
     for (compiler, version, packer) in
         [("gcc", 4, Some("dwp")), ("gcc", 5, None), ("clang", 5, Some("llvm-dwp"))]
     {
-        let workshop = Workshop::default();
+        let build_folder = BuildFolder::default();
         let compile = |files: &str| {
-            workshop.run(
+            build_folder.run(
                 Command::new(compiler),
                 &format!("-O2 -gdwarf-{version} -gsplit-dwarf -c {files}"),
             );
         };
         compile("library.c named.c");
-        let kernel = workshop.kernel(X86, "kernel", "library.o named.o");
+        let kernel = build_folder.kernel(X86, "kernel", "library.o named.o");
         let outer = kernel.symbol("outer");
         has_inlined_call(Dump::default(), outer.clone(), &[&kernel.path]);
 
         // Where it was, there now is one of another build.
-        move_into(&workshop, "named.dwo", "moved");
+        move_into(&build_folder, "named.dwo", "moved");
         compile("named.c -DPADDING=8");
         let resolved = kernel.frames(outer.clone());
         assert!(resolved.names().iter().all(|name| name == "outer"));
@@ -47,31 +47,31 @@ fn split_dwarf_is_read_from_dwo_files_or_a_package() {
             has_inlined_call(
                 Dump::default(),
                 outer.clone(),
-                &[&kernel.path, &workshop.path(given)],
+                &[&kernel.path, &build_folder.path(given)],
             );
         }
         let Some(packer) = packer else { continue };
-        workshop.run(Command::new(packer), "library.dwo moved/named.dwo -o packed.dwp");
+        build_folder.run(Command::new(packer), "library.dwo moved/named.dwo -o packed.dwp");
         has_inlined_call(
             Dump::default(),
             outer.clone(),
-            &[&kernel.path, &workshop.path("packed.dwp")],
+            &[&kernel.path, &build_folder.path("packed.dwp")],
         );
-        fs::rename(workshop.path("packed.dwp"), workshop.path("kernel.dwp")).unwrap();
+        fs::rename(build_folder.path("packed.dwp"), build_folder.path("kernel.dwp")).unwrap();
         has_inlined_call(Dump::default(), outer, &[&kernel.path]);
     }
 }
 
 #[test]
 fn rust_reads_the_same_with_split_dwarf() {
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     let names = |split: &str| {
         let common = "walked.rs --edition 2024 -O -g -C panic=abort -C link-arg=-nostartfiles";
-        workshop.run(
+        build_folder.run(
             Command::new("rustc"),
             &format!("{common} -C link-arg=-Wl,-eroot,--defsym=rust_eh_personality=0 -C split-debuginfo={split} -o {split}"),
         );
-        let program = workshop.program(split);
+        let program = build_folder.program(split);
         let resolved = program.frames(program.section(".text"));
         assert_eq!(resolved.kinds(), []);
         let frames = resolved.stacks.concat().into_iter().filter(|frame| frame.line.is_some());
@@ -85,22 +85,23 @@ fn rust_reads_the_same_with_split_dwarf() {
 
 #[test]
 fn what_dwz_took_out_is_read_from_its_supplement() {
-    let workshop = Workshop::default();
-    let [first, _] = ["first", "second"].map(|name| workshop.kernel(X86, name, "named.c -O2 -g"));
-    workshop.run(Command::new("dwz"), "-m shared.debug first second");
-    assert!(workshop.program("first").object().gnu_debugaltlink().unwrap().is_some());
+    let build_folder = BuildFolder::default();
+    let [first, _] =
+        ["first", "second"].map(|name| build_folder.kernel(X86, name, "named.c -O2 -g"));
+    build_folder.run(Command::new("dwz"), "-m shared.debug first second");
+    assert!(build_folder.program("first").object().gnu_debugaltlink().unwrap().is_some());
     has_inlined_call(Dump::default(), first.symbol("outer"), &[&first.path]);
 }
 
 #[test]
 fn a_compressed_symbol_table_names_a_stripped_library() {
-    let workshop = Workshop::default();
-    let library = split_library(&workshop, "0xabcd");
-    workshop.run(X86.tool("objcopy"), "--strip-all --keep-symbol=hidden named.debug mini");
-    workshop.run(Command::new("xz"), "mini");
-    workshop.run(X86.tool("objcopy"), "--add-section .gnu_debugdata=mini.xz stripped.so");
+    let build_folder = BuildFolder::default();
+    let library = split_library(&build_folder, "0xabcd");
+    build_folder.run(X86.tool("objcopy"), "--strip-all --keep-symbol=hidden named.debug mini");
+    build_folder.run(Command::new("xz"), "mini");
+    build_folder.run(X86.tool("objcopy"), "--add-section .gnu_debugdata=mini.xz stripped.so");
     let pcs = ["outer", "hidden"].map(|name| LOADED_AT + library.address(name));
-    let resolved = process_with(&workshop, "stripped.so", &[0xab, 0xcd]).pcs(pcs).resolve(&[]);
+    let resolved = process_with(&build_folder, "stripped.so", &[0xab, 0xcd]).pcs(pcs).resolve(&[]);
     assert_eq!(
         (resolved.names(), resolved.kinds()),
         (vec!["outer".into(), "hidden".into()], vec![])
@@ -120,49 +121,49 @@ fn a_mach_o_without_a_dsym_is_named_from_its_object_files() {
         ("arm64", Architecture::Aarch64, "libnamed.a"),
     ];
     for (name, architecture, input) in builds {
-        let workshop = Workshop::default();
+        let build_folder = BuildFolder::default();
         let compile = |flags: &str| {
             let target = name.replace("arm64", "aarch64");
-            workshop
+            build_folder
                 .run(zig(), &format!("cc -target {target}-macos -g {flags} -c named.c -o named.o"));
-            workshop.run(zig(), "ar --format=darwin rcs libnamed.a named.o");
+            build_folder.run(zig(), "ar --format=darwin rcs libnamed.a named.o");
         };
         compile("-O2");
         let flags = "-flavor darwin -dylib -all_load -platform_version macos 13 13";
-        workshop
+        build_folder
             .run(Command::new("ld.lld"), &format!("{flags} -arch {name} {input} -o named.dylib"));
-        let library = workshop.program("named.dylib");
+        let library = build_folder.program("named.dylib");
         let (dump, outer) =
             (mach_o_process(architecture, &library), loaded(library.address("_outer"), 0));
         has_inlined_call(dump.clone(), outer.clone(), &[]);
 
-        move_into(&workshop, input, "moved");
+        move_into(&build_folder, input, "moved");
         compile("-O0");
         let resolved = dump.clone().pcs([outer.start + 8]).resolve(&[]);
         assert_eq!((resolved.names(), resolved.stacks[0][0].line), (vec!["outer".into()], None));
         assert!(resolved.message(FindingKind::NoDebugFile).contains(&format!("{input} is gone")));
 
-        fs::remove_file(workshop.path(input)).unwrap();
-        has_inlined_call(dump, outer, &[&workshop.path("moved")]);
+        fs::remove_file(build_folder.path(input)).unwrap();
+        has_inlined_call(dump, outer, &[&build_folder.path("moved")]);
     }
 }
 
 #[test]
 fn rust_for_macos_reads_the_same_from_its_objects_as_from_a_dsym() {
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     let target = "--target aarch64-apple-darwin -C linker=rust-lld -C linker-flavor=ld64.lld";
     let flags = "-O -C debuginfo=line-tables-only -C codegen-units=4 -C split-debuginfo=unpacked";
     let library =
         "--crate-type cdylib -C panic=abort -C link-arg=-undefined -C link-arg=dynamic_lookup";
-    workshop.run(
+    build_folder.run(
         Command::new("rustc"),
         &format!("namesakes.rs --edition 2024 {target} {flags} {library} -o lib.dylib"),
     );
-    let library = workshop.program("lib.dylib");
+    let library = build_folder.program("lib.dylib");
     let from_objects = library.frames(library.section("__text").step_by(4));
     assert!(from_objects.names().contains(&"write_volatile<u32> < store < poll < root".into()));
     assert_eq!(from_objects.kinds(), []);
 
-    workshop.run(Command::new("dsymutil"), "lib.dylib");
+    build_folder.run(Command::new("dsymutil"), "lib.dylib");
     assert_eq!(library.frames(library.section("__text").step_by(4)).stacks, from_objects.stacks);
 }

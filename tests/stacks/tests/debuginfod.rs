@@ -8,7 +8,7 @@ use std::sync::mpsc::{Receiver, channel};
 use std::time::Duration;
 use std::{fs, thread};
 
-use stacks::{LOADED_AT, Workshop, split_library};
+use stacks::{BuildFolder, LOADED_AT, split_library};
 use tickprof::format::{
     Architecture, End, Header, Module, Record, Sample, SampleHead, System, Writer,
 };
@@ -67,10 +67,10 @@ impl Server {
 }
 
 /// Has a stripped library, and a dump with a sample in a function that it does not export.
-fn profiled() -> Workshop {
-    let workshop = Workshop::default();
-    let pc = LOADED_AT + split_library(&workshop, "0xabcd").address("hidden");
-    let path = workshop.path("stripped.so");
+fn profiled() -> BuildFolder {
+    let build_folder = BuildFolder::default();
+    let pc = LOADED_AT + split_library(&build_folder, "0xabcd").address("hidden");
+    let path = build_folder.path("stripped.so");
     let mut writer = Writer::new(1);
     writer.write(&[
         Record::Header(Header {
@@ -89,27 +89,27 @@ fn profiled() -> Workshop {
     let head = SampleHead { pc, count: 1, ..Default::default() };
     writer.write(&[Record::Sample(Sample { head, callers: &[] })]);
     writer.write(&[Record::End(End { lines: writer.sequence() + 1 })]);
-    workshop.write("dump", &writer.take());
-    workshop
+    build_folder.write("dump", &writer.take());
+    build_folder
 }
 
-fn file(workshop: &Workshop, name: &str) -> Vec<u8> {
-    fs::read(workshop.path(name)).unwrap()
+fn file(build_folder: &BuildFolder, name: &str) -> Vec<u8> {
+    fs::read(build_folder.path(name)).unwrap()
 }
 
 /// Whether the sample has its name, and all that the command printed.
-fn report(workshop: &Workshop, urls: &str, timeout: &str) -> (bool, String) {
+fn report(build_folder: &BuildFolder, urls: &str, timeout: &str) -> (bool, String) {
     let mut command = Command::new(testkit::tickprof_path());
-    command.arg("report").arg(workshop.path("dump")).env("no_proxy", "*");
+    command.arg("report").arg(build_folder.path("dump")).env("no_proxy", "*");
     command.env("DEBUGINFOD_URLS", urls).env("DEBUGINFOD_TIMEOUT", timeout);
-    command.env("DEBUGINFOD_CACHE_PATH", workshop.path("cache"));
+    command.env("DEBUGINFOD_CACHE_PATH", build_folder.path("cache"));
     let ended = testkit::run_within(&mut command, Duration::from_secs(300)).succeeded();
     let words = ended.stdout.split_whitespace().chain(ended.stderr.split_whitespace());
     (ended.stdout.contains("hidden"), Vec::from_iter(words).join(" "))
 }
 
-fn is_named(workshop: &Workshop, urls: &str) -> bool {
-    let (is_named, printed) = report(workshop, urls, "200");
+fn is_named(build_folder: &BuildFolder, urls: &str) -> bool {
+    let (is_named, printed) = report(build_folder, urls, "200");
     assert!(!printed.contains("DEBUGINFOD"), "{printed}");
     is_named
 }
@@ -121,50 +121,50 @@ fn no_test_inherits_a_server() {
 
 #[test]
 fn a_debug_file_is_fetched_once_from_the_first_server_that_has_it() {
-    let workshop = profiled();
+    let build_folder = profiled();
     let without = Server::start([]);
-    let with = Server::start([(DEBUGINFO, Answer::File(file(&workshop, "named.debug")))]);
+    let with = Server::start([(DEBUGINFO, Answer::File(file(&build_folder, "named.debug")))]);
     let urls = format!("{} ima:ignore {}", without.url, with.url);
-    assert!(is_named(&workshop, &urls) && is_named(&workshop, &urls));
+    assert!(is_named(&build_folder, &urls) && is_named(&build_folder, &urls));
     assert_eq!([without.requests(), with.requests()], [[DEBUGINFO]; 2]);
-    assert!(!is_named(&workshop, ""));
+    assert!(!is_named(&build_folder, ""));
 }
 
 #[test]
 fn a_binary_that_is_gone_is_fetched_and_one_with_its_names_needs_no_server() {
-    let workshop = profiled();
-    let server = Server::start([(EXECUTABLE, Answer::File(file(&workshop, "whole.so")))]);
-    fs::copy(workshop.path("whole.so"), workshop.path("stripped.so")).unwrap();
-    assert!(is_named(&workshop, &server.url) && server.requests().is_empty());
+    let build_folder = profiled();
+    let server = Server::start([(EXECUTABLE, Answer::File(file(&build_folder, "whole.so")))]);
+    fs::copy(build_folder.path("whole.so"), build_folder.path("stripped.so")).unwrap();
+    assert!(is_named(&build_folder, &server.url) && server.requests().is_empty());
 
-    fs::remove_file(workshop.path("stripped.so")).unwrap();
-    assert!(is_named(&workshop, &server.url));
+    fs::remove_file(build_folder.path("stripped.so")).unwrap();
+    assert!(is_named(&build_folder, &server.url));
     assert_eq!(server.requests(), [EXECUTABLE]);
 }
 
 #[test]
 fn what_no_server_has_is_not_asked_for_again_at_once() {
-    let (workshop, server) = (profiled(), Server::start([]));
-    assert!(!is_named(&workshop, &server.url) && !is_named(&workshop, &server.url));
+    let (build_folder, server) = (profiled(), Server::start([]));
+    assert!(!is_named(&build_folder, &server.url) && !is_named(&build_folder, &server.url));
     assert_eq!(server.requests(), [DEBUGINFO]);
 }
 
 #[test]
 fn a_server_that_fails_gives_a_warning_and_leaves_nothing_in_the_cache() {
-    let (workshop, other) = (profiled(), Workshop::default());
+    let (build_folder, other) = (profiled(), BuildFolder::default());
     split_library(&other, "0x1234");
     for (answer, timeout, cause) in [
         (Answer::File(file(&other, "named.debug")), "200", "a file of another build"),
-        (Answer::CutShort(file(&workshop, "named.debug")), "200", "curl: (18)"),
+        (Answer::CutShort(file(&build_folder, "named.debug")), "200", "curl: (18)"),
         (Answer::Status(503), "200", "status 503"),
         (Answer::Silence, "1", "curl: (28)"),
     ] {
         let server = Server::start([(DEBUGINFO, answer)]);
-        let (is_named, printed) = report(&workshop, &server.url, timeout);
+        let (is_named, printed) = report(&build_folder, &server.url, timeout);
         assert!(
             !is_named && printed.contains(cause) && printed.contains("DEBUGINFOD_URLS"),
             "{printed}"
         );
-        assert_eq!(fs::read_dir(workshop.path("cache/abcd")).unwrap().count(), 0);
+        assert_eq!(fs::read_dir(build_folder.path("cache/abcd")).unwrap().count(), 0);
     }
 }

@@ -5,7 +5,7 @@ use std::fs;
 use std::process::Command;
 
 use object::{Object, ObjectSection};
-use stacks::{Program, Target, Workshop};
+use stacks::{BuildFolder, Program, Target};
 use tickprof_cli::symbols::Frame;
 
 const X86: Target = Target::X86_64;
@@ -40,10 +40,11 @@ fn storers(program: &Program) -> BTreeMap<u8, String> {
     found.into_iter().map(only).collect()
 }
 
-fn rust_storers(workshop: &Workshop, flags: &str) -> Vec<String> {
+fn rust_storers(build_folder: &BuildFolder, flags: &str) -> Vec<String> {
     let common = "namesakes.rs --edition 2024 -O -C relocation-model=static -C link-arg=-eroot";
-    workshop.run(Command::new("rustc"), &format!("{common} --target x86_64-unknown-none {flags}"));
-    storers(&workshop.program("namesakes")).into_values().collect()
+    build_folder
+        .run(Command::new("rustc"), &format!("{common} --target x86_64-unknown-none {flags}"));
+    storers(&build_folder.program("namesakes")).into_values().collect()
 }
 
 #[test]
@@ -56,9 +57,9 @@ fn line_tables_alone_tell_rust_functions_apart_also_after_an_edit_elsewhere() {
         "namesakes::root::{{closure}} namesakes.rs 0",
         "namesakes::root::{{closure}} namesakes.rs 1",
     ];
-    assert_eq!(rust_storers(&Workshop::default(), "-C debuginfo=line-tables-only"), expected);
+    assert_eq!(rust_storers(&BuildFolder::default(), "-C debuginfo=line-tables-only"), expected);
 
-    let edited = Workshop::default();
+    let edited = BuildFolder::default();
     let source = fs::read_to_string(edited.path("namesakes.rs")).unwrap();
     edited.write("namesakes.rs", &source.replace("\nimpl", "\n\n\n\nimpl"));
     let flags = "-C debuginfo=line-tables-only -C codegen-units=4";
@@ -68,7 +69,7 @@ fn line_tables_alone_tell_rust_functions_apart_also_after_an_edit_elsewhere() {
 #[test]
 fn whole_rust_names_need_a_definition_only_for_closures() {
     assert_eq!(
-        rust_storers(&Workshop::default(), "-g"),
+        rust_storers(&BuildFolder::default(), "-g"),
         [
             "namesakes::Disk::poll",
             "namesakes::Keyboard::poll",
@@ -82,11 +83,11 @@ fn whole_rust_names_need_a_definition_only_for_closures() {
 
 #[test]
 fn private_cxx_functions_have_their_paths_and_files() {
-    let workshop = Workshop::default();
-    fs::copy(workshop.path("namesakes.cpp"), workshop.path("other.cpp")).unwrap();
-    workshop.gcc(X86, "-O2 -g -c other.cpp -DNUMBER=16 -DROOT=other");
+    let build_folder = BuildFolder::default();
+    fs::copy(build_folder.path("namesakes.cpp"), build_folder.path("other.cpp")).unwrap();
+    build_folder.gcc(X86, "-O2 -g -c other.cpp -DNUMBER=16 -DROOT=other");
     let kernel =
-        workshop.kernel(X86, "kernel", "-O2 -g other.o namesakes.cpp -DNUMBER=0 -DROOT=root");
+        build_folder.kernel(X86, "kernel", "-O2 -g other.o namesakes.cpp -DNUMBER=0 -DROOT=root");
     let found: Vec<_> = storers(&kernel).into_values().collect();
     let expected = [("namesakes", "root"), ("other", "other")].map(|(file, root)| {
         [
@@ -102,11 +103,11 @@ fn private_cxx_functions_have_their_paths_and_files() {
 
 /// Builds each file in its own directory, as a recursive `make` does.
 fn c_storers(files: [&str; 2], flags: &str) -> Vec<String> {
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     let store = "*(volatile unsigned *)0x1000 = 0x5ca1ab00";
     let header =
         format!("static inline __attribute__((always_inline)) void lock(void) {{ {store} + 3; }}");
-    workshop.write("include/lock.h", &header);
+    build_folder.write("include/lock.h", &header);
     for (number, file) in (1..).zip(files) {
         let source = format!(
             "#include \"../include/lock.h\"\n\
@@ -114,13 +115,13 @@ fn c_storers(files: [&str; 2], flags: &str) -> Vec<String> {
              void start_{number}(void) {{ setup(); {} }}",
             if flags.is_empty() { "" } else { "lock();" }
         );
-        workshop.write(file, &source);
+        build_folder.write(file, &source);
         let (directory, name) = file.split_once('/').unwrap();
         let mut gcc = X86.tool("gcc");
-        gcc.current_dir(workshop.path(directory)).args(flags.split_whitespace());
+        gcc.current_dir(build_folder.path(directory)).args(flags.split_whitespace());
         stacks::run(gcc.args(["-O2", "-c", name, "-o", &format!("../{number}.o")]));
     }
-    storers(&workshop.kernel(X86, "kernel", "1.o 2.o -Droot=start_1")).into_values().collect()
+    storers(&build_folder.kernel(X86, "kernel", "1.o 2.o -Droot=start_1")).into_values().collect()
 }
 
 #[test]
@@ -133,15 +134,15 @@ fn static_c_functions_are_told_apart_by_their_files() {
 
 #[test]
 fn the_cold_part_of_a_function_is_that_function() {
-    let workshop = Workshop::default();
-    workshop.write(
+    let build_folder = BuildFolder::default();
+    build_folder.write(
         "parts.c",
         "#define STORE *(volatile unsigned *)0x1000 = 0x5ca1ab01\n\
          __attribute__((cold, noipa)) void fail(void) {}\n\
          void root(int bad) { if (bad) { fail(); STORE; fail(); } STORE; }",
     );
     for (flags, expected) in [("-g", "root parts.c 0"), ("", "root")] {
-        let kernel = workshop.kernel(X86, "kernel", &format!("parts.c -O2 {flags}"));
+        let kernel = build_folder.kernel(X86, "kernel", &format!("parts.c -O2 {flags}"));
         assert!(!kernel.symbol("root.cold").is_empty());
         assert_eq!(storers(&kernel)[&1], expected);
     }

@@ -1,8 +1,8 @@
-//! The core's walk and the command's mending give the true stack at every instruction.
+//! The core's walk and the command's repairing give the true stack at every instruction.
 
 use std::path::PathBuf;
 
-use stacks::{Dump, Program, Resolved, Stop, Target, Workshop, names, single_step};
+use stacks::{BuildFolder, Dump, Program, Resolved, Stop, Target, names, single_step};
 use tickprof::format::{Architecture, Record};
 use tickprof_cli::symbols::{FindingKind, Frame, FrameKind};
 
@@ -93,47 +93,48 @@ fn is_part_of(pieces: &[Vec<u64>], truth: &[u64]) -> bool {
 }
 
 fn gcc_is_exact(target: Target) {
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     for (name, flags) in [
         ("O0", "-O0 -g"),
         ("O1", "-O1"),
         ("O2", "-O2 -g -fno-asynchronous-unwind-tables -fno-unwind-tables"),
         ("Os", "-Os -fno-asynchronous-unwind-tables -fno-unwind-tables"),
     ] {
-        let program = workshop.kernel(target, name, &format!("walked.c library.c {WITH} {flags}"));
+        let program =
+            build_folder.kernel(target, name, &format!("walked.c library.c {WITH} {flags}"));
         Run::of(target, &program).is_exact();
     }
 }
 
 fn stripped_is_exact(target: Target) {
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     let flags = format!("walked.c library.c {WITH} -O2 -fasynchronous-unwind-tables");
-    let program = workshop.kernel(target, "whole", &flags);
-    workshop.run(target.tool("strip"), "whole -o stripped");
-    Run::named_by(target, &program, &workshop.program("stripped")).is_exact();
+    let program = build_folder.kernel(target, "whole", &flags);
+    build_folder.run(target.tool("strip"), "whole -o stripped");
+    Run::named_by(target, &program, &build_folder.program("stripped")).is_exact();
 }
 
 fn rustc_is_exact(target: Target) {
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     for level in ["0", "3", "s"] {
         let flags = format!("-C opt-level={level} -C force-frame-pointers=yes -C debuginfo=1");
-        Run::of(target, &workshop.rust_kernel(target, level, &flags)).is_exact();
+        Run::of(target, &build_folder.rust_kernel(target, level, &flags)).is_exact();
     }
 }
 
 fn gcc_without_frame_pointers_invents_nothing(target: Target) {
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     let run = Run::of(
         target,
-        &workshop.kernel(target, "none", &format!("walked.c library.c -O2 {WITHOUT}")),
+        &build_folder.kernel(target, "none", &format!("walked.c library.c -O2 {WITHOUT}")),
     );
     run.invents_nothing();
     assert!(run.resolved.message(FindingKind::NoFramePointers).contains(WITH));
 
-    workshop.gcc(target, &format!("-c library.c -O2 {WITHOUT}"));
+    build_folder.gcc(target, &format!("-c library.c -O2 {WITHOUT}"));
     let run = Run::of(
         target,
-        &workshop.kernel(target, "mixed", &format!("walked.c library.o -O2 {WITH}")),
+        &build_folder.kernel(target, "mixed", &format!("walked.c library.o -O2 {WITH}")),
     );
     run.invents_nothing();
     let in_library = |frame: &Frame| ["library_call", "plain", "crowded"].contains(&&*frame.name);
@@ -141,8 +142,8 @@ fn gcc_without_frame_pointers_invents_nothing(target: Target) {
 }
 
 fn rustc_without_frame_pointers_invents_nothing(target: Target) {
-    let workshop = Workshop::default();
-    let run = Run::of(target, &workshop.rust_kernel(target, "none", "-O"));
+    let build_folder = BuildFolder::default();
+    let run = Run::of(target, &build_folder.rust_kernel(target, "none", "-O"));
     run.invents_nothing();
     assert!(run.resolved.message(FindingKind::NoFramePointers).contains("force-frame-pointers"));
 }

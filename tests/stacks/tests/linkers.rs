@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::process::Command;
 
 use object::{Object, ObjectSymbol};
-use stacks::{Dump, Program, Resolved, Target, Workshop, has_inlined_call, zig};
+use stacks::{BuildFolder, Dump, Program, Resolved, Target, has_inlined_call, zig};
 use tickprof::format::Record;
 use tickprof_cli::symbols::{Error, FrameKind};
 
@@ -19,7 +19,7 @@ fn runs(resolved: &Resolved) -> Vec<String> {
 
 #[test]
 fn nasm_labels_are_part_of_their_routine() {
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     let builds = [
         ("elf64", X86.tool("ld"), "-e root"),
         ("elf64 -g -F dwarf", X86.tool("ld"), "-e root"),
@@ -32,9 +32,9 @@ fn nasm_labels_are_part_of_their_routine() {
         ),
     ];
     for (format, linker, flags) in builds {
-        workshop.run(Command::new("nasm"), &format!("-f {format} routines.asm -o routines.o"));
-        workshop.run(linker, &format!("{flags} routines.o -o routines.exe"));
-        let program = workshop.program("routines.exe");
+        build_folder.run(Command::new("nasm"), &format!("-f {format} routines.asm -o routines.o"));
+        build_folder.run(linker, &format!("{flags} routines.o -o routines.exe"));
+        let program = build_folder.program("routines.exe");
         let resolved = program.frames(program.address("root")..=program.address("finish"));
         let mut names = runs(&resolved);
         // A Mach-O does not say that a label named after data is no function.
@@ -45,7 +45,7 @@ fn nasm_labels_are_part_of_their_routine() {
 
 #[test]
 fn a_kernel_turned_into_an_elf32_reads_as_it_was_linked() {
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     let places = [
         ("0x100000", "-g"),
         ("0x80100000", "-g -gz"),
@@ -55,7 +55,7 @@ fn a_kernel_turned_into_an_elf32_reads_as_it_was_linked() {
     ];
     for (address, flags) in places {
         let sources = "walked.c library.c -O2 -fno-omit-frame-pointer -mcmodel=large";
-        let linked = workshop.kernel(
+        let linked = build_folder.kernel(
             X86,
             "linked",
             &format!("{sources} {flags} -Wl,-Ttext-segment={address}"),
@@ -66,9 +66,9 @@ fn a_kernel_turned_into_an_elf32_reads_as_it_was_linked() {
             let expected = dump.resolve(&[&linked.path]);
             assert!(expected.names().contains(&"crowded".into()));
             for format in ["elf32-i386", "elf32-x86-64"] {
-                workshop.write("boot/linked", "");
-                workshop.run(X86.tool("objcopy"), &format!("-O {format} linked boot/linked"));
-                let found = dump.resolve(&[&workshop.path("boot/linked")]);
+                build_folder.write("boot/linked", "");
+                build_folder.run(X86.tool("objcopy"), &format!("-O {format} linked boot/linked"));
+                let found = dump.resolve(&[&build_folder.path("boot/linked")]);
                 let places = |resolved: &Resolved| -> Vec<_> {
                     resolved.stacks.iter().flatten().map(|at| (at.address, at.line)).collect()
                 };
@@ -84,18 +84,19 @@ fn a_kernel_turned_into_an_elf32_reads_as_it_was_linked() {
 
 #[test]
 fn a_position_independent_kernel_turned_into_an_elf32_is_read() {
-    let workshop = Workshop::default();
-    workshop.run(X86.tool("gcc"), "start.S named.c -O2 -g -fPIE -static-pie -nostdlib -o kernel");
-    let linked = workshop.program("kernel");
-    workshop.run(X86.tool("objcopy"), "-O elf32-i386 kernel");
+    let build_folder = BuildFolder::default();
+    build_folder
+        .run(X86.tool("gcc"), "start.S named.c -O2 -g -fPIE -static-pie -nostdlib -o kernel");
+    let linked = build_folder.program("kernel");
+    build_folder.run(X86.tool("objcopy"), "-O elf32-i386 kernel");
     let dump = Dump::default().with(Record::Header(linked.header(X86, 0)));
     has_inlined_call(dump, linked.symbol("outer"), &[&linked.path]);
 }
 
 #[test]
 fn a_real_i386_kernel_is_not_taken_for_one_that_was_turned_into_an_elf32() {
-    let workshop = Workshop::default();
-    let kernel = workshop.kernel(Target::I386, "kernel", "walked.c library.c -O2 -g");
+    let build_folder = BuildFolder::default();
+    let kernel = build_folder.kernel(Target::I386, "kernel", "walked.c library.c -O2 -g");
     let dump = Dump::default().with(Record::Header(kernel.header(X86, 0)));
     let refusal = dump.try_resolve(&[&kernel.path]).err();
     assert!(matches!(refusal, Some(Error::WrongArchitecture { .. })), "{refusal:?}");
@@ -115,22 +116,23 @@ fn has_no_ghosts(program: &Program, build: &str) {
 
 #[test]
 fn discarded_functions_never_name_live_code() {
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     // The discarded code is in a unit of its own, and again in the one that has the live code.
     let again = "#define ghost_short ghost_5\n#define ghost_1 ghost_6\n#define ghost_2 ghost_7\n\
                  #define ghost_3 ghost_8\n#define ghost_4 ghost_9\n";
-    workshop.write("mixed.c", &format!("{again}#include \"discarded.c\"\n#include \"named.c\"\n"));
+    build_folder
+        .write("mixed.c", &format!("{again}#include \"discarded.c\"\n#include \"named.c\"\n"));
     let sections = ".text : { *(.text.outer) *(.text*) } .eh_frame : { *(.eh_frame) }";
-    workshop.write("zero.ld", &format!("SECTIONS {{ . = 0; {sections} }}"));
+    build_folder.write("zero.ld", &format!("SECTIONS {{ . = 0; {sections} }}"));
     for version in ["-gdwarf-4", "-gdwarf-5"] {
-        workshop.gcc(X86, &format!("{version} -O2 -fPIE -c discarded.c"));
-        workshop.gcc(X86, &format!("{version} -O2 -fPIE -c mixed.c -ffunction-sections"));
+        build_folder.gcc(X86, &format!("{version} -O2 -fPIE -c discarded.c"));
+        build_folder.gcc(X86, &format!("{version} -O2 -fPIE -c mixed.c -ffunction-sections"));
         let objects = "-nostdlib -Wl,--gc-sections,-e,root discarded.o mixed.o -o program";
         let at_zero = "-static -Wl,--build-id=none,-T,zero.ld";
         let links = ["bfd", "gold", "lld"].map(|linker| [(linker, "-pie"), (linker, at_zero)]);
         for (linker, place) in links.concat().into_iter().chain([("mold", "-pie")]) {
-            workshop.run(X86.tool("gcc"), &format!("-fuse-ld={linker} {place} {objects}"));
-            let program = workshop.program("program");
+            build_folder.run(X86.tool("gcc"), &format!("-fuse-ld={linker} {place} {objects}"));
+            let program = build_folder.program("program");
             assert_eq!(program.address("outer") == 0, place == at_zero);
             has_no_ghosts(&program, &format!("{version} {linker} {place}"));
         }
@@ -140,11 +142,11 @@ fn discarded_functions_never_name_live_code() {
 #[test]
 fn assembly_at_address_0_keeps_its_names_and_lines() {
     for target in [X86, Target::AARCH64, Target::RISCV64] {
-        let workshop = Workshop::default();
+        let build_folder = BuildFolder::default();
         let flags = "-O2 -g -ffunction-sections -Wl,--gc-sections,-T,zero.ld";
-        workshop
+        build_folder
             .write("zero.ld", "ENTRY(_start) SECTIONS { . = 0; .text : { *(.text) *(.text*) } }");
-        let kernel = workshop.kernel(target, "kernel", &format!("discarded.c named.c {flags}"));
+        let kernel = build_folder.kernel(target, "kernel", &format!("discarded.c named.c {flags}"));
         has_no_ghosts(&kernel, target.qemu);
         let first = &kernel.frames([0]).stacks[0];
         assert_eq!(stacks::names(first), "_start");
@@ -168,7 +170,7 @@ fn calls_stubs(mut objdump: Command, library: &Program, expected: &[&str], build
 
 #[test]
 fn call_stubs_are_named_after_their_callees() {
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     let all = ["imported@plt", "also_pointed_at@plt", "chosen@plt", "shape(int)@plt"];
     let ibt = "-fcf-protection -Wl,-z,ibtplt";
     let builds = [
@@ -185,11 +187,11 @@ fn call_stubs_are_named_after_their_callees() {
         (Target::AARCH64, "-mbranch-protection=standard -Wl,-z,force-bti,-z,pac-plt"),
     ];
     for (target, flags) in builds {
-        workshop.run(
+        build_folder.run(
             target.tool("gcc"),
             &format!("calls.c -O1 -shared -fPIC -nostdlib {flags} -o calls.so"),
         );
-        let library = workshop.program("calls.so");
+        let library = build_folder.program("calls.so");
         calls_stubs(target.tool("objdump"), &library, &all, flags);
         if flags == ibt {
             // A first call goes on to a second stub, which calls the loader.
@@ -202,31 +204,31 @@ fn call_stubs_are_named_after_their_callees() {
 
 #[test]
 fn call_stubs_are_named_on_risc_v_on_macos_and_in_a_static_program() {
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     let stubs = |name: &str, section: &str| {
-        let program = workshop.program(name);
+        let program = build_folder.program(name);
         let frames = program.frames(program.section(section)).stacks.concat();
         let named = frames.into_iter().filter(|frame| frame.kind == FrameKind::Function);
         Vec::from_iter(named.map(|frame| frame.name.to_string()).collect::<BTreeSet<_>>())
     };
-    workshop.run(zig(), "cc -target riscv64-linux-musl -O1 -fPIC -c calls.c -o riscv.o");
-    workshop.run(zig(), "ld.lld -shared riscv.o -o riscv.so");
+    build_folder.run(zig(), "cc -target riscv64-linux-musl -O1 -fPIC -c calls.c -o riscv.o");
+    build_folder.run(zig(), "ld.lld -shared riscv.o -o riscv.so");
     assert_eq!(
         stubs("riscv.so", ".plt"),
         ["also_pointed_at@plt", "imported@plt", "shape(int)@plt"]
     );
 
-    workshop.run(zig(), "cc -target aarch64-macos -O1 -c calls.c -o mac.o");
+    build_folder.run(zig(), "cc -target aarch64-macos -O1 -c calls.c -o mac.o");
     let flags = "-dynamic -fno-compiler-rt -fno-ubsan-rt -fallow-shlib-undefined";
-    workshop
+    build_folder
         .run(zig(), &format!("build-lib -target aarch64-macos {flags} mac.o -femit-bin=mac.dylib"));
     assert_eq!(
         stubs("mac.dylib", "__stubs"),
         ["also_pointed_at@stub", "imported@stub", "shape(int)@stub"]
     );
 
-    workshop.write("main.c", "int main(void) { return 0; }");
-    workshop.run(X86.tool("gcc"), "main.c -static -o static");
+    build_folder.write("main.c", "int main(void) { return 0; }");
+    build_folder.run(X86.tool("gcc"), "main.c -static -o static");
     let names = stubs("static", ".plt");
     assert!(
         names.contains(&"memcpy@plt".into()) && names.contains(&"strlen@plt".into()),
@@ -236,10 +238,10 @@ fn call_stubs_are_named_on_risc_v_on_macos_and_in_a_static_program() {
 
 #[test]
 fn every_cxx_name_that_cxxfilt_reads_is_demangled() {
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     let flags = "-std=c++20 -Wl,--whole-archive,-l:libstdc++.a,--no-whole-archive";
-    workshop.run(Command::new("g++"), &format!("templates.cpp {flags} -o templates"));
-    let program = workshop.program("templates");
+    build_folder.run(Command::new("g++"), &format!("templates.cpp {flags} -o templates"));
+    let program = build_folder.program("templates");
     let object = program.object();
     let functions = object.symbols().filter(|symbol| symbol.kind() == object::SymbolKind::Text);
     let mangled =

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use object::{ExportTarget, Object};
 use stacks::{
-    Dump, LOADED_AT, Program, Target, Workshop, has_inlined_call, loaded, process, process_with,
+    BuildFolder, Dump, LOADED_AT, Program, Target, has_inlined_call, loaded, process, process_with,
     split_library, zig,
 };
 use tickprof::format::{ANCHOR, Architecture, Header, Record, SampleHead};
@@ -16,8 +16,8 @@ const X86: Target = Target::X86_64;
 #[test]
 fn dwarf_gives_inlined_calls_and_lines_on_every_architecture() {
     for target in [X86, Target::I386, Target::AARCH64, Target::RISCV64, Target::RISCV32] {
-        let workshop = Workshop::default();
-        let kernel = workshop.kernel(target, "kernel", "named.c -O2 -g -gz");
+        let build_folder = BuildFolder::default();
+        let kernel = build_folder.kernel(target, "kernel", "named.c -O2 -g -gz");
         let dump = Dump::default().with(Record::Header(kernel.header(target, 0)));
         has_inlined_call(dump, kernel.symbol("outer"), &[&kernel.path]);
     }
@@ -25,8 +25,8 @@ fn dwarf_gives_inlined_calls_and_lines_on_every_architecture() {
 
 #[test]
 fn the_symbol_table_names_what_has_no_dwarf() {
-    let workshop = Workshop::default();
-    let kernel = workshop.kernel(X86, "kernel", "shapes.cpp -O2");
+    let build_folder = BuildFolder::default();
+    let kernel = build_folder.kernel(X86, "kernel", "shapes.cpp -O2");
     let area = kernel.address("_ZN5shape4RingIiE4areaEi");
     let resolved = Dump::default().pcs([area, kernel.address("root")]).resolve(&[&kernel.path]);
     assert_eq!(resolved.names(), ["shape::Ring<int>::area(int)", "root"]);
@@ -35,9 +35,9 @@ fn the_symbol_table_names_what_has_no_dwarf() {
 
 #[test]
 fn rust_names_are_whole_in_both_manglings_and_with_line_tables_alone() {
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     for flags in ["-C debuginfo=line-tables-only", "-g -C symbol-mangling-version=v0", ""] {
-        let kernel = workshop.rust_kernel(X86, "kernel", &format!("-O {flags}"));
+        let kernel = build_folder.rust_kernel(X86, "kernel", &format!("-O {flags}"));
         let resolved = Dump::default().pcs(kernel.extent()).resolve(&[&kernel.path]);
         let in_leaf = || {
             resolved.stacks.iter().filter(|stack| &*stack.last().unwrap().name == "walked::leaf")
@@ -52,8 +52,8 @@ fn rust_names_are_whole_in_both_manglings_and_with_line_tables_alone() {
 
 #[test]
 fn labels_reach_to_the_next_symbol_and_functions_to_their_end() {
-    let workshop = Workshop::default();
-    let kernel = workshop.kernel(X86, "kernel", "labels.S");
+    let build_folder = BuildFolder::default();
+    let kernel = build_folder.kernel(X86, "kernel", "labels.S");
     let gap = kernel.symbol("sized").end;
     let pcs = [kernel.address("root"), kernel.address("again") + 1, kernel.address("inside"), gap];
     let resolved = Dump::default().pcs(pcs).resolve(&[&kernel.path]);
@@ -63,8 +63,8 @@ fn labels_reach_to_the_next_symbol_and_functions_to_their_end() {
 
 #[test]
 fn a_return_address_is_named_after_its_call() {
-    let workshop = Workshop::default();
-    let kernel = workshop.kernel(X86, "kernel", "labels.S");
+    let build_folder = BuildFolder::default();
+    let kernel = build_folder.kernel(X86, "kernel", "labels.S");
     let next = kernel.address("next");
     let dump = Dump::default().sample(SampleHead { pc: next, ..Default::default() }, &[next]);
     assert_eq!(dump.resolve(&[&kernel.path]).names(), ["next < ends_in_call"]);
@@ -72,10 +72,10 @@ fn a_return_address_is_named_after_its_call() {
 
 #[test]
 fn a_stripped_library_names_its_exports_and_gives_each_other_function_one_row() {
-    let workshop = Workshop::default();
-    let library = split_library(&workshop, "0xabcd");
+    let build_folder = BuildFolder::default();
+    let library = split_library(&build_folder, "0xabcd");
     let (outer, hidden) = (library.address("outer"), library.address("hidden"));
-    let dump = process_with(&workshop, "stripped.so", &[0xab, 0xcd]);
+    let dump = process_with(&build_folder, "stripped.so", &[0xab, 0xcd]);
     let pcs = [outer, outer + 1, hidden, library.symbol("hidden").end - 1];
     let resolved = dump.pcs(pcs.map(|pc| LOADED_AT + pc)).resolve(&[]);
     let unnamed = format!("{hidden:#x} [stripped.so]");
@@ -86,27 +86,28 @@ fn a_stripped_library_names_its_exports_and_gives_each_other_function_one_row() 
 
 #[test]
 fn a_debug_file_is_found_by_build_id() {
-    let workshop = Workshop::default();
-    let outer = loaded(split_library(&workshop, "0xabcd").address("outer"), 0);
-    fs::create_dir_all(workshop.path("debug/.build-id/ab")).unwrap();
-    fs::rename(workshop.path("named.debug"), workshop.path("debug/.build-id/ab/cd.debug")).unwrap();
+    let build_folder = BuildFolder::default();
+    let outer = loaded(split_library(&build_folder, "0xabcd").address("outer"), 0);
+    fs::create_dir_all(build_folder.path("debug/.build-id/ab")).unwrap();
+    fs::rename(build_folder.path("named.debug"), build_folder.path("debug/.build-id/ab/cd.debug"))
+        .unwrap();
     for binary in ["stripped.so", "gone.so"] {
         for given in ["debug", "debug/.build-id/ab/cd.debug"] {
-            let dump = process_with(&workshop, binary, &[0xab, 0xcd]);
-            has_inlined_call(dump, outer.clone(), &[&workshop.path(given)]);
+            let dump = process_with(&build_folder, binary, &[0xab, 0xcd]);
+            has_inlined_call(dump, outer.clone(), &[&build_folder.path(given)]);
         }
     }
 }
 
 #[test]
 fn a_debug_file_is_found_by_its_link_unless_it_has_changed() {
-    let workshop = Workshop::default();
-    let library = split_library(&workshop, "none");
-    workshop.run(X86.tool("objcopy"), "--add-gnu-debuglink=named.debug stripped.so");
-    let dump = process_with(&workshop, "stripped.so", &[]);
+    let build_folder = BuildFolder::default();
+    let library = split_library(&build_folder, "none");
+    build_folder.run(X86.tool("objcopy"), "--add-gnu-debuglink=named.debug stripped.so");
+    let dump = process_with(&build_folder, "stripped.so", &[]);
     has_inlined_call(dump.clone(), loaded(library.address("outer"), 0), &[]);
 
-    let debug = workshop.program("named.debug");
+    let debug = build_folder.program("named.debug");
     fs::write(debug.path, [debug.bytes, vec![0]].concat()).unwrap();
     let resolved = dump.pcs([LOADED_AT + library.address("hidden")]).resolve(&[]);
     assert_eq!(resolved.kinds(), [FindingKind::Stripped]);
@@ -114,31 +115,31 @@ fn a_debug_file_is_found_by_its_link_unless_it_has_changed() {
 
 #[test]
 fn a_binary_that_has_moved_is_found_and_one_that_was_rebuilt_is_refused() {
-    let workshop = Workshop::default();
-    let library = split_library(&workshop, "0xabcd");
+    let build_folder = BuildFolder::default();
+    let library = split_library(&build_folder, "0xabcd");
     let outer = loaded(library.address("outer"), 0);
-    let moved = process_with(&workshop, "old/name.so", &[0xab, 0xcd]);
+    let moved = process_with(&build_folder, "old/name.so", &[0xab, 0xcd]);
     has_inlined_call(moved.clone(), outer.clone(), &[&library.path]);
-    has_inlined_call(moved.clone(), outer.clone(), &[&workshop.path("")]);
+    has_inlined_call(moved.clone(), outer.clone(), &[&build_folder.path("")]);
     let resolved = moved.pcs([outer.start]).resolve(&[]);
     assert!(resolved.message(FindingKind::NoBinary).contains("old/name.so was not found"));
 
-    let resolved = process_with(&workshop, "whole.so", &[0x12]).pcs([outer.start]).resolve(&[]);
+    let resolved = process_with(&build_folder, "whole.so", &[0x12]).pcs([outer.start]).resolve(&[]);
     assert_eq!(resolved.names(), [format!("{:#x} [whole.so]", library.address("outer"))]);
     assert!(resolved.message(FindingKind::WrongBinary).contains("build id differs"));
 }
 
 #[test]
 fn an_architecture_whose_code_cannot_be_read_is_still_matched_and_named() {
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     let marks = format!(
         "#include \"named.c\"\nconst char anchor[] = {{{}}}; void tickprof_landmark(void) {{}}",
         ANCHOR.map(|byte| byte.to_string()).join(",")
     );
-    fs::write(workshop.path("marks.c"), marks).unwrap();
-    workshop.run(zig(), "cc -target thumb-freestanding-eabi -mcpu=cortex_m4 -O2 -g -fno-unwind-tables -c marks.c -o marks.o");
-    workshop.run(zig(), "ld.lld marks.o -e root -o kernel");
-    let kernel = workshop.program("kernel");
+    fs::write(build_folder.path("marks.c"), marks).unwrap();
+    build_folder.run(zig(), "cc -target thumb-freestanding-eabi -mcpu=cortex_m4 -O2 -g -fno-unwind-tables -c marks.c -o marks.o");
+    build_folder.run(zig(), "ld.lld marks.o -e root -o kernel");
+    let kernel = build_folder.program("kernel");
     let header = Header { architecture: Architecture::Other, ..kernel.header(X86, 0) };
     let outer = kernel.symbol("outer");
     has_inlined_call(
@@ -163,12 +164,12 @@ fn pe_facts(library: &Program) -> (Vec<u8>, Range<u64>) {
 
 #[test]
 fn a_pe_file_is_named_from_dwarf_or_else_its_exports() {
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     let mingw = |tool| Command::new(format!("x86_64-w64-mingw32-{tool}"));
     let flags = "-O2 -g -shared -nostdlib -fno-toplevel-reorder -Wl,--build-id,-e,root";
-    workshop.run(mingw("gcc"), &format!("named.c {flags} -o named.dll"));
-    workshop.run(mingw("strip"), "named.dll -o stripped.dll");
-    let library = workshop.program("named.dll");
+    build_folder.run(mingw("gcc"), &format!("named.c {flags} -o named.dll"));
+    build_folder.run(mingw("strip"), "named.dll -o stripped.dll");
+    let library = build_folder.program("named.dll");
     let (build_id, outer) = pe_facts(&library);
     let dump = process(Architecture::X86_64, r"C:\app\named.dll", &build_id);
     has_inlined_call(dump.clone(), outer.clone(), &[&library.path]);
@@ -176,26 +177,27 @@ fn a_pe_file_is_named_from_dwarf_or_else_its_exports() {
     let hidden = library.address("hidden");
     let start = loaded(hidden, library.object().relative_address_base()).start;
     let pcs = [outer.start + 1, start, start + 6];
-    let resolved = dump.pcs(pcs).resolve(&[&workshop.path("stripped.dll")]);
+    let resolved = dump.pcs(pcs).resolve(&[&build_folder.path("stripped.dll")]);
     let unnamed = format!("{hidden:#x} [named.dll]");
     assert_eq!(resolved.names(), ["outer", &unnamed, &unnamed]);
 }
 
 #[test]
 fn a_pe_file_is_named_from_its_pdb() {
-    let workshop = Workshop::default();
-    workshop.run(zig(), "cc -target x86_64-windows-gnu -O2 -g -gcodeview -c named.c -o named.obj");
-    workshop
+    let build_folder = BuildFolder::default();
+    build_folder
+        .run(zig(), "cc -target x86_64-windows-gnu -O2 -g -gcodeview -c named.c -o named.obj");
+    build_folder
         .run(zig(), "lld-link named.obj -dll -noentry -debug -out:named.dll -pdbaltpath:named.pdb");
-    let library = workshop.program("named.dll");
+    let library = build_folder.program("named.dll");
     let (build_id, outer) = pe_facts(&library);
     let dump = process(Architecture::X86_64, r"C:\app\named.dll", &build_id);
     has_inlined_call(dump.clone(), outer.clone(), &[&library.path]);
-    has_inlined_call(dump.clone(), outer.clone(), &[&workshop.path("named.pdb")]);
+    has_inlined_call(dump.clone(), outer.clone(), &[&build_folder.path("named.pdb")]);
 
     // A leaf has no unwind data to say where it ends, and `outer` is the only name before `hidden`.
     let with_pdb = dump.clone().pcs(outer.start..outer.start + 256).resolve(&[&library.path]);
-    fs::remove_file(workshop.path("named.pdb")).unwrap();
+    fs::remove_file(build_folder.path("named.pdb")).unwrap();
     let without = dump.pcs(outer.start..outer.start + 256).resolve(&[&library.path]);
     assert!(
         with_pdb.names().contains(&"hidden".into()) && without.names().contains(&"root".into())
@@ -208,18 +210,18 @@ fn a_pe_file_is_named_from_its_pdb() {
 
 #[test]
 fn a_mach_o_file_is_named_from_its_symbols_or_its_dsym_even_when_fat() {
-    let workshop = Workshop::default();
+    let build_folder = BuildFolder::default();
     let slices = [("x86_64", Architecture::X86_64), ("aarch64", Architecture::Aarch64)];
     let libraries = slices.map(|(name, _)| {
-        workshop.run(zig(), &format!("cc -target {name}-macos -O2 -g -c named.c -o {name}.o"));
+        build_folder.run(zig(), &format!("cc -target {name}-macos -O2 -g -c named.c -o {name}.o"));
         let flags = "-dynamic -fno-compiler-rt -fno-ubsan-rt -fno-strip";
-        workshop.run(
+        build_folder.run(
             zig(),
             &format!("build-lib -target {name}-macos {flags} {name}.o -femit-bin={name}.dylib"),
         );
-        workshop.program(&format!("{name}.dylib"))
+        build_folder.program(&format!("{name}.dylib"))
     });
-    let fat = workshop.path("fat.dylib");
+    let fat = build_folder.path("fat.dylib");
     fs::write(&fat, fat_binary(&libraries)).unwrap();
 
     for ((name, architecture), library) in slices.into_iter().zip(&libraries) {
@@ -230,11 +232,11 @@ fn a_mach_o_file_is_named_from_its_symbols_or_its_dsym_even_when_fat() {
         let outermost = resolved.stacks.iter().map(|stack| &*stack.last().unwrap().name);
         assert_eq!(Vec::from_iter(outermost), ["outer", "hidden"]);
 
-        workshop.run(Command::new("dsymutil"), &format!("{name}.dylib -o {name}.dSYM"));
-        fs::remove_file(workshop.path(&format!("{name}.o"))).unwrap();
+        build_folder.run(Command::new("dsymutil"), &format!("{name}.dylib -o {name}.dSYM"));
+        fs::remove_file(build_folder.path(&format!("{name}.o"))).unwrap();
         has_inlined_call(dump, outer.clone(), &[]);
         let gone = process(architecture, "/Applications/gone.dylib", &uuid);
-        has_inlined_call(gone, outer, &[&workshop.path(&format!("{name}.dSYM"))]);
+        has_inlined_call(gone, outer, &[&build_folder.path(&format!("{name}.dSYM"))]);
     }
 }
 

@@ -15,7 +15,7 @@ use crate::setup::{Package, system_packages};
 use crate::shell::{Run, cargo, target_dir};
 
 type Figures = HashMap<String, f64>;
-type Turns = HashMap<&'static str, Vec<Figures>>;
+type FiguresByProfiler = HashMap<&'static str, Vec<Figures>>;
 
 struct Bench {
     program: PathBuf,
@@ -66,8 +66,8 @@ impl Bench {
         workload: &str,
         rate: u32,
         turns: usize,
-    ) -> Result<Turns> {
-        let mut runs = Turns::new();
+    ) -> Result<FiguresByProfiler> {
+        let mut runs = FiguresByProfiler::new();
         for &contender in contenders.iter().cycle().take(turns * contenders.len()) {
             runs.entry(contender).or_default().push(self.once(contender, workload, rate)?);
         }
@@ -96,7 +96,7 @@ fn median(values: impl Iterator<Item = f64>) -> f64 {
 }
 
 /// Each contender's median of every figure.
-fn medians(turns: &Turns) -> HashMap<&'static str, Figures> {
+fn medians(turns: &FiguresByProfiler) -> HashMap<&'static str, Figures> {
     let of = |runs: &[Figures]| {
         let figure = |name: &String| (name.clone(), median(runs.iter().map(|run| run[name])));
         runs[0].keys().map(figure).collect()

@@ -50,7 +50,7 @@ pub fn run() -> Result<()> {
         Package::program("git", "git").dnf("git").pacman("git"),
         Package::program("pkg-config", "pkg-config").dnf("pkgconf").pacman("pkgconf"),
     ])?;
-    let outside = Outside::new()?;
+    let outside = OutsideFolder::new()?;
     outside.from_packages()?;
     outside.from_git()?;
     // Last, so that the command in `target/debug` is the checkout's again.
@@ -62,10 +62,10 @@ pub fn run() -> Result<()> {
 }
 
 /// A folder outside the checkout, where no workspace or configuration of ours applies.
-struct Outside(PathBuf);
+struct OutsideFolder(PathBuf);
 
 #[allow(clippy::wrong_self_convention, reason = "they name where it is installed from and to")]
-impl Outside {
+impl OutsideFolder {
     /// Its name is the same on every run, so that builds replace the last ones instead of adding up.
     fn new() -> Result<Self> {
         let mut hasher = DefaultHasher::new();

@@ -127,7 +127,7 @@ impl<'a> Comparison<'a> {
         let of_run = |(run, indices): (&Run<'_>, &Vec<usize>)| {
             let mut costs = vec![Cost::default(); self.pairing.functions.len()];
             for (number, (&stack, &tally)) in run.group.stacks.iter().enumerate() {
-                for (depth, function) in run.selection.profile.code.calls(stack).enumerate() {
+                for (depth, function) in run.selection.profile.catalog.calls(stack).enumerate() {
                     costs[indices[function.0 as usize]].add(number, depth == 0, tally);
                 }
             }

@@ -32,7 +32,7 @@ impl Change {
     /// Runs of one side scatter by their sampling error, which is known, and by what else differs
     /// between runs. That rest is estimated from few runs, so Student's t widens it.
     pub fn between([old, new]: [&[Estimate]; 2], z: f64) -> Self {
-        let (old, new) = (Scatter::of(old), Scatter::of(new));
+        let (old, new) = (RunStatistics::of(old), RunStatistics::of(new));
         let mut variance = old.sampling / old.runs + new.sampling / new.runs;
         let freedom = old.runs + new.runs - 2.0;
         if freedom > 0.0 {
@@ -59,7 +59,7 @@ impl Change {
     }
 }
 
-struct Scatter {
+struct RunStatistics {
     runs: f64,
     mean: f64,
     /// The mean of the runs' own variances.
@@ -68,7 +68,7 @@ struct Scatter {
     squares: f64,
 }
 
-impl Scatter {
+impl RunStatistics {
     fn of(estimates: &[Estimate]) -> Self {
         let runs = estimates.len() as f64;
         let mean = estimates.iter().map(|of| of.value).sum::<f64>() / runs;

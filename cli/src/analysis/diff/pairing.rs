@@ -27,7 +27,7 @@ impl Pairing {
     }
 
     fn add_older(&mut self, profile: &Profile) {
-        let mut old: Vec<Function> = profile.code.functions().cloned().collect();
+        let mut old: Vec<Function> = profile.catalog.functions().cloned().collect();
         let mains = [&profile.main_binary, &self.main_binary].map(Option::as_ref);
         let binaries = pair_binaries([&old, &self.functions], mains);
         for function in &mut old {

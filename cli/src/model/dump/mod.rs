@@ -17,7 +17,7 @@ use tickprof::format::{self, Flags, Header, Origin, Status};
 use self::clock::{Track, WrappingClock};
 use self::identity::LineChecksums;
 use self::pace::{Intervals, Pace};
-use super::layout::{Layout, file_name};
+use super::layout::{CodeLayout, file_name};
 use super::process::Process;
 use super::profile::{EventKind, Thread};
 use super::recording::{Recorded, Recording};
@@ -72,7 +72,7 @@ pub struct Dump {
     pub emulator: Option<format::Emulator<'static>>,
     /// The latest counts of time samples and of allocation samples.
     pub counts: [format::Counts<'static>; 2],
-    pub layout: Layout,
+    pub layout: CodeLayout,
     pub modules: Set<Module>,
     pub thread_names: Map<u64, Rc<str>>,
     pub names: Map<u64, Rc<str>>,
@@ -259,7 +259,7 @@ impl Dump {
             source: format::Source::default(),
             emulator: None,
             counts: Default::default(),
-            layout: Layout::default(),
+            layout: CodeLayout::default(),
             modules: Set::default(),
             thread_names: Map::default(),
             names: Map::default(),

@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use foldhash::fast::FixedState;
 use tickprof::format::{
-    self, Clock, Flags, Header, Line, Record, Sample, SampleHead, System, WayIn,
+    self, Clock, Flags, Header, Line, Record, Sample, SampleHead, System, TakenBy,
 };
 
 use super::clock::{Order, Track};
@@ -259,7 +259,9 @@ impl Dump {
     fn unwrap_time(&mut self, track: Track, time: Option<u64>) -> Option<u64> {
         let order = match (&self.header, track) {
             (Some(header), _) if header.system != System::None => Order::Irrelevant,
-            (Some(header), Track::Cpu(_)) if header.way_in == WayIn::Handler && !self.is_late => {
+            (Some(header), Track::Cpu(_))
+                if header.taken_by == TakenBy::Handler && !self.is_late =>
+            {
                 Order::Sure
             }
             _ => Order::Likely,

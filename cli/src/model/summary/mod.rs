@@ -16,7 +16,7 @@ use tickprof::format::{Architecture, Flags, Header};
 
 use self::counts::{Counts, add};
 use self::emulator::Emulator;
-use self::setting::{Clock, Fallback, Language, Source, Stop, System, WayIn};
+use self::setting::{Clock, Fallback, Language, Source, Stop, System, TakenBy};
 use self::timing::Timing;
 use self::weights::{common, scale, time_unit};
 use super::dump::{Dump, Kind};
@@ -53,7 +53,8 @@ pub struct Summary {
 
     pub architecture: Option<&'static str>,
     pub system: Option<System>,
-    pub way_in: Option<WayIn>,
+    #[serde(rename = "way_in")]
+    pub taken_by: Option<TakenBy>,
     pub clock: Option<Clock>,
     /// None also where merged dumps differ.
     pub source: Option<Source>,
@@ -241,7 +242,7 @@ impl Summary {
         });
         self.system = System::of(header.system);
         self.cpus_configured = Some(header.cpus).filter(|&cpus| cpus > 0 && self.system.is_none());
-        self.way_in = Some(WayIn::of(header.way_in));
+        self.taken_by = Some(TakenBy::of(header.taken_by));
         self.clock = Some(Clock::of(header.clock));
         self.build_id = build_id(&header.build_id);
     }

@@ -13,7 +13,7 @@ pub enum System {
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum WayIn {
+pub enum TakenBy {
     Handler,
     ProfilerThread,
 }
@@ -83,11 +83,11 @@ impl System {
     }
 }
 
-impl WayIn {
-    pub fn of(way_in: format::WayIn) -> Self {
-        match way_in {
-            format::WayIn::Handler => Self::Handler,
-            format::WayIn::ProfilerThread => Self::ProfilerThread,
+impl TakenBy {
+    pub fn of(taken_by: format::TakenBy) -> Self {
+        match taken_by {
+            format::TakenBy::Handler => Self::Handler,
+            format::TakenBy::ProfilerThread => Self::ProfilerThread,
         }
     }
 

@@ -1,7 +1,7 @@
 //! How long a dump's run was and at what rate it was really sampled, as far as it can tell.
 
 use tickprof::Loss;
-use tickprof::format::{Clock, SourceKind, WayIn};
+use tickprof::format::{Clock, SourceKind, TakenBy};
 
 use super::counts::Counts;
 use crate::Map;
@@ -59,16 +59,16 @@ impl Timing {
             is_estimate: measured.is_none() && estimate.is_some(),
             ..Self::default()
         };
-        match header.way_in {
+        match header.taken_by {
             _ if is_unpaced => timing.add_weights(dump),
-            WayIn::ProfilerThread => {
+            TakenBy::ProfilerThread => {
                 timing.rate_achieved = active.map(|seconds| dump.status.ticks as f64 / seconds);
                 // A thread that is sampled late, or by its CPU timer, misses some of those ticks.
                 if header.clock == Clock::Cpu {
                     timing.add_weights(dump);
                 }
             }
-            WayIn::Handler => {
+            TakenBy::Handler => {
                 // A resting ring's losses lie before or after all that it kept. Otherwise they
                 // leave gaps, which cannot be told from ticks that never came.
                 let was_running =

@@ -9,11 +9,11 @@ use tickprof::format::Architecture;
 
 use super::connection::Fault;
 use super::cpu::{Abi, Cpu, Privilege};
-use super::locate::{Code, Locator};
-use super::memory::{Forecast, GuestMemory, Snapshot};
+use super::locate::{CodeMatch, Locator};
+use super::memory::{GuestMemory, Prefetch, Snapshot};
 use super::ram::MemoryMap;
 use super::registers::RegisterLayout;
-use super::stub::{Stub, Then};
+use super::stub::{AfterStop, Stub};
 use super::unwind::{Stack, Unwinder};
 
 /// After so many right forecasts in a row, the machine is resumed without waiting for the next one
@@ -24,7 +24,7 @@ const MOST_CPUS: usize = 1024;
 /// What one CPU was doing.
 pub struct Observation {
     pub cpu: Cpu,
-    pub code: Code,
+    pub code: CodeMatch,
     /// Its code is unknown, and lies in ROM or flash.
     pub is_in_rom: bool,
     pub stack: Stack,
@@ -35,7 +35,7 @@ struct Thread {
     id: String,
     /// What the monitor does.
     index: u64,
-    forecast: Forecast,
+    prefetch: Prefetch,
 }
 
 pub struct Guest {
@@ -83,15 +83,15 @@ impl Guest {
     /// Stops the machine, samples every CPU, makes `requests` too, and resumes it. `None` says that
     /// somebody else has paused it.
     pub fn sample(&mut self, requests: &[String]) -> Result<Option<Sampled>, Fault> {
-        let is_steady = self.threads.iter().all(|of| of.forecast.streak >= TRUSTED_STREAK);
-        let then = if is_steady { Then::Resume } else { Then::Hold };
+        let is_steady = self.threads.iter().all(|of| of.prefetch.streak >= TRUSTED_STREAK);
+        let then = if is_steady { AfterStop::Resume } else { AfterStop::Hold };
         let Some(Stop { cpus, answers }) = self.stop(requests, then)? else { return Ok(None) };
         let (mut observations, mut again) = (Vec::new(), None);
         for (index, (cpu, snapshot)) in cpus.into_iter().enumerate() {
             observations.push(match self.observe(index, &cpu, snapshot) {
                 Err(Fault::Resumed) => {
                     if again.is_none() {
-                        again = self.stop(&[], Then::Hold)?;
+                        again = self.stop(&[], AfterStop::Hold)?;
                     }
                     let later = again.as_mut().map(|stop| &mut stop.cpus[index]);
                     let Some((later, snapshot)) = later else { return Ok(None) };
@@ -104,12 +104,12 @@ impl Guest {
         Ok(Some((observations, answers)))
     }
 
-    fn stop(&mut self, own: &[String], then: Then) -> Result<Option<Stop>, Fault> {
+    fn stop(&mut self, own: &[String], then: AfterStop) -> Result<Option<Stop>, Fault> {
         let (mut requests, mut reads) = (Vec::new(), Vec::new());
         let is_alone = self.threads.len() == 1;
         for thread in &self.threads {
             let snapshot = Snapshot::new(Some(thread.index).filter(|_| !is_alone));
-            let batch = snapshot.prefetch(&self.map, &thread.forecast);
+            let batch = snapshot.prefetch(&self.map, &thread.prefetch);
             requests.extend((!is_alone).then(|| format!("Hg{}", thread.id)));
             requests.extend(self.layout.requests(&thread.id));
             requests.extend_from_slice(&batch.requests);
@@ -135,17 +135,17 @@ impl Guest {
         cpu: &Cpu,
         mut snapshot: Snapshot,
     ) -> Result<Observation, Fault> {
-        let forecast = &mut self.threads[index].forecast;
+        let prefetch = &mut self.threads[index].prefetch;
         let (stub, map) = (&mut self.stub, &self.map);
-        let mut memory = GuestMemory { stub, map, forecast, snapshot: &mut snapshot };
+        let mut memory = GuestMemory { stub, map, prefetch, snapshot: &mut snapshot };
         let observation = find_code(&mut self.locator, &mut memory, cpu).and_then(|found| {
             let placement = found.code.placement();
             let stack = self.unwinder.walk(&mut self.locator, &mut memory, cpu, placement)?;
             Ok(Observation { stack, ..found })
         });
-        snapshot.finish(map, forecast);
+        snapshot.finish(map, prefetch);
         if observation.is_err() {
-            forecast.streak = 0;
+            prefetch.streak = 0;
         }
         observation
     }
@@ -163,16 +163,16 @@ impl Guest {
         if state(&cpu) == state(later) {
             return self.observe(index, later, snapshot);
         }
-        let forecast = &mut self.threads[index].forecast;
+        let prefetch = &mut self.threads[index].prefetch;
         let sp = Abi::of(cpu.architecture).and_then(|abi| cpu.registers[usize::from(abi.sp.0)]);
-        sp.into_iter().for_each(|sp| forecast.expect_stack(sp));
+        sp.into_iter().for_each(|sp| prefetch.expect_stack(sp));
         if cpu.privilege == Privilege::User {
             // Another program may be at its address by now.
-            let (code, stack) = (Code::Unknown, Stack::cut(None));
+            let (code, stack) = (CodeMatch::Unknown, Stack::cut(None));
             return Ok(Observation { cpu, code, is_in_rom: false, stack });
         }
         let (stub, map) = (&mut self.stub, &self.map);
-        let mut memory = GuestMemory { stub, map, forecast, snapshot: &mut snapshot };
+        let mut memory = GuestMemory { stub, map, prefetch, snapshot: &mut snapshot };
         find_code(&mut self.locator, &mut memory, &cpu)
     }
 }
@@ -205,7 +205,7 @@ fn list_threads(stub: &mut Stub) -> Result<Vec<Thread>, Fault> {
             // After a debugger that asked for processes, an id is `p1.2` in place of `2`.
             let number = id.rsplit('.').next().and_then(|of| u64::from_str_radix(of, 16).ok());
             let index = number.and_then(|number| number.checked_sub(1)).ok_or_else(nonsense)?;
-            threads.push(Thread { id: id.to_owned(), index, forecast: Forecast::default() });
+            threads.push(Thread { id: id.to_owned(), index, prefetch: Prefetch::default() });
         }
     }
 }

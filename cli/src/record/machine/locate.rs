@@ -29,14 +29,14 @@ pub struct Placement {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Code {
+pub enum CodeMatch {
     Known(Placement),
     /// Another build of this file.
     Rebuilt(usize),
     Unknown,
 }
 
-impl Code {
+impl CodeMatch {
     pub fn placement(self) -> Option<Placement> {
         if let Self::Known(placement) = self { Some(placement) } else { None }
     }
@@ -44,8 +44,8 @@ impl Code {
 
 /// What is known of a chunk that has been seen before.
 #[derive(Clone)]
-enum Seen {
-    Settled(Code),
+enum KnownChunk {
+    Settled(CodeMatch),
     /// Several files have it at this address, as programs do that share a library.
     Shared(Vec<Placement>),
 }
@@ -56,7 +56,7 @@ pub struct Locator {
     /// A kernel's code stays where it is, so these pages are not read again.
     kernel_pages: HashMap<u64, Placement>,
     /// By a chunk's address and content, and whether it ran in user mode.
-    chunks: HashMap<(u64, u64, bool), Seen>,
+    chunks: HashMap<(u64, u64, bool), KnownChunk>,
     /// An address at which two placements differ, if there is one.
     differences: HashMap<(Placement, Placement), Option<u64>>,
 }
@@ -93,37 +93,42 @@ impl Locator {
         memory: &mut impl Memory,
         address: u64,
         is_user: bool,
-    ) -> Result<Code, Fault> {
+    ) -> Result<CodeMatch, Fault> {
         let page = address & !(PAGE - 1);
         if let Some(&placement) = self.kernel_pages.get(&page).filter(|_| !is_user)
             && self.holds(placement, address)
         {
-            return Ok(Code::Known(placement));
+            return Ok(CodeMatch::Known(placement));
         }
         let chunk = if self.files.is_empty() { None } else { memory.chunk(address, CHUNK)? };
-        let Some(chunk) = chunk else { return Ok(Code::Unknown) };
+        let Some(chunk) = chunk else { return Ok(CodeMatch::Unknown) };
         let start = address & !(CHUNK - 1);
         let key = (start, FixedState::default().hash_one(chunk), is_user);
         match self.chunks.get(&key).cloned() {
-            Some(Seen::Settled(Code::Known(placement))) if !self.holds(placement, address) => {}
-            Some(Seen::Settled(code)) => return Ok(code),
-            Some(Seen::Shared(sharers)) if sharers.iter().all(|&of| self.holds(of, address)) => {
-                return Ok(self.tell_apart(memory, sharers)?.map_or(Code::Unknown, Code::Known));
+            Some(KnownChunk::Settled(CodeMatch::Known(placement)))
+                if !self.holds(placement, address) => {}
+            Some(KnownChunk::Settled(code)) => return Ok(code),
+            Some(KnownChunk::Shared(sharers))
+                if sharers.iter().all(|&of| self.holds(of, address)) =>
+            {
+                return Ok(self
+                    .tell_apart(memory, sharers)?
+                    .map_or(CodeMatch::Unknown, CodeMatch::Known));
             }
-            Some(Seen::Shared(_)) | None => {}
+            Some(KnownChunk::Shared(_)) | None => {}
         }
 
-        let Some(bytes) = memory.page(address)? else { return Ok(Code::Unknown) };
+        let Some(bytes) = memory.page(address)? else { return Ok(CodeMatch::Unknown) };
         let (candidates, resembled) = self.candidates(address, &bytes);
         let fitting = self.best_fitting(&candidates, address, &bytes, is_user);
         let code = match self.tell_apart(memory, fitting)? {
-            Some(placement) => Code::Known(placement),
-            None => resembled.map_or(Code::Unknown, Code::Rebuilt),
+            Some(placement) => CodeMatch::Known(placement),
+            None => resembled.map_or(CodeMatch::Unknown, CodeMatch::Rebuilt),
         };
 
         let file = code.placement().map(|placement| placement.file);
         let others = Vec::from_iter(candidates.into_iter().filter(|of| Some(of.file) != file));
-        if let Code::Known(placement) = code {
+        if let CodeMatch::Known(placement) = code {
             self.placements.insert(placement);
             let is_rival = |other: &Placement| self.placements.contains(other) || other.bias == 0;
             // A module, or a program in the kernel's mode, may make way for another.
@@ -135,8 +140,10 @@ impl Locator {
         let has_chunk = |&other: &Placement| self.agreement(other, start, &chunk) == 1.0;
         let rivals = Vec::from_iter(others.into_iter().filter(has_chunk));
         let seen = match code {
-            _ if rivals.is_empty() => Seen::Settled(code),
-            Code::Known(placement) if is_user => Seen::Shared([vec![placement], rivals].concat()),
+            _ if rivals.is_empty() => KnownChunk::Settled(code),
+            CodeMatch::Known(placement) if is_user => {
+                KnownChunk::Shared([vec![placement], rivals].concat())
+            }
             _ => return Ok(code),
         };
         if self.chunks.len() >= MOST_REMEMBERED {

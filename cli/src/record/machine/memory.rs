@@ -19,13 +19,13 @@ pub type Chunk = [u8; CHUNK as usize];
 const LONGEST_READ: u64 = 2048;
 /// How much of a stack is read when a word of it is needed.
 const READ_AHEAD: u64 = 1024;
-/// How many chunks a forecast may gather from several samples.
+/// How many chunks a prefetch may gather from several samples.
 const LARGEST_FORECAST: usize = 16;
 const MOST_REMEMBERED_PAGES: usize = 4096;
 
 /// What a CPU's next sample is likely to read, from what the last ones did.
 #[derive(Default)]
-pub struct Forecast {
+pub struct Prefetch {
     chunks: BTreeSet<u64>,
     /// Where each page last lay. All of these are readable.
     pages: HashMap<u64, u64>,
@@ -33,7 +33,7 @@ pub struct Forecast {
     pub streak: u32,
 }
 
-impl Forecast {
+impl Prefetch {
     /// Adds the stack at `sp`, which a sample could not read.
     pub fn expect_stack(&mut self, sp: u64) {
         self.chunks.extend(chunks_from(sp, READ_AHEAD));
@@ -70,7 +70,7 @@ pub struct Snapshot {
     /// By physical address.
     chunks: HashMap<u64, Chunk>,
     used: BTreeSet<u64>,
-    /// Something was needed that no forecast would have held.
+    /// Something was needed that no prefetch would have held.
     was_surprised: bool,
 }
 
@@ -80,16 +80,16 @@ impl Snapshot {
     }
 
     /// What to ask for along with the registers.
-    pub fn prefetch(&self, map: &MemoryMap, forecast: &Forecast) -> Batch {
-        let chunks = forecast.chunks.iter().copied().filter(|_| forecast.streak > 0);
-        self.batch(map, forecast, chunks)
+    pub fn prefetch(&self, map: &MemoryMap, prefetch: &Prefetch) -> Batch {
+        let chunks = prefetch.chunks.iter().copied().filter(|_| prefetch.streak > 0);
+        self.batch(map, prefetch, chunks)
     }
 
     /// `chunks` are in order.
     fn batch(
         &self,
         map: &MemoryMap,
-        forecast: &Forecast,
+        prefetch: &Prefetch,
         chunks: impl Iterator<Item = u64>,
     ) -> Batch {
         let (mut untranslated, mut reads) = (Vec::new(), Vec::<(u64, u64)>::new());
@@ -97,7 +97,7 @@ impl Snapshot {
             let page = chunk & !(PAGE - 1);
             let physical = self.pages.get(&page).copied().unwrap_or_else(|| {
                 untranslated.push(page);
-                forecast.pages.get(&page).copied()
+                prefetch.pages.get(&page).copied()
             });
             let physical =
                 physical.filter(|&page| map.is_readable(page)).map(|at| at + chunk % PAGE);
@@ -146,23 +146,23 @@ impl Snapshot {
         Ok(())
     }
 
-    /// Teaches `forecast` what this sample needed.
-    pub fn finish(self, map: &MemoryMap, forecast: &mut Forecast) {
-        let mut was_right = !self.was_surprised && self.used.is_subset(&forecast.chunks);
-        if forecast.pages.len() > MOST_REMEMBERED_PAGES {
-            forecast.pages.clear();
+    /// Teaches `prefetch` what this sample needed.
+    pub fn finish(self, map: &MemoryMap, prefetch: &mut Prefetch) {
+        let mut was_right = !self.was_surprised && self.used.is_subset(&prefetch.chunks);
+        if prefetch.pages.len() > MOST_REMEMBERED_PAGES {
+            prefetch.pages.clear();
         }
         for page in self.used.iter().map(|chunk| chunk & !(PAGE - 1)) {
             if let Some(&Some(physical)) = self.pages.get(&page)
                 && map.is_readable(physical)
             {
-                was_right &= forecast.pages.insert(page, physical) == Some(physical);
+                was_right &= prefetch.pages.insert(page, physical) == Some(physical);
             }
         }
-        forecast.streak = if was_right { forecast.streak.saturating_add(1) } else { 0 };
-        forecast.chunks.extend(&self.used);
-        if forecast.chunks.len() > LARGEST_FORECAST {
-            forecast.chunks = self.used;
+        prefetch.streak = if was_right { prefetch.streak.saturating_add(1) } else { 0 };
+        prefetch.chunks.extend(&self.used);
+        if prefetch.chunks.len() > LARGEST_FORECAST {
+            prefetch.chunks = self.used;
         }
     }
 
@@ -215,7 +215,7 @@ pub trait Memory {
 pub struct GuestMemory<'a> {
     pub stub: &'a mut Stub,
     pub map: &'a MemoryMap,
-    pub forecast: &'a Forecast,
+    pub prefetch: &'a Prefetch,
     pub snapshot: &'a mut Snapshot,
 }
 
@@ -223,7 +223,7 @@ impl GuestMemory<'_> {
     fn fetch(&mut self, chunks: impl Iterator<Item = u64> + Clone) -> Result<(), Fault> {
         // The second batch is for a page that had moved.
         for _ in 0..2 {
-            let batch = self.snapshot.batch(self.map, self.forecast, chunks.clone());
+            let batch = self.snapshot.batch(self.map, self.prefetch, chunks.clone());
             if !batch.requests.is_empty() {
                 let answers = self.stub.ask(&batch.requests)?;
                 self.snapshot.take_answers(&batch, &mut answers.into_iter())?;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::cpu::Privilege;
 use super::guest::Observation;
-use super::locate::Code;
+use super::locate::CodeMatch;
 use crate::Set;
 use crate::symbols::Executable;
 
@@ -97,7 +97,7 @@ impl Modes {
 
     pub fn classify(&mut self, seen: &Observation, files: &[Executable]) -> Mode {
         let cpu = &seen.cpu;
-        if let Code::Known(placement) = seen.code {
+        if let CodeMatch::Known(placement) = seen.code {
             *self.matched.entry(placement.file).or_default() += 1;
         }
         let is_real_mode = cpu.x86.is_some_and(|x86| x86.is_real_mode);
@@ -107,13 +107,13 @@ impl Modes {
                 self.is_booting = false;
                 return Mode::User;
             }
-            Code::Known(placement) => placement.file,
+            CodeMatch::Known(placement) => placement.file,
             _ if seen.is_in_rom || is_real_mode || cpu.is_in_bios() => return Mode::Firmware,
-            Code::Rebuilt(file) => {
+            CodeMatch::Rebuilt(file) => {
                 *self.rebuilt.entry(file).or_default() += 1;
                 file
             }
-            Code::Unknown => {
+            CodeMatch::Unknown => {
                 let covers = |file: &Executable| file.is_named && file.has_code_at(cpu.pc);
                 let covering = files.iter().position(covers);
                 if is_machine_mode && self.has_firmware && covering.is_none() {

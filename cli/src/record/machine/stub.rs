@@ -30,7 +30,7 @@ enum State {
 
 /// What follows the requests of a stop.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Then {
+pub enum AfterStop {
     Hold,
     /// In the same batch, so that QEMU does nothing else while the machine stands still.
     Resume,
@@ -62,7 +62,7 @@ impl Stub {
         let mut stub =
             Self { connection, state: State::Held, usual_stop, naps, held_since, stood_still };
         let request = ["qSupported".to_owned()];
-        stub.send(&[INTERRUPT], &request, Then::Hold)?;
+        stub.send(&[INTERRUPT], &request, AfterStop::Hold)?;
         let (answers, _) = stub.answers(&request, gives_up)?;
         if memchr::memmem::find(&answers[0], b"qXfer:features:read+").is_none() {
             return Err(Fault::nonsense("its features", &answers[0]));
@@ -75,28 +75,32 @@ impl Stub {
     }
 
     /// Stops the machine and asks. `None` says that somebody else has paused it.
-    pub fn stop(&mut self, requests: &[String], then: Then) -> Result<Option<Vec<Vec<u8>>>, Fault> {
+    pub fn stop(
+        &mut self,
+        requests: &[String],
+        then: AfterStop,
+    ) -> Result<Option<Vec<Vec<u8>>>, Fault> {
         self.check()?;
         // Only a stop tells that a paused machine has been started again.
-        let then = if self.state == State::Paused { Then::Hold } else { then };
+        let then = if self.state == State::Paused { AfterStop::Hold } else { then };
         let started = Instant::now();
         self.send(&[INTERRUPT], requests, then)?;
-        self.state = if then == Then::Hold { State::Held } else { State::Running };
+        self.state = if then == AfterStop::Hold { State::Held } else { State::Running };
         // Waking us for each answer would make the stop a fifth longer.
-        let is_napping = then == Then::Resume && !self.naps.is_multiple_of(TIMED_EVERY);
-        self.naps = self.naps.wrapping_add(u32::from(then == Then::Resume));
+        let is_napping = then == AfterStop::Resume && !self.naps.is_multiple_of(TIMED_EVERY);
+        self.naps = self.naps.wrapping_add(u32::from(then == AfterStop::Resume));
         if is_napping {
             sleep(self.usual_stop.min(LONGEST_NAP));
         }
         let (answers, has_stopped) = self.answers(requests, &is_too_long)?;
-        if then == Then::Resume && !is_napping {
+        if then == AfterStop::Resume && !is_napping {
             self.usual_stop = started.elapsed();
         }
         match then {
-            Then::Resume => self.stood_still += self.usual_stop,
-            Then::Hold => self.held_since = Some(started),
+            AfterStop::Resume => self.stood_still += self.usual_stop,
+            AfterStop::Hold => self.held_since = Some(started),
         }
-        if !has_stopped && then == Then::Hold {
+        if !has_stopped && then == AfterStop::Hold {
             self.note_pause()?;
         }
         Ok(has_stopped.then_some(answers))
@@ -107,7 +111,7 @@ impl Stub {
         if self.state != State::Held {
             return Err(Fault::Resumed);
         }
-        self.send(&[], requests, Then::Hold)?;
+        self.send(&[], requests, AfterStop::Hold)?;
         Ok(self.answers(requests, &is_too_long)?.0)
     }
 
@@ -122,7 +126,7 @@ impl Stub {
     pub fn resume(&mut self) -> Result<(), Fault> {
         if self.state == State::Held {
             self.stood_still += self.held_since.take().map_or(Duration::ZERO, |at| at.elapsed());
-            self.send(&[], &[], Then::Resume)?;
+            self.send(&[], &[], AfterStop::Resume)?;
             self.state = State::Running;
         }
         Ok(())
@@ -149,17 +153,17 @@ impl Stub {
     /// Has QEMU exit, as its monitor's `quit` does.
     pub fn quit(mut self) {
         // If this fails, the caller ends it by a signal.
-        let _ = self.send(&[INTERRUPT], &[monitor("quit")], Then::Hold);
+        let _ = self.send(&[INTERRUPT], &[monitor("quit")], AfterStop::Hold);
         let gives_up = |waited| waited > Duration::from_secs(1);
         for _ in 0..8 {
             let Ok(Some(_)) = self.connection.receive(&gives_up) else { break };
         }
     }
 
-    fn send(&mut self, lead: &[u8], requests: &[String], then: Then) -> Result<(), Fault> {
+    fn send(&mut self, lead: &[u8], requests: &[String], then: AfterStop) -> Result<(), Fault> {
         let mut batch = lead.to_vec();
         requests.iter().for_each(|request| frame(&mut batch, request));
-        if then == Then::Resume {
+        if then == AfterStop::Resume {
             frame(&mut batch, "c");
         }
         self.connection.send(&batch)
@@ -202,7 +206,7 @@ impl Stub {
             [b'W' | b'X', _, _] | [b'W' | b'X', _, _, b';', ..] => Err(Fault::Ended),
             [b'F', b'a'..=b'z', ..] => {
                 // The guest waits for the call's result, and runs on once it has one.
-                self.send(&[], &["F-1,5".to_owned()], Then::Hold)?;
+                self.send(&[], &["F-1,5".to_owned()], AfterStop::Hold)?;
                 self.state = State::Running;
                 Err(Fault::Failed(anyhow!(
                     "QEMU hands the guest's semihosting calls to its debugger; start it with \
@@ -226,14 +230,14 @@ impl Drop for Stub {
         let mut requests = vec!["Qqemu.PhyMemMode:0".to_owned()];
         if self.state == State::Paused {
             let gives_up = |waited| waited > Duration::from_secs(1);
-            let sent = self.send(&[INTERRUPT], &requests, Then::Hold);
+            let sent = self.send(&[INTERRUPT], &requests, AfterStop::Hold);
             let Ok((_, true)) = sent.and_then(|()| self.answers(&requests, &gives_up)) else {
                 return;
             };
         }
         requests.push("D;1".to_owned());
         // The `+` lets the interrupt be seen, and does no more than stop the machine otherwise.
-        if self.send(&[b'+', INTERRUPT], &requests, Then::Hold).is_ok() {
+        if self.send(&[b'+', INTERRUPT], &requests, AfterStop::Hold).is_ok() {
             // Closing with answers unread could make QEMU drop the requests.
             let _ = self.answers(&requests, &|waited| waited > Duration::from_secs(1));
         }

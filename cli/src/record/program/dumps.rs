@@ -20,13 +20,13 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 pub struct Dumps {
     folder: PathBuf,
-    files: BTreeMap<u32, Followed>,
+    files: BTreeMap<u32, ReadPosition>,
     totals: Totals,
 }
 
 /// How far a file has been read.
 #[derive(Default)]
-struct Followed {
+struct ReadPosition {
     bytes: u64,
     is_whole: bool,
 }
@@ -109,7 +109,7 @@ impl Dumps {
     }
 }
 
-impl Followed {
+impl ReadPosition {
     fn read_on(&mut self, path: &Path, totals: &mut Totals) -> io::Result<()> {
         let mut file = File::open(path)?;
         // `clear` cuts a file back.

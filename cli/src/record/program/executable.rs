@@ -18,7 +18,7 @@ const PROTECTED_ON_MACOS: [&str; 6] =
     ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/libexec", "/System"];
 
 /// Why a program cannot be preloaded, and what to do instead.
-struct Obstacle(&'static str, &'static str);
+struct NotPreloadable(&'static str, &'static str);
 
 const LINK_IT_IN: &str = "Link tickprof in and call `tickprof_init()`, or use `perf record`";
 
@@ -29,7 +29,8 @@ pub fn takes_preloading(command: &Path) -> Result<bool> {
     let program = scripts.take(MOST_SCRIPTS + 1).last().unwrap_or_default();
     let content = map(&program);
     let content = content.as_deref().unwrap_or_default();
-    let Some(Obstacle(why, instead)) = privileged(&program).or_else(|| foreign(content)) else {
+    let Some(NotPreloadable(why, instead)) = privileged(&program).or_else(|| foreign(content))
+    else {
         return Ok(true);
     };
     if memmem::find(content, b"TICKPROF_RECORD").is_some() {
@@ -55,7 +56,7 @@ fn interpreter(script: &Path) -> Option<PathBuf> {
     Some(OsStr::from_bytes(words.next()?).into())
 }
 
-fn privileged(program: &Path) -> Option<Obstacle> {
+fn privileged(program: &Path) -> Option<NotPreloadable> {
     const SET_UID: u32 = 0o4000;
     /// It counts only if the group may execute the file.
     const SET_GID: u32 = 0o2010;
@@ -67,22 +68,22 @@ fn privileged(program: &Path) -> Option<Obstacle> {
     let is_protected =
         |folder: &&str| program.canonicalize().is_ok_and(|it| it.starts_with(folder));
     if file.mode() & SET_UID != 0 && file.uid() != user {
-        Some(Obstacle("is set-uid", COPY_IT))
+        Some(NotPreloadable("is set-uid", COPY_IT))
     } else if file.mode() & SET_GID == SET_GID && file.gid() != group {
-        Some(Obstacle("is set-gid", COPY_IT))
+        Some(NotPreloadable("is set-gid", COPY_IT))
     } else if cfg!(target_os = "macos") && PROTECTED_ON_MACOS.iter().any(is_protected) {
         let instead = "Record a build of your own or Homebrew's, and start it directly";
-        Some(Obstacle("is under System Integrity Protection", instead))
+        Some(NotPreloadable("is under System Integrity Protection", instead))
     } else {
         None
     }
 }
 
 /// What is wrong with an ELF file's loader.
-fn foreign(content: &[u8]) -> Option<Obstacle> {
+fn foreign(content: &[u8]) -> Option<NotPreloadable> {
     const NATIVE: Architecture =
         if cfg!(target_arch = "aarch64") { Architecture::Aarch64 } else { Architecture::X86_64 };
-    const IS_FOREIGN: Obstacle = Obstacle(
+    const IS_FOREIGN: NotPreloadable = NotPreloadable(
         "is a 32-bit program or for another architecture",
         "Build it for this machine, or use `perf record`. For a kernel, put its `qemu-system-*` \
          command after `--`",
@@ -100,9 +101,9 @@ fn foreign(content: &[u8]) -> Option<Obstacle> {
     match loader {
         _ if elf.architecture() != NATIVE => Some(IS_FOREIGN),
         Some(loader) if memmem::find(loader, b"ld-musl").is_some() => {
-            Some(Obstacle("uses musl", LINK_IT_IN))
+            Some(NotPreloadable("uses musl", LINK_IT_IN))
         }
-        None if !is_loader() => Some(Obstacle(
+        None if !is_loader() => Some(NotPreloadable(
             "is statically linked",
             "Link it dynamically, or link tickprof in and call `tickprof_init()`, or use `perf \
              record`. To record only the programs that it starts, put `env` before it",

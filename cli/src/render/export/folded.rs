@@ -4,7 +4,7 @@ use std::io::{self, Write};
 
 use super::root;
 use crate::analysis::group::Group;
-use crate::model::code::{Code, FunctionId, StackId};
+use crate::model::catalog::{Catalog, FunctionId, StackId};
 use crate::render::text::escape;
 use crate::{Map, Set};
 
@@ -21,9 +21,9 @@ fn frame(name: &str) -> String {
 }
 
 /// Writes the lines in order, without holding their text.
-pub fn write(out: &mut dyn Write, code: &Code, groups: &[Group]) -> io::Result<()> {
-    let names: Vec<String> = code.labels().map(frame).collect();
-    let places = places(code, &names, groups);
+pub fn write(out: &mut dyn Write, catalog: &Catalog, groups: &[Group]) -> io::Result<()> {
+    let names: Vec<String> = catalog.labels().map(frame).collect();
+    let places = places(catalog, &names, groups);
     let roots =
         |group: &Group| String::from_iter(group.names.iter().map(|name| frame(&root(name)) + ";"));
     let mut groups = Vec::from_iter(groups.iter().map(|group| (roots(group), group)));
@@ -33,7 +33,7 @@ pub fn write(out: &mut dyn Write, code: &Code, groups: &[Group]) -> io::Result<(
         let mut stacks = Vec::from_iter(stacks.map(|(id, tally)| (places[id], *id, tally.weight)));
         stacks.sort_by_key(|&(place, ..)| place);
         for same in stacks.chunk_by(|a, b| a.0 == b.0) {
-            let calls = code.calls(same[0].1).rev().map(|function| &*names[function.0 as usize]);
+            let calls = catalog.calls(same[0].1).rev().map(|function| &*names[function.0 as usize]);
             let weight = same.iter().map(|&(.., weight)| weight).sum::<f64>().round() as u64;
             writeln!(out, "{}{} {weight}", alike[0].0, Vec::from_iter(calls).join(";"))?;
         }
@@ -42,7 +42,7 @@ pub fn write(out: &mut dyn Write, code: &Code, groups: &[Group]) -> io::Result<(
 }
 
 /// The place of each stack's line among all, by its text. Stacks that read alike share one.
-fn places(code: &Code, names: &[String], groups: &[Group]) -> Map<StackId, usize> {
+fn places(catalog: &Catalog, names: &[String], groups: &[Group]) -> Map<StackId, usize> {
     // A line is callers that end in `;` and then a leaf, so it sorts as those words do.
     let words = Vec::from_iter(names.iter().flat_map(|name| [name.clone(), format!("{name};")]));
     let mut sorted = Vec::from_iter(&words);
@@ -55,7 +55,7 @@ fn places(code: &Code, names: &[String], groups: &[Group]) -> Map<StackId, usize
     for &stack in groups.iter().flat_map(|group| group.stacks.keys()) {
         places.entry(stack).or_insert_with(|| {
             let rank = |(depth, id): (usize, FunctionId)| ranks[2 * id.0 as usize + depth.min(1)];
-            let mut line = Vec::from_iter(code.calls(stack).enumerate().map(rank));
+            let mut line = Vec::from_iter(catalog.calls(stack).enumerate().map(rank));
             line.reverse();
             lines.insert_full(line).0
         });

@@ -10,7 +10,7 @@ use tickprof::format::Flags;
 use super::root;
 use crate::analysis::filter::Selection;
 use crate::analysis::group::Grouper;
-use crate::model::code::{Frame, FrameId, StackId};
+use crate::model::catalog::{Frame, FrameId, StackId};
 use crate::model::profile::{Context, Measure};
 use crate::model::tally::Tally;
 use crate::render::text::escape;
@@ -142,13 +142,13 @@ impl Tables {
     }
 
     fn stack(&mut self, selection: &Selection<'_>, stack: StackId, roots: &[String]) -> Vec<u64> {
-        let code = &selection.profile.code;
+        let catalog = &selection.profile.catalog;
         let mut locations = Vec::new();
-        for &id in code.stack(stack) {
+        for &id in catalog.stack(stack) {
             if !self.location_of_frame.contains_key(&id) {
-                let function = code.function(code.frame(id).function);
+                let function = catalog.function(catalog.frame(id).function);
                 let location =
-                    self.location(&function.label, &function.binary.name, Some(code.frame(id)));
+                    self.location(&function.label, &function.binary.name, Some(catalog.frame(id)));
                 self.location_of_frame.insert(id, location);
             }
             locations.push(self.location_of_frame[&id]);
@@ -215,7 +215,7 @@ pub fn write(
     tables.string("");
     // pprof takes the first mapping for the main program.
     if let Some(main) = &selection.profile.main_binary {
-        let mut binaries = selection.profile.code.functions().map(|function| &function.binary);
+        let mut binaries = selection.profile.catalog.functions().map(|function| &function.binary);
         let file = tables.string(&binaries.find(|binary| main.is(binary)).unwrap_or(main).name);
         tables.mappings.insert(file);
     }

@@ -139,8 +139,8 @@ fn write_table(
     if rows.is_empty() {
         return writeln!(out, "No function's {what} changed by more than {noise}.");
     }
-    let code = &comparison.runs[0].selection.profile.code;
-    let names = ShortNames::in_view_of(code, rows.iter().map(|row| &*row.label));
+    let catalog = &comparison.runs[0].selection.profile.catalog;
+    let names = ShortNames::in_view_of(catalog, rows.iter().map(|row| &*row.label));
     let titles = ["self old", "new", "change", "", "total old", "new", "change", ""];
     let columns = titles.map(|title| (title, Column::Number));
     let mut table = Table::new(columns.into_iter().chain([("function", Column::Name)]));

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::header::{self, joined, write_fact};
-use crate::model::code::NEVER_SAMPLED;
+use crate::model::catalog::NEVER_SAMPLED;
 use crate::model::profile::Measure;
 use crate::model::summary::Summary;
 use crate::model::units::{bytes, counted, duration, percent, thousands};
@@ -126,7 +126,7 @@ fn facts(summary: &Summary) -> [(&'static str, Option<String>); 11] {
             .then(|| format!("{} refused", thousands(summary.events_refused))),
     ];
     [
-        ("taken by", summary.way_in.map(|way_in| way_in.name().to_owned())),
+        ("taken by", summary.taken_by.map(|taken_by| taken_by.name().to_owned())),
         ("source", header::source(summary)),
         ("duration", Some(header::length_and_rates(summary))),
         ("samples", Some(header::kept_and_lost(summary, Measure::Time))),

@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use super::rows::{FUNCTION_COLUMN, Tables, tree_guides, write_left_out};
 use super::{calls, header, source};
 use crate::analysis::filter::Selection;
-use crate::analysis::flat::By;
+use crate::analysis::flat::RowKey;
 use crate::analysis::report::{Body, Document, Section, Sort, View};
 use crate::analysis::rows::Row;
 use crate::analysis::short_names::ShortNames;
@@ -27,7 +27,7 @@ pub fn write(
     let tables = &Tables {
         width,
         seconds_per_weight: selection.seconds_per_weight(),
-        names: ShortNames::in_view_of(&selection.profile.code, labels),
+        names: ShortNames::in_view_of(&selection.profile.catalog, labels),
     };
     for Section { name, share, body, .. } in &document.groups {
         writeln!(out)?;
@@ -59,7 +59,7 @@ pub fn write(
 fn functions_in<'a>(body: &'a Body, view: &View) -> Vec<&'a str> {
     let label = |row: &'a Row| &**row.function.as_ref().unwrap_or(&row.label);
     match body {
-        Body::Rows { .. } if view.by == Some(By::Module) => Vec::new(),
+        Body::Rows { .. } if view.by == Some(RowKey::Module) => Vec::new(),
         Body::Rows { rows, by_total, .. } => rows.iter().chain(by_total).map(label).collect(),
         Body::Calls(of) => {
             of.callers.iter().chain([&of.function]).chain(&of.callees).map(label).collect()
@@ -77,10 +77,10 @@ fn write_table(
     tables: &Tables<'_>,
 ) -> io::Result<()> {
     let what = match view.by.unwrap_or_default() {
-        By::Function if view.inverted => ("function, then its callers", Column::Name),
-        By::Function => FUNCTION_COLUMN,
-        By::Line => ("line", Column::Path),
-        By::Module => ("module", Column::Name),
+        RowKey::Function if view.inverted => ("function, then its callers", Column::Name),
+        RowKey::Function => FUNCTION_COLUMN,
+        RowKey::Line => ("line", Column::Path),
+        RowKey::Module => ("module", Column::Name),
     };
     if view.tree || view.inverted || view.sort == Sort::Total {
         tables.write_rows(out, what, rows, &tree_guides(rows), |row| &row.total)

@@ -28,7 +28,7 @@ use self::listed::{Listed, code_symbols, embedded_symbols};
 use self::pdb::Pdb;
 use self::source::Source;
 use self::table::{Kind, SymbolTable};
-use super::code::{Callee, Machine, Routine, Saved, Standing, Text, UnwindData, UnwindRow};
+use super::code::{Callee, FrameState, Machine, Routine, Saved, Text, UnwindData, UnwindRow};
 use super::file::File;
 
 /// Code longer than this under one name is not read: it is not a compiler's function.
@@ -37,7 +37,7 @@ const LONGEST_ROUTINE: u64 = 1 << 20;
 /// What the code says about the instruction that an address lies in.
 #[derive(Clone, Copy, Default)]
 pub struct Facts {
-    pub standing: Option<Standing>,
+    pub frame_state: Option<FrameState>,
     pub instruction_start: Option<u64>,
     pub function_start: Option<u64>,
     /// The call that returns to the next address.
@@ -204,10 +204,10 @@ impl Binary {
         let symbol = self.table.find(address);
         let function =
             symbol.map(|symbol| symbol.range.clone()).or_else(|| self.unnamed_function(address));
-        let by_unwind_data = || self.unwind.standing(address, text.machine);
+        let by_unwind_data = || self.unwind.frame_state(address, text.machine);
         let ends_call = text.call_before(address.wrapping_add(1));
         Facts {
-            standing: instruction.map(|(_, standing)| standing).or_else(by_unwind_data),
+            frame_state: instruction.map(|(_, frame_state)| frame_state).or_else(by_unwind_data),
             instruction_start: instruction.map(|(start, _)| start),
             function_start: function.as_ref().map(|function| function.start),
             ends_call,
@@ -260,8 +260,8 @@ impl Binary {
         let read = || {
             let labels = symbols.iter().skip(1).map(|symbol| symbol.range.start);
             let entries: Vec<u64> = [range.start].into_iter().chain(labels).collect();
-            let at_start = self.unwind.standing(range.start, text.machine);
-            let is_called = at_start.is_none_or(|standing| standing == Standing::AT_ENTRY)
+            let at_start = self.unwind.frame_state(range.start, text.machine);
+            let is_called = at_start.is_none_or(|frame_state| frame_state == FrameState::AT_ENTRY)
                 && !symbols.iter().any(|symbol| is_cold_part(&symbol.name));
             let readable = is_called && range.end - range.start <= LONGEST_ROUTINE;
             readable.then(|| Rc::new(Routine::read(text, range.clone(), &entries)))

@@ -13,6 +13,6 @@ mod x86;
 pub use instruction::{Callee, Control};
 pub use machine::{Family, Machine};
 pub use routine::Routine;
-pub use state::{Base, Chain, Saved, Standing};
+pub use state::{Base, Chain, FrameState, Saved};
 pub use text::Text;
 pub use unwind::{UnwindData, UnwindRow};

@@ -8,7 +8,7 @@ use std::ops::Range;
 
 use super::instruction::{Control, Instruction};
 use super::machine::{Family, Machine};
-use super::state::{Chain, Saved, Standing, State};
+use super::state::{Chain, FrameState, Saved, State};
 use super::text::Text;
 
 /// How many instructions to look ahead when testing whether a state suits a block.
@@ -74,11 +74,11 @@ impl Routine {
         }
     }
 
-    /// The start of the instruction that `address` lies in, and the standing before it runs.
-    pub fn instruction_at(&self, address: u64) -> Option<(u64, Standing)> {
+    /// The start of the instruction that `address` lies in, and the frame state before it runs.
+    pub fn instruction_at(&self, address: u64) -> Option<(u64, FrameState)> {
         let (&start, visited) = self.visited.range(..=address).next_back()?;
-        let standing = visited.state.standing(self.machine, visited.control);
-        (address - start < visited.length.into()).then_some((start, standing))
+        let frame_state = visited.state.frame_state(self.machine, visited.control);
+        (address - start < visited.length.into()).then_some((start, frame_state))
     }
 
     /// Where the frame is before the instruction that `address` lies in runs.

@@ -18,13 +18,13 @@ pub enum Chain {
 
 /// Where the caller of a function is to be found, at one instruction.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Standing {
+pub struct FrameState {
     pub chain: Chain,
     /// Whether a sample's link is the return address.
     pub link_is_caller: bool,
 }
 
-impl Standing {
+impl FrameState {
     pub const FRAMED: Self = Self { chain: Chain::Own, link_is_caller: false };
     pub const AT_ENTRY: Self = Self { chain: Chain::Inherited, link_is_caller: true };
     pub const CALLER_UNKNOWN: Self = Self { chain: Chain::Inherited, link_is_caller: false };
@@ -96,8 +96,8 @@ impl State {
         }
     }
 
-    /// The standing just before an instruction that goes on by `control`.
-    pub fn standing(&self, machine: Machine, control: Control) -> Standing {
+    /// The frame state just before an instruction that goes on by `control`.
+    pub fn frame_state(&self, machine: Machine, control: Control) -> FrameState {
         let link_is_caller = match machine.family {
             _ if control == Control::Return => true,
             // The target looks past the top word when that is the frame pointer.
@@ -107,7 +107,7 @@ impl State {
             Family::X86 => self.saved_link == Some(self.sp),
             _ => self.link_intact,
         };
-        Standing { chain: self.chain(machine), link_is_caller }
+        FrameState { chain: self.chain(machine), link_is_caller }
     }
 
     /// `None` once the function has lost track of its entry's stack pointer.

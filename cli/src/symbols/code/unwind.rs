@@ -9,7 +9,7 @@ use gimli::{
 use object::{Architecture, Object, ObjectSection};
 
 use super::machine::{Family, Machine};
-use super::state::{Chain, Standing};
+use super::state::{Chain, FrameState};
 use crate::symbols::file::{Reader, section_reader};
 
 enum Section {
@@ -114,23 +114,23 @@ impl UnwindData {
         })
     }
 
-    /// The standing at `address`, where the unwind data settles it.
-    pub fn standing(&self, address: u64, machine: Machine) -> Option<Standing> {
+    /// The frame state at `address`, where the unwind data settles it.
+    pub fn frame_state(&self, address: u64, machine: Machine) -> Option<FrameState> {
         let row = self.row(address)?;
         let (sp, fp) = machine.dwarf_registers();
         let CfaRule::RegisterAndOffset { register, offset } = row.cfa else { return None };
         let is_saved = |register| matches!(row.rule(register), Some(RegisterRule::Offset(_)));
         match machine.family {
-            _ if register == fp => Some(Standing::FRAMED),
+            _ if register == fp => Some(FrameState::FRAMED),
             _ if register != sp => None,
-            Family::X86 if offset == machine.word => Some(Standing::AT_ENTRY),
-            Family::X86 if !is_saved(fp) => Some(Standing::CALLER_UNKNOWN),
-            Family::X86 if offset == 2 * machine.word => Some(Standing::AT_ENTRY),
-            Family::X86 => Some(Standing { chain: Chain::Junk, link_is_caller: false }),
+            Family::X86 if offset == machine.word => Some(FrameState::AT_ENTRY),
+            Family::X86 if !is_saved(fp) => Some(FrameState::CALLER_UNKNOWN),
+            Family::X86 if offset == 2 * machine.word => Some(FrameState::AT_ENTRY),
+            Family::X86 => Some(FrameState { chain: Chain::Junk, link_is_caller: false }),
             // Whether a saved frame pointer has been set since, the data does not say.
             _ if is_saved(fp) => None,
-            _ if is_saved(row.return_address) => Some(Standing::CALLER_UNKNOWN),
-            _ => Some(Standing::AT_ENTRY),
+            _ if is_saved(row.return_address) => Some(FrameState::CALLER_UNKNOWN),
+            _ => Some(FrameState::AT_ENTRY),
         }
     }
 }

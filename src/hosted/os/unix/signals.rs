@@ -20,9 +20,9 @@ macro_rules! entries {
 }
 static ENTRIES: [Entry; 24] =
     entries!(0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20 21 22 23);
-static TAKEN: [OnceLock<Taken>; 24] = [const { OnceLock::new() }; 24];
+static TAKEN: [OnceLock<TakenSignal>; 24] = [const { OnceLock::new() }; 24];
 
-struct Taken {
+struct TakenSignal {
     signal: c_int,
     handler: fn(&Delivery),
     previous: libc::sigaction,
@@ -104,9 +104,9 @@ pub fn take_over(
         unsafe { libc::sigaction(signal, &action, ptr::null_mut()) };
     }
     while !is_ours(&previous) {
-        let is_suitable = |taken: &OnceLock<Taken>| {
+        let is_suitable = |taken: &OnceLock<TakenSignal>| {
             let is_spent = AtomicBool::new(false);
-            let taken = taken.get_or_init(|| Taken { signal, handler, previous, is_spent });
+            let taken = taken.get_or_init(|| TakenSignal { signal, handler, previous, is_spent });
             (taken.signal, taken.previous.sa_sigaction) == (signal, previous.sa_sigaction)
                 && (!has_handler(&previous) || taken.previous.sa_flags == previous.sa_flags)
         };

@@ -23,7 +23,7 @@ static CYCLE_RATE: OnceLock<Option<(u64, u64)>> = OnceLock::new();
 
 /// Whose time is read.
 #[derive(Clone, Copy)]
-enum Of {
+enum Owner {
     Thread(HANDLE),
     Process,
 }
@@ -55,7 +55,7 @@ fn time_and_cycles() -> (u64, u64) {
 pub(super) fn prepare() {
     CYCLE_RATE.get_or_init(|| {
         // SAFETY: takes no arguments.
-        cycles(Of::Thread(unsafe { GetCurrentThread() })).filter(|&used| used > 0)?;
+        cycles(Owner::Thread(unsafe { GetCurrentThread() })).filter(|&used| used > 0)?;
         let start = time_and_cycles();
         let mut ends = core::iter::repeat_with(time_and_cycles);
         let end = ends.find(|end| end.0 >= start.0 + CALIBRATION_NANOS)?;
@@ -72,13 +72,13 @@ pub fn clock_step() -> u64 {
     if cycle_rate().is_some() { 0 } else { SCHEDULER_TICK_NANOS }
 }
 
-fn cycles(of: Of) -> Option<u64> {
+fn cycles(owner: Owner) -> Option<u64> {
     let mut cycles = 0;
     // SAFETY: `cycles` is valid to write, and the system checks the handle.
     let succeeded = unsafe {
-        match of {
-            Of::Thread(thread) => QueryThreadCycleTime(thread, &mut cycles),
-            Of::Process => QueryProcessCycleTime(GetCurrentProcess(), &mut cycles),
+        match owner {
+            Owner::Thread(thread) => QueryThreadCycleTime(thread, &mut cycles),
+            Owner::Process => QueryProcessCycleTime(GetCurrentProcess(), &mut cycles),
         }
     };
     (succeeded != 0).then_some(cycles)
@@ -105,14 +105,14 @@ pub(super) fn date() -> u64 {
     number(time)
 }
 
-fn times(of: Of) -> Option<Times> {
+fn times(owner: Owner) -> Option<Times> {
     let mut times = [FILETIME::default(); 4];
     let [created, ended, kernel, user] = &mut times;
     // SAFETY: all four are valid to write, and the system checks the handle.
     let succeeded = unsafe {
-        match of {
-            Of::Thread(thread) => GetThreadTimes(thread, created, ended, kernel, user),
-            Of::Process => GetProcessTimes(GetCurrentProcess(), created, ended, kernel, user),
+        match owner {
+            Owner::Thread(thread) => GetThreadTimes(thread, created, ended, kernel, user),
+            Owner::Process => GetProcessTimes(GetCurrentProcess(), created, ended, kernel, user),
         }
     } != 0;
     let [start, end, kernel, user] = times.map(number);
@@ -125,19 +125,19 @@ fn times(of: Of) -> Option<Times> {
 }
 
 pub(super) fn thread_times(thread: HANDLE) -> Option<Times> {
-    times(Of::Thread(thread))
+    times(Owner::Thread(thread))
 }
 
 /// A thread's CPU time, where it is counted in cycles.
 pub(super) fn exact_cpu_time(thread: HANDLE) -> Option<u64> {
     let (nanos, per) = cycle_rate()?;
-    Some(scaled(cycles(Of::Thread(thread))?, nanos, per))
+    Some(scaled(cycles(Owner::Thread(thread))?, nanos, per))
 }
 
 pub fn process_cpu_time() -> u64 {
     let nanos = match cycle_rate() {
-        Some((nanos, per)) => cycles(Of::Process).map(|n| scaled(n, nanos, per)),
-        None => times(Of::Process).map(|times| times.cpu_nanos),
+        Some((nanos, per)) => cycles(Owner::Process).map(|n| scaled(n, nanos, per)),
+        None => times(Owner::Process).map(|times| times.cpu_nanos),
     };
     nanos.unwrap_or(0)
 }

@@ -6,7 +6,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use serde_json::Value;
-use stacks::{Program, Target, Workshop};
+use stacks::{BuildFolder, Program, Target};
 use testkit::{Finished, run_within, tickprof_path};
 use tickprof::format::{End, Flags, Header, Record, Sample, SampleHead, Writer};
 
@@ -21,7 +21,7 @@ const PRELUDE: &str = r#"
 "#;
 
 #[derive(Default)]
-pub struct Bench(pub Workshop);
+pub struct Bench(pub BuildFolder);
 
 impl Bench {
     /// Links `sources`, each a file's name and text, into the kernel or program `name`.

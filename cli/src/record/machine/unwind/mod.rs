@@ -53,7 +53,7 @@ struct Site {
 #[derive(Clone, Copy)]
 enum Method {
     Tables,
-    Code,
+    CodeMatch,
     FramePointer,
 }
 
@@ -119,7 +119,7 @@ impl<M: Memory> Walk<'_, M> {
         }
     }
 
-    /// Along frame pointers alone, as a kernel's own walker goes. The command mends such a stack
+    /// Along frame pointers alone, as a kernel's own walker goes. The command repairs such a stack
     /// if it is given the binary later.
     fn unknown_code(&mut self, mut frame: Frame) -> Result<Stack, Fault> {
         let abi = frame.abi;
@@ -182,8 +182,8 @@ impl<M: Memory> Walk<'_, M> {
 
         // With a link register, tables often leave the epilogue out.
         let methods = match frame.link().is_some() && !describes_trap {
-            true => [Method::Code, Method::Tables, Method::FramePointer],
-            false => [Method::Tables, Method::Code, Method::FramePointer],
+            true => [Method::CodeMatch, Method::Tables, Method::FramePointer],
+            false => [Method::Tables, Method::CodeMatch, Method::FramePointer],
         };
         let mut return_address = None;
         for method in methods {
@@ -221,10 +221,11 @@ impl<M: Memory> Walk<'_, M> {
         site: &Site,
         frame: &Frame,
     ) -> Result<Option<Frame>, Fault> {
-        let has_record = site.facts.standing.is_none_or(|standing| standing.chain == Chain::Own);
+        let has_record =
+            site.facts.frame_state.is_none_or(|frame_state| frame_state.chain == Chain::Own);
         match (method, &site.row, site.saved) {
             (Method::Tables, Some(row), _) => tables::follow(row, frame, self.memory),
-            (Method::Code, _, Some(saved)) => frame.by_code(self.memory, saved),
+            (Method::CodeMatch, _, Some(saved)) => frame.by_code(self.memory, saved),
             (Method::FramePointer, None, None) if has_record => frame.by_frame_pointer(self.memory),
             _ => Ok(None),
         }

@@ -41,7 +41,7 @@ impl Signals {
             signal_hook::flag::register(signal, Arc::clone(&state.asked_to_stop))?;
         }
         let mut incoming = SignalsInfo::<WithRawSiginfo>::new(caught())?;
-        let (shared, mut bystander) = (Arc::clone(&state), Bystander::start());
+        let (shared, mut group_probe) = (Arc::clone(&state), GroupProbe::start());
         thread::Builder::new().name("signals".into()).spawn(move || {
             let mut has_been_put_off = false;
             for signal in &mut incoming {
@@ -53,7 +53,7 @@ impl Signals {
                 } else if command != 0 {
                     let is_typed =
                         [SIGINT, SIGQUIT].contains(&number) && native::is_from_kernel(&signal);
-                    let is_for_group = bystander.has_had(number) || is_typed;
+                    let is_for_group = group_probe.has_had(number) || is_typed;
                     let has_it = is_for_group && is_in_our_group(command);
                     if !has_it && shared.command.load(SeqCst) == command {
                         process::send(command, number);
@@ -102,9 +102,9 @@ fn is_in_our_group(process: u32) -> bool {
 /// A signal does not say whether `kill` was given a process or its group. This idle process in
 /// our group tells, by dying of it. It ends with us, when its input closes. A second
 /// signal that comes before it has been replaced is taken to be for this process alone.
-struct Bystander(Option<Child>);
+struct GroupProbe(Option<Child>);
 
-impl Bystander {
+impl GroupProbe {
     fn start() -> Self {
         let mut cat = Command::new("cat");
         cat.env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());

@@ -15,9 +15,9 @@ use tickprof::format::Flags;
 use self::samples::Row;
 use super::root;
 use crate::analysis::events::payload;
-use crate::analysis::filter::{Chosen, Selection};
+use crate::analysis::filter::{ChosenSamples, Selection};
 use crate::analysis::group::Grouper;
-use crate::model::code::{FunctionId, NEVER_SAMPLED, StackId};
+use crate::model::catalog::{FunctionId, NEVER_SAMPLED, StackId};
 use crate::model::profile::{Context, Event, EventKind, Measure, Mode, Thread};
 use crate::model::timeline::make_room;
 use crate::model::warning::Warning;
@@ -43,7 +43,7 @@ struct Track<'a> {
     /// Places on the profile's timeline, each with the index of its stack.
     timed: Vec<(u32, u32)>,
     /// These are laid end to end, after the others.
-    untimed: Vec<(Chosen<'a>, u32)>,
+    untimed: Vec<(ChosenSamples<'a>, u32)>,
 }
 
 struct Builder<'a> {
@@ -139,12 +139,12 @@ impl<'a> Builder<'a> {
         Some(Warning::new("weights_scaled", message))
     }
 
-    fn seconds(&self, chosen: &Chosen<'_>) -> f64 {
+    fn seconds(&self, chosen: &ChosenSamples<'_>) -> f64 {
         chosen.tally.weight
             * self.selection.profile.summary.seconds_per_weight().unwrap_or(self.interval)
     }
 
-    fn weight(&self, chosen: &Chosen<'_>) -> f64 {
+    fn weight(&self, chosen: &ChosenSamples<'_>) -> f64 {
         let is_time = self.selection.measure == Measure::Time;
         let weight =
             if is_time { self.seconds(chosen) / self.interval } else { chosen.tally.weight };
@@ -198,7 +198,7 @@ impl<'a> Builder<'a> {
     }
 
     /// Returns the sample's track, and the index of its stack there.
-    fn add_stack(&mut self, chosen: &Chosen<'_>) -> (&mut Track<'a>, u32) {
+    fn add_stack(&mut self, chosen: &ChosenSamples<'_>) -> (&mut Track<'a>, u32) {
         let context = &*chosen.entry.context;
         let known = self.contexts.get(&std::ptr::from_ref(context)).copied();
         let (number, category) = known.unwrap_or_else(|| {
@@ -212,12 +212,12 @@ impl<'a> Builder<'a> {
         let (track, group) = (&mut tracks[number], grouper.group_of(chosen));
         let (index, is_new) = track.stacks.insert_full((chosen.entry.stack, category, group));
         if is_new {
-            let code = &selection.profile.code;
+            let catalog = &selection.profile.catalog;
             let mut text = |name: &str| profile.intern_string(&escape(name));
             let mut names =
                 Vec::from_iter(grouper.names(group).iter().map(|name| text(&root(name))));
-            names.extend(code.calls(chosen.entry.stack).rev().map(|function| {
-                *labels.entry(function).or_insert_with(|| text(&code.function(function).label))
+            names.extend(catalog.calls(chosen.entry.stack).rev().map(|function| {
+                *labels.entry(function).or_insert_with(|| text(&catalog.function(function).label))
             }));
             let stack = names.into_iter().fold(None, |parent, name| {
                 let (frame, flags) = (fx::Frame::Label(name), FrameFlags::empty());

@@ -1,6 +1,6 @@
 //! The tracks' tables of samples, which are streamed: the crate would hold 36 bytes for each.
 //!
-//! The crate is given one stand-in for each distinct stack of a track, whose weight is the track's
+//! The crate is given one placeholder for each distinct stack of a track, whose weight is the track's
 //! number. Its JSON then says what index it gave each stack, and where the real tables belong.
 
 use std::io::{self, Write};
@@ -13,7 +13,7 @@ const TABLE_START: &[u8] = br#""samples":{"#;
 
 #[derive(Clone, Copy)]
 pub struct Row {
-    /// Which of its track's stand-ins has its stack.
+    /// Which of its track's placeholders has its stack.
     pub stack: u32,
     pub nanos: u64,
     pub weight: i32,
@@ -21,14 +21,14 @@ pub struct Row {
 }
 
 #[derive(Deserialize)]
-struct StandIns {
+struct Placeholders {
     stack: Vec<u32>,
     weight: Vec<usize>,
     #[serde(rename = "weightType")]
     weight_type: String,
 }
 
-/// Writes `json` with the `rows` of each track, which are in order, in place of its stand-ins.
+/// Writes `json` with the `rows` of each track, which are in order, in place of its placeholders.
 pub fn write<I: Iterator<Item = Row>>(
     out: &mut dyn Write,
     mut json: &[u8],
@@ -36,7 +36,7 @@ pub fn write<I: Iterator<Item = Row>>(
 ) -> io::Result<()> {
     while let Some(start) = memmem::find(json, TABLE_START).map(|at| at + TABLE_START.len() - 1) {
         let mut values = serde_json::Deserializer::from_slice(&json[start..]).into_iter();
-        let stand_ins: StandIns = values.next().ok_or(io::ErrorKind::InvalidData)??;
+        let stand_ins: Placeholders = values.next().ok_or(io::ErrorKind::InvalidData)??;
         let (before, after) = json.split_at(start + values.byte_offset());
         match stand_ins.weight.first() {
             Some(&track) => {
@@ -52,7 +52,7 @@ pub fn write<I: Iterator<Item = Row>>(
 
 fn write_table<I: Iterator<Item = Row>>(
     out: &mut dyn Write,
-    stand_ins: &StandIns,
+    stand_ins: &Placeholders,
     rows: impl Fn() -> I,
 ) -> io::Result<()> {
     let (mut length, mut last) = (0, 0);

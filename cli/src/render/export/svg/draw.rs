@@ -41,7 +41,7 @@ pub struct Page<'a> {
     pub names: ShortNames<'a>,
 }
 
-pub struct Look {
+pub struct Style {
     pub colour: Color,
     /// What follows the share in its tooltip.
     pub note: String,
@@ -51,7 +51,7 @@ pub fn write<T>(
     out: &mut dyn Write,
     page: &Page<'_>,
     flames: &[Flame<T>],
-    look: impl Fn(&Flame<T>) -> Look,
+    style: impl Fn(&Flame<T>) -> Style,
 ) -> io::Result<()> {
     // Inferno orders siblings by their names, so the numbers follow the order of the labels.
     let mut order = Vec::from_iter(0..flames.len());
@@ -61,7 +61,7 @@ pub fn write<T>(
     colours.insert("", Color::new(212, 212, 212));
     for (rank, &index) in order.iter().enumerate() {
         keys[index] = format!("f{rank:08}");
-        colours.insert(&keys[index], look(&flames[index]).colour);
+        colours.insert(&keys[index], style(&flames[index]).colour);
     }
     let (header, rows) = header(page);
     let svg = lay_out(page, &stacks(flames, &keys, rows), &mut colours)?;
@@ -80,7 +80,7 @@ pub fn write<T>(
         let (_, [key, counts, shapes, width, rest]) = found.extract();
         let flame = key.strip_prefix('f').and_then(|rank| order.get(rank.parse::<usize>().ok()?));
         let (label, more) = match flame.map(|&index| &flames[index]) {
-            Some(flame) => (&*flame.label, look(flame).note),
+            Some(flame) => (&*flame.label, style(flame).note),
             None if key == SPACER => {
                 out.write_all(rest.trim_start_matches("</text></g>").as_bytes())?;
                 continue;

@@ -8,7 +8,7 @@ use std::io::{self, Write};
 use foldhash::quality::FixedState;
 use inferno::flamegraph::color::Color;
 
-use self::draw::{Look, Page};
+use self::draw::{Page, Style};
 use crate::analysis::diff::{Basis, Comparison};
 use crate::analysis::filter::Selection;
 use crate::analysis::flame::{self, Flame};
@@ -45,13 +45,13 @@ pub fn write(
         legend: ORIGINS.map(|(_, colour, name)| (colour, name)).into(),
         unit: profile.unit(selection.measure),
         paper: WHITE,
-        names: ShortNames::in_view_of(&profile.code, flames.iter().map(|flame| &*flame.label)),
+        names: ShortNames::in_view_of(&profile.catalog, flames.iter().map(|flame| &*flame.label)),
     };
-    let look = |flame: &Flame<Origin>| Look {
+    let style = |flame: &Flame<Origin>| Style {
         colour: shade(ORIGINS[flame.about as usize].1, &flame.label),
         note: String::new(),
     };
-    draw::write(out, &page, &flames, look)
+    draw::write(out, &page, &flames, style)
 }
 
 /// The new runs' graph, red where a stack's own time grew and blue where it shrank.
@@ -72,10 +72,10 @@ pub fn write_differential(
         legend: vec![(tint(1.0), "grew"), (tint(-1.0), "shrank"), (WHITE, "within the noise")],
         unit: profile.unit(comparison.measure),
         paper: BEHIND_WHITE,
-        names: ShortNames::in_view_of(&profile.code, flames.iter().map(|flame| &*flame.label)),
+        names: ShortNames::in_view_of(&profile.catalog, flames.iter().map(|flame| &*flame.label)),
     };
     let largest = flames.iter().map(|flame| flame.about.abs()).fold(0.0, f64::max);
-    let look = |flame: &Flame<f64>| Look {
+    let style = |flame: &Flame<f64>| Style {
         colour: if flame.about == 0.0 { WHITE } else { tint(flame.about / largest) },
         note: match comparison.basis {
             _ if flame.about == 0.0 => "; 0.00%".to_owned(),
@@ -83,7 +83,7 @@ pub fn write_differential(
             _ => format!("; {}", diff::signed_amount(comparison.measure, flame.about)),
         },
     };
-    draw::write(out, &page, &flames, look)
+    draw::write(out, &page, &flames, style)
 }
 
 /// A little lighter or darker by name, so that neighbours stand apart.

@@ -31,7 +31,7 @@ pub struct Outline {
 type Line<'a> = (&'a Rc<str>, u32);
 
 /// What has been seen of one entry.
-struct Seen<'a> {
+struct SeenEntry<'a> {
     declaration: Declaration,
     lines: Vec<Line<'a>>,
     symbol: Option<&'a str>,
@@ -41,18 +41,18 @@ struct Seen<'a> {
 struct Span<'a> {
     first: u32,
     last: u32,
-    seen: &'a Seen<'a>,
+    seen: &'a SeenEntry<'a>,
 }
 
 /// By the root of each function's declaration.
 pub fn outlines(index: &Index) -> HashMap<EntryId, Outline> {
-    let mut survey = Survey { index, seen: Vec::new(), by_entry: HashMap::default() };
+    let mut scan = InlineScan { index, seen: Vec::new(), by_entry: HashMap::default() };
     for unit in index.units.indices().filter(|&unit| has_names_alone(index.units.whole(unit))) {
-        index.code(unit).functions.iter().for_each(|function| survey.add(function));
+        index.code(unit).functions.iter().for_each(|function| scan.add(function));
     }
-    let owners = Owners::of(&survey.seen);
+    let owners = Owners::of(&scan.seen);
     let mut namesakes: HashMap<_, Vec<Span<'_>>> = HashMap::default();
-    for seen in &survey.seen {
+    for seen in &scan.seen {
         if let Some((file, span)) = owners.span(seen) {
             namesakes.entry((file, seen.declaration.base_name())).or_default().push(span);
         }
@@ -77,20 +77,20 @@ pub fn has_names_alone(unit: UnitRef<'_>) -> bool {
     verdict
 }
 
-struct Survey<'a> {
+struct InlineScan<'a> {
     index: &'a Index,
-    seen: Vec<Seen<'a>>,
+    seen: Vec<SeenEntry<'a>>,
     by_entry: HashMap<EntryId, usize>,
 }
 
-impl Survey<'_> {
+impl InlineScan<'_> {
     fn slot(&mut self, entry: EntryId) -> usize {
         if let Some(&slot) = self.by_entry.get(&entry) {
             return slot;
         }
         let declaration = Declaration::of(&self.index.units, entry);
         let slot = *self.by_entry.entry(declaration.root).or_insert_with(|| {
-            self.seen.push(Seen { declaration, lines: Vec::new(), symbol: None });
+            self.seen.push(SeenEntry { declaration, lines: Vec::new(), symbol: None });
             self.seen.len() - 1
         });
         self.by_entry.insert(entry, slot);
@@ -134,7 +134,7 @@ impl Survey<'_> {
 struct Owners<'a>(HashMap<&'a Rc<str>, BTreeMap<u32, Option<&'a str>>>);
 
 impl<'a> Owners<'a> {
-    fn of(seen: &'a [Seen<'a>]) -> Self {
+    fn of(seen: &'a [SeenEntry<'a>]) -> Self {
         let mut files: HashMap<_, BTreeMap<_, _>> = HashMap::default();
         // A closure has lines of the function around it.
         for seen in seen.iter().filter(|seen| !is_closure(seen)) {
@@ -150,7 +150,7 @@ impl<'a> Owners<'a> {
     }
 
     /// The file that has most of an entry's lines, and how far they reach there.
-    fn span(&self, seen: &'a Seen<'a>) -> Option<(&'a Rc<str>, Span<'a>)> {
+    fn span(&self, seen: &'a SeenEntry<'a>) -> Option<(&'a Rc<str>, Span<'a>)> {
         let mut by_file: BTreeMap<_, BTreeSet<u32>> = BTreeMap::new();
         for &(file, line) in &seen.lines {
             by_file.entry(file).or_default().insert(line);
@@ -174,7 +174,7 @@ impl<'a> Owners<'a> {
     }
 }
 
-fn is_closure(seen: &Seen<'_>) -> bool {
+fn is_closure(seen: &SeenEntry<'_>) -> bool {
     seen.declaration.base_name().starts_with('{')
 }
 

@@ -12,7 +12,7 @@ use std::path::Path;
 use std::string::String;
 use std::vec::Vec;
 
-use super::program::{Doing, Script};
+use super::program::{Activity, Script};
 use super::{MICRO, MILLI};
 use crate::hosted::accounting::{PcKind, RunState, ThreadStatus};
 use crate::hosted::error::Error;
@@ -101,7 +101,7 @@ impl<M: Model> Threads for Finder<M> {
     }
 
     fn pc_kind(pc: usize) -> PcKind {
-        if pc == Doing::BLOCKED_PC { PcKind::Wait } else { PcKind::Program }
+        if pc == Activity::BLOCKED_PC { PcKind::Wait } else { PcKind::Program }
     }
 
     fn open(&mut self, thread: ThreadId) -> Option<Handle<M>> {
@@ -120,7 +120,7 @@ impl<M: Model> Thread for Handle<M> {
         let now = self.machine.spend(M::READING_NANOS);
         let state = match self.script.doing_at(now)? {
             _ if M::CLOCK_STEP > 0 => RunState::Unknown { kernel_nanos: 0 },
-            Doing::Blocked => RunState::Blocked,
+            Activity::Blocked => RunState::Blocked,
             _ => RunState::Runnable,
         };
         let exact = self.script.cpu_at(now);
@@ -142,8 +142,8 @@ impl<M: Model> Thread for Handle<M> {
     }
 
     fn registers(&self) -> Result<ThreadRegisters, SysError> {
-        let doing = self.script.doing_at(self.machine.now().0).ok_or(SysError::ThreadGone)?;
-        Ok(ThreadRegisters::at(doing.pc(), 0x1000))
+        let activity = self.script.doing_at(self.machine.now().0).ok_or(SysError::ThreadGone)?;
+        Ok(ThreadRegisters::at(activity.pc(), 0x1000))
     }
 
     unsafe fn copy_stack(&self, _: usize, _: &mut [u8]) -> Copied {

@@ -4,13 +4,13 @@ use std::vec::Vec;
 
 /// What a thread is doing. The number is its PC.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Doing {
+pub enum Activity {
     Running(usize),
     WaitingForCpu(usize),
     Blocked,
 }
 
-impl Doing {
+impl Activity {
     pub const BLOCKED_PC: usize = 0xb10c;
 
     pub fn pc(self) -> usize {
@@ -23,7 +23,7 @@ impl Doing {
 
 #[derive(Clone, Copy)]
 struct Step {
-    doing: Doing,
+    activity: Activity,
     end: u64,
     cpu_at_end: u64,
 }
@@ -37,11 +37,11 @@ pub struct Script {
 
 impl Script {
     /// It starts at `start`, does each thing for so many nanoseconds, and ends.
-    pub fn new(start: u64, steps: impl IntoIterator<Item = (Doing, u64)>) -> Self {
-        let steps = steps.into_iter().scan((start, 0), |(end, cpu_at_end), (doing, nanos)| {
+    pub fn new(start: u64, steps: impl IntoIterator<Item = (Activity, u64)>) -> Self {
+        let steps = steps.into_iter().scan((start, 0), |(end, cpu_at_end), (activity, nanos)| {
             *end += nanos;
-            *cpu_at_end += if matches!(doing, Doing::Running(_)) { nanos } else { 0 };
-            Some(Step { doing, end: *end, cpu_at_end: *cpu_at_end })
+            *cpu_at_end += if matches!(activity, Activity::Running(_)) { nanos } else { 0 };
+            Some(Step { activity, end: *end, cpu_at_end: *cpu_at_end })
         });
         Self { start, steps: steps.collect() }
     }
@@ -55,14 +55,14 @@ impl Script {
     }
 
     /// `None` before its start and after its end.
-    pub fn doing_at(&self, time: u64) -> Option<Doing> {
-        self.step_at(time).filter(|_| time >= self.start).map(|step| step.doing)
+    pub fn doing_at(&self, time: u64) -> Option<Activity> {
+        self.step_at(time).filter(|_| time >= self.start).map(|step| step.activity)
     }
 
     pub fn cpu_at(&self, time: u64) -> u64 {
         let time = time.clamp(self.start, self.end());
         match *self.step_at(time).unwrap_or(&self.steps[self.steps.len() - 1]) {
-            Step { doing: Doing::Running(_), end, cpu_at_end } => cpu_at_end - (end - time),
+            Step { activity: Activity::Running(_), end, cpu_at_end } => cpu_at_end - (end - time),
             Step { cpu_at_end, .. } => cpu_at_end,
         }
     }

@@ -4,7 +4,7 @@ use std::vec;
 
 use super::machine::{Coarse, Exact, Model};
 use super::profile::Profile;
-use super::program::Doing::{self, Blocked, Running, WaitingForCpu};
+use super::program::Activity::{self, Blocked, Running, WaitingForCpu};
 use super::program::Script;
 use super::{MICRO, MILLI, SECOND};
 use crate::hosted::platform::Clock;
@@ -13,7 +13,7 @@ const HERE: usize = 0x100;
 const THERE: usize = 0x200;
 
 /// A thread that waits after its `steps`, until the profile has ended.
-fn thread(start: u64, steps: impl IntoIterator<Item = (Doing, u64)>) -> Script {
+fn thread(start: u64, steps: impl IntoIterator<Item = (Activity, u64)>) -> Script {
     Script::new(start, steps.into_iter().chain([(Blocked, 100 * SECOND)]))
 }
 
@@ -91,8 +91,8 @@ fn equal_work_weighs_the_same_alone_or_crowded(model: impl Model) {
     let mut threads = vec![thread(0, [(Running(HERE), 2400 * MILLI)])];
     // Eight take turns on two CPUs.
     threads.extend((0..8).map(|index| {
-        let doing = |slice| if slice % 4 == index / 2 { Running } else { WaitingForCpu };
-        thread(2400 * MILLI, (0..400).map(|slice| (doing(slice)(THERE), 3 * MILLI)))
+        let activity = |slice| if slice % 4 == index / 2 { Running } else { WaitingForCpu };
+        thread(2400 * MILLI, (0..400).map(|slice| (activity(slice)(THERE), 3 * MILLI)))
     }));
     let profile = Profile::of(model, Clock::Cpu, threads, 4 * SECOND, |_| 1000);
     assert_within(profile.time[&HERE], 2400 * MILLI, margin(model));

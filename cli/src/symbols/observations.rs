@@ -1,4 +1,4 @@
-//! What is wrong with the binaries or the way they were sampled, each with its fix.
+//! Counting where samples land, to find what is wrong with the binaries or the sampling.
 
 use std::cell::OnceCell;
 use std::cmp::Reverse;
@@ -9,10 +9,11 @@ use foldhash::HashMap;
 use tickprof::format::Flags;
 
 use super::binary::Binary;
-use super::matching::{Absence, Image};
+use super::build_flags::{has_unoptimized_rust, is_unoptimized_gcc, is_written_in_rust};
+use super::finding::{Finding, FindingKind};
+use super::matching::{Image, WhyMissing};
 use super::memory::{Memory, Origin, Place, Region};
-use crate::model::layout::Layout;
-use crate::model::name::Name;
+use crate::model::layout::CodeLayout;
 
 /// Below this share of the samples, a fault does not change what a reader concludes.
 const NOTABLE_PERCENT: u64 = 5;
@@ -20,65 +21,6 @@ const NOTABLE_PERCENT: u64 = 5;
 const FRAMELESS_PERCENT: u64 = 10;
 /// Fewer samples than this in one place are chance, not a pile.
 const SMALLEST_PILE: u64 = 10;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum FindingKind {
-    NoBinary,
-    WrongBinary,
-    Stripped,
-    NoDebugFile,
-    NoFramePointers,
-    Unoptimized,
-    InterruptsOff,
-    ForeignCode,
-    NoIdleFunction,
-    LostNames,
-    /// One that a later release recorded.
-    Other,
-}
-
-impl FindingKind {
-    /// The kind that a recording calls `name`.
-    pub fn from_name(name: &str) -> Self {
-        use FindingKind::*;
-        let all = [
-            NoBinary,
-            WrongBinary,
-            Stripped,
-            NoDebugFile,
-            NoFramePointers,
-            Unoptimized,
-            InterruptsOff,
-            ForeignCode,
-            NoIdleFunction,
-            LostNames,
-        ];
-        all.into_iter().find(|kind| kind.name() == name).unwrap_or(Other)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::NoBinary => "missing_binary",
-            Self::WrongBinary => "wrong_binary",
-            Self::Stripped => "stripped",
-            Self::NoDebugFile => "missing_debug_file",
-            Self::NoFramePointers => "no_frame_pointers",
-            Self::Unoptimized => "unoptimized",
-            Self::InterruptsOff => "interrupt_pile_up",
-            Self::ForeignCode => "foreign_code",
-            Self::NoIdleFunction => "no_idle_function",
-            Self::LostNames => "lost_names",
-            Self::Other => "other",
-        }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Finding {
-    pub kind: FindingKind,
-    /// One line with the cause and the fix. Paths and names in it are not escaped.
-    pub message: String,
-}
 
 /// Samples by region and run-time address.
 #[derive(Default)]
@@ -174,7 +116,7 @@ impl Observations {
     pub fn findings(
         &self,
         memory: &Memory<'_>,
-        layout: &Layout,
+        layout: &CodeLayout,
         idle_functions: &[String],
     ) -> Vec<Finding> {
         let regions = &memory.regions[..];
@@ -214,7 +156,7 @@ impl Observations {
     fn missing(&self, regions: &[Region<'_>]) -> Option<String> {
         let (percent, fix) = self.leaves.share(NOTABLE_PERCENT, |index, _| {
             let region = &regions[index];
-            let Some(Err(Absence::NotFound)) = region.found() else { return None };
+            let Some(Err(WhyMissing::NotFound)) = region.found() else { return None };
             Some(match region.origin {
                 // Linux makes this one up: it has no file.
                 Origin::Module(module) if module.path.contains("vdso") => return None,
@@ -244,7 +186,7 @@ impl Observations {
         }));
         missing.sort_by_key(|&(samples, ..)| Reverse(samples));
         // Those with one reason share a line, which gives the heaviest as its example.
-        let mut by_reason: Vec<(u64, Vec<String>, &Absence)> = Vec::new();
+        let mut by_reason: Vec<(u64, Vec<String>, &WhyMissing)> = Vec::new();
         for (samples, program, absence) in missing {
             match by_reason.iter_mut().find(|of| discriminant(of.2) == discriminant(absence)) {
                 Some((sum, programs, _)) => {
@@ -254,7 +196,7 @@ impl Observations {
                 None => by_reason.push((samples, vec![program], absence)),
             }
         }
-        let message = |(samples, programs, absence): (u64, Vec<String>, &Absence)| {
+        let message = |(samples, programs, absence): (u64, Vec<String>, &WhyMissing)| {
             let percent = Some(self.leaves.percent(samples)).filter(|&percent| percent >= 1)?;
             let (first, why) = (&programs[0], why_missing(&programs[0], absence)?);
             Some(match programs.len() {
@@ -280,7 +222,7 @@ impl Observations {
         })
     }
 
-    fn stripped(&self, regions: &[Region<'_>], layout: &Layout) -> Option<String> {
+    fn stripped(&self, regions: &[Region<'_>], layout: &CodeLayout) -> Option<String> {
         let stripped = per_binary(regions, Binary::is_stripped);
         let (percent, path) = self.leaves.share(NOTABLE_PERCENT, |region, address| {
             let (binary, address) =
@@ -370,16 +312,16 @@ fn first_few(names: &[String]) -> String {
     }
 }
 
-fn why_missing(program: &str, absence: &Absence) -> Option<String> {
+fn why_missing(program: &str, absence: &WhyMissing) -> Option<String> {
     let tie = format!("--elf {program}=PATH");
     Some(match absence {
-        Absence::NotFound => format!("give its folder with --elf DIR, or its file with {tie}"),
-        Absence::NoneFits(files) => {
+        WhyMissing::NotFound => format!("give its folder with --elf DIR, or its file with {tie}"),
+        WhyMissing::NoneFits(files) => {
             format!(
                 "its samples fit no file of the {files} given; give the build that ran with {tie}"
             )
         }
-        Absence::Unproven(files) => {
+        WhyMissing::Unproven(files) => {
             let names =
                 first_few(&Vec::from_iter(files.iter().map(|file| file.name().into_owned())));
             format!(
@@ -387,15 +329,17 @@ fn why_missing(program: &str, absence: &Absence) -> Option<String> {
                  the kernel name its programs"
             )
         }
-        Absence::Mixed => "several programs ran under that number, and these stacks prove none of \
+        WhyMissing::Mixed => {
+            "several programs ran under that number, and these stacks prove none of \
                            the files given; have the kernel name its programs"
-            .into(),
-        Absence::Wrong { .. } => return None,
+                .into()
+        }
+        WhyMissing::Wrong { .. } => return None,
     })
 }
 
 fn wrong(region: &Region<'_>) -> Option<String> {
-    let Some(Err(Absence::Wrong { file, reason })) = region.found() else { return None };
+    let Some(Err(WhyMissing::Wrong { file, reason })) = region.found() else { return None };
     Some(format!(
         "{} is not the binary that was profiled ({reason}), so its names are not used; give the \
          build that ran with --elf, or profile again",
@@ -429,28 +373,4 @@ fn function_name(binary: &Binary, address: u64) -> Option<String> {
 
 fn function_label(binary: &Binary, address: u64) -> String {
     function_name(binary, address).unwrap_or_else(|| format!("{address:#x}"))
-}
-
-/// For want of source files. A kernel that links the library for C has Rust functions too.
-fn is_written_in_rust(binary: &Binary) -> bool {
-    let is_rust = |name: &str| Name::parse(name).is_some_and(|name| name.is_rust());
-    binary.functions_named("tickprof_core_").next().is_none()
-        && binary.functions_named("").any(|(_, name)| is_rust(&name))
-}
-
-/// Every `for` loop calls `into_iter` on its iterator, which does nothing. Any optimization removes it.
-fn has_unoptimized_rust(binary: &Binary) -> bool {
-    binary.functions_named("into_iter").any(|(_, name)| {
-        name.ends_with(" as core::iter::traits::collect::IntoIterator>::into_iter")
-            && (name.starts_with("<I as") || name.starts_with("<core::ops::range::Range<"))
-    })
-}
-
-/// GCC records its flags, unless told not to. The last `-O` holds.
-fn is_unoptimized_gcc(producer: &str) -> bool {
-    let flags = || producer.split(' ').filter(|word| word.starts_with('-'));
-    let level = flags().rfind(|flag| flag.starts_with("-O"));
-    producer.starts_with("GNU C")
-        && flags().next().is_some()
-        && level.is_none_or(|level| level == "-O0")
 }

@@ -28,7 +28,7 @@ pub struct Frame {
 }
 
 #[derive(Default)]
-pub struct Code {
+pub struct Catalog {
     functions: Set<Function>,
     frames: Set<Frame>,
     stacks: Set<Box<[FrameId]>>,
@@ -38,7 +38,7 @@ pub struct Code {
     pub has_full_names: bool,
 }
 
-impl Code {
+impl Catalog {
     pub fn add_function(&mut self, function: Function) -> FunctionId {
         FunctionId(self.functions.insert_full(function).0 as u32)
     }
