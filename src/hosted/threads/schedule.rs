@@ -171,7 +171,7 @@ impl<S: SampleSource> Targets for Schedule<'_, S> {
             }
         }
         if now >= self.next_round && self.registry.is_sampling() {
-            self.next_round = Nanos(now.0 + ROUND_NANOS);
+            self.next_round = Nanos(self.next_round.0 + ROUND_NANOS).max(now);
             self.registry.check_some(now);
         }
         if now >= self.next_report && self.registry.is_sampling() {

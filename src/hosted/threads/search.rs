@@ -1,6 +1,8 @@
 //! How often to look for new threads: seldom, but every few hundred microseconds while they come
 //! and go, so that brief ones are sampled from their start.
 
+use crate::hosted::internals::Random;
+
 pub const ROUND_NANOS: u64 = 10_000_000;
 /// The interval is this part of the time since a thread that had to be searched for last ended.
 const SLOWING: u64 = 400;
@@ -16,20 +18,29 @@ pub struct SearchPace {
     ended_at: Option<u64>,
     listed_at: u64,
     cost: u64,
+    random: Random,
 }
 
 impl SearchPace {
     pub fn new(shortest_interval: u64) -> Self {
-        Self { shortest: shortest_interval, ended_at: None, listed_at: 0, cost: 0 }
+        Self {
+            shortest: shortest_interval,
+            ended_at: None,
+            listed_at: 0,
+            cost: 0,
+            random: Random(1),
+        }
     }
 
     fn quiet_for(&self, now: u64) -> u64 {
         self.ended_at.map_or(u64::MAX, |ended| now.saturating_sub(ended))
     }
 
-    /// The time until the next check.
-    pub fn interval(&self, now: u64) -> u64 {
-        (self.quiet_for(now) / SLOWING).max(self.shortest).min(ROUND_NANOS)
+    /// The time until the next check. A fixed round could keep step with a program that starts
+    /// threads at a steady pace, and fall between them for good.
+    pub fn interval(&mut self, now: u64) -> u64 {
+        let round = ROUND_NANOS / 2 + u64::from(self.random.below(ROUND_NANOS as u32));
+        (self.quiet_for(now) / SLOWING).max(self.shortest).min(round)
     }
 
     pub fn is_listing_due(&self, now: u64, may_have_changed: impl FnOnce() -> bool) -> bool {
@@ -86,8 +97,18 @@ mod tests {
             for changes_show in [true, false] {
                 let (delay, late_checks) = search(spacing, 10 * MICRO, changes_show);
                 assert!(delay <= 300 * MICRO, "{delay} ns with threads {spacing} ns apart");
-                assert_eq!(late_checks, 100);
+                assert!(late_checks.abs_diff(100) <= 10, "{late_checks}");
             }
+        }
+    }
+
+    #[test]
+    fn checks_do_not_keep_step_with_threads_that_start_once_a_round() {
+        for phase in (0..ROUND_NANOS).step_by(ROUND_NANOS as usize / 20) {
+            let mut pace = SearchPace::new(300 * MICRO);
+            let mut checks = core::iter::successors(Some(0), |&now| Some(now + pace.interval(now)));
+            let is_alive = |now: u64| (now + phase) % ROUND_NANOS < ROUND_NANOS / 2;
+            assert!(checks.by_ref().take(8).any(is_alive), "at a phase of {phase} ns");
         }
     }
 
