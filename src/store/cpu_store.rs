@@ -20,7 +20,7 @@ pub(super) const BLOCK_HEADER: usize = BlockHeader::WORDS;
 
 const _: () = assert!(CpuState::WORDS <= CPU_STATE_WORDS && CPU_STATES_AT <= super::PAGE);
 const _: () =
-    assert!(cfg!(loom) || CPU_STATES_AT == 352, "memory images have their cpu_stores there");
+    assert!(cfg!(loom) || CPU_STATES_AT == 352, "memory images have the CPUs' states there");
 
 #[repr(C)]
 pub(super) struct CpuState {

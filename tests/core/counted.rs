@@ -51,6 +51,37 @@ fn weights_add_up_without_overflow_and_apart_from_samples_that_have_none() {
 }
 
 #[test]
+fn a_link_near_the_pc_is_kept_at_any_address() {
+    let (pc, caller) = (usize::MAX - 0x2000, usize::MAX - 0x1000);
+    let stack = FramePointers::new(0x100, 0, |_| Some(caller)).link(caller);
+    let kept = only_sample(COUNTED, |profiler| profiler.record_stack(Sample::new(pc), stack));
+    assert_eq!(kept.head.link, caller as u64);
+}
+
+#[test]
+fn sizes_of_allocations_are_rounded_to_the_nearest_of_five_bits() {
+    let profiler = profiler(128, COUNTED.allocation_interval(1));
+    for size in [31, 1007, 1008, 1024] {
+        profiler.record(Sample::new(1).allocation(profiler.choose_allocation(0, size).unwrap()));
+    }
+    let samples = Dump::after(0, profiler).samples;
+    let sizes = Vec::from_iter(samples.iter().map(|sample| (sample.head.size, sample.head.count)));
+    assert_eq!(sizes, [(31, 1), (992, 1), (1024, 2)]);
+}
+
+#[test]
+fn an_idle_loop_takes_a_table_once_it_is_half_full_and_loses_nothing() {
+    let (profiler, mut text) = (profiler(32, COUNTED), String::new());
+    for pc in 0..5000 {
+        profiler.record(Sample::new(pc));
+        profiler.drain_some(&mut text, 400).unwrap();
+        assert!(pc > 10 || Dump::parse(&text).samples.is_empty(), "it was taken nearly empty");
+    }
+    let dump = Dump::finished_after(5000, profiler, text);
+    assert_eq!((dump.samples.len(), dump.lost_to(Loss::Full)), (5000, 0));
+}
+
+#[test]
 fn a_stack_over_the_limit_keeps_its_innermost_and_outermost_frames() {
     assert_eq!(kept_of(9, 8).callers, [1, 2, 3, 4, 5, 6, 7, 8]);
     for callers in (9..30).chain([4000]) {

@@ -141,6 +141,33 @@ fn an_idle_loop_drains_a_run_longer_than_the_ring() {
 }
 
 #[test]
+fn an_idle_loop_is_given_a_line_s_worth_of_samples_before_their_block_is_full() {
+    let (profiler, mut text) = (profiler(256, Config::new()), String::new());
+    record_pcs(profiler, 0..200);
+    while profiler.drain_some(&mut text, 400).unwrap() > 0 {}
+    assert!(Dump::parse(&text).samples.len() > 200 - 48);
+}
+
+#[test]
+fn each_of_many_cpus_keeps_its_own_samples_at_any_depth() {
+    for (cpus, depth) in [(64, 64), (2, 480), (2, 490), (2, 500), (2, 510)] {
+        for store in [Store::Ring, Store::Counted] {
+            let mut memory = Memory::new(2048);
+            let profiler = memory.profiler(Config::new().cpus(cpus).depth(depth).store(store));
+            for cpu in 0..cpus {
+                profiler.record_stack(Sample::new(cpu).cpu(cpu), &callers_of(cpu, depth - 1)[..]);
+            }
+            let samples =
+                Dump::after(cpus, profiler).samples.into_iter().map(|sample| sample.callers);
+            assert!(
+                samples.eq((0..cpus).map(|cpu| callers_of(cpu, depth - 1))),
+                "{cpus} at {depth}"
+            );
+        }
+    }
+}
+
+#[test]
 fn a_cpu_that_fills_a_line_for_every_drain_does_not_starve_the_next() {
     let profiler = profiler(256, Config::new().cpus(2));
     (0..1000).for_each(|pc| profiler.record(Sample::new(pc).cpu(1)));

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use tickprof::format::*;
 use tickprof::{Config, Sample as NewSample};
 
-use crate::support::{Dump, Stack, profiler, seeded, shown};
+use crate::support::{Dump, Stack, callers_of, profiler, seeded, shown};
 
 const ALPHABET: &[u8] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 
@@ -291,4 +291,60 @@ fn times_lose_under_a_64th_of_an_interval_and_under_31_microseconds() {
             assert!(error * 64 * u64::from(rate) <= clock_hz && error * 32_768 <= clock_hz);
         }
     }
+}
+
+/// How many bytes a dump has for each of `samples`.
+fn bytes_each(config: Config<'_>, samples: impl Fn(&tickprof::Profiler, usize)) -> usize {
+    let length = |count| {
+        let (profiler, mut text) = (profiler(512, config), String::new());
+        (0..count).for_each(|index| samples(profiler, index));
+        profiler.dump(&mut text).unwrap();
+        text.len()
+    };
+    (length(1000) - length(0)) / 1000
+}
+
+#[test]
+fn a_stack_is_written_once_a_line() {
+    let stacks = [callers_of(1, 20), callers_of(2, 20)];
+    let each = bytes_each(Config::new(), |profiler, index| {
+        profiler.record_stack(NewSample::new(1), &stacks[index % 2][..]);
+    });
+    assert_eq!(each, 5);
+}
+
+#[test]
+fn an_address_is_written_as_a_difference_unless_it_is_much_shorter_itself() {
+    const HIGH: usize = 0x7000_0000;
+    let each = |base| {
+        bytes_each(Config::new(), |profiler, index| {
+            profiler.record_stack(NewSample::new(HIGH), &[base + index % 400][..]);
+        })
+    };
+    assert_eq!([each(HIGH), each(1)], [5, 6]);
+}
+
+#[test]
+fn times_are_no_finer_than_they_need_be() {
+    let each = bytes_each(Config::new().rate(1000).clock_hz(1_000_000_000), |profiler, index| {
+        profiler.record(NewSample::new(1).time(index as u64 * 1_000_000));
+    });
+    assert_eq!(each, 5);
+}
+
+fn written(head: SampleHead, callers: &[u64]) -> Stack {
+    let mut writer = Writer::new(1);
+    writer.write(&[Record::Sample(Sample { head: SampleHead { count: 1, ..head }, callers })]);
+    Dump::parse(&writer.take()).samples.remove(0)
+}
+
+#[test]
+fn the_deepest_stack_comes_back() {
+    assert_eq!(written(SampleHead::default(), &[1; MAX_FRAMES]).callers, [1; MAX_FRAMES]);
+}
+
+#[test]
+fn a_loose_end_without_frame_pointers_is_the_first_release_s_broken_stack() {
+    let head = SampleHead { flags: Flags::LOOSE_END | Flags::IDLE, ..SampleHead::default() };
+    assert_eq!(written(head, &[]).head.flags, Flags::BROKEN | Flags::IDLE);
 }

@@ -66,7 +66,7 @@ fn any_wrong_word_in_the_bookkeeping_gives_a_bounded_dump_or_an_error() {
     for store in [Store::Ring, Store::Counted] {
         let (memory, _) = hung(store);
         let word_at = |index: usize| &memory[index * WORD..][..WORD];
-        // The settings and the lanes' states are in the first page; blocks and queues begin others.
+        // The settings and the CPUs' states are in the first page; blocks and queues begin others.
         let in_first_page = (4..36).chain(300..384);
         let in_others = (1..7).flat_map(|page| (4..9).map(move |word| page * 512 + word));
         for (index, turn) in in_first_page.chain(in_others).zip(0..) {
@@ -91,6 +91,17 @@ fn any_wrong_word_in_the_bookkeeping_gives_a_bounded_dump_or_an_error() {
                 }
             }
         }
+    }
+}
+
+#[test]
+fn a_store_that_lies_outside_the_image_is_corrupt_and_not_empty() {
+    // Of the first CPU's state: where its blocks start, their size and their number.
+    const STATE: usize = 352 + 4;
+    for (index, value) in [(STATE + 6, 1 << 20), (STATE + 2, 256), (STATE + 7, 1)] {
+        let (mut image, _) = hung(Store::Ring);
+        image[index * WORD..][..WORD].copy_from_slice(&usize::to_le_bytes(value));
+        assert_eq!(read(&image, 4096), [Err(ImageError::Corrupt)], "word {index}");
     }
 }
 

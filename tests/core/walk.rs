@@ -250,6 +250,35 @@ fn a_gcc_leaf_on_risc_v_adds_no_frame() {
 }
 
 #[test]
+fn a_gcc_leaf_is_known_without_a_link_below_the_stack() {
+    for architecture in architectures().into_iter().filter(|&each| is_riscv(each)) {
+        for top in [Top::True, Top::Unknown] {
+            let mut stack = Foreign { top, ..Foreign::chain(architecture, 3) };
+            // The leaf's own word is a local: no frame pointer between its own and the saved one.
+            for beside in [0, stack.address(2), stack.fp(0)] {
+                (stack.words[0], stack.words[1]) = (beside, stack.fp(0));
+                assert_eq!(
+                    stack.walk(stack.address(2), 0).callers,
+                    returns(3),
+                    "{top:?} {beside:#x}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn a_kernel_stack_that_leaves_no_room_for_the_user_s_is_only_truncated() {
+    let kernel = |frames: &mut Frames<'_>| {
+        assert!(returns(15).into_iter().all(|caller| frames.push(caller)));
+        frames.mark_broken();
+    };
+    let walker = WithUserStack::new(kernel, 0x40, &[0x50][..]);
+    let stack = only_sample(Config::new().depth(17), |to| to.record_stack(Sample::new(PC), walker));
+    assert_eq!((stack.callers, stack.head.flags), (returns(15), Flags::TRUNCATED));
+}
+
+#[test]
 fn a_runtime_s_own_walker_is_cut_at_the_depth_limit_even_if_it_goes_on() {
     let Stack { head, callers } = walked(|frames: &mut Frames<'_>| {
         let accepted = returns(500).into_iter().filter(|&address| frames.push(address)).count();
@@ -276,6 +305,31 @@ impl StackReader for AnyReader {
     fn top(&self) -> Option<usize> {
         self.0.top()
     }
+}
+
+#[test]
+#[cfg(any(target_arch = "x86_64", target_arch = "x86"))]
+fn the_link_is_found_on_top_of_a_range_too() {
+    let mut words = [0; 8];
+    let (sp, fp) = (words.as_ptr().addr(), words[4..].as_ptr().addr());
+    for (top, link) in [([0x2000, 0x3000], 0x2000), ([fp, 0x3000], 0x3000), ([sp, 1], 0)] {
+        words[..2].copy_from_slice(&top);
+        assert_eq!(walked(FramePointers::new(sp, fp, range_of(&words))).head.link, link);
+    }
+}
+
+#[test]
+fn only_a_range_s_true_top_shows_that_a_chain_is_broken() {
+    let mut words = [0; 100];
+    words[..2].copy_from_slice(&[8, PC + 1]);
+    let sp = words.as_ptr().expose_provenance();
+    // SAFETY: `words` outlives the walk.
+    let guessed = unsafe { StackRange::above(sp, size_of_val(&words)) };
+    let ending = |stack: Stack| stack.head.flags - Flags::FRAME_POINTERS;
+    assert_eq!(ending(walked(FramePointers::new(sp, sp, range_of(&words)))), Flags::BROKEN);
+    assert_eq!(ending(walked(FramePointers::new(sp, sp, guessed))), Flags::LOOSE_END);
+    let without_a_top = |address| guessed.read(address);
+    assert_eq!(ending(walked(FramePointers::new(sp, sp, without_a_top))), Flags::LOOSE_END);
 }
 
 /// Walks `frames` records of this architecture, of which the last ends the range.

@@ -130,9 +130,61 @@ impl CpuActivity {
     }
 }
 
-#[test]
-fn a_thread_that_waits_for_a_cpu_is_not_suspended() {
-    let status = ThreadStatus { cpu_nanos: 1_000_000, state: RunState::Runnable };
-    let exact = Resolution { period: 1_000_000, step: 0 };
-    assert!(!CpuActivity::starting_at(status.cpu_nanos).is_due(0, status, exact));
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MILLI: u64 = 1_000_000;
+    const EXACT: Resolution = Resolution { period: MILLI, step: 0 };
+    const COARSE: Resolution = Resolution { period: MILLI, step: 10 * MILLI };
+
+    #[test]
+    fn a_thread_that_waits_for_a_cpu_is_not_suspended() {
+        let status = ThreadStatus { cpu_nanos: MILLI, state: RunState::Runnable };
+        assert!(!CpuActivity::starting_at(status.cpu_nanos).is_due(0, status, EXACT));
+    }
+
+    #[test]
+    fn a_thread_is_dormant_after_a_quiet_time_that_grows_with_its_clock_s_step() {
+        let mut activity = CpuActivity::default();
+        activity.is_due(0, ThreadStatus { cpu_nanos: MILLI, state: RunState::Blocked }, EXACT);
+        let at = |resolution, millis: [u64; 2]| {
+            millis.map(|now| activity.is_dormant(now * MILLI, resolution))
+        };
+        assert_eq!([at(EXACT, [100, 101]), at(COARSE, [350, 351])], [[false, true]; 2]);
+    }
+
+    #[test]
+    fn a_runnable_thread_in_a_wait_counts_only_once_it_has_run_for_two_ticks() {
+        let mut activity = CpuActivity::default();
+        let ran_throughout = [1, 2].map(|tick| {
+            let status = ThreadStatus { cpu_nanos: tick * MILLI, state: RunState::Runnable };
+            assert!(activity.is_due(tick * MILLI, status, EXACT));
+            [PcKind::Program, PcKind::Wait]
+                .map(|pc_kind| activity.weigh_if_running(0, pc_kind, EXACT, u64::from))
+        });
+        assert_eq!(ran_throughout, [[Some(0), None], [Some(1), Some(1)]]);
+    }
+
+    /// How many of ten samples of 4 ms count, in a system call of a thread whose state is unknown.
+    /// They come `later` than it was seen to have used `cpu`, of that `kernel` in system calls.
+    fn counted_in_a_call(cpu: u64, kernel: u64, later: u64) -> usize {
+        let mut activity = CpuActivity::default();
+        for (cpu_nanos, kernel_nanos) in [(0, 0), (cpu * MILLI, kernel * MILLI)] {
+            let status = ThreadStatus { cpu_nanos, state: RunState::Unknown { kernel_nanos } };
+            activity.is_due(0, status, COARSE);
+        }
+        let mut weigh =
+            |pc_kind| activity.weigh_if_running(later * MILLI, pc_kind, COARSE, |_| 4 * MILLI);
+        assert!(weigh(PcKind::Program).is_some());
+        (0..10).filter_map(|_| weigh(PcKind::SystemCall)).count()
+    }
+
+    #[test]
+    fn a_system_call_counts_as_far_as_recent_unbroken_kernel_time_bears_it_out() {
+        assert_eq!(counted_in_a_call(30, 20, 21), 5);
+        assert_eq!(counted_in_a_call(30, 0, 21), 0);
+        assert_eq!(counted_in_a_call(20, 20, 21), 0);
+        assert_eq!(counted_in_a_call(30, 20, 22), 0);
+    }
 }

@@ -283,4 +283,60 @@ mod tests {
         process.end_stretch(1007 * MILLI);
         assert_eq!(process.take_unsampled(700 * MILLI, LINUX), 300 * MILLI);
     }
+
+    #[test]
+    fn what_is_written_off_is_owed_no_more() {
+        let mut thread = CpuAccount::starting_at(10 * MILLI);
+        assert_eq!(thread.weigh_event(MILLI), MILLI);
+        assert_eq!(thread.write_off(15 * MILLI), 4 * MILLI);
+        assert_eq!(thread.debt(16 * MILLI), MILLI);
+    }
+
+    #[test]
+    fn only_time_beyond_an_interval_is_excess_and_only_once() {
+        let mut thread = CpuAccount::starting_at(10 * MILLI);
+        let excess = [15, 18, 18, 20].map(|clock| thread.write_off_excess(clock * MILLI, LINUX));
+        assert_eq!(excess, [0, 3 * MILLI, 0, 2 * MILLI]);
+        assert_eq!(thread.debt(20 * MILLI), 5 * MILLI);
+    }
+
+    #[test]
+    fn an_answer_weighs_all_the_requests_that_were_open() {
+        let mut thread = CpuAccount::default();
+        [300, 500].into_iter().for_each(|nanos| thread.request(nanos));
+        assert_eq!([thread.take_request(), thread.take_request()], [800, 0]);
+    }
+
+    #[test]
+    fn a_period_longer_than_the_kernel_s_tick_skips_ticks() {
+        let (mut thread, slow) =
+            (CpuAccount::default(), Resolution { period: 20 * MILLI, ..LINUX });
+        thread.start_ticks(TickedTime::default(), slow, 1);
+        let weights = (1..=500).map(|tick| {
+            let clock = tick * slow.step;
+            thread.weigh_ticks(clock, TickedTime { all: clock, system: 0, clock }, false, slow)
+        });
+        let samples =
+            weights.filter(|&weight| weight > 0).inspect(|&weight| assert_eq!(weight, slow.period));
+        assert!(samples.count().abs_diff(100) <= 1);
+    }
+
+    #[test]
+    fn a_tick_repays_at_most_twice_its_own_time_and_gives_back_at_most_half() {
+        let weight = |charged, clock| {
+            let mut thread = CpuAccount::starting_at(charged);
+            thread.start_ticks(TickedTime::default(), LINUX, 1);
+            thread.weigh_ticks(0, TickedTime { all: LINUX.step, system: 0, clock }, false, LINUX)
+        };
+        assert_eq!([weight(0, 900 * MILLI), weight(900 * MILLI, 0)], [12 * MILLI, 2 * MILLI]);
+    }
+
+    #[test]
+    fn a_repaying_sample_leaves_a_bounded_debt_or_credit() {
+        let debtor = CpuAccount::default().weigh_repaying(100 * MILLI, false, COARSE);
+        assert_eq!(debtor, (100 - 8 - 16) * MILLI);
+        let exact = Resolution { step: 0, ..LINUX };
+        let young = CpuAccount::default().weigh_repaying(80 * MICRO, false, exact);
+        assert_eq!(young, 90 * MICRO);
+    }
 }

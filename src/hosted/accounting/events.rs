@@ -59,3 +59,9 @@ impl EventPeriods {
         clock <= due.saturating_add(SHORTEST_NANOS)
     }
 }
+
+#[test]
+fn a_first_sample_that_waited_for_a_system_call_is_not_on_time() {
+    let clocks = [999_000, 1_050_000, 1_050_001];
+    assert_eq!(clocks.map(|clock| EventPeriods::is_on_time(1_000_000, clock)), [true, true, false]);
+}

@@ -46,3 +46,11 @@ impl SignalWeights {
         }
     }
 }
+
+#[test]
+fn a_steady_stretch_weighs_its_time_also_when_a_break_ends_it() {
+    let mut weights = SignalWeights::default();
+    let mut weigh = |elapsed, ran| weights.weigh(elapsed, ran, 1_000_000, || true);
+    assert_eq!([(); 4].map(|()| weigh(1_000_000, 1_000_000)), [0, 0, 500_000, 1_000_000]);
+    assert_eq!([(); 2].map(|()| weigh(1_000_000, 700_000)), [200_000, 0]);
+}

@@ -65,4 +65,12 @@ mod tests {
         // The clock also has the system time, which the event does not sample.
         assert_eq!([100, 300].map(total), [1000, 1000]);
     }
+
+    #[test]
+    fn a_sample_keeps_an_eighth_of_its_weight_however_much_was_stolen() {
+        let mut stolen = StolenTime::default();
+        stolen.deduct_from(100 * PERIOD);
+        stolen.compare_with(0, PERIOD);
+        assert_eq!(stolen.deduct_from(PERIOD), PERIOD / 8);
+    }
 }

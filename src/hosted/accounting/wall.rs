@@ -83,3 +83,42 @@ impl WallAccount {
         core::mem::take(&mut self.queued)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const PERIOD: u64 = 1000;
+
+    fn holding_for(nanos: u64) -> WallAccount {
+        let mut account = WallAccount::starting_at(0);
+        assert!(!account.stay());
+        account.hold();
+        account.advance(nanos, 0);
+        assert!(account.stay());
+        account
+    }
+
+    #[test]
+    fn a_held_stack_is_reported_in_whole_periods_and_the_rest_when_it_is_left() {
+        let mut account = holding_for(7600);
+        assert_eq!([account.take_held(PERIOD), account.leave(0, PERIOD)], [7000, 600]);
+    }
+
+    #[test]
+    fn a_wait_under_half_a_period_is_left_for_the_next_stack() {
+        let mut account = holding_for(499);
+        assert_eq!([account.leave(0, PERIOD), account.pending()], [0, 499]);
+    }
+
+    #[test]
+    fn much_pending_time_of_a_thread_that_runs_was_spent_waiting_for_a_cpu() {
+        let queued = [8000, 8001].map(|pending| {
+            let mut account = WallAccount::starting_at(0);
+            account.advance(pending, 0);
+            account.found_runnable(true, PERIOD);
+            account.take_queued()
+        });
+        assert_eq!(queued, [0, 8001]);
+    }
+}
