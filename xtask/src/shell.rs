@@ -21,10 +21,20 @@ pub fn target_dir(name: impl AsRef<Path>) -> Result<PathBuf> {
     Ok(path)
 }
 
+/// The folder for cargo to build `name` in. Work [`on_spare_time`] has folders of its own: it would
+/// hold cargo's lock for as long as it gets no CPU, and keep all other builds waiting.
+pub fn build_dir(name: &str) -> PathBuf {
+    let folder = if is_on_spare_time() { "target/spare-time" } else { "target" };
+    repository().join(folder).join(name)
+}
+
 /// `cargo` in the root of the checkout, with `arguments` split at spaces.
 pub fn cargo(arguments: &str) -> Command {
     let mut cargo = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
     cargo.current_dir(repository()).args(arguments.split_whitespace());
+    if is_on_spare_time() {
+        cargo.env("CARGO_TARGET_DIR", build_dir(""));
+    }
     // `cargo run` describes xtask in these. Build scripts that watch them would run again.
     let describes_xtask =
         |name: &str| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_");
@@ -51,6 +61,10 @@ pub fn lock(name: &str) -> Result<File> {
 thread_local! {
     /// Where this thread's commands print, if not on the terminal.
     static LOG: OnceCell<File> = const { OnceCell::new() };
+}
+
+fn is_on_spare_time() -> bool {
+    LOG.with(|log| log.get().is_some())
 }
 
 /// Whether [`on_spare_time`] can be used.

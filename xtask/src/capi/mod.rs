@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use crate::arch::Arch;
 use crate::gcc;
 use crate::setup::{MINGW, Package, for_target, python_packages, system_packages};
-use crate::shell::{Run, cargo, lock, repository, target_dir};
+use crate::shell::{Run, build_dir, cargo, lock, repository, target_dir};
 
 const HEADER: &str = "capi/include/tickprof.h";
 const FREESTANDING_PREFIX: &str = "tickprof_core_";
@@ -67,7 +67,7 @@ fn rustc(question: &str) -> Result<String> {
 
 /// Has `cargo` compile the library, and returns the folder of its output.
 fn compile(mut cargo: Command, target: &str, profile: &str, flags: &str) -> Result<PathBuf> {
-    let output = target_dir("capi-build")?;
+    let output = build_dir("capi-build");
     for_target(&mut cargo, target)?.args([
         "--quiet",
         "--package=tickprof-capi",
