@@ -5,7 +5,7 @@ use tickprof::format::Flags;
 use crate::model::profile::Measure;
 use crate::model::summary::Summary;
 use crate::model::summary::counts::Reason;
-use crate::model::summary::setting::{Language, Source, Stop, System, TakenBy};
+use crate::model::summary::setting::{Clock, Language, Source, Stop, System, TakenBy};
 
 /// The highest rate that `record` and a program's profiler take.
 const HIGHEST_RATE: u32 = 10_000;
@@ -111,8 +111,24 @@ impl<'a> Advice<'a> {
         match self.limit_on_samples() {
             _ if is_range => format!("choose a longer time{denser}"),
             Some(fix) => fix,
+            None if self.mostly_waits() => {
+                format!("{} to see where it waits, or run for longer{denser}", self.wall_clock())
+            }
             None => format!("run for longer{denser}"),
         }
+    }
+
+    /// Whether a program used a CPU for under a tenth of a run that was sampled by CPU time.
+    fn mostly_waits(&self) -> bool {
+        let Summary { weight, unsampled_microseconds, duration_seconds, clock, .. } = *self.summary;
+        let sampled = weight as f64 * self.summary.seconds_per_weight().unwrap_or(0.0);
+        let busy = sampled + unsampled_microseconds as f64 / 1e6;
+        (self.target, self.measure, clock) == (Target::Program, Measure::Time, Some(Clock::Cpu))
+            && duration_seconds > Some(10.0 * busy)
+    }
+
+    fn wall_clock(&self) -> &'static str {
+        if self.is_recording() { "use `record --clock wall`" } else { "set TICKPROF_CLOCK=wall" }
     }
 
     fn fewer_samples(&self) -> String {
@@ -140,17 +156,13 @@ impl<'a> Advice<'a> {
     }
 
     pub fn first_samples(&self) -> String {
-        let wall = match self.is_recording() {
-            true => "use `record --clock wall`",
-            false => "set TICKPROF_CLOCK=wall",
-        };
         match self.target {
             Target::Kernel => {
                 "check that the timer fires, that it reaches the profiler, and that it is not paused"
                     .to_owned()
             }
             Target::Program if !self.summary.is_wall_time() => {
-                format!("run for longer, or {wall} for a program that waits")
+                format!("run for longer, or {} for a program that waits", self.wall_clock())
             }
             _ => "run for longer".to_owned(),
         }

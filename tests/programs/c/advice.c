@@ -28,6 +28,11 @@ static void shallow_stack(void) { descend(6); }
 
 static void waits(void) { usleep(600000); }
 
+static void mostly_waits(void) {
+    work(20000);
+    waits();
+}
+
 static void is_killed(void) {
     work(400000);
     if (!is_fixed()) raise(SIGTERM);
@@ -71,5 +76,5 @@ static void bursts(void) {
 MAIN(SCENARIO(brief_threads), SCENARIO(stops_early), SCENARIO(fills_its_memory), SCENARIO(bursts))
 #else
 MAIN(SCENARIO(computes), SCENARIO(blocks_the_signal), SCENARIO(large_stack),
-     SCENARIO(shallow_stack), SCENARIO(waits), SCENARIO(is_killed))
+     SCENARIO(shallow_stack), SCENARIO(waits), SCENARIO(mostly_waits), SCENARIO(is_killed))
 #endif

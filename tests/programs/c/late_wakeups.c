@@ -8,6 +8,9 @@
 
 SPINNER(late)
 
+/* While this is set, it does not wake them at all. */
+static _Atomic int is_stalled;
+
 long syscall(long number, ...) {
     static long (*original)(long, ...);
     if (!original) original = dlsym(RTLD_NEXT, "syscall");
@@ -18,7 +21,7 @@ long syscall(long number, ...) {
     va_end(list);
     long result = original(number, words[0], words[1], words[2], words[3], words[4], words[5]);
     if (number == SYS_futex && (words[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET && gettid() != getpid())
-        usleep(20000);
+        do usleep(20000); while (is_stalled);
     return result;
 }
 
@@ -29,4 +32,11 @@ static void failed_execs(void) {
     }
 }
 
-MAIN(SCENARIO(failed_execs))
+static void outruns_the_collector(void) {
+    late(50000);
+    is_stalled = 1;
+    late(800000);
+    is_stalled = 0;
+}
+
+MAIN(SCENARIO(failed_execs), SCENARIO(outruns_the_collector))

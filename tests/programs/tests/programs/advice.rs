@@ -10,6 +10,8 @@ type Settings<'a> = &'a [(&'static str, &'a str)];
 const FIXED: (&str, &str) = ("FIXED", "1");
 
 struct Case<'a> {
+    source: &'a str,
+    flags: &'a [&'a str],
     scenario: &'a str,
     is_linked: bool,
     settings: Settings<'a>,
@@ -19,7 +21,7 @@ struct Case<'a> {
 
 impl<'a> Case<'a> {
     fn preloaded(scenario: &'a str, warnings: &'a [(&'a str, &'a str)]) -> Self {
-        Self { scenario, is_linked: false, settings: &[], warnings }
+        Self { source: "advice", flags: &[], scenario, is_linked: false, settings: &[], warnings }
     }
 
     fn linked(scenario: &'a str, warnings: &'a [(&'a str, &'a str)]) -> Self {
@@ -29,7 +31,7 @@ impl<'a> Case<'a> {
     /// The words of each warning, in a run with `more` settings.
     fn said(&self, more: Settings<'_>) -> Vec<String> {
         let build = if self.is_linked { Program::linked } else { Program::preloaded };
-        let program = build("advice", &["-Wno-unused-function"]);
+        let program = build(self.source, &[self.flags, &["-Wno-unused-function"]].concat());
         let settings = self.settings.iter().chain(more);
         let run =
             settings.fold(program, |of, (name, value)| of.with(name, value)).end(self.scenario);
@@ -74,6 +76,14 @@ fn few_samples() {
 }
 
 #[test]
+fn a_program_that_mostly_waits_needs_the_wall_clock() {
+    let wall = [("TICKPROF_CLOCK", "wall"), ("TICKPROF_RATE", "2000")];
+    for scenario in ["waits", "mostly_waits"] {
+        Case::preloaded(scenario, FEW).assert_cured(&[("set TICKPROF_CLOCK=wall", &wall)]);
+    }
+}
+
+#[test]
 fn the_kernels_tick_is_not_to_be_outrun() {
     let settings = &[("TICKPROF_SOURCE", "timers"), ("TICKPROF_RATE", "5000")];
     let said = Case { settings, ..Case::preloaded("computes", FEW) }.said(&[]).concat();
@@ -103,6 +113,29 @@ fn cut_stacks() {
         .assert_cured(&[("raise TICKPROF_STACK_KIB", &[("TICKPROF_STACK_KIB", "256")])]);
     Case { settings: &[("TICKPROF_DEPTH", "4")], ..Case::preloaded("shallow_stack", cut) }
         .assert_cured(&[("TICKPROF_DEPTH", &[("TICKPROF_DEPTH", "64")])]);
+}
+
+#[test]
+fn code_that_cannot_be_unwound() {
+    let said = |flag| {
+        let flags = &["-fno-asynchronous-unwind-tables", "-g0", flag];
+        let cut = &[("report --focus ^work$", "cut_stacks")];
+        Case { flags, ..Case::preloaded("shallow_stack", cut) }.said(&[]).concat()
+    };
+    let without = said("-fomit-frame-pointer");
+    assert!(without.contains("with unwind tables or frame pointers"), "{without}");
+    assert_eq!(["-fasynchronous-unwind-tables", "-fno-omit-frame-pointer"].map(said), ["", ""]);
+}
+
+#[test]
+fn with_perf_events_stacks_that_find_no_buffer() {
+    let case = Case {
+        source: "late_wakeups",
+        flags: &["-rdynamic"],
+        settings: &[("TICKPROF_RATE", "10000")],
+        ..Case::preloaded("outruns_the_collector", &[("report", "heavy_loss")])
+    };
+    case.assert_cured(&[("were unwound; lower TICKPROF_RATE", &[("TICKPROF_RATE", "100")])]);
 }
 
 #[test]
