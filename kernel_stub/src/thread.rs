@@ -9,7 +9,7 @@ use spin::Once;
 use crate::MAX_CPUS;
 use crate::arch::{self, Frame};
 use crate::paging::{Access, AddressSpace};
-use crate::scheduler::{self, TrapRequest, RUNNING, THREADS_PER_CPU, Thread};
+use crate::scheduler::{self, RUNNING, THREADS_PER_CPU, Thread, TrapRequest};
 
 /// A thread's CPU and its slot there, counted from 1.
 #[derive(Clone, Copy, PartialEq)]

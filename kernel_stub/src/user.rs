@@ -16,7 +16,7 @@ use crate::console::Console;
 use crate::memory::{FRAMES_END, PAGE, RAM_END, allocate_frame, direct_map};
 use crate::options;
 use crate::paging::{Access, AddressSpace, USER_END};
-use crate::scheduler::{self, TrapRequest, Thread};
+use crate::scheduler::{self, Thread, TrapRequest};
 use crate::thread::{self, Priority, ThreadId};
 
 /// The most that a program's file may take.

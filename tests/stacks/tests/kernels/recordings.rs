@@ -114,3 +114,28 @@ fn a_stripped_library_is_named_later_while_the_program_keeps_its_names() {
     assert_eq!(read(&bench, "").1, ["stripped"]);
     assert_eq!(read(&bench, "--elf debug"), ("root;work;search 1\n".into(), vec![]));
 }
+
+#[test]
+fn names_that_were_lost_with_a_line_come_back_with_the_binary() {
+    let bench = Bench::default();
+    let built = kernel(&bench, KERNEL);
+    bench.save("log", &Log::of(X86, &built).add(5, &at(&built, "in_spin in_root")));
+    bench.try_run("export log --elf kernel -o profile.tickprof").succeeded();
+    let whole = fs::read_to_string(bench.0.path("profile.tickprof")).unwrap();
+    let lines = Vec::from_iter(whole.lines());
+    let lost_names = "lost_names".to_owned();
+
+    let mut warned = 0;
+    for lost in 1..lines.len() {
+        let damaged = [&lines[..lost], &lines[lost + 1..]].concat().join("\n");
+        fs::write(bench.0.path("damaged"), damaged).unwrap();
+        if bench.try_run("report damaged").stdout.contains("give the binaries with --elf") {
+            warned += 1;
+            assert!(read(&bench, "damaged").1.contains(&lost_names), "line {lost}");
+            let (stacks, kinds) = read(&bench, "damaged --elf kernel");
+            assert_eq!(stacks, "root;work;spin 5\n", "line {lost}");
+            assert!(!kinds.contains(&lost_names), "line {lost}");
+        }
+    }
+    assert!(warned > 0);
+}
