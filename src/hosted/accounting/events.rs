@@ -9,6 +9,8 @@ use crate::hosted::internals::Random;
 
 /// An event that fires in a system call is tried again at its period, so that must not be tiny.
 const SHORTEST_NANOS: u64 = 50_000;
+/// A timer and its signal can take this much of a thread's time in a virtual machine.
+const DELIVERY_NANOS: u64 = 200_000;
 /// A series lasts at least this many samples and this long, since the next costs a little time.
 const SERIES_SAMPLES: u32 = 64;
 const SERIES_NANOS: u64 = 100_000_000;
@@ -27,6 +29,14 @@ pub struct Series {
     /// If it comes later than it was drawn, so do all after it, and it weighs that much more.
     pub first_weight: u64,
     pub period: u64,
+}
+
+impl Series {
+    /// The CPU time by which the first sample must come. One that falls into a system call is tried
+    /// again after as long. The timer samples that call, and it would make the code after it look costly.
+    pub fn first_deadline(&self) -> u64 {
+        self.first + self.first.max(DELIVERY_NANOS)
+    }
 }
 
 impl EventPeriods {
@@ -52,16 +62,10 @@ impl EventPeriods {
     pub fn is_series_over(samples: u32, nanos: u64) -> bool {
         samples >= SERIES_SAMPLES && nanos >= SERIES_NANOS
     }
-
-    /// Whether a first sample came when it was `due` on the thread's clock. A later one fell into
-    /// a system call, whose time the timer samples, and would make the code after it look costly.
-    pub fn is_on_time(due: u64, clock: u64) -> bool {
-        clock <= due.saturating_add(SHORTEST_NANOS)
-    }
 }
 
 #[test]
-fn a_first_sample_that_waited_for_a_system_call_is_not_on_time() {
-    let clocks = [999_000, 1_050_000, 1_050_001];
-    assert_eq!(clocks.map(|clock| EventPeriods::is_on_time(1_000_000, clock)), [true, true, false]);
+fn a_first_sample_may_be_slow_to_arrive_but_not_be_tried_again() {
+    let deadline = |first| Series { first, first_weight: 0, period: 1_000_000 }.first_deadline();
+    assert_eq!([50_000, 200_000, 700_000].map(deadline), [250_000, 400_000, 1_400_000]);
 }

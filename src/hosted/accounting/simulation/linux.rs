@@ -57,12 +57,13 @@ impl<const N: usize> Cycle<N> {
         let (mut taken, mut stolen) = (Vec::new(), StolenTime::default());
         while now < DURATION {
             let series = periods.next_series(resolution.period, 0);
-            let (due, began, mut samples) = (self.cpu_at(now) + series.first, now, 0);
+            let deadline = self.cpu_at(now) + series.first_deadline();
+            let (began, mut samples) = (now, 0);
             now = self.after_using(now, series.first);
             while self.pc_kind_at(now) != Program {
                 now = self.after_using(now, series.first);
             }
-            let mut counts = EventPeriods::is_on_time(due, self.cpu_at(now));
+            let mut counts = self.cpu_at(now) < deadline;
             // The profiler thread ends a series at one of its rounds, which know nothing of the event.
             let (mut ends_at, mut weight) = (u64::MAX, series.first_weight);
             while now < ends_at.min(DURATION) {

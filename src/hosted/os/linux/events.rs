@@ -110,11 +110,12 @@ impl Event {
         sampling.event_period.store(series.period, Relaxed);
         sampling.first_weight.store(series.first_weight, Relaxed);
         sampling.is_event_waiting.store(false, SeqCst);
-        sampling.series_due.store(u64::MAX, SeqCst);
+        sampling.first_deadline.store(u64::MAX, SeqCst);
         // In this order, or it could fire over and over at the first period, which may be tiny.
         self.enable(true);
         self.set_period(series.first);
-        sampling.series_due.store(cpu_time(self.thread).unwrap_or(0) + series.first, SeqCst);
+        let clock = cpu_time(self.thread).unwrap_or(0);
+        sampling.first_deadline.store(clock + series.first_deadline(), SeqCst);
     }
 }
 

@@ -6,9 +6,9 @@ use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsiz
 use std::sync::Arc;
 
 use super::signal::{self, Origin};
-use super::{arch, clocks, memory};
+use super::{arch, clocks, memory, restart};
 use crate::ThreadId;
-use crate::hosted::accounting::{EventPeriods, Resolution};
+use crate::hosted::accounting::Resolution;
 use crate::hosted::capture::{Capture, Published, Recorder, Slot, Table};
 use crate::hosted::internals;
 use crate::hosted::os::unix::signals::Delivery;
@@ -34,8 +34,8 @@ pub struct ThreadSampling {
     /// What each of its event's samples weighs; 0 without an event.
     pub event_period: AtomicU64,
     pub first_weight: AtomicU64,
-    /// The reading of its CPU clock at which its event's series is to begin.
-    pub series_due: AtomicU64,
+    /// The reading of its CPU clock by which its event's series is to have begun.
+    pub first_deadline: AtomicU64,
     /// It has, and the event is off until the profiler thread starts the rest. The timer stands in.
     pub is_event_waiting: AtomicBool,
     /// It blocks the signal, and has unblocked it for the length of a call such as `ppoll`.
@@ -62,7 +62,8 @@ pub fn on_signal(delivery: &Delivery) {
     let origin = signal::origin(delivery);
     // SAFETY: it is null or the kernel's.
     let context = unsafe { delivery.context().cast::<libc::ucontext_t>().as_ref() };
-    let was_sampled = match context.filter(|context| has_room(context)) {
+    let context = context.filter(|context| has_room(context));
+    let was_sampled = match context {
         Some(context) if !matches!(origin, Origin::Program) => SHARED.with(|shared| {
             shared.recorder.platform.keeping_errno(|| sample(shared, origin, context)).is_some()
         }),
@@ -76,8 +77,19 @@ pub fn on_signal(delivery: &Delivery) {
         }
         _ => false,
     };
-    if is_programs {
-        delivery.pass_on();
+    // An event fires in user mode only.
+    let may_be_in_call = !matches!(origin, Origin::Descriptor { .. });
+    let has_lost_interruption = || {
+        let context = context.filter(|_| may_be_in_call)?;
+        let wait = restart::next_wait(context)?;
+        let check = || restart::is_interrupted(wait, delivery.signal, context);
+        SHARED.with(|shared| shared.recorder.platform.keeping_errno(check))
+    };
+    let is_passed_on = is_programs && delivery.pass_on();
+    if !is_passed_on && has_lost_interruption() == Some(true) {
+        let context = delivery.context().cast::<libc::ucontext_t>();
+        // SAFETY: it is the kernel's, and the reference to it above is used no more.
+        arch::interrupt_call(unsafe { &mut (*context).uc_mcontext });
     }
 }
 
@@ -159,7 +171,7 @@ fn weigh(
         Origin::Timer { .. } => ticked = clocks::ticked_time(thread),
         Origin::Descriptor { is_last: true, .. } => {
             let clock = clocks::cpu_time(thread).unwrap_or(0);
-            let is_on_time = EventPeriods::is_on_time(sampling.series_due.load(SeqCst), clock);
+            let is_on_time = clock < sampling.first_deadline.load(SeqCst);
             event_weight = if is_on_time { sampling.first_weight.load(Relaxed) } else { 0 };
             sampling.is_event_waiting.store(true, SeqCst);
             shared.recorder.wake_profiler_thread();

@@ -11,12 +11,11 @@ use std::io;
 use std::os::unix::fs::FileExt;
 
 use super::arch::RED_ZONE;
+use super::probe::{PAGE, read_after_probing};
 use super::procfs::is_under_seccomp;
 use crate::ThreadId;
 use crate::hosted::os::unix::{self, KeptFile};
 use crate::hosted::platform::Copied;
-
-const PAGE: usize = 4096;
 
 /// An address on the first stack, above all frames. The lower it is, the less each sample copies.
 static MAIN_STACK_TOP: AtomicUsize = AtomicUsize::new(0);
@@ -67,31 +66,6 @@ fn read_through_kernel(caller: ThreadId, address: usize, room: &mut [u8]) -> Opt
     };
     let is_unreadable = || io::Error::last_os_error().raw_os_error() == Some(libc::EFAULT);
     usize::try_from(read).ok().or_else(|| is_unreadable().then_some(0))
-}
-
-/// The kernel reads a new signal mask before it looks at what to do with it, here nothing valid.
-fn is_readable(address: usize) -> bool {
-    // SAFETY: the call fails either way, and changes nothing.
-    unsafe { libc::syscall(libc::SYS_rt_sigprocmask, -1, address & !7, 0_usize, 8_usize) };
-    address >= PAGE && io::Error::last_os_error().raw_os_error() == Some(libc::EINVAL)
-}
-
-/// Reads whole words from an aligned `address`, until `room` is full or a page cannot be read.
-///
-/// # Safety
-/// No other thread unmaps or protects this memory meanwhile.
-unsafe fn read_after_probing(address: usize, room: &mut [u8]) -> usize {
-    let mut len = 0;
-    for word in room.as_chunks_mut::<8>().0 {
-        let at = address + len;
-        if (len == 0 || at.is_multiple_of(PAGE)) && !is_readable(at) {
-            break;
-        }
-        // SAFETY: the page has just been found readable, and the caller vouches that it stays so.
-        *word = unsafe { ptr::with_exposed_provenance::<u64>(at).read_volatile() }.to_ne_bytes();
-        len += 8;
-    }
-    len
 }
 
 /// Copies from just below `sp` up to `top`, or as far as can be read if there is none. A page that

@@ -61,8 +61,7 @@ pub fn take(
     // A signal stack may be too small for any signal, so it is used only where the program's own
     // action asks for it. Go's does for the sake of its small stacks, even if that is to ignore it.
     let flags = |previous: &libc::sigaction| {
-        let interrupts =
-            signals::has_handler(previous) && previous.sa_flags & libc::SA_RESTART == 0;
+        let interrupts = signals::interrupts_calls(previous);
         let restart = if interrupts && !always_restart { 0 } else { libc::SA_RESTART };
         previous.sa_flags & libc::SA_ONSTACK | restart
     };

@@ -80,6 +80,11 @@ pub fn has_handler(action: &libc::sigaction) -> bool {
     ![libc::SIG_DFL, libc::SIG_IGN].contains(&action.sa_sigaction)
 }
 
+#[cfg(target_os = "linux")]
+pub fn interrupts_calls(action: &libc::sigaction) -> bool {
+    has_handler(action) && action.sa_flags & libc::SA_RESTART == 0
+}
+
 pub fn is_ours(action: &libc::sigaction) -> bool {
     ENTRIES.iter().any(|&entry| entry as usize == action.sa_sigaction)
 }

@@ -81,7 +81,7 @@ fn blocks_signals(_: &[String]) -> Outcome {
 
 static HANDLED: AtomicU32 = AtomicU32::new(0);
 
-fn set_handler(signal: c_int, handler: extern "C" fn(c_int), flags: c_int) {
+pub fn set_handler(signal: c_int, handler: extern "C" fn(c_int), flags: c_int) {
     // SAFETY: zero is a valid action, and the handler has the plain form.
     unsafe {
         let mut action: libc::sigaction = mem::zeroed();

@@ -7,6 +7,8 @@ mod hazards;
 mod linux;
 #[cfg(target_os = "macos")]
 mod macos;
+#[cfg(target_os = "linux")]
+mod restarts;
 mod runtime;
 mod shares;
 mod soak;
@@ -36,6 +38,8 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         linux::ALL,
         #[cfg(target_os = "macos")]
         macos::ALL,
+        #[cfg(target_os = "linux")]
+        restarts::ALL,
         runtime::ALL,
         shares::ALL,
         soak::ALL,

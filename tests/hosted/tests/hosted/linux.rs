@@ -74,6 +74,14 @@ fn no_call_is_interrupted() {
 }
 
 #[test]
+fn a_signal_that_comes_right_behind_ours_decides_whether_a_call_is_restarted() {
+    let once = "read: EINTR, restarted\nwrite: EINTR, restarted\nfutex: EINTR, restarted\n\
+                waitpid: EINTR, restarted\n";
+    // Without the profiler, and with it.
+    assert_eq!(scenario("two_signals_in_a_call").run().output.stdout, once.repeat(2));
+}
+
+#[test]
 fn the_profiler_thread_s_signals_give_true_shares() {
     let with_signals = |name| scenario(name).env("TICKPROF_SOURCE", "signals").run();
     let run = with_signals("three_shares");
