@@ -4,12 +4,19 @@
 #include <dlfcn.h>
 #include <linux/futex.h>
 #include <stdarg.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 SPINNER(late)
 
-/* While this is set, it does not wake them at all. */
+/* While this is set, it does not wake the collector at all. */
 static _Atomic int is_stalled;
+
+static int is_collector(void) {
+    char name[16];
+    prctl(PR_GET_NAME, name);
+    return strcmp(name, "tickprof-write") == 0;
+}
 
 long syscall(long number, ...) {
     static long (*original)(long, ...);
@@ -21,7 +28,7 @@ long syscall(long number, ...) {
     va_end(list);
     long result = original(number, words[0], words[1], words[2], words[3], words[4], words[5]);
     if (number == SYS_futex && (words[1] & FUTEX_CMD_MASK) == FUTEX_WAIT_BITSET && gettid() != getpid())
-        do usleep(20000); while (is_stalled);
+        do usleep(20000); while (is_stalled && is_collector());
     return result;
 }
 
