@@ -18,11 +18,14 @@ pub fn seeded(cases: u32) -> Cases {
 }
 
 /// Memory for a profiler, which starts at a page boundary.
-pub struct Memory(Vec<MaybeUninit<u8>>, usize);
+pub struct Memory(Box<[MaybeUninit<u8>]>, usize);
 
 impl Memory {
     pub fn new(kib: usize) -> Self {
-        Self(vec![MaybeUninit::new(0xa5); kib * 1024 + 4096], kib * 1024)
+        let mut bytes = Box::new_uninit_slice(kib * 1024 + 4096);
+        // SAFETY: the length is the slice's own. A loop would take Miri minutes.
+        unsafe { bytes.as_mut_ptr().write_bytes(0xa5, bytes.len()) };
+        Self(bytes, kib * 1024)
     }
 
     fn aligned(&mut self) -> &mut [MaybeUninit<u8>] {
@@ -41,8 +44,9 @@ impl Memory {
     }
 
     pub fn bytes(&mut self) -> Vec<u8> {
+        let bytes = self.aligned();
         // SAFETY: `new` set every byte.
-        self.aligned().iter().map(|byte| unsafe { byte.assume_init() }).collect()
+        unsafe { std::slice::from_raw_parts(bytes.as_ptr().cast(), bytes.len()) }.to_vec()
     }
 }
 

@@ -20,10 +20,10 @@ pub fn run() -> Result<()> {
         .read()
         .context("run `rustup toolchain install nightly --component miri,rust-src`")
         .context(CannotInstall("Miri".into()))?;
-    // Stacks and tasks are reached by address.
+    // Stacks and tasks are reached by address, and tests leak their profilers to make them static.
     miri("test --package tickprof --test core --")
         .args(TESTS)
-        .env("MIRIFLAGS", "-Zmiri-permissive-provenance")
+        .env("MIRIFLAGS", "-Zmiri-permissive-provenance -Zmiri-ignore-leaks")
         .run()
 }
 
