@@ -3,6 +3,7 @@
 use std::backtrace::Backtrace;
 use std::hint::black_box;
 use std::process::{self, Command};
+use std::sync::Barrier;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
@@ -35,16 +36,19 @@ pub fn beside<T>(jobs: &[&(dyn Fn() + Sync)], work: impl FnOnce() -> T) -> T {
             self.0.store(true, Relaxed);
         }
     }
-    let is_done = AtomicBool::new(false);
+    let (is_done, started) = (AtomicBool::new(false), Barrier::new(jobs.len() + 1));
     thread::scope(|scope| {
         let _done = Done(&is_done);
         for job in jobs {
             scope.spawn(|| {
+                started.wait();
                 while !is_done.load(Relaxed) {
                     job();
                 }
             });
         }
+        // A starting thread holds a lock of std's, which a child that `work` forks needs to exit.
+        started.wait();
         work()
     })
 }
