@@ -69,11 +69,11 @@ pub(super) struct BlockHeader {
 // SAFETY: `repr(C)`, and nothing but words.
 unsafe impl Overlay for BlockHeader {}
 
-/// An index or a length, which [`Layout`](super::Layout) keeps within 32 bits. Saying so spares the
-/// sample path the checks for overflow.
+/// An index or a length of words. [`Layout`](super::Layout) keeps it within 32 bits, and no slice has
+/// more words than an eighth of `usize::MAX`. Saying so spares the sample path the checks for overflow.
 #[inline]
-pub(super) fn low_32_bits(value: usize) -> usize {
-    value as u32 as usize
+pub(super) fn bounded(value: usize) -> usize {
+    value as u32 as usize & (usize::MAX / 8)
 }
 
 /// One of a store's counts.
@@ -151,7 +151,7 @@ pub(crate) struct CpuStore<'a> {
 impl<'a> CpuStore<'a> {
     #[inline]
     pub(crate) fn at(memory: &'a [Word], index: usize) -> Option<Self> {
-        let start = low_32_bits(index).wrapping_mul(CPU_STATE_WORDS).wrapping_add(CPU_STATES_AT);
+        let start = bounded(index).wrapping_mul(CPU_STATE_WORDS).wrapping_add(CPU_STATES_AT);
         let words = memory.get(start..start.wrapping_add(CPU_STATE_WORDS))?;
         Some(Self { state: CpuState::over(words)?, memory })
     }
@@ -202,7 +202,7 @@ impl<'a> CpuStore<'a> {
     /// How many words the record of this sample may come to.
     #[inline]
     fn words_for(&self, walker: Option<&(impl Walker + ?Sized)>) -> usize {
-        let most = low_32_bits(self.state.max_callers.get());
+        let most = bounded(self.state.max_callers.get());
         let callers = walker.map_or(0, |walker| walker.max_frames().min(most));
         MAX_FIXED_WORDS.wrapping_add(callers)
     }

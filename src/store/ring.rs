@@ -6,7 +6,7 @@
 use core::sync::atomic::Ordering::Release;
 
 use super::Cursor;
-use super::cpu_store::{BLOCK_HEADER, BlockHeader, CpuStore, low_32_bits};
+use super::cpu_store::{BLOCK_HEADER, BlockHeader, CpuStore, bounded};
 use crate::WhenFull;
 use crate::word::{Overlay, Word, fence, precedes};
 
@@ -26,23 +26,21 @@ impl<'a> CpuStore<'a> {
 
     #[inline]
     pub(super) fn header_at(&self, at: usize) -> Option<&'a BlockHeader> {
-        BlockHeader::over(
-            self.memory.get(low_32_bits(at)..low_32_bits(at).wrapping_add(BLOCK_HEADER))?,
-        )
+        BlockHeader::over(self.memory.get(bounded(at)..bounded(at).wrapping_add(BLOCK_HEADER))?)
     }
 
     #[inline]
     fn start_of_block(&self, serial: usize) -> Option<usize> {
-        let index = low_32_bits(serial).checked_rem(low_32_bits(self.state.blocks.get()))?;
+        let index = (serial as u32).checked_rem(self.state.blocks.get() as u32)? as usize;
         Some(self.state.base.get().wrapping_add(index.wrapping_mul(self.state.block_words.get())))
     }
 
     #[inline(always)]
     pub(super) fn room(&self, words: usize) -> Option<Reservation<'a>> {
-        let at = low_32_bits(self.state.current.get());
+        let at = bounded(self.state.current.get());
         let records = at.wrapping_add(BLOCK_HEADER);
         let block = self.header_at(at)?;
-        let fill = low_32_bits(block.fill.get());
+        let fill = bounded(block.fill.get());
         if BLOCK_HEADER.wrapping_add(fill).wrapping_add(words) > self.state.block_words.get() {
             return None;
         }
@@ -52,6 +50,14 @@ impl<'a> CpuStore<'a> {
 
     #[inline(always)]
     pub(super) fn reserve(&self, words: usize) -> Option<Reservation<'a>> {
+        // The i386 pads a loop's start with one-byte `nop`s. The others are shorter with one `room`.
+        if cfg!(target_arch = "x86") {
+            if let room @ Some(_) = self.room(words) {
+                return room;
+            }
+            self.open_next_block()?;
+            return self.room(words);
+        }
         loop {
             if let room @ Some(_) = self.room(words) {
                 return room;

@@ -1,6 +1,6 @@
 //! The walk along saved frame pointers.
 
-use super::chain::Chain;
+use super::chain::{Chain, Stop};
 use crate::arch;
 use crate::footprint::opaque;
 use crate::format::{Architecture, Flags};
@@ -10,8 +10,6 @@ use crate::{Frames, StackRange, StackReader, Walker};
 const NEAR_TOP: usize = 128;
 /// A frame pointer that leads further past the bound than this is taken to have left the stack.
 const LARGEST_FRAME: usize = 1 << 16;
-/// How many frames of a [`StackRange`] share one check for room.
-const UNROLLED: usize = 4;
 
 /// Walks a chain of frame pointers. It cannot fault or loop, whatever the registers hold.
 ///
@@ -203,24 +201,18 @@ fn follow_chain(
     record_below_fp: usize,
     frames: &mut Frames<'_>,
 ) -> Option<DeadEnd> {
-    'walk: {
-        while let Some(slots) = frames.free_slots::<UNROLLED>() {
-            for slot in slots {
-                let words = chain.read(fp.wrapping_sub(record_below_fp));
-                let Some([caller_fp, return_address]) = words else { break 'walk };
-                if return_address == 0 {
+    match chain.push_callers(&mut fp, record_below_fp, frames) {
+        Stop::NoRecord => {}
+        Stop::NoCaller => return None,
+        Stop::Early => {
+            while let Some([caller_fp, return_address]) =
+                chain.read(fp.wrapping_sub(record_below_fp))
+            {
+                if return_address == 0 || !frames.push(return_address) {
                     return None;
                 }
-                slot.set(return_address);
-                frames.advance();
                 fp = caller_fp;
             }
-        }
-        while let Some([caller_fp, return_address]) = chain.read(fp.wrapping_sub(record_below_fp)) {
-            if return_address == 0 || !frames.push(return_address) {
-                return None;
-            }
-            fp = caller_fp;
         }
     }
     Some(DeadEnd { fp, last_record: chain.last() })

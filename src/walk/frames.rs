@@ -49,15 +49,17 @@ impl<'a> Frames<'a> {
         }
     }
 
-    /// The next `N` slots, if there are that many. [`advance`](Self::advance) keeps the first of them.
+    /// The next `count` slots, or with `None` all that are left. [`advance`](Self::advance) keeps the
+    /// first of them.
     #[inline]
-    pub(super) fn free_slots<const N: usize>(&self) -> Option<&'a [Word; N]> {
-        self.slots.get(self.next..self.next.wrapping_add(N))?.first_chunk()
+    pub(super) fn free_slots(&self, count: Option<usize>) -> &'a [Word] {
+        let end = count.map_or(self.slots.len(), |count| self.next.wrapping_add(count));
+        self.slots.get(self.next..end).unwrap_or_default()
     }
 
     #[inline]
-    pub(super) fn advance(&mut self) {
-        self.next = self.next.wrapping_add(1);
+    pub(super) fn advance(&mut self, slots: usize) {
+        self.next = self.next.wrapping_add(slots);
     }
 
     /// Says that the walk ended at something that makes no sense, before the stack's root.

@@ -366,6 +366,33 @@ fn a_range_is_walked_whatever_its_length_and_the_depth() {
 }
 
 #[test]
+fn a_range_s_walk_ends_at_a_fault_in_any_record() {
+    let mut words = [0; 100];
+    let start = words.as_ptr().addr();
+    let below = if cfg!(any(target_arch = "riscv32", target_arch = "riscv64")) { 2 } else { 0 };
+    let fp = |frame: usize| start + (2 * frame + below) * WORD;
+    for last in 1..10 {
+        let (next, caller) = (fp(last + 1), PC + 1 + last);
+        for (record, callers, ending) in [
+            ([next, 0], last, Flags::empty()),
+            ([0, caller], last + 1, Flags::empty()),
+            ([next + 1, caller], last + 1, Flags::BROKEN),
+            ([fp(last), caller], last + 1, Flags::BROKEN),
+            ([fp(last - 1), caller], last + 1, Flags::BROKEN),
+            ([fp(60), caller], last + 1, Flags::OUT_OF_BOUNDS),
+        ] {
+            for (frame, sound) in words.chunks_mut(2).enumerate() {
+                sound.copy_from_slice(&[fp(frame + 1), PC + 1 + frame]);
+            }
+            words[2 * last..][..2].copy_from_slice(&record);
+            let stack = walked(FramePointers::new(start, fp(0), range_of(&words)));
+            let expected = (returns(callers), Flags::FRAME_POINTERS | ending);
+            assert_eq!((stack.callers, stack.head.flags), expected, "{record:x?} at {last}");
+        }
+    }
+}
+
+#[test]
 fn a_scan_finds_the_words_that_point_into_code_and_says_that_it_guessed() {
     let words = [7, PC + 1, 0, usize::MAX, PC + 2, 0x9000, PC + 3];
     let scan = StackScan::new(words.as_ptr().addr(), range_of(&words), |word| word / PC == 1);

@@ -60,9 +60,6 @@ const PAGED_CODE_ROWS: &[Row] =
 pub const SERIAL_ROWS: &[Row] =
     &[Row("serial bytes a sample, in the demo's log", "serial", Budget::AtMost(16.0))];
 
-/// The figures that miss their budgets, each with the most that the tests let it be.
-const MISSED: &[(Arch, &str, f64)] = &[(Arch::I386, "frames_instructions", 450.0)];
-
 impl Budget {
     fn most(self, facts: &str) -> Result<f64> {
         Ok(match self {
@@ -84,9 +81,7 @@ impl Budget {
 /// Fails if one of `rows` is over its budget in `facts`, which has words of the form `name=number`.
 pub fn check(arch: Arch, rows: &[Row], facts: &str) -> Result<()> {
     for &Row(name, key, budget) in rows {
-        let missed = MISSED.iter().find(|missed| (missed.0, missed.1) == (arch, key));
-        let most = missed.map_or(budget.most(facts)?, |missed| missed.2);
-        let value: f64 = fact(facts, key)?;
+        let (value, most) = (fact::<f64>(facts, key)?, budget.most(facts)?);
         ensure!(value <= most, "{name} is {value} on {arch}, and may be {most}");
     }
     Ok(())
@@ -173,13 +168,11 @@ mod tests {
     #[test]
     fn a_figure_over_its_budget_or_left_out_fails() {
         let walk = &CALL_ROWS[2..3];
-        let passes = |arch, facts| check(arch, walk, facts).is_ok();
-        assert!(passes(Arch::X86_64, "plain_instructions=100 frames_instructions=250"));
-        assert!(!passes(Arch::X86_64, "plain_instructions=100 frames_instructions=251"));
-        assert!(passes(Arch::X86_64, "plain_instructions=200 frames_instructions=300"));
-        assert!(!passes(Arch::X86_64, "plain_instructions=200 frames_instructions=301"));
-        assert!(passes(Arch::I386, "plain_instructions=200 frames_instructions=301"));
-        assert!(!passes(Arch::I386, "plain_instructions=200 frames_instructions=500"));
-        assert!(!passes(Arch::X86_64, "plain_instructions=200"));
+        let passes = |facts| check(Arch::X86_64, walk, facts).is_ok();
+        assert!(passes("plain_instructions=100 frames_instructions=250"));
+        assert!(!passes("plain_instructions=100 frames_instructions=251"));
+        assert!(passes("plain_instructions=200 frames_instructions=300"));
+        assert!(!passes("plain_instructions=200 frames_instructions=301"));
+        assert!(!passes("plain_instructions=200"));
     }
 }

@@ -4,6 +4,9 @@
 //! rank that grows with it, and that is low for one past the end or out of line. So a record is good
 //! if its rank is above the last one's.
 
+#[cfg_attr(all(target_arch = "x86", not(miri), not(loom)), path = "i386.rs")]
+mod portable;
+
 use core::ops::Range;
 
 use crate::arch;
@@ -12,6 +15,16 @@ use crate::footprint::opaque;
 const WORD: usize = size_of::<usize>();
 /// RISC-V has no instruction that rotates, and checks the alignment apart.
 const ROTATION: u32 = if arch::NATIVE.is_riscv() { 0 } else { WORD.ilog2() };
+
+/// Where [`Chain::push_callers`] has stopped.
+#[allow(dead_code, reason = "the loop for the i386 always stops early")]
+pub(super) enum Stop {
+    /// The next record is still to be read.
+    Early,
+    NoRecord,
+    /// At a return address of zero.
+    NoCaller,
+}
 
 pub(super) struct Chain {
     /// Added to the highest address that a record may have, it gives `usize::MAX`.
