@@ -32,8 +32,9 @@ const CUSTOM: &[&str] = &["xtask/targets/x86_64-custom.json", "xtask/targets/i38
 pub fn run() -> Result<()> {
     cargo("fmt --all --check").run()?;
     cargo("clippy --workspace --all-targets --all-features -- -D warnings").run()?;
-    // The command has no documentation, and its build script would build the shared library.
     cargo("doc --workspace --exclude tickprof-cli --no-deps --all-features")
+        // A test package depends on the command, which would build the shared library.
+        .env("TICKPROF_LIBRARY", "")
         .env("RUSTDOCFLAGS", "-D warnings")
         .run()?;
     core_on_every_target()?;

@@ -1,4 +1,5 @@
-//! What can be shown of the macOS adapter without a Mac.
+//! What can be shown of the macOS adapter without a Mac, beside the suite `hosted`'s tests
+//! against a fake kernel.
 
 use std::fs;
 use std::path::Path;
@@ -8,14 +9,13 @@ use anyhow::{Context, Result, ensure};
 
 use crate::capi::{self, cargo_that_links};
 use crate::setup::{python_packages, rust_targets};
-use crate::shell::{Run, cargo, repository, target_dir};
+use crate::shell::{Run, repository, target_dir};
 
 /// With the number that a Mach-O header has for each.
 const ARCHITECTURES: [(&str, u32); 2] = [("aarch64", 0x0100_000c), ("x86_64", 0x0100_0007)];
 const MACH_O_MAGIC: u32 = 0xfeed_facf;
 
 pub fn run() -> Result<()> {
-    cargo("test --package tickprof --features std --lib -- hosted::os::mach").run()?;
     for (architecture, cpu_type) in ARCHITECTURES {
         let target = format!("{architecture}-apple-darwin");
         rust_targets(&[&target])?;

@@ -31,7 +31,7 @@ pub const ALL: &[Part] = &[
     Part::new("programs", "C programs and real ones, which must not notice the profiler", programs::run),
     Part::new("hosted-aarch64", "the same on aarch64 Linux, under qemu-user", hosted::run_on_aarch64),
     Part::new("windows", "the same for Windows, under Wine", windows::run),
-    Part::new("macos", "the Mach logic against a fake, its layouts, and linking for macOS", macos::run).on_spare_time(),
+    Part::new("macos", "the layouts of Mach's structures, and linking for macOS", macos::run).on_spare_time(),
     Part::new("stacks", "stacks at every instruction, and names from every kind of binary", stacks::run),
     Part::new("cli", "exports in Chromium, pprof and speedscope", cli::run),
     Part::new("capi", "the C library in a C kernel, and the porting guide's code", capi::run),
