@@ -342,7 +342,7 @@ impl<'a> Advice<'a> {
         format!("[{marker}]: {why}")
     }
 
-    /// Which threads have time in no sample, and the fix. A higher rate helps neither kind.
+    /// Which threads have time in no sample, and the fix. A higher rate helps none of them.
     pub fn on_unsampled_time(&self) -> String {
         // Each sample that a thread did not answer stands for as much time as those that were kept.
         let time = &self.summary.time;
@@ -354,7 +354,10 @@ impl<'a> Advice<'a> {
         if is_linux && 2.0 * blocked >= self.summary.unsampled_microseconds as f64 {
             format!("threads that block the sampling signal: {UNBLOCK}")
         } else {
-            format!("threads or processes that were too brief: {LONGER_THREADS}")
+            format!(
+                "threads or processes that were too brief: {LONGER_THREADS}. If they lived long, \
+                 the machine was crowded: record on a quieter one"
+            )
         }
     }
 }
