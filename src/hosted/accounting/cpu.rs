@@ -41,6 +41,8 @@ pub struct CpuAccount {
     requested: u64,
     clock_at_last_sample: u64,
     stolen: StolenTime,
+    /// Its debt, or credit, when its event last began to wait for the profiler thread.
+    debt_before_wait: i64,
 }
 
 impl Default for CpuAccount {
@@ -61,6 +63,7 @@ impl CpuAccount {
             requested: 0,
             clock_at_last_sample: clock,
             stolen: StolenTime::starting_at(clock),
+            debt_before_wait: 0,
         }
     }
 
@@ -78,6 +81,20 @@ impl CpuAccount {
     pub fn weigh_event(&mut self, nanos: u64) -> u64 {
         let weight = self.stolen.deduct_from(nanos);
         self.charge(weight)
+    }
+
+    /// The thread's event is off from now until the profiler thread gets a CPU. Ticks stand in.
+    pub fn begin_wait(&mut self, clock: u64) {
+        self.debt_before_wait = clock as i64 - self.charged as i64;
+    }
+
+    /// The weight of a tick that ended that wait by taking the thread's CPU. It did not fall there by
+    /// chance, so it stands only for what is left of the wait.
+    pub fn weigh_end_of_wait(&mut self, ticked: TickedTime) -> u64 {
+        let gain = self.ticked.map_or(0, |last| ticked.all.saturating_sub(last.all));
+        self.skip_ticks(ticked);
+        let left = ticked.clock as i64 - self.charged as i64 - self.debt_before_wait;
+        self.charge(left.clamp(0, gain as i64) as u64)
     }
 
     /// Takes the debt off the account, for time that is known to have had no sample.
@@ -241,6 +258,25 @@ mod tests {
             thread.weigh_ticks(tick * 20 * MILLI, ticked, false, LINUX)
         };
         assert_eq!((1..=100).map(weigh).sum::<u64>().div_ceil(MILLI), 689);
+    }
+
+    #[test]
+    fn the_ticks_of_a_wait_that_a_tick_ends_weigh_that_wait() {
+        let at = |all, clock| TickedTime { all: all * LINUX.step, system: 0, clock: clock * MICRO };
+        let waiting = || {
+            let mut thread = CpuAccount::default();
+            thread.start_ticks(TickedTime::default(), LINUX, 1);
+            thread.weigh_event(MILLI);
+            thread.begin_wait(300 * MICRO);
+            thread
+        };
+        assert_eq!(waiting().weigh_end_of_wait(at(1, 2800)), 2500 * MICRO);
+        assert_eq!(waiting().weigh_end_of_wait(at(1, 9000)), LINUX.step, "it missed a tick");
+
+        let mut thread = waiting();
+        assert_eq!(thread.weigh_ticks(0, at(1, 2800), false, LINUX), LINUX.step);
+        assert_eq!(thread.weigh_end_of_wait(at(2, 6800)), 2500 * MICRO);
+        assert_eq!(thread.weigh_end_of_wait(at(2, 7000)), 0);
     }
 
     #[test]

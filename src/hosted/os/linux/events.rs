@@ -9,7 +9,7 @@ use std::io;
 use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
 use std::vec::Vec;
 
-use super::clocks::cpu_time;
+use super::clocks::{cpu_time, ticked_time};
 use super::handler::{MOST_EVENTS, Shared, ThreadSampling};
 use super::memory::current_thread;
 use super::procfs::is_under_seccomp;
@@ -183,6 +183,8 @@ impl Events {
                 None if sampling.is_event_waiting.load(SeqCst) => {
                     event.set_period(sampling.event_period.load(Relaxed));
                     event.enable(false);
+                    let ticked = ticked_time(event.thread).unwrap_or_default();
+                    sampling.waited_until.store(ticked.all, SeqCst);
                     sampling.is_event_waiting.store(false, SeqCst);
                     event.series = Some((now, events));
                 }

@@ -38,6 +38,8 @@ pub struct ThreadSampling {
     pub first_deadline: AtomicU64,
     /// It has, and the event is off until the profiler thread starts the rest. The timer stands in.
     pub is_event_waiting: AtomicBool,
+    /// Its ticked time when the rest was started. A tick that took its CPU before then is signalled after.
+    pub waited_until: AtomicU64,
     /// It blocks the signal, and has unblocked it for the length of a call such as `ppoll`.
     pub unblocks_in_calls: AtomicBool,
     /// The profiler thread signals it, in place of its timer.
@@ -166,13 +168,14 @@ fn weigh(
 ) -> (u64, u64) {
     let event_period = sampling.event_period.load(Relaxed);
     let has_event = event_period > 0 && !sampling.is_event_waiting.load(SeqCst);
-    let (mut ticked, mut event_weight) = (None, event_period);
+    let (mut ticked, mut event_weight, mut waits_from) = (None, event_period, None);
     match origin {
         Origin::Timer { .. } => ticked = clocks::ticked_time(thread),
         Origin::Descriptor { is_last: true, .. } => {
             let clock = clocks::cpu_time(thread).unwrap_or(0);
             let is_on_time = clock < sampling.first_deadline.load(SeqCst);
             event_weight = if is_on_time { sampling.first_weight.load(Relaxed) } else { 0 };
+            waits_from = Some(clock);
             sampling.is_event_waiting.store(true, SeqCst);
             shared.recorder.wake_profiler_thread();
         }
@@ -186,10 +189,16 @@ fn weigh(
     let mut nanos = if arch::was_asleep(context) { 0 } else { cpu.charge(requested) };
     match (origin, ticked) {
         (_, Some(ticked)) if sampling.is_steady.load(Relaxed) => cpu.skip_ticks(ticked),
+        (_, Some(ticked)) if has_event && ticked.all == sampling.waited_until.load(SeqCst) => {
+            nanos += cpu.weigh_end_of_wait(ticked);
+        }
         (_, Some(ticked)) => nanos += cpu.weigh_ticks(now, ticked, has_event, shared.resolution()),
         (Origin::Descriptor { .. }, _) => {
             sampling.events.fetch_add(1, Relaxed);
             nanos += cpu.weigh_event(event_weight);
+            if let Some(clock) = waits_from {
+                cpu.begin_wait(clock);
+            }
         }
         _ => {}
     }
