@@ -48,7 +48,8 @@ pub fn sampling_signal() -> Option<i32> {
 /// Has the calling thread armed now, and not when it is found. The wait for that is short, and on
 /// a crowded machine it is what lets the profiler thread run.
 pub fn thread_started() {
-    const TIMEOUT: Duration = Duration::from_millis(10);
+    /// Among dozens of busy threads, the profiler thread can wait a tenth of a second for a CPU.
+    const TIMEOUT: Duration = Duration::from_millis(200);
     session::with(|session| {
         if session.core().is_running() {
             unsampled(|| session.recorder.slots.enroll(PLATFORM.current_thread()));
