@@ -18,6 +18,7 @@ const NOT_EMULATED: &[(&str, &str)] = &[
     ("a_thread_that_waits_for_signals", "procfs gives the emulator's system calls"),
     ("frames::a_blocked_thread", "procfs gives the emulator's system calls"),
     ("a_snapshot_says_where", "procfs gives the emulator's system calls"),
+    ("signals_give_a_snapshot", "procfs gives the emulator's signal mask and system calls"),
     ("a_thousand_", "procfs gives the emulator's system calls"),
     ("the_wall_clock_shows", "procfs gives the emulator's system calls"),
     ("a_poll_is_never_interrupted", "procfs gives the emulator's system calls"),

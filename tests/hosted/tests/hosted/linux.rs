@@ -88,7 +88,11 @@ fn the_profiler_thread_s_signals_give_true_shares() {
     run.assert_shares(&run.folded(), ["work_60", "work_30", "work_10"], 2.0);
     assert_eq!(run.info()["source"], "signals");
     assert_sleep_is_not_charged(&with_signals("sleeper"));
-    let run = with_signals("stuck_threads");
+}
+
+#[test]
+fn the_profiler_thread_s_signals_give_a_snapshot() {
+    let run = scenario("stuck_threads").env("TICKPROF_SOURCE", "signals").run();
     assert!(run.json("snapshots", PROFILE).to_string().contains("stuck_here"));
 }
 
