@@ -45,7 +45,7 @@ pub fn sampling_signal() -> Option<i32> {
     Native::sampling_signal()
 }
 
-/// Has the calling thread armed now, and not when it is found. The wait for that is short, and on
+/// Has the calling thread armed now, and not when it is found. The wait for that is bounded, and on
 /// a crowded machine it is what lets the profiler thread run.
 pub fn thread_started() {
     /// Among dozens of busy threads, the profiler thread can wait a tenth of a second for a CPU.

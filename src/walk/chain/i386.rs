@@ -1,4 +1,5 @@
-//! The walk's inner loop for the i386. With so few registers, the compiler's takes twice as long.
+//! The walk's inner loop for the i386, where the compiler's takes twice the instructions for want of
+//! registers.
 
 use super::{Chain, Stop, WORD};
 use crate::Frames;
