@@ -332,12 +332,17 @@ fn only_a_range_s_true_top_shows_that_a_chain_is_broken() {
     assert_eq!(ending(walked(FramePointers::new(sp, sp, without_a_top))), Flags::LOOSE_END);
 }
 
+/// The frame pointer of a record of this architecture, where they lie side by side from `start`.
+fn native_fp(start: usize, frame: usize) -> usize {
+    let is_native_riscv = cfg!(any(target_arch = "riscv32", target_arch = "riscv64"));
+    start + (2 * frame + if is_native_riscv { 2 } else { 0 }) * WORD
+}
+
 /// Walks `frames` records of this architecture, of which the last ends the range.
 fn assert_range_is_walked(frames: usize, depth: usize) {
     let mut words = vec![0; 2 * frames];
     let start = words.as_ptr().addr();
-    let is_native_riscv = cfg!(any(target_arch = "riscv32", target_arch = "riscv64"));
-    let fp = |frame: usize| start + (2 * frame + if is_native_riscv { 2 } else { 0 }) * WORD;
+    let fp = |frame| native_fp(start, frame);
     for (frame, record) in words.chunks_mut(2).enumerate() {
         // The root holds a stale frame pointer, so only its place says that it is the root.
         let caller_fp = if frame + 1 < frames { fp(frame + 1) } else { 64 };
@@ -369,8 +374,7 @@ fn a_range_is_walked_whatever_its_length_and_the_depth() {
 fn a_range_s_walk_ends_at_a_fault_in_any_record() {
     let mut words = [0; 100];
     let start = words.as_ptr().addr();
-    let below = if cfg!(any(target_arch = "riscv32", target_arch = "riscv64")) { 2 } else { 0 };
-    let fp = |frame: usize| start + (2 * frame + below) * WORD;
+    let fp = |frame| native_fp(start, frame);
     for last in 1..10 {
         let (next, caller) = (fp(last + 1), PC + 1 + last);
         for (record, callers, ending) in [
