@@ -193,6 +193,17 @@ impl Run {
         Folded::export(&self.path(file), options)
     }
 
+    /// How many samples have `function` on their stacks, whatever they weigh. There must be some.
+    #[track_caller]
+    pub fn samples_under(&self, function: &str) -> f64 {
+        let path = self.path(PROFILE);
+        let report =
+            tickprof_json(["report", "--json", "--calls", function, path.to_str().unwrap()]);
+        let samples = number(&report["groups"][0]["function"]["total"]["samples"]);
+        assert!(samples > 0.0, "{report:#}");
+        samples
+    }
+
     #[track_caller]
     pub fn assert_whole(&self, file: &str) {
         let info = self.json("info", file);

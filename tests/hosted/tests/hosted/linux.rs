@@ -1,7 +1,5 @@
 //! The sampling signal and the CPU timers.
 
-use testkit::tickprof_json;
-
 use crate::harness::{PROFILE, assert_mostly, assert_near, list, number, scenario};
 use crate::shares::assert_sleep_is_not_charged;
 
@@ -32,12 +30,7 @@ fn a_thread_that_blocks_signals_is_lost_and_the_others_are_not() {
     assert_near(folded.under(&["beside_the_one"]) as f64, 1.6e6, 10.0);
     assert_eq!(folded.under(&["with_signals_blocked"]), 0);
     // The rate depends on how crowded the machine is, so it is held against the same run's.
-    let samples = |name: &str| {
-        let path = run.path(PROFILE);
-        let report = tickprof_json(["report", "--json", "--calls", name, path.to_str().unwrap()]);
-        number(&report["groups"][0]["function"]["total"]["samples"])
-    };
-    assert!(samples("beside_the_one") > samples("beside_the_other") / 2.0);
+    assert!(run.samples_under("beside_the_one") > run.samples_under("beside_the_other") / 2.0);
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! What a language runtime needs, and the examples.
 
-use testkit::tickprof;
+use testkit::{Folded, tickprof};
 
 use crate::harness::{
     PROFILE, Scenario, assert_mostly, assert_near, build, list, number, scenario,
@@ -45,7 +45,16 @@ fn the_example_runtime_has_its_generated_functions_named_in_the_right_shares() {
 
 #[test]
 fn the_example_program_gives_the_demos_shares() {
-    let folded = Scenario::of(&build("release", "example-hosted")).run().folded();
+    // The example's work is fixed, and one run has so few samples that chance alone can move a
+    // share by 4 points. With these, that is six standard errors.
+    const SAMPLES: f64 = 6000.0;
+    let example = build("release", "example-hosted");
+    let (mut folded, mut samples) = (Folded(Vec::new()), 0.0);
+    while samples < SAMPLES {
+        let run = Scenario::of(&example).run();
+        samples += run.samples_under("sort_batches");
+        folded.0.extend(run.folded().0);
+    }
     for (found, expected) in
         folded.shares(["work_60", "work_30", "work_10"]).into_iter().zip([60.0, 30.0, 10.0])
     {
