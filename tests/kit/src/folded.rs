@@ -34,10 +34,12 @@ impl Folded {
 
     /// The weight of the stacks that have a frame containing each of `names`, in that order.
     pub fn under(&self, names: &[&str]) -> u64 {
-        self.weight_where(|frames| {
-            let mut rest = frames.iter();
-            names.iter().all(|name| rest.any(|frame| frame.contains(name)))
-        })
+        self.weight_where(|frames| has_in_order(frames, names))
+    }
+
+    /// The weight of the stacks that are under both `first` and `second`.
+    pub fn under_both(&self, first: &[&str], second: &[&str]) -> u64 {
+        self.weight_where(|frames| has_in_order(frames, first) && has_in_order(frames, second))
     }
 
     /// The weight of the stacks that `accept` chooses.
@@ -53,4 +55,9 @@ impl Folded {
         assert!(sum > 0.0, "none of {names:?} is in the profile: {self:?}");
         weights.map(|weight| 100.0 * weight / sum)
     }
+}
+
+fn has_in_order(frames: &[String], names: &[&str]) -> bool {
+    let mut rest = frames.iter();
+    names.iter().all(|name| rest.any(|frame| frame.contains(name)))
 }

@@ -249,7 +249,7 @@ pub fn assert_near(found: f64, expected: f64, percent: f64) {
 /// At least `percent` of the weight under `part` must also be under `whole`, and there must be some.
 #[track_caller]
 pub fn assert_mostly(folded: &Folded, part: &[&str], whole: &[&str], percent: u64) {
-    let (all, good) = (folded.under(part), folded.under(whole));
+    let (all, good) = (folded.under(part), folded.under_both(part, whole));
     assert!(
         all > 0 && good * 100 >= all * percent,
         "{good} of {all} under {part:?} are under {whole:?}: {folded:#?}"
