@@ -3,18 +3,35 @@
 use testkit::{Folded, tickprof};
 
 use crate::harness::{
-    PROFILE, Scenario, assert_mostly, assert_near, build, list, number, scenario,
+    PROFILE, Run, Scenario, assert_mostly, assert_near, build, list, number, scenario,
 };
+
+/// Runs an example until `function` has so many samples that `points` are six standard errors.
+/// Over all those runs, `names` must have 60, 30 and 10%. Returns the last run.
+#[track_caller]
+fn assert_example_shares(example: &str, function: &str, names: [&str; 3], points: f64) -> Run {
+    let enough = 60.0 * 40.0 * (6.0 / points).powi(2);
+    let program = build("release", example);
+    let (mut folded, mut samples) = (Folded(Vec::new()), 0.0);
+    let last = loop {
+        let run = Scenario::of(&program).run();
+        folded.0.extend(run.folded().0);
+        samples += run.samples_under(function);
+        if samples >= enough {
+            break run;
+        }
+    };
+    for (found, expected) in folded.shares(names).into_iter().zip([60.0, 30.0, 10.0]) {
+        assert!((found - expected).abs() < points, "{found:.1}% for {expected}%");
+    }
+    last
+}
 
 #[test]
 fn the_example_runtime_has_its_generated_functions_named_in_the_right_shares() {
-    let run = Scenario::of(&build("release", "example-runtime")).run();
+    let names = ["update", "render", "play_audio"];
+    let run = assert_example_shares("example-runtime", "run_frame", names, 3.0);
     let folded = run.folded_with(PROFILE, &["--group-by", "phase"]);
-    for (found, expected) in
-        folded.shares(["update", "render", "play_audio"]).into_iter().zip([60.0, 30.0, 10.0])
-    {
-        assert!((found - expected).abs() < 3.0, "{found:.1}% for {expected}%");
-    }
     assert_mostly(&folded, &["update"], &["[no phase]", "main", "run_frame", "update"], 99);
     assert_mostly(
         &folded,
@@ -45,21 +62,8 @@ fn the_example_runtime_has_its_generated_functions_named_in_the_right_shares() {
 
 #[test]
 fn the_example_program_gives_the_demos_shares() {
-    // The example's work is fixed, and one run has so few samples that chance alone can move a
-    // share by 4 points. With these, that is six standard errors.
-    const SAMPLES: f64 = 6000.0;
-    let example = build("release", "example-hosted");
-    let (mut folded, mut samples) = (Folded(Vec::new()), 0.0);
-    while samples < SAMPLES {
-        let run = Scenario::of(&example).run();
-        samples += run.samples_under("sort_batches");
-        folded.0.extend(run.folded().0);
-    }
-    for (found, expected) in
-        folded.shares(["work_60", "work_30", "work_10"]).into_iter().zip([60.0, 30.0, 10.0])
-    {
-        assert!((found - expected).abs() < 4.0, "{found:.1}% for {expected}%");
-    }
+    let names = ["work_60", "work_30", "work_10"];
+    let folded = assert_example_shares("example-hosted", "sort_batches", names, 4.0).folded();
     assert_mostly(&folded, &["work_60"], &["main", "work_60", "sort_batches"], 99);
 }
 
