@@ -63,6 +63,22 @@ fn split_dwarf_is_read_from_dwo_files_or_a_package() {
 }
 
 #[test]
+fn a_dwo_file_of_rust_s_own_build_is_not_asked_for() {
+    for (directory, expected) in
+        [("/rustc/5980761", vec![]), ("/rustcraft", vec![FindingKind::NoDebugFile])]
+    {
+        let build_folder = BuildFolder::default();
+        let flags = format!("-O2 -g -gsplit-dwarf -fdebug-prefix-map=/={directory}/");
+        build_folder.run(Command::new("gcc"), &format!("{flags} -c named.c"));
+        let kernel = build_folder.kernel(X86, "kernel", "named.o");
+        fs::remove_file(build_folder.path("named.dwo")).unwrap();
+        let resolved = kernel.frames(kernel.symbol("outer"));
+        assert!(resolved.names().iter().all(|name| name == "outer"));
+        assert_eq!(resolved.kinds(), expected, "{directory}");
+    }
+}
+
+#[test]
 fn rust_reads_the_same_with_split_dwarf() {
     let build_folder = BuildFolder::default();
     let names = |split: &str| {

@@ -8,6 +8,9 @@ use gimli::{DwarfPackage, SectionId};
 use crate::symbols::file::{Reader, map, section_reader};
 use crate::symbols::pieces::Pieces;
 
+/// Where Rust says it built its standard library, whose `.dwo` files it does not ship.
+const RUST_BUILD_DIRECTORY: &str = "/rustc";
+
 pub struct SplitUnit {
     pub sections: gimli::Dwarf<Reader>,
     pub unit: gimli::Unit<Reader>,
@@ -53,7 +56,7 @@ impl SplitFiles {
             unit.copy_relocated_attributes(&skeleton);
             Some(SplitUnit { sections, unit })
         });
-        if found.is_none() {
+        if found.is_none() && !recorded.starts_with(RUST_BUILD_DIRECTORY) {
             self.missing.get_or_init(|| recorded);
         }
         found
