@@ -25,7 +25,7 @@ use windows_sys::Win32::System::Threading::GetProcessId;
 use windows_sys::core::BOOL;
 
 use super::image::PeImage;
-use super::{libraries, ntdll};
+use super::{libraries, ntdll, own_threads};
 use crate::hosted::error::Error;
 use crate::hosted::os::suspend::images::Image;
 use crate::hosted::platform::Hooks;
@@ -73,6 +73,7 @@ unsafe extern "system" fn before_exit<const HOOK: usize>(status: u32) {
     if !IS_COMPLETE.load(SeqCst) {
         complete_within(EXIT_TIMEOUT);
         stop_suspending();
+        own_threads::wait_for_their_end();
         IS_COMPLETE.store(true, SeqCst);
     }
     // SAFETY: this is what the import pointed at, stored before the import was changed.

@@ -9,6 +9,7 @@ mod image;
 mod libraries;
 mod memory;
 mod ntdll;
+mod own_threads;
 mod system;
 mod thread;
 

@@ -30,6 +30,7 @@ use windows_sys::Win32::System::Threading::{
 use super::finder::{self, Finder};
 use super::handle::owned;
 use super::image;
+use super::own_threads;
 use super::{clocks, exit, file, libraries, memory, ntdll, thread};
 use crate::hosted::capture::Recorder;
 use crate::hosted::error::Error;
@@ -190,13 +191,13 @@ impl Platform for Windows {
         // SAFETY: `run` takes the box, and without a thread it is still this call's.
         unsafe {
             let (argument, id) = (start.cast(), ptr::null_mut());
-            if owned(CreateThread(ptr::null(), STACK_BYTES, Some(run), argument, flags, id))
-                .is_none()
-            {
+            let handle = CreateThread(ptr::null(), STACK_BYTES, Some(run), argument, flags, id);
+            let Some(thread) = owned(handle) else {
                 let error = io::Error::last_os_error();
                 drop(Box::from_raw(start));
                 return Err(error);
-            }
+            };
+            own_threads::add(thread);
         }
         Ok(())
     }
