@@ -161,7 +161,12 @@ impl Events {
 
     /// For a thread that has been running on its timer alone.
     pub fn start_for_busy_thread(&mut self, shared: &Shared, thread: ThreadId, slot: usize) {
-        self.is_short |= self.start(shared, thread, slot, 0).is_none();
+        if self.start(shared, thread, slot, 0).is_none() {
+            // Room is made at once: the thread's next turn to ask may be far off.
+            self.is_short = true;
+            self.maintain(shared, shared.recorder.platform.now().0);
+            self.is_short = self.start(shared, thread, slot, 0).is_none();
+        }
     }
 
     pub fn stop(&mut self, sampling: &ThreadSampling, slot: usize) {
