@@ -32,7 +32,7 @@ impl Folded {
         self.total() - self.under(&["[never sampled]"])
     }
 
-    /// The weight of the stacks that have a frame containing each of `names`, in that order.
+    /// The weight of the stacks that have a frame of each of `names`, in that order. See [`is_named`].
     pub fn under(&self, names: &[&str]) -> u64 {
         self.weight_where(|frames| has_in_order(frames, names))
     }
@@ -59,5 +59,35 @@ impl Folded {
 
 fn has_in_order(frames: &[String], names: &[&str]) -> bool {
     let mut rest = frames.iter();
-    names.iter().all(|name| rest.any(|frame| frame.contains(name)))
+    names.iter().all(|name| rest.any(|frame| is_named(frame, name)))
+}
+
+/// Whether `frame` is `name`, with or without its path and the binary that tells it from a namesake.
+/// A name that ends in `*` stands for all that begin so.
+pub fn is_named(frame: &str, name: &str) -> bool {
+    let function = frame.rsplit_once(" [").map_or(frame, |(function, _binary)| function);
+    let ends_of_path = function.match_indices("::").map(|(place, _)| &function[place + 2..]);
+    [frame, function].into_iter().chain(ends_of_path).any(|spelled| match name.strip_suffix('*') {
+        Some(start) => spelled.starts_with(start),
+        None => spelled == name,
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::is_named;
+
+    #[test]
+    fn a_name_is_a_whole_function() {
+        for frame in ["main", "app::main", "main [sh]", "app::main [app]"] {
+            assert!(is_named(frame, "main"), "{frame}");
+        }
+        for frame in ["kernel_main", "main_loop", "main::helper", "app::domain", "0x40 [main]"] {
+            assert!(!is_named(frame, "main"), "{frame}");
+        }
+        assert!(is_named("main [sh]", "main [sh]") && !is_named("main [cat]", "main [sh]"));
+        assert!(
+            is_named("app::jobs::first", "jobs::*") && !is_named("app::odd_jobs::a", "jobs::*")
+        );
+    }
 }

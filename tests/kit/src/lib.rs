@@ -5,5 +5,5 @@ mod folded;
 mod process;
 
 pub use command::{cargo_build, repository, tickprof, tickprof_json, tickprof_path};
-pub use folded::Folded;
+pub use folded::{Folded, is_named};
 pub use process::{Finished, run_within};

@@ -79,7 +79,7 @@ fn paged_stacks_are_read_with_interrupts_off_and_above_a_user_s() {
         let folded = booted.folded(&[]);
         assert_shares(&folded, ["with_interrupts_off", "with_interrupts_on"], [50.0, 50.0]);
         assert_eq!(folded.under(&["0x1000 [shell]", "0x40 [shell]"]), 5000, "{folded:?}");
-        assert_eq!(folded.under(&["[shell]", "work", "spin"]), folded.under(&["spin"]));
+        assert_eq!(folded.under(&["0x40 [shell]", "work", "spin"]), folded.under(&["spin"]));
         let masked = booted.folded(&["--flag", "masked"]);
         assert_eq!(masked.under(&["with_interrupts_on"]), 0);
         assert!(masked.under(&["with_interrupts_off", "spin"]) > 2300, "{masked:?}");

@@ -52,7 +52,7 @@ pub fn assert_chain(folded: &Folded, chain: &[&str]) {
     let (first, last) = (chain[0], chain[chain.len() - 1]);
     let has = |frames: &[String], name: &str| frames.iter().any(|frame| frame == name);
     let exact = folded.weight_where(|frames| {
-        let start = frames.iter().rposition(|frame| frame.contains("call_c_function"));
+        let start = frames.iter().rposition(|frame| testkit::is_named(frame, "call_c_function"));
         let found = start.and_then(|start| frames[start + 1..].get(..chain.len()));
         found.is_some_and(|found| found == chain) && !frames[0].starts_with('[')
     });

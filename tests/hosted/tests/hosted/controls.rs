@@ -12,8 +12,8 @@ fn marks(run: &Run) -> Vec<String> {
 fn nothing_is_kept_of_a_pause_a_stop_or_what_was_cleared() {
     let run = scenario("pauses").run();
     let (folded, info) = (run.folded(), run.info());
-    assert_eq!(folded.under(&["::unwanted"]) + folded.under(&["::cleared"]), 0);
-    assert_near(folded.under(&["::wanted"]) as f64, run.measured("wanted"), 20.0);
+    assert_eq!(folded.under(&["unwanted"]) + folded.under(&["cleared"]), 0);
+    assert_near(folded.under(&["wanted"]) as f64, run.measured("wanted"), 20.0);
     assert_eq!(marks(&run), ["wanted"]);
     assert!(
         list(&info["dumps"]).len() == 1 && number(&info["unsampled_microseconds"]) < 200_000.0,
@@ -52,8 +52,8 @@ fn threads_can_be_paused_hidden_and_chosen() {
     let run = scenario("thread_filters").run();
     let folded = run.folded();
     assert!(
-        folded.under(&["::unwanted"]) == 0
-            && folded.under(&["::wanted"]) > 0
+        folded.under(&["unwanted"]) == 0
+            && folded.under(&["wanted"]) > 0
             && folded.under(&["busy"]) > 0,
         "{folded:#?}"
     );
@@ -94,6 +94,6 @@ fn a_label_follows_its_future() {
 fn the_limits_on_a_stack_can_be_set_from_the_environment() {
     let folded =
         scenario("plain").env("TICKPROF_DEPTH", "2").env("TICKPROF_STACK_KIB", "4").run().folded();
-    assert_mostly(&folded, &["::spin"], &["[truncated]", "busy", "::spin"], 100);
-    assert_eq!(folded.under(&["plain", "::spin"]), 0);
+    assert_mostly(&folded, &["spin"], &["[truncated]", "busy", "spin"], 100);
+    assert_eq!(folded.under(&["plain", "spin"]), 0);
 }

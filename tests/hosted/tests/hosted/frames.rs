@@ -103,7 +103,7 @@ fn a_blocked_thread_has_its_true_stack_and_no_earlier_one() {
             waits(flags, &[&cases.map(|case| case[0])[..], &["varying_by_tail_call"]].concat());
         cases.iter().for_each(|chain| assert_chain(&folded, chain));
         assert!(folded.under(&["varying_by_tail_call", "waits_in_varying_frame"]) > 0);
-        assert_eq!(folded.under(&["earlier_", "waits_in"]), 0, "{flags}: {folded:#?}");
+        assert_eq!(folded.under(&["earlier_*", "waits_in*"]), 0, "{flags}: {folded:#?}");
     }
 }
 
@@ -114,5 +114,5 @@ fn a_blocked_thread_whose_stack_has_two_readings_is_given_neither() {
         frames.starts_with(&["[unknown]", "waits_in_varying_frame"].map(String::from))
     });
     assert!(marked > 0, "{folded:#?}");
-    assert_eq!(folded.under(&["earlier_", "waits_in"]), 0, "{folded:#?}");
+    assert_eq!(folded.under(&["earlier_*", "waits_in*"]), 0, "{folded:#?}");
 }

@@ -76,7 +76,7 @@ fn labels_phases_and_events_reach_the_profile() {
         4.0,
     );
     let by_phase = run.folded_with(PROFILE, &["--group-by", "phase"]);
-    assert_mostly(&by_phase, &["::compile"], &["[phase compiling]", "::compile"], 100);
+    assert_mostly(&by_phase, &["compile"], &["[phase compiling]", "compile"], 100);
     assert!(by_phase.under(&["sweep"]) == 0 && number(&run.info()["lost"]) > 20.0);
     let events = run.json("events", PROFILE);
     assert!(matches!(list(&events["events"]), [event] if event["code"] == 7), "{events:#}");
@@ -102,7 +102,7 @@ fn allocation_sites_have_their_share_of_the_bytes() {
 fn a_runtime_can_walk_its_own_stacks() {
     let folded = scenario("interpreter").run().folded();
     assert_mostly(&folded, &["fibonacci"], &["script_main", "fibonacci", "spin"], 80);
-    assert_mostly(&folded, &["::compile"], &["main", "interpreter", "::compile"], 100);
+    assert_mostly(&folded, &["compile"], &["main", "interpreter", "compile"], 100);
     assert_eq!(folded.under(&["dispatch", "spin"]), 0);
 }
 
@@ -111,10 +111,10 @@ fn an_interpreters_frames_lie_among_the_native_ones() {
     let folded = scenario("interpreter_among_native").run().folded();
     let outer =
         ["interpreter_among_native", "script_main", "script_load", "evaluate", "native_parser"];
-    assert_mostly(&folded, &["::compile"], &[&outer[..], &["::compile"]].concat(), 100);
-    let inner = [&outer[..], &["script_callback", "evaluate", "::dispatch"]].concat();
-    assert_mostly(&folded, &["::dispatch"], &inner, 100);
-    assert_eq!(folded.under(&["script_callback", "::compile"]), 0);
+    assert_mostly(&folded, &["compile"], &[&outer[..], &["compile"]].concat(), 100);
+    let inner = [&outer[..], &["script_callback", "evaluate", "dispatch"]].concat();
+    assert_mostly(&folded, &["dispatch"], &inner, 100);
+    assert_eq!(folded.under(&["script_callback", "compile"]), 0);
 }
 
 #[test]

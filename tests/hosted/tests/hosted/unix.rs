@@ -43,7 +43,7 @@ fn a_last_flush_keeps_the_exit_status() {
 fn a_forked_child_never_hangs_and_never_writes_into_its_parents_dump() {
     let run = scenario("forks").run();
     assert_eq!(run.files(), [PROFILE]);
-    assert!(run.folded().under(&["::in_child"]) == 0 && run.folded().under(&["in_parent"]) > 0);
+    assert!(run.folded().under(&["in_child"]) == 0 && run.folded().under(&["in_parent"]) > 0);
 }
 
 #[test]
@@ -53,8 +53,8 @@ fn a_forked_child_can_profile_into_its_own_file() {
     assert_eq!(run.files(), [&own, PROFILE]);
     run.assert_whole(&own);
     let (parent, child) = (run.folded(), run.folded_with(&own, &[]));
-    assert!(parent.under(&["::in_child"]) == 0 && parent.under(&["in_parent"]) > 0);
-    assert!(child.under(&["in_parent"]) == 0 && child.under(&["::in_child"]) > 0);
+    assert!(parent.under(&["in_child"]) == 0 && parent.under(&["in_parent"]) > 0);
+    assert!(child.under(&["in_parent"]) == 0 && child.under(&["in_child"]) > 0);
 }
 
 #[test]

@@ -8,9 +8,7 @@ const PARTS: [&str; 3] = ["early", "late", "elsewhere"];
 #[track_caller]
 fn assert_shares(run: &Run, points: f64) {
     let (folded, measured) = (run.folded(), PARTS.map(|part| run.measured(part)));
-    let weights = PARTS.map(|part| {
-        folded.weight_where(|frames| frames.iter().any(|frame| frame.ends_with(part))) as f64
-    });
+    let weights = PARTS.map(|part| folded.under(&[part]) as f64);
     let whole = weights.iter().sum::<f64>() + folded.under(&["[never sampled]"]) as f64;
     let found = weights.map(|weight| 100.0 * weight / whole);
     let expected = measured.map(|time| 100.0 * time / measured.iter().sum::<f64>());

@@ -49,8 +49,8 @@ fn without_frame_pointers_the_flat_profile_is_right(arch: Arch) {
         let is_leaf = |frames: &[String]| {
             frames
                 .iter()
-                .rfind(|frame| frame.contains("workload::"))
-                .is_some_and(|leaf| leaf.ends_with(name))
+                .rfind(|frame| testkit::is_named(frame, "workload::*"))
+                .is_some_and(|leaf| testkit::is_named(leaf, name))
         };
         folded.weight_where(is_leaf)
     });

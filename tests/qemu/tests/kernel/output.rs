@@ -33,7 +33,7 @@ fn jos_s_line_of_4096_pcs(arch: Arch) {
 
     let folded = profile.folded(&[]);
     assert_eq!(folded.total(), 4096);
-    assert!(percent(folded.under(&["workload::"]), 4096) > 95.0, "{folded:?}");
+    assert!(percent(folded.under(&["workload::*"]), 4096) > 95.0, "{folded:?}");
 }
 
 fn a_dump_from_the_panic_handler(arch: Arch) {

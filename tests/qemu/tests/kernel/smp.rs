@@ -32,12 +32,12 @@ fn assert_consistent(arch: Arch, way: &str, adjust: fn(Machine) -> Machine) {
             let folded = profile.folded(&["--dump", dump, "--cpu", &cpu.to_string()]);
             assert!(folded.under(&[job]) > 0, "{folded:?}");
             assert_eq!(
-                folded.under(&["job_"]),
+                folded.under(&["job_*"]),
                 folded.under(&[job]),
                 "another CPU's work: {folded:?}"
             );
             if root.is_empty() {
-                assert_eq!(folded.under(&["workload::"]), 0, "{folded:?}");
+                assert_eq!(folded.under(&["workload::*"]), 0, "{folded:?}");
             } else {
                 assert_callers(&folded, root);
             }

@@ -25,16 +25,16 @@ fn the_kernel_tells_programs_at_one_address_apart(arch: Arch) {
     assert_eq!(profile.whole(&[], 6000)["lost"], 0);
     // A kernel thread and the two programs take turns.
     let all = profile.folded(&[]);
-    let parts = ["workload::round", "collatz::main", "hostile::"]
+    let parts = ["workload::round", "collatz::main", "hostile::*"]
         .map(|name| percent(all.under(&[name]), all.total()));
     assert_near(parts, [33.3; 3], 3.0);
 
     let kernel = profile.folded(&["--mode", "kernel"]);
-    assert_eq!(kernel.under(&["workload::"]), all.under(&["workload::"]));
-    assert_eq!(kernel.under(&["collatz::"]) + kernel.under(&["hostile::"]), 0);
+    assert_eq!(kernel.under(&["workload::*"]), all.under(&["workload::*"]));
+    assert_eq!(kernel.under(&["collatz::*"]) + kernel.under(&["hostile::*"]), 0);
 
     let collatz = profile.folded(&["--program", "1"]);
-    assert_eq!(collatz.under(&["collatz::"]), all.under(&["collatz::"]));
+    assert_eq!(collatz.under(&["collatz::*"]), all.under(&["collatz::*"]));
     assert_eq!(
         collatz.under(&["main", "longest_chain", "chain_length"]),
         collatz.under(&["chain_length"])
@@ -43,7 +43,11 @@ fn the_kernel_tells_programs_at_one_address_apart(arch: Arch) {
 
     // It points its frame pointer at the kernel, at nothing, and at itself.
     let hostile = profile.folded(&["--program", "2"]);
-    assert_eq!(hostile.under(&["kernel_stub"]) + hostile.under(&["collatz::"]), 0, "{hostile:?}");
+    assert_eq!(
+        hostile.under(&["kernel_stub::*"]) + hostile.under(&["collatz::*"]),
+        0,
+        "{hostile:?}"
+    );
     let broken = profile.folded(&["--program", "2", "--flag", "broken"]);
     assert!(broken.total() * 10 > hostile.total() * 9, "{broken:?}");
 }
@@ -54,9 +58,7 @@ fn a_program_profiles_itself(arch: Arch) {
     assert!(number(&profile.whole(&[], 5000)["samples"]) >= 4000);
     let folded = profile.folded(&[]);
     assert_near(folded.shares(["three_quarters", "one_quarter"]), [75.0, 25.0], 3.0);
-    assert_eq!(
-        folded.under(&["primes::main", "quarter", "count_primes", "is_prime"]),
-        folded.under(&["is_prime"])
-    );
+    let whole = |part| folded.under(&["primes::main", part, "count_primes", "is_prime"]);
+    assert_eq!(whole("three_quarters") + whole("one_quarter"), folded.under(&["is_prime"]));
     assert!(folded.under(&["is_prime"]) * 2 > folded.total());
 }

@@ -29,7 +29,7 @@ fn page_tables_give_whole_stacks_and_never_fault(arch: Arch) {
     let profile = scenario(arch, "page_tables base=0xffffc00000000000");
     let folded = profile.folded(&[]);
     assert_workload(&folded, 2000);
-    assert_eq!(folded.under(&["page_tables", "workload::"]), folded.under(&["workload::"]));
+    assert_eq!(folded.under(&["page_tables", "workload::*"]), folded.under(&["workload::*"]));
     assert!(folded.under(&["[unknown]", "count_down"]) > 10, "{folded:?}");
 }
 
