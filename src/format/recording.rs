@@ -45,6 +45,8 @@ records! {
         /// Texts: the kernel, or the main program.
         module: u64,
         binary: u64,
+        /// 1 if `record` saw its run ended from outside, which the dump itself may not know.
+        interrupted: u64,
     }
     34 Function<'a> {
         id: u64,
@@ -83,6 +85,8 @@ records! {
         dump: u64,
         kind: Bytes<'a>,
         message: Bytes<'a>,
+        /// The warning as JSON, or empty.
+        figures: Bytes<'a>,
     }
 }
 

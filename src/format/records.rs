@@ -144,7 +144,13 @@ choices! {
     /// What samples are spread evenly over.
     Clock { Ticks, Cpu, Wall, }
     /// Whether the profiler was sampling, and if not, why.
-    State { Running, Paused, Stopped, StoppedFull, StoppedAtLimit, }
+    State {
+        Running, Paused, Stopped, StoppedFull, StoppedAtLimit,
+        /// The program or the machine ended by itself.
+        Ended,
+        /// It was ended from outside, as by Ctrl-C.
+        Interrupted,
+    }
     /// What interrupts a hosted program's threads, or stops a machine.
     SourceKind { Unknown, Events, Timers, Signals, Suspension, Emulator, }
     /// Why `auto` took timers in place of events.
@@ -318,6 +324,8 @@ records! {
         fallback: Fallback,
         /// 1 if this dump goes on from the one before it in the same file, after an `exec`.
         continues: u64,
+        /// When sampling began, on the samples' clock, or 0 if unknown.
+        began: u64,
     }
 
     /// What may bias a recording of an emulated machine. The one with the highest sequence number holds.

@@ -3,7 +3,9 @@
 use core::ops::{Deref, Range};
 use std::vec::Vec;
 
-pub(crate) use crate::format::{Fallback, Flags, SourceKind, System as SystemKind};
+pub(crate) use crate::format::{
+    Fallback, Flags, Source as SourceRecord, SourceKind, State, System as SystemKind,
+};
 pub(crate) use crate::jitter::Jitter;
 pub(crate) use crate::random::{Random, fold};
 pub(crate) use crate::sampler::mailbox::{Lost, Mailbox, Request};
@@ -209,13 +211,8 @@ impl<'a> Core<'a> {
         let _ = self.events().push(&|out| record.write(out));
     }
 
-    /// Stops, with the mark of a run whose length was set beforehand.
-    pub fn stop_at_limit(self) {
-        self.stop_because(format::State::StoppedAtLimit);
-    }
-
-    pub fn define_source(self, source: SourceKind, fallback: Fallback, continues: bool) {
-        let _ = self.define(&format::Source { source, fallback, continues: continues.into() });
+    pub fn define_source(self, source: &SourceRecord, continues: bool) {
+        let _ = self.define(&SourceRecord { continues: continues.into(), ..*source });
     }
 
     pub fn define_name(self, name: Name, text: &str) {

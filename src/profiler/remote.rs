@@ -55,9 +55,9 @@ impl<'a> Remote<'a> {
         self.0.names().push(&|out| record.write(out))
     }
 
-    /// Stops, with the mark of a run whose length was set beforehand.
-    pub fn stop_at_limit(self) {
-        self.0.stop_because(State::StoppedAtLimit);
+    /// Stops, and has the dump say why. Only the first reason counts.
+    pub fn stop_because(self, reason: State) {
+        self.0.stop_because(reason);
     }
 }
 

@@ -78,6 +78,7 @@ fn name_record() -> impl Strategy<Value = Record<'static>> {
                 repeated_lines: n[5],
                 module,
                 binary,
+                interrupted: n[6],
             }),
             34 => Record::Function(Function {
                 id,
@@ -102,7 +103,12 @@ fn name_record() -> impl Strategy<Value = Record<'static>> {
                 user_ending: n[3],
                 user_locations: n.into(),
             }),
-            _ => Record::Warning(Warning { dump: id, kind: b"stripped".into(), message: text }),
+            _ => Record::Warning(Warning {
+                dump: id,
+                kind: b"stripped".into(),
+                message: text.clone(),
+                figures: text,
+            }),
         }
     })
 }
@@ -177,6 +183,7 @@ fn record() -> impl Strategy<Value = Record<'static>> {
                 source: SourceKind::Timers,
                 fallback: Fallback::Seccomp,
                 continues: n[0],
+                began: n[1],
             }),
         }
     })

@@ -51,9 +51,15 @@ impl Recording {
                     [stack.locations, stack.user_locations].map(|list| list.into_owned().into());
                 self.stacks.insert(stack.key, Stack { locations, user_locations, ..stack });
             }
-            Record::Warning(Warning { dump, kind, message }) => {
-                let [kind, message] = [kind, message].map(|text| text.into_owned().into());
-                self.warnings.entry(dump).or_default().push(Warning { dump, kind, message });
+            Record::Warning(Warning { dump, kind, message, figures }) => {
+                let [kind, message, figures] =
+                    [kind, message, figures].map(|text| text.into_owned().into());
+                self.warnings.entry(dump).or_default().push(Warning {
+                    dump,
+                    kind,
+                    message,
+                    figures,
+                });
             }
             _ => {}
         }

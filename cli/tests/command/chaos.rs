@@ -67,7 +67,12 @@ fn name_record(random: &mut Rng, keys: &[u64]) -> Record<'static> {
             ..Member::default()
         }),
         2 => Record::Name(Name { id, text: bytes("text") }),
-        3 => Record::Warning(Warning { dump: 1, kind: bytes("new"), message: bytes("5% of %") }),
+        3 => Record::Warning(Warning {
+            dump: 1,
+            kind: bytes("new"),
+            message: bytes("5% of %"),
+            figures: bytes("{"),
+        }),
         4 => Record::Function(Function {
             id,
             module: a,

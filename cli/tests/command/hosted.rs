@@ -15,7 +15,7 @@ fn program(source: SourceKind, fallback: Fallback) -> Dump {
     let mut dump = Dump::new()
         .thread(5, "worker")
         .name(1, "job")
-        .record(Record::Source(Source { source, fallback, continues: 0 }))
+        .record(Record::Source(Source { source, fallback, ..Source::default() }))
         .add_with("main > work", 500, |of| (of.thread, of.weight, of.label) = (Some(5), 4000, 1));
     (dump.header.system, dump.header.clock) = (System::Linux, Clock::Cpu);
     dump.header.taken_by = TakenBy::ProfilerThread;

@@ -30,6 +30,8 @@ pub const PROFILER_THREAD: &CStr = c"tickprof";
 pub struct Hooks {
     /// Completes the profile of a process that is about to end, waiting at most this long.
     pub complete: fn(Duration),
+    /// Comes before that where the process does not end by its own choice.
+    pub interrupted: fn(),
     /// The thread that started the profiler has ended, so the profiler's own could become the last.
     pub starter_ended: fn(),
     /// In a forked child, which has none of the profiler's threads.

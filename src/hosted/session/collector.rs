@@ -12,7 +12,7 @@ use super::stage::Stage;
 use super::state::Session;
 use super::thread_stacks::ThreadStacks;
 use crate::hosted::capture::{Buffer, Note, lock};
-use crate::hosted::internals::{Core, Fallback, SourceKind, Stack};
+use crate::hosted::internals::{Core, SourceRecord, Stack, State};
 use crate::hosted::modules::{Libraries, LibraryFinder};
 use crate::hosted::os::PLATFORM;
 use crate::hosted::platform::{PlatformSys, has_spare_memory};
@@ -34,7 +34,7 @@ pub(super) struct Collector<'a> {
     libraries: Libraries,
     threads: ThreadStacks,
     output: Output,
-    source: (SourceKind, Fallback),
+    source: SourceRecord,
     /// A dump has been ended before an `exec`, and none has been begun since.
     is_between_dumps: bool,
     /// Kept from round to round for their memory.
@@ -83,9 +83,10 @@ impl<'a> Collector<'a> {
                 next_write =
                     Nanos(now.0 + recording.map_or(WRITE_NANOS, |_| RECORDING_WRITE_NANOS));
                 if let Some(recording) = recording.filter(|recording| recording.has_ended()) {
-                    if recording.has_reached_limit() {
-                        self.core.stop_at_limit();
-                    }
+                    self.core.stop_because(match recording.has_reached_limit() {
+                        true => State::StoppedAtLimit,
+                        false => State::Interrupted,
+                    });
                     session.close();
                     continue;
                 }
@@ -187,9 +188,9 @@ impl<'a> Collector<'a> {
 
     fn apply(&mut self, time: Nanos, note: Note) {
         match note {
-            Note::Source(kind, fallback) => {
-                self.source = (kind, fallback);
-                self.core.define_source(kind, fallback, self.output.continues());
+            Note::Source(source, fallback) => {
+                self.source = SourceRecord { source, fallback, continues: 0, began: time.0 };
+                self.core.define_source(&self.source, self.output.continues());
             }
             Note::Name(thread, name) => self.threads.set_name(self.core, thread, name.as_bytes()),
             Note::Waited(thread, nanos) => self.threads.store_wait(self.core, thread, nanos, time),
@@ -231,7 +232,7 @@ impl<'a> Collector<'a> {
     /// For a dump that begins now, after the first definitions have been drained.
     fn define_all(&mut self) {
         if self.session.settings.streams {
-            self.core.define_source(self.source.0, self.source.1, self.output.continues());
+            self.core.define_source(&self.source, self.output.continues());
             self.libraries.define_all(self.core);
             self.threads.define_all(self.core);
             names::define_all(self.core);
@@ -272,7 +273,7 @@ impl<'a> Collector<'a> {
             self.collect();
         }
         self.collect();
-        self.core.stop();
+        self.core.stop_because(State::Ended);
         self.end_dump();
         self.output.close();
         if session.schedule.has_program_ended.load(SeqCst) {

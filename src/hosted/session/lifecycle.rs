@@ -18,6 +18,7 @@ use super::state::{CURRENT, Session, with};
 use crate::ThreadId;
 use crate::hosted::capture::{Recorder, lock};
 use crate::hosted::error::Error;
+use crate::hosted::internals::State;
 use crate::hosted::os::{Native, PLATFORM, System, unsampled};
 use crate::hosted::platform::{Hooks, PROFILER_THREAD};
 use crate::hosted::threads::Schedule;
@@ -26,7 +27,8 @@ use crate::hosted::threads::Schedule;
 const START_TIMEOUT: Duration = Duration::from_secs(2);
 const END_TIMEOUT: Duration = Duration::from_secs(60);
 
-static HOOKS: Hooks = Hooks { complete: complete_within, starter_ended, forked: forget };
+static HOOKS: Hooks =
+    Hooks { complete: complete_within, interrupted, starter_ended, forked: forget };
 
 /// Starts a session, and returns its serial number. A failure leaves no thread and no file.
 pub fn begin(
@@ -185,6 +187,14 @@ pub fn complete_within(timeout: Duration) {
         if session.can_be_waited_for() {
             session.close();
             session.lifecycle.wait_for(Stage::Written, timeout);
+        }
+    });
+}
+
+fn interrupted() {
+    with(|session| {
+        if session.can_be_waited_for() {
+            session.core().stop_because(State::Interrupted);
         }
     });
 }

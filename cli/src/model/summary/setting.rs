@@ -157,7 +157,7 @@ impl Stop {
         match state {
             format::State::StoppedFull => Some(Self::Full),
             format::State::StoppedAtLimit => Some(Self::Limit),
-            format::State::Running | format::State::Paused | format::State::Stopped => None,
+            _ => None,
         }
     }
 }

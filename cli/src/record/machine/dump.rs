@@ -126,10 +126,6 @@ impl Dump {
         Ok(generation)
     }
 
-    pub fn stop(&self) {
-        self.profiler.stop();
-    }
-
     pub fn finish(&mut self, emulator: format::Emulator<'_>) -> Result<()> {
         self.remote.define(&Record::Emulator(emulator))?;
         self.write(|profiler, text| profiler.finish(text))

@@ -6,7 +6,7 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use send_wrapper::SendWrapper;
-use tickprof::{Nanos, Sys, SysError, Task, ThreadId};
+use tickprof::{Nanos, Sys, SysError, Task, ThreadId, format};
 
 use super::connection::Fault;
 use super::recorder::Recorder;
@@ -33,7 +33,13 @@ struct State<'a> {
 
 impl State<'_> {
     fn end(&mut self, ending: Ending) {
-        self.recorder.dump.stop();
+        self.recorder.dump.remote.stop_because(match ending {
+            // QEMU gets the terminal's Ctrl-C too, and may end before we have seen it.
+            Ending::Fault(Fault::Ended) if !self.options.signals.asked_to_stop() => {
+                format::State::Ended
+            }
+            _ => format::State::Interrupted,
+        });
         self.ending.get_or_insert(ending);
     }
 }
@@ -69,7 +75,7 @@ impl Sys for Machine<'_> {
         let length = wake.saturating_duration_since(Instant::now());
         sleep(length.min(LONGEST_SLEEP));
         if state.options.duration.is_some_and(|duration| self.started.elapsed() >= duration) {
-            state.recorder.dump.remote.stop_at_limit();
+            state.recorder.dump.remote.stop_because(format::State::StoppedAtLimit);
             state.end(Ending::Asked);
         } else if state.options.signals.asked_to_stop() {
             state.end(Ending::Asked);

@@ -152,6 +152,7 @@ impl Names {
             repeated_lines: dump.lines.repeated,
             module: self.text(&module),
             binary: self.text(&binary),
+            interrupted: 0,
         });
         self.records.push(member.clone());
         for (stack, samples) in dump.stacks_with_samples() {
@@ -163,7 +164,12 @@ impl Names {
         }
         self.records.extend(resolver.finish().into_iter().map(|finding| {
             let (kind, message) = (finding.kind.name().as_bytes(), finding.message.into_bytes());
-            Record::Warning(Warning { dump: id.into(), kind: kind.into(), message: message.into() })
+            Record::Warning(Warning {
+                dump: id.into(),
+                kind: kind.into(),
+                message: message.into(),
+                ..Warning::default()
+            })
         }));
         Ok(member)
     }

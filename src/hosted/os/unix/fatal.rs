@@ -39,7 +39,10 @@ fn on_signal(delivery: &Delivery) {
     let now = signals::current(delivery.signal);
     // A handler that was installed later may call this one, and goes on when it returns.
     if now.sa_sigaction == libc::SIG_DFL || (!was_handled && signals::is_ours(&now)) {
-        HOOKS.get().inspect(|hooks| (hooks.complete)(TIMEOUT));
+        if let Some(hooks) = HOOKS.get() {
+            (hooks.interrupted)();
+            (hooks.complete)(TIMEOUT);
+        }
         // SAFETY: both are safe in a signal handler. The signal is blocked until this returns.
         unsafe {
             libc::signal(delivery.signal, libc::SIG_DFL);

@@ -14,7 +14,9 @@ use core::{mem, ptr};
 use std::sync::OnceLock;
 use std::{io, thread};
 
-use windows_sys::Win32::Foundation::{ERROR_PROC_NOT_FOUND, HANDLE, NTSTATUS};
+use windows_sys::Win32::Foundation::{
+    ERROR_PROC_NOT_FOUND, HANDLE, NTSTATUS, STATUS_CONTROL_C_EXIT,
+};
 use windows_sys::Win32::System::Console::{CTRL_CLOSE_EVENT, SetConsoleCtrlHandler};
 use windows_sys::Win32::System::Diagnostics::Debug::{
     EXCEPTION_CONTINUE_EXECUTION, EXCEPTION_CONTINUE_SEARCH, EXCEPTION_POINTERS,
@@ -71,6 +73,9 @@ unsafe extern "system" fn before_exit<const HOOK: usize>(status: u32) {
     static IS_COMPLETE: AtomicBool = AtomicBool::new(false);
     // One way out can pass two hooks, and must not wait twice for a writer that is stuck.
     if !IS_COMPLETE.load(SeqCst) {
+        if status.cast_signed() == STATUS_CONTROL_C_EXIT {
+            note_interruption();
+        }
         complete_within(EXIT_TIMEOUT);
         stop_suspending();
         own_threads::wait_for_their_end();
@@ -88,6 +93,10 @@ unsafe extern "system" fn before_termination(process: HANDLE, status: NTSTATUS) 
     }
     // SAFETY: this is what the import pointed at, stored before the import was changed.
     unsafe { mem::transmute::<usize, Terminate>(ORIGINAL_TERMINATE.load(SeqCst))(process, status) }
+}
+
+fn note_interruption() {
+    HOOKS.get().inspect(|hooks| (hooks.interrupted)());
 }
 
 fn complete_within(timeout: Duration) {
@@ -173,6 +182,7 @@ pub(super) fn complete_on_faults() -> Result<(), Error> {
         // SAFETY: this is the system's argument.
         let verdict = previous.map_or(EXCEPTION_CONTINUE_SEARCH, |ask| unsafe { ask(exception) });
         if verdict != EXCEPTION_CONTINUE_EXECUTION {
+            note_interruption();
             complete_within(TIMEOUT);
         }
         verdict
@@ -180,6 +190,7 @@ pub(super) fn complete_on_faults() -> Result<(), Error> {
     // A Ctrl-C that the program does not handle ends in an ordinary exit.
     unsafe extern "system" fn on_console_event(event: u32) -> BOOL {
         if event == CTRL_CLOSE_EVENT {
+            note_interruption();
             complete_within(TIMEOUT);
         }
         0
