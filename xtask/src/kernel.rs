@@ -1,5 +1,6 @@
 //! Building the kernels and user programs of `kernel_stub/`, which is a workspace of its own.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::str::FromStr;
@@ -8,7 +9,7 @@ use anyhow::{Context, Result};
 
 use crate::arch::Arch;
 use crate::setup::{Package, for_target, system_packages};
-use crate::shell::{Run, cargo, repository, target_dir};
+use crate::shell::{Run, cargo, lock, repository, target_dir};
 
 /// One program of that workspace, built one way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -79,6 +80,23 @@ pub fn kernel_cargo(arguments: &str) -> Result<Command> {
     // The `x86-interrupt` calling convention is unstable. This allows it in that one crate.
     cargo.env("RUSTC_BOOTSTRAP", "x86_interrupt");
     Ok(cargo)
+}
+
+/// Type-checks `source`, a kernel's library that depends on this crate, for each of `architectures`.
+pub fn check_port(source: &Path, architectures: &[Arch]) -> Result<()> {
+    let _checking = lock("port")?;
+    let folder = target_dir("port")?;
+    fs::copy(repository().join("Cargo.lock"), folder.join("Cargo.lock"))?;
+    let manifest = format!(
+        "package = {{ name = 'port', edition = '2024' }}\nlib.path = {source:?}\n\
+         dependencies.tickprof.path = {:?}\n[workspace]\n",
+        repository()
+    );
+    fs::write(folder.join("Cargo.toml"), manifest)?;
+    let mut check = cargo("check");
+    check.args(architectures.iter().map(|arch| format!("--target={}", arch.triple())));
+    // The `x86-interrupt` calling convention is unstable.
+    check.current_dir(&folder).env("RUSTC_BOOTSTRAP", "port").read().map(drop)
 }
 
 /// What `llvm-objdump`, which knows every architecture, prints about `elf`.

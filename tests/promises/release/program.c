@@ -12,9 +12,16 @@ __attribute__((noipa)) void crunch(void) {
     for (volatile int step = 0; step < 500000; step++) {}
 }
 
+__attribute__((noipa)) void descend(int depth) {
+    volatile char room[1024];
+    room[0] = 0;
+    depth ? descend(depth - 1) : crunch();
+    room[0]++;
+}
+
 static void with_options(void) {
     struct tickprof_options options = {
-        .flags = TICKPROF_TIMERS_ONLY, .rate = 200, .in_memory_kib = 1024, .stop_after = 25};
+        .flags = TICKPROF_SOURCE_TIMERS, .rate = 200, .in_memory_kib = 1024, .stop_after = 25};
     struct tickprof_core_status status;
     assert(tickprof_init_with(&options) == 0 && tickprof_mark("begun") == 0);
     tickprof_set_label(tickprof_name("request"));
@@ -28,7 +35,7 @@ int main(int count, char **words) {
     struct sigaction action;
     if (strcmp(way, "options") == 0) return with_options(), 0;
     if (strcmp(way, "preloaded") != 0) assert(tickprof_init() == 0);
-    while (clock() < CLOCKS_PER_SEC / 10) crunch();
+    while (clock() < CLOCKS_PER_SEC / 10) descend(strcmp(way, "deep") == 0 ? 16 : 0);
     sigaction(SIGUSR2, NULL, &action);
     if (action.sa_handler != SIG_DFL) puts("SIGUSR2 is taken");
     if (strcmp(way, "terminated") == 0) raise(SIGTERM);

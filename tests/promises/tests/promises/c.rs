@@ -1,5 +1,6 @@
-//! The C header, the libraries' symbols, and the environment variables.
+//! The C header, the libraries, and the environment variables.
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::os::unix::process::ExitStatusExt;
 use std::process::Command;
@@ -7,7 +8,8 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
-use testkit::{Finished, Folded, run_within, tickprof_json};
+use testkit::{Finished, Folded, repository, run_within, tickprof_json};
+use xtask::shell::Run;
 
 use crate::release::{self, SHARED, STATIC, compile, library};
 
@@ -17,7 +19,7 @@ struct Program(TempDir);
 impl Program {
     fn new(link: &str) -> Self {
         let folder = TempDir::new().unwrap();
-        compile(&release::path("program.c"), link, &folder.path().join("program"));
+        compile(link, folder.path());
         Self(folder)
     }
 
@@ -39,20 +41,32 @@ impl Program {
         assert_eq!(info["whole"], true, "{finished:?}");
         let label = ["--label", "request"].into_iter().filter(|_| way == "options");
         let folded = Folded::export(&dump, &label.collect::<Vec<_>>());
-        assert!(folded.under(&["main", "crunch"]) * 2 > folded.sampled(), "{folded:#?}");
+        let caller = if way == "deep" { "descend" } else { "main" };
+        assert!(folded.under(&[caller, "crunch"]) * 2 > folded.sampled(), "{folded:#?}");
         (finished, info)
     }
 }
 
+fn names(text: &str) -> BTreeSet<&str> {
+    let words = text.split(|letter: char| !letter.is_alphanumeric() && letter != '_');
+    words.filter(|word| word.to_lowercase().starts_with("tickprof_")).collect()
+}
+
 #[test]
-fn today_s_header_and_libraries_have_every_constant_field_and_function() {
-    let folder = TempDir::new().unwrap();
-    // Away from the release's header.
-    let source = folder.path().join("interface.c");
-    fs::copy(release::path("interface.c"), &source).unwrap();
-    for link in [SHARED, STATIC] {
-        compile(&source, link, &folder.path().join("program"));
-    }
+fn a_name_leaves_the_header_only_with_an_upgrade_step() {
+    let read = |name| fs::read_to_string(repository().join(name)).unwrap();
+    let today = read("capi/include/tickprof.h") + &read("CHANGELOG.md");
+    let released = release::text("release/tickprof.h");
+    assert_eq!(&names(&released) - &names(&today), BTreeSet::new());
+}
+
+#[test]
+fn the_release_s_ports_compile_on_today_s_header() {
+    let mut cc = Command::new("cc");
+    cc.args("-fsyntax-only -ffreestanding -nostdinc -Wall -Werror -Wno-unused-function".split(' '));
+    // Or it would find the release's header, which lies beside it.
+    cc.arg("-include").arg(repository().join("capi/include/tickprof.h"));
+    cc.arg(release::path("release/kernel.c")).read().unwrap();
 }
 
 #[test]
@@ -75,10 +89,14 @@ fn each_variable_has_its_effect() {
         ("TICKPROF_RATE", "300", "rate_asked", json!(300)),
         ("TICKPROF_CLOCK", "cpu", "clock", json!("cpu")),
         ("TICKPROF_CLOCK", "wall", "clock", json!("wall")),
-        ("TICKPROF_TIMERS_ONLY", "1", "source", json!("timers")),
+        ("TICKPROF_SOURCE", "timers", "source", json!("timers")),
+        ("TICKPROF_SOURCE", "signals", "source", json!("signals")),
     ] {
         assert_eq!(program.run("", &[(name, value)]).1[field], expected, "{name}");
     }
+    program.run("", &[("TICKPROF_SOURCE", "auto")]).0.succeeded();
+    let cut = |variables| program.run("deep", variables).1["flags"]["truncated"] != 0;
+    assert!(!cut(&[]) && cut(&[("TICKPROF_DEPTH", "8")]) && cut(&[("TICKPROF_STACK_KIB", "4")]));
     assert_eq!(program.run("", &[("TICKPROF_SIGNAL", "USR2")]).0.stdout, "SIGUSR2 is taken\n");
     for signal in ["URG", "WINCH", "PROF", "VTALRM", "USR1", "IO", "PWR", "40"] {
         program.run("", &[("TICKPROF_SIGNAL", signal)]).0.succeeded();

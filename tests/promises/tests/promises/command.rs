@@ -1,120 +1,76 @@
-//! The command's flags and JSON fields, and the release's dumps.
+//! The command's flags and JSON fields.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
-use std::time::Duration;
 
 use serde_json::Value;
 use tempfile::TempDir;
-use testkit::{Finished, repository, run_within, tickprof_path};
 use xtask::shell::Run;
 
-use crate::release::{self, SHARED, assert_kept, compile};
+use crate::release::{self, SHARED, compile, tickprof};
 
-#[track_caller]
-fn tickprof(folder: &TempDir, line: &str) -> Finished {
-    let mut command = Command::new(tickprof_path());
-    run_within(command.args(line.split(' ')).current_dir(folder), Duration::from_secs(120))
-}
-
-#[track_caller]
-fn json(finished: Finished) -> Value {
-    serde_json::from_str(&finished.succeeded().stdout).unwrap()
-}
-
-fn folder_with_dumps() -> TempDir {
+fn folder_with_inputs() -> TempDir {
     let folder = TempDir::new().unwrap();
-    for name in ["core", "hosted"] {
-        fs::copy(release::path(&format!("{name}.dump")), folder.path().join(name)).unwrap();
-    }
-    for name in ["events", "counted-stacks"] {
-        let fixture = repository().join(format!("cli/tests/fixtures/v1/{name}.tickprof"));
-        fs::copy(fixture, folder.path().join(name)).unwrap();
+    for (name, file) in [
+        ("core", "files/db815b8/core.dump"),
+        ("hosted", "files/db815b8/hosted.dump"),
+        ("machine", "files/6fa1759/machine.recording"),
+        ("programs", "files/6fa1759/programs.recording"),
+        ("events", "../../cli/tests/fixtures/v1/events.tickprof"),
+        ("counted-stacks", "../../cli/tests/fixtures/v1/counted-stacks.tickprof"),
+    ] {
+        fs::copy(release::path(file), folder.path().join(name)).unwrap();
     }
     folder
 }
 
-/// Visits each value that is no list or object, with its path. `index` spells a place in a list.
-fn leaves(
-    value: &Value,
-    path: &str,
-    index: fn(usize) -> String,
-    visit: &mut dyn FnMut(&str, &Value),
-) {
-    match value {
-        Value::Object(fields) => {
-            fields.iter().for_each(|(key, it)| leaves(it, &format!("{path}.{key}"), index, visit));
-        }
-        Value::Array(items) => {
-            for (place, it) in items.iter().enumerate() {
-                leaves(it, &format!("{path}[{}]", index(place)), index, visit);
-            }
-        }
-        leaf => visit(path, leaf),
-    }
+fn without_comments(listing: &str) -> impl Iterator<Item = &str> {
+    listing.lines().filter(|line| !line.is_empty() && !line.starts_with('#'))
 }
 
 #[test]
-fn every_command_line_works_and_gives_every_json_field_with_its_type() {
-    let folder = folder_with_dumps();
-    compile(&release::path("program.c"), SHARED, &folder.path().join("program"));
+fn every_command_line_works() {
+    let folder = folder_with_inputs();
+    compile(SHARED, folder.path());
     let symbols = Command::new("nm").arg(folder.path().join("program")).read().unwrap();
     let address = symbols.lines().find_map(|line| line.strip_suffix(" T crunch")).unwrap();
     fs::write(folder.path().join("jos"), format!("Profiling samples: {address}\n")).unwrap();
 
-    let mut fields = BTreeSet::new();
-    let lines = fs::read_to_string(release::path("commands.txt")).unwrap();
-    for line in lines.lines().filter(|line| !line.starts_with('#')) {
+    for line in without_comments(&release::text("release/commands.txt")) {
         let (code, line) = line.strip_prefix("! ").map_or((0, line), |line| (1, line));
-        let finished = tickprof(&folder, line);
+        let finished = tickprof(folder.path(), line);
         assert_eq!(finished.status.code(), Some(code), "{line}: {}", finished.stderr);
-        if line.ends_with("--json") {
-            let command = line.split(' ').next().unwrap();
-            leaves(
-                &json(finished),
-                &format!("{command} "),
-                |_| String::new(),
-                &mut |path, leaf| {
-                    // One that is null still has to be there.
-                    fields.insert(path.to_owned());
-                    fields.extend(match leaf {
-                        Value::Bool(_) => Some(format!("{path}: boolean")),
-                        Value::Number(number) if number.is_f64() => Some(format!("{path}: number")),
-                        Value::Number(_) => Some(format!("{path}: integer")),
-                        Value::String(_) => Some(format!("{path}: string")),
-                        _ => None,
-                    });
-                },
-            );
-        }
     }
-    assert_kept("json-fields.txt", &fields);
+}
+
+fn type_of(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(number) if number.is_f64() => "number",
+        Value::Number(_) => "integer",
+        Value::String(_) => "string",
+        Value::Array(_) => "list",
+        Value::Object(_) => "object",
+    }
 }
 
 #[test]
-fn its_dumps_open_whole_with_the_values_that_it_read_from_them() {
-    let folder = folder_with_dumps();
-    let mut values = BTreeSet::new();
-    for dump in ["core", "hosted"] {
-        let info = json(tickprof(&folder, &format!("info {dump} --json")));
-        assert_eq!((&info["whole"], &info["damaged_lines"]), (&true.into(), &0.into()));
-        let events = json(tickprof(&folder, &format!("events {dump} --json")));
-        for (command, document) in [("info", &info), ("events", &events)] {
-            let root = format!("{command} {dump} ");
-            leaves(document, &root, |place| place.to_string(), &mut |path, leaf| {
-                // Advice is for people, and may be reworded.
-                if !path.contains("warnings") && !leaf.is_null() {
-                    values.insert(format!("{path} = {leaf}"));
-                }
-            });
+fn every_json_field_is_there_with_its_type() {
+    let (folder, listing) = (folder_with_inputs(), release::text("release/json.txt"));
+    let (mut command, mut document) = ("", Value::Null);
+    for line in without_comments(&listing) {
+        let Some((place, fields)) = line.strip_prefix("  ").and_then(|it| it.split_once(' '))
+        else {
+            command = line;
+            document = tickprof(folder.path(), line).succeeded().stdout.parse().unwrap();
+            continue;
+        };
+        for field in fields.split(' ') {
+            let (name, then) = field.split_once(':').map_or((field, None), |it| (it.0, Some(it.1)));
+            let now =
+                document.pointer(&format!("{}/{name}", place.trim_end_matches('/'))).map(type_of);
+            assert!(now.is_some() && now == then.or(now), "{command}: {place} {field} is {now:?}");
         }
     }
-    for measure in ["time", "bytes"] {
-        let line =
-            format!("export core --format folded --measure {measure} --group-by label,phase");
-        let stacks = tickprof(&folder, &line).succeeded().stdout;
-        values.extend(stacks.lines().map(|stack| format!("{measure} in core: {stack}")));
-    }
-    assert_kept("dump-values.txt", &values);
 }

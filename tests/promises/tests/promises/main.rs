@@ -1,12 +1,13 @@
-//! The README's two promises, against the release db815b8.
+//! The README's two promises.
 //!
-//! `release/` holds its header, dumps that its library wrote, and listings of its interfaces. None of
-//! that may change. Each run leaves today's listings in `target/promises/`, for the next release.
-//! The C kernel on its header is among the other C kernels, in `tests/capi`.
+//! `release/` holds what the docs of the last release show. It changes only by the upgrade steps in
+//! CHANGELOG.md. `files/` holds what each release wrote, and never changes. The kernels that boot on
+//! the release's ports are among the other C kernels, in `tests/capi`.
 
 #![cfg(target_os = "linux")]
 
 mod c;
 mod command;
+mod files;
 mod release;
 mod rust;

@@ -1,27 +1,26 @@
-//! The release's files, and holding today's interfaces against them.
+//! The release's files, and running today's command and compilers on them.
 
-use std::collections::BTreeSet;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::OnceLock;
+use std::time::Duration;
 
-use testkit::repository;
-use xtask::shell::{Run, target_dir};
+use testkit::{Finished, repository, run_within, tickprof_path};
+use xtask::shell::Run;
 
 pub fn path(name: &str) -> PathBuf {
-    repository().join("tests/promises/release").join(name)
+    repository().join("tests/promises").join(name)
 }
 
-/// Every line of the release's listing `name` must be among `today`.
+pub fn text(name: &str) -> String {
+    fs::read_to_string(path(name)).unwrap()
+}
+
 #[track_caller]
-pub fn assert_kept(name: &str, today: &BTreeSet<String>) {
-    let text: String = today.iter().map(|line| format!("{line}\n")).collect();
-    fs::write(target_dir("promises").unwrap().join(name), text).unwrap();
-    let listing = fs::read_to_string(path(name)).unwrap();
-    assert!(!listing.is_empty());
-    let broken: Vec<&str> = listing.lines().filter(|line| !today.contains(*line)).collect();
-    assert!(broken.is_empty(), "gone or changed since the release:\n{}", broken.join("\n"));
+pub fn tickprof(folder: &Path, line: &str) -> Finished {
+    let mut command = Command::new(tickprof_path());
+    run_within(command.args(line.split(' ')).current_dir(folder), Duration::from_secs(120))
 }
 
 /// The folder with today's header and libraries.
@@ -33,10 +32,12 @@ pub fn library() -> &'static Path {
 pub const SHARED: &str = "-ltickprof";
 pub const STATIC: &str = "-l:libtickprof.a";
 
-/// Builds `source`, which finds the header beside it, with one of today's libraries.
-pub fn compile(source: &Path, link: &str, program: &Path) {
+/// Builds `program.c` on the release's header and one of today's libraries, as `program` in `folder`.
+pub fn compile(link: &str, folder: &Path) {
     let mut cc = Command::new("cc");
-    cc.args(["-O1", "-g", "-no-pie", "-Wall", "-Werror", "-pthread"]).arg(source);
-    cc.arg("-I").arg(library()).arg("-L").arg(library()).args([link, "-ldl"]);
-    cc.arg(format!("-Wl,-rpath,{}", library().display())).arg("-o").arg(program).read().unwrap();
+    cc.args(["-O1", "-g", "-no-pie", "-Wall", "-Werror", "-pthread"])
+        .arg(path("release/program.c"));
+    cc.arg("-L").arg(library()).args([link, "-ldl"]);
+    cc.arg(format!("-Wl,-rpath,{}", library().display())).current_dir(folder);
+    cc.args(["-o", "program"]).read().unwrap();
 }
