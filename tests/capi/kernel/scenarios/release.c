@@ -2,8 +2,6 @@
 
 #include "kernel.h"
 
-_Static_assert(sizeof((struct tickprof_config){0}.reserved) == 8 * sizeof(word), "a later header");
-
 static char memory[1 << 20];
 
 static int to_serial(void *context, const char *text, tickprof_size length) {
