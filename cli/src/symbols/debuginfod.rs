@@ -4,9 +4,9 @@
 //! that GDB and `perf` use.
 
 use std::cell::RefCell;
-use std::io::{self, IsTerminal};
+use std::io::{self, IsTerminal, Write};
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
+use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 use std::{env, fs};
 
@@ -24,11 +24,38 @@ pub enum Artifact {
     Executable,
 }
 
+#[derive(Clone, PartialEq)]
+struct Server {
+    /// It may hold a password, so only `curl`'s standard input gets it.
+    url: String,
+    /// What messages call it.
+    name: String,
+}
+
+impl Server {
+    fn parse(url: &str) -> Self {
+        let url = url.trim_end_matches('/');
+        let (scheme, rest) = url.split_at(url.find("://").map_or(0, |at| at + 3));
+        let is_host = |word: &str| {
+            let port = word.split_once(':').map(|(_, port)| port.parse::<u16>());
+            scheme == "file://" || (!word.contains('@') && port.is_none_or(|port| port.is_ok()))
+        };
+        let has_login = !rest.split('/').next().is_some_and(is_host);
+        let Some((login, host)) = rest.rsplit_once('@').filter(|_| has_login) else {
+            return Self { url: url.into(), name: url.rsplit('@').next().unwrap_or(url).into() };
+        };
+        // `curl` would take what follows one of these for the host, and print it.
+        let escape = |login: String, mark: u8| login.replace(mark as char, &format!("%{mark:X}"));
+        let login = b"@/?#".iter().copied().fold(login.into(), escape);
+        Self { url: format!("{scheme}{login}@{host}"), name: host.into() }
+    }
+}
+
 /// The servers to ask. The default is none.
 #[derive(Default)]
 pub struct Debuginfod {
     /// One that fails is not asked again.
-    servers: RefCell<Vec<String>>,
+    servers: RefCell<Vec<Server>>,
     cache: PathBuf,
     timeout: u64,
     failures: RefCell<Vec<String>>,
@@ -40,7 +67,7 @@ impl Debuginfod {
         let urls = env::var("DEBUGINFOD_URLS").unwrap_or_default();
         // These words set a policy for signatures, and are no servers.
         let servers = urls.split_whitespace().filter(|word| !word.starts_with("ima:"));
-        let servers = servers.map(|url| url.trim_end_matches('/').into()).collect();
+        let servers = servers.map(Server::parse).collect();
         let path = |name| env::var_os(name).filter(|path| !path.is_empty()).map(PathBuf::from);
         let caches = path("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
         let usual = caches.unwrap_or_else(env::temp_dir).join("debuginfod_client");
@@ -76,9 +103,9 @@ impl Debuginfod {
         }
         for server in self.servers.clone().into_inner() {
             if io::stderr().is_terminal() {
-                eprintln!("asking {} for {name:?}", without_password(&server));
+                eprintln!("asking {} for {name:?}", server.name);
             }
-            let url = format!("{server}/buildid/{}/{kind}", hex(build_id));
+            let url = format!("{}/buildid/{}/{kind}", server.url, hex(build_id));
             match self.download(&url, build_id, &path) {
                 Ok(true) => return Some(path),
                 Ok(false) => {}
@@ -87,7 +114,7 @@ impl Debuginfod {
                     self.failures.borrow_mut().push(format!(
                         "nothing more was fetched from {} ({cause}), so names may be missing; try \
                          again, or change DEBUGINFOD_URLS",
-                        without_password(&server)
+                        server.name
                     ));
                 }
             }
@@ -110,23 +137,8 @@ impl Debuginfod {
         let partial =
             tempfile::NamedTempFile::new_in(directory).map_err(unwritable)?.into_temp_path();
 
-        let mut curl = Command::new("curl");
-        // The first leaves out the settings that the user has for other work.
-        curl.args([
-            "--disable",
-            "--silent",
-            "--show-error",
-            "--location",
-            "--globoff",
-            "--compressed",
-        ]);
-        for option in ["--connect-timeout", "--speed-time"] {
-            curl.args([option, &self.timeout.to_string()]);
-        }
-        curl.args(["--write-out", "%{http_code}", "--url", url, "--output"]).arg(&partial);
-        let ended = curl.stdin(Stdio::null()).output();
-        let ended =
-            ended.map_err(|cause| format!("cannot run curl, which must be installed: {cause}"))?;
+        let ended = (self.run_curl(url, &partial))
+            .map_err(|cause| format!("cannot run curl, which must be installed: {cause}"))?;
         match &*String::from_utf8_lossy(&ended.stdout) {
             "404" => Ok(false),
             _ if ended.status.code() == Some(NO_SUCH_FILE) => Ok(false),
@@ -139,6 +151,24 @@ impl Debuginfod {
             "200" | "000" => Err("it sent a file of another build, or no binary".into()),
             status => Err(format!("it answered with status {status}")),
         }
+    }
+
+    /// Every user can read a command line, so `url` goes through a pipe.
+    fn run_curl(&self, url: &str, output: &Path) -> io::Result<Output> {
+        let mut curl = Command::new("curl");
+        // The first leaves out the settings that the user has for other work.
+        curl.args(["--disable", "--silent", "--show-error", "--location", "--globoff"]);
+        for option in ["--connect-timeout", "--speed-time"] {
+            curl.args([option, &self.timeout.to_string()]);
+        }
+        curl.args(["--compressed", "--config", "-", "--write-out", "%{http_code}", "--output"]);
+        curl.arg(output).env_remove("DEBUGINFOD_URLS");
+        let mut curl =
+            curl.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
+        let quoted = url.replace('\\', r"\\").replace('"', r#"\""#);
+        // A `curl` that ends without reading it says why.
+        let _ = curl.stdin.take().map(|mut settings| writeln!(settings, "url = \"{quoted}\""));
+        curl.wait_with_output()
     }
 }
 
@@ -154,8 +184,4 @@ fn is_recent_miss(path: &Path) -> bool {
     let age = |file: fs::Metadata| file.modified().ok()?.elapsed().ok();
     let empty = fs::metadata(path).ok().filter(|file| file.len() == 0);
     empty.and_then(age).is_some_and(|age| age < MISS_LASTS)
-}
-
-fn without_password(url: &str) -> &str {
-    url.rsplit('@').next().unwrap_or(url)
 }

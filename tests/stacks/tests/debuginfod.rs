@@ -27,7 +27,8 @@ enum Answer {
 
 struct Server {
     url: String,
-    requests: Receiver<String>,
+    /// The lines of each.
+    requests: Receiver<Vec<String>>,
 }
 
 impl Server {
@@ -42,7 +43,7 @@ impl Server {
                 let lines = BufReader::new(&client).lines().map(Result::unwrap);
                 let request: Vec<_> = lines.take_while(|line| !line.is_empty()).collect();
                 let path = request[0].split(' ').nth(1).unwrap();
-                log.send(path.to_owned()).unwrap();
+                log.send(request.clone()).unwrap();
                 let (status, length, body) = match answers.get(path).cloned() {
                     Some(Answer::File(bytes)) => (200, bytes.len(), bytes),
                     Some(Answer::CutShort(bytes)) => (200, bytes.len() + 1, bytes),
@@ -62,7 +63,7 @@ impl Server {
 
     /// The paths asked for since the last call.
     fn requests(&self) -> Vec<String> {
-        self.requests.try_iter().collect()
+        self.requests.try_iter().map(|lines| lines[0].split(' ').nth(1).unwrap().into()).collect()
     }
 }
 
@@ -167,4 +168,42 @@ fn a_server_that_fails_gives_a_warning_and_leaves_nothing_in_the_cache() {
         );
         assert_eq!(fs::read_dir(build_folder.path("cache/abcd")).unwrap().count(), 0);
     }
+}
+
+#[test]
+fn a_password_reaches_the_server_and_shows_nowhere() {
+    let build_folder = profiled();
+    let script = "#!/bin/sh\n(echo \"$@\"; env) >> \"$0.log\"\nPATH=${PATH#*:} exec curl \"$@\"\n";
+    build_folder.write("bin/curl", script);
+    build_folder.run(Command::new("chmod"), "+x bin/curl");
+    let path = format!("{}:{}", build_folder.path("bin").display(), std::env::var("PATH").unwrap());
+
+    let failing = Server::start([(DEBUGINFO, Answer::Status(401))]);
+    let with = Server::start([(DEBUGINFO, Answer::File(file(&build_folder, "named.debug")))]);
+    let urls = [(&failing, "sesame%21"), (&with, r#"sesame"\@/#sesame"#)]
+        .map(|(server, password)| server.url.replace("//", &format!("//me:{password}@")));
+    let mut command = Command::new(testkit::tickprof_path());
+    command.args(["export", "dump", "-o", "out.tickprof"]).current_dir(build_folder.path(""));
+    command.env("DEBUGINFOD_URLS", urls.join(" ")).env("DEBUGINFOD_CACHE_PATH", "cache");
+    command.env("PATH", path).env("no_proxy", "*");
+    let ended = testkit::run_within(&mut command, Duration::from_secs(300)).succeeded();
+
+    for (server, login) in [(failing, "bWU6c2VzYW1lIQ=="), (with, "bWU6c2VzYW1lIlxALyNzZXNhbWU=")] {
+        let request = server.requests.try_recv().unwrap();
+        assert!(request.contains(&format!("Authorization: Basic {login}")), "{request:?}");
+    }
+    let started = String::from_utf8(file(&build_folder, "bin/curl.log")).unwrap();
+    assert_eq!(started.matches("--output").count(), 2);
+    let recorded = testkit::tickprof_json([
+        "report".as_ref(),
+        "--json".as_ref(),
+        build_folder.path("out.tickprof").as_os_str(),
+    ])
+    .to_string();
+    assert!(recorded.contains("hidden") && recorded.contains("status 401"), "{recorded}");
+    for text in [started, recorded, ended.stdout, ended.stderr] {
+        assert!(!text.contains("sesame"));
+    }
+    let cached = fs::read_dir(build_folder.path("cache")).unwrap();
+    assert_eq!(Vec::from_iter(cached.map(|entry| entry.unwrap().file_name())), ["abcd"]);
 }
