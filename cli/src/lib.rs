@@ -23,6 +23,7 @@ mod render;
 pub mod symbols;
 
 pub use commands::{exercise, main};
+pub use model::warning::Warning;
 
 /// Tables that remember their order, so that the same input always gives the same output.
 type Map<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;

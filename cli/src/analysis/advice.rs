@@ -98,7 +98,7 @@ impl<'a> Advice<'a> {
             None => !self.summary.sources().contains(&Source::Timers),
         };
         let is_highest = self.target != Target::Kernel && *rate_asked >= Some(HIGHEST_RATE);
-        let is_losing = time.lost - time.lost_to(Reason::Phase) > time.taken / 10;
+        let is_losing = time.unwanted() > time.taken / 10;
         (is_reached && !is_highest && !is_losing).then(|| format!(", or raise {}", self.rate()))
     }
 
@@ -155,7 +155,11 @@ impl<'a> Advice<'a> {
         })
     }
 
-    pub fn first_samples(&self) -> String {
+    /// The likely reason for a dump without samples, and its fix.
+    pub fn why_empty(&self) -> String {
+        if let Some(reason) = self.summary.time.main_loss() {
+            return self.on_loss(reason);
+        }
         match self.target {
             Target::Kernel => {
                 "check that the timer fires, that it reaches the profiler, and that it is not paused"
@@ -259,6 +263,16 @@ impl<'a> Advice<'a> {
                      let it exit{signals}"
                 )
             }
+        }
+    }
+
+    pub fn on_foreign_code(&self, page: u64) -> String {
+        match self.target {
+            // A stack is unwound only with the files that `record` was given.
+            Target::Machine => "record again with that code's file as --elf".to_owned(),
+            _ => format!(
+                "unless that is firmware, say what is mapped there with --alias {page:#x}=SYMBOL"
+            ),
         }
     }
 

@@ -7,7 +7,7 @@ use tickprof::format::Flags;
 
 use super::missed_ticks::{TickGaps, Ticks};
 use super::plumbing::{Inline, is_allocator};
-use super::{events, findings, origin, warnings};
+use super::{events, origin, warnings};
 use crate::Map;
 use crate::model::catalog::{Catalog, Frame, FrameId, NEVER_SAMPLED, StackId};
 use crate::model::dump::{self, Dump};
@@ -18,7 +18,8 @@ use crate::model::summary::Summary;
 use crate::model::summary::weights::{interval, scale};
 use crate::model::tally::Tally;
 use crate::model::timeline::Timeline;
-use crate::symbols::{self, Finding, Resolved, Symbolizer};
+use crate::model::warning::Warning;
+use crate::symbols::{self, Resolved, Symbolizer};
 
 pub fn profile(mut dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) -> Result<Profile> {
     let summary = Summary::new(&dumps)?;
@@ -51,8 +52,8 @@ pub fn profile(mut dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) ->
     }
     profile.catalog.tell_functions_apart();
     profile.summary.language = origin::language(&profile);
-    profile.warnings = warnings::about_dumps(&profile.summary, &gaps.cause());
-    profile.warnings.extend(findings::warnings(&profile.summary, findings));
+    profile.warnings = warnings::about_dumps(&profile.summary, gaps.cause());
+    profile.warnings.extend(warnings::about_names(&profile.summary, findings));
     Ok(profile)
 }
 
@@ -66,7 +67,7 @@ fn name_stacks(
     symbolizer: &mut Symbolizer,
     inline: Inline,
     is_main: bool,
-) -> Result<(Vec<Named>, Vec<Finding>)> {
+) -> Result<(Vec<Named>, Vec<Warning>)> {
     let mut resolver = symbolizer.for_stacks_of(dump)?;
     let (mut known, mut shown) = (ByFrame(Vec::new()), ByFrame(Vec::new()));
     let (mut resolved, mut frames, mut stacks) = (Vec::new(), Vec::new(), Vec::new());

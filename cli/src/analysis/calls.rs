@@ -91,14 +91,10 @@ pub fn choose(selection: &Selection<'_>, pattern: &str) -> Result<(FunctionId, O
     costs.retain(|&id, _| looseness(id) == closest);
     costs.sort_by(|_, a, _, b| b.total.weight.total_cmp(&a.total.weight));
     let fitting: Vec<FunctionId> = costs.into_keys().collect();
-    let warning = fitting.get(1).map(|&other| {
-        let message = format!(
-            "`{pattern}` matches {} functions, such as `{}`; this is the heaviest: for another, \
-             give that name",
-            fitting.len(),
-            label(other)
-        );
-        Warning::new("several_functions", message)
+    let warning = fitting.get(1).map(|&other| Warning::SeveralFunctions {
+        pattern: pattern.into(),
+        functions: fitting.len(),
+        other: label(other).into(),
     });
     Ok((fitting[0], warning))
 }

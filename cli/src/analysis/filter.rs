@@ -7,7 +7,6 @@ use tickprof::format::Flags;
 
 use super::advice::Advice;
 use super::pattern::Matches;
-use super::warnings;
 use crate::Map;
 use crate::model::process::Process;
 use crate::model::profile::{
@@ -128,7 +127,7 @@ impl<'a> Selection<'a> {
         } else if self.idle_left_out.samples > 0 {
             bail!("every sample is idle: add --idle include, or profile under load")
         } else {
-            bail!("the dump has no samples: {}", warnings::why_empty(&self.profile.summary))
+            bail!("the dump has no samples: {}", Advice::new(&self.profile.summary).why_empty())
         }
     }
 }

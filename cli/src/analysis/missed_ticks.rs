@@ -6,15 +6,7 @@
 use std::rc::Rc;
 
 use crate::Map;
-
-pub enum Cause {
-    /// Interrupts were off, most of all until this function turned them on.
-    Masked(Rc<str>),
-    /// The long intervals end anywhere.
-    NotMasked,
-    /// The code is not at hand.
-    Unknown,
-}
+use crate::model::warning::WhyMissed;
 
 /// Ticks, by what the sample that ended their interval found the CPU doing.
 #[derive(Default)]
@@ -52,18 +44,20 @@ impl TickGaps {
         sum.arrived += ticks.arrived;
     }
 
-    pub fn cause(&self) -> Cause {
+    pub fn cause(&self) -> WhyMissed {
         let Self { unmasking, elsewhere, unknown, .. } = *self;
         let missed = unmasking.missed() + elsewhere.missed();
         if unknown.missed() >= missed {
-            return Cause::Unknown;
+            return WhyMissed::Unknown;
         }
         // Samples gather where interrupts come on, so a slow host takes its toll there too.
         let toll = elsewhere.missed() / elsewhere.due.max(1.0);
         let masked = unmasking.missed() - toll * unmasking.due;
         match self.functions.iter().max_by(|a, b| a.1.total_cmp(b.1)) {
-            Some((function, _)) if masked >= missed / 2.0 => Cause::Masked(function.clone()),
-            _ => Cause::NotMasked,
+            Some((function, _)) if masked >= missed / 2.0 => {
+                WhyMissed::Masked(function.to_string())
+            }
+            _ => WhyMissed::NotMasked,
         }
     }
 }

@@ -53,6 +53,7 @@ pub enum Sort {
 #[derive(Serialize)]
 pub struct Document<'a> {
     pub summary: &'a Summary,
+    #[serde(skip)]
     pub warnings: Vec<Warning>,
     pub measure: Measure,
     pub unit: Unit,

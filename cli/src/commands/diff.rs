@@ -14,7 +14,6 @@ use super::selection::FilterFlags;
 use super::shared::{Binaries, Presentation, detail_for, warn_on_stderr};
 use super::values::{parse_count, parse_growth};
 use super::{export, overwrite};
-use crate::analysis::diff::document::Document;
 use crate::analysis::diff::{Comparison, Run, Work};
 use crate::analysis::filter::Filter;
 use crate::analysis::group::Grouping;
@@ -23,6 +22,7 @@ use crate::model::profile::Profile;
 use crate::render::export::svg;
 use crate::render::output;
 use crate::render::views::diff;
+use crate::render::views::diff_json::Document;
 
 /// The exit status when `--fail-over` is passed.
 const GREW: u8 = 3;

@@ -8,13 +8,13 @@ use super::shared::{Files, Presentation, UnusedBinaries};
 use super::values::parse_duration;
 use crate::analysis::events::{self, Line};
 use crate::analysis::filter::Filter;
-use crate::analysis::warnings;
+use crate::analysis::warnings::about_events;
 use crate::input::Subject;
 use crate::model::dump::Detail;
 use crate::model::profile::{Event, EventKind};
 use crate::model::summary::Summary;
-use crate::model::warning::Warning;
-use crate::render::views::{self, header};
+use crate::render::views;
+use crate::render::warnings::{self, Message};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -44,7 +44,7 @@ pub struct Events {
 
 #[derive(Serialize)]
 struct Document {
-    warnings: Vec<Warning>,
+    warnings: Vec<Message>,
     events: Vec<Line>,
 }
 
@@ -55,12 +55,13 @@ impl Events {
         let (process, thread) = (self.process.clone(), self.thread.clone());
         let filter = Filter { process, thread, ..Filter::default() };
         let kept = all.iter().filter(|event| filter.keeps_event(event) && self.is_slow(event));
+        let summary = Summary::new(&dumps)?;
         let document = Document {
-            warnings: warnings::about_events(&Summary::new(&dumps)?),
+            warnings: warnings::messages(&about_events(&summary), &summary),
             events: kept.map(Line::new).collect(),
         };
         self.presentation.show(None, &document, |out, width| {
-            header::write_warnings(out, &document.warnings)?;
+            warnings::write(out, &document.warnings)?;
             match (all.len(), document.events.len()) {
                 (0, _) => writeln!(out, "The dump has no events, marks or frames."),
                 (all, 0) => writeln!(out, "None of the dump's {all} events passes the filters."),

@@ -16,12 +16,12 @@ use crate::analysis::plumbing::Inline;
 use crate::analysis::{build, warnings};
 use crate::input::Subject;
 use crate::model::dump::Detail;
-use crate::model::warning::Warning;
 use crate::render::export::recording::Draft;
 use crate::render::export::svg;
 use crate::render::export::{firefox, folded, pprof};
 use crate::render::output;
 use crate::render::views::header;
+use crate::render::warnings::{Message, messages};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -94,20 +94,21 @@ impl Format {
         selection: &Selection<'_>,
         grouper: Grouper<'_>,
         title: &str,
-    ) -> io::Result<Vec<Warning>> {
+    ) -> io::Result<Vec<Message>> {
         let profile = selection.profile;
-        let mut warnings = warnings::about_selection(selection);
+        let mut warnings = messages(&warnings::about_selection(selection), &profile.summary);
         match self {
             Self::Folded => folded::write(out, &profile.catalog, &grouper.split(selection))?,
             Self::Svg => svg::write(out, selection, &grouper.split(selection), title, &warnings)?,
             Self::Pprof => {
                 let mut comments = vec![title.to_owned(), header::one_line(selection)];
-                comments.extend(warnings.iter().map(|warning| warning.message.clone()));
+                comments.extend(warnings.iter().map(|warning| warning.text.clone()));
                 pprof::write(out, selection, grouper, &comments)?;
             }
             Self::Firefox => {
-                warnings.extend(warnings::about_timeline(selection));
-                warnings.extend(firefox::write(out, selection, grouper, title)?);
+                let scaled = firefox::write(out, selection, grouper, title)?;
+                let more = warnings::about_timeline(selection).into_iter().chain(scaled);
+                warnings.extend(messages(&Vec::from_iter(more), &profile.summary));
             }
             Self::Tickprof => return Err(io::Error::other(WHOLE)),
         }
@@ -156,6 +157,6 @@ fn write_recording(files: &Files, binaries: &Binaries, path: Option<&Path>) -> R
     let draft = Draft::new(&dumps, &mut symbolizer, false)?;
     let profile = build::profile(dumps, &mut symbolizer, Inline::default())?;
     output::to(path, |out| draft.write(out))?;
-    warn_on_stderr(&profile.warnings);
+    warn_on_stderr(&messages(&profile.warnings, &profile.summary));
     Ok(())
 }

@@ -2,16 +2,15 @@
 
 use anyhow::Result;
 use clap::Args;
-use serde::Serialize;
 
-use super::shared::{Files, Presentation, UnusedBinaries};
-use crate::analysis::missed_ticks::Cause;
-use crate::analysis::warnings;
+use super::shared::{Files, Presentation, UnusedBinaries, WithWarnings};
+use crate::analysis::warnings::about_dumps;
 use crate::input::Subject;
 use crate::model::dump::Detail;
 use crate::model::summary::Summary;
-use crate::model::warning::Warning;
-use crate::render::views::{header, info};
+use crate::model::warning::WhyMissed;
+use crate::render::views::info;
+use crate::render::warnings;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -30,24 +29,17 @@ pub struct Info {
     presentation: Presentation,
 }
 
-#[derive(Serialize)]
-struct Document<'a> {
-    #[serde(flatten)]
-    summary: &'a Summary,
-    warnings: &'a [Warning],
-}
-
 impl Info {
     pub fn run(self) -> Result<()> {
         let summary = Summary::new(&self.files.read(Subject::Samples, Detail::Totals)?)?;
-        let warnings = warnings::about_dumps(&summary, &Cause::Unknown);
-        let document = Document { summary: &summary, warnings: &warnings };
+        let warnings = warnings::messages(&about_dumps(&summary, WhyMissed::Unknown), &summary);
+        let document = WithWarnings { document: &summary, warnings: &warnings };
         self.presentation.show(None, &document, |out, width| {
             info::write(out, &summary, width)?;
             if !warnings.is_empty() {
                 writeln!(out)?;
             }
-            header::write_warnings(out, &warnings)
+            warnings::write(out, &warnings)
         })
     }
 }

@@ -7,7 +7,7 @@ use clap::{Args, ValueHint};
 
 use super::appearance::AppearanceFlags;
 use super::selection::{FilterFlags, GroupingFlags};
-use super::shared::{Binaries, Files, Presentation, detail_for};
+use super::shared::{Binaries, Files, Presentation, WithWarnings, detail_for};
 use super::values::parse_percent;
 use crate::analysis::filter::{Filter, Idle};
 use crate::analysis::flat::RowKey;
@@ -15,6 +15,7 @@ use crate::analysis::group::Grouping;
 use crate::analysis::report::{Sort, View};
 use crate::input::Subject;
 use crate::render::views::report;
+use crate::render::warnings::messages;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -105,8 +106,11 @@ impl Report {
         let selection = filter.select(&profile, Idle::Exclude)?;
         let groups = grouping.split(&selection)?;
         let document = view.build(&selection, &groups, self.presentation.json)?;
-        self.presentation.show(None, &document, |out, width| {
-            report::write(out, &view, &selection, &document, width)
-        })
+        let warnings = &messages(&document.warnings, &profile.summary);
+        self.presentation.show(
+            None,
+            &WithWarnings { document: &document, warnings },
+            |out, width| report::write(out, &view, &selection, &document, width),
+        )
     }
 }

@@ -16,8 +16,7 @@ use crate::input::{self, Request, Subject};
 use crate::model::dump::Detail;
 use crate::model::dumps::Dumps;
 use crate::model::profile::Profile;
-use crate::model::warning::Warning;
-use crate::render::views::header;
+use crate::render::warnings::{self, Message};
 use crate::render::{json, output};
 use crate::symbols::{Alias, Debuginfod, Hints, Symbolizer};
 
@@ -129,8 +128,16 @@ impl Presentation {
     }
 }
 
+/// A document with one more field.
+#[derive(Serialize)]
+pub struct WithWarnings<'a, T> {
+    #[serde(flatten)]
+    pub document: T,
+    pub warnings: &'a [Message],
+}
+
 /// For output that has no place for warnings.
-pub fn warn_on_stderr(warnings: &[Warning]) {
+pub fn warn_on_stderr(warnings: &[Message]) {
     // A closed standard error must not cost the export.
-    let _ = header::write_warnings(&mut anstream::stderr(), warnings);
+    let _ = warnings::write(&mut anstream::stderr(), warnings);
 }

@@ -10,8 +10,8 @@ use crate::analysis::filter::{Filter, keeps_thread};
 use crate::analysis::snapshots::SnapshotRow;
 use crate::input::Subject;
 use crate::model::dump::Detail;
-use crate::model::warning::Warning;
-use crate::render::views::{header, snapshots};
+use crate::render::views::snapshots;
+use crate::render::warnings::{self, Message};
 
 const EXAMPLES: &str = "\
 Examples:
@@ -39,8 +39,8 @@ pub struct Snapshots {
 }
 
 #[derive(Serialize)]
-struct Document<'a> {
-    warnings: &'a [Warning],
+struct Document {
+    warnings: Vec<Message>,
     snapshots: Vec<SnapshotRow>,
 }
 
@@ -55,9 +55,10 @@ impl Snapshots {
                 && keeps_thread(&self.thread, of.thread.as_ref())
         });
         let snapshots = kept.map(|snapshot| SnapshotRow::new(&profile.catalog, snapshot)).collect();
-        let document = Document { warnings: &profile.warnings, snapshots };
+        let warnings = warnings::messages(&profile.warnings, &profile.summary);
+        let document = Document { warnings, snapshots };
         self.presentation.show(None, &document, |out, width| {
-            header::write_warnings(out, document.warnings)?;
+            warnings::write(out, &document.warnings)?;
             if document.snapshots.is_empty() {
                 let of =
                     if profile.snapshots.is_empty() { "" } else { " of that process or thread" };

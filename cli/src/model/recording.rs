@@ -4,9 +4,10 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
-use tickprof::format::{self, Function, Location, Member, Record, Stack, Warning};
+use tickprof::format::{self, Function, Location, Member, Record, Stack};
 
 use super::stack::RawStack;
+use super::warning::Warning;
 use crate::Map;
 
 #[derive(Default)]
@@ -18,7 +19,7 @@ pub struct Recording {
     pub functions: HashMap<u64, Function<'static>>,
     pub locations: HashMap<u64, Location<'static>>,
     stacks: HashMap<u64, Stack<'static>>,
-    warnings: HashMap<u64, Vec<Warning<'static>>>,
+    warnings: HashMap<u64, Vec<Warning>>,
     binaries_with_lines: OnceCell<HashSet<Rc<str>>>,
 }
 
@@ -51,15 +52,8 @@ impl Recording {
                     [stack.locations, stack.user_locations].map(|list| list.into_owned().into());
                 self.stacks.insert(stack.key, Stack { locations, user_locations, ..stack });
             }
-            Record::Warning(Warning { dump, kind, message, figures }) => {
-                let [kind, message, figures] =
-                    [kind, message, figures].map(|text| text.into_owned().into());
-                self.warnings.entry(dump).or_default().push(Warning {
-                    dump,
-                    kind,
-                    message,
-                    figures,
-                });
+            Record::Warning(record) => {
+                self.warnings.entry(record.dump).or_default().push(Warning::read(&record));
             }
             _ => {}
         }
@@ -99,7 +93,7 @@ impl Recorded {
         self.recording.stacks.get(&stack.key(self.dump))
     }
 
-    pub fn warnings(&self) -> &[Warning<'static>] {
+    pub fn warnings(&self) -> &[Warning] {
         self.recording.warnings.get(&u64::from(self.dump)).map_or(&[], Vec::as_slice)
     }
 }

@@ -6,6 +6,7 @@ pub mod output;
 pub mod table;
 pub mod text;
 pub mod views;
+pub mod warnings;
 
 use anstyle::{AnsiColor, Style};
 

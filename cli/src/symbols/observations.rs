@@ -10,10 +10,10 @@ use tickprof::format::Flags;
 
 use super::binary::Binary;
 use super::build_flags::{has_unoptimized_rust, is_unoptimized_gcc, is_written_in_rust};
-use super::finding::{Finding, FindingKind};
 use super::matching::{Image, WhyMissing};
 use super::memory::{Memory, Origin, Place, Region};
 use crate::model::layout::CodeLayout;
+use crate::model::warning::{Warning, WhyUnnamed};
 
 /// Below this share of the samples, a fault does not change what a reader concludes.
 const NOTABLE_PERCENT: u64 = 5;
@@ -43,8 +43,8 @@ impl Counts {
     }
 
     /// The samples at the addresses that `name` gives a name to, and the name with the most.
-    fn sum(&self, name: impl Fn(usize, u64) -> Option<String>) -> Option<(u64, String)> {
-        let mut by_name: BTreeMap<String, u64> = BTreeMap::new();
+    fn sum<T: Ord>(&self, name: impl Fn(usize, u64) -> Option<T>) -> Option<(u64, T)> {
+        let mut by_name: BTreeMap<T, u64> = BTreeMap::new();
         for (&(region, address), &count) in &self.at {
             if let Some(name) = name(region, address) {
                 let total = by_name.entry(name).or_default();
@@ -57,11 +57,11 @@ impl Counts {
     }
 
     /// As `sum`, with a share in place of the count, if that is at least `least` percent.
-    fn share(
+    fn share<T: Ord>(
         &self,
         least: u64,
-        name: impl Fn(usize, u64) -> Option<String>,
-    ) -> Option<(u64, String)> {
+        name: impl Fn(usize, u64) -> Option<T>,
+    ) -> Option<(u64, T)> {
         let (samples, name) = self.sum(name)?;
         Some((self.percent(samples), name)).filter(|&(percent, _)| percent >= least)
     }
@@ -118,43 +118,35 @@ impl Observations {
         memory: &Memory<'_>,
         layout: &CodeLayout,
         idle_functions: &[String],
-    ) -> Vec<Finding> {
+    ) -> Vec<Warning> {
         let regions = &memory.regions[..];
         let sees_interrupts = !layout.is_hosted() && !self.sees_masked_code;
         let others = [
-            (FindingKind::NoBinary, self.missing(regions)),
-            (FindingKind::Stripped, self.stripped(regions, layout)),
-            (FindingKind::NoFramePointers, self.without_frame_pointers(regions)),
-            (FindingKind::Unoptimized, self.unoptimized(regions)),
-            (FindingKind::InterruptsOff, sees_interrupts.then(|| self.pile_up(regions)).flatten()),
+            self.missing(regions),
+            self.stripped(regions, layout),
+            self.without_frame_pointers(regions),
+            self.unoptimized(regions),
+            sees_interrupts.then(|| self.pile_up(regions)).flatten(),
+            self.foreign().filter(|_| !layout.is_hosted()),
         ];
-        let programs = self.missing_programs(regions).into_iter();
         let unseen = idle_functions.iter().filter(|name| !self.idle_functions.contains(name));
-        let unseen = unseen.map(|name| {
-            format!("no sample is in `{name}`, so --idle-in did nothing; give the name that the report shows")
-        });
-        let foreign = self.foreign().filter(|_| !layout.is_hosted());
-        let wrong = regions.iter().map(|region| (FindingKind::WrongBinary, wrong(region)));
-        let unread =
-            regions.iter().map(missing_piece).chain(memory.fetch_failures().into_iter().map(Some));
-        let all = wrong
-            .chain(programs.map(|message| (FindingKind::NoBinary, Some(message))))
-            .chain(unread.map(|message| (FindingKind::NoDebugFile, message)))
-            .chain(others)
-            .chain([(FindingKind::ForeignCode, foreign)])
-            .chain(unseen.map(|message| (FindingKind::NoIdleFunction, Some(message))))
-            .filter_map(|(kind, message)| Some(Finding { kind, message: message? }));
-        let mut findings: Vec<Finding> = Vec::new();
-        for finding in all {
-            if !findings.contains(&finding) {
-                findings.push(finding);
+        let all = (regions.iter().filter_map(wrong))
+            .chain(self.missing_programs(regions))
+            .chain(regions.iter().filter_map(missing_piece))
+            .chain(memory.fetch_failures().into_iter().map(|cause| Warning::FetchFailed { cause }))
+            .chain(others.into_iter().flatten())
+            .chain(unseen.map(|name| Warning::NoIdleFunction { function: name.clone() }));
+        let mut warnings: Vec<Warning> = Vec::new();
+        for warning in all {
+            if !warnings.contains(&warning) {
+                warnings.push(warning);
             }
         }
-        findings
+        warnings
     }
 
-    fn missing(&self, regions: &[Region<'_>]) -> Option<String> {
-        let (percent, fix) = self.leaves.share(NOTABLE_PERCENT, |index, _| {
+    fn missing(&self, regions: &[Region<'_>]) -> Option<Warning> {
+        let (percent, path) = self.leaves.share(NOTABLE_PERCENT, |index, _| {
             let region = &regions[index];
             let Some(Err(WhyMissing::NotFound)) = region.found() else { return None };
             Some(match region.origin {
@@ -163,22 +155,15 @@ impl Observations {
                 _ if self.programs.contains_key(&index) && program_of(region).is_some() => {
                     return None;
                 }
-                Origin::Module(module) => {
-                    format!(
-                        "{} was not found; give it, or a directory that holds it, with --elf",
-                        module.path
-                    )
-                }
-                Origin::Program(_) | Origin::Host => {
-                    "give the binary that was profiled with --elf PATH".into()
-                }
+                Origin::Module(module) => Some(module.path.to_string()),
+                Origin::Program(_) | Origin::Host => None,
             })
         })?;
-        Some(format!("{percent}% of the samples have no names: {fix}"))
+        Some(Warning::MissingBinary { percent, path })
     }
 
     /// Why the user programs without a binary have none.
-    fn missing_programs(&self, regions: &[Region<'_>]) -> Vec<String> {
+    fn missing_programs(&self, regions: &[Region<'_>]) -> Vec<Warning> {
         let mut missing = Vec::from_iter(self.programs.iter().filter_map(|(&region, &samples)| {
             let (program, absence) =
                 program_of(&regions[region]).zip(regions[region].found()?.as_ref().err())?;
@@ -196,97 +181,72 @@ impl Observations {
                 None => by_reason.push((samples, vec![program], absence)),
             }
         }
-        let message = |(samples, programs, absence): (u64, Vec<String>, &WhyMissing)| {
+        let warning = |(samples, programs, absence): (u64, Vec<String>, &WhyMissing)| {
             let percent = Some(self.leaves.percent(samples)).filter(|&percent| percent >= 1)?;
-            let (first, why) = (&programs[0], why_missing(&programs[0], absence)?);
-            Some(match programs.len() {
-                1 => format!("program {first}, in {percent}% of the samples, has no names: {why}"),
-                _ => format!(
-                    "programs {}, in {percent}% of the samples, have no names. For {first}: {why}",
-                    first_few(&programs)
-                ),
-            })
+            let why = match absence {
+                WhyMissing::NotFound => WhyUnnamed::NotFound,
+                WhyMissing::NoneFits(files) => WhyUnnamed::NoneFits(*files),
+                WhyMissing::Unproven(files) => {
+                    WhyUnnamed::Unproven(files.iter().map(|file| file.name().into()).collect())
+                }
+                WhyMissing::Mixed => WhyUnnamed::Mixed,
+                WhyMissing::Wrong { .. } => return None,
+            };
+            Some(Warning::UnnamedPrograms { percent, programs, why })
         };
-        by_reason.into_iter().filter_map(message).collect()
+        by_reason.into_iter().filter_map(warning).collect()
     }
 
-    fn foreign(&self) -> Option<String> {
+    fn foreign(&self) -> Option<Warning> {
         let (page, _) = self.foreign.iter().max_by_key(|(_, samples)| **samples)?;
         let samples = self.foreign.values().copied().fold(0, u64::saturating_add);
         let percent = self.leaves.percent(samples);
-        (samples >= SMALLEST_PILE && percent >= NOTABLE_PERCENT).then(|| {
-            format!(
-                "{percent}% of the samples are outside every binary, most in the page at {page:#x}; \
-                 unless that is firmware, say what is mapped there with --alias {page:#x}=SYMBOL"
-            )
-        })
+        (samples >= SMALLEST_PILE && percent >= NOTABLE_PERCENT)
+            .then_some(Warning::ForeignCode { percent, page: *page })
     }
 
-    fn stripped(&self, regions: &[Region<'_>], layout: &CodeLayout) -> Option<String> {
+    fn stripped(&self, regions: &[Region<'_>], layout: &CodeLayout) -> Option<Warning> {
         let stripped = per_binary(regions, Binary::is_stripped);
         let (percent, path) = self.leaves.share(NOTABLE_PERCENT, |region, address| {
             let (binary, address) =
                 in_binary(&regions[region], address).filter(|_| stripped[region])?;
             function_name(binary, address).is_none().then(|| binary.file.path.display().to_string())
         })?;
-        let packaged = if layout.is_hosted() {
-            ", or install its debug symbols and profile again"
-        } else {
-            ""
-        };
-        Some(format!(
-            "{path} is stripped, so {percent}% of the samples have no names; give an unstripped copy \
-             or its debug file with --elf{packaged}"
-        ))
+        Some(Warning::Stripped { percent, path, is_hosted: layout.is_hosted() })
     }
 
-    fn without_frame_pointers(&self, regions: &[Region<'_>]) -> Option<String> {
+    fn without_frame_pointers(&self, regions: &[Region<'_>]) -> Option<Warning> {
         let in_rust = OnceCell::new();
-        let (percent, example) = self.frameless.share(FRAMELESS_PERCENT, |region, address| {
-            let (binary, address) = in_binary(&regions[region], address)?;
-            let is_rust = match binary.sources(address).pop().and_then(|source| source.file) {
-                Some(file) => file.ends_with(".rs"),
-                None => in_rust.get_or_init(|| per_binary(regions, is_written_in_rust))[region],
-            };
-            let flag =
-                if is_rust { "-C force-frame-pointers=yes" } else { "-fno-omit-frame-pointer" };
-            Some(format!("{}; build with {flag}", function_label(binary, address)))
-        })?;
-        Some(format!(
-            "{percent}% of the stacks lose callers in code without frame pointers, such as {example}"
-        ))
+        let (percent, (function, is_rust)) =
+            self.frameless.share(FRAMELESS_PERCENT, |region, address| {
+                let (binary, address) = in_binary(&regions[region], address)?;
+                let is_rust = match binary.sources(address).pop().and_then(|source| source.file) {
+                    Some(file) => file.ends_with(".rs"),
+                    None => in_rust.get_or_init(|| per_binary(regions, is_written_in_rust))[region],
+                };
+                Some((function_label(binary, address), is_rust))
+            })?;
+        Some(Warning::NoFramePointers { percent, function, is_rust })
     }
 
-    fn unoptimized(&self, regions: &[Region<'_>]) -> Option<String> {
+    fn unoptimized(&self, regions: &[Region<'_>]) -> Option<Warning> {
         let unoptimized_rust = per_binary(regions, has_unoptimized_rust);
-        let (_, message) = self.leaves.share(NOTABLE_PERCENT, |region, address| {
+        let (_, (binary, is_rust)) = self.leaves.share(NOTABLE_PERCENT, |region, address| {
             let (binary, address) = in_binary(&regions[region], address)?;
             let by_gcc = binary.producer(address).is_some_and(|gcc| is_unoptimized_gcc(&gcc));
-            (by_gcc || unoptimized_rust[region]).then(|| {
-                format!(
-                    "{} has code that was built without optimization, which spends its time \
-                     elsewhere than a real build does; build with {}",
-                    binary.file.name(),
-                    if by_gcc { "-O2" } else { "--release" }
-                )
-            })
+            (by_gcc || unoptimized_rust[region]).then(|| (binary.file.name().into_owned(), !by_gcc))
         })?;
-        Some(message)
+        Some(Warning::Unoptimized { binary, is_rust })
     }
 
-    fn pile_up(&self, regions: &[Region<'_>]) -> Option<String> {
+    fn pile_up(&self, regions: &[Region<'_>]) -> Option<Warning> {
         let (samples, function) = self.busy.sum(|region, address| {
             let (binary, address) = in_binary(&regions[region], address)?;
             binary.follows_unmasking(address).then(|| function_label(binary, address))
         })?;
         let percent = self.busy.percent(samples);
-        (samples >= SMALLEST_PILE && percent >= NOTABLE_PERCENT).then(|| {
-            format!(
-                "{percent}% of the samples land where interrupts are turned back on, as in {function}, \
-                 and belong to the code that ran with them off; to see it, sample from an NMI, an \
-                 FIQ or RISC-V's machine timer, or use `tickprof record`"
-            )
-        })
+        (samples >= SMALLEST_PILE && percent >= NOTABLE_PERCENT)
+            .then_some(Warning::InterruptPileUp { percent, function })
     }
 }
 
@@ -305,56 +265,15 @@ fn program_of(region: &Region<'_>) -> Option<String> {
     }
 }
 
-fn first_few(names: &[String]) -> String {
-    match names.split_at_checked(4) {
-        Some((first, rest @ [_, ..])) => format!("{} and {} more", first.join(", "), rest.len()),
-        _ => names.join(", "),
-    }
-}
-
-fn why_missing(program: &str, absence: &WhyMissing) -> Option<String> {
-    let tie = format!("--elf {program}=PATH");
-    Some(match absence {
-        WhyMissing::NotFound => format!("give its folder with --elf DIR, or its file with {tie}"),
-        WhyMissing::NoneFits(files) => {
-            format!(
-                "its samples fit no file of the {files} given; give the build that ran with {tie}"
-            )
-        }
-        WhyMissing::Unproven(files) => {
-            let names =
-                first_few(&Vec::from_iter(files.iter().map(|file| file.name().into_owned())));
-            format!(
-                "its samples fit {names}, and prove none; say which ran with {tie}, or have \
-                 the kernel name its programs"
-            )
-        }
-        WhyMissing::Mixed => {
-            "several programs ran under that number, and these stacks prove none of \
-                           the files given; have the kernel name its programs"
-                .into()
-        }
-        WhyMissing::Wrong { .. } => return None,
-    })
-}
-
-fn wrong(region: &Region<'_>) -> Option<String> {
+fn wrong(region: &Region<'_>) -> Option<Warning> {
     let Some(Err(WhyMissing::Wrong { file, reason })) = region.found() else { return None };
-    Some(format!(
-        "{} is not the binary that was profiled ({reason}), so its names are not used; give the \
-         build that ran with --elf, or profile again",
-        file.path.display()
-    ))
+    Some(Warning::WrongBinary { path: file.path.display().to_string(), reason: reason.to_string() })
 }
 
-fn missing_piece(region: &Region<'_>) -> Option<String> {
+fn missing_piece(region: &Region<'_>) -> Option<Warning> {
     let (binary, _) = in_binary(region, 0)?;
-    Some(format!(
-        "{} is gone or of another build, so {} lacks inlined calls; give the directory that holds \
-         it with --elf, or build and profile again",
-        binary.missing_debug_file()?.display(),
-        binary.file.name()
-    ))
+    let path = binary.missing_debug_file()?.display().to_string();
+    Some(Warning::MissingDebugFile { path, binary: binary.file.name().into() })
 }
 
 fn in_binary<'a>(region: &'a Region<'_>, address: u64) -> Option<(&'a Binary, u64)> {

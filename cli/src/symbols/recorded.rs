@@ -5,12 +5,12 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use tickprof::format::{self, Flags, Unmasking};
 
-use super::finding::{Finding, FindingKind};
 use super::frame::{Frame, FrameKind, FrameTable, Location, LocationId, NamedPart, NamedStack};
 use crate::model::function::Definition;
 use crate::model::recording::Recorded;
 use crate::model::stack::{ENDINGS, RawStack};
 use crate::model::units::percent;
+use crate::model::warning::Warning;
 
 /// Stands for a function whose line of the recording was lost.
 const LOST: &str = "[name lost]";
@@ -20,13 +20,8 @@ const PAGE: u64 = 4096;
 const MOST_MENDED: usize = 3;
 
 /// Those that the right binaries make untrue.
-const ABOUT_NAMES: [FindingKind; 5] = [
-    FindingKind::NoBinary,
-    FindingKind::WrongBinary,
-    FindingKind::Stripped,
-    FindingKind::NoDebugFile,
-    FindingKind::ForeignCode,
-];
+const ABOUT_NAMES: [&str; 5] =
+    ["missing_binary", "wrong_binary", "stripped", "missing_debug_file", "foreign_code"];
 
 pub struct RecordedNames<'a> {
     recorded: &'a Recorded,
@@ -43,7 +38,8 @@ pub struct RecordedNames<'a> {
 
 impl<'a> RecordedNames<'a> {
     pub fn new(recorded: &'a Recorded, has_binaries: bool) -> Self {
-        let lacked_debug_file = findings(recorded).any(|of| of.kind == FindingKind::NoDebugFile);
+        let lacked_debug_file =
+            recorded.warnings().iter().any(|of| of.kind() == "missing_debug_file");
         let (locations, samples, damaged_samples) = Default::default();
         Self { recorded, has_binaries, lacked_debug_file, locations, samples, damaged_samples }
     }
@@ -177,36 +173,21 @@ impl<'a> RecordedNames<'a> {
         Some((recording.text(member.module)?, recording.text(member.binary).unwrap_or_default()))
     }
 
-    /// The recording's findings, brought up to date with those that were `found` now.
-    pub fn finish(self, mut found: Vec<Finding>) -> Vec<Finding> {
-        let mut findings = Vec::from_iter(findings(self.recorded));
+    /// The recording's warnings, brought up to date with those that were `found` now.
+    pub fn finish(self, mut found: Vec<Warning>) -> Vec<Warning> {
+        let mut warnings = self.recorded.warnings().to_vec();
+        let is_of_flag = |of: &Warning| matches!(of, Warning::NoIdleFunction { .. });
         if self.has_binaries {
-            findings.retain(|finding| !ABOUT_NAMES.contains(&finding.kind));
-            found.retain(|new| {
-                new.kind == FindingKind::NoIdleFunction
-                    || findings.iter().all(|old| old.kind != new.kind)
-            });
-            found.extend(findings);
-            return found;
+            warnings.retain(|warning| !ABOUT_NAMES.contains(&&*warning.kind()));
+            found
+                .retain(|new| is_of_flag(new) || warnings.iter().all(|of| of.kind() != new.kind()));
+            return [found, warnings].concat();
         }
-        findings.extend(found.into_iter().filter(|of| of.kind == FindingKind::NoIdleFunction));
-        if self.damaged_samples > 0.0 {
-            let message = format!(
-                "{:.0}% of the stacks lost names with damaged lines of the recording; copy it \
-                 again, or give the binaries with --elf",
-                percent(self.damaged_samples, self.samples).ceil()
-            );
-            findings.push(Finding { kind: FindingKind::LostNames, message });
-        }
-        findings
+        warnings.extend(found.into_iter().filter(is_of_flag));
+        let percent = percent(self.damaged_samples, self.samples).ceil() as u64;
+        warnings.extend((percent > 0).then_some(Warning::LostNames { percent }));
+        warnings
     }
-}
-
-fn findings(recorded: &Recorded) -> impl Iterator<Item = Finding> {
-    recorded.warnings().iter().map(|warning| Finding {
-        kind: FindingKind::from_name(&String::from_utf8_lossy(&warning.kind)),
-        message: String::from_utf8_lossy(&warning.message).into_owned(),
-    })
 }
 
 fn source_line(number: u64) -> Option<u32> {

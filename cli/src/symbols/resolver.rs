@@ -8,7 +8,6 @@ use tickprof::format::Flags;
 use super::alike::{AlikeStacks, Callers};
 use super::callers::{Outcome, Site, Step, as_found, repaired};
 use super::code::Family;
-use super::finding::Finding;
 use super::frame::{Frame, FrameId, FrameTable, Location, LocationId, NamedPart, NamedStack};
 use super::identity::Identities;
 use super::idle::{is_asleep_at, is_named};
@@ -19,6 +18,7 @@ use super::observations::Observations;
 use super::recorded::RecordedNames;
 use crate::model::layout::CodeLayout;
 use crate::model::stack::{ENDINGS, RawStack};
+use crate::model::warning::Warning;
 
 /// Where threads of programs begin. Some lack the unwind data that says so.
 const THREAD_ENTRIES: &[&str] = &[
@@ -357,7 +357,7 @@ impl<'a> Resolver<'a> {
     }
 
     /// What the stacks resolved so far give reason to warn about.
-    pub fn finish(mut self) -> Vec<Finding> {
+    pub fn finish(mut self) -> Vec<Warning> {
         self.excused.iter().for_each(|&region| self.memory.excuse(region));
         let found = self.observations.findings(&self.memory, self.layout, self.idle_functions);
         match self.recorded {

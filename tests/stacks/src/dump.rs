@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use tickprof::format::{self, Architecture, Flags, Record, Sample, SampleHead};
 use tickprof::{Config, FramePointers, StaticProfiler};
-use tickprof_cli::symbols::{CodeLayout, Error, Finding, FindingKind, Frame, RawStack, Symbolizer};
+use tickprof_cli::Warning;
+use tickprof_cli::symbols::{CodeLayout, Error, Frame, RawStack, Symbolizer};
 
 use crate::Stop;
 use crate::stepper::number;
@@ -18,7 +19,7 @@ pub struct Dump {
 pub struct Resolved {
     /// One for each sample, leaf first.
     pub stacks: Vec<Vec<Frame>>,
-    pub findings: Vec<Finding>,
+    pub findings: Vec<Warning>,
 }
 
 impl Dump {
@@ -111,14 +112,14 @@ impl Resolved {
         self.stacks.iter().map(|stack| names(stack)).collect()
     }
 
-    pub fn kinds(&self) -> Vec<FindingKind> {
-        self.findings.iter().map(|finding| finding.kind).collect()
+    pub fn kinds(&self) -> Vec<String> {
+        self.findings.iter().map(Warning::kind).collect()
     }
 
     #[track_caller]
-    pub fn message(&self, kind: FindingKind) -> &str {
-        let finding = self.findings.iter().find(|finding| finding.kind == kind);
-        &finding.unwrap_or_else(|| panic!("no {kind:?} in {:?}", self.findings)).message
+    pub fn message(&self, kind: &str) -> String {
+        let finding = self.findings.iter().find(|finding| finding.kind() == kind);
+        finding.unwrap_or_else(|| panic!("no {kind:?} in {:?}", self.findings)).to_string()
     }
 }
 

@@ -6,7 +6,7 @@ use stacks::{BuildFolder, Dump, Program, Target, single_step};
 use tickprof::format::{
     Code, CodeMove, CodeRetire, Flags, Header, Module, Record, SampleHead, SourceLine, Unload,
 };
-use tickprof_cli::symbols::{FindingKind, FrameKind};
+use tickprof_cli::symbols::FrameKind;
 
 const X86: Target = Target::X86_64;
 const WALKED: &str = "walked.c library.c -O2 -fno-omit-frame-pointer";
@@ -54,13 +54,13 @@ fn a_kernel_is_picked_from_among_files_and_a_rebuilt_one_is_refused() {
     assert_eq!(dump.resolve(&[&stripped]).names(), [format!("{outer:#x} [stripped]")]);
     let resolved = dump.resolve(&[&rebuilt]);
     assert_eq!(resolved.names(), [format!("{:#x}", outer + 0x20_0000)]);
-    assert!(resolved.message(FindingKind::WrongBinary).contains("rebuilt is not the binary"));
-    assert!(dump.resolve(&[]).message(FindingKind::NoBinary).contains("--elf"));
+    assert!(resolved.message("wrong_binary").contains("rebuilt is not the binary"));
+    assert!(dump.resolve(&[]).message("missing_binary").contains("--elf"));
 
     let with_id = Header { build_id: b"id".into(), ..kernel.header(X86, 0) };
     let resolved =
         Dump::default().with(Record::Header(with_id)).pcs([outer]).resolve(&[&kernel.path]);
-    assert_eq!(resolved.kinds(), [FindingKind::WrongBinary]);
+    assert_eq!(resolved.kinds(), ["wrong_binary"]);
 }
 
 #[test]
@@ -74,7 +74,7 @@ fn a_rebuilt_kernel_whose_marks_have_not_moved_is_noticed_by_its_code() {
         let dump = Dump::default().with(Record::Header(kernel.header(target, 0)));
         let dump = dump.walked(target.architecture, &single_step(target, &kernel));
         let resolved = dump.resolve(&[&rebuilt.path]);
-        assert!(resolved.message(FindingKind::WrongBinary).contains("do not fit"));
+        assert!(resolved.message("wrong_binary").contains("do not fit"));
     }
 }
 
@@ -186,7 +186,7 @@ fn programs_at_one_address_are_told_apart() {
     assert_eq!(recorded.resolve(&[&kernel.path, &two.path]).names(), expected);
 
     let resolved = dump.resolve(&[&kernel.path, &one.path]);
-    assert!(resolved.message(FindingKind::NoBinary).contains("--elf 2=PATH"));
+    assert!(resolved.message("missing_binary").contains("--elf 2=PATH"));
     assert!(resolved.stacks.last().unwrap().iter().all(|frame| &*frame.module == "[program 2]"));
 }
 
@@ -226,7 +226,7 @@ fn an_unoptimized_build_is_noticed() {
             let kinds =
                 booted(&kernel, 0).pcs([kernel.address("root")]).resolve(&[&kernel.path]).kinds();
             assert_eq!(
-                kinds.contains(&FindingKind::Unoptimized),
+                kinds.contains(&"unoptimized".into()),
                 expected,
                 "{:?} {level}",
                 kernel.path
@@ -243,16 +243,16 @@ fn a_pile_where_interrupts_come_on_is_noticed_and_a_sleep_is_not_one() {
         let samples =
             |label, count, flags| SampleHead { count, flags, ..at(kernel.address(label)) };
         let asleep = Dump::default().sample(samples("woken", 60, Flags::empty()), &[]);
-        assert_eq!(asleep.resolve(&[&kernel.path]).kinds(), []);
+        assert_eq!(asleep.resolve(&[&kernel.path]).kinds(), [""; 0]);
 
         let piled = asleep.sample(samples("pile", 40, Flags::empty()), &[]);
         // The share is of the samples that were not asleep.
         let resolved = piled.resolve(&[&kernel.path]);
-        let message = resolved.message(FindingKind::InterruptsOff);
+        let message = resolved.message("interrupt_pile_up");
         assert!(
             message.starts_with("100%") && message.contains("in root") && message.contains("NMI")
         );
         let by_nmi = piled.sample(samples("root", 1, Flags::MASKED), &[]);
-        assert_eq!(by_nmi.resolve(&[&kernel.path]).kinds(), []);
+        assert_eq!(by_nmi.resolve(&[&kernel.path]).kinds(), [""; 0]);
     }
 }

@@ -9,7 +9,6 @@ use stacks::{
     split_library, zig,
 };
 use tickprof::format::Architecture;
-use tickprof_cli::symbols::FindingKind;
 
 const X86: Target = Target::X86_64;
 
@@ -41,7 +40,7 @@ fn split_dwarf_is_read_from_dwo_files_or_a_package() {
         compile("named.c -DPADDING=8");
         let resolved = kernel.frames(outer.clone());
         assert!(resolved.names().iter().all(|name| name == "outer"));
-        assert!(resolved.message(FindingKind::NoDebugFile).contains("named.dwo is gone"));
+        assert!(resolved.message("missing_debug_file").contains("named.dwo is gone"));
 
         for given in ["moved", "moved/named.dwo"] {
             has_inlined_call(
@@ -65,7 +64,7 @@ fn split_dwarf_is_read_from_dwo_files_or_a_package() {
 #[test]
 fn a_dwo_file_of_rust_s_own_build_is_not_asked_for() {
     for (directory, expected) in
-        [("/rustc/5980761", vec![]), ("/rustcraft", vec![FindingKind::NoDebugFile])]
+        [("/rustc/5980761", vec![]), ("/rustcraft", vec!["missing_debug_file"])]
     {
         let build_folder = BuildFolder::default();
         let flags = format!("-O2 -g -gsplit-dwarf -fdebug-prefix-map=/={directory}/");
@@ -89,7 +88,7 @@ fn rust_reads_the_same_with_split_dwarf() {
         );
         let program = build_folder.program(split);
         let resolved = program.frames(program.section(".text"));
-        assert_eq!(resolved.kinds(), []);
+        assert_eq!(resolved.kinds(), [""; 0]);
         let frames = resolved.stacks.concat().into_iter().filter(|frame| frame.line.is_some());
         Vec::from_iter(frames.map(|frame| (frame.name, frame.line)))
     };
@@ -157,7 +156,7 @@ fn a_mach_o_without_a_dsym_is_named_from_its_object_files() {
         compile("-O0");
         let resolved = dump.clone().pcs([outer.start + 8]).resolve(&[]);
         assert_eq!((resolved.names(), resolved.stacks[0][0].line), (vec!["outer".into()], None));
-        assert!(resolved.message(FindingKind::NoDebugFile).contains(&format!("{input} is gone")));
+        assert!(resolved.message("missing_debug_file").contains(&format!("{input} is gone")));
 
         fs::remove_file(build_folder.path(input)).unwrap();
         has_inlined_call(dump, outer, &[&build_folder.path("moved")]);
@@ -178,7 +177,7 @@ fn rust_for_macos_reads_the_same_from_its_objects_as_from_a_dsym() {
     let library = build_folder.program("lib.dylib");
     let from_objects = library.frames(library.section("__text").step_by(4));
     assert!(from_objects.names().contains(&"write_volatile<u32> < store < poll < root".into()));
-    assert_eq!(from_objects.kinds(), []);
+    assert_eq!(from_objects.kinds(), [""; 0]);
 
     build_folder.run(Command::new("dsymutil"), "lib.dylib");
     assert_eq!(library.frames(library.section("__text").step_by(4)).stacks, from_objects.stacks);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use stacks::{BuildFolder, Dump, Program, Resolved, Stop, Target, names, single_step};
 use tickprof::format::{Architecture, Record};
-use tickprof_cli::symbols::{FindingKind, Frame, FrameKind};
+use tickprof_cli::symbols::{Frame, FrameKind};
 
 const WITH: &str = "-fno-omit-frame-pointer";
 const WITHOUT: &str = "-fomit-frame-pointer";
@@ -26,7 +26,7 @@ impl Run {
         assert!(stops.len() > 200, "the program ran only {} instructions", stops.len());
         let dump = Dump::default().with(Record::Header(program.header(target, 0)));
         let resolved = dump.walked(target.architecture, &stops).resolve(&[&given.path]);
-        assert!(!resolved.kinds().contains(&FindingKind::WrongBinary), "{:?}", resolved.findings);
+        assert!(!resolved.kinds().contains(&"wrong_binary".into()), "{:?}", resolved.findings);
         Self { stops, resolved, architecture: target.architecture, path: given.path.clone() }
     }
 
@@ -72,7 +72,7 @@ impl Run {
     #[track_caller]
     fn is_exact(&self) {
         self.check(|pieces, truth, _| pieces == [truth]);
-        assert!(!self.resolved.kinds().contains(&FindingKind::NoFramePointers));
+        assert!(!self.resolved.kinds().contains(&"no_frame_pointers".into()));
     }
 
     /// The leaf is right, every edge is true, and a marker stands wherever a caller is missing.
@@ -129,7 +129,7 @@ fn gcc_without_frame_pointers_invents_nothing(target: Target) {
         &build_folder.kernel(target, "none", &format!("walked.c library.c -O2 {WITHOUT}")),
     );
     run.invents_nothing();
-    assert!(run.resolved.message(FindingKind::NoFramePointers).contains(WITH));
+    assert!(run.resolved.message("no_frame_pointers").contains(WITH));
 
     build_folder.gcc(target, &format!("-c library.c -O2 {WITHOUT}"));
     let run = Run::of(
@@ -145,7 +145,7 @@ fn rustc_without_frame_pointers_invents_nothing(target: Target) {
     let build_folder = BuildFolder::default();
     let run = Run::of(target, &build_folder.rust_kernel(target, "none", "-O"));
     run.invents_nothing();
-    assert!(run.resolved.message(FindingKind::NoFramePointers).contains("force-frame-pointers"));
+    assert!(run.resolved.message("no_frame_pointers").contains("force-frame-pointers"));
 }
 
 macro_rules! tests {

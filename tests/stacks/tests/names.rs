@@ -10,7 +10,7 @@ use stacks::{
     split_library, zig,
 };
 use tickprof::format::{ANCHOR, Architecture, Header, Record, SampleHead};
-use tickprof_cli::symbols::{FindingKind, FrameKind};
+use tickprof_cli::symbols::FrameKind;
 
 const X86: Target = Target::X86_64;
 #[test]
@@ -81,7 +81,7 @@ fn a_stripped_library_names_its_exports_and_gives_each_other_function_one_row() 
     let unnamed = format!("{hidden:#x} [stripped.so]");
     assert_eq!(resolved.names(), ["outer", "outer", &unnamed, &unnamed]);
     assert_eq!(resolved.stacks[3][0].address, pcs[3]);
-    assert!(resolved.message(FindingKind::Stripped).contains("stripped.so is stripped, so 50%"));
+    assert!(resolved.message("stripped").contains("stripped.so is stripped, so 50%"));
 }
 
 #[test]
@@ -110,7 +110,7 @@ fn a_debug_file_is_found_by_its_link_unless_it_has_changed() {
     let debug = build_folder.program("named.debug");
     fs::write(debug.path, [debug.bytes, vec![0]].concat()).unwrap();
     let resolved = dump.pcs([LOADED_AT + library.address("hidden")]).resolve(&[]);
-    assert_eq!(resolved.kinds(), [FindingKind::Stripped]);
+    assert_eq!(resolved.kinds(), ["stripped"]);
 }
 
 #[test]
@@ -122,11 +122,11 @@ fn a_binary_that_has_moved_is_found_and_one_that_was_rebuilt_is_refused() {
     has_inlined_call(moved.clone(), outer.clone(), &[&library.path]);
     has_inlined_call(moved.clone(), outer.clone(), &[&build_folder.path("")]);
     let resolved = moved.pcs([outer.start]).resolve(&[]);
-    assert!(resolved.message(FindingKind::NoBinary).contains("old/name.so was not found"));
+    assert!(resolved.message("missing_binary").contains("old/name.so was not found"));
 
     let resolved = process_with(&build_folder, "whole.so", &[0x12]).pcs([outer.start]).resolve(&[]);
     assert_eq!(resolved.names(), [format!("{:#x} [whole.so]", library.address("outer"))]);
-    assert!(resolved.message(FindingKind::WrongBinary).contains("build id differs"));
+    assert!(resolved.message("wrong_binary").contains("build id differs"));
 }
 
 #[test]

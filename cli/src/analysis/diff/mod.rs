@@ -1,6 +1,5 @@
 //! What changed between old runs and new ones, beyond the noise.
 
-pub mod document;
 mod length;
 mod noise;
 mod pairing;
@@ -21,6 +20,7 @@ use super::rows::Cost;
 use crate::model::profile::Measure;
 use crate::model::summary::setting::Clock;
 use crate::model::tally::{Tally, Z_95};
+use crate::model::warning::Warning;
 
 /// What the user says of the work that the runs did.
 pub enum Work {
@@ -120,6 +120,14 @@ impl<'a> Comparison<'a> {
              of work to its end, mark frames, or give --old-work and --new-work (or --same-work)"
         );
         Ok(whole.significant && whole.percent() > limit)
+    }
+
+    /// Why passing a limit of `limit` percent may prove little.
+    pub fn doubts(&self, limit: f64) -> Vec<Warning> {
+        let noise = self.whole.map_or(0.0, |whole| whole.noise_percent());
+        let noisy =
+            (limit > 0.0 && noise > limit).then_some(Warning::NoiseOverLimit { noise, limit });
+        noisy.into_iter().chain(self.may_be_fixed_length.then_some(Warning::EqualLengths)).collect()
     }
 
     /// For each run, those of each paired function.

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tickprof::Loss;
 
 /// `taken` is always `samples` plus `lost`.
@@ -15,7 +15,7 @@ pub struct Counts {
 }
 
 /// Why a sample was lost.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reason {
     Full,
@@ -73,6 +73,17 @@ impl Counts {
 
     pub fn lost_to(&self, reason: Reason) -> u64 {
         self.lost_by_reason.get(&reason).copied().unwrap_or(0)
+    }
+
+    /// Without those dropped in a phase, which are gone by the program's own choice.
+    pub fn unwanted(&self) -> u64 {
+        self.lost - self.lost_to(Reason::Phase)
+    }
+
+    /// The reason for most of those.
+    pub fn main_loss(&self) -> Option<Reason> {
+        let losses = self.lost_by_reason.iter().filter(|of| *of.0 != Reason::Phase && *of.1 > 0);
+        losses.max_by_key(|&(_, lost)| lost).map(|(&reason, _)| reason)
     }
 
     /// Those that were lost for want of memory.

@@ -8,13 +8,14 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use tickprof::format::{
     self, End, Function, Location, Member, Name, RECORDING_VERSION, Record, Sample, SampleHead,
-    Stack, Unmasking, Warning, Writer,
+    Stack, Unmasking, Writer,
 };
 
 use crate::model::dump::{Dump, Kind};
 use crate::model::dumps::Dumps;
 use crate::model::layout::file_name;
 use crate::model::stack::RawStack;
+use crate::model::warning::Warning;
 use crate::symbols::{Frame, LocationId, Resolver, Symbolizer};
 use crate::{Map, Set};
 
@@ -162,16 +163,15 @@ impl Names {
                 self.writer.write(&std::mem::take(&mut self.records));
             }
         }
-        self.records.extend(resolver.finish().into_iter().map(|finding| {
-            let (kind, message) = (finding.kind.name().as_bytes(), finding.message.into_bytes());
-            Record::Warning(Warning {
-                dump: id.into(),
-                kind: kind.into(),
-                message: message.into(),
-                ..Warning::default()
-            })
-        }));
+        resolver.finish().iter().for_each(|warning| self.add_warning(id.into(), warning));
         Ok(member)
+    }
+
+    /// Its words are for a reader that does not know its figures.
+    fn add_warning(&mut self, dump: u64, warning: &Warning) {
+        let texts = [warning.kind(), warning.to_string(), serde_json::json!(warning).to_string()];
+        let [kind, message, figures] = texts.map(|text| text.into_bytes().into());
+        self.records.push(Record::Warning(format::Warning { dump, kind, message, figures }));
     }
 
     fn add_stack(&mut self, resolver: &Resolver<'_>, raw: &RawStack<'_>, dump: u32) {

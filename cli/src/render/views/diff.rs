@@ -2,16 +2,16 @@
 
 use std::io::{self, Write};
 
+use super::diff_json::{Check, Document};
 use super::header;
 use crate::analysis::advice::Advice;
-use crate::analysis::diff::document::{Check, Document};
 use crate::analysis::diff::{Basis, Change, Comparison, Difference, FixedLength, Run};
 use crate::analysis::short_names::ShortNames;
 use crate::model::profile::Measure;
 use crate::model::units::{bytes, counted, duration, three_digits};
 use crate::render::table::{Cell, Column, Table};
 use crate::render::text::escape;
-use crate::render::{COOL, ERROR, FAINT, HEADING, HOT};
+use crate::render::{COOL, ERROR, FAINT, HEADING, HOT, warnings};
 
 pub fn write(
     out: &mut dyn Write,
@@ -28,11 +28,11 @@ pub fn write(
             let line = format!("{}: {}", run.summary().title(), header::one_line(&run.selection));
             writeln!(out, "{HEADING}{name}{HEADING:#}  {}", escape(&line))?;
         }
-        header::write_warnings(out, &side.warnings)?;
+        warnings::write(out, &side.warnings)?;
     }
     writeln!(out)?;
     write_table(out, comparison, width)?;
-    header::write_warnings(out, &document.warnings)?;
+    warnings::write(out, &document.warnings)?;
     document.fail_over.as_ref().map_or(Ok(()), |check| write_check(out, comparison, check))
 }
 

@@ -10,9 +10,8 @@ use crate::model::summary::Summary;
 use crate::model::summary::setting::{Fallback, Source, Stop, System};
 use crate::model::tally::Tally;
 use crate::model::units::{bytes, counted, duration, hertz, percent, thousands};
-use crate::model::warning::Warning;
 use crate::render::text::escape;
-use crate::render::{FAINT, HEADING, WARNING};
+use crate::render::{FAINT, HEADING};
 
 pub fn write(out: &mut dyn Write, selection: &Selection<'_>) -> io::Result<()> {
     let summary = &selection.profile.summary;
@@ -35,11 +34,6 @@ pub fn write(out: &mut dyn Write, selection: &Selection<'_>) -> io::Result<()> {
 /// A line of a header, if there is something to say.
 pub fn write_fact(out: &mut dyn Write, name: &str, text: Option<String>) -> io::Result<()> {
     text.map_or(Ok(()), |text| writeln!(out, "{FAINT}{name:<10}{FAINT:#}{}", escape(&text)))
-}
-
-pub fn write_warnings(out: &mut dyn Write, warnings: &[Warning]) -> io::Result<()> {
-    let mut messages = warnings.iter().map(|warning| escape(&warning.message));
-    messages.try_for_each(|message| writeln!(out, "{WARNING}warning:{WARNING:#} {message}"))
 }
 
 /// The header in short.

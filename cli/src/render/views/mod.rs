@@ -2,6 +2,7 @@
 
 mod calls;
 pub mod diff;
+pub mod diff_json;
 pub mod events;
 pub mod header;
 pub mod info;

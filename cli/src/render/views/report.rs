@@ -10,9 +10,9 @@ use crate::analysis::report::{Body, Document, Section, Sort, View};
 use crate::analysis::rows::Row;
 use crate::analysis::short_names::ShortNames;
 use crate::model::units::{counted, duration};
-use crate::render::HEADING;
 use crate::render::table::Column;
 use crate::render::text::escape;
+use crate::render::{HEADING, warnings};
 
 pub fn write(
     out: &mut dyn Write,
@@ -22,7 +22,7 @@ pub fn write(
     width: Option<usize>,
 ) -> io::Result<()> {
     header::write(out, selection)?;
-    header::write_warnings(out, &document.warnings)?;
+    warnings::write(out, &warnings::messages(&document.warnings, document.summary))?;
     let labels = document.groups.iter().flat_map(|section| functions_in(&section.body, view));
     let tables = &Tables {
         width,

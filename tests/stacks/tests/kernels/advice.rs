@@ -2,7 +2,6 @@
 
 use stacks::{Dump, Program, single_step};
 use tickprof::format::{Flags, Record, SampleHead};
-use tickprof_cli::symbols::FindingKind::{NoFramePointers, Unoptimized};
 
 use crate::support::{Bench, Log, X86, assert_has, at};
 
@@ -41,18 +40,14 @@ fn assert_advised(build: impl Fn(&Bench, &str) -> Program, words: [[&str; 3]; 2]
         (resolved, bench.warned(&cut, "", "cut_stacks"))
     };
     let ((unoptimized, _), (frameless, cut)) = (stepped(""), stepped("-O"));
-    let said = [
-        unoptimized.message(Unoptimized).to_owned(),
-        frameless.message(NoFramePointers).to_owned(),
-        cut,
-    ];
+    let said = [unoptimized.message("unoptimized"), frameless.message("no_frame_pointers"), cut];
     for (index, message) in said.iter().enumerate() {
         assert!(
             message.contains(words[0][index]) && !message.contains(words[1][index]),
             "{message}"
         );
     }
-    assert_eq!(stepped(&format!("-O {}", words[0][1])).0.kinds(), []);
+    assert_eq!(stepped(&format!("-O {}", words[0][1])).0.kinds(), [""; 0]);
 }
 
 #[test]

@@ -131,12 +131,7 @@ impl<'a> Builder<'a> {
             return None;
         }
         self.divisor = pieces.fold(1.0, f64::max).ceil();
-        let message = format!(
-            "the weights are too large for the Firefox Profiler and are divided by {}, which keeps \
-                 the shares: for the amounts, use --format pprof",
-            self.divisor
-        );
-        Some(Warning::new("weights_scaled", message))
+        Some(Warning::WeightsScaled { divisor: self.divisor })
     }
 
     fn seconds(&self, chosen: &ChosenSamples<'_>) -> f64 {

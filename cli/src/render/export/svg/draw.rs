@@ -13,8 +13,8 @@ use regex_lite::Regex;
 use crate::analysis::flame::Flame;
 use crate::analysis::short_names::{ShortNames, key_part};
 use crate::model::profile::Unit;
-use crate::model::warning::Warning;
 use crate::render::text::escape;
+use crate::render::warnings::Message;
 
 /// Weights are scaled down to this sum at most, so that adding them cannot overflow.
 const HEAVIEST: f64 = (1u64 << 60) as f64;
@@ -34,7 +34,7 @@ const HEADER_COLUMNS: usize = 132;
 pub struct Page<'a> {
     pub title: String,
     pub facts: Vec<String>,
-    pub warnings: &'a [Warning],
+    pub warnings: &'a [Message],
     pub legend: Vec<(Color, &'static str)>,
     pub unit: Unit,
     pub paper: Color,
@@ -136,7 +136,7 @@ fn lay_out(page: &Page<'_>, lines: &[String], colours: &mut PaletteMap) -> io::R
 fn header(page: &Page<'_>) -> (String, usize) {
     let facts = page.facts.iter().map(|fact| (fact.clone(), "fill=\"#333\""));
     let warnings = page.warnings.iter().map(|warning| {
-        (format!("warning: {}", warning.message), "class=\"warning\" fill=\"#a02800\"")
+        (format!("warning: {}", warning.text), "class=\"warning\" fill=\"#a02800\"")
     });
     let (mut svg, mut rows) = (String::from("<g id=\"header\">"), 0);
     for (text, style) in facts.chain(warnings) {

@@ -15,8 +15,8 @@ use crate::analysis::flame::{self, Flame};
 use crate::analysis::group::Group;
 use crate::analysis::origin::Origin;
 use crate::analysis::short_names::ShortNames;
-use crate::model::warning::Warning;
 use crate::render::views::{diff, header};
+use crate::render::warnings::Message;
 
 const WHITE: Color = Color::new(250, 250, 250);
 const BEHIND_WHITE: Color = Color::new(222, 222, 222);
@@ -34,7 +34,7 @@ pub fn write(
     selection: &Selection<'_>,
     groups: &[Group],
     title: &str,
-    warnings: &[Warning],
+    warnings: &[Message],
 ) -> io::Result<()> {
     let profile = selection.profile;
     let flames = flame::of_profile(profile, groups);
@@ -58,7 +58,7 @@ pub fn write(
 pub fn write_differential(
     out: &mut dyn Write,
     comparison: &Comparison<'_>,
-    warnings: &[Warning],
+    warnings: &[Message],
 ) -> io::Result<()> {
     let [old, new] = comparison.sides();
     let flames = flame::of_comparison(comparison);

@@ -3,11 +3,11 @@
 use anyhow::Result;
 use serde::Serialize;
 
-use super::{Basis, Change, Comparison, Difference, FixedLength, Run};
+use crate::analysis::diff::{Basis, Change, Comparison, Difference, FixedLength, Run};
 use crate::analysis::warnings;
 use crate::model::profile::Measure;
 use crate::model::summary::Summary;
-use crate::model::warning::Warning;
+use crate::render::warnings::{Message, messages};
 
 #[derive(Serialize)]
 pub struct Document<'a> {
@@ -20,7 +20,7 @@ pub struct Document<'a> {
     allocated: Option<Change>,
     pub fail_over: Option<Check>,
     /// About the comparison, and not one run.
-    pub warnings: Vec<Warning>,
+    pub warnings: Vec<Message>,
     rows: Vec<Row<'a>>,
 }
 
@@ -29,14 +29,14 @@ pub struct Side<'a> {
     /// That of the first run.
     summary: &'a Summary,
     /// Each kind that any run has, in the words of the first run that has it.
-    pub warnings: Vec<Warning>,
+    pub warnings: Vec<Message>,
     runs: Vec<RunSummary<'a>>,
 }
 
 #[derive(Serialize)]
 struct RunSummary<'a> {
     summary: &'a Summary,
-    warnings: Vec<Warning>,
+    warnings: Vec<Message>,
     work: Option<f64>,
 }
 
@@ -88,27 +88,24 @@ impl<'a> Document<'a> {
         let [old, new] = comparison.sides().map(|runs| Side::new(runs, comparison.basis));
         let (busy_time, allocated) = split(comparison.whole);
         let passed = fail_over.as_ref().filter(|check| !check.failed);
+        let doubts = passed.map(|check| comparison.doubts(check.percent)).unwrap_or_default();
         Ok(Self {
-            old,
-            new,
             basis: comparison.basis,
             fixed_length: comparison.fixed_length,
             busy_time,
             allocated,
-            warnings: passed.map(|check| doubts(comparison, check.percent)).unwrap_or_default(),
+            warnings: messages(&doubts, old.summary),
+            old,
+            new,
             fail_over,
             rows: comparison.rows.iter().map(row).collect(),
         })
     }
 
     /// Each names its side, if it has one.
-    pub fn all_warnings(&self) -> Vec<Warning> {
-        let sides =
-            [("old", &self.old), ("new", &self.new)].into_iter().flat_map(|(name, side)| {
-                side.warnings
-                    .iter()
-                    .map(move |of| Warning::new(of.kind, format!("{name}: {}", of.message)))
-            });
+    pub fn all_warnings(&self) -> Vec<Message> {
+        let sides = [("old", &self.old), ("new", &self.new)].into_iter();
+        let sides = sides.flat_map(|(name, side)| side.warnings.iter().map(|of| of.at(name)));
         sides.chain(self.warnings.iter().cloned()).collect()
     }
 }
@@ -117,38 +114,18 @@ impl<'a> Side<'a> {
     fn new(runs: &'a [Run<'_>], basis: Basis) -> Self {
         let summarize = |run: &'a Run<'_>| RunSummary {
             summary: run.summary(),
-            warnings: warnings::about_selection(&run.selection),
+            warnings: messages(&warnings::about_selection(&run.selection), run.summary()),
             work: matches!(basis, Basis::PerFrame | Basis::PerUnitOfWork).then_some(run.work.value),
         };
         let runs = Vec::from_iter(runs.iter().map(summarize));
-        let mut warnings: Vec<Warning> = Vec::new();
+        let mut warnings: Vec<Message> = Vec::new();
         for run in &runs {
-            let place = match runs.len() {
-                1 => String::new(),
-                _ => format!("in {}: ", run.summary.title()),
-            };
+            let place = format!("in {}", run.summary.title());
             let unsaid =
                 run.warnings.iter().filter(|of| warnings.iter().all(|said| said.kind != of.kind));
-            let unsaid = unsaid.map(|of| Warning::new(of.kind, format!("{place}{}", of.message)));
+            let unsaid = unsaid.map(|of| if runs.len() == 1 { of.clone() } else { of.at(&place) });
             warnings.extend(Vec::from_iter(unsaid));
         }
         Self { summary: runs[0].summary, warnings, runs }
     }
-}
-
-/// Why passing a limit of `limit` percent may prove little.
-fn doubts(comparison: &Comparison<'_>, limit: f64) -> Vec<Warning> {
-    let noise = comparison.whole.map_or(0.0, |whole| whole.noise_percent());
-    let noisy = (limit > 0.0 && noise > limit).then(|| {
-        format!(
-            "the noise is {noise:.1}%, so growth of {limit}% can pass: make the runs longer, or \
-             give more of them with --old and --new"
-        )
-    });
-    let equal = comparison.may_be_fixed_length.then(|| {
-        "the runs are equally long, and if their length is fixed, --fail-over cannot fail: say what \
-         they did with --same-work, or with --old-work and --new-work"
-            .to_owned()
-    });
-    warnings::collect([("noise_over_limit", noisy), ("equal_lengths", equal)])
 }
