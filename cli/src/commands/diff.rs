@@ -4,14 +4,13 @@ use std::io;
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::slice;
 
 use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 
 use super::appearance::AppearanceFlags;
 use super::selection::FilterFlags;
-use super::shared::{Binaries, Presentation, detail_for, warn_on_stderr};
+use super::shared::{Binaries, Presentation, detail_for, latest, warn_on_stderr};
 use super::values::{parse_count, parse_growth};
 use super::{export, overwrite};
 use crate::analysis::diff::{Comparison, Run, Work};
@@ -163,8 +162,8 @@ impl Diff {
     ) -> Result<Vec<Profile>> {
         let detail = detail_for(filter, &Grouping::default());
         let request = Request { numbers, console: false, subject: Subject::Samples, detail };
-        let load = |file| {
-            let read = || input::read(slice::from_ref(file), &request);
+        let load = |file: &PathBuf| {
+            let read = || input::read(&[latest(file, false)], &request);
             let mut profile = self.binaries.load(own, read)?;
             self.appearance.apply(&mut profile, self.is_svg())?;
             Ok(profile)

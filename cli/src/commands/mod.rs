@@ -84,7 +84,7 @@ impl Command {
 }
 
 pub fn main() -> ExitCode {
-    match Arguments::parse().command.run() {
+    match crate::record::run_as_helper().unwrap_or_else(|| Arguments::parse().command.run()) {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {

@@ -11,16 +11,17 @@ use anyhow::{Context, Result, anyhow};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, ValueHint};
 
+use super::recording;
 use super::shared::Binaries;
 use super::values::parse_duration;
-use super::{overwrite, recording};
 use crate::analysis::filter::{Filter, Idle};
 use crate::analysis::group::Grouping;
 use crate::analysis::report::View;
 use crate::input::{DEFAULT_FILE, PREVIOUS_FILE};
 use crate::model::profile::{Measure, Profile};
 use crate::record::{
-    Clock, Destination, Options, Outcome, Progress, Saved, Signals, Target, end_like, say,
+    Clock, Destination, Guard, Merit, Options, Outcome, Partial, Placement, Progress, Saved,
+    Signals, Target, end_like, say,
 };
 use crate::render::views::report;
 
@@ -78,15 +79,16 @@ fn parse_clock(word: String) -> Clock {
 impl Record {
     pub fn run(self) -> Result<ExitCode> {
         let destination = Destination::new(self.output)?;
-        overwrite::check(Some(destination.path()), [], &self.binaries.elf)?;
         self.binaries.open(&[])?;
         let is_terminal_shared = self.gdb.is_none();
         let target = self.gdb.map_or(Target::Command(self.command), Target::Stub);
         let signals = Signals::catch().context("cannot catch signals")?;
         let folder = private_folder().context("cannot make a temporary folder; check TMPDIR")?;
+        let guard = Guard::of_folder(folder.path())?;
+        let mut partial = Partial::new(destination.file());
 
         let mut outcome = Progress::during(is_terminal_shared, |progress| {
-            target.record(&Options {
+            let options = Options {
                 rate: self.rate,
                 clock: self.clock,
                 duration: self.duration,
@@ -94,7 +96,8 @@ impl Record {
                 folder: folder.path(),
                 progress,
                 signals: &signals,
-            })
+            };
+            target.record(&options, &mut partial)
         })?;
         signals.begin_saving();
         if outcome.dumps.is_empty() {
@@ -108,7 +111,8 @@ impl Record {
             );
         }
         // Ending like the command runs no destructor.
-        drop(folder);
+        drop((folder, guard));
+        partial.remove();
         match (outcome.failure, outcome.status) {
             (Some(failure), Some(status)) if !status.success() => {
                 say(&format!("{failure:#}"));
@@ -147,7 +151,8 @@ fn keep(
     let profile = recording::load(&draft)?;
     let samples = profile.summary.counts(Measure::Time).samples;
     let has_failed = outcome.failure.is_some() || outcome.status.is_some_and(|it| !it.success());
-    let saved = destination.save(&draft, samples, has_failed)?;
+    let merit = Merit { samples, is_of_machine: outcome.is_of_machine, has_failed };
+    let saved = destination.save(&draft, &merit)?;
 
     let _ = writeln!(io::stderr());
     if samples == 0 {
@@ -172,20 +177,24 @@ fn show_top_functions(profile: &Profile) -> Result<()> {
 
 fn say_what_comes_next(saved: &Saved, destination: &Destination, samples: u64) {
     let name = saved.path.to_string_lossy();
-    if saved.path != destination.path() {
-        let kept = destination.path().display();
-        say(&format!("wrote {name}: the run was too short to replace {kept}"));
-    } else if saved.has_previous {
-        say(&format!("wrote {name}, and kept the one before as {PREVIOUS_FILE}"));
-    } else {
-        say(&format!("wrote {name}"));
-    }
+    let (asked, has_previous) =
+        (destination.path().display(), saved.placement == Placement::AfterPrevious);
+    let remark = match saved.placement {
+        Placement::AsAsked => String::new(),
+        Placement::AfterPrevious => format!(", and kept the one before as {PREVIOUS_FILE}"),
+        Placement::TooShort => format!(": the run was too short to replace {asked}"),
+        Placement::NoMachine => {
+            format!(": the command failed and started no machine, and {asked} is a machine's")
+        }
+        Placement::Taken => format!(": as {asked}, it would cost a file that came during the run"),
+    };
+    say(&format!("wrote {name}{remark}"));
     if samples > 0 {
         let file = match &*name {
             DEFAULT_FILE => String::new(),
             _ => format!(" {}", shell_words::quote(&name)),
         };
-        let diff = if saved.has_previous { ", `tickprof diff`" } else { "" };
+        let diff = if has_previous { ", `tickprof diff`" } else { "" };
         say(&format!(
             "next: `tickprof report{file}`{diff} or `tickprof export{file} -o flame.svg`"
         ));

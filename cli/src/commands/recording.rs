@@ -7,8 +7,7 @@ use anyhow::Result;
 use super::shared::Binaries;
 use crate::analysis::build;
 use crate::analysis::plumbing::Inline;
-use crate::input::{self, Request, Subject};
-use crate::model::dump::Detail;
+use crate::input;
 use crate::model::profile::Profile;
 use crate::render::export::recording::Draft;
 use crate::render::output;
@@ -32,8 +31,5 @@ pub fn save(dumps: &[PathBuf], binaries: &Binaries, more: &[PathBuf], output: &P
 
 /// Reads a recording as `report` does.
 pub fn load(path: &Path) -> Result<Profile> {
-    let request =
-        Request { numbers: &[], console: false, subject: Subject::Samples, detail: Detail::Totals };
-    let dumps = input::read(&[path.to_owned()], &request)?;
-    build::profile(dumps, &mut Symbolizer::without_files(), Inline::default())
+    build::profile(input::read_totals(path)?, &mut Symbolizer::without_files(), Inline::default())
 }

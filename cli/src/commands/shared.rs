@@ -16,6 +16,7 @@ use crate::input::{self, Request, Subject};
 use crate::model::dump::Detail;
 use crate::model::dumps::Dumps;
 use crate::model::profile::Profile;
+use crate::record::say;
 use crate::render::warnings::{self, Message};
 use crate::render::{json, output};
 use crate::symbols::{Alias, Debuginfod, Hints, Symbolizer};
@@ -37,11 +38,27 @@ pub struct Files {
 
 impl Files {
     pub fn read(&self, subject: Subject, detail: Detail) -> Result<Dumps> {
-        input::read(
-            &self.files,
-            &Request { numbers: &self.dump, console: self.console, subject, detail },
-        )
+        let request = Request { numbers: &self.dump, console: self.console, subject, detail };
+        match &self.files[..] {
+            [file] => {
+                input::read(&[latest(file, file == Path::new(input::DEFAULT_FILE))], &request)
+            }
+            files => input::read(files, &request),
+        }
     }
+}
+
+/// What to read for `file`, to which `record` may have a later run on the way. That is read where
+/// `file` is not there, or `stands_for_last_run`. Either way the user is told.
+pub fn latest(file: &Path, stands_for_last_run: bool) -> PathBuf {
+    let Some(partial) = input::places::later_partial(file) else { return file.to_owned() };
+    let news = format!("{} is of a `record` that was killed, or still runs", partial.display());
+    if stands_for_last_run || !file.exists() {
+        say(&format!("{news}: reading it in place of {}", file.display()));
+        return partial;
+    }
+    say(&format!("{news}, and is later than {}", file.display()));
+    file.to_owned()
 }
 
 /// The least that must be read to choose and group samples so.

@@ -1,5 +1,6 @@
-//! Telling a binary from a log by its first bytes.
+//! Telling kinds of file by their first bytes.
 
+pub const RECORDING_START: &str = "This is a recording of tickprof.";
 pub const PDB_MAGIC: &[u8] = b"Microsoft C/C++ MSF 7.00";
 const MAGICS: [&[u8]; 7] = [
     b"\x7fELF",

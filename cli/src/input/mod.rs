@@ -5,6 +5,7 @@ mod console;
 mod lines;
 mod log;
 pub mod magic;
+pub mod places;
 mod recordings;
 mod source;
 pub mod source_code;
@@ -13,19 +14,15 @@ mod streams;
 
 use std::io::Read;
 use std::num::NonZeroUsize;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+pub use self::places::{DEFAULT_FILE, PREVIOUS_FILE};
 use self::spool::Spool;
 use crate::model::dump::{Detail, Dump};
 use crate::model::dumps::{Dumps, Found, Usage};
 use crate::model::units::counted;
-
-/// Where `record` writes, and what the other commands read, unless told.
-pub const DEFAULT_FILE: &str = "profile.tickprof";
-/// Where `record` keeps the recording that it replaces.
-pub const PREVIOUS_FILE: &str = "profile.old.tickprof";
 
 /// A file of fewer bytes may end inside its first line.
 const LESS_THAN_A_DUMP: u64 = 400;
@@ -125,8 +122,9 @@ impl<'a> Reader<'a> {
 
 /// Which of a file's dumps are read unless told: all of a recording, or else the last with `subject`.
 fn defaults(dumps: &[Dump], subject: Subject) -> Vec<bool> {
-    if dumps.iter().any(|dump| dump.recorded.is_some()) {
-        return dumps.iter().map(|dump| dump.recorded.is_some()).collect();
+    let is_member = |dump: &Dump| dump.recorded.is_some() || dump.run.is_some();
+    if dumps.iter().any(is_member) {
+        return dumps.iter().map(is_member).collect();
     }
     let last_with = |subject: Subject| dumps.iter().rposition(|dump| subject.is_in(dump));
     let latest = last_with(subject).or(last_with(Subject::Samples)).unwrap_or(dumps.len() - 1);
@@ -153,6 +151,18 @@ pub fn read(paths: &[PathBuf], request: &Request<'_>) -> Result<Dumps> {
             .with_context(|| name.to_string())?;
     }
     reader.finish()
+}
+
+/// Reads one file as `report` does.
+pub fn read_totals(path: &Path) -> Result<Dumps> {
+    let request =
+        Request { numbers: &[], console: false, subject: Subject::Samples, detail: Detail::Totals };
+    read(&[path.to_owned()], &request)
+}
+
+/// Whether the file has a kernel's samples, and not a program's.
+pub fn is_of_machine(path: &Path) -> bool {
+    read_totals(path).is_ok_and(|dumps| dumps.used().any(|dump| !dump.layout.is_hosted()))
 }
 
 /// Every dump that the processes of one run wrote to `paths`, with its lines. A process that was

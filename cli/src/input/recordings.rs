@@ -54,22 +54,26 @@ fn check(recording: &Recording) -> Result<()> {
 fn attach_one(recording: Rc<Recording>, damaged: u64, dumps: &mut [Dump]) -> Result<&mut Dump> {
     let mut missing = Set::from_iter(recording.members.keys().copied());
     let mut members = Vec::new();
+    // A partial recording has no names yet, and lists no dumps.
+    let is_partial = missing.is_empty() && damaged == 0;
     for dump in dumps {
         // The lines that list the members may be the ones that were lost.
-        if dump.kind == Kind::Dump && (missing.swap_remove(&u64::from(dump.id)) || damaged > 0) {
+        let is_member = missing.swap_remove(&u64::from(dump.id)) || damaged > 0 || is_partial;
+        if dump.kind == Kind::Dump && is_member {
             let recorded = Recorded { recording: recording.clone(), dump: dump.id };
             if let Some(member) = recorded.member() {
                 dump.kind = member.origin.into();
                 dump.lines.add_broken(member.broken_lines);
                 dump.lines.repeated = dump.lines.repeated.saturating_add(member.repeated_lines);
             }
-            dump.recorded = Some(recorded);
+            dump.recorded = Some(recorded).filter(|_| !is_partial);
             members.push(dump);
         }
     }
     if recording.head.one_run != 0 {
         let origin = members.iter().filter_map(|dump| dump.origin).min();
-        members.iter_mut().for_each(|dump| dump.origin = origin);
+        let run = || Some(recording.clone());
+        members.iter_mut().for_each(|dump| (dump.origin, dump.run) = (origin, run()));
     }
     ensure!(!members.is_empty(), "the recording ends before its samples: copy all of the file");
     let first = members.swap_remove(0);

@@ -3,35 +3,34 @@
 use std::io::{self, ErrorKind};
 use std::path::Path;
 use std::process::{Command, ExitStatus};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 use std::{fmt, thread};
 
 use anyhow::{Context, Result, ensure};
 
+use super::system::guard::Guard;
 use super::system::{Job, Signals, process};
 
-/// How long a command has to end by itself, once it has been asked to.
-const PATIENCE: Duration = Duration::from_secs(3);
-
-/// Dropping it ends the process, so that no error of ours leaves one behind.
+/// The process and its descendants are ended when this is dropped, and if we are killed.
 pub struct Child {
     process: std::process::Child,
     signals: Signals,
     job: Job,
+    /// Until the process has ended, and its id may become another's.
+    guard: Option<Guard>,
 }
 
 impl Child {
-    /// On Linux, the process is also ended if the calling thread is, as by `kill -9`.
     pub fn spawn(command: &mut Command, signals: &Signals) -> Result<Self> {
         ensure!(!signals.asked_to_stop(), "interrupted before the command had started");
-        let job = Job::new();
-        process::end_with_this_thread(command);
+        let (job, guard) = (Job::new(), Some(Guard::of_command(command)?));
+        signals.bequeath(command);
         let process = command.spawn().map_err(|cause| NotStarted {
             name: command.get_program().display().to_string(),
             cause,
         })?;
         signals.pass_on_to(Some(process.id()));
-        Ok(Self { process, signals: signals.clone(), job })
+        Ok(Self { process, signals: signals.clone(), job, guard })
     }
 
     pub fn id(&self) -> u32 {
@@ -44,6 +43,7 @@ impl Child {
         match status {
             Some(status) => {
                 self.signals.pass_on_to(None);
+                self.guard = None;
                 self.job.end(status.code().is_none());
             }
             None => self.job.follow(self.id()),
@@ -65,14 +65,7 @@ impl Child {
         if let Some(status) = self.status()? {
             return Ok(status);
         }
-        let (mut family, asked) = (process::family(self.id()), Instant::now());
-        family.iter().copied().for_each(process::ask_to_end);
-        while !family.is_empty() && asked.elapsed() < PATIENCE {
-            thread::sleep(Duration::from_millis(5));
-            self.status()?;
-            family.retain(|&member| process::is_alive(member));
-        }
-        family.into_iter().flat_map(process::family).for_each(process::kill);
+        process::end_family(self.id(), || _ = self.status());
         self.process.kill().context("cannot end the command")?;
         self.wait()
     }

@@ -2,21 +2,28 @@
 
 mod child;
 mod destination;
+mod dumps;
 mod machine;
+mod partial;
 mod program;
 mod progress;
 mod system;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
+use std::process::{ExitCode, ExitStatus};
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::thread;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 pub use child::NotStarted;
-pub use destination::{Destination, Saved};
+pub use destination::{Destination, Merit, Placement, Saved};
+use dumps::Dumps;
+pub use partial::Partial;
 pub use progress::{Progress, say};
 pub use system::Signals;
+pub use system::guard::Guard;
 pub use system::process::end_like;
 
 /// What to record.
@@ -51,6 +58,7 @@ pub struct Options<'a> {
 #[derive(Default)]
 pub struct Outcome {
     pub dumps: Vec<PathBuf>,
+    pub is_of_machine: bool,
     /// Binaries that were found on the way, such as QEMU's `-kernel`.
     pub binaries: Vec<PathBuf>,
     /// How the command ended, unless it was ended by us or is still running.
@@ -62,16 +70,50 @@ pub struct Outcome {
 }
 
 impl Target {
-    pub fn record(&self, options: &Options<'_>) -> Result<Outcome> {
+    pub fn record(&self, options: &Options<'_>, partial: &mut Partial) -> Result<Outcome> {
         let is_program = matches!(self, Self::Command(command) if !machine::is_emulator(command));
         ensure!(
             is_program || options.clock.is_none(),
             "--clock is for programs: leave it out, as an emulator is sampled by the host's clock"
         );
+        let mut dumps = Dumps::create(&options.folder.join("dumps"))?;
+        let dump = dumps.path(0);
         match self {
-            Self::Command(command) if is_program => program::launch(command, options),
-            Self::Command(command) => machine::launch(command, options),
-            Self::Stub(address) => machine::attach(address, options),
+            Self::Command(command) if is_program => {
+                program::launch(command, options, &mut dumps, partial)
+            }
+            Self::Command(command) => {
+                following(&mut dumps, partial, || machine::launch(command, &dump, options))
+            }
+            Self::Stub(address) => {
+                following(&mut dumps, partial, || machine::attach(address, &dump, options))
+            }
         }
+    }
+}
+
+/// Lets `partial` grow during `work`, from another thread, so that no machine waits for it.
+fn following<T>(dumps: &mut Dumps, partial: &mut Partial, work: impl FnOnce() -> T) -> T {
+    thread::scope(|scope| {
+        let (_working, done) = mpsc::channel::<()>();
+        scope.spawn(move || {
+            while done.recv_timeout(dumps::SHORTEST_PAUSE) == Err(RecvTimeoutError::Timeout) {
+                dumps.read_on(partial);
+            }
+            dumps.read_on(partial);
+        });
+        work()
+    })
+}
+
+/// `record` starts this command again under another name, for a job on the side.
+pub fn run_as_helper() -> Option<Result<ExitCode>> {
+    let mut arguments = std::env::args_os();
+    match arguments.next()?.to_str()? {
+        #[cfg(unix)]
+        system::guard::NAME => {
+            Some(system::guard::serve(&arguments.next()?).map(|()| ExitCode::SUCCESS))
+        }
+        _ => None,
     }
 }

@@ -3,7 +3,7 @@
 //! A status line would be mixed with the output of a command that shares the terminal. The count
 //! then goes into the terminal's title, which moves no cursor and changes no text.
 
-use std::io::{self, IsTerminal, Write};
+use std::io::{self, Write};
 use std::sync::OnceLock;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -18,7 +18,7 @@ use crate::model::units::counted;
 use crate::render::FAINT;
 use crate::render::text::escape;
 
-pub const REDRAW: Duration = Duration::from_secs(1);
+const REDRAW: Duration = Duration::from_secs(1);
 const SAVE_TITLE: &str = "\x1b[22;2t";
 /// Empty first, for terminals that have saved none.
 const RESTORE_TITLE: &str = "\x1b]2;\x07\x1b[23;2t";
@@ -49,11 +49,6 @@ impl Progress {
     pub fn start(&self, subject: &str) {
         self.note(&format!("recording {subject}"));
         self.started.get_or_init(Instant::now);
-    }
-
-    /// Whether counting samples is worth any work.
-    pub fn is_shown(&self) -> bool {
-        io::stderr().is_terminal()
     }
 
     /// Cheap enough to call for each sample.

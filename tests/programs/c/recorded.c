@@ -19,6 +19,10 @@ static void killed(void) {
     raise(SIGKILL);
 }
 
+static void endless(void) {
+    for (;;) late(1000);
+}
+
 static void stubborn(void) {
     signal(SIGTERM, SIG_IGN);
     printf("pid=%d\n", getpid());
@@ -68,4 +72,4 @@ static void labeled(void) {
 #endif
 
 MAIN(SCENARIO(brief), SCENARIO(longer), SCENARIO(killed), SCENARIO(stubborn), SCENARIO(counting),
-     SCENARIO(in_own_group), SCENARIO(raw), LINKED_SCENARIOS)
+     SCENARIO(endless), SCENARIO(in_own_group), SCENARIO(raw), LINKED_SCENARIOS)

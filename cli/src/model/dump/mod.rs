@@ -61,6 +61,8 @@ pub struct Dump {
     pub extents: Vec<Range<u64>>,
     /// For a dump that is part of a recording.
     pub recorded: Option<Recorded>,
+    /// For dumps that were recorded side by side, on one clock.
+    pub run: Option<Rc<Recording>>,
     /// For the lines of a recording's names, which are read as a dump is.
     pub recording: Option<Box<Recording>>,
 
@@ -252,6 +254,7 @@ impl Dump {
             has_ended: kind == Kind::AddressList,
             extents: Vec::new(),
             recorded: None,
+            run: None,
             recording: None,
             latest: Map::default(),
             header: None,
@@ -311,8 +314,7 @@ impl Dump {
 
     /// The same for dumps that were recorded side by side, on one clock.
     pub fn run(&self) -> Option<*const Recording> {
-        let recording = &self.recorded.as_ref()?.recording;
-        (recording.head.one_run != 0).then_some(Rc::as_ptr(recording))
+        self.run.as_ref().map(Rc::as_ptr)
     }
 
     /// Each of `stacks` with how many samples had it. That of a snapshot counts as one.

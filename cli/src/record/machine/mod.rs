@@ -43,7 +43,7 @@ use self::recorder::Recorder;
 use self::stub::Stub;
 use self::sys::Ending;
 use super::child::Child;
-use super::{Options, Outcome};
+use super::{Guard, Options, Outcome};
 use crate::symbols::Executable;
 
 const DEFAULT_RATE: u32 = 250;
@@ -56,7 +56,7 @@ pub fn is_emulator(command: &[OsString]) -> bool {
 }
 
 /// Runs QEMU, and ends it if the recording ends first.
-pub fn launch(command: &[OsString], options: &Options<'_>) -> Result<Outcome> {
+pub fn launch(command: &[OsString], dump: &Path, options: &Options<'_>) -> Result<Outcome> {
     let line = CommandLine::of(command).context("the command is not a qemu-system-*")?;
     let binaries = Vec::from_iter(line.loaded_files().into_iter().filter(|path| is_elf(path)));
     let files = executables(&[&binaries, options.binaries].concat())?;
@@ -65,8 +65,9 @@ pub fn launch(command: &[OsString], options: &Options<'_>) -> Result<Outcome> {
     let kernel = files.iter().position(|file| booted.iter().any(|of| of.code == file.code));
 
     let (mut child, socket) = socket::spawn(&line, options.signals)?;
+    let _guard = guard(&socket, &[stub::monitor("quit")])?;
     let start = Start { kernel, is_at_reset: true, has_firmware: line.has_firmware() };
-    let mut recorder = match prepare(socket, STARTING, files, Some(start), options) {
+    let mut recorder = match prepare(socket, STARTING, files, Some(start), dump, options) {
         Err(Fault::Ended) => bail!(
             "{} ended before its machine ran ({}); check that the command works without tickprof",
             line.name(),
@@ -78,7 +79,7 @@ pub fn launch(command: &[OsString], options: &Options<'_>) -> Result<Outcome> {
         options.progress.note("QEMU has -S, so the machine waits for `cont` in its monitor");
         recorder.guest.stub.note_pause().map_err(explain)?;
     }
-    let (has_exited, mut outcome) = record(&mut recorder, options);
+    let (has_exited, mut outcome) = record(&mut recorder, dump, options);
     let status = has_exited.then(|| exit_of(&mut child)).transpose();
     recorder.guest.stub.quit();
     outcome.binaries.extend(binaries);
@@ -102,11 +103,20 @@ fn exit_of(child: &mut Child) -> Result<ExitStatus> {
 }
 
 /// Samples a QEMU that is running, and leaves it so.
-pub fn attach(address: &str, options: &Options<'_>) -> Result<Outcome> {
+pub fn attach(address: &str, dump: &Path, options: &Options<'_>) -> Result<Outcome> {
     let files = executables(options.binaries)?;
     let socket = socket::connect(address, options.signals)?;
-    let recorder = prepare(socket, ATTACHING, files, None, options).map_err(explain);
-    Ok(record(&mut recorder.with_context(|| address.to_owned())?, options).1)
+    let _guard = guard(&socket, &["Qqemu.PhyMemMode:0".to_owned(), "D;1".to_owned()])?;
+    let recorder = prepare(socket, ATTACHING, files, None, dump, options).map_err(explain);
+    Ok(record(&mut recorder.with_context(|| address.to_owned())?, dump, options).1)
+}
+
+/// Makes `requests` of the stub if this process is killed.
+fn guard(socket: &Socket, requests: &[String]) -> Result<Guard> {
+    let (mut guard, mut batch) = (Guard::of_socket(socket)?, b"+\x03".to_vec());
+    requests.iter().for_each(|request| connection::frame(&mut batch, request));
+    guard.order(&batch);
+    Ok(guard)
 }
 
 fn is_elf(path: &Path) -> bool {
@@ -124,19 +134,15 @@ fn executables(arguments: &[PathBuf]) -> Result<Vec<Executable>> {
     Ok(files)
 }
 
-fn dump_path(options: &Options<'_>) -> PathBuf {
-    options.folder.join("machine")
-}
-
 /// Learns the machine, and leaves it held. Without a `start`, the machine is asked.
 fn prepare(
     socket: Socket,
     patience: Duration,
     files: Vec<Executable>,
     start: Option<Start>,
+    dump: &Path,
     options: &Options<'_>,
 ) -> Result<Recorder, Fault> {
-    options.signals.stop_on_any_interrupt()?;
     let gives_up = |waited| waited > patience || options.signals.asked_to_stop();
     let mut stub = Stub::open(Connection::new(socket)?, &gives_up)?;
     let is_at_reset = stub.ask_monitor("info status")?.contains("prelaunch");
@@ -146,7 +152,7 @@ fn prepare(
     }
     let guest = Guest::new(stub, Locator::new(files))?;
     let rate = options.rate.unwrap_or(DEFAULT_RATE);
-    let recorder = Recorder::new(guest, &start, &dump_path(options), rate)?;
+    let recorder = Recorder::new(guest, &start, dump, rate)?;
     if recorder.biases.has_icount() {
         options.progress.note("-icount makes samples gather at device accesses: leave it out");
     }
@@ -155,7 +161,7 @@ fn prepare(
 }
 
 /// Also says whether QEMU has exited.
-fn record(recorder: &mut Recorder, options: &Options<'_>) -> (bool, Outcome) {
+fn record(recorder: &mut Recorder, dump: &Path, options: &Options<'_>) -> (bool, Outcome) {
     let _prompt = PromptWakeups::new(recorder.biases.host_thread());
     let (ending, length) = match recorder.guest.stub.resume() {
         Ok(()) => sys::run(recorder, options),
@@ -169,7 +175,8 @@ fn record(recorder: &mut Recorder, options: &Options<'_>) -> (bool, Outcome) {
         Ending::Fault(Fault::Ended) => (true, None),
         Ending::Fault(fault) => (false, Some(explain(fault))),
     };
-    let mut outcome = Outcome { dumps: vec![dump_path(options)], ..Outcome::default() };
+    let mut outcome =
+        Outcome { dumps: vec![dump.to_owned()], is_of_machine: true, ..Outcome::default() };
     let rescued = rescue_replaced(&recorder.guest.locator, options.folder);
     outcome.failure =
         failure.or(finished.err()).or(rescued.map(|all| outcome.binaries = all).err());

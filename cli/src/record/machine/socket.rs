@@ -77,11 +77,14 @@ pub fn connect(text: &str, signals: &Signals) -> Result<Socket> {
 #[cfg(unix)]
 pub fn spawn(line: &CommandLine, signals: &Signals) -> Result<(Child, Socket)> {
     use std::os::fd::AsRawFd;
-    use std::process::Command;
+    use std::os::unix::process::CommandExt;
     let (ours, theirs) = Socket::pair(Domain::UNIX, Type::STREAM, None)?;
-    theirs.set_cloexec(false)?;
     let words = line.with_stub(theirs.as_raw_fd())?;
-    Ok((Child::spawn(Command::new(&words[0]).args(&words[1..]), signals)?, ours))
+    let mut command = std::process::Command::new(&words[0]);
+    // SAFETY: the hook only makes system calls, which is allowed between `fork` and `exec`. No other
+    // child may inherit the socket, or it would stay open when QEMU has gone.
+    unsafe { command.pre_exec(move || theirs.set_cloexec(false)) };
+    Ok((Child::spawn(command.args(&words[1..]), signals)?, ours))
 }
 
 #[cfg(not(unix))]

@@ -1,32 +1,37 @@
 //! Recording a program and its children, each of which runs a profiler of its own.
 
-mod dumps;
 #[cfg(unix)]
 mod executable;
 #[cfg(unix)]
 mod library;
 #[cfg_attr(windows, path = "linked.rs")]
 mod preload;
+mod switch;
 
 use std::ffi::OsString;
 use std::process::{Command, ExitStatus};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
-use self::dumps::Dumps;
+use self::switch::Switch;
 use super::child::Child;
-use super::progress::REDRAW;
+use super::dumps::Dumps;
 use super::system::process;
-use super::{Clock, Options, Outcome};
+use super::{Clock, Options, Outcome, Partial};
 use crate::model::units::{duration, thousands};
 
 /// The CPU time that a process may use before its profiler has started and after it has ended.
 const MOST_TO_START: Duration = Duration::from_millis(6);
 
-pub fn launch(words: &[OsString], options: &Options<'_>) -> Result<Outcome> {
-    let mut dumps = Dumps::open(options.folder).context("cannot make a folder for the dumps")?;
+pub fn launch(
+    words: &[OsString],
+    options: &Options<'_>,
+    dumps: &mut Dumps,
+    partial: &mut Partial,
+) -> Result<Outcome> {
+    let switch = Switch::turn_on(dumps)?;
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env("TICKPROF_RECORD", dumps.folder()).env_remove("TICKPROF_OUT");
     command.envs(options.rate.map(|rate| ("TICKPROF_RATE", rate.to_string())));
@@ -41,9 +46,10 @@ pub fn launch(words: &[OsString], options: &Options<'_>) -> Result<Outcome> {
     }
 
     let mut child = Child::spawn(&mut command, options.signals)?;
-    let status = wait(&mut child, &mut dumps, options);
+    let status = wait(&mut child, dumps, partial, options);
     let cpu_time = process::cpu_time_of_children();
-    let outlasting = dumps.close(matches!(status, Ok(None)));
+    let is_time_up = matches!(status, Ok(None)) && !options.signals.must_end_command();
+    let outlasting = switch.turn_off(dumps, partial, is_time_up);
     let (status, failure) = match status {
         Ok(Some(status)) => (Some(status), None),
         Ok(None) => (None, child.end().err()),
@@ -66,18 +72,21 @@ const EMULATOR: &str = "the command started QEMU, and this is a profile of QEMU'
     the kernel inside it, add `-s` to QEMU's flags, start it as usual, and run `tickprof record \
     --gdb localhost:1234 --elf KERNEL`; or put the `qemu-system-*` command itself after `--`";
 
-/// Until the command ends, or else its time is up.
-fn wait(child: &mut Child, dumps: &mut Dumps, options: &Options<'_>) -> Result<Option<ExitStatus>> {
-    let (started, mut counted) = (Instant::now(), Instant::now());
+/// Until the command ends, or else it is for us to end it.
+fn wait(
+    child: &mut Child,
+    dumps: &mut Dumps,
+    partial: &mut Partial,
+    options: &Options<'_>,
+) -> Result<Option<ExitStatus>> {
+    let started = Instant::now();
     loop {
         let status = child.status()?;
-        if status.is_some() || options.duration.is_some_and(|limit| started.elapsed() >= limit) {
+        let is_time_up = options.duration.is_some_and(|limit| started.elapsed() >= limit);
+        if status.is_some() || is_time_up || options.signals.must_end_command() {
             return Ok(status);
         }
-        if counted.elapsed() >= REDRAW / 4 && options.progress.is_shown() {
-            options.progress.add_samples(dumps.read_on());
-            counted = Instant::now();
-        }
+        options.progress.add_samples(dumps.follow(partial));
         thread::sleep(Duration::from_millis(10));
     }
 }

@@ -1,4 +1,4 @@
-//! Signals, processes and the terminal, under the same names on each system.
+//! Signals, processes, files and the terminal, under the same names on each system.
 
 #[cfg(unix)]
 mod unix;
@@ -6,6 +6,6 @@ mod unix;
 mod windows;
 
 #[cfg(unix)]
-pub use unix::{Job, Signals, process, terminal};
+pub use unix::{Job, Signals, files, guard, process, terminal};
 #[cfg(windows)]
-pub use windows::{Job, Signals, process, terminal};
+pub use windows::{Job, Signals, files, guard, process, terminal};

@@ -1,6 +1,7 @@
 //! Windows gives Ctrl-C to every process of a console, and has no other signal to pass on.
 
 use std::io;
+use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::SeqCst;
@@ -19,9 +20,10 @@ impl Signals {
         Ok(Self { asked_to_stop })
     }
 
-    /// Ctrl-C is never left ignored here.
-    pub fn stop_on_any_interrupt(&self) -> io::Result<()> {
-        Ok(())
+    pub fn bequeath(&self, _: &mut Command) {}
+
+    pub fn must_end_command(&self) -> bool {
+        false
     }
 
     /// Whether Ctrl-C was pressed.
@@ -49,23 +51,15 @@ impl Job {
 
 /// Only the command itself is known here, through its handle.
 pub mod process {
-    use std::process::{Command, ExitCode, ExitStatus};
+    use std::process::{ExitCode, ExitStatus};
     use std::time::Duration;
-
-    pub fn end_with_this_thread(_: &mut Command) {}
 
     /// Any may be.
     pub fn is_alive(_: u32) -> bool {
         true
     }
 
-    pub fn family(_: u32) -> Vec<u32> {
-        Vec::new()
-    }
-
-    pub fn ask_to_end(_: u32) {}
-
-    pub fn kill(_: u32) {}
+    pub fn end_family(_: u32, _: impl FnMut()) {}
 
     pub fn cpu_time_of_children() -> Option<Duration> {
         None
@@ -74,6 +68,59 @@ pub mod process {
     /// An `ExitCode` has only eight of its 32 bits.
     pub fn end_like(status: ExitStatus) -> ExitCode {
         std::process::exit(status.code().unwrap_or(1))
+    }
+}
+
+/// A file has the permissions of its folder.
+pub mod files {
+    use std::fs::{File, Metadata};
+    use std::io;
+    use std::os::windows::fs::OpenOptionsExt;
+    use std::path::Path;
+
+    pub fn create_like(path: &Path, _: &Path) -> io::Result<File> {
+        File::create_new(path)
+    }
+
+    pub fn restrict(_: &Path, _: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub fn is_disk(_: &Metadata) -> bool {
+        false
+    }
+
+    /// A file that goes when this process does.
+    pub fn create_transient(path: &Path) -> io::Result<File> {
+        const DELETE_ON_CLOSE: u32 = 0x0400_0000;
+        File::options().write(true).create_new(true).custom_flags(DELETE_ON_CLOSE).open(path)
+    }
+}
+
+/// Nothing is done here for a process that is killed.
+pub mod guard {
+    use std::path::Path;
+    use std::process::Command;
+
+    use anyhow::Result;
+    use socket2::Socket;
+
+    pub struct Guard;
+
+    impl Guard {
+        pub fn of_command(_: &mut Command) -> Result<Self> {
+            Ok(Self)
+        }
+
+        pub fn of_folder(_: &Path) -> Result<Self> {
+            Ok(Self)
+        }
+
+        pub fn of_socket(_: &Socket) -> Result<Self> {
+            Ok(Self)
+        }
+
+        pub fn order(&mut self, _: &[u8]) {}
     }
 }
 

@@ -11,6 +11,7 @@ use tickprof::format::{
     Stack, Unmasking, Writer,
 };
 
+use crate::input::magic::RECORDING_START;
 use crate::model::dump::{Dump, Kind};
 use crate::model::dumps::Dumps;
 use crate::model::layout::file_name;
@@ -19,7 +20,6 @@ use crate::model::warning::Warning;
 use crate::symbols::{Frame, LocationId, Resolver, Symbolizer};
 use crate::{Map, Set};
 
-const FIRST_LINE: &str = "This is a recording of tickprof. Read it with: tickprof report FILE\n";
 /// How many ids a line can have.
 const IDS: u32 = 1 << 24;
 /// Records are turned into lines once there are this many.
@@ -72,7 +72,7 @@ impl Draft {
     }
 
     pub fn write(mut self, out: &mut dyn Write) -> io::Result<()> {
-        out.write_all(FIRST_LINE.as_bytes())?;
+        writeln!(out, "{RECORDING_START} Read it with: tickprof report FILE")?;
         out.write_all(self.names.as_bytes())?;
         self.dumps.iter().try_for_each(|lines| match lines {
             DumpText::Made(text) => out.write_all(text.as_bytes()),

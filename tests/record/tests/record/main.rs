@@ -6,6 +6,7 @@ mod biases;
 mod errors;
 mod harm;
 mod harness;
+mod lifecycle;
 mod modes;
 mod monitor;
 mod stacks;

@@ -1,8 +1,8 @@
 //! What Linux knows of processes and signals.
 
-use std::fs;
-use std::os::unix::process::CommandExt;
-use std::process::Command;
+use std::ffi::c_int;
+use std::path::PathBuf;
+use std::{fs, io};
 
 /// A process's state and parent.
 fn stat(process: u32) -> Option<(u8, u32)> {
@@ -24,14 +24,18 @@ pub fn parents() -> Vec<(u32, u32)> {
     processes.filter_map(|process| Some((process, stat(process)?.1))).collect()
 }
 
-pub fn end_with_this_thread(command: &mut Command) {
-    // SAFETY: the hook makes one system call, which is allowed between `fork` and `exec`.
-    unsafe {
-        command.pre_exec(|| {
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM as libc::c_ulong);
-            Ok(())
-        })
-    };
+/// Whether the process ignores `signal` now.
+pub fn ignores(process: u32, signal: c_int) -> bool {
+    let status = fs::read(format!("/proc/{process}/status")).unwrap_or_default();
+    let status = String::from_utf8_lossy(&status);
+    let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:\t"));
+    let mask = mask.and_then(|mask| u64::from_str_radix(mask, 16).ok());
+    mask.is_some_and(|mask| mask >> (signal - 1) & 1 != 0)
+}
+
+/// It holds after a rebuild, and names a process `exe`, which `killall tickprof` spares.
+pub fn own_executable() -> io::Result<PathBuf> {
+    Ok("/proc/self/exe".into())
 }
 
 /// A limit on its size would not hold where cores are piped to a program.

@@ -1,3 +1,5 @@
+pub mod files;
+pub mod guard;
 mod job;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "other.rs")]

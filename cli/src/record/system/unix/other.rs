@@ -1,5 +1,7 @@
 //! What macOS and other systems without procfs know of processes and signals.
 
+pub use std::env::current_exe as own_executable;
+use std::ffi::c_int;
 use std::process::Command;
 
 pub fn is_alive(process: u32) -> bool {
@@ -18,8 +20,10 @@ pub fn parents() -> Vec<(u32, u32)> {
     String::from_utf8_lossy(&listing).lines().filter_map(pair).collect()
 }
 
-/// These systems cannot do that.
-pub fn end_with_this_thread(_: &mut Command) {}
+/// These systems do not tell, so a process is taken to keep what it has inherited.
+pub fn ignores(_: u32, _: c_int) -> bool {
+    true
+}
 
 pub fn dump_no_core() {
     // SAFETY: the limit is valid to read.

@@ -3,13 +3,17 @@
 use std::ffi::c_int;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
-use std::time::Duration;
+use std::thread;
+use std::time::{Duration, Instant};
 
 use super::native;
-pub use super::native::{end_with_this_thread, is_alive};
+pub use super::native::is_alive;
+
+/// How long a process has to end by itself, once it has been asked to.
+const PATIENCE: Duration = Duration::from_secs(3);
 
 /// The process and all that descend from it.
-pub fn family(process: u32) -> Vec<u32> {
+fn family(process: u32) -> Vec<u32> {
     let (mut parents, mut family, mut next) = (native::parents(), vec![process], 0);
     while let Some(&member) = family.get(next) {
         family.extend(parents.extract_if(.., |(_, parent)| *parent == member).map(|pair| pair.0));
@@ -23,14 +27,21 @@ pub(super) fn send(process: u32, signal: c_int) {
     unsafe { libc::kill(process.cast_signed(), signal) };
 }
 
-pub fn ask_to_end(process: u32) {
-    send(process, libc::SIGTERM);
-    // One that is stopped would not hear it.
-    send(process, libc::SIGCONT);
-}
-
-pub fn kill(process: u32) {
-    send(process, libc::SIGKILL);
+/// Asks the process and its descendants to end, and kills those that will not. `reap` is called
+/// meanwhile, since a child that has not been waited for can look alive.
+pub fn end_family(process: u32, mut reap: impl FnMut()) {
+    let (mut members, asked) = (family(process), Instant::now());
+    for &member in &members {
+        send(member, libc::SIGTERM);
+        // One that is stopped would not hear it.
+        send(member, libc::SIGCONT);
+    }
+    while !members.is_empty() && asked.elapsed() < PATIENCE {
+        thread::sleep(Duration::from_millis(5));
+        reap();
+        members.retain(|&member| is_alive(member));
+    }
+    members.into_iter().flat_map(family).for_each(|member| send(member, libc::SIGKILL));
 }
 
 /// Of the children that have been waited for, and of those that they waited for.

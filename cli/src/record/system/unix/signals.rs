@@ -2,6 +2,9 @@
 //!
 //! The command stays in our process group, so the terminal and job control work as they do without
 //! us. It therefore has every signal for the group already, and lacks those for this process alone.
+//!
+//! What `nohup` or a script's `&` has us ignore, the command inherits as ignored. It is still passed
+//! on, since the command may have installed a handler.
 
 use std::ffi::c_int;
 use std::io::{self, Read, Write};
@@ -23,10 +26,35 @@ const OTHERS: [c_int; 3] = [SIGUSR1, SIGUSR2, SIGALRM];
 
 #[derive(Default)]
 struct State {
+    /// The signals that this process was started with ignored.
+    ignored: Vec<c_int>,
     asked_to_stop: Arc<AtomicBool>,
+    /// A `SIGINT` was sent to us alone, and the command could not hear it.
+    must_end_command: AtomicBool,
     /// The command's process id, or 0.
     command: AtomicU32,
     is_saving: AtomicBool,
+}
+
+impl State {
+    /// `kill -INT` is how a script ends a recording that it has started with `&`.
+    fn is_request_to_stop(&self, signal: c_int) -> bool {
+        signal == SIGINT || (REQUESTS_TO_STOP.contains(&signal) && !self.ignored.contains(&signal))
+    }
+
+    fn pass_on(&self, signal: &libc::siginfo_t, group_probe: &mut GroupProbe) {
+        let (number, command) = (signal.si_signo, self.command.load(SeqCst));
+        let is_typed = [SIGINT, SIGQUIT].contains(&number) && native::is_from_kernel(signal);
+        let is_for_group = group_probe.has_had(number) || is_typed;
+        if command == 0 || (is_for_group && is_in_our_group(command)) {
+            return;
+        }
+        let is_in_vain = self.ignored.contains(&number) && native::ignores(command, number);
+        if self.command.load(SeqCst) == command {
+            process::send(command, number);
+        }
+        self.must_end_command.fetch_or(is_in_vain && number == SIGINT && !is_for_group, SeqCst);
+    }
 }
 
 #[derive(Clone)]
@@ -34,10 +62,10 @@ pub struct Signals(Arc<State>);
 
 impl Signals {
     pub fn catch() -> io::Result<Self> {
-        let state = Arc::<State>::default();
-        // What `nohup` or a shell has us ignore, the command must inherit as ignored.
-        let caught = || REQUESTS_TO_STOP.into_iter().chain(OTHERS).filter(|&it| !is_ignored(it));
-        for signal in caught().filter(|signal| REQUESTS_TO_STOP.contains(signal)) {
+        let caught = || REQUESTS_TO_STOP.into_iter().chain(OTHERS);
+        let ignored = caught().filter(|&signal| is_ignored(signal)).collect();
+        let state = Arc::new(State { ignored, ..State::default() });
+        for signal in caught().filter(|&signal| state.is_request_to_stop(signal)) {
             signal_hook::flag::register(signal, Arc::clone(&state.asked_to_stop))?;
         }
         let mut incoming = SignalsInfo::<WithRawSiginfo>::new(caught())?;
@@ -45,29 +73,26 @@ impl Signals {
         thread::Builder::new().name("signals".into()).spawn(move || {
             let mut has_been_put_off = false;
             for signal in &mut incoming {
-                let (number, command) = (signal.si_signo, shared.command.load(SeqCst));
-                if shared.is_saving.load(SeqCst) && REQUESTS_TO_STOP.contains(&number) {
-                    if std::mem::replace(&mut has_been_put_off, true) {
-                        let _ = signal_hook::low_level::emulate_default_handler(number);
-                    }
-                } else if command != 0 {
-                    let is_typed =
-                        [SIGINT, SIGQUIT].contains(&number) && native::is_from_kernel(&signal);
-                    let is_for_group = group_probe.has_had(number) || is_typed;
-                    let has_it = is_for_group && is_in_our_group(command);
-                    if !has_it && shared.command.load(SeqCst) == command {
-                        process::send(command, number);
-                    }
+                if !shared.is_saving.load(SeqCst) {
+                    shared.pass_on(&signal, &mut group_probe);
+                } else if shared.is_request_to_stop(signal.si_signo)
+                    && std::mem::replace(&mut has_been_put_off, true)
+                {
+                    let _ = signal_hook::low_level::emulate_default_handler(signal.si_signo);
                 }
             }
         })?;
         Ok(Self(state))
     }
 
-    /// A script's `&` has us ignore `SIGINT`, yet `kill -INT` is how it ends a machine's recording.
-    /// QEMU catches that signal whatever it inherits.
-    pub fn stop_on_any_interrupt(&self) -> io::Result<()> {
-        signal_hook::flag::register(SIGINT, Arc::clone(&self.0.asked_to_stop)).map(drop)
+    /// Has `command` start with those signals ignored that this process started with.
+    pub fn bequeath(&self, command: &mut Command) {
+        ignore_in(command, self.0.ignored.clone());
+    }
+
+    /// Whether the recording is to end, although the command will not do so by itself.
+    pub fn must_end_command(&self) -> bool {
+        self.0.must_end_command.load(SeqCst)
     }
 
     /// Whether Ctrl-C was pressed, or a signal such as `SIGTERM` has come.
@@ -94,6 +119,16 @@ fn is_ignored(signal: c_int) -> bool {
     }
 }
 
+fn ignore_in(command: &mut Command, signals: Vec<c_int>) {
+    // SAFETY: the hook only makes system calls, which is allowed between `fork` and `exec`.
+    unsafe {
+        command.pre_exec(move || {
+            signals.iter().for_each(|&signal| _ = libc::signal(signal, libc::SIG_IGN));
+            Ok(())
+        })
+    };
+}
+
 fn is_in_our_group(process: u32) -> bool {
     // SAFETY: both take and give plain numbers.
     unsafe { libc::getpgid(process.cast_signed()) == libc::getpgrp() }
@@ -108,14 +143,8 @@ impl GroupProbe {
     fn start() -> Self {
         let mut cat = Command::new("cat");
         cat.env_clear().stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
-        // SAFETY: the hook makes one system call, which is allowed between `fork` and `exec`.
-        unsafe {
-            cat.pre_exec(|| {
-                // It would dump core.
-                libc::signal(SIGQUIT, libc::SIG_IGN);
-                Ok(())
-            })
-        };
+        // It would dump core.
+        ignore_in(&mut cat, vec![SIGQUIT]);
         Self(cat.spawn().ok())
     }
 

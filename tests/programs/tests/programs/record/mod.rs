@@ -1,6 +1,7 @@
 //! `tickprof record` on programs.
 
 mod files;
+mod killed;
 mod preloading;
 mod processes;
 mod signals;

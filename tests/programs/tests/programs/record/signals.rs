@@ -122,6 +122,24 @@ fn a_signal_that_is_ignored_stays_so() {
 }
 
 #[test]
+fn a_script_that_started_it_with_an_ampersand_can_interrupt_it() {
+    let folder = Folder::new();
+    let wait_for = |word| format!("until grep -q {word} out; do sleep 0.01; done");
+    let (ready, heard) = (wait_for("ready"), wait_for("heard"));
+    let line = format!(
+        "tickprof record ./program counting > out & {ready}; kill -INT $!; {heard}; kill $!; wait $!"
+    );
+    let said = folder.run(&format!("{line} && cat out")).succeeded().stdout;
+    assert_eq!(said, "ready\nheard\nint=1 usr1=0 term=1\n");
+
+    // The command has inherited it as ignored, so it is `record` that ends it.
+    let command = "sh -c 'kill -INT $$; ./program brief; echo ready; ./program endless'";
+    let line = format!("rm out; tickprof record {command} > out & {ready}; kill -INT $!; wait $!");
+    folder.run(&line).succeeded();
+    assert_time(&folder.folded(&[]), "early", 200);
+}
+
+#[test]
 fn ctrl_c_ends_the_command_and_keeps_its_samples() {
     let folder = Folder::new();
     let line = "exec tickprof record -- sh -c './program brief; echo asking; read word; echo \"<$word>\"; read _'";

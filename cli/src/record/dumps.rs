@@ -1,34 +1,35 @@
-//! The folder in which each process writes `<pid>.tickprof`, for as long as the file `on` is there.
+//! A folder of dumps that are being written, each as `<process>.tickprof`, and following them.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
-use std::thread;
 use std::time::{Duration, Instant};
 
+use anyhow::{Context, Result};
 use memchr::{memmem, memrchr};
 use tickprof::format::{self, Flags, Record};
 
-use crate::record::system::process;
+use super::partial::Partial;
+use super::system::process;
 
-const SWITCH: &str = "on";
-/// Has the processes mark their dumps as of a set length.
-const LIMIT: &str = "limit";
-/// How long processes have to end their dumps. One that is stopped or paused never does.
-const PATIENCE: Duration = Duration::from_secs(1);
+pub const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+/// A pause lasts this many times as long as looking at the files took, of which there can be many.
+const PAUSE_PER_LOOK: u32 = 50;
 
 pub struct Dumps {
     folder: PathBuf,
-    files: BTreeMap<u32, ReadPosition>,
+    files: BTreeMap<u32, Followed>,
     totals: Totals,
+    next_look: Instant,
 }
 
-/// How far a file has been read.
 #[derive(Default)]
-struct ReadPosition {
-    bytes: u64,
+struct Followed {
+    bytes_read: u64,
     is_whole: bool,
+    /// The id of each of its dumps in the partial recording.
+    ids: BTreeMap<u32, u32>,
 }
 
 #[derive(Default)]
@@ -40,63 +41,61 @@ struct Totals {
 }
 
 impl Dumps {
-    pub fn open(parent: &Path) -> io::Result<Self> {
+    pub fn create(folder: &Path) -> Result<Self> {
         // A process may change its directory.
-        let folder = std::path::absolute(parent)?.join("dumps");
-        fs::create_dir(&folder)?;
-        File::create(folder.join(SWITCH))?;
-        Ok(Self { folder, files: BTreeMap::new(), totals: Totals::default() })
+        let folder = std::path::absolute(folder)?;
+        fs::create_dir(&folder).context("cannot make a folder for the dumps; check TMPDIR")?;
+        let (files, totals) = Default::default();
+        Ok(Self { folder, files, totals, next_look: Instant::now() })
     }
 
     pub fn folder(&self) -> &Path {
         &self.folder
     }
 
-    /// Reads what has been written since the last call, and returns how many samples that has.
-    pub fn read_on(&mut self) -> u64 {
-        let before = self.totals.samples;
+    pub fn path(&self, process: u32) -> PathBuf {
+        self.folder.join(format!("{process}.tickprof"))
+    }
+
+    /// Like [`read_on`](Self::read_on), unless that was done too short a time ago.
+    pub fn follow(&mut self, partial: &mut Partial) -> u64 {
+        if Instant::now() < self.next_look { 0 } else { self.read_on(partial) }
+    }
+
+    /// Passes on what has been written since the last call, and returns how many samples that has.
+    pub fn read_on(&mut self, partial: &mut Partial) -> u64 {
+        let (before, started, mut changed) = (self.totals.samples, Instant::now(), Vec::new());
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             let name = entry.file_name();
             let process = name.to_str().and_then(|it| it.strip_suffix(".tickprof")?.parse().ok());
-            let Some(file) = process.map(|process| self.files.entry(process).or_default()) else {
-                continue;
-            };
-            if entry.metadata().is_ok_and(|now| now.len() != file.bytes) {
-                // Only counts depend on this. Making the recording reports what cannot be read.
-                let _ = file.read_on(&entry.path(), &mut self.totals);
+            let Some(process) = process else { continue };
+            let bytes_read = self.files.entry(process).or_default().bytes_read;
+            if entry.metadata().is_ok_and(|now| now.len() != bytes_read) {
+                changed.push(process);
             }
+        }
+        self.next_look = started + SHORTEST_PAUSE.max(started.elapsed() * PAUSE_PER_LOOK);
+        changed.sort_unstable();
+        for process in changed {
+            let (path, file) = (self.path(process), self.files.entry(process).or_default());
+            // Making the recording reports what cannot be read.
+            let _ = file.read_on(&path, &mut self.totals, partial);
         }
         self.totals.samples - before
     }
 
-    /// Has the processes that still run end their dumps, and returns how many they are.
-    pub fn close(&mut self, is_time_up: bool) -> usize {
-        self.read_on();
-        let mut running: Vec<u32> = self.unfinished().collect();
-        if is_time_up {
-            let _ = File::create(self.folder.join(LIMIT));
-        }
-        let _ = fs::remove_file(self.folder.join(SWITCH));
-        let closed = Instant::now();
-        while self.unfinished().next().is_some() && closed.elapsed() < PATIENCE {
-            thread::sleep(Duration::from_millis(20));
-            self.read_on();
-        }
-        running.retain(|&process| process::is_alive(process));
-        running.len()
-    }
-
-    fn unfinished(&self) -> impl Iterator<Item = u32> {
+    /// The processes that still run, and have not ended their dumps.
+    pub fn unfinished(&self) -> impl Iterator<Item = u32> {
         let open = self.files.iter().filter(|(_, file)| !file.is_whole);
         open.map(|(&process, _)| process).filter(|&process| process::is_alive(process))
     }
 
     /// Every dump, with that of process `first` first.
     pub fn paths(&self, first: u32) -> Vec<PathBuf> {
-        let written = self.files.iter().filter(|(_, file)| file.bytes > 0);
+        let written = self.files.iter().filter(|(_, file)| file.bytes_read > 0);
         let mut processes: Vec<u32> = written.map(|(&process, _)| process).collect();
         processes.sort_by_key(|process| process.wrapping_sub(first));
-        processes.iter().map(|process| self.folder.join(format!("{process}.tickprof"))).collect()
+        processes.into_iter().map(|process| self.path(process)).collect()
     }
 
     /// What the dumps account for, unless they count real time.
@@ -109,23 +108,26 @@ impl Dumps {
     }
 }
 
-impl ReadPosition {
-    fn read_on(&mut self, path: &Path, totals: &mut Totals) -> io::Result<()> {
+impl Followed {
+    fn read_on(&mut self, path: &Path, totals: &mut Totals, to: &mut Partial) -> io::Result<()> {
         let mut file = File::open(path)?;
         // `clear` cuts a file back.
-        self.bytes = self.bytes.min(file.metadata()?.len());
-        file.seek(SeekFrom::Start(self.bytes))?;
+        self.bytes_read = self.bytes_read.min(file.metadata()?.len());
+        file.seek(SeekFrom::Start(self.bytes_read))?;
         let mut text = Vec::new();
         while file.by_ref().take(1 << 20).read_to_end(&mut text)? > 0 {
             let whole = memrchr(b'\n', &text).map_or(0, |end| end + 1);
+            let mut lines = String::new();
             for line in format::lines(&text[..whole]).filter_map(|(_, line)| line.ok()) {
                 self.is_whole = false;
                 let _ = line.records(|record| {
                     self.is_whole |= matches!(record, Record::End(_));
                     totals.add(&record);
                 });
+                lines += &line.with_id(*self.ids.entry(line.id).or_insert_with(|| to.new_id()));
             }
-            self.bytes += whole as u64;
+            to.add(&lines, totals.samples > 0);
+            self.bytes_read += whole as u64;
             text.drain(..whole);
         }
         Ok(())

@@ -1,0 +1,44 @@
+//! The file `on`. Each process writes its dump beside it, for as long as it is there.
+
+use std::fs::{self, File};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result};
+
+use crate::record::dumps::Dumps;
+use crate::record::partial::Partial;
+use crate::record::system::{files, process};
+
+const ON: &str = "on";
+/// Has the processes mark their dumps as of a set length.
+const LIMIT: &str = "limit";
+/// How long processes have to end their dumps. One that is stopped or paused never does.
+const PATIENCE: Duration = Duration::from_secs(1);
+
+pub struct Switch(File);
+
+impl Switch {
+    pub fn turn_on(dumps: &Dumps) -> Result<Self> {
+        let file = files::create_transient(&dumps.folder().join(ON));
+        file.map(Self).context("cannot write to the temporary folder; check TMPDIR")
+    }
+
+    /// Has the processes that still run end their dumps, and returns how many they are.
+    pub fn turn_off(self, dumps: &mut Dumps, partial: &mut Partial, is_time_up: bool) -> usize {
+        dumps.read_on(partial);
+        let mut running: Vec<u32> = dumps.unfinished().collect();
+        if is_time_up {
+            let _ = File::create(dumps.folder().join(LIMIT));
+        }
+        drop(self.0);
+        let _ = fs::remove_file(dumps.folder().join(ON));
+        let closed = Instant::now();
+        while dumps.unfinished().next().is_some() && closed.elapsed() < PATIENCE {
+            thread::sleep(Duration::from_millis(20));
+            dumps.read_on(partial);
+        }
+        running.retain(|&process| process::is_alive(process));
+        running.len()
+    }
+}
