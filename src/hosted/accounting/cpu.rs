@@ -83,7 +83,7 @@ impl CpuAccount {
         self.charge(weight)
     }
 
-    /// The thread's event is off from now until the profiler thread gets a CPU. Ticks stand in.
+    /// The thread's event counts for nothing until the profiler thread gets a CPU. Ticks stand in.
     pub fn begin_wait(&mut self, clock: u64) {
         self.debt_before_wait = clock as i64 - self.charged as i64;
     }

@@ -26,7 +26,7 @@ pub use wall::WallAccount;
 #[cfg(any(not(target_os = "linux"), test))]
 pub use {activity::CpuActivity, stack_reuse::StackReuse};
 #[cfg(target_os = "linux")]
-pub use {cpu::TickedTime, events::EventPeriods, signals::SignalWeights};
+pub use {cpu::TickedTime, events::EventPeriods, events::Series, signals::SignalWeights};
 
 /// How finely time is seen, in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

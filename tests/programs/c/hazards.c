@@ -6,6 +6,7 @@
 #include <link.h>
 #include <linux/capability.h>
 #include <linux/filter.h>
+#include <linux/perf_event.h>
 #include <linux/seccomp.h>
 #include <stdarg.h>
 #include <stddef.h>
@@ -156,6 +157,23 @@ static void has_a_killing_filter(void) {
     guards_its_own_stack();
 }
 
+/* Some kernels freeze when an event reaches a limit on its samples. This one ends whoever sets one. */
+static void dies_of_an_event_limit(void) {
+    struct sock_filter steps[] = {
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_ioctl, 0, 3),
+        BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[1])),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, PERF_EVENT_IOC_REFRESH, 0, 1),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_KILL_PROCESS),
+        BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+    };
+    struct sock_fprog filter = {sizeof steps / sizeof *steps, steps};
+    CHECK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) == 0 && prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &filter) == 0);
+    START();
+    pthread_join(start_thread(compute_a_while, NULL), NULL);
+    busy(200000);
+}
+
 #ifdef FORBIDS_EVENTS
 /* As a kernel does whose perf_event_paranoid is 3. */
 long __real_syscall(long call, ...);
@@ -221,5 +239,5 @@ static void controls_from_a_handler(void) { CHECK(!"linked"); }
 
 MAIN(SCENARIO(plain), SCENARIO(cancels_workers), SCENARIO(forks_in_the_loader), SCENARIO(loads_and_forks),
      SCENARIO(uses_up_its_memory), SCENARIO(has_a_tiny_signal_stack), SCENARIO(guards_its_own_stack),
-     SCENARIO(has_a_killing_filter), SCENARIO(drops_privileges_in_steps),
+     SCENARIO(has_a_killing_filter), SCENARIO(dies_of_an_event_limit), SCENARIO(drops_privileges_in_steps),
      SCENARIO(drops_privileges_for_good), SCENARIO(controls_from_a_handler))

@@ -67,14 +67,19 @@ fn events_keep_the_rate_and_never_lock_step_with_a_cycle() {
 
 #[test]
 fn a_brief_thread_that_is_found_late_has_its_whole_time_sampled() {
-    let (life, found_after, threads) = (5 * MILLI, 400 * MICRO, 10_000_u32);
-    let sampled = |seed: u32| {
-        let series = EventPeriods::new(seed * 7919).next_series(MILLI, found_after);
-        let later = (found_after + series.first..life).step_by(series.period as usize).skip(1);
-        series.first_weight + later.count() as u64 * series.period
-    };
-    let mean = (0..threads).map(sampled).sum::<u64>() / u64::from(threads);
-    assert!(mean.abs_diff(life) < life / 100, "{mean}");
+    for (life, found_after) in [(5000, 400), (1500, 900), (400, 40), (200, 40)] {
+        let (life, found_after, threads) = (life * MICRO, found_after * MICRO, 100_000_u32);
+        let sampled = |seed: u32| {
+            let series = EventPeriods::new(seed * 7919).first_series(MILLI, found_after);
+            let times = (found_after + series.first..life).step_by(series.period as usize);
+            let weights = core::iter::once(series.first_weight).chain([series.period; 9]);
+            times.zip(weights).map(|(_, weight)| weight).sum::<u64>()
+        };
+        let mean = (0..threads).map(sampled).sum::<u64>() / u64::from(threads);
+        // A first sample that is put off weighs the delay of the second, which the briefest never have.
+        let delay = if life < MILLI { (found_after + 100 * MICRO).pow(2) / (2 * MILLI) } else { 0 };
+        assert!(mean.abs_diff(life + delay) < life / 100, "{mean} of {life}");
+    }
 }
 
 #[test]

@@ -56,7 +56,7 @@ impl<const N: usize> Cycle<N> {
         let (mut weights, mut periods, mut now, mut all) = ([0; N], EventPeriods::new(1), 0, 0);
         let (mut taken, mut stolen) = (Vec::new(), StolenTime::default());
         while now < DURATION {
-            let series = periods.next_series(resolution.period, 0);
+            let series = periods.next_series(resolution.period);
             let deadline = self.cpu_at(now) + series.first_deadline();
             let (began, mut samples) = (now, 0);
             now = self.after_using(now, series.first);

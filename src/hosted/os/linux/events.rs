@@ -2,6 +2,9 @@
 //!
 //! Their descriptors are in the profiler thread's own table. So they take none of the program's,
 //! the program cannot close them, a forked child has no copy, and `exec` ends them with that thread.
+//!
+//! An event is never given a limit on its samples (`PERF_EVENT_IOC_REFRESH`). On Linux 6.16.8 to
+//! 6.17.7, one that reaches its limit deadlocks in its own timer and freezes the machine.
 
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
@@ -14,7 +17,7 @@ use super::handler::{MOST_EVENTS, Shared, ThreadSampling};
 use super::memory::current_thread;
 use super::procfs::is_under_seccomp;
 use crate::ThreadId;
-use crate::hosted::accounting::EventPeriods;
+use crate::hosted::accounting::{EventPeriods, Series};
 use crate::hosted::internals::fold;
 
 /// While other threads want an event, one whose thread has not run for this long is closed.
@@ -28,8 +31,6 @@ const EXCLUDE_KERNEL: u64 = 1 << 5;
 const EXCLUDE_HYPERVISOR: u64 = 1 << 6;
 const CLOSE_ON_EXEC: usize = 8;
 const ENABLE: u32 = 0x2400;
-/// Enables the event, for so many samples.
-const REFRESH: u32 = 0x2402;
 const SET_PERIOD: u32 = 0x4008_2404;
 const F_SETSIG: c_int = 10;
 const F_SETOWN_EX: c_int = 15;
@@ -91,31 +92,25 @@ struct Event {
 }
 
 impl Event {
-    /// Until it is closed, or for one sample.
-    fn enable(&self, is_for_one: bool) {
-        let (request, samples) = if is_for_one { (REFRESH, 1_usize) } else { (ENABLE, 0) };
-        // SAFETY: the descriptor is open, and both requests take a plain number.
-        unsafe { libc::syscall(libc::SYS_ioctl, self.descriptor.as_raw_fd(), request, samples) };
-    }
-
+    /// The time until the next sample starts afresh.
     fn set_period(&self, nanos: u64) {
         // SAFETY: the descriptor is open, and the period outlives the call.
         unsafe { libc::syscall(libc::SYS_ioctl, self.descriptor.as_raw_fd(), SET_PERIOD, &nanos) };
     }
 
-    /// Sets the event to fire once. The handler then wakes the profiler thread, which starts the rest.
-    fn begin_series(&mut self, sampling: &ThreadSampling, asked: u64, behind: u64) {
-        let series = self.periods.next_series(asked, behind);
+    /// At the first sample, the handler wakes the profiler thread, which sets the period of the rest.
+    fn begin_series(&mut self, sampling: &ThreadSampling, series: Series, now: u64) {
         self.series = None;
         sampling.event_period.store(series.period, Relaxed);
         sampling.first_weight.store(series.first_weight, Relaxed);
-        sampling.is_event_waiting.store(false, SeqCst);
+        sampling.event_counts_from.store(now + series.first, SeqCst);
+        // The first sample may come before its deadline is known.
         sampling.first_deadline.store(u64::MAX, SeqCst);
-        // In this order, or it could fire over and over at the first period, which may be tiny.
-        self.enable(true);
         self.set_period(series.first);
-        let clock = cpu_time(self.thread).unwrap_or(0);
-        sampling.first_deadline.store(clock + series.first_deadline(), SeqCst);
+        // SAFETY: the descriptor is open, and the request takes a plain number.
+        unsafe { libc::syscall(libc::SYS_ioctl, self.descriptor.as_raw_fd(), ENABLE, 0_usize) };
+        let deadline = cpu_time(self.thread).unwrap_or(0) + series.first_deadline();
+        let _ = sampling.first_deadline.compare_exchange(u64::MAX, deadline, SeqCst, SeqCst);
     }
 }
 
@@ -151,10 +146,11 @@ impl Events {
         shared.event_slots.get(descriptor.as_raw_fd() as usize)?.store(slot + 1, SeqCst);
         direct(&descriptor, thread, shared.signal.load(Relaxed)).then_some(())?;
         let (now, asked) = (shared.recorder.platform.now().0, shared.resolution().period);
-        let periods = EventPeriods::new(fold(thread.0 as u32, now as usize));
+        let mut periods = EventPeriods::new(fold(thread.0 as u32, now as usize));
+        let series = periods.first_series(asked, behind.min(asked));
         let signals = (sampling.signals.load(Relaxed), now);
         let mut event = Event { descriptor, thread, slot, periods, series: None, signals };
-        event.begin_series(sampling, asked, behind.min(asked));
+        event.begin_series(sampling, series, now);
         self.open.push(event);
         Some(behind.min(asked))
     }
@@ -185,18 +181,19 @@ impl Events {
                 event.signals = (signals, now);
             }
             match event.series {
-                None if sampling.is_event_waiting.load(SeqCst) => {
-                    event.set_period(sampling.event_period.load(Relaxed));
-                    event.enable(false);
+                None if sampling.is_event_waiting() => {
+                    let period = sampling.event_period.load(Relaxed);
+                    event.set_period(period);
                     let ticked = ticked_time(event.thread).unwrap_or_default();
                     sampling.waited_until.store(ticked.all, SeqCst);
-                    sampling.is_event_waiting.store(false, SeqCst);
+                    sampling.event_counts_from.store(now + period, SeqCst);
                     event.series = Some((now, events));
                 }
                 Some((began, before))
                     if EventPeriods::is_series_over(events.wrapping_sub(before), now - began) =>
                 {
-                    event.begin_series(sampling, asked, 0);
+                    let series = event.periods.next_series(asked);
+                    event.begin_series(sampling, series, now);
                 }
                 _ if is_short && now.saturating_sub(event.signals.1) >= IDLE_NANOS => {
                     sampling.event_period.store(0, Relaxed);

@@ -34,10 +34,10 @@ pub struct ThreadSampling {
     /// What each of its event's samples weighs; 0 without an event.
     pub event_period: AtomicU64,
     pub first_weight: AtomicU64,
-    /// The reading of its CPU clock by which its event's series is to have begun.
+    /// The reading of its CPU clock by which its event's series is to have begun; 0 once it has.
     pub first_deadline: AtomicU64,
-    /// It has, and the event is off until the profiler thread starts the rest. The timer stands in.
-    pub is_event_waiting: AtomicBool,
+    /// An event's signal before this time is left over from another period, and weighs nothing.
+    pub event_counts_from: AtomicU64,
     /// Its ticked time when the rest was started. A tick that took its CPU before then is signalled after.
     pub waited_until: AtomicU64,
     /// It blocks the signal, and has unblocked it for the length of a call such as `ppoll`.
@@ -48,6 +48,13 @@ pub struct ThreadSampling {
     pub signals: AtomicU32,
     pub events: AtomicU32,
     pub samples: AtomicU32,
+}
+
+impl ThreadSampling {
+    /// Its series has begun, and the profiler thread is yet to start the rest. The timer stands in.
+    pub fn is_event_waiting(&self) -> bool {
+        self.event_counts_from.load(SeqCst) == u64::MAX
+    }
 }
 
 impl Shared {
@@ -109,7 +116,7 @@ fn has_room(context: &libc::ucontext_t) -> bool {
 fn sample(shared: &Shared, origin: Origin, context: &libc::ucontext_t) -> Option<()> {
     let index = match origin {
         Origin::Timer { slot } | Origin::ProfilerThread { slot } => slot,
-        Origin::Descriptor { number, .. } => {
+        Origin::Descriptor { number } => {
             shared.event_slots.get(number)?.load(SeqCst).checked_sub(1)?
         }
         Origin::Program => return None,
@@ -167,16 +174,19 @@ fn weigh(
     context: &libc::ucontext_t,
 ) -> (u64, u64) {
     let event_period = sampling.event_period.load(Relaxed);
-    let has_event = event_period > 0 && !sampling.is_event_waiting.load(SeqCst);
+    let has_event = event_period > 0 && !sampling.is_event_waiting();
     let (mut ticked, mut event_weight, mut waits_from) = (None, event_period, None);
     match origin {
         Origin::Timer { .. } => ticked = clocks::ticked_time(thread),
-        Origin::Descriptor { is_last: true, .. } => {
+        Origin::Descriptor { .. } if now < sampling.event_counts_from.load(SeqCst) => {
+            event_weight = 0;
+        }
+        Origin::Descriptor { .. } if sampling.first_deadline.load(SeqCst) > 0 => {
             let clock = clocks::cpu_time(thread).unwrap_or(0);
-            let is_on_time = clock < sampling.first_deadline.load(SeqCst);
+            let is_on_time = clock < sampling.first_deadline.swap(0, SeqCst);
             event_weight = if is_on_time { sampling.first_weight.load(Relaxed) } else { 0 };
             waits_from = Some(clock);
-            sampling.is_event_waiting.store(true, SeqCst);
+            sampling.event_counts_from.store(u64::MAX, SeqCst);
             shared.recorder.wake_profiler_thread();
         }
         _ => {}

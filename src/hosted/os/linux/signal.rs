@@ -95,10 +95,9 @@ pub enum Origin {
     ProfilerThread {
         slot: usize,
     },
-    /// A perf event, or a descriptor of the program's. `is_last` if the event has turned itself off.
+    /// A perf event, or a descriptor of the program's.
     Descriptor {
         number: usize,
-        is_last: bool,
     },
     Program,
 }
@@ -117,7 +116,6 @@ pub fn token(slot: usize) -> usize {
 #[inline]
 pub fn origin(delivery: &Delivery) -> Origin {
     const POLL_IN: c_int = 1;
-    const POLL_HUP: c_int = 6;
     // SAFETY: it is null or the kernel's.
     let Some(info) = (unsafe { delivery.info().cast::<Info>().as_ref() }) else {
         return Origin::Program;
@@ -126,7 +124,7 @@ pub fn origin(delivery: &Delivery) -> Origin {
     match info.code {
         libc::SI_TIMER if is_stamped => Origin::Timer { slot: low },
         libc::SI_QUEUE if is_stamped => Origin::ProfilerThread { slot: low },
-        POLL_IN | POLL_HUP => Origin::Descriptor { number: low, is_last: info.code == POLL_HUP },
+        POLL_IN => Origin::Descriptor { number: low },
         _ => Origin::Program,
     }
 }

@@ -345,16 +345,12 @@ impl SampleSource for LinuxSource {
             }
             thread.blocks_signal = is_blocked;
             thread.signals.1 = if is_blocked { clock } else { thread.signals.1 };
-        } else if let Some(events) = self.events.as_mut().filter(|_| !thread.blocks_signal) {
-            // A series never goes on if its first signal went to a handler of the program's.
-            let has_event = sampling.event_period.load(Relaxed) > 0;
-            if without_events_for
-                > if has_event { 8 * resolution.interval() } else { resolution.step }
-            {
-                events.stop(sampling, thread.slot);
-                events.start_for_busy_thread(&shared, thread.id, thread.slot);
-                thread.events.1 = clock;
-            }
+        } else if let Some(events) = self.events.as_mut().filter(|_| !thread.blocks_signal)
+            && sampling.event_period.load(Relaxed) == 0
+            && without_events_for > resolution.step
+        {
+            events.start_for_busy_thread(&shared, thread.id, thread.slot);
+            thread.events.1 = clock;
         }
     }
 

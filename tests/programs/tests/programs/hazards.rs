@@ -7,6 +7,14 @@ fn preloaded() -> Program {
 }
 
 #[test]
+fn with_perf_events_no_event_is_given_a_limit() {
+    let program = Program::linked("hazards", &[]).with("TICKPROF_SOURCE", "events");
+    let run = program.run("dies_of_an_event_limit");
+    assert_eq!(run.info()["source"], "events");
+    run.assert_time(&["busy"], 400_000);
+}
+
+#[test]
 fn threads_are_cancelled_in_system_calls() {
     for source in ["auto", "signals"] {
         preloaded()

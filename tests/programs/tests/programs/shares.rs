@@ -8,7 +8,10 @@ const PARTS: [&str; 3] = ["early", "late", "elsewhere"];
 #[track_caller]
 fn assert_shares(run: &Run, points: f64) {
     let (folded, measured) = (run.folded(), PARTS.map(|part| run.measured(part)));
-    let weights = PARTS.map(|part| folded.under(&[part]) as f64);
+    let functions =
+        [["early", "spin_early"], ["late", "spin_late"], ["elsewhere", "read_elsewhere"]];
+    let weights =
+        functions.map(|[one, other]| (folded.under(&[one]) + folded.under(&[other])) as f64);
     let whole = weights.iter().sum::<f64>() + folded.under(&["[never sampled]"]) as f64;
     let found = weights.map(|weight| 100.0 * weight / whole);
     let expected = measured.map(|time| 100.0 * time / measured.iter().sum::<f64>());
