@@ -37,7 +37,8 @@ pub fn about_dumps(summary: &Summary, cause: WhyMissed) -> Vec<Warning> {
         (records > 0).then_some(Warning::NamesRefused { records }),
     ];
     let of_emulator = summary.emulator.iter().flat_map(about_emulator);
-    of_emulator.chain(about_input(summary)).chain(own).flatten().collect()
+    let found = of_emulator.chain(about_input(summary)).chain(own).flatten();
+    summary.warnings.iter().cloned().chain(found).collect()
 }
 
 pub fn about_events(summary: &Summary) -> Vec<Warning> {

@@ -101,7 +101,6 @@ impl Record {
         })?;
         signals.begin_saving();
         if outcome.dumps.is_empty() {
-            outcome.advice.iter().for_each(|advice| say(advice));
             let nothing = || anyhow!("nothing was recorded");
             outcome.failure = outcome.failure.or_else(|| Some(nothing()));
         } else if let Err(error) = keep(&mut outcome, &self.binaries, folder.path(), &destination) {
@@ -141,7 +140,7 @@ fn keep(
     // The report is headed by its name.
     let draft = folder.join("draft").join(destination.path().file_name().unwrap_or_default());
     fs::create_dir(folder.join("draft"))?;
-    if let Err(error) = recording::save(&outcome.dumps, binaries, &outcome.binaries, &draft) {
+    if let Err(error) = recording::save(outcome, binaries, &draft) {
         if !draft.exists() {
             return Err(error);
         }
@@ -157,10 +156,10 @@ fn keep(
     let _ = writeln!(io::stderr());
     if samples == 0 {
         say("no sample was taken: record a longer run, or with --clock wall where a program waits");
+        outcome.warnings.iter().for_each(|warning| say(&warning.to_string()));
     } else if let Err(error) = show_top_functions(&profile) {
         say(&format!("{error:#}"));
     }
-    outcome.advice.iter().for_each(|advice| say(advice));
     say_what_comes_next(&saved, destination, samples);
     Ok(())
 }

@@ -1,6 +1,6 @@
 //! Making a recording of dumps, and reading one back.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::Result;
 
@@ -9,18 +9,22 @@ use crate::analysis::build;
 use crate::analysis::plumbing::Inline;
 use crate::input;
 use crate::model::profile::Profile;
+use crate::record::Outcome;
 use crate::render::export::recording::Draft;
 use crate::render::output;
 use crate::symbols::Symbolizer;
 
-/// Replaces `output` with a recording of one run, whose processes wrote `dumps`.
+/// Replaces `output` with a recording of one run.
 ///
-/// `more` are binaries besides those that the user gave. If they cannot be used, the samples are
-/// written without them, and the error is returned.
-pub fn save(dumps: &[PathBuf], binaries: &Binaries, more: &[PathBuf], output: &Path) -> Result<()> {
-    let dumps = input::read_run(dumps)?;
+/// If the binaries cannot be used, the samples are written without them, and the error is returned.
+pub fn save(outcome: &Outcome, binaries: &Binaries, output: &Path) -> Result<()> {
+    let mut dumps = input::read_run(&outcome.dumps)?;
+    (dumps.warnings, dumps.is_interrupted) = (outcome.warnings.clone(), outcome.is_interrupted);
     let write = |draft: Draft| output::to(Some(output), |out| draft.write(out));
-    match binaries.open(more).and_then(|mut symbolizer| Draft::new(&dumps, &mut symbolizer, true)) {
+    match binaries
+        .open(&outcome.binaries)
+        .and_then(|mut symbolizer| Draft::new(&dumps, &mut symbolizer, true))
+    {
         Ok(draft) => write(draft),
         Err(error) => {
             write(Draft::new(&dumps, &mut Symbolizer::new(&[])?, true)?)?;

@@ -22,6 +22,7 @@ pub use self::places::{DEFAULT_FILE, PREVIOUS_FILE};
 use self::spool::Spool;
 use crate::model::dump::{Detail, Dump};
 use crate::model::dumps::{Dumps, Found, Usage};
+use crate::model::recording::WHOLE_RUN;
 use crate::model::units::counted;
 
 /// A file of fewer bytes may end inside its first line.
@@ -94,6 +95,7 @@ impl<'a> Reader<'a> {
         {
             let names = recording.head.empty_files.iter().filter_map(|&id| recording.text(id));
             self.dumps.empty_files.extend(names.map(|name| name.to_string()));
+            self.dumps.warnings.extend_from_slice(recording.warnings(WHOLE_RUN));
         }
         let defaults = defaults(&dumps, subject);
         for ((dump, is_default), number) in dumps.into_iter().zip(defaults).zip(1..) {

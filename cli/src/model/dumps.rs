@@ -3,6 +3,7 @@
 use std::fs::File;
 
 use super::dump::Dump;
+use super::warning::Warning;
 
 #[derive(Default)]
 pub struct Dumps {
@@ -10,6 +11,10 @@ pub struct Dumps {
     pub found: Vec<Found>,
     /// Of several files, those of no bytes at all.
     pub empty_files: Vec<String>,
+    /// What `record` had to say of the runs.
+    pub warnings: Vec<Warning>,
+    /// Whether `record` has just seen the run ended from outside.
+    pub is_interrupted: bool,
     /// Has the text of their lines, if that was asked for.
     pub spool: Option<File>,
 }

@@ -10,6 +10,9 @@ use super::stack::RawStack;
 use super::warning::Warning;
 use crate::Map;
 
+/// Stands in a warning's record for all dumps. No dump has this id.
+pub const WHOLE_RUN: u64 = 1 << 24;
+
 #[derive(Default)]
 pub struct Recording {
     pub head: format::Recording<'static>,
@@ -64,6 +67,10 @@ impl Recording {
         (id != 0).then(|| self.texts.get(&id).cloned().unwrap_or_else(|| format!("#{id}").into()))
     }
 
+    pub fn warnings(&self, dump: u64) -> &[Warning] {
+        self.warnings.get(&dump).map_or(&[], Vec::as_slice)
+    }
+
     /// In all of its stacks together, inlined ones included.
     pub fn frames(&self) -> u64 {
         let all =
@@ -89,11 +96,15 @@ impl Recorded {
         self.recording.members.get(&u64::from(self.dump))
     }
 
+    pub fn was_interrupted(&self) -> bool {
+        self.member().is_some_and(|member| member.interrupted != 0)
+    }
+
     pub fn stack(&self, stack: &RawStack<'_>) -> Option<&Stack<'static>> {
         self.recording.stacks.get(&stack.key(self.dump))
     }
 
     pub fn warnings(&self) -> &[Warning] {
-        self.recording.warnings.get(&u64::from(self.dump)).map_or(&[], Vec::as_slice)
+        self.recording.warnings(self.dump.into())
     }
 }

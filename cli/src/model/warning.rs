@@ -31,6 +31,14 @@ pub enum Warning {
     /// From a recording that has only its words, or whose figures only a later release knows.
     Worded { kind: String, message: String },
 
+    // The run, as `record` saw it.
+    /// Of the CPU time that the system reports. `is_of_starts` says that starting so many
+    /// `processes` explains the rest.
+    UnrecordedTime { used_micros: u64, recorded_micros: u64, processes: usize, is_of_starts: bool },
+    LeftRunning { processes: usize },
+    ProfiledEmulator,
+    RecordingFailed { cause: String },
+
     // Files.
     EmptyFile { file: String, files: usize },
     SeveralDumps { file: String, dumps: usize, chosen: usize },

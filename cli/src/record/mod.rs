@@ -26,6 +26,8 @@ pub use system::Signals;
 pub use system::guard::Guard;
 pub use system::process::end_like;
 
+use crate::model::warning::Warning;
+
 /// What to record.
 pub enum Target {
     /// A program or an emulator, with its arguments. Never empty.
@@ -65,8 +67,10 @@ pub struct Outcome {
     pub status: Option<ExitStatus>,
     /// What cut the recording short. The dumps hold what was sampled until then.
     pub failure: Option<anyhow::Error>,
-    /// What the user should know of the run, said after its top functions.
-    pub advice: Vec<String>,
+    /// Whether the command was ended from outside, which its dumps may not know.
+    pub is_interrupted: bool,
+    /// What the user should know of the run. The recording keeps them.
+    pub warnings: Vec<Warning>,
 }
 
 impl Target {

@@ -114,6 +114,29 @@ fn words(warning: &Warning, summary: &Summary) -> String {
         }
         Worded { message, .. } => message.clone(),
 
+        UnrecordedTime { used_micros, recorded_micros, processes, is_of_starts } => format!(
+            "the command used {} of CPU time, and only {} is in the recording. The rest went into {}",
+            duration(*used_micros as f64 / 1e6),
+            duration(*recorded_micros as f64 / 1e6),
+            match is_of_starts {
+                true => format!("starting and ending {} and their profilers", some(*processes)),
+                false => "programs that are static or set-uid, run as another user or have a \
+                          cleared environment"
+                    .into(),
+            }
+        ),
+        LeftRunning { processes } => format!(
+            "the command has left {} running, unrecorded from then on. To record more, have the \
+             command wait for its children",
+            some(*processes)
+        ),
+        ProfiledEmulator => "the command started QEMU, and this is a profile of QEMU's own code. \
+             For the kernel inside it, add `-s` to QEMU's flags, start it as usual, and run \
+             `tickprof record --gdb localhost:1234 --elf KERNEL`; or put the `qemu-system-*` \
+             command itself after `--`"
+            .into(),
+        RecordingFailed { cause } => format!("the recording ended early: {cause}"),
+
         EmptyFile { file, files: 1 } => {
             format!("{file} is empty, and is left out: its program wrote nothing before it ended")
         }
@@ -251,6 +274,10 @@ fn words(warning: &Warning, summary: &Summary) -> String {
              cannot fail: say what they did with --same-work, or with --old-work and --new-work"
             .into(),
     }
+}
+
+fn some(processes: usize) -> String {
+    format!("{} process{}", thousands(processes as u64), if processes == 1 { "" } else { "es" })
 }
 
 fn unnamed_programs(percent: u64, programs: &[String], why: &WhyUnnamed) -> String {

@@ -25,6 +25,7 @@ use super::process::Process;
 use super::profile::{Measure, Unit};
 use super::tally::Tally;
 use super::units::hex;
+use super::warning::Warning;
 use crate::{Map, Set};
 
 const FLAGS: [(&str, Flags); 8] = [
@@ -100,6 +101,9 @@ pub struct Summary {
     pub dumps: Vec<DumpSummary>,
     #[serde(skip)]
     pub empty_files: Vec<String>,
+    /// What `record` had to say of the runs.
+    #[serde(skip)]
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Default, Serialize)]
@@ -181,6 +185,7 @@ impl Summary {
             flags: FLAGS.map(|(name, _)| (name, 0)).into(),
             dumps: dumps.found.iter().map(DumpSummary::new).collect(),
             empty_files: dumps.empty_files.clone(),
+            warnings: dumps.warnings.clone(),
             ..Self::default()
         };
         if let Some(header) = dumps.used().find_map(|dump| dump.header.as_ref()) {

@@ -44,6 +44,7 @@ use self::stub::Stub;
 use self::sys::Ending;
 use super::child::Child;
 use super::{Guard, Options, Outcome};
+use crate::model::warning::Warning;
 use crate::symbols::Executable;
 
 const DEFAULT_RATE: u32 = 250;
@@ -177,6 +178,9 @@ fn record(recorder: &mut Recorder, dump: &Path, options: &Options<'_>) -> (bool,
     };
     let mut outcome =
         Outcome { dumps: vec![dump.to_owned()], is_of_machine: true, ..Outcome::default() };
+    outcome
+        .warnings
+        .extend(failure.iter().map(|it| Warning::RecordingFailed { cause: format!("{it:#}") }));
     let rescued = rescue_replaced(&recorder.guest.locator, options.folder);
     outcome.failure =
         failure.or(finished.err()).or(rescued.map(|all| outcome.binaries = all).err());

@@ -13,14 +13,14 @@ use std::process::{Command, ExitStatus};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 use self::switch::Switch;
 use super::child::Child;
 use super::dumps::Dumps;
 use super::system::process;
 use super::{Clock, Options, Outcome, Partial};
-use crate::model::units::{duration, thousands};
+use crate::model::warning::Warning;
 
 /// The CPU time that a process may use before its profiler has started and after it has ended.
 const MOST_TO_START: Duration = Duration::from_millis(6);
@@ -56,21 +56,20 @@ pub fn launch(
         Err(error) => (None, Some(error)),
     };
     let paths = dumps.paths(child.id());
-    let advice = [
-        paths.is_empty().then(|| preload::WHY_NO_DUMP.to_owned()),
-        status.and_then(|_| still_running(outlasting)),
-        cpu_time
-            .filter(|_| !paths.is_empty())
-            .and_then(|used| unrecorded(used, dumps.cpu_time()?, paths.len())),
-        dumps.has_emulator().then(|| EMULATOR.to_owned()),
+    let warnings = [
+        (status.is_some() && outlasting > 0)
+            .then_some(Warning::LeftRunning { processes: outlasting }),
+        cpu_time.and_then(|used| unrecorded(used, dumps.cpu_time()?, paths.len())),
+        dumps.has_emulator().then_some(Warning::ProfiledEmulator),
     ];
-    let advice = advice.into_iter().flatten().collect();
-    Ok(Outcome { dumps: paths, status, failure, advice, ..Outcome::default() })
+    let warnings = warnings.into_iter().flatten().collect();
+    let no_dump = || anyhow!("nothing was recorded: {}", preload::WHY_NO_DUMP);
+    let failure = failure.or_else(|| paths.is_empty().then(no_dump));
+    // A program may catch Ctrl-C and exit as if it were done.
+    let is_interrupted =
+        options.signals.asked_to_stop() || status.and_then(|it| it.code()).is_none();
+    Ok(Outcome { dumps: paths, status, failure, is_interrupted, warnings, ..Outcome::default() })
 }
-
-const EMULATOR: &str = "the command started QEMU, and this is a profile of QEMU's own code. For \
-    the kernel inside it, add `-s` to QEMU's flags, start it as usual, and run `tickprof record \
-    --gdb localhost:1234 --elf KERNEL`; or put the `qemu-system-*` command itself after `--`";
 
 /// Until the command ends, or else it is for us to end it.
 fn wait(
@@ -91,35 +90,13 @@ fn wait(
     }
 }
 
-fn still_running(processes: usize) -> Option<String> {
-    (processes > 0).then(|| {
-        format!(
-            "the command has left {} running, unrecorded from here on. To record more, have the \
-             command wait for its children",
-            counted_processes(processes)
-        )
-    })
-}
-
-fn counted_processes(count: usize) -> String {
-    format!("{} process{}", thousands(count as u64), if count == 1 { "" } else { "es" })
-}
-
 /// The system's count of the CPU time shows processes that left no dump.
-fn unrecorded(used: Duration, recorded: Duration, processes: usize) -> Option<String> {
+fn unrecorded(used: Duration, recorded: Duration, processes: usize) -> Option<Warning> {
     let missing = used.saturating_sub(recorded);
-    let cause = if missing <= MOST_TO_START * processes as u32 {
-        format!("starting and ending {} and their profilers", counted_processes(processes))
-    } else {
-        "programs that are static or set-uid, run as another user or have a cleared environment"
-            .into()
-    };
-    (missing > used / 4 && missing > Duration::from_millis(100)).then(|| {
-        format!(
-            "the command used {} of CPU time, and only {} is in the recording. The rest went into \
-             {cause}",
-            duration(used.as_secs_f64()),
-            duration(recorded.as_secs_f64())
-        )
+    (missing > used / 4 && missing > Duration::from_millis(100)).then(|| Warning::UnrecordedTime {
+        used_micros: used.as_micros() as u64,
+        recorded_micros: recorded.as_micros() as u64,
+        processes,
+        is_of_starts: missing <= MOST_TO_START * processes as u32,
     })
 }

@@ -15,6 +15,7 @@ use crate::input::magic::RECORDING_START;
 use crate::model::dump::{Dump, Kind};
 use crate::model::dumps::Dumps;
 use crate::model::layout::file_name;
+use crate::model::recording::{Recorded, WHOLE_RUN};
 use crate::model::stack::RawStack;
 use crate::model::warning::Warning;
 use crate::symbols::{Frame, LocationId, Resolver, Symbolizer};
@@ -60,9 +61,10 @@ impl Draft {
             empty_files,
         });
         names.records.insert(0, head.clone());
+        dumps.warnings.iter().for_each(|warning| names.add_warning(WHOLE_RUN, warning));
         let (mut lines, mut repeated) = (Vec::new(), vec![head]);
         for (dump, id) in dumps.used().zip(ids) {
-            repeated.push(names.add_dump(dump, id, symbolizer)?);
+            repeated.push(names.add_dump(dump, id, dumps.is_interrupted, symbolizer)?);
             lines.push(match dump.extents[..] {
                 [] => DumpText::Made(from_addresses(dump, id)),
                 _ => DumpText::Spooled(dump.extents.clone(), Some(id).filter(|&id| id != dump.id)),
@@ -138,6 +140,7 @@ impl Names {
         &mut self,
         dump: &Dump,
         id: u32,
+        is_interrupted: bool,
         symbolizer: &mut Symbolizer,
     ) -> Result<Record<'static>> {
         let mut resolver = symbolizer.for_stacks_of(dump)?;
@@ -153,7 +156,8 @@ impl Names {
             repeated_lines: dump.lines.repeated,
             module: self.text(&module),
             binary: self.text(&binary),
-            interrupted: 0,
+            interrupted: (is_interrupted || dump.recorded.iter().any(Recorded::was_interrupted))
+                .into(),
         });
         self.records.push(member.clone());
         for (stack, samples) in dump.stacks_with_samples() {

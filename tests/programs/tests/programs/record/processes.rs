@@ -65,14 +65,24 @@ fn a_child_that_outlives_the_command_runs_on_unrecorded_and_undisturbed() {
     // The profiler's threads are gone, and neither it nor the loader has a complaint.
     assert_eq!(run.stdout, "1\nended\n");
     assert_says(&run, &["has left 1 process running"]);
-    assert_eq!(folder.info()["whole"], true);
+    let info = folder.info();
+    assert_eq!(
+        (&info["whole"], &info["warnings"][0]["kind"]),
+        (&true.into(), &"left_running".into())
+    );
     assert_eq!(folder.folded(&[]).under(&["early"]), 0);
 }
 
 #[test]
 fn time_in_a_child_that_left_no_dump_is_pointed_out() {
-    let run = Folder::new().run("tickprof record -- sh -c 'env -i ./program longer; true'");
+    let folder = Folder::new();
+    let run =
+        folder.run("tickprof record -- sh -c './program brief; env -i ./program longer; true'");
     assert_says(&run.succeeded(), &["of CPU time, and only", "cleared environment"]);
+    for reader in ["report", "info", "export -o copy.tickprof", "report copy.tickprof"] {
+        let run = folder.run(&format!("tickprof {reader} >&2"));
+        assert_says(&run.succeeded(), &["of CPU time, and only", "cleared environment"]);
+    }
 }
 
 #[test]
