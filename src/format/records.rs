@@ -265,6 +265,8 @@ records! {
         end: u64,
         build_id: Bytes<'a>,
         path: Bytes<'a>,
+        code_checksum: u64,
+        modified: u64,
     }
     8 Unload {
         generation: u64,

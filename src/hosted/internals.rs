@@ -4,7 +4,7 @@ use core::ops::{Deref, Range};
 use std::vec::Vec;
 
 pub(crate) use crate::format::{
-    Fallback, Flags, Source as SourceRecord, SourceKind, State, System as SystemKind,
+    Fallback, Flags, Module, Source as SourceRecord, SourceKind, State, System as SystemKind, list,
 };
 pub(crate) use crate::jitter::Jitter;
 pub(crate) use crate::random::{Random, fold};
@@ -12,11 +12,11 @@ pub(crate) use crate::sampler::mailbox::{Lost, Mailbox, Request};
 pub(crate) use crate::sampler::thread::{Targets, Tick, WakeSignal};
 pub(crate) use crate::word::Word;
 
-use crate::format::{self, Body, list};
+use crate::format::{self, Body};
 use crate::sample::Field;
 use crate::sampler::Job;
 use crate::store::{Stream, ThreadFilter};
-use crate::{Config, Frames, Loss, Module, Name, Profiler, Registers, Sample, Sys, Task};
+use crate::{Config, Frames, Loss, Name, Profiler, Registers, Sample, Sys, Task};
 use crate::{Recorded, ThreadId, Walker};
 
 pub const MAX_DEPTH: usize = Config::MAX_DEPTH;
@@ -225,10 +225,8 @@ impl<'a> Core<'a> {
         self.0.next_generation()
     }
 
-    pub fn define_module(self, path: &[u8], range: Range<usize>, build_id: &[u8], since: usize) {
-        let mut module = Module::new("").range(range).build_id(build_id);
-        module.path = path;
-        let _ = self.add_module_since(module, since);
+    pub fn define_module(self, module: &Module<'_>) {
+        let _ = self.define(module);
     }
 
     /// Names generated code in the samples of generation `since` and later.

@@ -69,21 +69,14 @@ impl Profiler {
     /// Says that a module has been loaded. Remove whatever lay there first.
     pub fn add_module(&self, module: Module<'_>) -> Result<(), Error> {
         // No new generation: a kernel whose programs stay put keeps the shortest sample path.
-        self.add_module_since(module, self.header().generation.get())
-    }
-
-    pub(crate) fn add_module_since(
-        &self,
-        module: Module<'_>,
-        generation: usize,
-    ) -> Result<(), Error> {
         self.define(&format::Module {
-            generation: generation as u64,
+            generation: self.header().generation.get() as u64,
             program: module.program as u64,
             start: module.range.start as u64,
             end: module.range.end as u64,
             build_id: list(module.build_id),
             path: list(module.path),
+            ..Default::default()
         })
     }
 

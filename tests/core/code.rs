@@ -57,7 +57,15 @@ fn a_module_that_replaces_another_is_of_a_later_generation() {
     let module = |generation, path: &'static [u8]| {
         let (build_id, path) = ((&[1, 2]).into(), path.into());
         let (program, start, end) = (2, 0x1000, 0x2000);
-        Record::Module(format::Module { generation, program, start, end, build_id, path })
+        Record::Module(format::Module {
+            generation,
+            program,
+            start,
+            end,
+            build_id,
+            path,
+            ..Default::default()
+        })
     };
     let unload = Record::Unload(Unload { generation: 1, program: 2, start: 0x1000 });
     let dump = Dump::after(2, profiler);

@@ -156,6 +156,8 @@ fn record() -> impl Strategy<Value = Record<'static>> {
                 end: n[3],
                 build_id: first,
                 path: second,
+                code_checksum: n[4],
+                modified: n[5],
             }),
             8 => Record::Unload(Unload { generation, program, start }),
             9 => Record::Thread(Thread { id: n[0], name: first }),

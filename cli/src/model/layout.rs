@@ -28,6 +28,9 @@ pub struct Module {
     pub end: u64,
     pub path: String,
     pub build_id: Vec<u8>,
+    /// These tell builds apart that have no id, and are 0 where they are not known.
+    pub code_checksum: u64,
+    pub modified: u64,
 }
 
 #[derive(Clone)]
@@ -82,9 +85,26 @@ impl CodeLayout {
                 }
             }
             Record::Module(module) => {
-                let &format::Module { program, generation, start, end, .. } = module;
+                let &format::Module {
+                    program,
+                    generation,
+                    start,
+                    end,
+                    code_checksum,
+                    modified,
+                    ..
+                } = module;
                 let (path, build_id) = (text(&module.path), module.build_id.to_vec());
-                let module = Module { program, generation, start, end, path, build_id };
+                let module = Module {
+                    program,
+                    generation,
+                    start,
+                    end,
+                    path,
+                    build_id,
+                    code_checksum,
+                    modified,
+                };
                 if program == 0 {
                     self.first_module.get_or_insert_with(|| module.clone());
                 }

@@ -120,7 +120,7 @@ impl Debuginfod {
             }
         }
         if self.failures.borrow().is_empty() {
-            // Without this mark, the servers are only asked again. A file there may be mapped.
+            // Without this mark, the servers are only asked again.
             fs::remove_file(&path).ok();
             fs::write(&path, []).ok();
         }

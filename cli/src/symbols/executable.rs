@@ -9,6 +9,7 @@ use foldhash::HashSet;
 use object::Architecture;
 
 use super::binary::{Binary, Facts};
+use super::build::Extent;
 use super::code::{Saved, UnwindRow};
 use super::error::Error;
 use super::file::File;
@@ -29,6 +30,7 @@ pub struct Executable {
 
 impl Executable {
     /// Those of `--elf`'s `arguments`. Of files with the same code, the one that knows most names.
+    /// Those that are named, or are seen to run, are [kept](super::Build::keep).
     pub fn all(arguments: &[PathBuf]) -> Result<Vec<Self>, Error> {
         let library = Rc::new(Library::new(arguments)?);
         let of_file = |file: Rc<File>| Self {
@@ -39,7 +41,9 @@ impl Executable {
             binary: OnceCell::new(),
             call_targets: OnceCell::new(),
         };
-        let mut all = Vec::from_iter(library.offered().map(of_file));
+        library.given.iter().for_each(|given| given.file.build.keep());
+        let given = library.given.iter().map(|given| given.file.clone());
+        let mut all = Vec::from_iter(given.chain(library.searched()).map(of_file));
         all.retain(|executable| !executable.code.is_empty());
         all.sort_by_cached_key(|Self { code, file, is_named, .. }| {
             (code.clone(), !file.has_debug_info(), !file.has_symbol_table(), !is_named)
@@ -56,9 +60,9 @@ impl Executable {
         &self.file.path
     }
 
-    /// The file as it was when it was opened.
-    pub fn bytes(&self) -> &[u8] {
-        self.file.bytes
+    /// Tells this build from others at its path, as a module record does.
+    pub fn modified_nanos(&self) -> u64 {
+        self.file.build.version.modified_nanos()
     }
 
     pub fn build_id(&self) -> &[u8] {
@@ -79,7 +83,11 @@ impl Executable {
     }
 
     fn binary(&self) -> &Binary {
-        self.binary.get_or_init(|| self.library.load(&self.file))
+        self.binary.get_or_init(|| {
+            let binary = self.library.load(&self.file);
+            binary.files().for_each(|file| file.with(Extent::DebugInfo).build.keep());
+            binary
+        })
     }
 
     /// From the lowest address that it loads to the highest.

@@ -1,17 +1,20 @@
 //! Opening binaries and debug files, and telling one build from another.
 
 use std::borrow::Cow;
-use std::io::{Cursor, Read};
+use std::cell::OnceCell;
+use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::rc::Rc;
 
 use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
 use object::read::pe::{ImageNtHeaders, ImageOptionalHeader, PeFile};
 use object::{
     Architecture, FileKind, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSegment,
+    ReadCache, ReadRef,
 };
-use pdb_addr2line::pdb::PDB;
+use pdb_addr2line::pdb::{PDB, Source};
 
+use super::build::{Build, Extent};
 use super::elf32;
 use super::error::Error;
 use super::sections::code;
@@ -21,24 +24,41 @@ use crate::input::magic::{PDB_MAGIC, is_binary};
 /// A binary, one architecture of a fat binary, or a debug file.
 pub struct File {
     pub path: PathBuf,
-    /// Mapped until the command ends, so that everything read from it can borrow freely.
-    pub bytes: &'static [u8],
+    pub build: Build,
     /// `None` for a PDB.
     pub object: Option<object::File<'static>>,
     /// As in a dump's module records. Empty when there is none.
     pub build_id: Vec<u8>,
+    code_checksum: OnceCell<Option<u32>>,
 }
 
 impl File {
     /// Opens `path`, which gives several files when it is a fat binary.
     pub fn open(path: &Path) -> Result<Vec<Self>, Error> {
-        let bytes = map_if_binary(path)
-            .map_err(|cause| Error::Unreadable { path: path.into(), cause })?
-            .ok_or_else(|| Error::NotABinary { path: path.into() })?;
-        let damaged = |cause: String| Error::Damaged { path: path.into(), cause };
+        let build = Build::at(path).map_err(|cause| Error::Unreadable { path: path.into(), cause });
+        Self::read(&build?, Extent::DebugInfo)
+    }
+
+    pub fn read(build: &Build, extent: Extent) -> Result<Vec<Self>, Error> {
+        let path = || build.version.path.clone();
+        let unreadable = |cause| Error::Unreadable { path: path(), cause };
+        let damaged = |cause: String| Error::Damaged { path: path(), cause };
+        if !is_binary(&first_bytes(build).map_err(unreadable)?) {
+            return Err(Error::NotABinary { path: path() });
+        }
+        let build = build.copied(extent).map_err(unreadable)?;
+        let bytes = build.bytes();
+        let file = |object, build_id| Self {
+            path: path(),
+            build: build.clone(),
+            object,
+            build_id,
+            code_checksum: OnceCell::new(),
+        };
         if bytes.starts_with(PDB_MAGIC) {
-            let build_id = pdb_id(bytes).map_err(|cause| damaged(cause.to_string()))?;
-            return Ok(vec![Self { path: path.into(), bytes, object: None, build_id }]);
+            let build_id =
+                pdb_id(Cursor::new(bytes)).map_err(|cause| damaged(cause.to_string()))?;
+            return Ok(vec![file(None, build_id)]);
         }
         let parse = |bytes| {
             let restored = elf32::restore(bytes).map_or(bytes, |restored| restored.leak());
@@ -48,11 +68,47 @@ impl File {
             // What `dwz` takes out of debug files has the type of an object file too.
             let is_supplement = !build_id.is_empty() && code(&object).is_empty();
             if object.kind() == ObjectKind::Relocatable && !is_supplement {
-                return Err(Error::NotLinked { path: path.into() });
+                return Err(Error::NotLinked { path: path() });
             }
-            Ok(Self { path: path.into(), bytes, object: Some(object), build_id })
+            Ok(file(Some(object), build_id))
         };
         slices(bytes).map_err(|cause| damaged(cause.to_string()))?.into_iter().map(parse).collect()
+    }
+
+    /// The same file with at least `extent` read, unless it has been rebuilt since.
+    pub fn with(self: &Rc<Self>, extent: Extent) -> Rc<Self> {
+        let more = (self.build.extent() < Some(extent)).then(|| Self::read(&self.build, extent));
+        more.and_then(|files| files.ok()?.pop()).map_or_else(|| self.clone(), Rc::new)
+    }
+
+    /// That of the whole file, as a debug link has it.
+    pub fn checksum(&self) -> Option<u32> {
+        if self.build.extent() == Some(Extent::Everything) {
+            return Some(crc32fast::hash(self.build.bytes()));
+        }
+        let (mut sum, mut piece) = (crc32fast::Hasher::new(), vec![0; 1 << 16]);
+        let read = self.build.peek(|file| {
+            while let length @ 1.. = file.read(&mut piece)? {
+                sum.update(&piece[..length]);
+            }
+            Ok(sum.finalize())
+        });
+        read.ok()
+    }
+
+    /// As a module record has it. A debug file has none.
+    pub fn code_checksum(self: &Rc<Self>) -> Option<u32> {
+        *self.code_checksum.get_or_init(|| {
+            let file = Some(self.with(Extent::Symbols)).filter(|file| !file.code().is_empty())?;
+            let Some(object::File::Elf64(elf)) = &file.object else { return None };
+            let headers = size_of_val(elf.elf_header()) + size_of_val(elf.elf_program_headers());
+            let mut sum = crc32fast::Hasher::new();
+            for segment in elf.segments().filter(|segment| segment.permissions().executable()) {
+                let skipped = headers.saturating_sub(segment.file_range().0 as usize);
+                sum.update(segment.data().ok()?.get(skipped..)?);
+            }
+            Some(sum.finalize())
+        })
     }
 
     pub fn name(&self) -> Cow<'_, str> {
@@ -104,30 +160,41 @@ pub fn code_address(architecture: Option<Architecture>, pointer: u64) -> u64 {
     if architecture == Some(Architecture::Arm) { pointer & !1 } else { pointer }
 }
 
-/// The content of a file, until the command ends.
-pub fn map(path: &Path) -> io::Result<&'static [u8]> {
-    map_opened(&open_regular(path)?)
+/// The content of a file, as far as names need it.
+pub fn contents(path: &Path) -> io::Result<&'static [u8]> {
+    Ok(Build::at(path)?.copied(Extent::DebugInfo)?.bytes())
 }
 
-fn map_if_binary(path: &Path) -> io::Result<Option<&'static [u8]>> {
-    let file = open_regular(path)?;
-    let mut start = Vec::new();
-    (&file).take(64).read_to_end(&mut start)?;
-    is_binary(&start).then(|| map_opened(&file)).transpose()
-}
-
-fn open_regular(path: &Path) -> io::Result<fs::File> {
-    // Paths also come from dumps, and opening a pipe or a device could block for ever.
-    if !fs::metadata(path)?.is_file() {
-        return Err(io::Error::other("it is not a regular file"));
+fn first_bytes(build: &Build) -> io::Result<Vec<u8>> {
+    let mut start = Vec::from_iter(build.bytes().iter().copied().take(64));
+    if build.extent().is_none() {
+        build.peek(|file| file.take(64).read_to_end(&mut start))?;
     }
-    fs::File::open(path)
+    Ok(start)
 }
 
-fn map_opened(file: &fs::File) -> io::Result<&'static [u8]> {
-    // SAFETY: the file is not written while the command runs; linkers replace their output.
-    let mapping = unsafe { memmap2::Mmap::map(file) }?;
-    Ok(Box::leak(Box::new(mapping)))
+/// The build ids in a file, one for each architecture. None if it is no binary.
+pub fn build_ids(build: &Build) -> Vec<Vec<u8>> {
+    let read = || File::read(build, Extent::Code).into_iter().flatten().map(|file| file.build_id);
+    if build.extent().is_some() {
+        return read().collect();
+    }
+    // A folder can hold gigabytes, so the headers must do where they can.
+    let in_headers = |file: &mut std::fs::File| {
+        let data = &ReadCache::new(&*file);
+        Ok(match (FileKind::parse(data), object::File::parse(data)) {
+            (_, Ok(object)) if object.kind() == ObjectKind::Core => Vec::new(),
+            (_, Ok(object)) => vec![object_id(&object).unwrap_or_default()],
+            (Ok(FileKind::Elf32 | FileKind::MachOFat32 | FileKind::MachOFat64), _) => {
+                read().collect()
+            }
+            _ if data.read_bytes_at(0, PDB_MAGIC.len() as u64) == Ok(PDB_MAGIC) => {
+                pdb_id(&*file).into_iter().collect()
+            }
+            _ => Vec::new(),
+        })
+    };
+    build.peek(in_headers).unwrap_or_default()
 }
 
 fn slices(bytes: &'static [u8]) -> object::Result<Vec<&'static [u8]>> {
@@ -142,7 +209,7 @@ fn slices(bytes: &'static [u8]) -> object::Result<Vec<&'static [u8]>> {
     }
 }
 
-fn object_id(object: &object::File) -> Option<Vec<u8>> {
+fn object_id<'a, Data: ReadRef<'a>>(object: &object::File<'a, Data>) -> Option<Vec<u8>> {
     if let Ok(Some(pdb)) = object.pdb_info() {
         return Some([&pdb.guid()[..], &pdb.age().to_le_bytes()].concat());
     }
@@ -156,13 +223,13 @@ fn object_id(object: &object::File) -> Option<Vec<u8>> {
     }
 }
 
-fn time_and_size<Headers: ImageNtHeaders>(pe: &PeFile<Headers>) -> Vec<u8> {
+fn time_and_size<'a>(pe: &PeFile<'a, impl ImageNtHeaders, impl ReadRef<'a>>) -> Vec<u8> {
     let time = pe.nt_headers().file_header().time_date_stamp.get(LittleEndian);
     [time, pe.nt_headers().optional_header().size_of_image()].map(u32::to_le_bytes).concat()
 }
 
-fn pdb_id(bytes: &'static [u8]) -> Result<Vec<u8>, pdb_addr2line::pdb::Error> {
-    let mut pdb = PDB::open(Cursor::new(bytes))?;
+fn pdb_id<'a>(source: impl Source<'a> + Send + 'a) -> Result<Vec<u8>, pdb_addr2line::pdb::Error> {
+    let mut pdb = PDB::open(source)?;
     let information = pdb.pdb_information()?;
     // Tools that edit a PDB raise the first age, and leave the linker's alone.
     let age = pdb.debug_information()?.age().unwrap_or(information.age);

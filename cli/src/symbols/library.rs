@@ -9,11 +9,13 @@ use foldhash::HashMap;
 use object::Object;
 
 use super::binary::{Binary, DebugFiles};
+use super::build::{Build, Extent, Version};
 use super::debuginfod::{Artifact, Debuginfod};
 use super::error::Error;
-use super::file::File;
+use super::file::{File, build_ids};
 use super::pieces::Pieces;
-use crate::model::layout::file_name;
+use crate::Set;
+use crate::model::layout::{Module, file_name};
 use crate::model::units::hex;
 
 const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
@@ -27,6 +29,22 @@ pub struct GivenFile {
     pub program: Option<String>,
 }
 
+/// A binary that may be needed, and is not copied until it is.
+struct Listed {
+    build: Build,
+    build_ids: Vec<Vec<u8>>,
+}
+
+impl Listed {
+    fn has(&self, build_id: &[u8]) -> bool {
+        !build_id.is_empty() && self.build_ids.iter().any(|id| id == build_id)
+    }
+
+    fn is_called(&self, name: &[u8]) -> bool {
+        self.build.version.path.file_name().is_some_and(|own| own.as_encoded_bytes() == name)
+    }
+}
+
 #[derive(Default)]
 pub struct Library {
     /// Those with code come before debug files.
@@ -34,8 +52,8 @@ pub struct Library {
     pub servers: Debuginfod,
     directories: Vec<PathBuf>,
     pieces: Pieces,
-    in_directories: OnceCell<Vec<Rc<File>>>,
-    opened: RefCell<HashMap<PathBuf, Vec<Rc<File>>>>,
+    listed: OnceCell<Vec<Listed>>,
+    opened: RefCell<HashMap<Version, Vec<Rc<File>>>>,
     loaded: RefCell<HashMap<*const File, Rc<Binary>>>,
     has_given: bool,
     opens_nothing: bool,
@@ -61,8 +79,10 @@ impl Library {
                 vec![path.into()]
             };
             for path in paths {
-                let files = File::open(&path)?.into_iter();
-                library.given.extend(files.map(|file| GivenFile {
+                let kept = Build::kept().into_iter().rfind(|kept| kept.version.path == path);
+                let read = |kept: Build| File::read(&kept, Extent::DebugInfo).ok();
+                let files = kept.and_then(read).map_or_else(|| File::open(&path), Ok)?;
+                library.given.extend(files.into_iter().map(|file| GivenFile {
                     file: Rc::new(file),
                     program: program.map(String::from),
                 }));
@@ -77,29 +97,47 @@ impl Library {
         self.has_given
     }
 
-    /// The files in the directories given.
-    pub fn searched(&self) -> impl Iterator<Item = Rc<File>> {
-        let search = || {
-            let mut paths = Vec::new();
+    /// The builds that were kept, later ones of the files given, and those in the directories given.
+    fn listed(&self) -> &[Listed] {
+        self.listed.get_or_init(|| {
+            let mut paths = Vec::from_iter(self.given.iter().map(|given| given.file.path.clone()));
             self.directories.iter().for_each(|found| list(found, SEARCH_DEPTH, &mut paths));
-            let mut files: Vec<_> = paths.iter().flat_map(|path| self.open(path)).collect();
-            files.sort_by_cached_key(|file| file.code().is_empty());
-            files
-        };
-        self.in_directories.get_or_init(search).iter().cloned()
+            let kept = if self.opens_nothing { Vec::new() } else { Build::kept() };
+            let mut seen =
+                Set::from_iter(self.given.iter().map(|of| of.file.build.version.clone()));
+            let builds = kept.into_iter().chain(paths.iter().flat_map(|path| Build::at(path)));
+            let builds = builds.filter(|build| seen.insert(build.version.clone()));
+            let listed = builds.map(|build| Listed { build_ids: build_ids(&build), build });
+            listed.filter(|listed| !listed.build_ids.is_empty()).collect()
+        })
     }
 
-    /// The files given, then those in the directories given.
-    pub fn offered(&self) -> impl Iterator<Item = Rc<File>> {
-        self.given.iter().map(|given| given.file.clone()).chain(self.searched())
+    /// The files that were not given by name. Those with code come first.
+    pub fn searched(&self) -> Vec<Rc<File>> {
+        self.searched_for(Extent::Code, |_| true)
     }
 
-    /// The files that might be the module that a dump calls `path`, the likeliest first.
-    pub fn candidates(&self, path: &str, build_id: &[u8]) -> Vec<Rc<File>> {
+    fn searched_for(&self, extent: Extent, may_be_it: impl Fn(&Listed) -> bool) -> Vec<Rc<File>> {
+        let wanted = self.listed().iter().filter(|listed| may_be_it(listed));
+        let mut files = Vec::from_iter(wanted.flat_map(|listed| self.read(&listed.build, extent)));
+        files.sort_by_cached_key(|file| file.code().is_empty());
+        files
+    }
+
+    /// The files given, then those of the others that have this build id or this name.
+    fn offered(&self, build_id: &[u8], name: &[u8]) -> impl Iterator<Item = Rc<File>> {
+        let others =
+            self.searched_for(Extent::DebugInfo, |of| of.has(build_id) || of.is_called(name));
+        self.given.iter().map(|given| given.file.clone()).chain(others)
+    }
+
+    /// The files that might be `module`, the likeliest first.
+    pub fn candidates(&self, module: &Module) -> Vec<Rc<File>> {
+        let (path, build_id) = (&*module.path, &*module.build_id);
         let name = file_name(path);
         let same_build = |file: &File| !build_id.is_empty() && file.build_id == build_id;
-        let mut files: Vec<_> =
-            self.offered().filter(|file| same_build(file) || file.name() == name).collect();
+        let offered = self.offered(build_id, name.as_bytes());
+        let mut files = Vec::from_iter(offered.filter(|of| same_build(of) || of.name() == name));
         files.extend(self.open(Path::new(path)));
         if !build_id.is_empty() {
             // Wine shows the host's files as drive Z.
@@ -114,13 +152,15 @@ impl Library {
                 files.extend(self.fetch(build_id, Artifact::DebugInfo, name));
             }
         }
-        files.sort_by_cached_key(|file| file.code().is_empty());
+        let is_other = |file: &File| file.build.version.modified_nanos() != module.modified;
+        files.sort_by_cached_key(|file| (file.code().is_empty(), is_other(file)));
         files
     }
 
     pub fn load(&self, file: &Rc<File>) -> Rc<Binary> {
         let mut loaded = self.loaded.borrow_mut();
         let load = || {
+            let file = &file.with(Extent::Symbols);
             let debug = self.debug_file(file);
             let knows_lines = debug.as_ref().unwrap_or(file).has_debug_info();
             let is_elf = file
@@ -138,11 +178,14 @@ impl Library {
     }
 
     fn open(&self, path: &Path) -> Vec<Rc<File>> {
-        if self.opens_nothing {
-            return Vec::new();
-        }
-        let open = || File::open(path).into_iter().flatten().map(Rc::new).collect();
-        self.opened.borrow_mut().entry(path.into()).or_insert_with(open).clone()
+        let build = Build::at(path).ok().filter(|_| !self.opens_nothing);
+        build.map(|build| self.read(&build, Extent::DebugInfo)).unwrap_or_default()
+    }
+
+    fn read(&self, build: &Build, extent: Extent) -> Vec<Rc<File>> {
+        let read = || File::read(build, extent).into_iter().flatten().map(Rc::new).collect();
+        let mut opened = self.opened.borrow_mut();
+        opened.entry(build.version.clone()).or_insert_with(read).clone()
     }
 
     fn fetch(&self, build_id: &[u8], wanted: Artifact, name: &str) -> Option<Rc<File>> {
@@ -158,15 +201,17 @@ impl Library {
             _ if !file.build_id.is_empty() && other.build_id == file.build_id => true,
             Some((name, checksum)) => {
                 let named = other.name().as_bytes() == name;
-                (named || is_given(other)) && crc32fast::hash(other.bytes) == checksum
+                (named || is_given(other)) && other.checksum() == Some(checksum)
             }
             None => file.build_id.is_empty() && is_given(other) && file.has_sections_of(other),
         };
         let usual = usual_debug_paths(file, object).into_iter().flat_map(|path| self.open(&path));
         let worth =
             |file: &File| (file.object.is_none(), file.has_debug_info(), file.has_symbol_table());
-        let better = self.offered().chain(usual).filter(|other| worth(other) > worth(file));
-        better.filter(|other| same_build(other)).max_by_key(|other| worth(other))
+        let offered = self.offered(&file.build_id, link.map_or(&[], |(name, _)| name));
+        let better = offered.chain(usual).filter(|other| worth(other) > worth(file));
+        let best = better.filter(|other| same_build(other)).max_by_key(|other| worth(other))?;
+        Some(best.with(Extent::DebugInfo))
     }
 
     /// The file that holds what `dwz` took out of several debug files.
@@ -174,9 +219,9 @@ impl Library {
         let (path, build_id) = file.object.as_ref()?.gnu_debugaltlink().ok()??;
         let path = file.path.parent()?.join(&*String::from_utf8_lossy(path));
         let usual = [Some(path), by_build_id(build_id)].into_iter().flatten();
-        let mut files = usual.flat_map(|path| self.open(&path)).chain(self.offered());
+        let mut files = usual.flat_map(|path| self.open(&path)).chain(self.offered(build_id, &[]));
         let fetch = || self.fetch(build_id, Artifact::DebugInfo, &file.name());
-        files.find(|other| other.build_id == build_id).or_else(fetch)
+        Some(files.find(|other| other.build_id == build_id).or_else(fetch)?.with(Extent::DebugInfo))
     }
 }
 
@@ -188,6 +233,14 @@ pub fn split_program(argument: &Path) -> (Option<&str>, &Path) {
             .then(|| (Some(program), Path::new(path)))
     };
     split().unwrap_or((None, argument))
+}
+
+/// Where the debug files of `build` may be, but for the system's. They are rebuilt with it.
+pub fn debug_files_beside(build: &Build) -> Vec<PathBuf> {
+    let files = File::read(build, Extent::Code).into_iter().flatten();
+    let lacking = files.filter(|file| !file.has_debug_info() || has_pdb(file));
+    let paths = lacking.filter_map(|file| Some(usual_debug_paths(&file, file.object.as_ref()?)));
+    paths.flatten().filter(|path| !path.starts_with(SYSTEM_DEBUG_DIRECTORY)).collect()
 }
 
 fn has_pdb(file: &File) -> bool {

@@ -1,13 +1,15 @@
 //! Choosing the file for each piece of code in a dump, and finding where it was loaded.
 
 use std::cell::OnceCell;
+use std::fs;
 use std::path::Path;
 use std::rc::Rc;
 
-use object::{Object, ObjectSegment};
+use object::{Object, ObjectSegment, ReadCache, ReadRef};
 use tickprof::format::ANCHOR;
 
 use super::binary::Binary;
+use super::build::Extent;
 use super::error::Error;
 use super::evidence::{Verdict, weigh};
 use super::file::{File, code_address};
@@ -48,6 +50,7 @@ pub enum WhyMissing {
 }
 
 const OTHER_BUILD_ID: &str = "its build id differs";
+const OTHER_CODE: &str = "its code differs";
 const OTHER_ADDRESSES: &str = "its code is not where the dump has it";
 pub const OTHER_INSTRUCTIONS: &str = "the samples do not fit its instructions";
 const NO_PROFILER: &str = "tickprof is not linked into it";
@@ -90,7 +93,7 @@ impl Matcher<'_> {
     pub fn host(&self, host: &Host) -> Result<Image, WhyMissing> {
         let untied = self.library.given.iter().filter(|given| given.program.is_none());
         let mut files: Vec<_> = untied.map(|given| given.file.clone()).collect();
-        files.extend(self.library.searched().filter(|file| !anchors(file).is_empty()));
+        files.extend(self.library.searched().into_iter().filter(|file| !anchors(file).is_empty()));
         files.retain(|file| self.could_run(file));
         // Likeliest is a file that was not moved at all, and least likely one without the anchor.
         files.sort_by_cached_key(|file| {
@@ -133,7 +136,7 @@ impl Matcher<'_> {
         let program = Some(module.program).filter(|&program| program != 0);
         let mut files: Vec<_> = program.into_iter().flat_map(|id| self.tied_to(id)).collect();
         let is_tied = !files.is_empty();
-        files.extend(self.library.candidates(&module.path, &module.build_id));
+        files.extend(self.library.candidates(module));
         match program {
             Some(_) if module.build_id.is_empty() && !is_tied => self.named_program(module, files),
             _ => first_match(files, |file| self.as_module(file, module)),
@@ -141,7 +144,7 @@ impl Matcher<'_> {
     }
 
     pub fn as_module(&self, file: &Rc<File>, module: &Module) -> Result<Image, &'static str> {
-        let same_build = compare_ids(&module.build_id, file)?;
+        let same_build = compare_ids(&module.build_id, file)? || compare_code(module, file)?;
         let binary = self.library.load(file);
         let as_linked = (module.start, module.end) == (0, 0);
         let bias = if as_linked { 0 } else { module.start.wrapping_sub(binary.base) };
@@ -211,10 +214,32 @@ fn compare_ids(wanted: &[u8], file: &File) -> Result<bool, &'static str> {
     }
 }
 
+/// Whether its checksum proves that `file` has the code of `module`. False when either has none.
+fn compare_code(module: &Module, file: &Rc<File>) -> Result<bool, &'static str> {
+    match (module.code_checksum != 0).then(|| file.code_checksum()).flatten() {
+        None => Ok(false),
+        Some(found) if u64::from(found) == module.code_checksum => Ok(true),
+        Some(_) => Err(OTHER_CODE),
+    }
+}
+
 /// Where the file loads a copy of the anchor.
 fn anchors(file: &File) -> Vec<u64> {
+    match &file.object {
+        // Most files of a folder have none, and are not worth a copy of their data.
+        Some(_) if file.build.extent() == Some(Extent::Code) => {
+            let in_file = |file: &mut fs::File| {
+                Ok(object::File::parse(&ReadCache::new(file)).map(|object| anchors_in(&object)))
+            };
+            file.build.peek(in_file).ok().and_then(Result::ok).unwrap_or_default()
+        }
+        object => object.iter().flat_map(anchors_in).collect(),
+    }
+}
+
+fn anchors_in<'a>(object: &object::File<'a, impl ReadRef<'a>>) -> Vec<u64> {
     let mut addresses = Vec::new();
-    for segment in file.object.iter().flat_map(Object::segments) {
+    for segment in object.segments() {
         let offsets = memchr::memmem::find_iter(segment.data().unwrap_or_default(), &ANCHOR);
         addresses.extend(offsets.map(|offset| segment.address().wrapping_add(offset as u64)));
     }

@@ -7,6 +7,7 @@
 mod aliases;
 mod alike;
 mod binary;
+mod build;
 mod build_flags;
 mod callers;
 mod code;
@@ -35,6 +36,7 @@ use std::path::PathBuf;
 
 pub use self::aliases::Alias;
 pub use self::binary::Facts;
+pub use self::build::{Build, Extent};
 pub use self::code::{Base, Callee, Chain, Saved, UnwindRow};
 pub use self::debuginfod::Debuginfod;
 pub use self::error::Error;
@@ -44,7 +46,7 @@ pub use self::frame::{Frame, FrameId, FrameKind, LocationId};
 use self::identity::Identities;
 pub use self::idle::is_named;
 use self::library::Library;
-pub use self::library::split_program;
+pub use self::library::{debug_files_beside, split_program};
 use self::matching::Matcher;
 use self::memory::Memory;
 use self::recorded::RecordedNames;

@@ -18,7 +18,7 @@ use super::unwind::{Unwinder, Unwinding};
 use super::vdso;
 use crate::Nanos;
 use crate::hosted::capture::{Capture, lock};
-use crate::hosted::internals::{Core, Flags, Stack, Word};
+use crate::hosted::internals::{Core, Flags, Module, Stack, Word, list};
 use crate::hosted::platform::{Platform, has_spare_memory};
 
 const SECOND: u64 = 1_000_000_000;
@@ -73,8 +73,9 @@ impl Libraries {
         self.changed_at.is_some_and(|changed| now.0 < changed.0 + SECOND)
     }
 
-    /// Call it after the samples were taken, and before they are unwound.
-    pub fn refresh(&mut self, core: Core<'_>) {
+    /// Call it after the samples were taken, and before they are unwound. `found` is told of
+    /// each new library.
+    pub fn refresh(&mut self, core: Core<'_>, found: impl FnMut(&Library)) {
         let now = self.platform.now();
         while self.doubts.front().is_some_and(|doubt| doubt.until.0 + 10 * SECOND < now.0) {
             self.doubts.pop_front();
@@ -82,7 +83,10 @@ impl Libraries {
         self.code.all().iter_mut().for_each(|mapped| mapped.is_confirmed = false);
         if self.is_behind || self.finder.has_changed() {
             match has_spare_memory().then(|| self.finder.list()).flatten() {
-                Some(listing) => self.apply(core, listing),
+                Some(listing) => {
+                    listing.added.iter().for_each(found);
+                    self.apply(core, listing);
+                }
                 None => self.is_behind = true,
             }
         }
@@ -238,5 +242,14 @@ impl Libraries {
 }
 
 fn define(core: Core<'_>, library: &Library, since: usize) {
-    core.define_module(&library.path, library.range.clone(), &library.build_id, since);
+    core.define_module(&Module {
+        generation: since as u64,
+        program: 0,
+        start: library.range.start as u64,
+        end: library.range.end as u64,
+        build_id: list(&library.build_id),
+        path: list(&library.path),
+        code_checksum: library.stamp.code_checksum.into(),
+        modified: library.stamp.modified,
+    });
 }

@@ -17,6 +17,7 @@ pub struct Library {
     /// Where a process starts in it, if it can.
     pub entry: Option<usize>,
     pub build_id: Vec<u8>,
+    pub stamp: Stamp,
     /// Whether it stays for the life of the process.
     pub is_permanent: bool,
     pub tables: Option<Box<dyn Tables>>,
@@ -29,6 +30,13 @@ impl Library {
     pub(super) fn is_vdso(&self) -> bool {
         self.path == Self::VDSO
     }
+}
+
+/// What tells the builds of a library apart if they have no id, as in a module record.
+#[derive(Clone, Copy, Default, Hash)]
+pub struct Stamp {
+    pub code_checksum: u32,
+    pub modified: u64,
 }
 
 /// One loading of a library. The same file, loaded again at the same address, has another.

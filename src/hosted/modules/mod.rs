@@ -14,7 +14,7 @@ mod vdso;
 
 pub use generated::GeneratedCode;
 pub use libraries::Libraries;
-pub use library::{Library, LibraryFinder, Listing, Load};
+pub use library::{Library, LibraryFinder, Listing, Load, Stamp};
 pub use memory::Reader;
 pub use unwind::Unwinding;
 #[cfg(target_os = "linux")]

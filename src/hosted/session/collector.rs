@@ -6,6 +6,7 @@ use core::time::Duration;
 use std::boxed::Box;
 use std::vec::Vec;
 
+use super::keeping::KeepRequests;
 use super::names;
 use super::output::Output;
 use super::stage::Stage;
@@ -32,11 +33,14 @@ pub(super) struct Collector<'a> {
     session: &'a Session,
     core: Core<'a>,
     libraries: Libraries,
+    keep_requests: KeepRequests,
     threads: ThreadStacks,
     output: Output,
     source: SourceRecord,
     /// A dump has been ended before an `exec`, and none has been begun since.
     is_between_dumps: bool,
+    /// Whether any stack will need names.
+    has_samples: bool,
     /// Kept from round to round for their memory.
     posted: Vec<Buffer<'a>>,
     notes: Vec<(Nanos, Note)>,
@@ -55,10 +59,12 @@ impl<'a> Collector<'a> {
             session,
             core,
             libraries: Libraries::new(PLATFORM, finder, unwinding),
+            keep_requests: KeepRequests::new(session.settings.recording),
             threads: ThreadStacks::default(),
             output,
             source: Default::default(),
             is_between_dumps: false,
+            has_samples: false,
             posted: Vec::with_capacity(session.recorder.pool.capacity()),
             notes: Vec::with_capacity(64),
             stack: Stack { callers: Vec::with_capacity(unwinding.most_frames), ..Stack::default() },
@@ -144,7 +150,7 @@ impl<'a> Collector<'a> {
         let now = PLATFORM.now();
         recorder.pool.take_posted(&mut posted);
         recorder.notes.take_until(now, &mut notes);
-        self.libraries.refresh(self.core);
+        self.libraries.refresh(self.core, |library| self.keep_requests.ask(library));
         let mut buffers = posted.drain(..).peekable();
         for (time, note) in notes.drain(..) {
             while let Some(buffer) = buffers.next_if(|buffer| buffer.capture().time < time) {
@@ -159,6 +165,7 @@ impl<'a> Collector<'a> {
 
     fn unwind(&mut self, mut buffer: Buffer<'_>) {
         let (capture, copy, walked) = buffer.parts();
+        self.has_samples = true;
         self.libraries.unwind(
             self.core,
             &self.session.generated,
@@ -261,6 +268,9 @@ impl<'a> Collector<'a> {
             self.write(READER_TIMEOUT);
             self.output.continue_in_another_dump();
             self.is_between_dumps = true;
+            if self.has_samples {
+                self.keep_requests.wait();
+            }
         }
     }
 

@@ -1,6 +1,7 @@
 //! One run of the profiler: its settings, its two threads and its output.
 
 mod collector;
+mod keeping;
 mod lifecycle;
 mod names;
 mod output;

@@ -12,6 +12,8 @@ pub struct Recording {
     switch: PathBuf,
     /// A file that it makes before that, if the reason is `--duration`.
     limit: PathBuf,
+    /// The folder through which it is asked to keep binaries.
+    pub(super) binaries: PathBuf,
 }
 
 impl Recording {
@@ -25,6 +27,7 @@ impl Recording {
                 dumps: folder.join("%p.tickprof"),
                 switch: folder.join("on"),
                 limit: folder.join("limit"),
+                binaries: folder.join("binaries"),
             })
         };
         RECORDING.get_or_init(read).as_ref()

@@ -84,9 +84,12 @@ impl Dump {
         into
     }
 
-    pub fn try_resolve<'a>(&'a self, binaries: &[&Path]) -> Result<Resolved, Error> {
+    pub fn try_resolve(&self, binaries: &[&Path]) -> Result<Resolved, Error> {
         let binaries: Vec<PathBuf> = binaries.iter().map(PathBuf::from).collect();
-        let mut symbolizer = Symbolizer::new(&binaries)?;
+        self.resolve_with(&mut Symbolizer::new(&binaries)?)
+    }
+
+    pub fn resolve_with<'a>(&'a self, symbolizer: &mut Symbolizer) -> Result<Resolved, Error> {
         let mut resolver = symbolizer.for_dump(&self.layout)?;
         let raw = |(head, callers): &'a (SampleHead, Vec<u64>)| {
             RawStack::of(&Sample { head: *head, callers })

@@ -118,6 +118,8 @@ impl Dump {
                         end: start.saturating_add(extent.end - extent.start),
                         build_id: file.build_id().into(),
                         path: path.into_os_string().into_encoded_bytes().into(),
+                        code_checksum: 0,
+                        modified: file.modified_nanos(),
                     }))?;
                     define(Record::Unload(format::Unload { generation: next, program, start }))?;
                 }

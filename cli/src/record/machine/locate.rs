@@ -159,12 +159,6 @@ impl Locator {
         named.max_by_key(|(_, file)| size(file)).map(|(index, _)| index)
     }
 
-    /// The files that have been seen to run.
-    pub fn files_seen(&self) -> impl Iterator<Item = &Executable> {
-        let seen = Set::from_iter(self.placements.iter().map(|placement| placement.file));
-        seen.into_iter().map(|file| &self.files[file])
-    }
-
     /// The placements that would put code at `address`, and a file that is expected there and has
     /// some of what its `page` holds.
     fn candidates(&self, address: u64, page: &[u8]) -> (Set<Placement>, Option<usize>) {

@@ -181,23 +181,8 @@ fn record(recorder: &mut Recorder, dump: &Path, options: &Options<'_>) -> (bool,
     outcome
         .warnings
         .extend(failure.iter().map(|it| Warning::RecordingFailed { cause: format!("{it:#}") }));
-    let rescued = rescue_replaced(&recorder.guest.locator, options.folder);
-    outcome.failure =
-        failure.or(finished.err()).or(rescued.map(|all| outcome.binaries = all).err());
+    outcome.failure = failure.or(finished.err());
     (has_exited, outcome)
-}
-
-/// Copies of the binaries that ran and have been rebuilt since, from which the names must come.
-fn rescue_replaced(locator: &Locator, folder: &Path) -> Result<Vec<PathBuf>> {
-    let is_replaced =
-        |file: &&Executable| fs::read(file.path()).ok().as_deref() != Some(file.bytes());
-    let copy = |(index, file): (usize, &Executable)| {
-        let folder = folder.join(index.to_string());
-        let path = folder.join(file.path().file_name().unwrap_or_default());
-        fs::create_dir(folder).and_then(|()| fs::write(&path, file.bytes()))?;
-        Ok(path)
-    };
-    locator.files_seen().filter(is_replaced).enumerate().map(copy).collect()
 }
 
 fn explain(fault: Fault) -> anyhow::Error {

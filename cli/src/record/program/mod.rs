@@ -1,5 +1,6 @@
 //! Recording a program and its children, each of which runs a profiler of its own.
 
+mod binaries;
 #[cfg(unix)]
 mod executable;
 #[cfg(unix)]
@@ -13,8 +14,9 @@ use std::process::{Command, ExitStatus};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 
+use self::binaries::Keeper;
 use self::switch::Switch;
 use super::child::Child;
 use super::dumps::Dumps;
@@ -32,6 +34,8 @@ pub fn launch(
     partial: &mut Partial,
 ) -> Result<Outcome> {
     let switch = Switch::turn_on(dumps)?;
+    let _keeper =
+        Keeper::start(dumps.folder(), options.binaries).context("cannot keep binaries")?;
     let mut command = Command::new(&words[0]);
     command.args(&words[1..]).env("TICKPROF_RECORD", dumps.folder()).env_remove("TICKPROF_OUT");
     command.envs(options.rate.map(|rate| ("TICKPROF_RATE", rate.to_string())));

@@ -7,6 +7,7 @@ use super::debug_map::DebugMap;
 use super::dwarf::Dwarf;
 use super::source::Source;
 use super::table::{Symbol, SymbolTable};
+use crate::symbols::build::Extent;
 use crate::symbols::file::File;
 use crate::symbols::pieces::Pieces;
 
@@ -25,9 +26,11 @@ pub struct DebugInfo {
 
 impl DebugInfo {
     pub fn read(file: &Rc<File>, others: &DebugFiles, table: &Rc<SymbolTable>) -> Option<Self> {
-        let files = others.debug.iter().chain([file]).filter(|file| file.has_debug_info());
+        let mut files = others.debug.iter().chain([file]).filter(|file| file.has_debug_info());
         let pieces = others.pieces.clone();
-        if let Some(object) = files.filter_map(|file| file.object.as_ref()).next() {
+        if let Some(file) = files.find(|file| file.object.is_some()) {
+            let file = file.with(Extent::DebugInfo);
+            let object = file.object.as_ref()?;
             let supplement = others.supplement.as_ref().and_then(|file| file.object.as_ref());
             let dwarf = Dwarf::read(&[(object, table.clone())], supplement, pieces);
             return Some(Self { dwarf, map: None });

@@ -12,7 +12,7 @@ use object::{Object, ObjectMap, ObjectMapEntry, ObjectSection, ObjectSymbol, Sec
 use super::intervals::Intervals;
 use super::listed::code_symbols;
 use super::table::SymbolTable;
-use crate::symbols::file::{File, is_code, map};
+use crate::symbols::file::{self, File, is_code};
 use crate::symbols::pieces::Pieces;
 
 /// How far before and after a relocation's address the linker may change the code.
@@ -142,7 +142,7 @@ fn path_of(bytes: &[u8]) -> PathBuf {
 
 /// The file at `path`, or its slice for the architecture of `binary` if it is fat.
 fn contents(path: &Path, binary: &File) -> Option<&'static [u8]> {
-    let bytes = map(path).ok()?;
+    let bytes = file::contents(path).ok()?;
     let Ok(fat) = MachOFatFile32::parse(bytes) else { return Some(bytes) };
     let mut slices = fat.arches().iter();
     slices.find(|slice| Some(slice.architecture()) == binary.architecture())?.data(bytes).ok()

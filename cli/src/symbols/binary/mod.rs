@@ -97,7 +97,9 @@ impl Binary {
         let extent =
             |found: object::Segment| found.address()..found.address().saturating_add(found.size());
         let segments = segments.map(extent).collect();
-        let pdb = files().find(|file| file.object.is_none()).and_then(|file| Pdb::read(file.bytes));
+        let pdb = files()
+            .find(|file| file.object.is_none())
+            .and_then(|file| Pdb::read(file.build.bytes()));
         Self {
             base: file.base(),
             segments,
@@ -114,6 +116,11 @@ impl Binary {
             file,
             others,
         }
+    }
+
+    /// It and its debug files.
+    pub fn files(&self) -> impl Iterator<Item = &Rc<File>> {
+        self.others.debug.iter().chain(&self.others.supplement).chain([&self.file])
     }
 
     /// Whether the file loads anything at `address`.

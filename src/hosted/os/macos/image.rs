@@ -12,7 +12,7 @@ use object::read::macho::{MachHeader as _, Section as _, Segment as _};
 
 use super::libraries::header_at;
 use crate::hosted::modules::tables::macho::{MachOTables, Section, Sections};
-use crate::hosted::modules::{Library, Load, Reader};
+use crate::hosted::modules::{Library, Load, Reader, Stamp};
 use crate::hosted::os::suspend::images::Image;
 
 struct MachOImage<'a> {
@@ -95,6 +95,7 @@ pub(super) fn describe(image: &Image, load: Load, _: &Reader) -> Option<Library>
         code: layout.addresses(),
         entry: None,
         build_id: layout.uuid.map(Into::into).unwrap_or_default(),
+        stamp: Stamp::default(),
         is_permanent: image.is_permanent,
         tables: Some(Box::new(layout.unwind_tables())),
     })

@@ -15,7 +15,7 @@ use object::read::pe::{DataDirectories, ImageNtHeaders, ImageThunkData};
 
 use super::memory::readable_from;
 use crate::hosted::modules::tables::pe::PeTables;
-use crate::hosted::modules::{Library, Load, Reader};
+use crate::hosted::modules::{Library, Load, Reader, Stamp};
 use crate::hosted::os::suspend::images::Image;
 
 /// As many as `bytes` holds whole.
@@ -153,6 +153,7 @@ pub(super) fn describe(image: &Image, load: Load, reader: &Reader) -> Option<Lib
         code: pe.addresses(code.unwrap_or(0..0)),
         entry: None,
         build_id: pe.build_id(),
+        stamp: Stamp::default(),
         is_permanent: image.is_permanent,
         tables: Some(Box::new(PeTables::new(image.base(), functions, reader.clone()))),
     })

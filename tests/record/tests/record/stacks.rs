@@ -117,15 +117,19 @@ fn a_stack_that_is_too_deep_or_overwritten_says_so() {
 
 #[test]
 fn a_kernel_that_is_rebuilt_while_it_runs_keeps_its_names() {
-    let guest = Guest::new(Arch::Riscv32, "split");
-    let mut record = guest.start_record("", &guest.qemu(Monitor::OPTION));
-    Monitor::connect(&guest).await_samples(20);
-    guest.build("split", "-O0", "kernel.elf");
-    record.signal("INT");
-    record.wait();
-    let folded = guest.folded(&[]);
-    assert!(folded.under(&["round_of_work"]) >= 10, "{folded:?}");
-    assert_true_stacks(&folded, "_start;kernel_main;split", "rebuilt");
+    for script in ["mv new.elf kernel.elf", "cp new.elf kernel.elf", ": > kernel.elf"] {
+        let guest = Guest::new(Arch::Riscv32, "split");
+        guest.build("split", "-O0", "new.elf");
+        let mut record = guest.start_record("", &guest.qemu(Monitor::OPTION));
+        Monitor::connect(&guest).await_samples(20);
+        let mut shell = std::process::Command::new("sh");
+        assert!(guest.start("sh", shell.args(["-c", script])).wait().success());
+        record.signal("INT");
+        record.wait();
+        let folded = guest.folded(&[]);
+        assert!(folded.under(&["round_of_work"]) >= 10, "{script}: {folded:?}");
+        assert_true_stacks(&folded, "_start;kernel_main;split", script);
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use gimli::{DwarfPackage, SectionId};
 
-use crate::symbols::file::{Reader, map, section_reader};
+use crate::symbols::file::{Reader, contents, section_reader};
 use crate::symbols::pieces::Pieces;
 
 /// Where Rust says it built its standard library, whose `.dwo` files it does not ship.
@@ -64,7 +64,7 @@ impl SplitFiles {
 }
 
 fn open(path: &Path) -> Option<object::File<'static>> {
-    object::File::parse(map(path).ok()?).ok()
+    object::File::parse(contents(path).ok()?).ok()
 }
 
 fn package(path: &Path) -> Option<DwarfPackage<Reader>> {

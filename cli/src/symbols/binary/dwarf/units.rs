@@ -5,10 +5,11 @@ use std::ops::{ControlFlow, Range};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use gimli::{AttributeValue, DebugInfoOffset, DwTag, SectionId, UnitOffset, UnitType};
+use gimli::{AttributeValue, DebugInfoOffset, DwTag, UnitOffset, UnitType};
 
 use super::paths;
 use super::split::{SplitFiles, SplitUnit};
+use crate::symbols::build::is_read_as_dwarf;
 use crate::symbols::file::{Reader, section_reader};
 
 pub type Sections = gimli::Dwarf<Reader>;
@@ -126,11 +127,7 @@ impl Units {
 
 fn sections(object: &object::File<'static>) -> Sections {
     let Ok(sections) = Sections::load(|section| {
-        use SectionId::*;
-        // These can be large and compressed, and say nothing about code.
-        let unused =
-            matches!(section, DebugLoc | DebugLocLists | DebugMacro | DebugNames | DebugTypes);
-        let name = if unused { ".none" } else { section.name() };
+        let name = if is_read_as_dwarf(section.name()) { section.name() } else { ".none" };
         Ok::<_, std::convert::Infallible>(section_reader(object, name))
     });
     sections

@@ -18,11 +18,12 @@ use crate::hosted::modules::tables::dwarf::FileSections;
 pub(super) fn sections(reader: &Reader, path: &[u8], start: usize, bias: usize) -> FileSections {
     // The program's own file can be opened even after it was deleted.
     let paths = [path, b"/proc/self/exe"].into_iter().filter(|_| path.starts_with(b"/"));
-    let files = paths.filter_map(|path| {
-        File::options().read(true).custom_flags(libc::O_NONBLOCK).open(OsStr::from_bytes(path)).ok()
-    });
-    let mut files = files.filter(|file| is_mapped_at(reader, file, start));
+    let mut files = paths.filter_map(open).filter(|file| is_mapped_at(reader, file, start));
     files.next().and_then(|file| read_sections(&file, bias)).unwrap_or_default()
+}
+
+pub(super) fn open(path: &[u8]) -> Option<File> {
+    File::options().read(true).custom_flags(libc::O_NONBLOCK).open(OsStr::from_bytes(path)).ok()
 }
 
 /// An object starts with its headers and its build id.

@@ -3,6 +3,9 @@
 use core::ops::Range;
 use core::{ptr, slice};
 use std::boxed::Box;
+use std::fs::File;
+use std::os::unix::fs::FileExt as _;
+use std::time::UNIX_EPOCH;
 use std::vec;
 use std::vec::Vec;
 
@@ -10,8 +13,9 @@ use object::read::elf::{FileHeader as _, NoteIterator, ProgramHeader as _};
 use object::{NativeEndian, elf, pod};
 
 use super::file;
+use super::maps::Maps;
 use crate::hosted::modules::tables::dwarf::{DwarfTables, Placement};
-use crate::hosted::modules::{Library, Load, Reader};
+use crate::hosted::modules::{Library, Load, Reader, Stamp};
 
 pub(super) type Header = elf::FileHeader64<NativeEndian>;
 type Segment = elf::ProgramHeader64<NativeEndian>;
@@ -136,9 +140,40 @@ impl ElfImage {
         })
     }
 
+    /// From its file while that is in place, since a debugger may have changed the code in memory.
+    fn stamp(&self, path: &[u8], maps: &Maps) -> Option<Stamp> {
+        let is_in_place = self.segment_starts().any(|start| maps.is_in_place(start));
+        let file = is_in_place.then(|| file::open(path)).flatten();
+        let headers = (size_of::<Header>() + size_of_val(&self.segments[..])) as u64;
+        let (mut sum, mut buffer) = (crc32fast::Hasher::new(), vec![0; 16 * 1024]);
+        let is_code = |segment: &&Segment| segment.p_flags(ENDIAN).contains(elf::PF_X);
+        for segment in self.all(elf::PT_LOAD).filter(is_code) {
+            let (first, size) = segment.file_range(ENDIAN);
+            for done in (headers.saturating_sub(first)..size).step_by(buffer.len()) {
+                let length = buffer.len().min((size - done) as usize);
+                let (piece, address) = (&mut buffer[..length], self.place(segment).start);
+                match &file {
+                    Some(file) => file.read_exact_at(piece, first + done).ok()?,
+                    None => self.reader.read(address + done as usize, piece).then_some(())?,
+                }
+                sum.update(piece);
+            }
+        }
+        let age =
+            |file: File| file.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok();
+        let modified = file.and_then(age).map_or(0, |age| age.as_nanos() as u64);
+        Some(Stamp { code_checksum: sum.finalize(), modified })
+    }
+
     /// # Safety
     /// If `is_permanent`, the object is never unmapped.
-    pub(super) unsafe fn describe(&self, load: Load, path: Vec<u8>, is_permanent: bool) -> Library {
+    pub(super) unsafe fn describe(
+        &self,
+        load: Load,
+        path: Vec<u8>,
+        maps: &Maps,
+        is_permanent: bool,
+    ) -> Library {
         let (bias, range) = (self.bias, self.range());
         let read_only =
             self.loaded(|flags| flags.contains(elf::PF_R) && !flags.contains(elf::PF_W));
@@ -159,6 +194,8 @@ impl ElfImage {
             file::sections(&reader, &file_path, start, bias)
         });
         let entry = header_at(&self.reader, start).map(|header| header.e_entry(ENDIAN) as usize);
+        let build_id = self.build_id().unwrap_or_default();
+        let stamp = build_id.is_empty().then(|| self.stamp(&path, maps)).flatten();
         Library {
             load,
             path,
@@ -168,7 +205,8 @@ impl ElfImage {
             entry: entry
                 .filter(|&entry| entry != 0 && is_permanent)
                 .map(|entry| bias.wrapping_add(entry)),
-            build_id: self.build_id().unwrap_or_default(),
+            build_id,
+            stamp: stamp.unwrap_or_default(),
             is_permanent,
             tables: Some(Box::new(tables)),
         }

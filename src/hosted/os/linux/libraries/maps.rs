@@ -65,8 +65,13 @@ impl Maps {
         self.at(address).is_some()
     }
 
+    /// Whether a file is mapped at `address`, and has been neither deleted nor replaced.
+    pub(super) fn is_in_place(&self, address: usize) -> bool {
+        self.at(address).is_some_and(|mapping| !mapping.path.ends_with(b" (deleted)"))
+    }
+
     /// The path of the file that is mapped at `address`. If that has been replaced, it is the new
-    /// file's, and the command sees by the build id whether the two are the same.
+    /// file's, and the command sees by the build id or the code whether the two are the same.
     pub(super) fn path_at(&self, address: usize) -> Option<Vec<u8>> {
         let mut path = self.at(address)?.path.clone();
         while let Some(at) = path.windows(4).position(|bytes| bytes == br"\012") {

@@ -89,7 +89,7 @@ impl ElfFinder {
             let load = Load { handle: image.range().start, serial: 0 };
             self.starts.push((load, image.range().start));
             // SAFETY: nothing unloads what the kernel loaded.
-            listing.added.push(unsafe { image.describe(load, path, true) });
+            listing.added.push(unsafe { image.describe(load, path, maps, true) });
         }
     }
 
@@ -104,7 +104,7 @@ impl ElfFinder {
         }
         let path = path_of(&image, maps).unwrap_or_else(|| loaders_name(&self.reader, link));
         // SAFETY: the loader never unloads what it loaded at the start.
-        Some(unsafe { image.describe(link.load, path, link.is_permanent) })
+        Some(unsafe { image.describe(link.load, path, maps, link.is_permanent) })
     }
 }
 

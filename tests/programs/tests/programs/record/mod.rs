@@ -4,6 +4,7 @@ mod files;
 mod killed;
 mod preloading;
 mod processes;
+mod rebuilds;
 mod signals;
 
 use std::fs;
