@@ -61,6 +61,8 @@ records! {
         line: u64,
         /// 1 if its binary has no other of that name.
         unique: u64,
+        /// Texts: other names of the same code.
+        aliases: List<'a, u64>,
     }
     35 Location<'a> {
         id: u64,

@@ -328,6 +328,8 @@ records! {
         continues: u64,
         /// When sampling began, on the samples' clock, or 0 if unknown.
         began: u64,
+        /// The id of the process's parent, or 0 if unknown.
+        parent: u64,
     }
 
     /// What may bias a recording of an emulated machine. The one with the highest sequence number holds.

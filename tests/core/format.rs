@@ -90,6 +90,7 @@ fn name_record() -> impl Strategy<Value = Record<'static>> {
                 rank: n[4],
                 line: n[5],
                 unique: n[6],
+                aliases: list,
             }),
             35 => {
                 Record::Location(Location { id, address: n[1], handles_traps: n[2], frames: list })
@@ -186,6 +187,7 @@ fn record() -> impl Strategy<Value = Record<'static>> {
                 fallback: Fallback::Seccomp,
                 continues: n[0],
                 began: n[1],
+                parent: n[2],
             }),
         }
     })

@@ -5,17 +5,18 @@ use std::rc::Rc;
 use anyhow::Result;
 use tickprof::format::Flags;
 
+use super::activity::Activity;
 use super::missed_ticks::{TickGaps, Ticks};
 use super::plumbing::{Inline, is_allocator};
 use super::{events, origin, warnings};
 use crate::Map;
 use crate::model::catalog::{Catalog, Frame, FrameId, NEVER_SAMPLED, StackId};
-use crate::model::dump::{self, Dump};
+use crate::model::dump::{self, Detail, Dump};
 use crate::model::dumps::Dumps;
 use crate::model::function::{Binary, Function};
 use crate::model::profile::{Context, Entry, Measure, Profile, Snapshot};
 use crate::model::summary::Summary;
-use crate::model::summary::weights::{interval, scale};
+use crate::model::summary::weights::Scale;
 use crate::model::tally::Tally;
 use crate::model::timeline::Timeline;
 use crate::model::warning::Warning;
@@ -30,12 +31,14 @@ pub fn profile(mut dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) ->
         main_binary: None,
         entries: Vec::new(),
         timeline: Timeline::default(),
+        was_idle_at_end: false,
         events: events::in_order(&dumps),
         snapshots: Vec::new(),
     };
     let samples = |dump: &Dump| dump.tallies().map(|(_, &tally)| tally).sum::<Tally>().samples;
     let main = dumps.used().enumerate().max_by_key(|(_, dump)| samples(dump)).map(|of| of.0);
     let (mut gaps, mut findings) = (TickGaps::default(), Vec::new());
+    let mut activity = Activity::default();
     let used = std::mem::take(&mut dumps.found).into_iter().filter(|found| found.usage.is_used());
     // Each is dropped once it has been added.
     for (index, mut dump) in used.map(|found| found.dump).enumerate() {
@@ -44,12 +47,22 @@ pub fn profile(mut dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) ->
             name_stacks(&mut profile, dump, symbolizer, inline, Some(index) == main)?;
         findings.push(found);
         add_tick_gaps(&profile, dump, &stacks, &mut gaps);
-        let (first_entry, unit) = (profile.entries.len(), profile.summary.weight_unit);
+        let (first_entry, first_tick) = (profile.entries.len(), profile.timeline.ticks.len());
+        let scale = Scale::new(dump, profile.summary.weight_unit);
         let seconds = |time| dump.seconds_from_start(time);
-        profile.timeline.append(timeline, first_entry, interval(dump, unit), seconds);
-        add_samples(&mut profile, index, dump, &stacks);
+        profile.timeline.append(timeline, first_entry, |of, is| scale.apply(of, is), seconds);
+        add_samples(&mut profile, index, dump, &stacks, &scale);
         add_unsampled(&mut profile, index, dump);
+        // Dumps that share no clock came one after the other.
+        if dump.run().is_none() && dump.span.is_some() {
+            activity = Activity::default();
+        }
+        add_activity(&profile, dump, first_tick, &mut activity);
+        if dump.detail != Detail::Timeline {
+            profile.timeline = Timeline::default();
+        }
     }
+    profile.was_idle_at_end = activity.was_idle_at_end();
     profile.catalog.tell_functions_apart();
     profile.summary.language = origin::language(&profile);
     profile.warnings = warnings::about_dumps(&profile.summary, gaps.cause());
@@ -108,16 +121,26 @@ fn add_tick_gaps(profile: &Profile, dump: &Dump, stacks: &[Named], gaps: &mut Ti
     }
 }
 
-fn add_samples(profile: &mut Profile, index: usize, dump: &Dump, stacks: &[Named]) {
-    let unit = profile.summary.weight_unit;
-    let scales = Vec::from_iter(dump.contexts.iter().map(|raw| scale(dump, raw, unit)));
+fn add_activity(profile: &Profile, dump: &Dump, first_tick: usize, activity: &mut Activity) {
+    let Some(seconds_per_weight) = profile.summary.seconds_per_weight() else { return };
+    for tick in &profile.timeline.ticks[first_tick..] {
+        let context = &profile.entries[tick.entry as usize].context;
+        if context.measure == Measure::Time && !context.flags.contains(Flags::IDLE) {
+            activity.add_busy(tick.time, profile.timeline.tally(tick).scaled(seconds_per_weight));
+        }
+    }
+    activity.lasted_until(dump.seconds_to_end().unwrap_or(0.0));
+}
+
+fn add_samples(profile: &mut Profile, index: usize, dump: &Dump, stacks: &[Named], scale: &Scale) {
     let mut contexts = Map::default();
     profile.entries.reserve(dump.entries.len());
     for (&(stack, raw), tally) in &dump.entries {
         let (stack, Resolved { flags, .. }) = stacks[stack as usize];
         let make = || Rc::new(context(index, dump, &dump.contexts[raw as usize], flags));
         let context = contexts.entry((raw, flags)).or_insert_with(make).clone();
-        profile.entries.push(Entry { stack, context, tally: tally.scaled(scales[raw as usize]) });
+        let tally = scale.apply(*tally, dump.contexts[raw as usize].is_in_intervals());
+        profile.entries.push(Entry { stack, context, tally });
     }
     profile.snapshots.extend(dump.snapshots.iter().map(|snapshot| Snapshot {
         seconds: snapshot.time.and_then(|time| dump.seconds_from_start(time)),
@@ -190,6 +213,7 @@ fn add_frame(catalog: &mut Catalog, frame: &symbols::Frame) -> FrameId {
         has_unique_name: frame.has_unique_name,
         ..Function::named(frame.name.clone(), binary)
     });
+    catalog.add_aliases(function, &frame.aliases);
     let symbols::Frame { line, address, inlined, .. } = *frame;
     catalog.add_frame(Frame { function, file: frame.file.clone(), line, address, inlined })
 }

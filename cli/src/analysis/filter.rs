@@ -98,6 +98,14 @@ impl<'a> Selection<'a> {
         ChosenSamples { entry, seconds: Some(tick.time), tally: timeline.tally(tick) }
     }
 
+    /// Leaves out the samples of the dumps whose indices `keep` refuses.
+    pub fn keep_dumps(&mut self, keep: impl Fn(usize) -> bool) {
+        let entries = self.is_chosen.iter_mut().zip(&self.profile.entries);
+        entries.for_each(|(is_chosen, entry)| *is_chosen &= keep(entry.context.dump));
+        self.chosen.retain(|chosen| keep(chosen.entry.context.dump));
+        self.total = self.chosen.iter().map(|chosen| chosen.tally).sum();
+    }
+
     /// The chosen entries that are not on the timeline.
     pub fn untimed(&self) -> impl Iterator<Item = ChosenSamples<'a>> + Clone {
         self.chosen.iter().copied().filter(|chosen| chosen.seconds.is_none())

@@ -34,6 +34,18 @@ pub struct Group {
     pub total: Tally,
 }
 
+impl Group {
+    /// All that was chosen, as one.
+    pub fn of(selection: &Selection<'_>) -> Self {
+        let mut group = Self { total: selection.total, ..Self::default() };
+        selection
+            .chosen
+            .iter()
+            .for_each(|of| *group.stacks.entry(of.entry.stack).or_default() += of.tally);
+        group
+    }
+}
+
 impl Grouping {
     pub fn needs_timeline(&self) -> bool {
         self.group_by.contains(&Key::Time)

@@ -1,5 +1,6 @@
 //! Filters, groups, tables, diffs and warnings: data in, data out.
 
+mod activity;
 pub mod advice;
 pub mod appearance;
 pub mod build;

@@ -206,13 +206,16 @@ mod tests {
 
     /// Of a run of ten seconds.
     fn kinds(ran_millis: u64, seen_millis: u64, stopped_millis: u64) -> Vec<String> {
-        let emulator = Emulator::of(&format::Emulator {
-            micros: 10_000_000,
-            ran_micros: ran_millis * 1000,
-            seen_micros: seen_millis * 1000,
-            stopped_micros: stopped_millis * 1000,
-            ..Default::default()
-        });
+        let emulator = Emulator::of(
+            &format::Emulator {
+                micros: 10_000_000,
+                ran_micros: ran_millis * 1000,
+                seen_micros: seen_millis * 1000,
+                stopped_micros: stopped_millis * 1000,
+                ..Default::default()
+            },
+            true,
+        );
         about_emulator(&emulator).iter().flatten().map(Warning::kind).collect()
     }
 

@@ -17,6 +17,7 @@ use crate::analysis::diff::{Comparison, Run, Work};
 use crate::analysis::filter::Filter;
 use crate::analysis::group::Grouping;
 use crate::input::{self, Request, Subject};
+use crate::model::dump::Detail;
 use crate::model::profile::Profile;
 use crate::render::export::svg;
 use crate::render::output;
@@ -64,7 +65,7 @@ pub struct Diff {
     #[arg(long, value_name = "COUNT", value_delimiter = ',', value_parser = parse_count)]
     #[arg(requires = "old_work")]
     new_work: Vec<f64>,
-    /// All runs did the same work, even if they look as if of fixed length
+    /// All runs did the same work, however they ended
     #[arg(long, conflicts_with_all = ["old_work", "new_work"])]
     same_work: bool,
     #[command(flatten)]
@@ -160,7 +161,7 @@ impl Diff {
         own: &[PathBuf],
         numbers: &[NonZeroUsize],
     ) -> Result<Vec<Profile>> {
-        let detail = detail_for(filter, &Grouping::default());
+        let detail = detail_for(filter, &Grouping::default()).max(Detail::Ending);
         let request = Request { numbers, console: false, subject: Subject::Samples, detail };
         let load = |file: &PathBuf| {
             let read = || input::read(&[latest(file, false)], &request);

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::function::{self, Function};
-use crate::Set;
+use crate::{Map, Set};
 
 /// The only frame of time that no sample stands for.
 pub const NEVER_SAMPLED: &str = "[never sampled]";
@@ -30,6 +30,8 @@ pub struct Frame {
 #[derive(Default)]
 pub struct Catalog {
     functions: Set<Function>,
+    /// Other names of the same code. Which of them a function goes by may differ between builds.
+    aliases: Map<FunctionId, Set<Rc<str>>>,
     frames: Set<Frame>,
     stacks: Set<Box<[FrameId]>>,
     /// What is shown in place of each stack, if frames are hidden.
@@ -41,6 +43,16 @@ pub struct Catalog {
 impl Catalog {
     pub fn add_function(&mut self, function: Function) -> FunctionId {
         FunctionId(self.functions.insert_full(function).0 as u32)
+    }
+
+    pub fn add_aliases(&mut self, function: FunctionId, names: &[Rc<str>]) {
+        if !names.is_empty() {
+            self.aliases.entry(function).or_default().extend(names.iter().cloned());
+        }
+    }
+
+    pub fn aliases(&self) -> impl Iterator<Item = (FunctionId, &Rc<str>)> {
+        self.aliases.iter().flat_map(|(&id, names)| names.iter().map(move |name| (id, name)))
     }
 
     pub fn add_frame(&mut self, frame: Frame) -> FrameId {

@@ -21,6 +21,8 @@ pub struct Profile {
     pub entries: Vec<Entry>,
     /// Each timed sample, if the input was read with its timeline.
     pub timeline: Timeline,
+    /// False also where that cannot be told, or the input was read without its samples' times.
+    pub was_idle_at_end: bool,
     pub events: Vec<Event>,
     pub snapshots: Vec<Snapshot>,
     pub warnings: Vec<Warning>,

@@ -44,7 +44,8 @@ impl Recording {
             Record::Member(member) => _ = self.members.insert(member.dump, member),
             Record::Function(function) => {
                 let name = function.name.into_owned().into();
-                self.functions.insert(function.id, Function { name, ..function });
+                let aliases = function.aliases.into_owned().into();
+                self.functions.insert(function.id, Function { name, aliases, ..function });
             }
             Record::Location(location) => {
                 let frames = location.frames.into_owned().into();

@@ -41,20 +41,20 @@ impl RawTimeline {
 }
 
 impl Timeline {
-    /// Adds a dump's samples, whose entries begin at `first_entry`. `interval` is the weight of one
-    /// of its intervals.
+    /// Adds a dump's samples, whose entries begin at `first_entry`. `scale` is told whether a
+    /// tally's weight is in intervals.
     pub fn append(
         &mut self,
         raw: RawTimeline,
         first_entry: usize,
-        interval: f64,
+        scale: impl Fn(Tally, bool) -> Tally,
         seconds: impl Fn(u64) -> Option<f64>,
     ) {
         let (first_entry, first_tally) = (first_entry as u32, self.tallies.len() as u32);
         self.tallies.extend(raw.tallies.into_iter().map(|([samples, bits @ ..], in_intervals)| {
             let [weight, variance, bytes, allocations] = bits.map(f64::from_bits);
             let tally = Tally { samples, weight, variance, bytes, allocations };
-            tally.scaled(if in_intervals { interval } else { 1.0 })
+            scale(tally, in_intervals)
         }));
         // This reuses the memory.
         let mut ticks = Vec::from_iter(raw.ticks.into_iter().filter_map(|tick| {

@@ -76,6 +76,7 @@ pub enum Warning {
     WeightsScaled { divisor: f64 },
     NoiseOverLimit { noise: f64, limit: f64 },
     EqualLengths,
+    UnknownEnding,
 }
 
 /// Why a kernel's user program has no binary.

@@ -239,8 +239,8 @@ fn words(warning: &Warning, summary: &Summary) -> String {
              the profiler in"
         ),
         LongStops { percent } => format!(
-            "the guest stood still for {percent:.0}% of the run to be sampled, and times include \
-             that: lower --rate"
+            "the guest stood still for {percent:.0}% of the run to be sampled, which makes its \
+             waits for the host look shorter: lower --rate"
         ),
         DiskWaits { requests } => format!(
             "the guest made {} while it was sampled, and each stop lets those finish, so waits for \
@@ -270,8 +270,13 @@ fn words(warning: &Warning, summary: &Summary) -> String {
             "the noise is {noise:.1}%, so growth of {limit}% can pass: make the runs longer, or \
              give more of them with --old and --new"
         ),
-        EqualLengths => "the runs are equally long, and if their length is fixed, --fail-over \
-             cannot fail: say what they did with --same-work, or with --old-work and --new-work"
+        EqualLengths => {
+            "the runs are equally long, and if their length is fixed, their time cannot \
+             show a change: say what they did with --same-work, or with --old-work and --new-work"
+                .into()
+        }
+        UnknownEnding => "a run does not say whether its program finished or caught a Ctrl-C, and \
+             time tells speed only if it finished: record it again, or say so with --same-work"
             .into(),
     }
 }

@@ -9,6 +9,9 @@ pub use tickprof::format::FrameKind;
 use crate::Set;
 use crate::model::function::Definition;
 
+/// A linker can fold thousands of empty functions into one.
+pub const MOST_ALIASES: usize = 32;
+
 /// Stands for one [`Frame`], in every dump that a [`Symbolizer`](super::Symbolizer) serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FrameId(pub u32);
@@ -48,6 +51,8 @@ pub struct NamedPart {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub name: Rc<str>,
+    /// Other names of the same code, up to [`MOST_ALIASES`].
+    pub aliases: Vec<Rc<str>>,
     /// The binary's file name, or a word in brackets. Empty for a marker.
     pub module: Rc<str>,
     /// The path of the binary, which tells it from others of that name. Empty where none is known.
@@ -89,6 +94,7 @@ impl FrameTable {
         let (binary, has_unique_name, inlined) = (self.text(""), false, false);
         Frame {
             name,
+            aliases: Vec::new(),
             module,
             binary,
             has_unique_name,

@@ -1,7 +1,7 @@
 //! The frames that one step of a stack stands for.
 
 use super::callers::Step;
-use super::frame::{Frame, FrameKind, FrameTable};
+use super::frame::{Frame, FrameKind, FrameTable, MOST_ALIASES};
 use super::matching::Image;
 use super::memory::{Memory, Origin, Place};
 
@@ -52,6 +52,14 @@ pub fn name(
             let sources = binary.sources(instruction);
             let outermost = sources.len() - 1;
             let frames = sources.into_iter().enumerate().map(|(depth, source)| Frame {
+                aliases: match depth == outermost {
+                    true => binary
+                        .aliases(instruction)
+                        .take(MOST_ALIASES)
+                        .map(|of| table.text(&of))
+                        .collect(),
+                    false => Vec::new(),
+                },
                 definition: source.definition,
                 file: source.file.map(|file| table.text(&file)),
                 line: source.line.filter(|&line| line != 0),

@@ -5,7 +5,9 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use tickprof::format::{self, Flags, Unmasking};
 
-use super::frame::{Frame, FrameKind, FrameTable, Location, LocationId, NamedPart, NamedStack};
+use super::frame::{
+    Frame, FrameKind, FrameTable, Location, LocationId, MOST_ALIASES, NamedPart, NamedStack,
+};
 use crate::model::function::Definition;
 use crate::model::recording::Recorded;
 use crate::model::stack::{ENDINGS, RawStack};
@@ -91,6 +93,9 @@ impl<'a> RecordedNames<'a> {
                     None => table.plain(FrameKind::Marker, LOST, "", 0),
                     Some(function) => Frame {
                         name: table.text(&String::from_utf8_lossy(&function.name)),
+                        aliases: (function.aliases.iter().take(MOST_ALIASES))
+                            .filter_map(|&id| recording.text(id))
+                            .collect(),
                         module: recording.text(function.module).unwrap_or_default(),
                         binary: recording.text(function.binary).unwrap_or_default(),
                         has_unique_name: function.unique != 0,

@@ -89,7 +89,6 @@ fn runs_of_fixed_length_are_noticed_and_compared_by_share() {
         ([overflowed(kernel(800, 200), 999), overflowed(kernel(200, 800), 77)], "", "memory"),
         ([kernel(1700, 430), kernel(430, 1700)], "", "same_length"),
         ([kernel(1700, 430), idling], "", "same_length"),
-        ([kernel(1600, 400), kernel(1600, 401)], "", "same_length"),
         (program, "", "same_length"),
     ];
     for ([old, new], options, how) in cases {
@@ -193,8 +192,8 @@ fn two_runs_of_one_program_do_not_differ() {
         (0..samples).fold(Dump::new(), |dump, _| dump.add(&format!("f{}", random.u8(..200)), 1))
     };
     let folder = pair(&run(1, 10_000), &run(2, 10_000));
-    assert_has(&folder.run("diff log new"), &["No function's share changed"]);
-    assert_has(&folder.run("diff log new --same-work"), &["No function's time changed"]);
+    assert_has(&folder.run("diff log new"), &["No function's time changed", "equally long"]);
+    assert!(!folder.run("diff log new --same-work").contains("equally long"));
 }
 
 #[test]
@@ -247,7 +246,7 @@ fn wall_time_is_not_compared_with_cpu_time() {
     let folder = Folder::with(on(Clock::Cpu)).and("wall", on(Clock::Wall));
     folder.fails("diff log wall", &["wall time", "one clock"]);
     folder.fails("diff --old log --new log wall --format svg", &["wall time", "one clock"]);
-    assert_has(&folder.run("diff wall wall"), &["No function's share changed"]);
+    assert_has(&folder.run("diff wall wall"), &["No function's time changed"]);
 }
 
 #[test]

@@ -17,5 +17,6 @@ mod readable;
 mod recordings;
 mod runtime;
 mod support;
+mod verdicts;
 mod views;
 mod warnings;

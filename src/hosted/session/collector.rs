@@ -196,7 +196,12 @@ impl<'a> Collector<'a> {
     fn apply(&mut self, time: Nanos, note: Note) {
         match note {
             Note::Source(source, fallback) => {
-                self.source = SourceRecord { source, fallback, continues: 0, began: time.0 };
+                #[cfg(unix)]
+                let parent = std::os::unix::process::parent_id().into();
+                #[cfg(not(unix))]
+                let parent = 0;
+                self.source =
+                    SourceRecord { source, fallback, continues: 0, began: time.0, parent };
                 self.core.define_source(&self.source, self.output.continues());
             }
             Note::Name(thread, name) => self.threads.set_name(self.core, thread, name.as_bytes()),

@@ -1,8 +1,9 @@
 //! What changed between old runs and new ones, beyond the noise.
 
-mod length;
+mod fixed_length;
 mod noise;
 mod pairing;
+pub mod programs;
 mod run;
 
 use std::rc::Rc;
@@ -10,10 +11,12 @@ use std::rc::Rc;
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
-pub use self::length::FixedLength;
+pub use self::fixed_length::FixedLength;
+use self::fixed_length::are_equally_long;
 pub use self::noise::Change;
 use self::noise::{Estimate, threshold};
 use self::pairing::Pairing;
+use self::programs::Apart;
 pub use self::run::Run;
 use super::advice::Advice;
 use super::rows::Cost;
@@ -49,8 +52,12 @@ pub struct Comparison<'a> {
     pub measure: Measure,
     pub basis: Basis,
     pub fixed_length: Option<FixedLength>,
-    /// Whether the runs could be of fixed length, for all that is known.
-    pub may_be_fixed_length: bool,
+    /// Whether a run's time is worthless, since its host held it back.
+    pub is_starved: bool,
+    /// Whether time is compared although nothing says that the runs did the same work.
+    is_work_assumed: bool,
+    /// They are in nothing else here.
+    pub programs_apart: Vec<Apart>,
     /// Of all that was chosen. `None` for time at an unknown rate.
     pub whole: Option<Change>,
     /// Every function of any run, the largest real change first.
@@ -77,14 +84,17 @@ impl Difference {
 impl<'a> Comparison<'a> {
     /// Each side has at least one run.
     pub fn new(old: Vec<Run<'a>>, new: Vec<Run<'a>>, work: &Work) -> Result<Self> {
-        let (old_runs, runs) = (old.len(), Vec::from_iter(old.into_iter().chain(new)));
+        let (old_runs, mut runs) = (old.len(), Vec::from_iter(old.into_iter().chain(new)));
         check_alike(&runs)?;
+        let pairing = Pairing::new(&Vec::from_iter(runs.iter().map(|run| run.selection.profile)));
         let mut comparison = Self {
-            pairing: Pairing::new(&Vec::from_iter(runs.iter().map(|run| run.selection.profile))),
+            programs_apart: programs::set_apart(&mut runs, old_runs, &pairing),
+            pairing,
             measure: runs[0].selection.measure,
             basis: Basis::PerRun,
             fixed_length: None,
-            may_be_fixed_length: false,
+            is_starved: runs.iter().any(Run::was_starved),
+            is_work_assumed: false,
             whole: None,
             rows: Vec::new(),
             runs,
@@ -93,12 +103,17 @@ impl<'a> Comparison<'a> {
         let costs = comparison.costs();
         comparison.measure_changes(&costs);
         if !matches!(work, Work::Same) {
-            comparison.fixed_length = FixedLength::of(&comparison.runs, comparison.largest_move());
+            let has_moved =
+                comparison.rows.iter().flat_map(|row| row.shares).any(|of| of.significant);
+            comparison.fixed_length = FixedLength::of(
+                &comparison.runs,
+                has_moved || comparison.whole.is_some_and(|whole| whole.significant),
+            );
         }
         comparison.basis = comparison.count_work(work);
-        comparison.may_be_fixed_length = matches!(work, Work::Unknown)
-            && comparison.runs.iter().any(|run| run.frames.is_none())
-            && length::are_equally_long(&comparison.runs);
+        comparison.is_work_assumed = matches!(work, Work::Unknown)
+            && comparison.basis == Basis::PerRun
+            && comparison.runs.iter().any(|run| run.frames.is_none());
         comparison.measure_changes(&costs);
         Ok(comparison)
     }
@@ -115,6 +130,11 @@ impl<'a> Comparison<'a> {
             bail!("--fail-over compares time, and a run has no rate: set {rate}");
         };
         ensure!(
+            !self.is_starved,
+            "the host held a guest back, so --fail-over cannot judge its time: record again with a \
+             free core for each guest CPU"
+        );
+        ensure!(
             self.basis != Basis::Shares,
             "the runs are of fixed length, so --fail-over could never fail: profile a fixed amount \
              of work to its end, mark frames, or give --old-work and --new-work (or --same-work)"
@@ -122,12 +142,18 @@ impl<'a> Comparison<'a> {
         Ok(whole.significant && whole.percent() > limit)
     }
 
-    /// Why passing a limit of `limit` percent may prove little.
-    pub fn doubts(&self, limit: f64) -> Vec<Warning> {
+    /// Why the verdict may prove little. `passed` is a limit that it kept, in percent.
+    pub fn doubts(&self, passed: Option<f64>) -> Vec<Warning> {
         let noise = self.whole.map_or(0.0, |whole| whole.noise_percent());
-        let noisy =
-            (limit > 0.0 && noise > limit).then_some(Warning::NoiseOverLimit { noise, limit });
-        noisy.into_iter().chain(self.may_be_fixed_length.then_some(Warning::EqualLengths)).collect()
+        let noisy = passed.filter(|&limit| limit > 0.0 && noise > limit);
+        let unsaid = || self.runs.iter().filter(|run| self.is_work_assumed && run.may_be_cut_off());
+        let is_in_doubt = unsaid().next().is_some() || (self.is_work_assumed && passed.is_some());
+        let doubts = [
+            noisy.map(|limit| Warning::NoiseOverLimit { noise, limit }),
+            (is_in_doubt && are_equally_long(&self.runs)).then_some(Warning::EqualLengths),
+            unsaid().any(|run| run.summary().is_hosted()).then_some(Warning::UnknownEnding),
+        ];
+        doubts.into_iter().flatten().collect()
     }
 
     /// For each run, those of each paired function.
@@ -181,21 +207,16 @@ impl<'a> Comparison<'a> {
     fn amounts(&self, parts: &[Tally], z: f64) -> Option<Change> {
         let amounts = self.runs.iter().zip(parts).map(|(run, &part)| run.amount(part));
         let amounts: Vec<Estimate> = amounts.collect::<Option<_>>()?;
-        Some(Change::between(amounts.split_at(self.old_runs).into(), z))
-    }
-
-    /// The largest real change of a share or of the whole, as a fraction.
-    fn largest_move(&self) -> f64 {
-        let shares = self.rows.iter().flat_map(|row| row.shares).map(|of| of.real_size() / 100.0);
-        let whole = self.whole.map(|whole| whole.real_size() / whole.old.max(whole.new));
-        shares.chain(whole).fold(0.0, f64::max)
+        let change = Change::between(amounts.split_at(self.old_runs).into(), z);
+        // Where shares are compared, amounts say nothing of speed.
+        Some(Change { significant: change.significant && self.basis != Basis::Shares, ..change })
     }
 
     /// Gives each run its work, where that is known and differs.
     fn count_work(&mut self, work: &Work) -> Basis {
         let frames: Option<Vec<u64>> = self.runs.iter().map(|run| run.frames).collect();
         let (basis, counts, variance) = match (work, frames) {
-            _ if self.whole.is_none() => return Basis::Shares,
+            _ if self.whole.is_none() || self.is_starved => return Basis::Shares,
             (Work::Same, _) => return Basis::PerRun,
             (Work::Counts(counts), _) => (Basis::PerUnitOfWork, counts.clone(), 0.0),
             (Work::Unknown, Some(frames))

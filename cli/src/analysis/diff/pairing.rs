@@ -1,8 +1,10 @@
 //! Finding each function of one profile in another, whose binaries may be rebuilt or renamed.
 
+use std::iter::successors;
 use std::rc::Rc;
 
 use crate::model::function::{self, Binary, Function};
+use crate::model::layout::file_name;
 use crate::model::profile::Profile;
 use crate::{Map, Set};
 
@@ -13,23 +15,72 @@ pub struct Pairing {
     /// For each profile, the index in `functions` of each of its own.
     pub indices: Vec<Vec<usize>>,
     main_binary: Option<Binary>,
+    /// For each profile, the newest file name for each of its binaries' own.
+    names: Vec<Map<Rc<str>, Rc<str>>>,
 }
 
 impl Pairing {
     /// `profiles` are oldest first.
     pub fn new(profiles: &[&Profile]) -> Self {
         let main_binary = profiles.last().and_then(|newest| newest.main_binary.clone());
-        let mut pairing = Self { functions: Vec::new(), indices: Vec::new(), main_binary };
+        let (functions, indices, names) = Default::default();
+        let mut pairing = Self { functions, indices, main_binary, names };
         profiles.iter().rev().for_each(|profile| pairing.add_older(profile));
         pairing.indices.reverse();
+        pairing.names.reverse();
+        pairing.join_aliases(profiles);
         function::tell_apart(&mut pairing.functions);
         pairing
+    }
+
+    /// What the binary called `name` in the profile with this index is called in the newest.
+    pub fn newest_name(&self, profile: usize, name: &Rc<str>) -> Rc<str> {
+        self.names[profile].get(name).unwrap_or(name).clone()
+    }
+
+    /// Makes one of two functions where a profile lacks one, and has the same code as the other.
+    fn join_aliases(&mut self, profiles: &[&Profile]) {
+        let mut names = Vec::from_iter(self.functions.iter().map(|of| Set::from_iter([&of.name])));
+        let mut is_in = vec![vec![false; profiles.len()]; names.len()];
+        for (at, (profile, indices)) in profiles.iter().zip(&self.indices).enumerate() {
+            indices.iter().for_each(|&function| is_in[function][at] = true);
+            for (function, alias) in profile.catalog.aliases() {
+                names[indices[function.0 as usize]].insert(alias);
+            }
+        }
+        let mut bearers: Map<_, Vec<usize>> = Map::default();
+        for (index, function) in self.functions.iter().enumerate() {
+            names[index]
+                .iter()
+                .for_each(|&name| bearers.entry((&function.binary, name)).or_default().push(index));
+        }
+        let mut joined = Vec::from_iter(0..names.len());
+        let end = |joined: &[usize], from: usize| {
+            successors(Some(from), |&at| Some(joined[at]).filter(|&next| next != at))
+                .last()
+                .unwrap_or(from)
+        };
+        // The oldest come first, so that the newest name stays.
+        for (index, function) in self.functions.iter().enumerate().rev() {
+            let stands_in = |&&other: &&usize| {
+                self.functions[other].name != function.name
+                    && is_in[other].iter().zip(&is_in[index]).any(|(&other, &own)| other && !own)
+            };
+            let mut others =
+                names[index].iter().flat_map(|&name| &bearers[&(&function.binary, name)]);
+            if let Some(&other) = others.find(stands_in) {
+                joined[index] = end(&joined, other);
+            }
+        }
+        self.indices.iter_mut().flatten().for_each(|index| *index = end(&joined, *index));
     }
 
     fn add_older(&mut self, profile: &Profile) {
         let mut old: Vec<Function> = profile.catalog.functions().cloned().collect();
         let mains = [&profile.main_binary, &self.main_binary].map(Option::as_ref);
         let binaries = pair_binaries([&old, &self.functions], mains);
+        let name = |binary: &Binary| Rc::from(file_name(&binary.name));
+        self.names.push(binaries.iter().map(|(old, new)| (name(old), name(new))).collect());
         for function in &mut old {
             function.binary = binaries.get(&function.binary).unwrap_or(&function.binary).clone();
         }
@@ -90,9 +141,9 @@ fn pair_binaries(sides: [&[Function]; 2], mains: [Option<&Binary>; 2]) -> Map<Bi
     let rules: [Rule<'_>; 5] = [
         &|a, b, _| a == b,
         &|a, b, _| a.name == b.name,
-        &|a, b, _| is_main(0, a) && is_main(1, b),
         &|a, b, shared| is_file(a) && is_file(b) && shared > 0.0 && stem(a) == stem(b),
         &|a, b, shared| is_file(a) && is_file(b) && shared > 0.5,
+        &|a, b, _| is_main(0, a) && is_main(1, b),
     ];
     let mut pairs = Map::default();
     for rule in rules {

@@ -4,17 +4,22 @@ use anyhow::{Result, ensure};
 
 use super::noise::Estimate;
 use crate::analysis::filter::{Filter, Idle, Selection};
-use crate::analysis::group::{Group, Grouping};
-use crate::model::profile::{EventKind, Measure, Profile, Unit};
+use crate::analysis::group::Group;
+use crate::model::profile::{EventKind, Measure, Profile};
 use crate::model::summary::Summary;
 use crate::model::summary::counts::Reason;
 use crate::model::tally::Tally;
+use crate::model::units::percent;
+use crate::model::warning::{Warning, WhyMissed};
+
+/// The percentage of a run for which a host must hold a guest back, to make its times worthless.
+const STARVED: f64 = 10.0;
 
 pub struct Run<'a> {
     pub selection: Selection<'a>,
     pub group: Group,
-    /// The milliseconds, bytes or allocations that a weight of 1 stands for, lost samples made up
-    /// for. `None` for time at an unknown rate.
+    /// The milliseconds, bytes or allocations that a weight of 1 stands for. `None` for time at an
+    /// unknown rate.
     pub scale: Option<f64>,
     /// How many frames it has among the chosen times, if that is known and at least two.
     pub frames: Option<u64>,
@@ -30,7 +35,7 @@ impl<'a> Run<'a> {
         selection.require_samples()?;
         ensure!(selection.total.samples > 0, "all of its time was never sampled: run for longer");
         let summary = &profile.summary;
-        let unit = match selection.measure {
+        let scale = match selection.measure {
             Measure::Time => summary.seconds_per_weight().map(|seconds| seconds * 1e3),
             Measure::Bytes | Measure::Allocations => Some(1.0),
         };
@@ -41,8 +46,8 @@ impl<'a> Run<'a> {
             summary.frames
         };
         Ok(Self {
-            group: Grouping::default().split(&selection)?.swap_remove(0),
-            scale: unit.map(|unit| unit * loss_factor(&selection)),
+            group: Group::of(&selection),
+            scale,
             frames: (frames >= 2 && summary.events_refused == 0).then_some(frames),
             is_cut_by_filter: filter.to.is_some_and(|to| Some(to) < summary.duration_seconds),
             work: Estimate { value: 1.0, variance: 0.0 },
@@ -54,9 +59,33 @@ impl<'a> Run<'a> {
         &self.selection.profile.summary
     }
 
-    /// Whether making up for its lost samples shows in its amounts.
-    pub fn has_losses(&self) -> bool {
-        loss_factor(&self.selection) > 1.005
+    pub fn keep_dumps(&mut self, keep: impl Fn(usize) -> bool) {
+        self.selection.keep_dumps(keep);
+        self.group = Group::of(&self.selection);
+    }
+
+    /// Whether it was busy at its end, and its dumps do not say how that came.
+    pub fn may_be_cut_off(&self) -> bool {
+        self.summary().ending.is_none() && !self.selection.profile.was_idle_at_end
+    }
+
+    /// Whether a host held the guest back, and it is not known for how long the guest ran.
+    pub fn was_starved(&self) -> bool {
+        let (summary, warnings) = (self.summary(), &self.selection.profile.warnings);
+        let is_much = |part: u64, whole: u64| percent(part as f64, whole as f64) >= STARVED;
+        match &summary.emulator {
+            _ if self.selection.measure != Measure::Time => false,
+            Some(emulator) if emulator.knows_run_time => false,
+            Some(emulator) => {
+                emulator.starved_percent >= STARVED
+                    || is_much(summary.time.lost_to(Reason::Overrun), summary.time.taken)
+            }
+            None => warnings.iter().any(|warning| match *warning {
+                Warning::TicksMissed { cause: WhyMissed::Masked(_), .. } => false,
+                Warning::TicksMissed { missed, due, .. } => is_much(missed, due),
+                _ => false,
+            }),
+        }
     }
 
     /// In percent.
@@ -80,18 +109,4 @@ impl<'a> Run<'a> {
         let from_work = self.work.variance * (value / self.work.value).powi(2);
         Some(Estimate { value, variance: (variance + typical.powi(2)) * scale.powi(2) + from_work })
     }
-}
-
-/// Without this, a run that lost samples would look faster.
-fn loss_factor(selection: &Selection<'_>) -> f64 {
-    let counts = selection.profile.summary.counts(selection.measure);
-    // Where a clock gives the weights, the time of a sample that was never taken goes to the next.
-    let is_clocked = selection.profile.unit(selection.measure) == Unit::Microseconds;
-    let takes_weight = |reason| match reason {
-        Reason::Overwritten | Reason::Full | Reason::InTransit => true,
-        Reason::Phase => false,
-        _ => !is_clocked,
-    };
-    let losses = counts.lost_by_reason.iter().filter(|(reason, _)| takes_weight(**reason));
-    1.0 + losses.map(|(_, &lost)| lost as f64).sum::<f64>() / counts.samples as f64
 }

@@ -27,11 +27,13 @@ use super::timeline::RawTimeline;
 use crate::{Map, Set};
 
 /// How much to keep. The first two need no memory for each sample or event.
-#[derive(Clone, Copy, PartialEq, PartialOrd)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Detail {
     Totals,
     /// The text of the lines too, in a temporary file.
     Lines,
+    /// The time of each sample, only until it is known whether the run was idle at its end.
+    Ending,
     Events,
     /// Events, and the time of each sample.
     Timeline,
@@ -50,7 +52,7 @@ pub struct Dump {
     pub kind: Kind,
     /// That of its lines.
     pub id: u32,
-    detail: Detail,
+    pub detail: Detail,
     pub lines: LineCounts,
     /// The same for dumps that say the same.
     pub fingerprint: u64,
@@ -74,6 +76,8 @@ pub struct Dump {
     pub emulator: Option<format::Emulator<'static>>,
     /// The latest counts of time samples and of allocation samples.
     pub counts: [format::Counts<'static>; 2],
+    /// How many of each it has.
+    pub samples: [u64; 2],
     pub layout: CodeLayout,
     pub modules: Set<Module>,
     pub thread_names: Map<u64, Rc<str>>,
@@ -262,6 +266,7 @@ impl Dump {
             source: format::Source::default(),
             emulator: None,
             counts: Default::default(),
+            samples: [0; 2],
             layout: CodeLayout::default(),
             modules: Set::default(),
             thread_names: Map::default(),
@@ -360,6 +365,25 @@ impl Dump {
 
     pub fn seconds_from_start(&self, time: u64) -> Option<f64> {
         self.seconds(time - self.origin?)
+    }
+
+    /// When sampling began, or else its first sample.
+    pub fn began(&self) -> Option<u64> {
+        Some(self.source.began).filter(|&time| time != 0).or(self.span.map(|(first, _)| first))
+    }
+
+    /// From the start, until when it was being sampled. A program that waits has no samples.
+    pub fn seconds_to_end(&self) -> Option<f64> {
+        let last = self.span.and_then(|(_, last)| self.seconds_from_start(last));
+        let began = self.seconds(self.source.began).filter(|&began| began > 0.0);
+        let from_start = began.zip(self.seconds(self.origin?)).map(|(began, start)| began - start);
+        let end = from_start.map(|began| began + self.status.active_micros as f64 / 1e6);
+        last.into_iter().chain(end).reduce(f64::max)
+    }
+
+    /// Whether a clock gave its samples of time their weights.
+    pub fn has_weights(&self) -> bool {
+        self.contexts.iter().any(|context| context.is_weighted && !context.is_allocation())
     }
 
     /// Each entry's context and tally, with allocations once.

@@ -171,6 +171,8 @@ impl Dump {
             counts_allocations: false,
         };
         let time = self.unwrap_time(context.track(), time);
+        let samples = &mut self.samples[usize::from(context.is_allocation())];
+        *samples = samples.saturating_add(count);
         if context.is_allocation() {
             let tally = Tally::of_bytes(count, weight, size);
             self.tally(sample, context, time, tally);
@@ -217,7 +219,7 @@ impl Dump {
             self.known_entries.insert(key, index);
             index
         });
-        if let (Detail::Timeline, Some(time)) = (self.detail, time) {
+        if let (Detail::Ending | Detail::Timeline, Some(time)) = (self.detail, time) {
             self.timeline.add(time, entry, tally, context.is_in_intervals());
         }
         self.pending.push((entry, tally));

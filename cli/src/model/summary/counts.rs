@@ -12,6 +12,8 @@ pub struct Counts {
     pub taken: u64,
     pub lost: u64,
     pub lost_by_reason: BTreeMap<Reason, u64>,
+    /// Those of the lost that times and amounts include.
+    pub made_up: u64,
 }
 
 /// Why a sample was lost.
@@ -86,6 +88,11 @@ impl Counts {
         losses.max_by_key(|&(_, lost)| lost).map(|(&reason, _)| reason)
     }
 
+    /// Whether making up for lost samples shows in times or amounts.
+    pub fn has_made_up(&self) -> bool {
+        self.made_up > self.samples / 200
+    }
+
     /// Those that were lost for want of memory.
     pub fn overflowed(&self) -> u64 {
         self.lost_to(Reason::Overwritten).saturating_add(self.lost_to(Reason::Full))
@@ -95,6 +102,7 @@ impl Counts {
         add(&mut self.samples, other.samples);
         add(&mut self.taken, other.taken);
         add(&mut self.lost, other.lost);
+        add(&mut self.made_up, other.made_up);
         for (&reason, &lost) in &other.lost_by_reason {
             add(self.lost_by_reason.entry(reason).or_default(), lost);
         }

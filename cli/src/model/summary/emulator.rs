@@ -16,6 +16,8 @@ pub struct Emulator {
     pub starved_percent: f64,
     /// The share of the time for which the host ran the CPUs that no busy sample stands for.
     pub unseen_percent: f64,
+    /// Its samples weigh the time for which the guest ran, and not the host's.
+    pub knows_run_time: bool,
     pub stops: u64,
     pub disk_requests: u64,
     pub resets: u64,
@@ -24,7 +26,7 @@ pub struct Emulator {
 }
 
 impl Emulator {
-    pub fn of(record: &format::Emulator<'_>) -> Self {
+    pub fn of(record: &format::Emulator<'_>, knows_run_time: bool) -> Self {
         let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
         let percent = |micros: u64| 100.0 * micros as f64 / record.micros.max(1) as f64;
         // A sliver of the run is within what a halted guest costs, and the noise of few samples.
@@ -37,6 +39,7 @@ impl Emulator {
             stopped_percent: percent(record.stopped_micros),
             starved_percent: percent(record.starved_micros),
             unseen_percent: 100.0 * unseen as f64 / record.ran_micros.max(1) as f64,
+            knows_run_time,
             stops: record.stops,
             disk_requests: record.disk_requests,
             resets: record.resets,

@@ -2,6 +2,7 @@
 
 pub mod counts;
 pub mod emulator;
+pub mod ending;
 pub mod setting;
 mod timing;
 pub mod weights;
@@ -16,9 +17,10 @@ use tickprof::format::{Architecture, Flags, Header};
 
 use self::counts::{Counts, add};
 use self::emulator::Emulator;
+use self::ending::Ending;
 use self::setting::{Clock, Fallback, Language, Source, Stop, System, TakenBy};
 use self::timing::Timing;
-use self::weights::{common, scale, time_unit};
+use self::weights::{Scale, common, made_up, seconds_per_sample, time_unit};
 use super::dump::{Dump, Kind};
 use super::dumps::{Dumps, Found, Usage};
 use super::process::Process;
@@ -51,6 +53,7 @@ pub struct Summary {
     pub whole: bool,
     pub cut_short: bool,
     pub stopped: Option<Stop>,
+    pub ending: Option<Ending>,
 
     pub architecture: Option<&'static str>,
     pub system: Option<System>,
@@ -81,6 +84,8 @@ pub struct Summary {
 
     pub weight: u64,
     pub weight_unit: Unit,
+    #[serde(skip)]
+    seconds_per_sample: Option<f64>,
     pub unsampled_microseconds: u64,
     pub flags: BTreeMap<&'static str, u64>,
     pub allocations: Allocations,
@@ -171,16 +176,27 @@ pub struct DumpSummary {
     pub usage: Usage,
     #[serde(skip)]
     pub is_empty: bool,
+    /// Empty for a kernel.
+    #[serde(skip)]
+    pub executable: Rc<str>,
+    /// The id of its process's parent, and the time at which it began. Each is 0 if unknown.
+    #[serde(skip)]
+    pub parent: u64,
+    #[serde(skip)]
+    pub began: u64,
 }
 
 impl Summary {
     pub fn new(dumps: &Dumps) -> Result<Self> {
         let mut summary = Self {
             whole: true,
+            ending: Ending::of(dumps.used()),
             rate_asked: common(dumps.used().map(Dump::rate)).flatten(),
             source: common(dumps.used().filter_map(|dump| Source::of(dump.source.source))),
             source_fallback: dumps.used().find_map(|dump| Fallback::of(dump.source.fallback)),
-            emulator: dumps.used().find_map(|dump| dump.emulator.as_ref()).map(Emulator::of),
+            emulator: dumps
+                .used()
+                .find_map(|dump| Some(Emulator::of(dump.emulator.as_ref()?, dump.has_weights()))),
             weight_unit: time_unit(dumps)?,
             flags: FLAGS.map(|(name, _)| (name, 0)).into(),
             dumps: dumps.found.iter().map(DumpSummary::new).collect(),
@@ -188,6 +204,7 @@ impl Summary {
             warnings: dumps.warnings.clone(),
             ..Self::default()
         };
+        summary.seconds_per_sample = summary.rate_asked.map(|rate| seconds_per_sample(dumps, rate));
         if let Some(header) = dumps.used().find_map(|dump| dump.header.as_ref()) {
             summary.describe(header);
         }
@@ -207,9 +224,14 @@ impl Summary {
         self.clock == Some(Clock::Wall)
     }
 
+    /// The dumps that make up the profile.
+    pub fn used(&self) -> impl Iterator<Item = &DumpSummary> {
+        self.dumps.iter().filter(|dump| dump.used)
+    }
+
     /// Those of the dumps that are used.
     pub fn sources(&self) -> Set<Source> {
-        self.dumps.iter().filter(|dump| dump.used).filter_map(|dump| dump.source).collect()
+        self.used().filter_map(|dump| dump.source).collect()
     }
 
     pub fn counts(&self, measure: Measure) -> &Counts {
@@ -220,13 +242,13 @@ impl Summary {
     pub fn seconds_per_weight(&self) -> Option<f64> {
         match self.weight_unit {
             Unit::Microseconds => Some(1e-6),
-            _ => self.rate_asked.map(|rate| 1.0 / f64::from(rate)),
+            _ => self.seconds_per_sample,
         }
     }
 
     /// The name of the file, and how many more dumps there are.
     pub fn title(&self) -> String {
-        let mut used = self.dumps.iter().filter(|dump| dump.used);
+        let mut used = self.used();
         let first = used.next().expect("reading gives a dump or fails");
         let name = Path::new(&first.file).file_name().unwrap_or_default().to_string_lossy();
         let more = used.filter(|dump| !dump.continues && (!dump.recorded || dump.number == 1));
@@ -275,11 +297,16 @@ impl Summary {
             program: module.program,
         }));
 
-        let allocated = total(dump, true);
+        let allocated = dump.tallies().filter(|(context, _)| context.is_allocation());
+        let allocated = allocated.map(|(_, &tally)| tally).sum();
+        let allocated = Scale::new(dump, self.weight_unit).apply(allocated, false);
         add(&mut self.allocations.bytes, allocated.bytes.round() as u64);
         add(&mut self.allocations.count, allocated.allocations.round() as u64);
-        self.allocations.counts.add(&Counts::new(allocated.samples, &dump.counts[1]));
-        let counts = Counts::new(total(dump, false).samples, &dump.counts[0]);
+        let [counts, of_allocations] = [0, 1].map(|stream| Counts {
+            made_up: made_up(dump, stream),
+            ..Counts::new(dump.samples[stream], &dump.counts[stream])
+        });
+        self.allocations.counts.add(&of_allocations);
         self.time.add(&counts);
         Timing::new(dump, &counts)
     }
@@ -303,8 +330,9 @@ impl Summary {
         let mut processes: Map<Process, (Tally, u64)> = Map::default();
         for (process, dump) in dumps.used().filter_map(|dump| Some((dump.process()?, dump))) {
             let (sum, unsampled) = processes.entry(process).or_default();
+            let scale = Scale::new(dump, self.weight_unit);
             for (context, tally) in dump.tallies().filter(|(context, _)| !context.is_allocation()) {
-                *sum += tally.scaled(scale(dump, context, self.weight_unit));
+                *sum += scale.apply(*tally, context.is_in_intervals());
             }
             dump.unsampled_micros.values().for_each(|&micros| add(unsampled, micros));
         }
@@ -322,6 +350,7 @@ impl Summary {
         let mut threads: Map<_, (Tally, u64)> = Map::default();
         let mut cpus: BTreeMap<u64, Tally> = BTreeMap::new();
         for dump in dumps.used() {
+            let scale = Scale::new(dump, self.weight_unit);
             let thread = |id: u64| (id, dump.thread_names.get(&id));
             for &id in dump.thread_names.keys() {
                 threads.entry(thread(id)).or_default();
@@ -333,7 +362,7 @@ impl Summary {
                 }
             }
             for (context, tally) in dump.tallies().filter(|(context, _)| !context.is_allocation()) {
-                let tally = tally.scaled(scale(dump, context, self.weight_unit));
+                let tally = scale.apply(*tally, context.is_in_intervals());
                 *cpus.entry(context.cpu).or_default() += tally;
                 if let Some(id) = context.thread {
                     threads.entry(thread(id)).or_default().0 += tally;
@@ -365,7 +394,7 @@ impl DumpSummary {
             file: file.clone(),
             number: *number,
             kind: dump.kind,
-            samples: total(dump, false).samples,
+            samples: dump.samples[0],
             whole: is_whole(dump),
             drained: dump.is_drained(),
             continues: dump.continues(),
@@ -376,17 +405,15 @@ impl DumpSummary {
             used: usage.is_used(),
             usage: *usage,
             is_empty: *is_empty,
+            executable: dump.process().map(|process| process.executable).unwrap_or_default(),
+            parent: dump.source.parent,
+            began: dump.began().unwrap_or(0),
         }
     }
 }
 
 fn is_whole(dump: &Dump) -> bool {
     dump.has_ended && dump.lines.damaged == 0
-}
-
-fn total(dump: &Dump, of_allocations: bool) -> Tally {
-    let kept = dump.tallies().filter(|(context, _)| context.is_allocation() == of_allocations);
-    kept.map(|(_, &tally)| tally).sum()
 }
 
 fn build_id(bytes: &[u8]) -> Option<String> {

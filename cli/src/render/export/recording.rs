@@ -234,6 +234,7 @@ impl Names {
                 rank: definition.map_or(0, |definition| definition.rank.into()),
                 line: definition.and_then(|definition| definition.line).unwrap_or(0).into(),
                 unique: frame.has_unique_name.into(),
+                aliases: frame.aliases.iter().map(|name| self.text(name)).collect(),
             };
             self.records.push(Record::Function(function));
         }

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use super::diff_json::{Check, Document};
 use super::header;
 use crate::analysis::advice::Advice;
+use crate::analysis::diff::programs::{Apart, Reason};
 use crate::analysis::diff::{Basis, Change, Comparison, Difference, FixedLength, Run};
 use crate::analysis::short_names::ShortNames;
 use crate::model::profile::Measure;
@@ -13,14 +14,18 @@ use crate::render::table::{Cell, Column, Table};
 use crate::render::text::escape;
 use crate::render::{COOL, ERROR, FAINT, HEADING, HOT, warnings};
 
+/// How many programs that are set apart are named in text.
+const MOST_APART: usize = 6;
+
 pub fn write(
     out: &mut dyn Write,
     comparison: &Comparison<'_>,
     document: &Document<'_>,
     width: Option<usize>,
 ) -> io::Result<()> {
-    for (line, style) in headline(comparison).iter().zip([HEADING, Default::default()]) {
-        writeln!(out, "{style}{line}{style:#}")?;
+    let styles = [HEADING].into_iter().chain(std::iter::repeat(Default::default()));
+    for (line, style) in headline(comparison).iter().zip(styles) {
+        writeln!(out, "{style}{}{style:#}", escape(line))?;
     }
     let sides = [("old", &document.old), ("new", &document.new)];
     for ((name, side), runs) in sides.into_iter().zip(comparison.sides()) {
@@ -44,19 +49,45 @@ pub fn headline(comparison: &Comparison<'_>) -> Vec<String> {
     };
     let [old, new] = [whole.old, whole.new].map(|of| amount(comparison.measure, of));
     let change = signed_amount(comparison.measure, whole.change);
-    let verdict = match (comparison.basis, comparison.measure) {
+    let verdict = match comparison.measure {
         _ if !whole.significant => ", within the noise",
-        (Basis::Shares, _) | (_, Measure::Bytes | Measure::Allocations) => "",
-        _ if whole.change > 0.0 => ", slower",
-        _ => ", faster",
+        Measure::Bytes | Measure::Allocations => "",
+        Measure::Time if whole.change > 0.0 => ", slower",
+        Measure::Time => ", faster",
     };
     let (percent, noise) = (whole.percent(), whole.noise_percent());
-    let what = subject(comparison);
-    let has_losses = comparison.runs.iter().any(Run::has_losses);
-    let losses = if has_losses { "; lost samples are made up for" } else { "" };
-    let first =
-        format!("{what}: {old} → {new}, {change} ({percent:+.1}% ±{noise:.1}){verdict}{losses}");
-    [first].into_iter().chain(explanation(comparison)).collect()
+    let verdict = match comparison.basis {
+        Basis::Shares => "no verdict".to_owned(),
+        _ => format!("{change} ({percent:+.1}% ±{noise:.1}){verdict}"),
+    };
+    let has_losses = |run: &Run<'_>| run.summary().counts(comparison.measure).has_made_up();
+    let losses =
+        if comparison.runs.iter().any(has_losses) { "; lost samples are made up for" } else { "" };
+    let first = format!("{}: {old} → {new}, {verdict}{losses}", subject(comparison));
+    [first].into_iter().chain(explanation(comparison)).chain(programs_apart(comparison)).collect()
+}
+
+fn programs_apart(comparison: &Comparison<'_>) -> Option<String> {
+    let (shown, rest) = comparison
+        .programs_apart
+        .split_at_checked(MOST_APART)
+        .unwrap_or((&comparison.programs_apart, &[]));
+    let describe = |of: &Apart| {
+        let [old, new] = [of.old, of.new].map(|of| of.map(|of| amount(comparison.measure, of)));
+        Some(match (old, new, of.reason) {
+            (Some(old), None, _) => format!("{} (old only, {old})", of.name),
+            (None, Some(new), _) => format!("{} (new only, {new})", of.name),
+            (old, new, Reason::NotInEveryRun) => {
+                format!("{} (some runs only, {} → {})", of.name, old?, new?)
+            }
+            (old, new, Reason::StartedOne) => {
+                format!("{} (started such programs, {} → {})", of.name, old?, new?)
+            }
+        })
+    };
+    let more = (!rest.is_empty()).then(|| format!("and {} more", rest.len()));
+    let list = header::joined(shown.iter().map(describe).chain([more]))?;
+    Some(format!("Not in the verdict: {list}."))
 }
 
 fn subject(comparison: &Comparison<'_>) -> String {
@@ -77,6 +108,10 @@ fn explanation(comparison: &Comparison<'_>) -> Option<String> {
     let cause = match comparison.fixed_length {
         Some(FixedLength::Limit) => "The runs are of fixed length (stopped at a limit)",
         Some(FixedLength::Memory) => "The runs are of fixed length (what the memory held)",
+        Some(FixedLength::Interrupted) => "The runs are of fixed length (cut off while busy)",
+        Some(FixedLength::Unknown) => {
+            "The runs may be of fixed length (one does not say what ended it)"
+        }
         Some(FixedLength::SameLength) => "The runs are of fixed length (the same time or count)",
         None => "The runs did different amounts of work",
     };
@@ -88,6 +123,11 @@ fn explanation(comparison: &Comparison<'_>) -> Option<String> {
         Basis::PerRun => None,
         Basis::PerFrame => Some(format!("{cause}, so frames are compared: {old} → {new} of them.")),
         Basis::PerUnitOfWork => Some(format!("Units of work: {old} → {new}.")),
+        Basis::Shares if comparison.is_starved => Some(
+            "The host held a guest back, and it is not known for how long that ran, so shares are \
+             compared. To compare time, record again with a free core for each guest CPU."
+                .to_owned(),
+        ),
         Basis::Shares => Some(format!(
             "{cause}, so shares are compared, and when one shrinks the others grow. To compare \
              time, mark frames, or give --old-work and --new-work (or --same-work)."

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use serde::Serialize;
 
+use crate::analysis::diff::programs::Apart;
 use crate::analysis::diff::{Basis, Change, Comparison, Difference, FixedLength, Run};
 use crate::analysis::warnings;
 use crate::model::profile::Measure;
@@ -15,6 +16,8 @@ pub struct Document<'a> {
     pub new: Side<'a>,
     basis: Basis,
     fixed_length: Option<FixedLength>,
+    starved: bool,
+    programs_apart: &'a [Apart],
     busy_time: Option<Change>,
     #[serde(skip_serializing_if = "Option::is_none")]
     allocated: Option<Change>,
@@ -88,10 +91,12 @@ impl<'a> Document<'a> {
         let [old, new] = comparison.sides().map(|runs| Side::new(runs, comparison.basis));
         let (busy_time, allocated) = split(comparison.whole);
         let passed = fail_over.as_ref().filter(|check| !check.failed);
-        let doubts = passed.map(|check| comparison.doubts(check.percent)).unwrap_or_default();
+        let doubts = comparison.doubts(passed.map(|check| check.percent));
         Ok(Self {
             basis: comparison.basis,
             fixed_length: comparison.fixed_length,
+            starved: comparison.is_starved,
+            programs_apart: &comparison.programs_apart,
             busy_time,
             allocated,
             warnings: messages(&doubts, old.summary),

@@ -16,10 +16,12 @@ use crate::render::{FAINT, HEADING};
 pub fn write(out: &mut dyn Write, selection: &Selection<'_>) -> io::Result<()> {
     let summary = &selection.profile.summary;
     writeln!(out, "{HEADING}{}{HEADING:#}: {}", escape(&summary.title()), setting(summary))?;
+    let made_up = summary.counts(selection.measure).has_made_up();
     let lines = [
         ("source", source(summary)),
         ("duration", Some(length_and_rates(summary))),
         ("samples", Some(kept_and_lost(summary, selection.measure))),
+        ("", made_up.then(|| "the kept ones make up for the lost, in proportion".to_owned())),
         ("stopped", stopped(summary)),
         ("allocated", allocated(selection)),
         ("idle", idle(selection)),

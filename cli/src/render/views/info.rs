@@ -94,7 +94,7 @@ pub fn write(out: &mut dyn Write, summary: &Summary, width: Option<usize>) -> io
     write_table(out, columns, dumps, width)
 }
 
-fn facts(summary: &Summary) -> [(&'static str, Option<String>); 11] {
+fn facts(summary: &Summary) -> [(&'static str, Option<String>); 12] {
     let some = |count: u64, what| (count > 0).then(|| counted(count, what));
     let flags = summary.flags.iter().filter(|(_, count)| **count > 0);
     let allocations = &summary.allocations;
@@ -139,6 +139,7 @@ fn facts(summary: &Summary) -> [(&'static str, Option<String>); 11] {
         ("allocated", allocated),
         ("events", joined(events)),
         ("stopped", header::stopped(summary)),
+        ("ended", summary.ending.map(|ending| ending.name().to_owned())),
         ("build id", summary.build_id.clone()),
         ("lines", Some(lines)),
         ("dump", Some(state.to_owned())),

@@ -186,6 +186,11 @@ impl Binary {
         sources
     }
 
+    /// The other names of the function at `address`.
+    pub fn aliases(&self, address: u64) -> impl Iterator<Item = String> {
+        self.table.find(address).into_iter().flat_map(|of| &of.aliases).map(|name| demangle(name))
+    }
+
     fn sources_in_pdb(&self, address: u64) -> Option<Vec<Source>> {
         let (sources, start) = self.pdb.as_ref()?.sources(address.checked_sub(self.base)?)?;
         // A public symbol has no size, and seems to cover the unnamed functions after it.

@@ -62,6 +62,32 @@ fn binaries_of_one_name_are_told_apart() {
 }
 
 #[test]
+fn two_names_for_one_address_are_one_function_in_a_diff() {
+    let bench = Bench::default();
+    let run = |name: &str, source: &str, counts: &[(u64, &str)]| {
+        let kernel =
+            bench.build(X86, name, &[("k.c", &format!("void root(void) {{}} {source}"))], "");
+        let mut log = Log::of(X86, &kernel);
+        log.header.rate = 1000;
+        let add = |log: Log, &(count, label)| log.add(count, &at(&kernel, label));
+        bench.save("log", &counts.iter().fold(log, add));
+        bench.try_run(&format!("export log --elf {name} -o {name}.tickprof")).succeeded();
+    };
+    let define = |name| format!("void {name}(void) {{ HERE(in_{name}); }}");
+    let alias = "void u64(void) __attribute__((alias(\"usize\")));";
+    run("alone", &define("usize"), &[(1000, "in_usize")]);
+    run("folded", &(define("usize") + alias), &[(1000, "in_usize")]);
+    run("apart", &(define("usize") + &define("u64")), &[(600, "in_usize"), (400, "in_u64")]);
+    for sides in ["alone folded", "folded alone", "apart folded", "folded apart"] {
+        let diff = bench.json(&format!("diff {}.tickprof", sides.replace(' ', ".tickprof ")));
+        let [row] = &diff["rows"].as_array().unwrap()[..] else {
+            panic!("{sides}: {}", diff["rows"])
+        };
+        assert_eq!([&row["self_time"]["old"], &row["self_time"]["new"]], [1000.0; 2], "{sides}");
+    }
+}
+
+#[test]
 fn diff_matches_each_after_a_rebuild_has_moved_it() {
     let bench = Bench::default();
     let old = build(&bench, "old.elf", "", "net");

@@ -20,7 +20,30 @@ fn a_script_and_its_children_make_one_file_that_needs_no_binary() {
     let other = folder.folded(&["--process", "other"]);
     assert_time(&other, "late", 400);
     assert_eq!(other.under(&["early"]), 0);
-    assert_eq!(folder.info()["whole"], true);
+    let info = folder.info();
+    assert_eq!((&info["whole"], &info["ending"]), (&true.into(), &"by_itself".into()));
+}
+
+#[test]
+fn a_program_that_was_waiting_when_it_was_ended_is_compared_by_time() {
+    let folder = Folder::new();
+    let basis = |command: &str| {
+        folder.run(&format!("tickprof record -o run -- sh -c '{command}; kill $$'"));
+        let diff = folder.run("tickprof diff run run --json").succeeded().stdout;
+        serde_json::from_str::<serde_json::Value>(&diff).unwrap()["basis"].take()
+    };
+    assert_eq!(basis("./program brief; sleep 1"), "per_run");
+    assert_eq!(basis("sleep 1; ./program killed"), "shares");
+}
+
+#[test]
+fn a_program_of_one_side_and_the_one_that_started_it_are_not_in_the_verdict() {
+    let folder = Folder::new();
+    folder.run("cp program compiler").succeeded();
+    folder.run("tickprof record -- sh -c './program longer; true'").succeeded();
+    folder.run("tickprof record -- sh -c './compiler longer; ./program brief; true'").succeeded();
+    let diff = folder.run("tickprof diff --fail-over 5%").succeeded().stdout;
+    assert!(diff.contains("faster") && diff.contains("compiler (new only"), "{diff}");
 }
 
 #[test]

@@ -131,6 +131,8 @@ fn a_script_that_started_it_with_an_ampersand_can_interrupt_it() {
     );
     let said = folder.run(&format!("{line} && cat out")).succeeded().stdout;
     assert_eq!(said, "ready\nheard\nint=1 usr1=0 term=1\n");
+    // It caught the signal, and exited as if it were done.
+    assert_eq!(folder.info()["ending"], "interrupted");
 
     // The command has inherited it as ignored, so it is `record` that ends it.
     let command = "sh -c 'kill -INT $$; ./program brief; echo ready; ./program endless'";
