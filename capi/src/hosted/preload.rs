@@ -12,10 +12,9 @@ use std::{env, process};
 use tickprof::hosted::__preload::{Lineage, can_join_recording, with_lineage};
 use tickprof::hosted::Builder;
 
+use super::preload_list;
 use super::setup::{STARTED_BY_PRELOAD, init};
 
-const PRELOAD_LIST: &str =
-    if cfg!(target_vendor = "apple") { "DYLD_INSERT_LIBRARIES" } else { "LD_PRELOAD" };
 /// `PID:PATH`, set by the first process. Its descendants learn from it that the file is taken, and
 /// where it is even if they have changed their directory.
 const OWNER: &CStr = c"TICKPROF_OWNER";
@@ -29,9 +28,11 @@ static OUTPUT: OnceLock<PathBuf> = OnceLock::new();
 static ON_LOAD: extern "C" fn() = on_load;
 
 extern "C" fn on_load() {
-    if !is_preloaded() {
+    if preload_list::find_own_entry().is_none() {
         return;
     }
+    #[cfg(any(feature = "shared", target_vendor = "apple"))]
+    super::children::prepare();
     let lineage = can_join_recording().map(|_| Lineage::Descendant).or_else(choose_output);
     if lineage.is_some_and(start) {
         // SAFETY: the hook is a plain function. It runs after the profiler's own, which was set first.
@@ -70,24 +71,6 @@ fn start(lineage: Lineage) -> bool {
     let started = builder.is_some_and(|builder| init(with_lineage(builder, lineage)).is_ok());
     STARTED_BY_PRELOAD.store(started, SeqCst);
     started
-}
-
-/// A program that is linked with the library starts the profiler when it wants to.
-fn is_preloaded() -> bool {
-    // SAFETY: zero is a valid `Dl_info`, and the name that `dladdr` gives has a terminator.
-    let own = unsafe {
-        let mut info: libc::Dl_info = core::mem::zeroed();
-        if libc::dladdr(on_load as *const c_void, &mut info) == 0 || info.dli_fname.is_null() {
-            return false;
-        }
-        CStr::from_ptr(info.dli_fname)
-    };
-    let file_name =
-        |path: &[u8]| Path::new(OsStr::from_bytes(path)).file_name().map(OsStr::to_owned);
-    let list = env::var_os(PRELOAD_LIST).unwrap_or_default();
-    let is_own =
-        |entry| file_name(entry).is_some_and(|name| Some(name) == file_name(own.to_bytes()));
-    is_own(list.as_bytes()) || list.as_bytes().split(|byte| b": ".contains(byte)).any(is_own)
 }
 
 /// The first process and its file, unless `TICKPROF_OUT` has been changed since.

@@ -160,7 +160,7 @@ pub(super) fn init(builder: Builder) -> Result<(), Error> {
 
 /// Opening a file is a point of cancellation, which cannot unwind through this library.
 #[cfg(unix)]
-fn without_cancellation<T>(work: impl FnOnce() -> T) -> T {
+pub(super) fn without_cancellation<T>(work: impl FnOnce() -> T) -> T {
     unsafe extern "C" {
         safe fn pthread_setcancelstate(state: c_int, before: &mut c_int) -> c_int;
     }

@@ -31,6 +31,7 @@ const NOT_EMULATED: &[(&str, &str)] = &[
 
 pub fn run() -> Result<()> {
     cargo("test --package tickprof --features std --lib -- hosted::").run()?;
+    cargo("test --package tickprof-capi --features shared --lib").run()?;
     capi::build(None)?;
     tests().run()
 }

@@ -16,7 +16,11 @@ pub fn run() -> Result<()> {
         Package::program("git", "git"),
         Package::program("go", "golang-go"),
         Package::file("/usr/bin/python3", "python3"),
+        Package::program("musl-gcc", "musl-tools"),
     ])?;
+    if cfg!(target_arch = "x86_64") {
+        system_packages(&[Package::file("/lib32/libc.so.6", "libc6-i386")])?;
+    }
     let version = "import sys; print('libpython%d.%d-testsuite' % sys.version_info[:2], end='')";
     let package = Command::new("/usr/bin/python3").args(["-c", version]).read()?.leak();
     system_packages(&[Package::new("Python's own tests", package, has_python_tests)])?;

@@ -7,5 +7,8 @@ mod arch;
 mod endings;
 #[cfg(target_env = "gnu")]
 mod heap;
+#[cfg(target_env = "gnu")]
+mod musl;
 mod original;
+mod starts;
 mod threads;

@@ -9,14 +9,11 @@ use core::sync::atomic::Ordering::SeqCst;
 
 use tickprof::hosted::__preload::{samples_new_threads, sampling_signal, thread_started};
 
-use super::original::Original;
+use super::original::stand_in;
 use crate::hosted::setup::STARTED_BY_PRELOAD;
 
 /// Cancellation and `pthread_exit` unwind through it.
 type Routine = unsafe extern "C-unwind" fn(*mut c_void) -> *mut c_void;
-type Create = unsafe extern "C" fn(*mut c_void, *const c_void, Routine, *mut c_void) -> c_int;
-
-static CREATE: Original = Original::new(c"pthread_create");
 
 /// The routine and argument of each thread that is starting. Not on the heap: freeing them would
 /// give a thread that never allocates a heap of its own.
@@ -66,21 +63,11 @@ unsafe extern "C-unwind" fn run(index: *mut c_void) -> *mut c_void {
     unsafe { core::mem::transmute::<*mut c_void, Routine>(routine)(argument) }
 }
 
-#[unsafe(no_mangle)]
-unsafe extern "C" fn pthread_create(
-    thread: *mut c_void,
-    attributes: *const c_void,
-    routine: Routine,
-    argument: *mut c_void,
-) -> c_int {
-    // SAFETY: that is the function's type.
-    let create = unsafe { core::mem::transmute::<*mut c_void, Option<Create>>(CREATE.address()) };
-    let Some(create) = create else { return libc::ENOSYS };
-    let claim = |start: &Start| start.claim(routine, argument);
-    // SAFETY: the arguments are the caller's, or lead to the same call.
-    unsafe {
-        let Some(index) = samples_new_threads().then(|| STARTING.iter().position(claim)).flatten()
-        else {
+stand_in! {
+    fn pthread_create(thread: *mut c_void, attributes: *const c_void, routine: Routine,
+                      argument: *mut c_void) -> c_int, else libc::ENOSYS, |create| {
+        let claim = || STARTING.iter().position(|start| start.claim(routine, argument));
+        let Some(index) = samples_new_threads().then(claim).flatten() else {
             return create(thread, attributes, routine, argument);
         };
         let error = create(thread, attributes, run, ptr::without_provenance_mut(index));
@@ -88,5 +75,5 @@ unsafe extern "C" fn pthread_create(
             STARTING[index].take();
         }
         error
-    }
+    };
 }

@@ -10,12 +10,16 @@ use anyhow::{Result, bail};
 use memchr::memmem;
 use memmap2::Mmap;
 use object::read::elf::{ElfFile64, ProgramHeader};
-use object::{Architecture, Endianness, FileKind, Object};
+use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
+use object::{Architecture, Endianness, FileKind, Object, SubArchitecture};
 
 /// How many scripts may stand between a command and its interpreter, as on Linux.
 const MOST_SCRIPTS: usize = 4;
 const PROTECTED_ON_MACOS: [&str; 6] =
     ["/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/libexec", "/System"];
+
+const NATIVE: Architecture =
+    if cfg!(target_arch = "aarch64") { Architecture::Aarch64 } else { Architecture::X86_64 };
 
 /// Why a program cannot be preloaded, and what to do instead.
 struct NotPreloadable(&'static str, &'static str);
@@ -79,16 +83,31 @@ fn privileged(program: &Path) -> Option<NotPreloadable> {
     }
 }
 
-/// What is wrong with an ELF file's loader.
+/// Whether a Mach-O program will run on another architecture than `own`, or as arm64e. dyld would end it.
+fn is_foreign_mach_o(content: &[u8], own: Architecture) -> bool {
+    fn slices<'a>(listed: &[impl FatArch], content: &'a [u8]) -> Vec<&'a [u8]> {
+        listed.iter().filter_map(|slice| slice.data(content).ok()).collect()
+    }
+    let slices = match (MachOFatFile32::parse(content), MachOFatFile64::parse(content)) {
+        (Ok(universal), _) => slices(universal.arches(), content),
+        (_, Ok(universal)) => slices(universal.arches(), content),
+        _ if FileKind::parse(content) == Ok(FileKind::MachO64) => vec![content],
+        _ => return false,
+    };
+    let files = slices.into_iter().filter_map(|slice| object::File::parse(slice).ok());
+    let mut native = files.filter(|file| file.architecture() == own).peekable();
+    native.peek().is_none()
+        || native.any(|file| file.sub_architecture() == Some(SubArchitecture::Arm64E))
+}
+
+/// What is wrong with a program's architecture or its loader.
 fn foreign(content: &[u8]) -> Option<NotPreloadable> {
-    const NATIVE: Architecture =
-        if cfg!(target_arch = "aarch64") { Architecture::Aarch64 } else { Architecture::X86_64 };
     const IS_FOREIGN: NotPreloadable = NotPreloadable(
         "is a 32-bit program or for another architecture",
         "Build it for this machine, or use `perf record`. For a kernel, put its `qemu-system-*` \
          command after `--`",
     );
-    if FileKind::parse(content).ok()? == FileKind::Elf32 {
+    if FileKind::parse(content).ok()? == FileKind::Elf32 || is_foreign_mach_o(content, NATIVE) {
         return Some(IS_FOREIGN);
     }
     let elf = ElfFile64::<Endianness>::parse(content).ok()?;
@@ -110,4 +129,17 @@ fn foreign(content: &[u8]) -> Option<NotPreloadable> {
         )),
         _ => None,
     }
+}
+
+#[test]
+fn a_mach_o_program_is_foreign_unless_it_will_run_as_we_do() {
+    let thin =
+        |cpu, subtype| [0xfeed_facf, cpu, subtype, 2, 0, 0, 0, 0].map(u32::to_le_bytes).concat();
+    let (intel, arm, arm64e) = (thin(0x0100_0007, 3), thin(0x0100_000c, 0), thin(0x0100_000c, 2));
+    let header = [0xcafe_babe, 2, 0, 0, 48, 32, 0, 0, 0, 80, 32, 0].map(u32::to_be_bytes).concat();
+    let both = |first: &[u8], second: &[u8]| [&header, first, second].concat();
+    let programs =
+        [both(&intel, &arm), both(&intel, &arm64e), both(&arm, &arm64e), intel, arm, arm64e];
+    let verdicts = programs.map(|program| is_foreign_mach_o(&program, Architecture::Aarch64));
+    assert_eq!(verdicts, [false, true, true, true, false, true]);
 }

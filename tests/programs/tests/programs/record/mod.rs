@@ -1,5 +1,6 @@
 //! `tickprof record` on programs.
 
+mod children;
 mod files;
 mod killed;
 mod preloading;
