@@ -32,7 +32,7 @@ impl Executable {
     /// Those of `--elf`'s `arguments`. Of files with the same code, the one that knows most names.
     /// Those that are named, or are seen to run, are [kept](super::Build::keep).
     pub fn all(arguments: &[PathBuf]) -> Result<Vec<Self>, Error> {
-        let library = Rc::new(Library::new(arguments)?);
+        let library = Rc::new(Library::new(arguments, Vec::new())?);
         let of_file = |file: Rc<File>| Self {
             is_named: library.given.iter().any(|given| given.file.path == file.path),
             code: file.code(),

@@ -14,7 +14,6 @@ use super::debuginfod::{Artifact, Debuginfod};
 use super::error::Error;
 use super::file::{File, build_ids};
 use super::pieces::Pieces;
-use crate::Set;
 use crate::model::layout::{Module, file_name};
 use crate::model::units::hex;
 
@@ -36,6 +35,12 @@ struct Listed {
 }
 
 impl Listed {
+    /// Without those that are no binaries.
+    fn all(builds: impl Iterator<Item = Build>) -> Vec<Self> {
+        let listed = builds.map(|build| Self { build_ids: build_ids(&build), build });
+        listed.filter(|listed| !listed.build_ids.is_empty()).collect()
+    }
+
     fn has(&self, build_id: &[u8]) -> bool {
         !build_id.is_empty() && self.build_ids.iter().any(|id| id == build_id)
     }
@@ -52,7 +57,9 @@ pub struct Library {
     pub servers: Debuginfod,
     directories: Vec<PathBuf>,
     pieces: Pieces,
-    listed: OnceCell<Vec<Listed>>,
+    /// Those that were kept, and later ones of the files given.
+    other_builds: Vec<Listed>,
+    in_directories: OnceCell<Vec<Listed>>,
     opened: RefCell<HashMap<Version, Vec<Rc<File>>>>,
     loaded: RefCell<HashMap<*const File, Rc<Binary>>>,
     has_given: bool,
@@ -64,7 +71,8 @@ impl Library {
         Self { opens_nothing: true, ..Self::default() }
     }
 
-    pub fn new(arguments: &[PathBuf]) -> Result<Self, Error> {
+    /// Where a path of `arguments` has builds among those `kept`, it stands for the last.
+    pub fn new(arguments: &[PathBuf], mut kept: Vec<Build>) -> Result<Self, Error> {
         let mut library = Self { has_given: !arguments.is_empty(), ..Self::default() };
         for argument in arguments {
             let (program, path) = split_program(argument);
@@ -79,9 +87,9 @@ impl Library {
                 vec![path.into()]
             };
             for path in paths {
-                let kept = Build::kept().into_iter().rfind(|kept| kept.version.path == path);
-                let read = |kept: Build| File::read(&kept, Extent::DebugInfo).ok();
-                let files = kept.and_then(read).map_or_else(|| File::open(&path), Ok)?;
+                let last = kept.iter().rfind(|kept| kept.version.path == path);
+                let last = last.and_then(|build| File::read(build, Extent::DebugInfo).ok());
+                let files = last.map_or_else(|| File::open(&path), Ok)?;
                 library.given.extend(files.into_iter().map(|file| GivenFile {
                     file: Rc::new(file),
                     program: program.map(String::from),
@@ -89,7 +97,9 @@ impl Library {
             }
         }
         library.given.sort_by_cached_key(|given| given.file.code().is_empty());
-        Ok(library)
+        kept.extend(library.given.iter().flat_map(|given| Build::at(&given.file.path)));
+        kept.retain(|of| library.given.iter().all(|given| given.file.build.version != of.version));
+        Ok(Self { other_builds: Listed::all(kept.into_iter()), ..library })
     }
 
     /// Whether the user gave any file or directory.
@@ -97,37 +107,27 @@ impl Library {
         self.has_given
     }
 
-    /// The builds that were kept, later ones of the files given, and those in the directories given.
-    fn listed(&self) -> &[Listed] {
-        self.listed.get_or_init(|| {
-            let mut paths = Vec::from_iter(self.given.iter().map(|given| given.file.path.clone()));
+    fn in_directories(&self) -> &[Listed] {
+        self.in_directories.get_or_init(|| {
+            let mut paths = Vec::new();
             self.directories.iter().for_each(|found| list(found, SEARCH_DEPTH, &mut paths));
-            let kept = if self.opens_nothing { Vec::new() } else { Build::kept() };
-            let mut seen =
-                Set::from_iter(self.given.iter().map(|of| of.file.build.version.clone()));
-            let builds = kept.into_iter().chain(paths.iter().flat_map(|path| Build::at(path)));
-            let builds = builds.filter(|build| seen.insert(build.version.clone()));
-            let listed = builds.map(|build| Listed { build_ids: build_ids(&build), build });
-            listed.filter(|listed| !listed.build_ids.is_empty()).collect()
+            Listed::all(paths.iter().flat_map(|path| Build::at(path)))
         })
     }
 
-    /// The files that were not given by name. Those with code come first.
+    /// The files in the directories given. Those with code come first.
     pub fn searched(&self) -> Vec<Rc<File>> {
-        self.searched_for(Extent::Code, |_| true)
-    }
-
-    fn searched_for(&self, extent: Extent, may_be_it: impl Fn(&Listed) -> bool) -> Vec<Rc<File>> {
-        let wanted = self.listed().iter().filter(|listed| may_be_it(listed));
-        let mut files = Vec::from_iter(wanted.flat_map(|listed| self.read(&listed.build, extent)));
+        let read = |listed: &Listed| self.read(&listed.build, Extent::Code);
+        let mut files = Vec::from_iter(self.in_directories().iter().flat_map(read));
         files.sort_by_cached_key(|file| file.code().is_empty());
         files
     }
 
     /// The files given, then those of the others that have this build id or this name.
     fn offered(&self, build_id: &[u8], name: &[u8]) -> impl Iterator<Item = Rc<File>> {
-        let others =
-            self.searched_for(Extent::DebugInfo, |of| of.has(build_id) || of.is_called(name));
+        let others = self.other_builds.iter().chain(self.in_directories());
+        let others = others.filter(move |listed| listed.has(build_id) || listed.is_called(name));
+        let others = others.flat_map(|listed| self.read(&listed.build, Extent::DebugInfo));
         self.given.iter().map(|given| given.file.clone()).chain(others)
     }
 

@@ -76,8 +76,9 @@ pub struct Hints {
 
 impl Symbolizer {
     /// Each of `binaries` is a binary, a debug file, a directory to search, or `PROGRAM=PATH`.
+    /// The builds that have been [kept](Build::keep) are at hand too.
     pub fn new(binaries: &[PathBuf]) -> Result<Self, Error> {
-        Ok(Self::of(Library::new(binaries)?))
+        Ok(Self::of(Library::new(binaries, Build::kept())?))
     }
 
     /// Asks `servers` for the binaries and debug files that are not at hand.

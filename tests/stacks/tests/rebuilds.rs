@@ -3,7 +3,7 @@
 use std::fs;
 
 use stacks::{BuildFolder, Dump, Target, names};
-use tickprof_cli::symbols::{Build, Extent, Symbolizer};
+use tickprof_cli::symbols::{Build, Executable, Extent, Symbolizer};
 
 /// Adds a section of this many MiB, none of whose bytes is zero.
 fn pad(build_folder: &BuildFolder, name: &str, section: &str, mebibytes: usize) {
@@ -52,4 +52,14 @@ fn a_copy_has_only_the_large_sections_that_are_needed_and_never_mixes_builds() {
     assert_eq!(extents.map(padding), [Some(0), Some(1), Some(3)]);
     kernel(&build_folder, "kernel", "-O0");
     assert_eq!(extents.map(padding), [None; 3]);
+}
+
+#[test]
+fn a_machine_that_starts_after_a_rebuild_is_compared_with_the_new_build() {
+    let build_folder = BuildFolder::default();
+    let builds = ["-O2", "-O0"].map(|flags| {
+        kernel(&build_folder, "booted", flags);
+        Executable::all(&[build_folder.path("booted")]).unwrap().pop().unwrap().code
+    });
+    assert_ne!(builds[0], builds[1]);
 }
