@@ -64,7 +64,8 @@ record_enum!(
     Function<'a>,
     Location<'a>,
     Stack<'a>,
-    Warning<'a>
+    Warning<'a>,
+    SourceFile
 );
 
 fn write_alone(out: &mut dyn Digits, kind: u8, sample: &Sample<'_>) {

@@ -90,6 +90,14 @@ records! {
         /// The warning as JSON, or empty.
         figures: Bytes<'a>,
     }
+    38 SourceFile {
+        /// A text.
+        path: u64,
+        /// Its length times 2³², plus its CRC-32. 0 if it was changed after it was `built`.
+        checksum: u64,
+        /// In nanoseconds since 1970.
+        built: u64,
+    }
 }
 
 /// What a recording finds the names of a sample's stack by. `top` is its PC, link, program and

@@ -65,7 +65,7 @@ fn sample() -> impl Strategy<Value = (SampleHead, Vec<u64>)> {
 
 /// One of those that only a recording has.
 fn name_record() -> impl Strategy<Value = Record<'static>> {
-    let parts = (32..=37, vec(number(), 8), vec(number(), 0..300), vec(any::<u8>(), 0..500));
+    let parts = (32..=38, vec(number(), 8), vec(number(), 0..300), vec(any::<u8>(), 0..500));
     parts.prop_map(|(kind, n, list, text)| {
         let (id, module, binary, list, text) = (n[0], n[1], n[2], list.into(), text.into());
         match kind {
@@ -104,6 +104,7 @@ fn name_record() -> impl Strategy<Value = Record<'static>> {
                 user_ending: n[3],
                 user_locations: n.into(),
             }),
+            38 => Record::SourceFile(SourceFile { path: id, checksum: n[1], built: n[2] }),
             _ => Record::Warning(Warning {
                 dump: id,
                 kind: b"stripped".into(),

@@ -15,6 +15,7 @@ use crate::model::dump::{self, Detail, Dump};
 use crate::model::dumps::Dumps;
 use crate::model::function::{Binary, Function};
 use crate::model::profile::{Context, Entry, Measure, Profile, Snapshot};
+use crate::model::source_versions::SourceVersions;
 use crate::model::summary::Summary;
 use crate::model::summary::weights::Scale;
 use crate::model::tally::Tally;
@@ -29,6 +30,7 @@ pub fn profile(mut dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) ->
         summary,
         catalog: Catalog::default(),
         main_binary: None,
+        source_versions: SourceVersions::of(&dumps),
         entries: Vec::new(),
         timeline: Timeline::default(),
         was_idle_at_end: false,

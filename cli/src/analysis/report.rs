@@ -159,7 +159,7 @@ impl View {
             }
             Some(function) => {
                 let most = self.limit.unwrap_or(HOTTEST_ADDRESSES);
-                Body::Listing(Listing::new(catalog, group, function, &self.source_dir, most))
+                Body::Listing(Listing::new(profile, group, function, &self.source_dir, most))
             }
             None if self.is_overview() && !for_json => overview(flat.rows(group), &shown),
             None => {

@@ -10,8 +10,9 @@ use super::flat::place;
 use super::group::Group;
 use super::rows::{Cost, Row};
 use crate::Map;
-use crate::input::source_code;
-use crate::model::catalog::{Catalog, FrameId, FunctionId};
+use crate::input::source_code::{self, Found};
+use crate::model::catalog::{FrameId, FunctionId};
+use crate::model::profile::Profile;
 use crate::model::tally::{Share, Tally};
 
 /// Lines shown on each side of one with samples.
@@ -28,6 +29,8 @@ pub struct Listing {
 pub struct File {
     pub path: Rc<str>,
     pub found: bool,
+    /// Only another version of it was found, so its lines have no text.
+    pub edited: bool,
     pub lines: Vec<Line>,
 }
 
@@ -53,12 +56,13 @@ pub struct Address {
 impl Listing {
     /// `folders` are searched for source files that have moved.
     pub fn new(
-        catalog: &Catalog,
+        profile: &Profile,
         group: &Group,
         function: FunctionId,
         folders: &[PathBuf],
         most_addresses: usize,
     ) -> Self {
+        let catalog = &profile.catalog;
         let mut itself = Cost::default();
         let mut files: BTreeMap<Rc<str>, BTreeMap<u32, Cost>> = BTreeMap::new();
         let mut leaves: Map<FrameId, Tally> = Map::default();
@@ -92,7 +96,12 @@ impl Listing {
                 own: tally.share_of(&group.total),
             }
         };
-        let file = |(path, lines)| File::new(path, &lines, folders, &group.total);
+        let binary = &catalog.function(function).binary.path;
+        let file = |(path, lines): (Rc<str>, BTreeMap<u32, Cost>)| {
+            let version = source_code::expected(&profile.source_versions, &path, binary);
+            let found = source_code::read(&path, folders, version);
+            File::new(path, &lines, &found, &group.total)
+        };
         Self {
             function: Row::new(catalog.function(function), &itself, &group.total),
             files: files.into_iter().map(file).collect(),
@@ -102,8 +111,12 @@ impl Listing {
 }
 
 impl File {
-    fn new(path: Rc<str>, costs: &BTreeMap<u32, Cost>, folders: &[PathBuf], whole: &Tally) -> Self {
-        let source = source_code::read(&path, folders);
+    fn new(path: Rc<str>, costs: &BTreeMap<u32, Cost>, found: &Found, whole: &Tally) -> Self {
+        let source = match found {
+            Found::Text(text) => Some(String::from_utf8_lossy(text)),
+            Found::Missing | Found::Edited => None,
+        };
+        let edited = matches!(found, Found::Edited);
         let texts: Vec<&str> = source.iter().flat_map(|source| source.lines()).collect();
         let around = |&line: &u32| {
             line.saturating_sub(CONTEXT).max(1)
@@ -116,6 +129,6 @@ impl File {
             let text = texts.get((line as usize).wrapping_sub(1)).map(|&text| text.to_owned());
             Line { line, text, own: cost.own.share_of(whole), total: cost.total.share_of(whole) }
         };
-        Self { path, found: source.is_some(), lines: shown.into_iter().map(line).collect() }
+        Self { path, found: source.is_some(), edited, lines: shown.into_iter().map(line).collect() }
     }
 }

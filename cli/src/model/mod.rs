@@ -11,6 +11,7 @@ pub mod name;
 pub mod process;
 pub mod profile;
 pub mod recording;
+pub mod source_versions;
 pub mod stack;
 pub mod summary;
 pub mod tally;

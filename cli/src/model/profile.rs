@@ -8,6 +8,7 @@ use tickprof::format::Flags;
 use super::catalog::{Catalog, StackId};
 use super::function::Binary;
 use super::process::Process;
+use super::source_versions::SourceVersions;
 use super::summary::Summary;
 use super::tally::Tally;
 use super::timeline::Timeline;
@@ -18,6 +19,7 @@ pub struct Profile {
     pub catalog: Catalog,
     /// The kernel, or the main program of the dump with the most samples.
     pub main_binary: Option<Binary>,
+    pub source_versions: SourceVersions,
     pub entries: Vec<Entry>,
     /// Each timed sample, if the input was read with its timeline.
     pub timeline: Timeline,

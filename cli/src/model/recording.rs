@@ -4,8 +4,9 @@ use std::cell::OnceCell;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
-use tickprof::format::{self, Function, Location, Member, Record, Stack};
+use tickprof::format::{self, Function, Location, Member, Record, SourceFile, Stack};
 
+use super::source_versions::Version;
 use super::stack::RawStack;
 use super::warning::Warning;
 use crate::Map;
@@ -23,6 +24,7 @@ pub struct Recording {
     pub locations: HashMap<u64, Location<'static>>,
     stacks: HashMap<u64, Stack<'static>>,
     warnings: HashMap<u64, Vec<Warning>>,
+    source_files: Vec<SourceFile>,
     binaries_with_lines: OnceCell<HashSet<Rc<str>>>,
 }
 
@@ -59,6 +61,7 @@ impl Recording {
             Record::Warning(record) => {
                 self.warnings.entry(record.dump).or_default().push(Warning::read(&record));
             }
+            Record::SourceFile(file) => self.source_files.push(file),
             _ => {}
         }
     }
@@ -70,6 +73,16 @@ impl Recording {
 
     pub fn warnings(&self, dump: u64) -> &[Warning] {
         self.warnings.get(&dump).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn source_versions(&self) -> impl Iterator<Item = (Rc<str>, Version)> {
+        let version = |file: &SourceFile| match file.checksum {
+            0 => Version::BuiltAt(file.built),
+            sum => Version::Checksum(sum),
+        };
+        self.source_files
+            .iter()
+            .filter_map(move |file| Some((self.text(file.path)?, version(file))))
     }
 
     /// In all of its stacks together, inlined ones included.

@@ -17,6 +17,7 @@ pub struct Dump {
     pub header: Header<'static>,
     pub status: Status,
     pub now: u64,
+    pub source_file: String,
     functions: Vec<String>,
     samples: Vec<(SampleHead, Vec<u64>)>,
     records: Vec<Record<'static>>,
@@ -30,6 +31,7 @@ impl Dump {
             header: Header { architecture, rate: 1000, clock_hz: 1_000_000, ..Header::default() },
             status: Status::default(),
             now: 5_000_000,
+            source_file: "/built/src/app.c".into(),
             functions: Vec::new(),
             samples: Vec::new(),
             records: Vec::new(),
@@ -113,7 +115,7 @@ impl Dump {
         let lines = [(0x10, 10), (0x20, 20)].map(|(offset, line)| SourceLine { offset, line });
         let code = self.functions.iter().enumerate().map(|(index, name)| {
             let (name, file, lines) =
-                (bytes(name), bytes("/built/src/app.c"), lines.to_vec().into());
+                (bytes(name), bytes(&self.source_file), lines.to_vec().into());
             Record::Code(Code {
                 generation: 0,
                 start: start(index),

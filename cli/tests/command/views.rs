@@ -115,6 +115,41 @@ fn source_is_shown_by_line_even_after_it_moved() {
     assert_has(&folder.run("report log --source parse"), &["--source-dir"]);
 }
 
+#[test]
+fn shares_are_not_laid_over_a_file_that_was_edited() {
+    let folder = Folder::with("").and("app.c", "built();\n".repeat(30));
+    let change = |name: &str, text: String, seconds| {
+        std::fs::write(folder.path(name), text).unwrap();
+        let file = std::fs::File::options().write(true).open(folder.path(name)).unwrap();
+        file.set_modified(std::time::UNIX_EPOCH + std::time::Duration::from_secs(seconds)).unwrap();
+    };
+    let shown = |arguments: &str| {
+        let mut report = folder.json(&format!("report --source parse {arguments}"));
+        let file = report["groups"][0]["files"][0].take();
+        assert_eq!(file["edited"], file["lines"][0]["text"].is_null());
+        file["lines"][0]["text"].as_str().unwrap_or("nothing").to_owned()
+    };
+    let mut dump = Dump::usual();
+    dump.source_file = folder.path("app.c").display().to_string();
+    change("app.c", "built();\n".repeat(30), 100);
+    change("log", dump.text(), 200);
+    folder.run("export log -o early.tickprof");
+    assert_eq!([shown("log"), shown("early.tickprof")], ["built();"; 2]);
+
+    change("app.c", "edited();\n".repeat(30), 300);
+    folder.run("export log -o late.tickprof");
+    folder.run("export early.tickprof -o copy.tickprof");
+    for file in
+        ["log", "early.tickprof", "early.tickprof --source-dir .", "late.tickprof", "copy.tickprof"]
+    {
+        assert_eq!(shown(file), "nothing", "{file}");
+    }
+    assert_has(&folder.run("report log --source parse"), &["edited since", "20.0%"]);
+
+    change("app.c", "built();\n".repeat(30), 400);
+    assert_eq!([shown("copy.tickprof"), shown("log --source-dir .")], ["built();"; 2]);
+}
+
 fn mixed() -> Folder {
     let dump = Dump::new()
         .thread(1, "net")

@@ -142,6 +142,8 @@ pub struct Module {
     pub start: u64,
     pub end: u64,
     pub program: u64,
+    /// In nanoseconds since 1970, or 0.
+    pub modified: u64,
 }
 
 /// What a dump says again and again, with the highest sequence number holding.

@@ -126,9 +126,17 @@ impl Dump {
                 self.emulator = Some(format::Emulator { version, wrong_binary, ..emulator });
             }
             Record::End(_) => self.has_ended = true,
-            Record::Module(format::Module { path, build_id, start, end, program, .. }) => {
+            Record::Module(format::Module {
+                path,
+                build_id,
+                start,
+                end,
+                program,
+                modified,
+                ..
+            }) => {
                 let (path, build_id) = (text(&path), build_id.into_owned());
-                self.modules.insert(Module { path, build_id, start, end, program });
+                self.modules.insert(Module { path, build_id, start, end, program, modified });
             }
             Record::Thread(thread) => _ = self.thread_names.insert(thread.id, text(&thread.name)),
             Record::Name(name) => _ = self.names.insert(name.id, text(&name.text)),
@@ -150,6 +158,7 @@ impl Dump {
             | Record::Function(_)
             | Record::Location(_)
             | Record::Stack(_)
+            | Record::SourceFile(_)
             | Record::Warning(_) => self.recording.get_or_insert_default().add(record),
             Record::Unload(_) | Record::Code(_) | Record::CodeMove(_) | Record::CodeRetire(_) => {}
         }

@@ -8,14 +8,16 @@ use std::rc::Rc;
 use anyhow::{Context, Result};
 use tickprof::format::{
     self, End, Function, Location, Member, Name, RECORDING_VERSION, Record, Sample, SampleHead,
-    Stack, Unmasking, Writer,
+    SourceFile, Stack, Unmasking, Writer,
 };
 
 use crate::input::magic::RECORDING_START;
+use crate::input::source_code;
 use crate::model::dump::{Dump, Kind};
 use crate::model::dumps::Dumps;
 use crate::model::layout::file_name;
 use crate::model::recording::{Recorded, WHOLE_RUN};
+use crate::model::source_versions::{SourceVersions, Version};
 use crate::model::stack::RawStack;
 use crate::model::warning::Warning;
 use crate::symbols::{Frame, LocationId, Resolver, Symbolizer};
@@ -70,6 +72,7 @@ impl Draft {
                 _ => DumpText::Spooled(dump.extents.clone(), Some(id).filter(|&id| id != dump.id)),
             });
         }
+        names.add_source_files(&SourceVersions::of(dumps));
         Ok(Self { names: names.finish(&repeated), dumps: lines, spool })
     }
 
@@ -127,12 +130,14 @@ struct Names {
     /// Frames without their places.
     functions: Set<Frame>,
     locations: Map<LocationId, u64>,
+    /// The path of a binary for each source file.
+    source_files: Map<Rc<str>, Rc<str>>,
 }
 
 impl Names {
     fn new(id: u32) -> Self {
-        let (records, texts, functions, locations) = Default::default();
-        Self { writer: Writer::new(id), records, texts, functions, locations }
+        let (records, texts, functions, locations, source_files) = Default::default();
+        Self { writer: Writer::new(id), records, texts, functions, locations, source_files }
     }
 
     /// Returns the record that lists the dump.
@@ -178,6 +183,18 @@ impl Names {
         self.records.push(Record::Warning(format::Warning { dump, kind, message, figures }));
     }
 
+    fn add_source_files(&mut self, versions: &SourceVersions) {
+        for (path, binary) in std::mem::take(&mut self.source_files) {
+            let (checksum, built) = match source_code::to_record(versions, &path, &binary) {
+                Some(Version::Checksum(sum)) => (sum, 0),
+                Some(Version::BuiltAt(time)) => (0, time),
+                None => continue,
+            };
+            let path = self.text(&path);
+            self.records.push(Record::SourceFile(SourceFile { path, checksum, built }));
+        }
+    }
+
     fn add_stack(&mut self, resolver: &Resolver<'_>, raw: &RawStack<'_>, dump: u32) {
         let named = resolver.last_stack();
         let [(ending, locations), (user_ending, user_locations)] =
@@ -207,7 +224,10 @@ impl Names {
         let (location, id) = (resolver.location(known_as), self.locations.len() as u64 + 1);
         let frames = location.frames.iter().map(|&frame| resolver.frame(frame));
         let frames = frames.flat_map(|frame| {
-            let file = frame.file.as_ref().map_or(0, |file| self.text(file));
+            let file = frame.file.as_ref().map_or(0, |file| {
+                self.source_files.entry(file.clone()).or_insert_with(|| frame.binary.clone());
+                self.text(file)
+            });
             [self.function(frame), file, frame.line.unwrap_or(0).into()]
         });
         let frames = frames.collect();

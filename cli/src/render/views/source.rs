@@ -33,7 +33,13 @@ pub fn write(out: &mut dyn Write, source: &Listing, tables: &Tables<'_>) -> io::
 }
 
 fn write_file(out: &mut dyn Write, file: &File, tables: &Tables<'_>) -> io::Result<()> {
-    let missing = if file.found { "" } else { " (not found: say where with --source-dir)" };
+    let missing = match file.found {
+        true => "",
+        false if file.edited => {
+            " (edited since it was built: say where that version is with --source-dir)"
+        }
+        false => " (not found: say where with --source-dir)",
+    };
     writeln!(out, "{HEADING}{}{HEADING:#}{missing}", escape(&file.path))?;
     let text = [("line", Column::Number), ("", Column::Prose)];
     let mut table = Table::new(SHARE_COLUMNS.into_iter().chain(text));

@@ -1,0 +1,45 @@
+//! What tells whether a source file is still the one that a profile's lines are of.
+
+use std::rc::Rc;
+
+use super::dumps::Dumps;
+use crate::Map;
+
+/// Times are in nanoseconds since 1970.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Version {
+    Checksum(u64),
+    /// It was last changed no later than this.
+    BuiltAt(u64),
+}
+
+#[derive(Default)]
+pub struct SourceVersions {
+    /// By the path of the source file.
+    pub recorded: Map<Rc<str>, Version>,
+    /// When each binary was built, where a dump says so.
+    pub binaries: Map<Rc<str>, u64>,
+    /// The files that were read, each with whether its names come from a recording.
+    pub inputs: Map<String, bool>,
+}
+
+impl SourceVersions {
+    pub fn of(dumps: &Dumps) -> Self {
+        let mut all = Self::default();
+        for found in dumps.found.iter().filter(|found| found.usage.is_used()) {
+            let built = found.dump.modules.iter().filter(|module| module.modified != 0);
+            all.binaries.extend(built.map(|module| (module.path.clone(), module.modified)));
+            let is_new =
+                all.inputs.insert(found.file.clone(), found.dump.recorded.is_some()).is_none();
+            let Some(recorded) = found.dump.recorded.as_ref().filter(|_| is_new) else { continue };
+            for (path, version) in recorded.recording.source_versions() {
+                let known = all.recorded.entry(path).or_insert(version);
+                // No file fits the lines of two versions.
+                if *known != version {
+                    *known = Version::Checksum(u64::MAX);
+                }
+            }
+        }
+        all
+    }
+}
