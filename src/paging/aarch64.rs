@@ -1,6 +1,6 @@
 //! The first stage of aarch64's translation, for EL1 and EL0.
 
-use super::tree::{Entry, Page, Ram, Tree};
+use super::tree::{Entries, Entry, Page, Tree};
 
 const SCTLR_MMU: usize = 1;
 
@@ -22,7 +22,7 @@ const ROOT: u64 = 0x0000_ffff_ffff_fffe;
 pub(super) fn translate(
     [sctlr, tcr, ttbr0, ttbr1]: [usize; 4],
     root: Option<usize>,
-    ram: Ram,
+    ram: impl Entries,
     address: usize,
 ) -> Option<Page> {
     if sctlr & SCTLR_MMU == 0 {
@@ -43,7 +43,7 @@ pub(super) fn translate(
     };
     let checked = if tcr & TOP_BYTE_IGNORED << half != 0 { u64::MAX >> 8 } else { u64::MAX };
     let stray = (address as u64 ^ u64::from(half).wrapping_neg()) & checked;
-    if tree.address_bits > 48 || stray >> tree.address_bits != 0 || control & WALKS_DISABLED != 0 {
+    if tree.address_bits > 52 || stray >> tree.address_bits != 0 || control & WALKS_DISABLED != 0 {
         return None;
     }
     tree.translate(ram, address, |entry, shift| {

@@ -5,6 +5,8 @@
 //! device, and SMAP, PAN and SUM do not matter.
 
 mod aarch64;
+#[cfg(feature = "decode")]
+mod remote;
 mod riscv;
 #[cfg(all(test, not(loom)))]
 mod tests;

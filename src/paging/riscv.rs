@@ -1,6 +1,6 @@
 //! The page tables of RISC-V: Sv32, Sv39, Sv48 and Sv57.
 
-use super::tree::{Entry, Page, Ram, Tree};
+use super::tree::{Entries, Entry, Page, Tree};
 
 const VALID: u64 = 1;
 const READ: u64 = 1 << 1;
@@ -16,7 +16,7 @@ pub(super) fn translate(
     word_bytes: usize,
     [satp, ..]: [usize; 4],
     root: Option<usize>,
-    ram: Ram,
+    ram: impl Entries,
     address: usize,
 ) -> Option<Page> {
     let satp = satp as u64;

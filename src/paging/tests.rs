@@ -62,6 +62,7 @@ fn forms() -> impl Iterator<Item = PagingMode> {
         form(Riscv64, [9 << 60 | RAM >> 12, 0, 0, 0], 8, &[48, 39, 30, 21, 12], high, flipped(high)),
         form(Riscv64, [10 << 60 | RAM >> 12, 0, 0, 0], 8, &[57, 48, 39, 30, 21, 12], high, flipped(high)),
         form(Aarch64, [1, 16, RAM | asid | 1, 0], 8, &[48, 39, 30, 21, 12], low, flipped(low)),
+        form(Aarch64, [1, 12, RAM, 0], 8, &[52, 48, 39, 30, 21, 12], low | 1 << 50, flipped(low | 1 << 50)),
         form(Aarch64, [1, 25 | 1 << 37, RAM, 0], 8, &[39, 30, 21, 12], low | 7 << 56, Some(low | 1 << 40)),
         form(Aarch64, [1, 17 | 2 << 14, RAM, 0], 8, &[47, 36, 25, 14], low, flipped(low)),
         form(Aarch64, [1, 22 | 1 << 14, RAM, 0], 8, &[42, 29, 16], low, flipped(low)),

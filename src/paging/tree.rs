@@ -18,9 +18,16 @@ impl Ram {
         // Rust may not read at address zero, mapped or not.
         (is_inside && at != 0 && at & bytes.wrapping_sub(1) == 0).then_some(at)
     }
+}
 
+/// The physical memory that holds the tables.
+pub(super) trait Entries {
+    fn read_entry(&mut self, physical: u64, bytes: usize) -> Option<u64>;
+}
+
+impl Entries for Ram {
     #[inline]
-    fn read_entry(self, physical: u64, bytes: usize) -> Option<u64> {
+    fn read_entry(&mut self, physical: u64, bytes: usize) -> Option<u64> {
         let at = core::ptr::with_exposed_provenance::<u64>(self.locate(physical, bytes)?);
         // SAFETY: the entry is aligned, and lies in the RAM that `PageTables::new` was promised.
         Some(unsafe {
@@ -66,7 +73,7 @@ impl Tree {
     #[inline(always)]
     pub(super) fn translate(
         &self,
-        ram: Ram,
+        mut ram: impl Entries,
         address: usize,
         decode: impl Fn(u64, u32) -> Option<Entry>,
     ) -> Option<Page> {

@@ -1,6 +1,6 @@
 //! The page tables of x86, with 32 and 64 bits.
 
-use super::tree::{Entry, Page, Ram, Tree};
+use super::tree::{Entries, Entry, Page, Tree};
 
 const CR0_PAGING: usize = 1 << 31;
 const CR4_LARGE_PAGES: usize = 1 << 4;
@@ -19,7 +19,7 @@ pub(super) fn translate(
     word_bytes: usize,
     [cr0, cr3, cr4, _]: [usize; 4],
     root: Option<usize>,
-    ram: Ram,
+    ram: impl Entries,
     address: usize,
 ) -> Option<Page> {
     let is_long = word_bytes == 8;

@@ -25,7 +25,7 @@ impl<'a> Remote<'a> {
         Ok(Self(profiler))
     }
 
-    /// Says what the machine is. The last word holds.
+    /// Says what the machine is. Of several calls, the last counts.
     pub fn set_architecture(self, architecture: Architecture) {
         self.0.header().settings.architecture.set(architecture as usize);
     }
@@ -33,7 +33,7 @@ impl<'a> Remote<'a> {
     /// Runs the profiler thread until the profiler is stopped. At each tick, [`Sys::signal`] is to
     /// stop the machine, [`post`](Self::post) for each CPU and resume it, or else to fail.
     pub fn run(self, sys: &impl Sys) {
-        thread::run(sys, self.0, &WakeSignal::new(), &mut Machine { profiler: self.0, sys });
+        thread::run(sys, self.0, &WakeSignal::new(), &mut OneTarget { profiler: self.0, sys });
     }
 
     /// Stores one CPU's sample.
@@ -41,6 +41,7 @@ impl<'a> Remote<'a> {
         let mut sample = Sample::new(head.pc as usize).cpu(head.cpu as usize);
         sample.flags = head.flags;
         head.time.into_iter().for_each(|time| sample.set_time(time));
+        sample.set(Field::Weight, head.weight as usize);
         sample.set(Field::Program, head.program as usize);
         sample.set(Field::Generation, head.generation as usize);
         let mut walker = |frames: &mut crate::Frames<'_>| {
@@ -61,12 +62,12 @@ impl<'a> Remote<'a> {
     }
 }
 
-struct Machine<'a, S> {
+struct OneTarget<'a, S> {
     profiler: &'a Profiler,
     sys: &'a S,
 }
 
-impl<S: Sys> Targets for Machine<'_, S> {
+impl<S: Sys> Targets for OneTarget<'_, S> {
     fn is_over(&self) -> bool {
         !self.profiler.is_running()
     }

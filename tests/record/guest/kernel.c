@@ -3,6 +3,7 @@
    It has no timer, and `work_60`, `work_30` and `work_10` repeat one loop in rounds that are far
    shorter than a host's time slice. So their split holds on a busy host too. */
 #include "board.h"
+#include "paging.h"
 
 #define APART __attribute__((noinline, noipa))
 /* Keeps the call before it from becoming a jump. */
@@ -79,7 +80,7 @@ APART unsigned descend(unsigned depth) {
     return state;
 }
 
-APART void deep(word cpu) { descend(300 + cpu), say("never"); }
+APART void deep(word cpu) { say("working\n"), descend(300 + cpu), say("never"); }
 
 /* Writes over its own return address, wherever that is. */
 APART void smash(unsigned state) {
@@ -88,7 +89,7 @@ APART void smash(unsigned state) {
     for (;;) state = stir(state);
 }
 
-APART void smashed(word cpu) { smash(SEED + cpu), say("never"); }
+APART void smashed(word cpu) { say("working\n"), smash(SEED + cpu), say("never"); }
 
 APART void rest(void) {
     for (;;) sleep();
@@ -105,7 +106,7 @@ APART void several_cpus(word cpu) {
     STAY();
 }
 
-APART void asleep(word cpu) { rest(), say(cpu ? "" : "never"); }
+APART void asleep(word cpu) { say("working\n"), rest(), say(cpu ? "" : "never"); }
 
 APART void wild_stack(word cpu) {
     say("working\n");
@@ -123,6 +124,13 @@ APART void moved(word cpu) {
     STAY();
 }
 
+/* Runs at a second address, through page tables. */
+APART void mapped(word cpu) {
+    static word table[4096 / sizeof(word)] __attribute__((aligned(4096)));
+    ((void (*)(word))((word)split + map_twice(table)))(cpu);
+    STAY();
+}
+
 #if defined(PROGRAMS)
 #define PROGRAM(name)                                                                              \
     extern const char name[], name##_end[];                                                        \
@@ -133,7 +141,7 @@ PROGRAM(alpha) PROGRAM(beta) PROGRAM(stranger)
 
 /* Three programs take turns at one address. */
 APART void programs(word cpu) {
-    while (!cpu) RUN(alpha), RUN(beta), RUN(stranger);
+    while (!cpu) RUN(alpha), RUN(beta), RUN(stranger), say("round\n");
 }
 #endif
 
@@ -145,10 +153,17 @@ APART void crash(word cpu) {
     triple_fault();
 }
 
+/* Works at one of many depths of the stack. */
+APART unsigned far_down(unsigned state) {
+    volatile unsigned room[state % 15000 + 1];
+    room[0] = stir(state);
+    return room[0];
+}
+
 /* Prints a star for each press or release of a key, and exits at Escape. */
 APART void keyboard(word cpu) {
     say("working\n");
-    for (unsigned state = SEED + cpu;; state = stir(state)) {
+    for (unsigned state = SEED + cpu;; state = far_down(state)) {
         int code = get_key();
         if (code == 1) exit_with_7();
         if (code >= 0) put('*');
@@ -157,6 +172,7 @@ APART void keyboard(word cpu) {
 
 /* Reads the first sector of the first disk, again and again. */
 APART void disk(word cpu) {
+    say("working\n");
     while (!cpu) {
         out(0x1f6, 0xe0), out(0x1f2, 1), out(0x1f3, 0), out(0x1f4, 0), out(0x1f5, 0), out(0x1f7, 0x20);
         while ((in(0x1f7) & 0x88) != 8) {}
@@ -168,6 +184,7 @@ APART void disk(word cpu) {
 #if defined(__riscv)
 /* Under OpenSBI: asks it for its version, again and again. */
 APART void firmware_calls(word cpu) {
+    say("working\n");
     for (;;) __asm__ volatile("li a7, 0x10; li a6, 0; ecall" ::"r"(cpu) : "a0", "a1", "a6", "a7");
 }
 #endif

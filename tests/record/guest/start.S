@@ -19,7 +19,7 @@ _start: mov $page_map, %eax
         lgdt gdt_pointer
         ljmp $8, $1f
         .code64
-1:      mov $stacks + STACK, %esp
+1:      mov $stacks + 4 * STACK, %esp
         mov $0x7ff0, %ebp               /* as a bootloader leaves it */
         xor %edi, %edi
         call kernel_main
@@ -55,6 +55,7 @@ spin_with_stack_at:
 
         .data
         .balign 4096
+        .globl gigabytes
 page_map:
         .quad gigabytes + 7
         .balign 4096
@@ -68,7 +69,7 @@ gdt_pointer:
 
 #elif defined(__i386__)
         .long 0x1badb002, 0, -0x1badb002
-_start: mov $stacks + STACK, %esp
+_start: mov $stacks + 4 * STACK, %esp
         mov $0x7ff0, %ebp
         push $0
         call kernel_main

@@ -19,8 +19,6 @@ const WAIT_STEP: Duration = Duration::from_millis(100);
 pub enum Fault {
     /// The emulator has exited.
     Ended,
-    /// The machine is running again, and this was not read while it stood still.
-    Resumed,
     Failed(anyhow::Error),
 }
 
@@ -59,6 +57,19 @@ pub struct Connection {
 /// Adds `request` to a batch.
 pub fn frame(batch: &mut Vec<u8>, request: &str) {
     write!(batch, "${request}#{:02x}", checksum(request.as_bytes())).expect("a vector takes all");
+}
+
+/// Adds a packet that is one request to a machine that stands, and another to one that runs.
+///
+/// The first byte stops a machine that runs, and is used up by that. QEMU then skips to the second `$`.
+/// For one that stands, all is one packet, and QEMU reads its request up to the zero. Two bytes after
+/// that give both the same checksum.
+pub fn frame_either(batch: &mut Vec<u8>, if_standing: &str, if_running: &str) {
+    let lacking = checksum(if_standing.as_bytes()).wrapping_add(b'$').wrapping_neg();
+    // The protocol's own characters are all below 0x80.
+    let pad = if lacking < 0x80 { [0x80, lacking + 0x80] } else { [0, lacking] };
+    batch.extend([b"$", if_standing.as_bytes(), b"\0", &pad].concat());
+    frame(batch, if_running);
 }
 
 fn checksum(body: &[u8]) -> u8 {
@@ -135,5 +146,24 @@ impl Connection {
         }
         self.received.drain(..end + 3);
         Ok(Some(packet))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_packet_for_either_state_is_sound_from_both_of_its_starts() {
+        // These have every checksum.
+        for standing in (1..=256).map(|length| "a".repeat(length)) {
+            let mut packet = Vec::new();
+            frame_either(&mut packet, &standing, "c");
+            let body = packet.strip_suffix(b"#63").unwrap().strip_prefix(b"$").unwrap();
+            let padding =
+                body.strip_prefix(standing.as_bytes()).unwrap().strip_suffix(b"$c").unwrap();
+            assert_eq!((checksum(body), padding[0]), (0x63, 0));
+            assert!(padding.iter().all(|byte| !b"$#}*+-\x03".contains(byte)));
+        }
     }
 }

@@ -6,6 +6,7 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use tickprof::format::{self, Flags, Record, SampleHead, SourceKind};
@@ -22,6 +23,8 @@ use crate::symbols::Executable;
 /// Each CPU's ring holds this many of the deepest stacks, twice over.
 const STOPS_PER_DRAIN: usize = 64;
 const BYTES_PER_CPU: usize = 4 * STOPS_PER_DRAIN * DEPTH * size_of::<usize>();
+/// What a recorder that is killed can lose.
+const DRAIN_PERIOD: Duration = Duration::from_millis(100);
 const NAMES_KIB: usize = 1024;
 /// From here on, a program is shown by its name and not its number.
 const FIRST_PROGRAM: u64 = 1 << 29;
@@ -34,12 +37,21 @@ enum Generation {
     Binaries { program: u64, placements: Vec<Placement> },
 }
 
+/// One CPU at one stop.
+pub struct CpuSample {
+    pub seen: Observation,
+    pub mode: Mode,
+    /// In microseconds, or 0 for one interval of the rate.
+    pub weight: u64,
+}
+
 pub struct Dump {
     pub remote: Remote<'static>,
     profiler: &'static Profiler,
     file: File,
     generations: Set<Generation>,
     stops_in_memory: usize,
+    next_drain: Duration,
 }
 
 impl Dump {
@@ -53,24 +65,21 @@ impl Dump {
         remote.define(&Record::Source(source))?;
         let file =
             File::create(path).with_context(|| format!("cannot create {}", path.display()))?;
-        Ok(Self { remote, profiler, file, generations: Set::default(), stops_in_memory: 0 })
+        let (generations, stops_in_memory, next_drain) = Default::default();
+        Ok(Self { remote, profiler, file, generations, stops_in_memory, next_drain })
     }
 
     /// Adds one stop's sample of each CPU.
-    pub fn add(
-        &mut self,
-        time: u64,
-        cpus: &[(Observation, Mode)],
-        files: &[Executable],
-    ) -> Result<()> {
-        for (index, (Observation { cpu, stack, .. }, mode)) in cpus.iter().enumerate() {
-            let (pc, time) = (cpu.pc, Some(time));
-            let mut head = SampleHead { pc, time, cpu: index as u64, ..SampleHead::default() };
+    pub fn add(&mut self, time: Duration, cpus: &[CpuSample], files: &[Executable]) -> Result<()> {
+        for (index, CpuSample { seen, mode, weight }) in cpus.iter().enumerate() {
+            let Observation { cpu, stack, code, .. } = seen;
+            let (pc, time, weight) = (cpu.pc, Some(time.as_nanos() as u64), *weight);
+            let mut head = SampleHead { pc, time, weight, cpu: index as u64, ..Default::default() };
             head.flags.set(Flags::IDLE, cpu.is_halted);
             head.flags.set(Flags::MASKED, cpu.is_masked);
             head.flags.set(Flags::USER, cpu.privilege == Privilege::User);
             head.flags.set(Flags::FIRMWARE, *mode == Mode::Firmware);
-            if *mode == Mode::Firmware && cpus[index].0.code.placement().is_none() {
+            if *mode == Mode::Firmware && code.placement().is_none() {
                 head.generation = self.generation(Generation::Firmware, files)?;
                 self.remote.post(&head, &[]);
                 continue;
@@ -86,7 +95,8 @@ impl Dump {
             self.remote.post(&head, &stack.callers);
         }
         self.stops_in_memory += 1;
-        if self.stops_in_memory == STOPS_PER_DRAIN {
+        if self.stops_in_memory == STOPS_PER_DRAIN || time >= self.next_drain {
+            self.next_drain = time + DRAIN_PERIOD;
             self.write(|profiler, text| profiler.drain(text))?;
         }
         Ok(())
@@ -128,7 +138,11 @@ impl Dump {
         Ok(generation)
     }
 
-    pub fn finish(&mut self, emulator: format::Emulator<'_>) -> Result<()> {
+    pub fn finish(&mut self, emulator: format::Emulator<'_>, unsampled: Duration) -> Result<()> {
+        if !unsampled.is_zero() {
+            let micros = unsampled.as_micros() as u64;
+            self.remote.define(&Record::Unsampled(format::Unsampled { thread: None, micros }))?;
+        }
         self.remote.define(&Record::Emulator(emulator))?;
         self.write(|profiler, text| profiler.finish(text))
     }

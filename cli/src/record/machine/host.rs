@@ -1,21 +1,72 @@
 //! QEMU's threads on this host. Only Linux tells of them; elsewhere none is found.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{Read, Seek};
+use std::time::Duration;
+
+use crate::Map;
 
 /// The shortest time slice that Linux gives, in nanoseconds; 0 asks for its default.
 const SHORTEST_SLICE: u64 = 100_000;
 
-/// The nanoseconds for which `thread` has run, and has waited for a core.
-pub fn times(thread: u32) -> Option<(u64, u64)> {
-    let text = fs::read_to_string(format!("/proc/{thread}/schedstat")).ok()?;
-    let mut numbers = text.split_whitespace().map(|number| number.parse().ok());
-    numbers.next()?.zip(numbers.next()?)
+/// A thread that runs one or more of the guest's CPUs.
+struct CpuThread {
+    statistics: File,
+    cpus: Vec<usize>,
+    /// The nanoseconds for which it has run, and has waited for a core: at first, and as last read.
+    first: [u64; 2],
+    last: [u64; 2],
+}
+
+pub struct CpuThreads(Vec<CpuThread>);
+
+impl CpuThreads {
+    /// `ids` has each CPU's thread. `None` unless the host counts the time of all.
+    pub fn open(ids: &[u32]) -> Option<Self> {
+        let mut threads = Map::<u32, Vec<usize>>::default();
+        ids.iter().enumerate().for_each(|(cpu, &id)| threads.entry(id).or_default().push(cpu));
+        let open = |(id, cpus)| {
+            let statistics = File::open(format!("/proc/{id}/schedstat")).ok()?;
+            let first = read_times(&statistics).filter(|&[ran, _]| ran > 0 && is_qemu(id))?;
+            Some(CpuThread { statistics, cpus, first, last: first })
+        };
+        threads.into_iter().map(open).collect::<Option<_>>().map(Self)
+    }
+
+    /// For how long each CPU has run since the last call. A thread's time goes to its busy CPUs.
+    pub fn take_times(&mut self, is_halted: &[bool]) -> Vec<Duration> {
+        let mut times = vec![Duration::ZERO; is_halted.len()];
+        for thread in &mut self.0 {
+            let now = read_times(&thread.statistics).unwrap_or(thread.last);
+            let ran = Duration::from_nanos(now[0].saturating_sub(thread.last[0]));
+            thread.last = now;
+            let busy = Vec::from_iter(thread.cpus.iter().copied().filter(|&cpu| !is_halted[cpu]));
+            let sharers = if busy.is_empty() { &thread.cpus } else { &busy };
+            sharers.iter().for_each(|&cpu| times[cpu] = ran / sharers.len() as u32);
+        }
+        times
+    }
+
+    /// For how long the thread that waited most has had no core.
+    pub fn starved(&self) -> Duration {
+        let waited = self.0.iter().map(|thread| thread.last[1].saturating_sub(thread.first[1]));
+        Duration::from_nanos(waited.max().unwrap_or(0))
+    }
+}
+
+fn read_times(mut statistics: &File) -> Option<[u64; 2]> {
+    let mut text = [0; 64];
+    let length = statistics.rewind().and_then(|()| statistics.read(&mut text)).ok()?;
+    let mut numbers = str::from_utf8(&text[..length]).ok()?.split(' ').map(|of| of.parse().ok());
+    Some([numbers.next()??, numbers.next()??])
 }
 
 /// A stub may be on another host, where the number is that of another thread.
 pub fn is_qemu(thread: u32) -> bool {
+    let words = fs::read(format!("/proc/{thread}/cmdline")).unwrap_or_default();
     let program = fs::read_link(format!("/proc/{thread}/exe")).unwrap_or_default();
-    program.file_name().is_some_and(|name| name.to_string_lossy().starts_with("qemu"))
+    let has_name = |text: &[u8]| memchr::memmem::find(text, b"qemu").is_some();
+    has_name(&words) || has_name(program.as_os_str().as_encoded_bytes())
 }
 
 /// While this lives, our thread and QEMU's main one take a core from a guest's CPU when they wake.

@@ -1,26 +1,37 @@
 //! Sampling an emulated machine from outside, through QEMU's debugger stub.
 //!
 //! ```text
-//! sys ─▶ recorder ─▶ guest ─▶ unwind ─▶ locate ─▶ memory ─▶ stub ─▶ connection
-//!           └─▶ modes, biases, dump
+//! timer ─▶ recorder ─▶ guest ─▶ unwind, locate ─▶ memory ─▶ interface
+//!             └─▶ modes, times, dump                            ▲
+//!     connection ◀─ stub ◀─ direct, forecast ◀─ qemu ─▶ paging ─┘
 //! ```
 
-mod biases;
 mod command_line;
 mod connection;
 mod cpu;
+#[cfg(target_os = "linux")]
+mod direct;
 mod dump;
+#[cfg(test)]
+mod fake;
+mod forecast;
 mod guest;
 mod host;
+mod interface;
 mod locate;
 mod memory;
 mod modes;
+mod paging;
+mod qemu;
 mod ram;
 mod recorder;
 mod registers;
 mod socket;
 mod stub;
-mod sys;
+#[cfg(target_os = "linux")]
+mod suspension;
+mod timer;
+mod times;
 mod unwind;
 
 use std::ffi::OsString;
@@ -35,13 +46,11 @@ use socket2::Socket;
 
 use self::command_line::CommandLine;
 use self::connection::{Connection, Fault};
-use self::guest::Guest;
-use self::host::PromptWakeups;
-use self::locate::Locator;
+use self::interface::Machine;
 use self::modes::Start;
+use self::qemu::Qemu;
 use self::recorder::Recorder;
 use self::stub::Stub;
-use self::sys::Ending;
 use super::child::Child;
 use super::{Guard, Options, Outcome};
 use crate::model::warning::Warning;
@@ -78,11 +87,11 @@ pub fn launch(command: &[OsString], dump: &Path, options: &Options<'_>) -> Resul
     };
     if line.starts_paused() {
         options.progress.note("QEMU has -S, so the machine waits for `cont` in its monitor");
-        recorder.guest.stub.note_pause().map_err(explain)?;
+        recorder.machine.stub.note_pause();
     }
     let (has_exited, mut outcome) = record(&mut recorder, dump, options);
     let status = has_exited.then(|| exit_of(&mut child)).transpose();
-    recorder.guest.stub.quit();
+    recorder.machine.stub.quit();
     outcome.binaries.extend(binaries);
     match status {
         Ok(status) => outcome.status = status,
@@ -107,7 +116,6 @@ fn exit_of(child: &mut Child) -> Result<ExitStatus> {
 pub fn attach(address: &str, dump: &Path, options: &Options<'_>) -> Result<Outcome> {
     let files = executables(options.binaries)?;
     let socket = socket::connect(address, options.signals)?;
-    let _guard = guard(&socket, &["Qqemu.PhyMemMode:0".to_owned(), "D;1".to_owned()])?;
     let recorder = prepare(socket, ATTACHING, files, None, dump, options).map_err(explain);
     Ok(record(&mut recorder.with_context(|| address.to_owned())?, dump, options).1)
 }
@@ -135,7 +143,7 @@ fn executables(arguments: &[PathBuf]) -> Result<Vec<Executable>> {
     Ok(files)
 }
 
-/// Learns the machine, and leaves it held. Without a `start`, the machine is asked.
+/// Learns the machine. One that has not run yet is left held. Without a `start`, the machine is asked.
 fn prepare(
     socket: Socket,
     patience: Duration,
@@ -143,18 +151,20 @@ fn prepare(
     start: Option<Start>,
     dump: &Path,
     options: &Options<'_>,
-) -> Result<Recorder, Fault> {
+) -> Result<Recorder<Qemu>, Fault> {
     let gives_up = |waited| waited > patience || options.signals.asked_to_stop();
     let mut stub = Stub::open(Connection::new(socket)?, &gives_up)?;
     let is_at_reset = stub.ask_monitor("info status")?.contains("prelaunch");
+    if start.is_none() && !is_at_reset {
+        stub.resume()?;
+    }
     let start = start.unwrap_or(Start { kernel: None, is_at_reset, has_firmware: true });
     if files.is_empty() {
         options.progress.note("no ELF was given, so there will be no names: add --elf KERNEL");
     }
-    let guest = Guest::new(stub, Locator::new(files))?;
     let rate = options.rate.unwrap_or(DEFAULT_RATE);
-    let recorder = Recorder::new(guest, &start, dump, rate)?;
-    if recorder.biases.has_icount() {
+    let recorder = Recorder::new(Qemu::new(stub)?, files, &start, dump, rate)?;
+    if recorder.machine.describe().icount != 0 {
         options.progress.note("-icount makes samples gather at device accesses: leave it out");
     }
     options.progress.start(&format!("the machine at {rate} Hz"));
@@ -162,20 +172,14 @@ fn prepare(
 }
 
 /// Also says whether QEMU has exited.
-fn record(recorder: &mut Recorder, dump: &Path, options: &Options<'_>) -> (bool, Outcome) {
-    let _prompt = PromptWakeups::new(recorder.biases.host_thread());
-    let (ending, length) = match recorder.guest.stub.resume() {
-        Ok(()) => sys::run(recorder, options),
-        Err(fault) => (Ending::Fault(fault), Duration::ZERO),
+fn record(recorder: &mut Recorder<Qemu>, dump: &Path, options: &Options<'_>) -> (bool, Outcome) {
+    let (fault, length) = match recorder.machine.stub.resume() {
+        Ok(()) => timer::run(recorder, options),
+        Err(fault) => (Some(fault), Duration::ZERO),
     };
-    // A failure may have left the machine held.
-    let _ = recorder.guest.stub.resume();
     let finished = recorder.finish(length);
-    let (has_exited, failure) = match ending {
-        Ending::Asked => (false, None),
-        Ending::Fault(Fault::Ended) => (true, None),
-        Ending::Fault(fault) => (false, Some(explain(fault))),
-    };
+    let has_exited = matches!(fault, Some(Fault::Ended));
+    let failure = fault.filter(|_| !has_exited).map(explain);
     let mut outcome =
         Outcome { dumps: vec![dump.to_owned()], is_of_machine: true, ..Outcome::default() };
     outcome
@@ -191,6 +195,5 @@ fn explain(fault: Fault) -> anyhow::Error {
         Fault::Ended => {
             anyhow!("the debugger stub hung up; check that it is QEMU's, and still runs")
         }
-        Fault::Resumed => anyhow!("the machine was resumed while it was being read"),
     }
 }

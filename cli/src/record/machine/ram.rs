@@ -46,6 +46,12 @@ impl MemoryMap {
         Some(*kind).filter(|_| !(self.is_pc && VGA_WINDOW.contains(&page)))
     }
 
+    /// The regions of RAM and ROM.
+    #[cfg(target_os = "linux")]
+    pub fn readable(&self) -> impl Iterator<Item = RangeInclusive<u64>> {
+        self.regions.iter().filter(|(_, kind)| *kind != Kind::Flash).map(|(range, _)| range.clone())
+    }
+
     pub fn is_readable(&self, page: u64) -> bool {
         matches!(self.kind(page), Some(Kind::Ram | Kind::Rom))
     }

@@ -6,72 +6,92 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use tickprof::format::{Architecture, Emulator};
 
-use super::biases::Biases;
 use super::connection::Fault;
 use super::cpu::architecture_of;
-use super::dump::Dump;
+use super::dump::{CpuSample, Dump};
 use super::guest::{Guest, Observation};
+use super::interface::Machine;
+use super::locate::Locator;
 use super::modes::{Mode, Modes, Start};
+use super::times::{Moment, Times};
+use crate::symbols::Executable;
 
 /// If no kernel has turned up after so many samples, those before were not of its boot loader.
 const LONGEST_BOOT: usize = 100_000;
 
-pub struct Recorder {
+pub struct Recorder<M> {
+    pub machine: M,
     pub guest: Guest,
     pub dump: Dump,
-    pub biases: Biases,
+    times: Times,
     modes: Modes,
     /// Stops, each with its time, that wait to learn whether they were before the kernel.
-    boot: Vec<(u64, Vec<(Observation, Mode)>)>,
+    boot: Vec<(Duration, Vec<CpuSample>)>,
+    /// The first and the latest count since the boot. Loading the kernel is not its wait for a disk.
+    disk_requests: Option<(u64, u64)>,
     /// The widest mode that a CPU has been in.
     has_been_64_bit: bool,
 }
 
-impl Recorder {
-    /// The machine is held.
-    pub fn new(mut guest: Guest, start: &Start, path: &Path, rate: u32) -> Result<Self, Fault> {
-        check_architectures(&guest)?;
-        let recorder = Self {
-            biases: Biases::new(&mut guest.stub)?,
-            dump: Dump::create(path, guest.cpus(), rate)?,
-            modes: Modes::new(start, &guest.locator.files),
+impl<M: Machine> Recorder<M> {
+    pub fn new(
+        machine: M,
+        files: Vec<Executable>,
+        start: &Start,
+        path: &Path,
+        rate: u32,
+    ) -> Result<Self> {
+        check_architectures(machine.architecture(), &files)?;
+        let dump = Dump::create(path, machine.cpus(), rate)?;
+        dump.remote.set_architecture(machine.architecture());
+        Ok(Self {
+            machine,
+            dump,
+            times: Times::default(),
+            modes: Modes::new(start, &files),
+            guest: Guest::new(Locator::new(files)),
             boot: Vec::new(),
+            disk_requests: None,
             has_been_64_bit: false,
-            guest,
-        };
-        recorder.dump.remote.set_architecture(recorder.guest.architecture());
-        Ok(recorder)
+        })
     }
 
     /// Samples every CPU, and returns for how long the machine stood still, unless it is paused.
-    pub fn sample(&mut self, time: u64) -> Result<Option<Duration>, Fault> {
-        let requests = self.biases.requests(self.modes.is_booting());
-        let Some((cpus, answers)) = self.guest.sample(&requests)? else { return Ok(None) };
-        let length = std::mem::take(&mut self.guest.stub.stood_still);
-        let busy = cpus.iter().filter(|seen| !seen.cpu.is_halted).count();
-        self.biases.add_stop(length, busy, &answers);
+    pub fn sample(&mut self, clock: &mut dyn FnMut() -> Moment) -> Result<Option<Duration>, Fault> {
+        let mut cpus = Vec::new();
+        let stop =
+            self.machine.stop(&mut |cpu, memory| cpus.push(self.guest.observe(cpu, memory)))?;
+        let (cpus, now) = (cpus.into_iter().collect::<Result<Vec<_>, _>>()?, clock());
+        let Some(stop) = stop else {
+            self.times.skip_to(now);
+            return Ok(None);
+        };
+        if let Some(count) = stop.disk_requests.filter(|_| !self.modes.is_booting()) {
+            self.disk_requests.get_or_insert((count, count)).1 = count;
+        }
+        let is_halted = Vec::from_iter(cpus.iter().map(|seen| seen.cpu.is_halted));
+        let weights = self.times.weigh(now, &stop, &is_halted);
 
         if self.modes.notice_reset(&cpus[0]) {
             self.guest.locator.forget_kernel();
         }
-        let classify = |seen: Observation| {
+        let classify = |(seen, weight): (Observation, u64)| {
             self.has_been_64_bit |= seen.cpu.architecture == Architecture::X86_64;
-            let mode = self.modes.classify(&seen, &self.guest.locator.files);
-            (seen, mode)
+            CpuSample { mode: self.modes.classify(&seen, &self.guest.locator.files), seen, weight }
         };
-        let cpus = cpus.into_iter().map(classify).collect();
-        self.boot.push((time, cpus));
-        if !self.modes.is_booting() || self.boot.len() * self.guest.cpus() > LONGEST_BOOT {
+        let cpus = cpus.into_iter().zip(weights).map(classify).collect();
+        self.boot.push((now.time, cpus));
+        if !self.modes.is_booting() || self.boot.len() * self.machine.cpus() > LONGEST_BOOT {
             self.store()?;
         }
-        Ok(Some(length))
+        Ok(Some(stop.length))
     }
 
     fn store(&mut self) -> Result<()> {
         let had_loader = self.modes.has_run_kernel() || self.modes.resets > 0;
         for (time, mut cpus) in self.boot.drain(..) {
-            for (_, mode) in cpus.iter_mut().filter(|(_, mode)| *mode == Mode::Boot) {
-                *mode = if had_loader { Mode::Firmware } else { Mode::Kernel };
+            for sample in cpus.iter_mut().filter(|sample| sample.mode == Mode::Boot) {
+                sample.mode = if had_loader { Mode::Firmware } else { Mode::Kernel };
             }
             self.dump.add(time, &cpus, &self.guest.locator.files)?;
         }
@@ -89,15 +109,18 @@ impl Recorder {
                 !files.iter().any(|of| architecture_of(of.architecture()) == Architecture::X86_64)
             }
         };
-        if self.guest.architecture() == Architecture::X86_64 && is_narrow && !self.has_been_64_bit {
+        if self.machine.architecture() == Architecture::X86_64 && is_narrow && !self.has_been_64_bit
+        {
             self.dump.remote.set_architecture(Architecture::I386);
         }
         let wrong = self.modes.wrong_file(files).map(|file| files[file].path());
-        self.dump.finish(Emulator {
+        let emulator = Emulator {
             resets: self.modes.resets,
+            disk_requests: self.disk_requests.map_or(0, |(first, last)| last.saturating_sub(first)),
             wrong_binary: wrong.unwrap_or(Path::new("")).as_os_str().as_encoded_bytes().into(),
-            ..self.biases.record(length)
-        })?;
+            ..self.times.record(length, self.machine.describe())
+        };
+        self.dump.finish(emulator, self.times.unsampled)?;
         stored?;
         wrong.map_or(Ok(()), |path| {
             Err(anyhow!(
@@ -109,9 +132,8 @@ impl Recorder {
     }
 }
 
-fn check_architectures(guest: &Guest) -> Result<()> {
-    let machine = guest.architecture();
-    for file in guest.locator.files.iter().filter(|file| file.is_named) {
+fn check_architectures(machine: Architecture, files: &[Executable]) -> Result<()> {
+    for file in files.iter().filter(|file| file.is_named) {
         let found = architecture_of(file.architecture());
         if found != machine && (machine, found) != (Architecture::X86_64, Architecture::I386) {
             let name =
@@ -125,4 +147,100 @@ fn check_architectures(guest: &Guest) -> Result<()> {
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use tempfile::NamedTempFile;
+    use tickprof::format::{self, Flags, Record, SampleHead};
+
+    use super::super::cpu::{Cpu, Privilege};
+    use super::super::fake::{Ram, Scripted};
+    use super::super::interface::Stop;
+    use super::*;
+
+    /// Three frame records, the first at the stack pointer.
+    const STACK: [(u64, u64); 5] =
+        [(0x8000, 0x8100), (0x8008, 0x1100), (0x8100, 0x8200), (0x8108, 0x1200), (0x8208, 0x1300)];
+
+    /// The first CPU has run for `micros` and is busy, and the second is halted.
+    fn stop(micros: u64) -> Option<([Cpu; 2], Stop)> {
+        let cpu = |is_halted| Cpu {
+            architecture: Architecture::Aarch64,
+            pc: 0x1000,
+            registers: [Some(0x8000); 32],
+            privilege: Privilege::Kernel,
+            is_halted,
+            is_masked: false,
+            x86: None,
+        };
+        let ran = Some(vec![Duration::from_micros(micros), Duration::ZERO]);
+        Some((
+            [cpu(false), cpu(true)],
+            Stop { length: Duration::from_micros(100), ran, disk_requests: None },
+        ))
+    }
+
+    /// Samples every 4 ms until the machine ends, and returns what the dump then has.
+    fn record(machine: Scripted, is_killed: bool) -> Vec<(SampleHead, Vec<u64>)> {
+        let (file, mut now) = (NamedTempFile::new().unwrap(), Moment::default());
+        let mut recorder =
+            Recorder::new(machine, Vec::new(), &Start::default(), file.path(), 250).unwrap();
+        let mut clock = || {
+            now.time += Duration::from_millis(4);
+            now
+        };
+        while recorder.sample(&mut clock).is_ok() {}
+        if !is_killed {
+            recorder.finish(now.time).unwrap();
+        }
+        let mut samples = Vec::new();
+        for (_, line) in format::lines(&std::fs::read(file.path()).unwrap()) {
+            let visit = |record: Record<'_>| {
+                if let Record::Sample(sample) = record {
+                    samples.push((sample.head, sample.callers.to_vec()));
+                }
+            };
+            line.unwrap().records(visit).unwrap();
+        }
+        samples.sort_by_key(|(head, _)| (head.time, head.cpu));
+        samples
+    }
+
+    #[test]
+    fn each_cpu_s_sample_weighs_its_own_time_and_a_pause_is_nobody_s() {
+        let stops = [stop(3900), None, None, stop(1000)].into();
+        let samples = record(Scripted { stops, ..Scripted::default() }, false);
+        let seen = samples
+            .iter()
+            .map(|(head, _)| (head.cpu, head.flags.contains(Flags::IDLE), head.weight));
+        assert_eq!(
+            Vec::from_iter(seen),
+            [(0, false, 3900), (1, true, 3900), (0, false, 1000), (1, true, 3900)]
+        );
+    }
+
+    #[test]
+    fn a_stack_that_the_stop_has_not_read_to_its_end_is_marked_as_cut() {
+        let cut = Flags::FRAME_POINTERS | Flags::TRUNCATED;
+        for (missed, callers, flags) in [
+            (0..0, &[0x1100, 0x1200, 0x1300][..], Flags::FRAME_POINTERS),
+            (0x8200..0x9000, &[0x1100, 0x1200], cut),
+            (0x8000..0x8100, &[], cut),
+        ] {
+            let mut ram = Ram::of(&STACK);
+            ram.missed = missed;
+            let (head, found) = &record(Scripted { ram, stops: [stop(1)].into() }, false)[0];
+            let ending = head.flags & (cut | Flags::BROKEN | Flags::LOOSE_END);
+            assert_eq!((&found[..], ending), (callers, flags));
+        }
+    }
+
+    #[test]
+    fn a_kill_loses_neither_the_first_stop_nor_more_than_a_tenth_of_a_second() {
+        for (stops, kept) in [(1, 1), (25, 1), (26, 26), (60, 51)] {
+            let stops = (0..stops).map(|_| stop(1)).collect();
+            assert_eq!(record(Scripted { stops, ..Scripted::default() }, true).len(), 2 * kept);
+        }
+    }
 }

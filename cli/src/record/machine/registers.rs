@@ -7,6 +7,7 @@ use tickprof::format::Architecture;
 
 use super::connection::Fault;
 use super::cpu::{Cpu, Privilege, Registers, X86State};
+use super::paging::{Paging, SecondStage};
 use super::stub::Stub;
 
 /// The longest document of a target description, and the most documents.
@@ -15,6 +16,11 @@ const MOST_DOCUMENTS: usize = 64;
 
 /// x86_64's DWARF numbers, in the stub's order. Elsewhere the two orders are the same.
 const X86_64_NUMBERS: [usize; 16] = [0, 3, 2, 1, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
+
+/// The registers that `g` leaves out. A CPU lacks those of the levels that it does not have.
+const AARCH64_OTHERS: &str = "SCTLR SCTLR_EL1 TCR_EL1 TTBR0_EL1 TTBR1_EL1 SCTLR_EL2 TCR_EL2 \
+    TTBR0_EL2 TTBR1_EL2 HCR_EL2 VTCR_EL2 VTTBR_EL2 SCTLR_EL3 TCR_EL3 TTBR0_EL3";
+const RISCV_OTHERS: &str = "priv mstatus satp hgatp";
 
 #[derive(Clone, Copy)]
 struct Place {
@@ -29,8 +35,8 @@ pub struct RegisterLayout {
     /// The widest that the CPU can run.
     pub architecture: Architecture,
     places: HashMap<String, Place>,
-    /// Requests for the registers that `g` leaves out.
-    others: Vec<String>,
+    /// The registers that `g` leaves out, and the request for each.
+    others: Vec<(&'static str, String)>,
 }
 
 impl RegisterLayout {
@@ -61,12 +67,12 @@ impl RegisterLayout {
                 }
             }
         }
-        let (architecture, others): (_, &[&str]) = match &*name {
-            "i386:x86-64" => (Architecture::X86_64, &[]),
-            "i386" => (Architecture::I386, &[]),
-            "aarch64" => (Architecture::Aarch64, &[]),
-            "riscv:rv64" => (Architecture::Riscv64, &["priv", "mstatus"]),
-            "riscv:rv32" => (Architecture::Riscv32, &["priv", "mstatus"]),
+        let (architecture, others) = match &*name {
+            "i386:x86-64" => (Architecture::X86_64, ""),
+            "i386" => (Architecture::I386, ""),
+            "aarch64" => (Architecture::Aarch64, AARCH64_OTHERS),
+            "riscv:rv64" => (Architecture::Riscv64, RISCV_OTHERS),
+            "riscv:rv32" => (Architecture::Riscv32, RISCV_OTHERS),
             _ => {
                 return Err(Fault::Failed(anyhow!(
                     "this machine's CPU is `{name}`, and only x86_64, i386, aarch64, riscv64 and \
@@ -74,48 +80,42 @@ impl RegisterLayout {
                 )));
             }
         };
-        let request = |name: &&str| match places.get(*name) {
-            Some(place) => Ok(format!("p{:x}", place.number)),
-            None => Err(Fault::Failed(anyhow!("the debugger stub has no register `{name}`"))),
-        };
-        let others = others.iter().map(request).collect::<Result<_, _>>()?;
+        let request = |name| Some((name, format!("p{:x}", places.get(name)?.number)));
+        let others = others.split_whitespace().filter_map(request).collect();
         Ok(Self { architecture, places, others })
     }
 
     /// For the CPU that the stub calls `thread`. It must have been chosen with `Hg`.
-    pub fn requests(&self, thread: &str) -> impl Iterator<Item = String> {
-        [format!("qThreadExtraInfo,{thread}"), "g".to_owned()]
-            .into_iter()
-            .chain(self.others.clone())
+    pub fn requests(&self, thread: &str) -> Vec<String> {
+        let others = self.others.iter().map(|(_, request)| request.clone());
+        [format!("qThreadExtraInfo,{thread}"), "g".to_owned()].into_iter().chain(others).collect()
     }
 
     /// Takes the answers to [`Self::requests`].
-    pub fn decode(&self, answers: &mut impl Iterator<Item = Vec<u8>>) -> Result<Cpu, Fault> {
-        let mut next = || {
-            let answer = answers.next().unwrap_or_default();
-            hex::decode(&answer).map_err(|_| Fault::nonsense("a CPU's registers", &answer))
+    pub fn decode(&self, answers: &[Vec<u8>]) -> Result<(Cpu, Paging), Fault> {
+        let nonsense = |answer: &[u8]| Fault::nonsense("a CPU's registers", answer);
+        let bytes = |answer: &Vec<u8>| hex::decode(answer).map_err(|_| nonsense(answer));
+        let is_halted = memchr::memmem::find(&bytes(&answers[0])?, b"halted").is_some();
+        let general = bytes(&answers[1])?;
+        let named = |name: &str| match self.others.iter().position(|(other, _)| *other == name) {
+            // A CPU may refuse one that it does not use.
+            Some(index) => hex::decode(&answers[2 + index]).ok().as_deref().map(value),
+            None => {
+                let Place { offset, bytes, .. } = *self.places.get(name)?;
+                general.get(offset..offset + bytes).map(value)
+            }
         };
-        let is_halted = memchr::memmem::find(&next()?, b"halted").is_some();
-        let general = next()?;
-        let others: Vec<u64> =
-            self.others.iter().map(|_| Ok(value(&next()?))).collect::<Result<_, Fault>>()?;
-        let cpu = self.cpu(&general, &others, is_halted);
-        cpu.ok_or_else(|| Fault::nonsense("a CPU's registers", hex::encode(general).as_bytes()))
+        self.cpu(&general, &named, is_halted).ok_or_else(|| nonsense(&answers[1]))
     }
 
-    fn cpu(&self, general: &[u8], others: &[u64], is_halted: bool) -> Option<Cpu> {
-        let named = |name: &str| {
-            let Place { offset, bytes, .. } = *self.places.get(name)?;
-            general.get(offset..offset + bytes).map(value)
-        };
+    fn cpu(&self, general: &[u8], named: Named<'_>, is_halted: bool) -> Option<(Cpu, Paging)> {
         let word = self.architecture.word_bytes();
         let mut registers: Registers = [None; 32];
         for (register, bytes) in registers.iter_mut().zip(general.chunks_exact(word)) {
             *register = Some(value(bytes));
         }
-        let bit = |value: u64, number: u32| value >> number & 1 == 1;
         let (mut architecture, mut x86) = (self.architecture, None);
-        let (pc, privilege, is_masked) = match self.architecture {
+        let (pc, privilege, is_masked, paging) = match self.architecture {
             Architecture::Aarch64 => {
                 let status = named("cpsr")?;
                 let is_32_bit = bit(status, 4);
@@ -125,38 +125,65 @@ impl RegisterLayout {
                     0xc.. if !is_32_bit => Privilege::Machine,
                     _ => Privilege::Kernel,
                 };
-                (named("pc")?, privilege, bit(status, 7))
+                let level = if is_32_bit { (status & 0xf).min(1) } else { status >> 2 & 3 };
+                (named("pc")?, privilege, bit(status, 7), aarch64_paging(level, named))
             }
             Architecture::Riscv64 | Architecture::Riscv32 => {
-                let (privilege, enabling_bit) = match others[0] & 3 {
+                let level = named("priv")?;
+                let (privilege, enabling_bit) = match level & 3 {
                     0 => (Privilege::User, 0),
                     3 => (Privilege::Machine, 3),
                     _ => (Privilege::Kernel, 1),
                 };
-                (named("pc")?, privilege, !bit(others[1], enabling_bit))
+                let satp = named("satp").filter(|_| privilege != Privilege::Machine).unwrap_or(0);
+                let hgatp = named("hgatp").filter(|&hgatp| bit(level, 2) && hgatp != 0);
+                let hypervisor = hgatp.map(|hgatp| SecondStage::Riscv { hgatp });
+                let paging = Paging { architecture, registers: [satp, 0, 0, 0], hypervisor };
+                (named("pc")?, privilege, !bit(named("mstatus")?, enabling_bit), paging)
             }
             _ => {
                 let (ip, flags) = (named("rip").or(named("eip"))?, named("eflags")?);
                 let (cs, cr0, cr3) = (named("cs")?, named("cr0")?, named("cr3")?);
                 let (is_real_mode, is_virtual_8086) = (!bit(cr0, 0), bit(flags, 17));
                 let is_16_bit = is_real_mode || is_virtual_8086;
-                architecture = match bit(named("efer")?, 10) {
-                    _ if is_16_bit => Architecture::Other,
-                    true => Architecture::X86_64,
-                    false => Architecture::I386,
-                };
+                let is_long = bit(named("efer")?, 10);
+                let mode = if is_long { Architecture::X86_64 } else { Architecture::I386 };
+                architecture = if is_16_bit { Architecture::Other } else { mode };
                 registers = x86_registers(&registers, self.architecture, architecture);
                 let (is_paging, has_page_tables) = (bit(cr0, 31), cr3 != 0);
                 x86 = Some(X86State { is_real_mode, is_paging, has_page_tables });
                 let is_user = cs & 3 == 3 && !is_16_bit;
                 let privilege = if is_user { Privilege::User } else { Privilege::Kernel };
                 let pc = if is_16_bit { ip.wrapping_add(cs << 4) } else { ip };
-                (pc, privilege, !bit(flags, 9))
+                let registers = [cr0, cr3, named("cr4")?, 0];
+                let paging = Paging { architecture: mode, registers, hypervisor: None };
+                (pc, privilege, !bit(flags, 9), paging)
             }
         };
         let is_masked = is_masked && privilege != Privilege::User;
-        Some(Cpu { architecture, pc, registers, privilege, is_halted, is_masked, x86 })
+        Some((Cpu { architecture, pc, registers, privilege, is_halted, is_masked, x86 }, paging))
     }
+}
+
+/// Gives a register by its name.
+type Named<'a> = &'a dyn Fn(&str) -> Option<u64>;
+
+fn bit(value: u64, number: u32) -> bool {
+    value >> number & 1 == 1
+}
+
+/// At the exception level `level`.
+fn aarch64_paging(level: u64, named: Named<'_>) -> Paging {
+    let hcr = named("HCR_EL2").unwrap_or(0);
+    // With E2H and TGE, a program's kernel is at EL2.
+    let level = if level == 0 && bit(hcr, 34) && bit(hcr, 27) { 2 } else { level.max(1) };
+    // Older versions give EL1's SCTLR no level.
+    let of_level = |name| named(&format!("{name}_EL{level}")).or_else(|| named(name)).unwrap_or(0);
+    let registers = ["SCTLR", "TCR", "TTBR0", "TTBR1"].map(of_level);
+    let is_guest = level == 1 && (bit(hcr, 0) || bit(hcr, 12));
+    let stage = named("VTCR_EL2").zip(named("VTTBR_EL2")).filter(|_| is_guest);
+    let hypervisor = stage.map(|(vtcr, vttbr)| SecondStage::Arm { vtcr, vttbr });
+    Paging { architecture: Architecture::Aarch64, registers, hypervisor }
 }
 
 /// Numbers the registers of the CPU, given in the stub's order, as the mode that it is in does.
@@ -172,7 +199,7 @@ fn x86_registers(given: &Registers, cpu: Architecture, mode: Architecture) -> Re
 }
 
 /// Little-endian, as all these machines are.
-pub fn value(bytes: &[u8]) -> u64 {
+fn value(bytes: &[u8]) -> u64 {
     bytes.iter().take(8).rfold(0, |value, &byte| value << 8 | u64::from(byte))
 }
 

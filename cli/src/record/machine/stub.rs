@@ -1,51 +1,56 @@
-//! Stopping a machine, asking about it and resuming it.
+//! Asking QEMU's debugger stub, so that nobody who uses the machine can notice.
 //!
-//! Every stop has its resume: dropping a [`Stub`] leaves the machine running, unless somebody else
-//! has paused it.
+//! While a machine stands still, QEMU drops the keys that are pressed and takes a `stop` in its monitor
+//! for done. But it serves one write to the end before it looks at anything else. So a stop, its
+//! requests and its resume are one write, and if we die the machine runs.
+//!
+//! The user may pause the machine just before QEMU reads that write, which must then leave it paused.
+//! Each packet is therefore [one of two](frame_either), by whether the machine stands or runs:
+//!
+//! | packet | it ran | it had been paused |
+//! | --- | --- | --- |
+//! | the first | stops it | resumes it |
+//! | each request | is answered | stops and resumes it |
+//! | the last | resumes it | stops it, and says so |
+//!
+//! In the second case no instruction runs, since the CPUs need a lock that QEMU holds meanwhile.
 
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::anyhow;
 
-use super::connection::{Connection, Fault, frame};
+use super::connection::{Connection, Fault, frame, frame_either};
 
 const PATIENCE: Duration = Duration::from_secs(5);
 /// `info mtree` of a large machine has some tens of kilobytes.
 const LONGEST_OUTPUT: usize = 4 << 20;
-/// Of the stops that resume by themselves, one in this many is timed.
-const TIMED_EVERY: u32 = 16;
-const LONGEST_NAP: Duration = Duration::from_micros(400);
-const INTERRUPT: u8 = 3;
+/// More than a write has requests, and than a user can pause and continue while we ask.
+const MOST_STOPS: usize = 1024;
 const MONITOR: &str = "qRcmd,";
+const RESUME: &str = "c";
+const DETACH: &str = "D;1";
+/// A request that says that the machine stands, and how its answer starts, as no other does.
+const STANDS: (&str, &[u8]) = ("qC", b"QC");
 
+/// What the machine did when we last heard of it.
 #[derive(Clone, Copy, PartialEq)]
 enum State {
     Running,
-    /// Stopped by us.
+    /// It waits for us to start it.
     Held,
     /// Stopped from QEMU's monitor, or by the guest's own shutdown.
     Paused,
+    /// The guest waits for the result of a semihosting call.
+    Calling,
 }
 
-/// What follows the requests of a stop.
-#[derive(Clone, Copy, PartialEq)]
-pub enum AfterStop {
-    Hold,
-    /// In the same batch, so that QEMU does nothing else while the machine stands still.
-    Resume,
-}
-
+/// Dropping it leaves the machine running, unless somebody else has paused it.
 pub struct Stub {
     connection: Connection,
     state: State,
-    /// How long the last stop that was timed took, and how many have been slept through since.
-    usual_stop: Duration,
-    naps: u32,
-    held_since: Option<Instant>,
-    /// For how long our stops have kept the machine still, since this was last taken.
-    pub stood_still: Duration,
 }
+
+pub type Answers = Vec<Vec<u8>>;
 
 /// The request that runs `command` in QEMU's monitor. Its answer is what that prints.
 pub fn monitor(command: &str) -> String {
@@ -58,61 +63,40 @@ impl Stub {
         connection: Connection,
         gives_up: &dyn Fn(Duration) -> bool,
     ) -> Result<Self, Fault> {
-        let (usual_stop, naps, held_since, stood_still) = Default::default();
-        let mut stub =
-            Self { connection, state: State::Held, usual_stop, naps, held_since, stood_still };
-        let request = ["qSupported".to_owned()];
-        stub.send(&[INTERRUPT], &request, AfterStop::Hold)?;
-        let (answers, _) = stub.answers(&request, gives_up)?;
-        if memchr::memmem::find(&answers[0], b"qXfer:features:read+").is_none() {
-            return Err(Fault::nonsense("its features", &answers[0]));
-        }
-        // Addresses are checked against the machine's RAM, so it is those that must be read.
-        match &stub.ask_one("Qqemu.PhyMemMode:1")?[..] {
-            b"OK" => Ok(stub),
-            other => Err(Fault::nonsense("reading physical memory", other)),
-        }
+        let mut stub = Self { connection, state: State::Held };
+        stub.exchange(&[], 0, gives_up)?;
+        Ok(stub)
     }
 
-    /// Stops the machine and asks. `None` says that somebody else has paused it.
-    pub fn stop(
-        &mut self,
-        requests: &[String],
-        then: AfterStop,
-    ) -> Result<Option<Vec<Vec<u8>>>, Fault> {
+    /// Starts a machine that waits for us.
+    pub fn resume(&mut self) -> Result<(), Fault> {
+        if self.state == State::Held {
+            self.send_either(RESUME, RESUME)?;
+            self.state = State::Running;
+        }
+        Ok(())
+    }
+
+    /// Leaves the machine for somebody else to start.
+    pub fn note_pause(&mut self) {
+        self.state = State::Paused;
+    }
+
+    /// Stops the machine, asks and resumes it. `None` says that somebody else has paused it.
+    ///
+    /// It returns with the first `awaited` answers. `answer` must then take each other one.
+    pub fn stop(&mut self, requests: &[String], awaited: usize) -> Result<Option<Answers>, Fault> {
         self.check()?;
-        // Only a stop tells that a paused machine has been started again.
-        let then = if self.state == State::Paused { AfterStop::Hold } else { then };
-        let started = Instant::now();
-        self.send(&[INTERRUPT], requests, then)?;
-        self.state = if then == AfterStop::Hold { State::Held } else { State::Running };
-        // Waking us for each answer would make the stop a fifth longer.
-        let is_napping = then == AfterStop::Resume && !self.naps.is_multiple_of(TIMED_EVERY);
-        self.naps = self.naps.wrapping_add(u32::from(then == AfterStop::Resume));
-        if is_napping {
-            sleep(self.usual_stop.min(LONGEST_NAP));
+        if self.state != State::Running && self.exchange(&[], 0, &is_too_long)?.is_some() {
+            return Ok(None);
         }
-        let (answers, has_stopped) = self.answers(requests, &is_too_long)?;
-        if then == AfterStop::Resume && !is_napping {
-            self.usual_stop = started.elapsed();
-        }
-        match then {
-            AfterStop::Resume => self.stood_still += self.usual_stop,
-            AfterStop::Hold => self.held_since = Some(started),
-        }
-        if !has_stopped && then == AfterStop::Hold {
-            self.note_pause()?;
-        }
-        Ok(has_stopped.then_some(answers))
+        self.exchange(requests, awaited, &is_too_long)
     }
 
-    /// Asks more of a machine that is held.
-    pub fn ask(&mut self, requests: &[String]) -> Result<Vec<Vec<u8>>, Fault> {
-        if self.state != State::Held {
-            return Err(Fault::Resumed);
-        }
-        self.send(&[], requests, AfterStop::Hold)?;
-        Ok(self.answers(requests, &is_too_long)?.0)
+    /// Asks a machine that runs or stands, and leaves it so.
+    pub fn ask(&mut self, requests: &[String]) -> Result<Answers, Fault> {
+        let attempt = |_| self.exchange(requests, requests.len(), &is_too_long).transpose();
+        (0..MOST_STOPS).find_map(attempt).unwrap_or(Err(Fault::nonsense("a request", STANDS.1)))
     }
 
     pub fn ask_one(&mut self, request: &str) -> Result<Vec<u8>, Fault> {
@@ -123,20 +107,9 @@ impl Stub {
         Ok(String::from_utf8_lossy(&self.ask_one(&monitor(command))?).into_owned())
     }
 
-    pub fn resume(&mut self) -> Result<(), Fault> {
-        if self.state == State::Held {
-            self.stood_still += self.held_since.take().map_or(Duration::ZERO, |at| at.elapsed());
-            self.send(&[], &[], AfterStop::Resume)?;
-            self.state = State::Running;
-        }
-        Ok(())
-    }
-
-    /// Leaves the machine for somebody else to start.
-    pub fn note_pause(&mut self) -> Result<(), Fault> {
-        self.state = State::Paused;
-        // Until its last packet is acknowledged, QEMU ignores an interrupt.
-        self.connection.send(b"+")
+    #[cfg(target_os = "linux")]
+    pub fn answer(&mut self, request: &str) -> Result<Vec<u8>, Fault> {
+        self.receive(request, &is_too_long)?.ok_or_else(|| Fault::nonsense("a request", STANDS.1))
     }
 
     /// Takes in what QEMU has said unasked.
@@ -145,7 +118,7 @@ impl Stub {
             if !self.is_stop(&packet)? {
                 return Err(Fault::nonsense("no request", &packet));
             }
-            self.note_pause()?;
+            self.note_pause();
         }
         Ok(())
     }
@@ -153,61 +126,83 @@ impl Stub {
     /// Has QEMU exit, as its monitor's `quit` does.
     pub fn quit(mut self) {
         // If this fails, the caller ends it by a signal.
-        let _ = self.send(&[INTERRUPT], &[monitor("quit")], AfterStop::Hold);
-        let gives_up = |waited| waited > Duration::from_secs(1);
-        for _ in 0..8 {
-            let Ok(Some(_)) = self.connection.receive(&gives_up) else { break };
-        }
+        let _ = self.send_either(&monitor("quit"), &monitor("quit"));
+        self.drain(|_| false);
     }
 
-    fn send(&mut self, lead: &[u8], requests: &[String], then: AfterStop) -> Result<(), Fault> {
-        let mut batch = lead.to_vec();
-        requests.iter().for_each(|request| frame(&mut batch, request));
-        if then == AfterStop::Resume {
-            frame(&mut batch, "c");
-        }
-        self.connection.send(&batch)
-    }
-
-    /// Also says whether the machine was reported to have stopped, and for no reason but a pause.
-    fn answers(
+    /// `None` if the machine was not in the state that we knew, so that nothing was asked.
+    fn exchange(
         &mut self,
         requests: &[String],
+        awaited: usize,
         gives_up: &dyn Fn(Duration) -> bool,
-    ) -> Result<(Vec<Vec<u8>>, bool), Fault> {
-        let (mut answers, mut output, mut stops) = (Vec::new(), Vec::new(), Vec::new());
-        while let Some(request) = requests.get(answers.len()) {
+    ) -> Result<Option<Answers>, Fault> {
+        let (mut batch, is_running) = (Vec::new(), self.state == State::Running);
+        // Unlike `c`, this resume has an answer.
+        let resume = monitor("cont");
+        match is_running {
+            true => frame(&mut batch, RESUME),
+            false => frame_either(&mut batch, STANDS.0, &resume),
+        }
+        requests.iter().for_each(|request| frame_either(&mut batch, request, RESUME));
+        if is_running {
+            frame_either(&mut batch, RESUME, STANDS.0);
+        }
+        self.connection.send(&batch)?;
+
+        if !is_running && self.receive(&resume, gives_up)?.is_some() {
+            self.state = State::Running;
+            return Ok(None);
+        }
+        let answers = requests[..awaited].iter().map(|request| self.receive(request, gives_up));
+        let answers = answers.collect::<Result<Option<Answers>, Fault>>()?;
+        if answers.is_none() {
+            self.note_pause();
+        }
+        Ok(answers)
+    }
+
+    /// The answer to `request`, or `None` for the one that says that the machine stands.
+    fn receive(
+        &mut self,
+        request: &str,
+        gives_up: &dyn Fn(Duration) -> bool,
+    ) -> Result<Option<Vec<u8>>, Fault> {
+        let (mut output, mut stops, is_monitor) = (Vec::new(), 0, request.starts_with(MONITOR));
+        loop {
             let packet = self.connection.receive(gives_up)?.ok_or_else(|| {
                 anyhow!(
                     "the debugger stub does not answer; check that QEMU still runs, and that no \
                      other debugger is attached to it"
                 )
             })?;
-            let is_monitor = request.starts_with(MONITOR);
             match &packet[..] {
-                _ if self.is_stop(&packet)? && stops.len() < 4 => stops.push(packet),
-                b"OK" if is_monitor => answers.push(std::mem::take(&mut output)),
+                _ if self.is_stop(&packet)? && stops < MOST_STOPS => stops += 1,
+                _ if packet.starts_with(STANDS.1) => return Ok(None),
+                b"OK" if is_monitor => return Ok(Some(output)),
                 [b'O', text @ ..] if is_monitor && output.len() < LONGEST_OUTPUT => {
                     let text = hex::decode(text).ok().filter(|text| !text.is_empty());
                     output.extend(text.ok_or_else(|| Fault::nonsense("text", &packet))?);
                 }
                 _ if is_monitor => return Err(Fault::nonsense("its monitor's answer", &packet)),
-                _ => answers.push(packet),
+                _ => return Ok(Some(packet)),
             }
         }
-        let is_pause = |stop: &Vec<u8>| stop[1..].starts_with(b"02");
-        Ok((answers, !stops.is_empty() && stops.iter().all(is_pause)))
     }
 
     /// Fails for the packets that end a recording.
     fn is_stop(&mut self, packet: &[u8]) -> Result<bool, Fault> {
         match packet {
-            [b'T' | b'S', first, second, ..] => Ok(hex::decode([*first, *second]).is_ok()),
+            // A machine that has shut down cannot be resumed, so it answers as if we had stopped it.
+            [b'T' | b'S', first, second, ..] if hex::decode([*first, *second]).is_ok() => {
+                if [*first, *second] != *b"02" {
+                    self.note_pause();
+                }
+                Ok(true)
+            }
             [b'W' | b'X', _, _] | [b'W' | b'X', _, _, b';', ..] => Err(Fault::Ended),
             [b'F', b'a'..=b'z', ..] => {
-                // The guest waits for the call's result, and runs on once it has one.
-                self.send(&[], &["F-1,5".to_owned()], AfterStop::Hold)?;
-                self.state = State::Running;
+                self.state = State::Calling;
                 Err(Fault::Failed(anyhow!(
                     "QEMU hands the guest's semihosting calls to its debugger; start it with \
                      -semihosting-config target=native"
@@ -216,6 +211,19 @@ impl Stub {
             _ => Ok(false),
         }
     }
+
+    fn send_either(&mut self, if_standing: &str, if_running: &str) -> Result<(), Fault> {
+        let mut batch = Vec::new();
+        frame_either(&mut batch, if_standing, if_running);
+        self.connection.send(&batch)
+    }
+
+    /// Reads until QEMU hangs up, is silent, or sends the packet that `is_last`.
+    fn drain(&mut self, is_last: fn(&[u8]) -> bool) {
+        let gives_up = |waited| waited > Duration::from_secs(1);
+        let packets = std::iter::from_fn(|| self.connection.receive(&gives_up).ok().flatten());
+        packets.take(MOST_STOPS).any(|packet| is_last(&packet));
+    }
 }
 
 fn is_too_long(waited: Duration) -> bool {
@@ -223,23 +231,22 @@ fn is_too_long(waited: Duration) -> bool {
 }
 
 impl Drop for Stub {
+    /// QEMU can crash on a request that follows a detach, so that is the last.
     fn drop(&mut self) {
-        // These are sent even to a stub that is silent, since it may come back to life. If it has
-        // gone, there is nothing to resume.
-        let _ = self.check();
-        let mut requests = vec!["Qqemu.PhyMemMode:0".to_owned()];
-        if self.state == State::Paused {
-            let gives_up = |waited| waited > Duration::from_secs(1);
-            let sent = self.send(&[INTERRUPT], &requests, AfterStop::Hold);
-            let Ok((_, true)) = sent.and_then(|()| self.answers(&requests, &gives_up)) else {
-                return;
-            };
+        let mut batch = Vec::new();
+        match self.state {
+            State::Held => frame_either(&mut batch, DETACH, DETACH),
+            State::Running | State::Paused => frame_either(&mut batch, STANDS.0, DETACH),
+            State::Calling => {
+                // The call fails, which resumes the guest.
+                frame_either(&mut batch, "F-1,5", RESUME);
+                frame_either(&mut batch, DETACH, DETACH);
+            }
         }
-        requests.push("D;1".to_owned());
-        // The `+` lets the interrupt be seen, and does no more than stop the machine otherwise.
-        if self.send(&[b'+', INTERRUPT], &requests, AfterStop::Hold).is_ok() {
+        // It is sent even to a stub that is silent, since that may come back to life.
+        if self.connection.send(&batch).is_ok() {
             // Closing with answers unread could make QEMU drop the requests.
-            let _ = self.answers(&requests, &|waited| waited > Duration::from_secs(1));
+            self.drain(|packet| packet == b"OK" || packet.starts_with(STANDS.1));
         }
     }
 }

@@ -1,20 +1,18 @@
 //! Each bias that can be detected is warned of, and no longer once its advice has been followed.
 
-use std::process::Command;
-
 use testkit::tickprof;
 use xtask::arch::Arch;
 
-use crate::harness::{Guest, has};
+use crate::harness::Guest;
 
 #[test]
 fn the_report_says_whose_time_it_is_and_warns_of_icount_first() {
     let guest = Guest::new(Arch::Riscv64, "split");
-    guest.record("-icount shift=0", 5, "stir");
+    guest.record("-icount shift=0", 20, "stir");
     let report = tickprof(["report".as_ref(), guest.path("recording").as_os_str()]).stdout;
     assert!(report.contains("QEMU's time"), "{report}");
     assert_eq!(guest.info()["warnings"][0]["kind"], "icount");
-    guest.record("", 5, "stir");
+    guest.record("", 20, "stir");
     assert!(!guest.warns_of("icount"));
 }
 
@@ -22,7 +20,7 @@ fn the_report_says_whose_time_it_is_and_warns_of_icount_first() {
 fn cpus_that_take_turns_are_warned_of() {
     let guest = Guest::new(Arch::Riscv64, "several_cpus");
     for (threads, warns) in [("single", true), ("multi", false)] {
-        guest.record(&format!("-smp 2 -accel tcg,thread={threads}"), 5, "stir");
+        guest.record(&format!("-smp 2 -accel tcg,thread={threads}"), 20, "stir");
         assert_eq!(guest.warns_of("cpus_take_turns"), warns);
     }
 }
@@ -35,16 +33,4 @@ fn a_guest_that_waits_for_a_disk_is_warned_of() {
         guest.record("-drive file=disk,format=raw", 600, scenario);
         assert_eq!(guest.warns_of("disk_waits"), warns, "{}", guest.info());
     }
-}
-
-#[test]
-fn cpus_that_share_one_core_of_the_host_are_starved() {
-    let allowed = Command::new("sh").args(["-c", "taskset -cp $$"]).output().unwrap().stdout;
-    let allowed = String::from_utf8(allowed).unwrap();
-    let core = allowed.trim().rsplit([' ', ',', '-']).next().unwrap();
-    let guest = Guest::new(Arch::Riscv64, "split");
-    let command =
-        [["taskset", "-c", core].map(String::from).to_vec(), guest.qemu("-smp 4")].concat();
-    guest.record_until("--rate 100", &command, 400, |frames| has(frames, "stir"));
-    assert!(guest.warns_of("emulator_starved"), "{}", guest.info());
 }

@@ -1,15 +1,17 @@
 //! Bad input gets a clear error, leaves no QEMU behind, and loses nothing that was sampled.
 
-use std::io::{self, Read, Write};
-use std::os::unix::net::{UnixListener, UnixStream};
-use std::{fs, thread};
+use std::fs;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::SeqCst;
 
 use xtask::arch::Arch;
 use xtask::guest::{self, EH_FRAME};
 use xtask::shell::Run;
 
-use crate::harness::{Guest, signal, wait_until};
+use crate::harness::{Guest, STUB, signal, wait_until};
 use crate::monitor::Monitor;
+use crate::relay;
 
 #[track_caller]
 fn assert_fails(guest: &Guest, options: &str, command: &[String], message: &str) {
@@ -54,7 +56,8 @@ fn another_build_s_names_are_not_used() {
         );
         assert!(guest.warns_of("wrong_binary"));
         let folded = guest.folded(&[]);
-        assert!(folded.total() >= 40 && folded.under(&["stir"]) + folded.under(&["added"]) == 0);
+        assert!(guest.info()["samples"].as_u64().unwrap() >= 40);
+        assert_eq!(folded.under(&["stir"]) + folded.under(&["added"]), 0);
     }
 }
 
@@ -77,40 +80,18 @@ fn a_qemu_that_is_killed_or_hangs_loses_nothing() {
     for (name, message) in [("KILL", ""), ("STOP", "does not answer")] {
         let guest = Guest::new(Arch::Riscv64, "split");
         let mut record = guest.start_record("", &guest.qemu(Monitor::OPTION));
+        guest.await_work();
         Monitor::connect(&guest).await_samples(20);
         signal(&guest.qemu_id(), name);
         assert!(!record.wait().success() && guest.read("record.err").contains(message));
-        assert!(guest.folded(&[]).under(&["split"]) >= 10 && !guest.has_qemu(), "{name}");
+        assert!(guest.samples_under("split") >= 10 && !guest.has_qemu(), "{name}");
     }
-}
-
-/// Serves one client at `relay`, with what QEMU says to its first `stops` and then with `nonsense`.
-fn relay(guest: &Guest, stops: usize, nonsense: &'static [u8]) {
-    let _ = fs::remove_file(guest.path("relay"));
-    let (listener, stub) = (UnixListener::bind(guest.path("relay")).unwrap(), guest.path("stub"));
-    thread::spawn(move || -> io::Result<()> {
-        let (mut client, mut qemu) = (listener.accept()?.0, UnixStream::connect(stub)?);
-        let (mut requests, mut to_qemu) = (client.try_clone()?, qemu.try_clone()?);
-        thread::spawn(move || {
-            let _ = io::copy(&mut requests, &mut to_qemu);
-            to_qemu.shutdown(std::net::Shutdown::Write)
-        });
-        let (mut buffer, mut seen) = ([0; 8192], 0);
-        while let length @ 1.. = qemu.read(&mut buffer)? {
-            // The client may have gone.
-            let _ = client.write_all(if seen < stops { &buffer[..length] } else { nonsense });
-            seen += buffer[..length].windows(4).filter(|bytes| bytes == b"$T02").count();
-        }
-        Ok(())
-    });
 }
 
 #[test]
 fn a_stub_that_answers_nonsense_is_named_and_the_samples_are_kept() {
     let guest = Guest::new(Arch::Riscv64, "split");
-    let words = guest.qemu(&format!("{} -gdb unix:stub,server=on,wait=off", Monitor::OPTION));
-    let _qemu = guest.start("qemu", &mut guest::command(&words));
-    let mut monitor = Monitor::connect(&guest);
+    let (_qemu, mut monitor) = guest.start_alone(STUB);
     let all: [&[u8]; 5] = [
         b"HTTP/1.1 400\r\n",
         b"$zz#00",
@@ -118,19 +99,28 @@ fn a_stub_that_answers_nonsense_is_named_and_the_samples_are_kept() {
         b"$#00$#00$#00$#00$#00",
         &[b'$'; 70_000],
     ];
-    for (nonsense, stops) in all.into_iter().flat_map(|nonsense| [(nonsense, 0), (nonsense, 20)]) {
+    for (nonsense, is_late) in all.into_iter().flat_map(|of| [(of, false), (of, true)]) {
         let _ = fs::remove_file(guest.path("recording"));
-        relay(&guest, stops, nonsense);
-        assert_eq!(
-            guest.start_record("--gdb relay --elf kernel.elf --rate 1000", &[]).wait().code(),
-            Some(1)
+        let is_broken = Arc::new(AtomicBool::new(!is_late));
+        let shared = Arc::clone(&is_broken);
+        relay::start(
+            &guest,
+            || {},
+            move |text| if shared.load(SeqCst) { nonsense } else { text }.into(),
         );
+        let mut record = guest.start_record("--gdb relay --elf kernel.elf --rate 1000", &[]);
+        if is_late {
+            guest.await_attached_work();
+            monitor.await_samples(20);
+            is_broken.store(true, SeqCst);
+        }
+        assert_eq!(record.wait().code(), Some(1));
         assert!(
             guest.read("record.err").contains("the debugger stub sent"),
             "{}",
             guest.read("record.err")
         );
-        assert!(stops == 0 || guest.folded(&[]).under(&["split"]) >= 10);
+        assert!(!is_late || guest.samples_under("split") >= 10);
         wait_until("QEMU has dropped us", || {
             monitor.ask("info chardev").contains("disconnected:unix:stub")
         });

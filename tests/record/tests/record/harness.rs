@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::thread::sleep;
@@ -13,6 +14,9 @@ use testkit::{Folded, tickprof_json, tickprof_path};
 use xtask::arch::Arch;
 use xtask::guest;
 
+use crate::monitor::Monitor;
+
+pub const STUB: &str = "-gdb unix:stub,server=on,wait=off";
 pub const ARCHITECTURES: [Arch; 5] =
     [Arch::X86_64, Arch::I386, Arch::Aarch64, Arch::Riscv64, Arch::Riscv32];
 
@@ -77,33 +81,66 @@ impl Guest {
     pub fn start_record(&self, options: &str, command: &[String]) -> Running {
         let mut record = Command::new(tickprof_path());
         record.args(["record", "-o", "recording"]).args(options.split_whitespace());
+        // The system ignores Ctrl-Z in a group that has no parent outside of it, as ours may.
+        record.process_group(0);
         self.start("record", record.args(command.first().map(|_| "--")).args(command))
     }
 
-    /// Records, by default at 1000 Hz, until there are `samples` that `accept` takes. A busy host needs longer.
-    pub fn record_until(
-        &self,
-        options: &str,
-        command: &[String],
-        samples: u64,
-        accept: impl Fn(&[String]) -> bool,
-    ) -> Folded {
-        for millis in (0..7).map(|attempt| (300 + samples * 3 / 2) << attempt) {
-            let rate = if options.contains("--rate") { "" } else { "--rate 1000" };
-            let options = format!("{rate} --duration {millis}ms {options}");
-            let status = self.start_record(&options, command).wait();
-            assert!(status.success(), "{}: {status}: {}", self.arch, self.read("record.err"));
-            let folded = self.folded(&[]);
-            if folded.weight_where(&accept) >= samples {
-                return folded;
-            }
-        }
-        panic!("{}: too few of the samples that were wanted: {:?}", self.arch, self.folded(&[]));
+    /// Starts QEMU with `more` options, and no recorder.
+    pub fn start_alone(&self, more: &str) -> (Running, Monitor) {
+        let words = self.qemu(&format!("{} {more}", Monitor::OPTION));
+        (self.start("qemu", &mut guest::command(&words)), Monitor::connect(self))
     }
 
-    /// The same for QEMU with `more` options, until `samples` are in or below `function`.
-    pub fn record(&self, more: &str, samples: u64, function: &str) -> Folded {
-        self.record_until("", &self.qemu(more), samples, |frames| has(frames, function))
+    /// Records QEMU's `command` until the guest has printed `text`, and for `stops` more.
+    pub fn record_past(&self, options: &str, command: &[String], text: &str, stops: u64) -> Folded {
+        let command = [command, &Vec::from_iter(Monitor::OPTION.split(' ').map(String::from))];
+        let record = self.start_record(&format!("--rate 1000 {options}"), &command.concat());
+        let mut monitor = Monitor::connect(self);
+        wait_until("the guest has got far enough", || self.console().contains(text));
+        self.end_after(record, &mut monitor, stops)
+    }
+
+    /// Records QEMU with `more` options, for so many `stops` of its work. Some must be in `function`.
+    pub fn record(&self, more: &str, stops: u64, function: &str) -> Folded {
+        let folded = self.record_past("", &self.qemu(more), "working\n", stops);
+        assert!(folded.under(&[function]) > 0, "{}: {folded:?}", self.arch);
+        folded
+    }
+
+    /// Records a machine of [`Self::start_alone`], for so many `stops` of its work.
+    pub fn record_attached(&self, options: &str, monitor: &mut Monitor, stops: u64) -> Folded {
+        let record = self.start_record(&format!("--rate 1000 --elf kernel.elf {options}"), &[]);
+        self.await_attached_work();
+        self.end_after(record, monitor, stops)
+    }
+
+    /// Waits until such a machine works and is sampled. Learning it takes stops too.
+    pub fn await_attached_work(&self) {
+        let console = || self.read("qemu.out") + &self.read("qemu.err");
+        let is_recorded = || self.read("record.err").contains("recording the machine");
+        wait_until("the guest works", || console().contains("working\n") && is_recorded());
+    }
+
+    fn end_after(&self, mut record: Running, monitor: &mut Monitor, stops: u64) -> Folded {
+        monitor.await_samples(stops);
+        record.signal("INT");
+        let status = record.wait();
+        let is_well = status.success() || status.signal() == Some(2);
+        assert!(is_well, "{}: {status}: {}", self.arch, self.read("record.err"));
+        self.folded(&[])
+    }
+
+    /// How many samples are in or below `function`. Folded stacks give their time.
+    pub fn samples_under(&self, function: &str) -> u64 {
+        let report = self.report();
+        let mut rows = report["groups"][0]["rows"].as_array().unwrap().iter();
+        rows.find(|row| row["name"] == function)
+            .map_or(0, |row| row["total"]["samples"].as_u64().unwrap())
+    }
+
+    pub fn report(&self) -> Value {
+        tickprof_json(["report", "--json", self.path("recording").to_str().unwrap()])
     }
 
     pub fn folded(&self, options: &[&str]) -> Folded {
@@ -147,6 +184,10 @@ impl Running {
         self.0.stdin.as_mut().unwrap().write_all(text.as_bytes()).unwrap();
     }
 
+    pub fn is_suspended(&self) -> bool {
+        fs::read_to_string(format!("/proc/{}/stat", self.0.id())).unwrap().contains(") T ")
+    }
+
     pub fn signal(&self, name: &str) {
         signal(&self.0.id().to_string(), name);
     }
@@ -158,6 +199,14 @@ impl Drop for Running {
         let _ = self.0.kill();
         let _ = self.0.wait();
     }
+}
+
+/// Has all threads of `command` share one core of the host.
+pub fn on_one_core(command: Vec<String>) -> Vec<String> {
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    let allowed = status.lines().find(|line| line.starts_with("Cpus_allowed_list")).unwrap();
+    let core = allowed.rsplit(['\t', ',', '-']).next().unwrap();
+    [["taskset", "-c", core].map(String::from).to_vec(), command].concat()
 }
 
 pub fn signal(process: &str, name: &str) {

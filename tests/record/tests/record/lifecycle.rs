@@ -5,12 +5,9 @@ use std::process::Command;
 
 use testkit::tickprof_path;
 use xtask::arch::Arch;
-use xtask::guest;
 
-use crate::harness::{Guest, wait_until};
+use crate::harness::{Guest, STUB, wait_until};
 use crate::monitor::Monitor;
-
-const STUB: &str = "-gdb unix:stub,server=on,wait=off";
 
 fn words(line: &str) -> Vec<String> {
     line.split_whitespace().map(String::from).collect()
@@ -59,13 +56,11 @@ fn a_kill_leaves_the_samples_and_ends_a_qemu_behind_a_wrapper() {
 #[test]
 fn a_kill_leaves_an_attached_machine_running() {
     let guest = Guest::new(Arch::Riscv64, "deep");
-    let qemu = guest.qemu(&format!("-smp 4 {STUB} {}", Monitor::OPTION));
-    let _qemu = guest.start("qemu", &mut guest::command(&qemu));
-    let mut monitor = Monitor::connect(&guest);
+    let (_qemu, mut monitor) = guest.start_alone(&format!("-smp 4 {STUB}"));
     for _ in 0..4 {
         // At this rate the machine stands still for most of the time.
         let record = guest.start_record("--gdb stub --elf kernel.elf --rate 10000", &[]);
-        monitor.resumes();
+        guest.await_attached_work();
         monitor.await_samples(20);
         record.signal("KILL");
         wait_until("QEMU has dropped us", || {

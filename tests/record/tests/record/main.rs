@@ -9,4 +9,6 @@ mod harness;
 mod lifecycle;
 mod modes;
 mod monitor;
+mod relay;
 mod stacks;
+mod time;

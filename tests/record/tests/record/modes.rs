@@ -3,7 +3,7 @@
 use xtask::arch::Arch;
 use xtask::guest::{self, EH_FRAME};
 
-use crate::harness::{ARCHITECTURES, Guest, has};
+use crate::harness::{ARCHITECTURES, Guest};
 
 #[test]
 fn programs_at_one_address_are_told_apart_by_their_code() {
@@ -14,14 +14,16 @@ fn programs_at_one_address_are_told_apart_by_their_code() {
         }
         std::fs::remove_file(guest.path("stranger")).unwrap();
         guest.build("programs", &format!("{EH_FRAME} -DPROGRAMS={address:#x}"), "kernel.elf");
-        let is_beta = |frames: &[String]| has(frames, "beta");
-        guest.record_until("--elf . --rate 250", &guest.qemu(""), 60, is_beta);
+        guest.record_past("--elf .", &guest.qemu(""), &"round\n".repeat(4), 100);
 
         let folded = guest.folded(&["--mode", "user", "--group-by", "program"]);
         let of = |program: &str| {
             folded.weight_where(|frames| frames[0] == format!("[program {program}]"))
         };
-        assert!(of("alpha") > 0 && folded.under(&["[user]"]) > 0, "{arch}: {folded:?}");
+        assert!(
+            of("alpha") > 0 && of("beta") > 0 && folded.under(&["[user]"]) > 0,
+            "{arch}: {folded:?}"
+        );
         for (frames, _) in &folded.0 {
             // What tells namesakes apart follows a space.
             let stack = Vec::from_iter(frames[1..].iter().map(|of| of.split(' ').next().unwrap()));
@@ -52,7 +54,7 @@ fn a_pc_s_bios_is_firmware_and_its_changes_of_mode_do_no_harm() {
 fn opensbi_is_firmware_also_when_the_kernel_calls_it() {
     let flags = format!("{EH_FRAME} -Wl,--defsym=load_address=0x80200000");
     let guest = Guest::built_with(Arch::Riscv64, "firmware_calls", &flags);
-    guest.record("-bios default -serial none", 10, "firmware_calls");
+    guest.record("-bios default", 400, "firmware_calls");
     let kernel = guest.folded(&["--mode", "kernel"]);
     assert_eq!(kernel.under(&["_start"]), kernel.total(), "{kernel:?}");
     assert!(guest.folded(&["--mode", "firmware"]).total() > kernel.total());
@@ -62,9 +64,10 @@ fn opensbi_is_firmware_also_when_the_kernel_calls_it() {
 fn a_halted_cpu_is_idle() {
     for arch in ARCHITECTURES {
         let guest = Guest::new(arch, "asleep");
-        let asleep =
-            guest.record("", 20, "rest").under(&["_start", "kernel_main", "asleep", "rest"]);
-        assert_eq!(guest.folded(&["--idle", "only"]).under(&["rest"]), asleep, "{arch}");
+        let all = guest.record("", 30, "rest").under(&["_start", "kernel_main", "asleep", "rest"]);
+        // A stop can find it on its way there.
+        let idle = guest.folded(&["--idle", "only"]).under(&["rest"]);
+        assert!((all / 2..=all).contains(&idle) && idle > 0, "{arch}: {idle} of {all}");
     }
 }
 

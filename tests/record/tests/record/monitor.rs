@@ -55,7 +55,7 @@ impl Monitor {
 
     /// Waits until the machine has been sampled so many more times.
     pub fn await_samples(&mut self, samples: u64) {
-        let goal = self.resumes + samples;
+        let goal = self.resumes() + samples;
         while self.resumes < goal {
             assert!(!self.next().is_null(), "QEMU has exited, or is no longer sampled");
         }

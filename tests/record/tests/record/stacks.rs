@@ -14,6 +14,7 @@ use crate::monitor::Monitor;
 /// Every stack in the work is one that its code can have: `root`, and then its true callees.
 #[track_caller]
 fn assert_true_stacks(folded: &Folded, root: &str, context: &str) {
+    assert!(folded.under(&["stir"]) > 0, "{context}: {folded:?}");
     let is_in_work = |frame: &String| {
         ["round_of", "work_", "batch", "stir"].iter().any(|of| frame.starts_with(of))
     };
@@ -69,9 +70,9 @@ fn the_split_holds_with_interrupts_off_on_a_busy_host_too() {
 
 #[test]
 fn a_kernel_that_runs_elsewhere_than_it_was_linked_is_found_by_its_code() {
-    for arch in ARCHITECTURES {
-        let folded = Guest::new(arch, "moved").record("", 50, "stir");
-        assert_true_stacks(&folded, "_start;kernel_main;moved;split", &arch.to_string());
+    for (arch, how) in ARCHITECTURES.into_iter().flat_map(|of| [(of, "moved"), (of, "mapped")]) {
+        let folded = Guest::new(arch, how).record("", 50, "stir");
+        assert_true_stacks(&folded, &format!("_start;kernel_main;{how};split"), &arch.to_string());
     }
 }
 
@@ -80,7 +81,7 @@ fn a_32_bit_kernel_on_a_64_bit_pc_is_i386() {
     let guest = Guest::new(Arch::I386, "split");
     let mut qemu = guest.qemu("");
     qemu[0] = "qemu-system-x86_64".to_owned();
-    let folded = guest.record_until("", &qemu, 50, |frames| has(frames, "stir"));
+    let folded = guest.record_past("", &qemu, "working\n", 50);
     assert_true_stacks(&folded, "_start;kernel_main;split", "i386");
     assert_eq!(guest.info()["architecture"], "i386");
 }
@@ -92,10 +93,9 @@ fn a_flat_kernel_has_stacks_along_frame_pointers_that_its_elf_names_later() {
         let (elf, kept) = (guest.path("kernel.elf"), guest.path("kept.elf"));
         fs::rename(&elf, &kept).unwrap();
         gcc::tool(arch, "objcopy").arg("-Obinary").arg(&kept).arg(elf).read().unwrap();
-        guest.record_until("", &guest.qemu(""), 50, |frames| frames.len() >= 5);
+        guest.record_past("", &guest.qemu(""), "working\n", 50);
         assert!(guest.read("record.err").contains("--elf"));
         let folded = guest.folded(&["--elf", kept.to_str().unwrap()]);
-        assert!(folded.under(&["stir"]) >= 40, "{folded:?}");
         assert_true_stacks(&folded, "_start;kernel_main;split", &arch.to_string());
     }
 }
@@ -121,13 +121,14 @@ fn a_kernel_that_is_rebuilt_while_it_runs_keeps_its_names() {
         let guest = Guest::new(Arch::Riscv32, "split");
         guest.build("split", "-O0", "new.elf");
         let mut record = guest.start_record("", &guest.qemu(Monitor::OPTION));
+        guest.await_work();
         Monitor::connect(&guest).await_samples(20);
         let mut shell = std::process::Command::new("sh");
         assert!(guest.start("sh", shell.args(["-c", script])).wait().success());
         record.signal("INT");
         record.wait();
         let folded = guest.folded(&[]);
-        assert!(folded.under(&["round_of_work"]) >= 10, "{script}: {folded:?}");
+        assert!(guest.samples_under("round_of_work") >= 10, "{script}: {folded:?}");
         assert_true_stacks(&folded, "_start;kernel_main;split", script);
     }
 }

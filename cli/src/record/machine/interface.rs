@@ -1,0 +1,64 @@
+//! What recording needs of a machine: that it can be stopped and read.
+
+use std::time::Duration;
+
+use tickprof::format::{Architecture, Emulator};
+
+use super::connection::Fault;
+use super::cpu::Cpu;
+
+pub trait Machine {
+    /// The widest that its CPUs can run.
+    fn architecture(&self) -> Architecture;
+
+    fn cpus(&self) -> usize;
+
+    /// Stops the machine, shows each CPU to `look` in turn, and resumes it. `None` says that somebody
+    /// else has paused it, and it stays so.
+    fn stop(&mut self, look: &mut Look<'_>) -> Result<Option<Stop>, Fault>;
+
+    /// Fails if the machine has ended. It does not stop it.
+    fn check(&mut self) -> Result<(), Fault>;
+
+    /// What only the machine knows of its biases: its version and settings, and its wait for a core.
+    fn describe(&self) -> Emulator<'_>;
+}
+
+pub type Look<'a> = dyn FnMut(Cpu, &mut dyn AddressSpace) + 'a;
+
+/// What a stop has found beside the CPUs' state.
+#[derive(Default)]
+pub struct Stop {
+    /// For how long the machine stood still.
+    pub length: Duration,
+    /// For how long each CPU has had a core of the host since the stop before, if that can be known.
+    pub ran: Option<Vec<Duration>>,
+    /// How many the guest has made so far, if this stop has asked.
+    pub disk_requests: Option<u64>,
+}
+
+/// Memory as it was at one stop. Reading it never touches a device.
+pub trait AddressSpace {
+    /// Fills `bytes`, which lie within one page.
+    fn read(&mut self, address: u64, bytes: &mut [u8], content: Content) -> Result<(), Unread>;
+
+    /// Whether `address` lies in ROM or flash.
+    fn is_read_only(&mut self, _address: u64) -> bool {
+        false
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Content {
+    /// It stays as it is, so it can be read a moment after the stop.
+    Code,
+    Stack,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Unread {
+    /// There is no RAM or ROM at the address.
+    Absent,
+    /// The stop has not read it.
+    Missed,
+}

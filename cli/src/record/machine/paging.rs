@@ -1,0 +1,179 @@
+//! Reading a CPU's virtual memory through its page tables.
+//!
+//! A page is read by its physical address, and only if that is RAM or ROM. So no device is touched.
+
+use foldhash::HashMap;
+use tickprof::Remote;
+use tickprof::format::Architecture;
+
+use super::interface::{AddressSpace, Content, Unread};
+use super::ram::{Kind, MemoryMap, PAGE};
+
+/// How one CPU translates addresses now.
+#[derive(Clone, Copy)]
+pub struct Paging {
+    pub architecture: Architecture,
+    /// As [`Remote::translate`] takes them.
+    pub registers: [u64; 4],
+    pub hypervisor: Option<SecondStage>,
+}
+
+/// A hypervisor's tables. The top one may be several in a row, each of which makes an ordinary tree.
+#[derive(Clone, Copy)]
+pub enum SecondStage {
+    Arm { vtcr: u64, vttbr: u64 },
+    Riscv { hgatp: u64 },
+}
+
+impl SecondStage {
+    /// The registers of the tree that holds `address`, and the address within that tree.
+    fn tree(self, architecture: Architecture, address: u64) -> ([u64; 4], u64) {
+        match self {
+            Self::Arm { vtcr, vttbr } => {
+                let (granule, start) = (vtcr >> 14 & 3, vtcr >> 6 & 3);
+                let (page_bits, levels) = match granule {
+                    0 => (12, start + 2),
+                    1 => (16, start + 1),
+                    _ => (14, start + 1),
+                };
+                let bits = (page_bits + levels * (page_bits - 3)).min(64 - (vtcr & 63)).min(52);
+                let root = vttbr.wrapping_add(address >> bits << page_bits);
+                ([1, granule << 14 | (64 - bits), root, 0], address & !(u64::MAX << bits))
+            }
+            Self::Riscv { hgatp } if architecture == Architecture::Riscv32 => {
+                ([hgatp + (address >> 32), 0, 0, 0], address & u64::from(u32::MAX))
+            }
+            Self::Riscv { hgatp } => {
+                let bits = 39 + 9 * ((hgatp >> 60).clamp(8, 10) - 8);
+                let canonical = (address << (64 - bits)).cast_signed() >> (64 - bits);
+                ([hgatp.wrapping_add(address >> bits), 0, 0, 0], canonical.cast_unsigned())
+            }
+        }
+    }
+}
+
+/// One CPU's memory at one stop.
+pub struct Paged<'a> {
+    paging: Paging,
+    map: &'a MemoryMap,
+    physical: &'a mut dyn AddressSpace,
+    /// Physical pages by virtual ones, apart for what may be read late and what may not.
+    pages: HashMap<(u64, bool), Result<u64, Unread>>,
+}
+
+impl<'a> Paged<'a> {
+    pub fn new(paging: Paging, map: &'a MemoryMap, physical: &'a mut dyn AddressSpace) -> Self {
+        Self { paging, map, physical, pages: HashMap::default() }
+    }
+
+    fn translate(&mut self, address: u64, content: Content) -> Result<u64, Unread> {
+        let (page, Paging { registers, hypervisor, .. }) = (address & !(PAGE - 1), self.paging);
+        let key = (page, content == Content::Code);
+        let known = self.pages.get(&key).copied();
+        let found = known.unwrap_or_else(|| self.walk(registers, hypervisor, page, content));
+        self.pages.insert(key, found);
+        Ok(found? + address % PAGE)
+    }
+
+    /// Through the tree of `registers`, whose tables and pages lie behind `outer`.
+    fn walk(
+        &mut self,
+        registers: [u64; 4],
+        outer: Option<SecondStage>,
+        address: u64,
+        content: Content,
+    ) -> Result<u64, Unread> {
+        let (architecture, mut why) = (self.paging.architecture, Unread::Absent);
+        let found = Remote::translate(architecture, registers, address, &mut |at, bytes| {
+            let mut entry = [0; 8];
+            let at = self.behind(outer, at, content);
+            let read = at.and_then(|at| self.read_physical(at, &mut entry[..bytes], content));
+            read.map_err(|unread| why = unread).ok().map(|()| u64::from_le_bytes(entry))
+        });
+        self.behind(outer, found.ok_or(why)?, content)
+    }
+
+    fn behind(
+        &mut self,
+        stage: Option<SecondStage>,
+        address: u64,
+        content: Content,
+    ) -> Result<u64, Unread> {
+        let Some(stage) = stage else { return Ok(address) };
+        let (registers, address) = stage.tree(self.paging.architecture, address);
+        self.walk(registers, None, address, content)
+    }
+
+    fn read_physical(&mut self, at: u64, bytes: &mut [u8], content: Content) -> Result<(), Unread> {
+        // A table that is not aligned can have an entry across two pages.
+        if !self.map.is_readable(at & !(PAGE - 1)) || at % PAGE + bytes.len() as u64 > PAGE {
+            return Err(Unread::Absent);
+        }
+        self.physical.read(at, bytes, content)
+    }
+}
+
+impl AddressSpace for Paged<'_> {
+    fn read(&mut self, address: u64, bytes: &mut [u8], content: Content) -> Result<(), Unread> {
+        let physical = self.translate(address, content)?;
+        self.read_physical(physical, bytes, content)
+    }
+
+    fn is_read_only(&mut self, address: u64) -> bool {
+        let page = self.translate(address & !(PAGE - 1), Content::Code).ok();
+        matches!(page.and_then(|page| self.map.kind(page)), Some(Kind::Rom | Kind::Flash))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::record::machine::fake::Ram;
+
+    const MAP: &str =
+        "AS \"memory\"\n 0-fffff (prio 0, ram): ram\n 100000-100fff (prio 0, i/o): uart";
+
+    fn word(paging: Paging, ram: &mut Ram, address: u64) -> Result<u64, Unread> {
+        let (map, mut word) = (MemoryMap::parse(MAP, false).unwrap(), [0; 8]);
+        Paged::new(paging, &map, ram).read(address, &mut word, Content::Stack)?;
+        Ok(u64::from_le_bytes(word))
+    }
+
+    /// In both, the guest's address 0x5008 is its physical 0x80_0000_5008, which lies at 0x9008. Its own
+    /// table has one large page, and the hypervisor's top table is two or four in a row.
+    #[test]
+    fn a_hypervisor_s_guest_is_read_through_both_stages() {
+        let high = 0x80_0000_0000;
+        let arm = Paging {
+            architecture: Architecture::Aarch64,
+            registers: [1, 25, high + 0x1000, 0],
+            hypervisor: Some(SecondStage::Arm { vtcr: 1 << 6 | 24, vttbr: 7 << 48 | 0x1_0000 }),
+        };
+        let riscv = Paging {
+            architecture: Architecture::Riscv64,
+            registers: [8 << 60 | (high + 0x1000) >> 12, 0, 0, 0],
+            hypervisor: Some(SecondStage::Riscv { hgatp: 8 << 60 | 0x10 }),
+        };
+        // The entries for a table, a small page and a large one.
+        let arm_entries: [fn(u64) -> u64; 3] = [|at| at | 3, |at| at | 3, |at| at | 1];
+        let riscv_entries: [fn(u64) -> u64; 3] =
+            [|at| at >> 2 | 1, |at| at >> 2 | 3, |at| at >> 2 | 3];
+        for (paging, [table, page, large]) in [(arm, arm_entries), (riscv, riscv_entries)] {
+            let mut ram = Ram::of(&[
+                (0x1_1000, table(0x2000)),
+                (0x2000, table(0x3000)),
+                (0x3000 + 8, page(0x4000)),
+                (0x3000 + 5 * 8, page(0x9000)),
+                (0x3000 + 6 * 8, page(0x10_0000)),
+                (0x4000, large(high)),
+                (0x9008, 77),
+                (0x10_0000, 1),
+            ]);
+            assert_eq!(word(paging, &mut ram, 0x5008), Ok(77));
+            assert_eq!(word(paging, &mut ram, 0x6000), Err(Unread::Absent), "a device");
+            assert_eq!(word(paging, &mut ram, 0x7000), Err(Unread::Absent), "no page");
+            ram.missed = 0x3000..0x4000;
+            assert_eq!(word(paging, &mut ram, 0x5008), Err(Unread::Missed));
+        }
+    }
+}

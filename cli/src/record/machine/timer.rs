@@ -1,0 +1,131 @@
+//! Deciding when to sample, by the host's clock.
+//!
+//! The loop is the core's profiler thread, to which the machine is a system with one target to signal.
+
+use std::cell::RefCell;
+use std::sync::atomic::AtomicU32;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use send_wrapper::SendWrapper;
+use tickprof::{Nanos, Sys, SysError, Task, ThreadId, format};
+
+use super::connection::Fault;
+use super::interface::Machine;
+use super::recorder::Recorder;
+use super::times::Moment;
+use crate::record::Options;
+
+/// A sleep is no longer than this, so that an end is noticed at any rate.
+const LONGEST_SLEEP: Duration = Duration::from_millis(50);
+/// So a longer time between two looks at the clock was a suspension, as by Ctrl-Z.
+const LONGEST_GAP: Duration = Duration::from_millis(250);
+/// Between stops the guest runs for as long as the last one took, up to this, whatever the rate.
+const LEAST_RUN: Duration = Duration::from_micros(300);
+
+struct State<'a, M> {
+    recorder: &'a mut Recorder<M>,
+    options: &'a Options<'a>,
+    clock: Clock,
+    next_stop: Duration,
+    is_over: bool,
+    fault: Option<Fault>,
+}
+
+impl<M> State<'_, M> {
+    fn end(&mut self, reason: format::State) {
+        self.recorder.dump.remote.stop_because(reason);
+        self.is_over = true;
+    }
+
+    fn fail(&mut self, fault: Fault) {
+        // QEMU gets the terminal's Ctrl-C too, and may end before we have seen it.
+        let has_ended = matches!(fault, Fault::Ended) && !self.options.signals.asked_to_stop();
+        self.end(if has_ended { format::State::Ended } else { format::State::Interrupted });
+        self.fault = Some(fault);
+    }
+}
+
+/// The host's time, without suspensions.
+struct Clock {
+    read_at: Instant,
+    now: Moment,
+}
+
+impl Clock {
+    fn read(&mut self) -> Moment {
+        let last = std::mem::replace(&mut self.read_at, Instant::now());
+        let gap = self.read_at - last;
+        *(if gap > LONGEST_GAP { &mut self.now.suspended } else { &mut self.now.time }) += gap;
+        self.now
+    }
+}
+
+/// The profiler thread is the one that made this, and no other ever sees it.
+struct Timer<'a, M>(SendWrapper<RefCell<State<'a, M>>>);
+
+/// Samples until `--duration`, a signal such as Ctrl-C, or a fault. Also returns for how long.
+pub fn run(
+    recorder: &mut Recorder<impl Machine>,
+    options: &Options<'_>,
+) -> (Option<Fault>, Duration) {
+    let clock = Clock { read_at: Instant::now(), now: Moment::default() };
+    let (remote, next_stop) = (recorder.dump.remote, Duration::ZERO);
+    let state = State { recorder, options, clock, next_stop, is_over: false, fault: None };
+    let timer = Timer(SendWrapper::new(RefCell::new(state)));
+    remote.run(&timer);
+    let State { fault, mut clock, .. } = timer.0.take().into_inner();
+    (fault, clock.read().time)
+}
+
+impl<M: Machine> Sys for Timer<'_, M> {
+    fn now(&self) -> Nanos {
+        Nanos(self.0.borrow_mut().clock.read().time.as_nanos() as u64)
+    }
+
+    fn current_thread(&self) -> ThreadId {
+        ThreadId(0)
+    }
+
+    fn wait(&self, _: &AtomicU32, _: u32, deadline: Option<Nanos>) {
+        let mut state = self.0.borrow_mut();
+        let Some(deadline) = deadline.filter(|_| !state.is_over) else { return };
+        let wake = Duration::from_nanos(deadline.0).max(state.next_stop);
+        let length = wake.saturating_sub(state.clock.read().time);
+        sleep(length.min(LONGEST_SLEEP));
+        if state.options.duration.is_some_and(|duration| state.clock.read().time >= duration) {
+            state.end(format::State::StoppedAtLimit);
+        } else if state.options.signals.asked_to_stop() {
+            state.end(format::State::Interrupted);
+        } else if length > LONGEST_SLEEP
+            && let Err(fault) = state.recorder.machine.check()
+        {
+            state.fail(fault);
+        }
+    }
+
+    /// Nothing but the profiler thread itself changes what it waits for.
+    fn wake(&self, _: &AtomicU32) {}
+
+    fn signal(&self, _: ThreadId) -> Result<(), SysError> {
+        let state = &mut *self.0.borrow_mut();
+        match state.recorder.sample(&mut || state.clock.read()) {
+            Ok(Some(length)) => {
+                state.next_stop = state.clock.read().time + length.min(LEAST_RUN);
+                state.options.progress.add_samples(state.recorder.machine.cpus() as u64);
+            }
+            // A machine that is paused, or gone, has no time to lose a sample of.
+            Ok(None) => {}
+            Err(Fault::Ended) => state.fail(Fault::Ended),
+            Err(fault) => {
+                state.fail(fault);
+                return Err(SysError::ThreadGone);
+            }
+        }
+        Ok(())
+    }
+
+    fn spawn(&self, task: Task) -> Result<(), SysError> {
+        std::thread::Builder::new().spawn(move || task.run()).map(drop).or(Err(SysError::Other(0)))
+    }
+}

@@ -1,0 +1,60 @@
+//! A guest's time is the time for which it ran.
+
+use std::fs;
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use xtask::arch::Arch;
+use xtask::guest;
+
+use crate::harness::{Guest, STUB, on_one_core, signal};
+use crate::monitor::Monitor;
+use crate::relay;
+
+/// The microseconds for which the host has run the CPUs of a machine that stands still.
+fn cpu_time(monitor: &mut Monitor) -> u64 {
+    let of_thread = |rest: &str| {
+        let thread = rest.split_whitespace().next().unwrap();
+        let statistics = fs::read_to_string(format!("/proc/{thread}/schedstat")).unwrap();
+        statistics.split(' ').next().unwrap().parse::<u64>().unwrap() / 1000
+    };
+    monitor.ask("info cpus").split("thread_id=").skip(1).map(of_thread).sum()
+}
+
+#[test]
+fn cpus_that_are_starved_or_suspended_get_the_time_that_the_host_gave_them() {
+    let guest = Guest::new(Arch::Riscv64, "split");
+    let qemu = on_one_core(guest.qemu(&format!("-S -smp 4 {STUB} {}", Monitor::OPTION)));
+    let _qemu = guest.start("qemu", &mut guest::command(&qemu));
+    let mut monitor = Monitor::connect(&guest);
+    let (before, started) = (cpu_time(&mut monitor), Instant::now());
+    let mut record = guest.start_record("--gdb stub --elf kernel.elf", &[]);
+    monitor.await_samples(30);
+
+    record.signal("STOP");
+    signal(&guest.qemu_id(), "STOP");
+    let suspension = Duration::from_millis(500);
+    sleep(suspension);
+    signal(&guest.qemu_id(), "CONT");
+    record.signal("CONT");
+    monitor.await_samples(30);
+    monitor.ask("stop");
+    record.signal("INT");
+    assert!(record.wait().success());
+
+    // They ran a little before the first stop and after the last. By the clock it is four times as much.
+    let (ran, recorded) = (cpu_time(&mut monitor) - before, guest.folded(&[]).total());
+    assert!((ran / 2..=ran).contains(&recorded), "{recorded} of {ran}");
+    let seconds = guest.info()["duration_seconds"].as_f64().unwrap();
+    assert!(seconds <= (started.elapsed() - suspension).as_secs_f64());
+    assert!(guest.warns_of("emulator_starved"), "{}", guest.info());
+}
+
+#[test]
+fn a_distant_machine_s_samples_claim_no_time() {
+    let guest = Guest::new(Arch::Riscv64, "split");
+    let (_qemu, mut monitor) = guest.start_alone(STUB);
+    relay::start_distant(&guest);
+    guest.record_attached("--gdb relay", &mut monitor, 20);
+    assert_eq!(guest.report()["unit"], "samples");
+}
