@@ -1,11 +1,11 @@
 //! The words for a fix, which depend on what was profiled and how.
 
-use tickprof::format::Flags;
+use tickprof::format::{Clock, Flags, SourceKind, System, TakenBy};
 
-use crate::model::profile::Measure;
-use crate::model::summary::Summary;
-use crate::model::summary::counts::Reason;
-use crate::model::summary::setting::{Clock, Language, Source, Stop, System, TakenBy};
+use crate::model::losses::Reason;
+use crate::model::measure::Measure;
+use crate::model::summary::ending::Stop;
+use crate::model::summary::{Language, Summary};
 
 /// The highest rate that `record` and a program's profiler take.
 const HIGHEST_RATE: u32 = 10_000;
@@ -74,7 +74,7 @@ impl<'a> Advice<'a> {
     }
 
     fn is_recording(&self) -> bool {
-        self.summary.dumps.iter().any(|dump| dump.used && dump.recorded)
+        self.summary.used().any(|dump| dump.recorded)
     }
 
     fn rate(&self) -> String {
@@ -95,7 +95,7 @@ impl<'a> Advice<'a> {
         let Summary { rate_asked, rate_achieved, time, .. } = self.summary;
         let is_reached = match rate_asked.zip(*rate_achieved) {
             Some((asked, achieved)) => achieved > 0.9 * f64::from(asked),
-            None => !self.summary.sources().contains(&Source::Timers),
+            None => !self.summary.sources().contains(&SourceKind::Timers),
         };
         let is_highest = self.target != Target::Kernel && *rate_asked >= Some(HIGHEST_RATE);
         let is_losing = time.unwanted() > time.taken / 10;
@@ -120,9 +120,8 @@ impl<'a> Advice<'a> {
 
     /// Whether a program used a CPU for under a tenth of a run that was sampled by CPU time.
     fn mostly_waits(&self) -> bool {
-        let Summary { weight, unsampled_microseconds, duration_seconds, clock, .. } = *self.summary;
-        let sampled = weight as f64 * self.summary.seconds_per_weight().unwrap_or(0.0);
-        let busy = sampled + unsampled_microseconds as f64 / 1e6;
+        let Summary { duration_seconds, clock, .. } = *self.summary;
+        let busy = self.summary.sampled_seconds().unwrap_or(0.0) + self.summary.unsampled_seconds();
         (self.target, self.measure, clock) == (Target::Program, Measure::Time, Some(Clock::Cpu))
             && duration_seconds > Some(10.0 * busy)
     }
@@ -338,7 +337,12 @@ impl<'a> Advice<'a> {
                     self.spelled("PageTables", "tickprof_config.ram_end")
                 ),
             ),
-            (_, Target::Machine) => ("truncated", "they go on past what `record` reads".to_owned()),
+            (_, Target::Machine) => (
+                "truncated",
+                "they go on past what `record` reads: 256 frames, and with --gdb or on a host \
+                 other than Linux, only stacks that it has seen lately"
+                    .to_owned(),
+            ),
             _ if depth >= GREATEST_DEPTH => {
                 ("truncated", "they are deeper than the 2,048 frames that can be kept".to_owned())
             }
@@ -360,12 +364,11 @@ impl<'a> Advice<'a> {
     pub fn on_unsampled_time(&self) -> String {
         // Each sample that a thread did not answer stands for as much time as those that were kept.
         let time = &self.summary.time;
-        let micros =
-            self.summary.weight as f64 * self.summary.seconds_per_weight().unwrap_or(0.0) * 1e6;
-        let each = if time.samples == 0 { f64::MAX } else { micros / time.samples as f64 };
+        let sampled = self.summary.sampled_seconds().unwrap_or(0.0);
+        let each = if time.samples == 0 { f64::MAX } else { sampled / time.samples as f64 };
         let blocked = time.lost_to(Reason::Unanswered) as f64 * each;
         let is_linux = self.summary.system == Some(System::Linux);
-        if is_linux && 2.0 * blocked >= self.summary.unsampled_microseconds as f64 {
+        if is_linux && 2.0 * blocked >= self.summary.unsampled_seconds() {
             format!("threads that block the sampling signal: {UNBLOCK}")
         } else {
             format!(

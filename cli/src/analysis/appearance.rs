@@ -4,8 +4,8 @@ use anyhow::Result;
 
 use super::pattern::Matches;
 use super::plumbing::{Plumbing, plumbing};
-use crate::model::catalog::{Catalog, Frame, FrameId, FunctionId};
-use crate::model::function::{Binary, Function};
+use crate::model::catalog::{Catalog, FrameId, FunctionId, StackFrame};
+use crate::model::function::Function;
 
 /// The only frame of a stack whose own are all hidden.
 const HIDDEN: &str = "[hidden]";
@@ -59,7 +59,7 @@ fn shown_frames(catalog: &mut Catalog, frames: &[FrameId], rules: &[Rule]) -> Ve
     let first_root = frames.len() - roots.count();
     let mut shown: Vec<FrameId> = Vec::new();
     for (depth, &id) in frames.iter().enumerate() {
-        let Frame { function, inlined, .. } = *catalog.frame(id);
+        let StackFrame { function, inlined, .. } = *catalog.frame(id);
         let is_shown = match (rule(catalog, id), shown.last()) {
             (Rule::Hide, _) => false,
             // Plumbing keeps its own time, which is often that of a closure inlined into it.
@@ -80,13 +80,12 @@ fn shown_frames(catalog: &mut Catalog, frames: &[FrameId], rules: &[Rule]) -> Ve
             && catalog.frame(*callee).inlined
         {
             // What it was inlined into is gone.
-            *callee = catalog.add_frame(Frame { inlined: false, ..catalog.frame(*callee).clone() });
+            *callee =
+                catalog.add_frame(StackFrame { inlined: false, ..catalog.frame(*callee).clone() });
         }
     }
     if shown.is_empty() {
-        let function = catalog.add_function(Function::named(HIDDEN.into(), Binary::default()));
-        let marker = Frame { function, file: None, line: None, address: 0, inlined: false };
-        shown.push(catalog.add_frame(marker));
+        shown.push(catalog.add_marker(HIDDEN));
     }
     shown
 }

@@ -8,13 +8,14 @@ use tickprof::format::Flags;
 use super::activity::Activity;
 use super::missed_ticks::{TickGaps, Ticks};
 use super::plumbing::{Inline, is_allocator};
-use super::{events, origin, warnings};
+use super::{code_owner, events, warnings};
 use crate::Map;
-use crate::model::catalog::{Catalog, Frame, FrameId, NEVER_SAMPLED, StackId};
+use crate::model::catalog::{Catalog, FrameId, NEVER_SAMPLED, StackFrame, StackId};
 use crate::model::dump::{self, Detail, Dump};
 use crate::model::dumps::Dumps;
 use crate::model::function::{Binary, Function};
-use crate::model::profile::{Context, Entry, Measure, Profile, Snapshot};
+use crate::model::measure::Measure;
+use crate::model::profile::{Context, Entry, Profile, Snapshot};
 use crate::model::source_versions::SourceVersions;
 use crate::model::summary::Summary;
 use crate::model::summary::weights::Scale;
@@ -37,7 +38,7 @@ pub fn profile(mut dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) ->
         events: events::in_order(&dumps),
         snapshots: Vec::new(),
     };
-    let samples = |dump: &Dump| dump.tallies().map(|(_, &tally)| tally).sum::<Tally>().samples;
+    let samples = |dump: &Dump| dump.samples[0].saturating_add(dump.samples[1]);
     let main = dumps.used().enumerate().max_by_key(|(_, dump)| samples(dump)).map(|of| of.0);
     let (mut gaps, mut findings) = (TickGaps::default(), Vec::new());
     let mut activity = Activity::default();
@@ -66,7 +67,7 @@ pub fn profile(mut dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) ->
     }
     profile.was_idle_at_end = activity.was_idle_at_end();
     profile.catalog.tell_functions_apart();
-    profile.summary.language = origin::language(&profile);
+    profile.summary.language = code_owner::language(&profile);
     profile.warnings = warnings::about_dumps(&profile.summary, gaps.cause());
     profile.warnings.extend(warnings::about_names(&profile.summary, findings));
     Ok(profile)
@@ -100,7 +101,7 @@ fn name_stacks(
             }),
         );
         if stack.flags.contains(Flags::GUESSED) {
-            frames.push(add_marker(&mut profile.catalog, "[guessed]"));
+            frames.push(profile.catalog.add_marker("[guessed]"));
         }
         stacks.push((profile.catalog.add_stack(&frames), verdict));
     }
@@ -155,7 +156,7 @@ fn add_samples(profile: &mut Profile, index: usize, dump: &Dump, stacks: &[Named
 /// Without this time, the shares of what was sampled would be too large.
 fn add_unsampled(profile: &mut Profile, index: usize, dump: &Dump) {
     for (&id, &micros) in dump.unsampled_micros.iter().filter(|(_, micros)| **micros > 0) {
-        let marker = add_marker(&mut profile.catalog, NEVER_SAMPLED);
+        let marker = profile.catalog.add_marker(NEVER_SAMPLED);
         let thread = dump.thread(id);
         profile.entries.push(Entry {
             stack: profile.catalog.add_stack(&[marker]),
@@ -217,10 +218,5 @@ fn add_frame(catalog: &mut Catalog, frame: &symbols::Frame) -> FrameId {
     });
     catalog.add_aliases(function, &frame.aliases);
     let symbols::Frame { line, address, inlined, .. } = *frame;
-    catalog.add_frame(Frame { function, file: frame.file.clone(), line, address, inlined })
-}
-
-fn add_marker(catalog: &mut Catalog, name: &str) -> FrameId {
-    let function = catalog.add_function(Function::named(name.into(), Binary::default()));
-    catalog.add_frame(Frame { function, file: None, line: None, address: 0, inlined: false })
+    catalog.add_frame(StackFrame { function, file: frame.file.clone(), line, address, inlined })
 }

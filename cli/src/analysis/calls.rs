@@ -5,9 +5,8 @@ use serde::Serialize;
 
 use super::filter::Selection;
 use super::group::Group;
-use super::left_out::LeftOut;
 use super::pattern::Matches;
-use super::rows::{Cost, Row};
+use super::rows::{Cost, LeftOut, Row};
 use super::short_names::is_short_for;
 use crate::Map;
 use crate::model::catalog::{Catalog, FunctionId};
@@ -49,7 +48,7 @@ impl Calls {
                 }
             }
         }
-        let row = |id: FunctionId, cost: &Cost| Row::new(catalog.function(id), cost, &group.total);
+        let row = |id: FunctionId, cost: &Cost| Row::new(catalog.function(id), cost, group);
         let all = callers.len() + callees.len();
         let rows = |costs: Map<FunctionId, Cost>| {
             let mut rows: Vec<Row> = costs.iter().map(|(&id, cost)| row(id, cost)).collect();

@@ -6,8 +6,7 @@ use serde::Serialize;
 
 use crate::Map;
 use crate::model::dumps::Dumps;
-use crate::model::profile::{Event, EventKind};
-use crate::model::units::hex;
+use crate::model::event::{Event, EventKind};
 
 #[derive(Default, Serialize)]
 pub struct Line {
@@ -37,7 +36,7 @@ impl Line {
             EventKind::Data { code, bytes } => Self {
                 kind: "event",
                 code: Some(*code),
-                bytes: Some(hex(bytes)),
+                bytes: Some(hex::encode(bytes)),
                 text: as_text(bytes).map(String::from),
                 ..line
             },
@@ -55,7 +54,7 @@ fn as_text(bytes: &[u8]) -> Option<&str> {
 
 /// An event's bytes as text if they are text, else in hex.
 pub fn payload(bytes: &[u8]) -> String {
-    as_text(bytes).map_or_else(|| hex(bytes), String::from)
+    as_text(bytes).map_or_else(|| hex::encode(bytes), String::from)
 }
 
 /// Each dump's events in the order of their times, with the lengths of frames filled in.

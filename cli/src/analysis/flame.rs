@@ -2,9 +2,9 @@
 
 use std::rc::Rc;
 
+use super::code_owner::{Owner, owners};
 use super::diff::{Basis, Comparison};
 use super::group::Group;
-use super::origin::{Origin, origins};
 use crate::Map;
 use crate::model::profile::Profile;
 use crate::model::tally::Tally;
@@ -22,17 +22,17 @@ pub struct Flame<T> {
 }
 
 /// Each with whose code it is. A group is a root such as `[cpu 0]`.
-pub fn of_profile(profile: &Profile, groups: &[Group]) -> Vec<Flame<Origin>> {
+pub fn of_profile(profile: &Profile, groups: &[Group]) -> Vec<Flame<Owner>> {
     let catalog = &profile.catalog;
     let labels = catalog.functions().map(|function| function.label.clone());
-    let mut subjects = Vec::from_iter(labels.zip(origins(profile)));
+    let mut subjects = Vec::from_iter(labels.zip(owners(profile)));
     let mut roots: Map<&str, usize> = Map::default();
     let mut tree = Tree::<()>::default();
     for group in groups {
         let mut root = None;
         for name in &group.names {
             let subject = *roots.entry(name).or_insert_with(|| {
-                subjects.push((format!("[{name}]").into(), Origin::Marker));
+                subjects.push((format!("[{name}]").into(), Owner::Marker));
                 subjects.len() - 1
             });
             root = tree.add(root, [subject], group.total.weight);

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::group::Group;
 use super::rows::{Cost, Row};
-use crate::model::catalog::{Catalog, Frame};
+use crate::model::catalog::{Catalog, StackFrame};
 use crate::model::function::Function;
 use crate::{Map, Set};
 
@@ -26,7 +26,7 @@ pub struct Flat<'a> {
 
 impl<'a> Flat<'a> {
     pub fn new(catalog: &'a Catalog, by: RowKey) -> Self {
-        let subject = |frame: &Frame| {
+        let subject = |frame: &StackFrame| {
             let function = catalog.function(frame.function);
             let renamed = |name: Rc<str>| Function::named(name, function.binary.clone());
             match by {
@@ -42,7 +42,7 @@ impl<'a> Flat<'a> {
         let mut subjects = Set::default();
         // So that a subject is named once, and not for each of its frames.
         let mut known = Map::default();
-        let index = |frame: &Frame| {
+        let index = |frame: &StackFrame| {
             let line = (by == RowKey::Line).then(|| (frame.file.clone(), frame.line));
             *known
                 .entry((frame.function, line))
@@ -63,14 +63,14 @@ impl<'a> Flat<'a> {
         let seen = self.subjects.iter().zip(&costs).filter(|(_, cost)| !cost.total.is_empty());
         seen.map(|((subject, function), cost)| Row {
             function: function.clone(),
-            ..Row::new(subject, cost, &group.total)
+            ..Row::new(subject, cost, group)
         })
         .collect()
     }
 }
 
 /// `file:line`, as far as it is known.
-pub fn place(frame: &Frame) -> String {
+pub fn place(frame: &StackFrame) -> String {
     match (&frame.file, frame.line) {
         (Some(file), Some(line)) => format!("{file}:{line}"),
         (Some(file), None) => format!("{file}:?"),

@@ -2,7 +2,8 @@
 
 use anyhow::{Result, ensure};
 
-use super::filter::{ChosenSamples, Selection, require_timeline};
+use super::filter::Selection;
+use super::times::{ChosenSamples, require_timeline};
 use crate::Map;
 use crate::model::catalog::StackId;
 use crate::model::profile::{Context, Mode};
@@ -32,12 +33,15 @@ pub struct Group {
     pub names: Vec<String>,
     pub stacks: Map<StackId, Tally>,
     pub total: Tally,
+    /// How long a weight of 1 is, if it is a time and that is known.
+    pub seconds_per_weight: Option<f64>,
 }
 
 impl Group {
     /// All that was chosen, as one.
     pub fn of(selection: &Selection<'_>) -> Self {
         let mut group = Self { total: selection.total, ..Self::default() };
+        group.seconds_per_weight = selection.seconds_per_weight();
         selection
             .chosen
             .iter()
@@ -104,10 +108,11 @@ impl Grouper<'_> {
             *groups[index].stacks.entry(chosen.entry.stack).or_default() += chosen.tally;
             groups[index].total += chosen.tally;
         });
+        let seconds_per_weight = selection.seconds_per_weight();
         let named = groups.into_iter().zip(self.groups);
-        let mut groups = Vec::from_iter(
-            named.map(|(group, (names, places))| (places, Group { names, ..group })),
-        );
+        let mut groups = Vec::from_iter(named.map(|(group, (names, places))| {
+            (places, Group { names, seconds_per_weight, ..group })
+        }));
         groups.sort_by(|(a_places, a), (b_places, b)| {
             let heavier = b.total.weight.total_cmp(&a.total.weight);
             a_places.cmp(b_places).then(heavier).then_with(|| a.names.cmp(&b.names))

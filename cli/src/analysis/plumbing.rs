@@ -1,6 +1,6 @@
 //! Frames that stand in nearly every profile and answer nothing.
 
-use crate::model::name::Name;
+use crate::model::name_parts::Name;
 use crate::symbols::Frame;
 
 /// Parts of the paths of Rust's, C's and C++'s standard libraries.

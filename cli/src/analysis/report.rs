@@ -9,15 +9,14 @@ use super::calls::{self, Calls};
 use super::filter::Selection;
 use super::flat::{Flat, RowKey};
 use super::group::Group;
-use super::left_out::LeftOut;
 use super::pattern::Matches;
 use super::plumbing::{Plumbing, plumbing};
-use super::rows::Row;
+use super::rows::{LeftOut, Row};
 use super::source::Listing;
 use super::{tree, warnings};
 use crate::Set;
 use crate::model::catalog::FunctionId;
-use crate::model::profile::{Measure, Unit};
+use crate::model::measure::{Measure, Unit};
 use crate::model::summary::Summary;
 use crate::model::tally::Share;
 use crate::model::warning::Warning;
@@ -86,26 +85,6 @@ pub enum Body {
     },
     Calls(Calls),
     Listing(Listing),
-}
-
-impl Body {
-    fn rows_mut(&mut self) -> Vec<&mut Row> {
-        match self {
-            Self::Rows { rows, by_total, .. } => rows.iter_mut().chain(by_total).collect(),
-            Self::Calls(Calls { function, callers, callees, .. }) => {
-                callers.iter_mut().chain([function]).chain(callees).collect()
-            }
-            Self::Listing(source) => vec![&mut source.function],
-        }
-    }
-
-    fn with_times(mut self, seconds_per_weight: Option<f64>) -> Self {
-        let time = |share: &Share| Some(share.weight as f64 * (seconds_per_weight? * 1e3));
-        for row in self.rows_mut() {
-            (row.self_time, row.total_time) = (time(&row.own), time(&row.total));
-        }
-        self
-    }
 }
 
 /// One screen: the functions with the most time of their own, then those that hold the most.
@@ -177,7 +156,7 @@ impl View {
             name: (!group.names.is_empty()).then(|| group.names.join(", ")),
             keys: group.names.clone(),
             share: group.total.share_of(&selection.total),
-            body: body(group).with_times(selection.seconds_per_weight()),
+            body: body(group),
         };
         Ok(Document {
             summary: &profile.summary,

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use serde::Serialize;
 
+use super::group::Group;
 use crate::model::function::Function;
 use crate::model::tally::{Share, Tally};
 
@@ -60,17 +61,18 @@ pub enum Sibling {
 }
 
 impl Row {
-    pub fn new(of: &Function, cost: &Cost, whole: &Tally) -> Self {
+    pub fn new(of: &Function, cost: &Cost, group: &Group) -> Self {
+        let time = |tally: Tally| Some(tally.weight.round() * (group.seconds_per_weight? * 1e3));
         Self {
             name: of.name.clone(),
             label: of.label.clone(),
             module: of.binary.name.clone(),
             function: None,
             depth: None,
-            own: cost.own.share_of(whole),
-            total: cost.total.share_of(whole),
-            self_time: None,
-            total_time: None,
+            own: cost.own.share_of(&group.total),
+            total: cost.total.share_of(&group.total),
+            self_time: time(cost.own),
+            total_time: time(cost.total),
             sibling: Sibling::Only,
         }
     }
@@ -83,5 +85,29 @@ impl Row {
         (other.total.percent.total_cmp(&self.total.percent))
             .then(other.own.percent.total_cmp(&self.own.percent))
             .then_with(|| (&self.label, &self.module).cmp(&(&other.label, &other.module)))
+    }
+}
+
+/// The rows that a table does not show.
+#[derive(Serialize)]
+pub struct LeftOut {
+    #[serde(rename = "rows_left_out")]
+    pub all: usize,
+    /// Those that `--limit` hid. The others were too small.
+    #[serde(skip)]
+    pub past_limit: usize,
+}
+
+impl LeftOut {
+    pub fn small(rows: usize) -> Self {
+        Self { all: rows, past_limit: 0 }
+    }
+
+    /// Cuts `rows` to `limit`, and counts those that go.
+    pub fn limit(&mut self, rows: &mut Vec<Row>, limit: Option<usize>) {
+        let past = limit.map_or(0, |limit| rows.len().saturating_sub(limit));
+        rows.truncate(rows.len() - past);
+        self.all += past;
+        self.past_limit += past;
     }
 }

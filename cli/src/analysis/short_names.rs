@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use regex_lite::Regex;
 
 use crate::model::catalog::Catalog;
-use crate::model::name::{Name, Part, bracketed, is_word_character};
+use crate::model::name_parts::{Name, Part, bracketed, is_word_character};
 use crate::{Map, Set};
 
 /// Names that differ only further in, or further left, are shown in full.

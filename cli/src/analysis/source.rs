@@ -103,7 +103,7 @@ impl Listing {
             File::new(path, &lines, &found, &group.total)
         };
         Self {
-            function: Row::new(catalog.function(function), &itself, &group.total),
+            function: Row::new(catalog.function(function), &itself, group),
             files: files.into_iter().map(file).collect(),
             addresses: leaves.iter().take(most_addresses).map(address).collect(),
         }

@@ -31,7 +31,7 @@ pub fn rows(
     let mut children: Map<Option<usize>, Vec<(usize, Row)>> = Map::default();
     for (index, (&(parent, function), cost)) in nodes.iter().enumerate() {
         if 100.0 * cost.total.weight >= min_percent * group.total.weight {
-            let row = Row::new(catalog.function(function), cost, &group.total);
+            let row = Row::new(catalog.function(function), cost, group);
             children.entry(parent).or_default().push((index, row));
         }
     }

@@ -4,10 +4,11 @@ use tickprof::format::Flags;
 
 use super::filter::Selection;
 use crate::model::dumps::Usage;
-use crate::model::profile::{CUT, Measure};
-use crate::model::summary::counts::Reason;
+use crate::model::losses::Reason;
+use crate::model::measure::Measure;
+use crate::model::profile::CUT;
 use crate::model::summary::emulator::Emulator;
-use crate::model::summary::setting::Stop;
+use crate::model::summary::ending::Stop;
 use crate::model::summary::{DumpSummary, Summary};
 use crate::model::units::percent;
 use crate::model::warning::{Place, UnusedCpus, Warning, WhyMissed};
@@ -63,7 +64,7 @@ pub fn about_timeline(selection: &Selection<'_>) -> Option<Warning> {
 pub fn about_names(summary: &Summary, found: Vec<Vec<Warning>>) -> Vec<Warning> {
     let is_merged = found.len() > 1;
     let mut alike: Vec<(Warning, Vec<(&DumpSummary, Warning)>)> = Vec::new();
-    for (dump, found) in summary.dumps.iter().filter(|dump| dump.used).zip(found) {
+    for (dump, found) in summary.used().zip(found) {
         // From outside, code with interrupts off is sampled like any other.
         let holds = |of: &Warning| summary.emulator.is_none() || of.kind() != "interrupt_pile_up";
         for warning in found.into_iter().filter(holds) {
@@ -146,8 +147,8 @@ fn unused_cpus(summary: &Summary) -> Option<UnusedCpus> {
     // A CPU's samples stand together, so a damaged log can lack them all.
     let configured =
         summary.cpus_configured.filter(|_| summary.whole && summary.emulator.is_none())?;
-    let used = summary.cpus.len() as u64;
-    let ids = summary.cpus.iter().map(|cpu| cpu.id.min(configured));
+    let used = summary.parts.cpus.len() as u64;
+    let ids = summary.parts.cpus.iter().map(|cpu| cpu.id.min(configured));
     let firsts = [0].into_iter().chain(ids.clone().map(|id| id.saturating_add(1)));
     let gaps = firsts.zip(ids.chain([configured])).filter(|(first, end)| first < end);
     let numbers = gaps.map(|(first, end)| (first, end - 1)).collect();
@@ -156,7 +157,7 @@ fn unused_cpus(summary: &Summary) -> Option<UnusedCpus> {
 
 fn ticks_missed(summary: &Summary, cause: WhyMissed) -> Option<Warning> {
     let (missed, due) = summary.ticks_missed.zip(summary.ticks_due)?;
-    let cause = if summary.flags["masked"] > 0 { WhyMissed::Unmaskable } else { cause };
+    let cause = if summary.parts.flags["masked"] > 0 { WhyMissed::Unmaskable } else { cause };
     let is_heavy = percent(missed as f64, due as f64) >= HEAVY;
     is_heavy.then_some(Warning::TicksMissed { missed, due, cause })
 }
@@ -173,9 +174,8 @@ fn cut_stacks(selection: &Selection<'_>) -> Option<Warning> {
 }
 
 fn unsampled_time(summary: &Summary) -> Option<Warning> {
-    let seconds = summary.unsampled_microseconds as f64 / 1e6;
-    let sampled = summary.weight as f64 * summary.seconds_per_weight()?;
-    let percent = percent(seconds, seconds + sampled);
+    let seconds = summary.unsampled_seconds();
+    let percent = percent(seconds, seconds + summary.sampled_seconds()?);
     (percent >= HEAVY).then_some(Warning::UnsampledTime { percent, seconds })
 }
 

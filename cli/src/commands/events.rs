@@ -11,7 +11,7 @@ use crate::analysis::filter::Filter;
 use crate::analysis::warnings::about_events;
 use crate::input::Subject;
 use crate::model::dump::Detail;
-use crate::model::profile::{Event, EventKind};
+use crate::model::event::{Event, EventKind};
 use crate::model::summary::Summary;
 use crate::render::views;
 use crate::render::warnings::{self, Message};

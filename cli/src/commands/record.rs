@@ -18,7 +18,8 @@ use crate::analysis::filter::{Filter, Idle};
 use crate::analysis::group::Grouping;
 use crate::analysis::report::View;
 use crate::input::{DEFAULT_FILE, PREVIOUS_FILE};
-use crate::model::profile::{Measure, Profile};
+use crate::model::measure::Measure;
+use crate::model::profile::Profile;
 use crate::record::{
     Clock, Destination, Guard, Merit, Options, Outcome, Partial, Placement, Progress, Saved,
     Signals, Target, end_like, say,

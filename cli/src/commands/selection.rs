@@ -5,7 +5,8 @@ use clap::Args;
 use super::values::parse_duration;
 use crate::analysis::filter::{Filter, Flag, Idle};
 use crate::analysis::group::{Grouping, Key};
-use crate::model::profile::{Measure, Mode};
+use crate::model::measure::Measure;
+use crate::model::profile::Mode;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Choosing samples")]

@@ -8,7 +8,8 @@ use crate::analysis::flat::RowKey;
 use crate::analysis::group::Key;
 use crate::analysis::plumbing::Inline;
 use crate::analysis::report::Sort;
-use crate::model::profile::{Measure, Mode};
+use crate::model::measure::Measure;
+use crate::model::profile::Mode;
 
 /// Gives each variant of an enum its word, and its help if it needs any.
 macro_rules! words {

@@ -3,14 +3,14 @@
 use std::io::{self, Read};
 
 use anyhow::{Result, anyhow, bail, ensure};
-use tickprof::format::{self, Damage, MARKER, MemoryImage, VERSION};
+use tickprof::format::{self, Damage, MARKER, MemoryImage, Origin, VERSION};
 
 use super::console::Console;
 use super::lines::Lines;
 use super::spool::Spool;
 use super::streams::Streams;
 use super::{Request, addresses, recordings, source};
-use crate::model::dump::{Detail, Dump, Kind};
+use crate::model::dump::{Detail, Dump};
 use crate::model::units::counted;
 
 /// Zeros, twice as many as a page of the profiler has.
@@ -58,7 +58,7 @@ pub fn read(
         text.feed(recovered.as_bytes())?;
         dumps.extend(text.finish()?);
     }
-    dumps.iter_mut().for_each(|dump| dump.kind = Kind::MemoryImage);
+    dumps.iter_mut().for_each(|dump| dump.kind = Origin::MemoryImage);
     Ok(dumps)
 }
 
@@ -79,7 +79,7 @@ struct Scan<'a> {
 impl<'a> Text<'a> {
     fn new(detail: Detail, may_merge: bool, spool: Option<&'a mut Spool>) -> Self {
         let (streams, list) =
-            (Streams::new(detail, may_merge, spool), Dump::new(Kind::AddressList, detail));
+            (Streams::new(detail, may_merge, spool), Dump::new(Origin::AddressList, detail));
         let scan = Scan { streams, list, other_lines: 0, later_version: None };
         Self { lines: Lines::default(), scan }
     }
@@ -140,7 +140,7 @@ impl Scan<'_> {
             return Ok(());
         }
         if let Some((addresses, is_damaged)) = addresses::jos_line(text, is_cut) {
-            let dump = self.streams.add_dump(Kind::JosLine);
+            let dump = self.streams.add_dump(Origin::JosLine);
             dump.add_addresses(&addresses);
             (dump.has_ended, dump.lines.damaged) = (!is_damaged, is_damaged.into());
         } else if let Some(addresses) = addresses::list_line(text) {

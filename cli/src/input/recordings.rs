@@ -3,10 +3,10 @@
 use std::rc::Rc;
 
 use anyhow::{Result, ensure};
-use tickprof::format::RECORDING_VERSION;
+use tickprof::format::{Origin, RECORDING_VERSION};
 
 use crate::Set;
-use crate::model::dump::{Dump, Kind};
+use crate::model::dump::Dump;
 use crate::model::recording::{Recorded, Recording};
 use crate::model::units::thousands;
 
@@ -59,10 +59,10 @@ fn attach_one(recording: Rc<Recording>, damaged: u64, dumps: &mut [Dump]) -> Res
     for dump in dumps {
         // The lines that list the members may be the ones that were lost.
         let is_member = missing.swap_remove(&u64::from(dump.id)) || damaged > 0 || is_partial;
-        if dump.kind == Kind::Dump && is_member {
+        if dump.kind == Origin::Dump && is_member {
             let recorded = Recorded { recording: recording.clone(), dump: dump.id };
             if let Some(member) = recorded.member() {
-                dump.kind = member.origin.into();
+                dump.kind = member.origin;
                 dump.lines.add_broken(member.broken_lines);
                 dump.lines.repeated = dump.lines.repeated.saturating_add(member.repeated_lines);
             }

@@ -4,7 +4,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
-use crate::model::source_versions::{SourceVersions, Version};
+use crate::model::recording::Version;
+use crate::model::source_versions::SourceVersions;
 
 const LARGEST_SOURCE: u64 = 64 << 20;
 

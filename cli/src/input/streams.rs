@@ -8,11 +8,11 @@ use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use anyhow::{Result, ensure};
-use tickprof::format::{self, Line};
+use tickprof::format::{self, Line, Origin};
 
 use super::spool::Spool;
 use crate::Map;
-use crate::model::dump::{Detail, Dump, Kind};
+use crate::model::dump::{Detail, Dump};
 use crate::model::units::thousands;
 
 /// Checksums are remembered for this many lines at each end of a dump.
@@ -69,7 +69,7 @@ impl<'a> Streams<'a> {
         }
     }
 
-    pub fn add_dump(&mut self, kind: Kind) -> &mut Dump {
+    pub fn add_dump(&mut self, kind: Origin) -> &mut Dump {
         self.dumps.push_mut(Dump::new(kind, self.detail))
     }
 
@@ -164,7 +164,7 @@ impl<'a> Streams<'a> {
 
     fn start(&mut self, id: u32) {
         let dump = self.dumps.len();
-        self.add_dump(Kind::Dump);
+        self.add_dump(Origin::Dump);
         let stream = Stream { dump, checksums: BTreeMap::new(), forgotten: None, held: Vec::new() };
         self.open.insert(id, stream);
     }

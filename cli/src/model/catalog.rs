@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::function::{self, Function};
+use super::function::{self, Binary, Function};
 use crate::{Map, Set};
 
 /// The only frame of time that no sample stands for.
@@ -17,8 +17,9 @@ pub struct FrameId(pub u32);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct StackId(pub u32);
 
+/// One level of a stack: a place in a function.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Frame {
+pub struct StackFrame {
     pub function: FunctionId,
     pub file: Option<Rc<str>>,
     pub line: Option<u32>,
@@ -32,7 +33,7 @@ pub struct Catalog {
     functions: Set<Function>,
     /// Other names of the same code. Which of them a function goes by may differ between builds.
     aliases: Map<FunctionId, Set<Rc<str>>>,
-    frames: Set<Frame>,
+    frames: Set<StackFrame>,
     stacks: Set<Box<[FrameId]>>,
     /// What is shown in place of each stack, if frames are hidden.
     shown: Vec<StackId>,
@@ -55,8 +56,14 @@ impl Catalog {
         self.aliases.iter().flat_map(|(&id, names)| names.iter().map(move |name| (id, name)))
     }
 
-    pub fn add_frame(&mut self, frame: Frame) -> FrameId {
+    pub fn add_frame(&mut self, frame: StackFrame) -> FrameId {
         FrameId(self.frames.insert_full(frame).0 as u32)
+    }
+
+    /// A frame that is no code, but a word such as `[hidden]`.
+    pub fn add_marker(&mut self, name: &str) -> FrameId {
+        let function = self.add_function(Function::named(name.into(), Binary::default()));
+        self.add_frame(StackFrame { function, file: None, line: None, address: 0, inlined: false })
     }
 
     /// `frames` are leaf first, and at least one.
@@ -86,7 +93,7 @@ impl Catalog {
         &self.functions[id.0 as usize]
     }
 
-    pub fn frame(&self, id: FrameId) -> &Frame {
+    pub fn frame(&self, id: FrameId) -> &StackFrame {
         &self.frames[id.0 as usize]
     }
 
@@ -116,7 +123,7 @@ impl Catalog {
     }
 
     /// In the order of their ids.
-    pub fn frames(&self) -> impl Iterator<Item = &Frame> {
+    pub fn frames(&self) -> impl Iterator<Item = &StackFrame> {
         self.frames.iter()
     }
 }

@@ -1,13 +1,15 @@
-//! The process that a program's dump is of.
+//! The process that a program's dump is of, and threads.
 
 use std::fmt;
 use std::rc::Rc;
+
+use serde::Serialize;
 
 /// Linux cuts the name of a thread to this many bytes.
 const LONGEST_THREAD_NAME: usize = 15;
 
 /// A process that calls `exec` is one of these for each program that it runs.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Process {
     pub id: u64,
     /// As `ps` shows it, such as `sh` or the name of a script.
@@ -37,6 +39,21 @@ impl fmt::Display for Process {
         match &*self.name {
             "" => write!(out, "{}", self.id),
             name => write!(out, "{name} ({})", self.id),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Thread {
+    pub id: u64,
+    pub name: Option<Rc<str>>,
+}
+
+impl fmt::Display for Thread {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.name {
+            Some(name) => write!(out, "{name} ({})", self.id),
+            None => write!(out, "{}", self.id),
         }
     }
 }

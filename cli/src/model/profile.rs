@@ -2,12 +2,13 @@
 
 use std::rc::Rc;
 
-use serde::Serialize;
 use tickprof::format::Flags;
 
 use super::catalog::{Catalog, StackId};
+use super::event::Event;
 use super::function::Binary;
-use super::process::Process;
+use super::measure::{Measure, Unit};
+use super::process::{Process, Thread};
 use super::source_versions::SourceVersions;
 use super::summary::Summary;
 use super::tally::Tally;
@@ -85,82 +86,11 @@ impl Context {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Thread {
-    pub id: u64,
-    pub name: Option<Rc<str>>,
-}
-
-impl std::fmt::Display for Thread {
-    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        match &self.name {
-            Some(name) => write!(out, "{name} ({})", self.id),
-            None => write!(out, "{}", self.id),
-        }
-    }
-}
-
-pub struct Event {
-    pub dump: usize,
-    /// On the target's clock.
-    pub time: Option<u64>,
-    /// From the start of the dump, if the clock's frequency is known.
-    pub seconds: Option<f64>,
-    pub process: Option<Process>,
-    pub thread: Option<Thread>,
-    pub kind: EventKind,
-}
-
-#[derive(Clone, Debug)]
-pub enum EventKind {
-    Data {
-        code: u64,
-        bytes: Box<[u8]>,
-    },
-    Mark(Rc<str>),
-    /// The start of a frame, which lasts until its thread's next one.
-    Frame {
-        seconds: Option<f64>,
-    },
-}
-
 pub struct Snapshot {
     pub seconds: Option<f64>,
     pub process: Option<Process>,
     pub thread: Option<Thread>,
     pub stack: StackId,
-}
-
-/// What shares are shares of.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Measure {
-    #[default]
-    Time,
-    Bytes,
-    Allocations,
-}
-
-/// What a weight of 1 is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Unit {
-    #[default]
-    Samples,
-    Microseconds,
-    Bytes,
-    Allocations,
-}
-
-impl Unit {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Samples => "samples",
-            Self::Microseconds => "µs",
-            Self::Bytes => "bytes",
-            Self::Allocations => "allocations",
-        }
-    }
 }
 
 impl Profile {

@@ -6,7 +6,6 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 use tickprof::format::{self, Function, Location, Member, Record, SourceFile, Stack};
 
-use super::source_versions::Version;
 use super::stack::RawStack;
 use super::warning::Warning;
 use crate::Map;
@@ -26,6 +25,14 @@ pub struct Recording {
     warnings: HashMap<u64, Vec<Warning>>,
     source_files: Vec<SourceFile>,
     binaries_with_lines: OnceCell<HashSet<Rc<str>>>,
+}
+
+/// What a source file must be.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Version {
+    Checksum(u64),
+    /// It was last changed by then, in nanoseconds since 1970.
+    BuiltAt(u64),
 }
 
 /// A dump's place in a recording.

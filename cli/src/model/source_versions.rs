@@ -3,15 +3,8 @@
 use std::rc::Rc;
 
 use super::dumps::Dumps;
+use super::recording::Version;
 use crate::Map;
-
-/// Times are in nanoseconds since 1970.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Version {
-    Checksum(u64),
-    /// It was last changed no later than this.
-    BuiltAt(u64),
-}
 
 #[derive(Default)]
 pub struct SourceVersions {

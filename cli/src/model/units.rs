@@ -57,11 +57,6 @@ pub fn percent(part: f64, whole: f64) -> f64 {
     if whole > 0.0 { 100.0 * part / whole } else { 0.0 }
 }
 
-/// Two hex digits for each byte.
-pub fn hex(bytes: &[u8]) -> String {
-    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
-}
-
 pub fn three_digits(number: f64) -> String {
     match number {
         100.0.. => thousands(number.round() as u64),

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use tickprof::format;
 
-use super::summary::counts::Reason;
+use super::losses::Reason;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "snake_case")]

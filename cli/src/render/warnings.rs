@@ -9,7 +9,7 @@ use tickprof::format::Flags;
 use super::WARNING;
 use super::text::escape;
 use crate::analysis::advice::Advice;
-use crate::model::profile::Measure;
+use crate::model::measure::Measure;
 use crate::model::summary::Summary;
 use crate::model::tally::Z_95;
 use crate::model::units::{counted, duration, percent, thousands};

@@ -1,7 +1,7 @@
 //! Telling from a binary how it was built.
 
 use super::binary::Binary;
-use crate::model::name::Name;
+use crate::model::name_parts::Name;
 
 /// For want of source files. A kernel that links the library for C has Rust functions too.
 pub fn is_written_in_rust(binary: &Binary) -> bool {

@@ -11,7 +11,6 @@ use std::time::Duration;
 use std::{env, fs};
 
 use super::file::File;
-use crate::model::units::hex;
 
 /// How long it is remembered that no server has a file.
 const MISS_LASTS: Duration = Duration::from_secs(600);
@@ -95,7 +94,7 @@ impl Debuginfod {
             Artifact::DebugInfo => "debuginfo",
             Artifact::Executable => "executable",
         };
-        let path = self.cache.join(hex(build_id)).join(kind);
+        let path = self.cache.join(hex::encode(build_id)).join(kind);
         if has_build_id(&path, build_id) {
             return Some(path);
         } else if is_recent_miss(&path) {
@@ -105,7 +104,7 @@ impl Debuginfod {
             if io::stderr().is_terminal() {
                 eprintln!("asking {} for {name:?}", server.name);
             }
-            let url = format!("{}/buildid/{}/{kind}", server.url, hex(build_id));
+            let url = format!("{}/buildid/{}/{kind}", server.url, hex::encode(build_id));
             match self.download(&url, build_id, &path) {
                 Ok(true) => return Some(path),
                 Ok(false) => {}

@@ -2,7 +2,7 @@
 
 use super::binary::Binary;
 use super::code::{Control, Family, Text};
-use crate::model::name::Name;
+use crate::model::name_parts::Name;
 
 /// How many instructions may lie between a sleep and turning interrupts on, or make a tight loop.
 const NEAR: usize = 12;

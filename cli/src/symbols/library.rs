@@ -15,7 +15,6 @@ use super::error::Error;
 use super::file::{File, build_ids};
 use super::pieces::Pieces;
 use crate::model::layout::{Module, file_name};
-use crate::model::units::hex;
 
 const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 /// How many levels of a directory are searched.
@@ -274,7 +273,7 @@ fn usual_debug_paths(file: &File, object: &object::File) -> Vec<PathBuf> {
 
 fn by_build_id(build_id: &[u8]) -> Option<PathBuf> {
     let (first, rest) = build_id.split_first()?;
-    let rest = hex(rest);
+    let rest = hex::encode(rest);
     Some(format!("{SYSTEM_DEBUG_DIRECTORY}/.build-id/{first:02x}/{rest}.debug").into())
 }
 

@@ -1,5 +1,6 @@
 //! The command's folders import each other one way only.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -34,6 +35,43 @@ fn imports_go_down_only() {
         let path = file.strip_prefix(&source).unwrap();
         assert_eq!(upward_imports(path, &fs::read_to_string(file).unwrap()), [""; 0], "{path:?}");
     }
+}
+
+/// The files and folders of `model` that the file at `path`, below it, takes from.
+fn imports_in_model(path: &Path, text: &str) -> BTreeSet<String> {
+    let depth = path.components().count() - usize::from(path.ends_with("mod.rs"));
+    let from_model =
+        format!(r"\b(?:crate::model::|(?:super::){{{},}})(\w+|\{{[^;]*)", depth.max(1));
+    let pattern = Regex::new(&from_model).unwrap();
+    let paths = pattern.captures_iter(text).map(|found| found.get(1).unwrap().as_str());
+    let words = paths.flat_map(|path| path.split(|c: char| !c.is_alphanumeric() && c != '_'));
+    words.map(String::from).collect()
+}
+
+/// Those that are in a cycle, or import from one.
+fn tangled(mut imports: BTreeMap<String, BTreeSet<String>>) -> Vec<String> {
+    loop {
+        let left = Vec::from_iter(imports.keys().cloned());
+        imports.retain(|name, from| from.iter().any(|other| other != name && left.contains(other)));
+        if imports.len() == left.len() {
+            return left;
+        }
+    }
+}
+
+#[test]
+fn the_model_has_no_cycle() {
+    let model = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/model");
+    let mut imports: BTreeMap<String, BTreeSet<String>> = BTreeMap::new();
+    for file in files(&model) {
+        let path = file.strip_prefix(&model).unwrap();
+        let name = path.iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
+        let found = imports_in_model(path, &fs::read_to_string(&file).unwrap());
+        imports.entry(name.into()).or_default().extend(found);
+    }
+    assert_eq!(tangled(imports.clone()), [""; 0]);
+    imports.get_mut("dump").unwrap().insert("profile".into());
+    assert!(tangled(imports).contains(&"summary".into()));
 }
 
 #[test]

@@ -59,7 +59,7 @@ fn ticks_that_never_arrived_are_counted() {
 }
 
 #[test]
-fn a_pause_is_no_missed_tick_and_hides_none() {
+fn a_pause_is_no_missed_tick() {
     for marks_gaps in [0, 1] {
         let mut dump = with_a_gap();
         (dump.status.interruptions, dump.header.marks_gaps) = (1, marks_gaps);
@@ -67,7 +67,8 @@ fn a_pause_is_no_missed_tick_and_hides_none() {
         let flags = if marks_gaps == 1 { Flags::AFTER_GAP } else { Flags::empty() };
         let info =
             Folder::of(&dump.add_with("main", 1, |head| head.flags = flags)).json("info log");
-        assert_eq!([&info["ticks_due"], &info["ticks_missed"]], [3999, 2000], "{marks_gaps}");
+        let expected = if marks_gaps == 1 { json!([3999, 2000]) } else { json!([null, null]) };
+        assert_eq!(json!([info["ticks_due"], info["ticks_missed"]]), expected);
     }
 }
 

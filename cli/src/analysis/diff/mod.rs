@@ -10,6 +10,7 @@ use std::rc::Rc;
 
 use anyhow::{Result, bail, ensure};
 use serde::Serialize;
+use tickprof::format::Clock;
 
 pub use self::fixed_length::FixedLength;
 use self::fixed_length::are_equally_long;
@@ -20,8 +21,7 @@ use self::programs::Apart;
 pub use self::run::Run;
 use super::advice::Advice;
 use super::rows::Cost;
-use crate::model::profile::Measure;
-use crate::model::summary::setting::Clock;
+use crate::model::measure::Measure;
 use crate::model::tally::{Tally, Z_95};
 use crate::model::warning::Warning;
 

@@ -1,25 +1,24 @@
 //! One dump's records, added up. Addresses have no names yet.
 
-mod clock;
-mod identity;
+mod line_checksums;
 pub mod pace;
 mod records;
+mod wrapping_clock;
 
 use std::ops::Range;
 use std::rc::Rc;
 
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
-use serde::Serialize;
 use tickprof::Loss;
 use tickprof::format::{self, Flags, Header, Origin, Status};
 
-use self::clock::{Track, WrappingClock};
-use self::identity::LineChecksums;
+use self::line_checksums::LineChecksums;
 use self::pace::{Intervals, Pace};
+use self::wrapping_clock::{Track, WrappingClock};
+use super::event::EventKind;
 use super::layout::{CodeLayout, file_name};
-use super::process::Process;
-use super::profile::{EventKind, Thread};
+use super::process::{Process, Thread};
 use super::recording::{Recorded, Recording};
 use super::stack::RawStack;
 use super::tally::Tally;
@@ -27,8 +26,9 @@ use super::timeline::RawTimeline;
 use crate::{Map, Set};
 
 /// How much to keep. The first two need no memory for each sample or event.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Detail {
+    #[default]
     Totals,
     /// The text of the lines too, in a temporary file.
     Lines,
@@ -39,17 +39,9 @@ pub enum Detail {
     Timeline,
 }
 
-#[derive(Clone, Copy, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Kind {
-    Dump,
-    MemoryImage,
-    JosLine,
-    AddressList,
-}
-
+#[derive(Default)]
 pub struct Dump {
-    pub kind: Kind,
+    pub kind: Origin,
     /// That of its lines.
     pub id: u32,
     pub detail: Detail,
@@ -193,39 +185,6 @@ pub struct Stamped<T> {
     pub what: T,
 }
 
-impl Kind {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Dump => "dump",
-            Self::MemoryImage => "memory image",
-            Self::JosLine => "JOS line",
-            Self::AddressList => "address list",
-        }
-    }
-}
-
-impl From<Origin> for Kind {
-    fn from(origin: Origin) -> Self {
-        match origin {
-            Origin::Dump => Self::Dump,
-            Origin::MemoryImage => Self::MemoryImage,
-            Origin::JosLine => Self::JosLine,
-            Origin::AddressList => Self::AddressList,
-        }
-    }
-}
-
-impl From<Kind> for Origin {
-    fn from(kind: Kind) -> Self {
-        match kind {
-            Kind::Dump => Self::Dump,
-            Kind::MemoryImage => Self::MemoryImage,
-            Kind::JosLine => Self::JosLine,
-            Kind::AddressList => Self::AddressList,
-        }
-    }
-}
-
 impl Context {
     pub fn is_allocation(&self) -> bool {
         self.flags.contains(Flags::ALLOCATION)
@@ -249,51 +208,8 @@ impl Stack {
 }
 
 impl Dump {
-    pub fn new(kind: Kind, detail: Detail) -> Self {
-        Self {
-            kind,
-            id: 0,
-            detail,
-            lines: LineCounts::default(),
-            fingerprint: 0,
-            identity: LineChecksums::default(),
-            has_ended: kind == Kind::AddressList,
-            extents: Vec::new(),
-            recorded: None,
-            run: None,
-            recording: None,
-            latest: Map::default(),
-            header: None,
-            status: Status::default(),
-            source: format::Source::default(),
-            emulator: None,
-            counts: Default::default(),
-            samples: [0; 2],
-            layout: CodeLayout::default(),
-            modules: Set::default(),
-            thread_names: Map::default(),
-            names: Map::default(),
-            unsampled_micros: Map::default(),
-            stacks: Set::default(),
-            callers: Set::default(),
-            frames: 0,
-            contexts: Set::default(),
-            last_context: 0,
-            entries: Map::default(),
-            known_entries: HashMap::default(),
-            hasher: RandomState::default(),
-            pending: Vec::new(),
-            timeline: RawTimeline::default(),
-            pace: Pace::default(),
-            times: WrappingClock::default(),
-            is_late: false,
-            last_sequence: 0,
-            origin: None,
-            span: None,
-            event_counts: [0; 3],
-            events: Vec::new(),
-            snapshots: Vec::new(),
-        }
+    pub fn new(kind: Origin, detail: Detail) -> Self {
+        Self { kind, detail, has_ended: kind == Origin::AddressList, ..Self::default() }
     }
 
     /// Whether merging the two would count samples twice.
@@ -388,9 +304,10 @@ impl Dump {
         self.contexts.iter().any(|context| context.is_weighted && !context.is_allocation())
     }
 
-    /// Each entry's context and tally, with allocations once.
-    pub fn tallies(&self) -> impl Iterator<Item = (&Context, &Tally)> {
-        let all = self.entries.iter().map(|(key, tally)| (&self.contexts[key.1 as usize], tally));
-        all.filter(|(context, _)| !context.counts_allocations)
+    /// What the samples of each context come to, with allocations once.
+    pub fn tallies_by_context(&self) -> impl Iterator<Item = (&Context, Tally)> {
+        let mut sums = vec![Tally::default(); self.contexts.len()];
+        self.entries.iter().for_each(|(key, &tally)| sums[key.1 as usize] += tally);
+        self.contexts.iter().zip(sums).filter(|(context, _)| !context.counts_allocations)
     }
 }

@@ -8,9 +8,9 @@ use tickprof::format::{
     self, Clock, Flags, Header, Line, Record, Sample, SampleHead, System, TakenBy,
 };
 
-use super::clock::{Order, Track};
+use super::wrapping_clock::{Order, Track};
 use super::{Context, Detail, Dump, Module, Repeated, Stack, Stamped, Top};
-use crate::model::profile::EventKind;
+use crate::model::event::EventKind;
 use crate::model::tally::Tally;
 
 /// How many samples may wait to be added to their entries.
@@ -55,8 +55,10 @@ impl Dump {
 
     /// Settles what depends on all of its lines.
     pub fn finish(&mut self) {
-        if self.header.as_ref().is_some_and(|header| header.marks_gaps == 0) {
-            self.pace.leave_out_pauses(self.status.interruptions);
+        let marks_gaps = self.header.as_ref().is_some_and(|header| header.marks_gaps != 0);
+        if !marks_gaps && self.status.interruptions > 0 {
+            // A pause cannot be told from ticks that never came.
+            self.pace.intervals.clear();
         }
         self.origin = self.times.span(|_| true).map(|(first, _)| first);
         self.span = self.times.span(|track| matches!(track, Track::Cpu(_)));

@@ -1,9 +1,9 @@
 //! How a run ended, which decides whether its time says anything of its speed.
 
 use serde::Serialize;
-use tickprof::format::State;
+use tickprof::format::{Origin, State};
 
-use crate::model::dump::{Dump, Kind};
+use crate::model::dump::Dump;
 use crate::model::recording::Recorded;
 
 /// Processes with less than this fraction of the samples do not speak for the run.
@@ -17,6 +17,24 @@ pub enum Ending {
     Interrupted,
     /// Sampling ended at a set length, or for want of memory.
     Limit,
+}
+
+/// Why sampling ended by itself.
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stop {
+    Full,
+    Limit,
+}
+
+impl Stop {
+    pub fn of(state: State) -> Option<Self> {
+        match state {
+            State::StoppedFull => Some(Self::Full),
+            State::StoppedAtLimit => Some(Self::Limit),
+            _ => None,
+        }
+    }
 }
 
 impl Ending {
@@ -33,14 +51,6 @@ impl Ending {
         [Self::Limit, Self::Interrupted, Self::ByItself].into_iter().find(holds)
     }
 
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::ByItself => "by itself",
-            Self::Interrupted => "from outside",
-            Self::Limit => "at a limit",
-        }
-    }
-
     fn of_one(dump: &Dump) -> Option<Self> {
         // A kernel's whole dump that lacks its end was cut on its way, after the run.
         let was_killed = !dump.has_ended && (dump.is_drained() || dump.layout.is_hosted());
@@ -49,7 +59,7 @@ impl Ending {
             State::Interrupted => Some(Self::Interrupted),
             _ if dump.recorded.iter().any(Recorded::was_interrupted) => Some(Self::Interrupted),
             State::Ended => Some(Self::ByItself),
-            State::Running if was_killed || dump.kind == Kind::MemoryImage => {
+            State::Running if was_killed || dump.kind == Origin::MemoryImage => {
                 Some(Self::Interrupted)
             }
             State::Running | State::Paused | State::Stopped => None,

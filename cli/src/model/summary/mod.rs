@@ -1,45 +1,30 @@
 //! What the dumps say about themselves, added up. This is `info --json`.
 
-pub mod counts;
 pub mod emulator;
 pub mod ending;
-pub mod setting;
+pub mod parts;
 mod timing;
 pub mod weights;
 
-use std::collections::BTreeMap;
 use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::Result;
 use serde::Serialize;
-use tickprof::format::{Architecture, Flags, Header};
+use tickprof::format::{Architecture, Clock, Fallback, Header, SourceKind, System, TakenBy};
 
-use self::counts::{Counts, add};
 use self::emulator::Emulator;
-use self::ending::Ending;
-use self::setting::{Clock, Fallback, Language, Source, Stop, System, TakenBy};
+use self::ending::{Ending, Stop};
+use self::parts::Parts;
 use self::timing::Timing;
 use self::weights::{Scale, common, made_up, seconds_per_sample, time_unit};
-use super::dump::{Dump, Kind};
+use super::dump::Dump;
 use super::dumps::{Dumps, Found, Usage};
-use super::process::Process;
-use super::profile::{Measure, Unit};
-use super::tally::Tally;
-use super::units::hex;
+use super::losses::{Counts, add};
+use super::measure::{Measure, Unit};
+use super::tokens::{self, Token, stated};
 use super::warning::Warning;
-use crate::{Map, Set};
-
-const FLAGS: [(&str, Flags); 8] = [
-    ("user", Flags::USER),
-    ("firmware", Flags::FIRMWARE),
-    ("idle", Flags::IDLE),
-    ("masked", Flags::MASKED),
-    ("truncated", Flags::TRUNCATED),
-    ("out_of_bounds", Flags::OUT_OF_BOUNDS),
-    ("broken", Flags::BROKEN),
-    ("guessed", Flags::GUESSED),
-];
+use crate::Set;
 
 #[derive(Default, Serialize)]
 pub struct Summary {
@@ -56,12 +41,16 @@ pub struct Summary {
     pub ending: Option<Ending>,
 
     pub architecture: Option<&'static str>,
+    #[serde(with = "tokens")]
     pub system: Option<System>,
-    #[serde(rename = "way_in")]
+    #[serde(rename = "way_in", with = "tokens")]
     pub taken_by: Option<TakenBy>,
+    #[serde(with = "tokens")]
     pub clock: Option<Clock>,
     /// None also where merged dumps differ.
-    pub source: Option<Source>,
+    #[serde(with = "tokens")]
+    pub source: Option<SourceKind>,
+    #[serde(with = "tokens")]
     pub source_fallback: Option<Fallback>,
     /// Of the first dump that was recorded from outside an emulator.
     pub emulator: Option<Emulator>,
@@ -82,12 +71,11 @@ pub struct Summary {
     pub ticks_due: Option<u64>,
     pub ticks_missed: Option<u64>,
 
-    pub weight: u64,
+    #[serde(flatten)]
+    pub parts: Parts,
     pub weight_unit: Unit,
     #[serde(skip)]
     seconds_per_sample: Option<f64>,
-    pub unsampled_microseconds: u64,
-    pub flags: BTreeMap<&'static str, u64>,
     pub allocations: Allocations,
     pub events: u64,
     pub marks: u64,
@@ -96,10 +84,6 @@ pub struct Summary {
     pub events_refused: u64,
     pub names_refused: u64,
 
-    /// One for each program that a process ran, heaviest first.
-    pub processes: Vec<ProcessSummary>,
-    pub threads: Vec<ThreadSummary>,
-    pub cpus: Vec<CpuSummary>,
     /// How many a kernel shared its memory between.
     pub cpus_configured: Option<u64>,
     pub modules: Vec<ModuleSummary>,
@@ -119,30 +103,12 @@ pub struct Allocations {
     pub count: u64,
 }
 
-#[derive(Serialize)]
-pub struct ProcessSummary {
-    pub id: u64,
-    pub name: Rc<str>,
-    pub executable: Rc<str>,
-    pub samples: u64,
-    pub weight: u64,
-    pub unsampled_microseconds: u64,
-}
-
-#[derive(Serialize)]
-pub struct ThreadSummary {
-    pub id: u64,
-    pub name: Option<Rc<str>>,
-    pub samples: u64,
-    pub weight: u64,
-    pub unsampled_microseconds: u64,
-}
-
-#[derive(Serialize)]
-pub struct CpuSummary {
-    pub id: u64,
-    pub samples: u64,
-    pub weight: u64,
+/// What a kernel or a main program is written in, which says how it spells the profiler's settings.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Language {
+    Rust,
+    /// Or any other that uses the C library.
+    C,
 }
 
 #[derive(Serialize)]
@@ -159,7 +125,7 @@ pub struct ModuleSummary {
 pub struct DumpSummary {
     pub file: String,
     pub number: usize,
-    pub kind: Kind,
+    pub kind: &'static str,
     pub samples: u64,
     pub whole: bool,
     /// Taken by `drain`, so that no later dump has the same samples.
@@ -170,7 +136,8 @@ pub struct DumpSummary {
     pub recorded: bool,
     pub process_id: Option<u64>,
     pub process_name: Option<Rc<str>>,
-    pub source: Option<Source>,
+    #[serde(with = "tokens")]
+    pub source: Option<SourceKind>,
     pub used: bool,
     #[serde(skip)]
     pub usage: Usage,
@@ -192,13 +159,12 @@ impl Summary {
             whole: true,
             ending: Ending::of(dumps.used()),
             rate_asked: common(dumps.used().map(Dump::rate)).flatten(),
-            source: common(dumps.used().filter_map(|dump| Source::of(dump.source.source))),
-            source_fallback: dumps.used().find_map(|dump| Fallback::of(dump.source.fallback)),
+            source: common(dumps.used().filter_map(|dump| stated(dump.source.source))),
+            source_fallback: dumps.used().find_map(|dump| stated(dump.source.fallback)),
             emulator: dumps
                 .used()
                 .find_map(|dump| Some(Emulator::of(dump.emulator.as_ref()?, dump.has_weights()))),
             weight_unit: time_unit(dumps)?,
-            flags: FLAGS.map(|(name, _)| (name, 0)).into(),
             dumps: dumps.found.iter().map(DumpSummary::new).collect(),
             empty_files: dumps.empty_files.clone(),
             warnings: dumps.warnings.clone(),
@@ -211,8 +177,7 @@ impl Summary {
         let timings: Vec<Timing> = dumps.used().map(|dump| summary.add_dump(dump)).collect();
         summary.durations = timing::lengths(dumps, &timings);
         summary.add_timings(&timings);
-        summary.add_processes(dumps);
-        summary.add_shares(dumps);
+        summary.parts = Parts::new(dumps, summary.weight_unit);
         Ok(summary)
     }
 
@@ -230,7 +195,7 @@ impl Summary {
     }
 
     /// Those of the dumps that are used.
-    pub fn sources(&self) -> Set<Source> {
+    pub fn sources(&self) -> Set<SourceKind> {
         self.used().filter_map(|dump| dump.source).collect()
     }
 
@@ -244,6 +209,14 @@ impl Summary {
             Unit::Microseconds => Some(1e-6),
             _ => self.seconds_per_sample,
         }
+    }
+
+    pub fn sampled_seconds(&self) -> Option<f64> {
+        Some(self.parts.weight as f64 * self.seconds_per_weight()?)
+    }
+
+    pub fn unsampled_seconds(&self) -> f64 {
+        self.parts.unsampled_microseconds as f64 / 1e6
     }
 
     /// The name of the file, and how many more dumps there are.
@@ -267,10 +240,10 @@ impl Summary {
             Architecture::Riscv32 => "riscv32",
             Architecture::Other => "other",
         });
-        self.system = System::of(header.system);
+        self.system = stated(header.system);
         self.cpus_configured = Some(header.cpus).filter(|&cpus| cpus > 0 && self.system.is_none());
-        self.taken_by = Some(TakenBy::of(header.taken_by));
-        self.clock = Some(Clock::of(header.clock));
+        self.taken_by = Some(header.taken_by);
+        self.clock = Some(header.clock);
         self.build_id = build_id(&header.build_id);
     }
 
@@ -297,8 +270,8 @@ impl Summary {
             program: module.program,
         }));
 
-        let allocated = dump.tallies().filter(|(context, _)| context.is_allocation());
-        let allocated = allocated.map(|(_, &tally)| tally).sum();
+        let allocated = dump.tallies_by_context().filter(|(context, _)| context.is_allocation());
+        let allocated = allocated.map(|(_, tally)| tally).sum();
         let allocated = Scale::new(dump, self.weight_unit).apply(allocated, false);
         add(&mut self.allocations.bytes, allocated.bytes.round() as u64);
         add(&mut self.allocations.count, allocated.allocations.round() as u64);
@@ -325,67 +298,6 @@ impl Summary {
             add(self.ticks_missed.get_or_insert(0), missed);
         }
     }
-
-    fn add_processes(&mut self, dumps: &Dumps) {
-        let mut processes: Map<Process, (Tally, u64)> = Map::default();
-        for (process, dump) in dumps.used().filter_map(|dump| Some((dump.process()?, dump))) {
-            let (sum, unsampled) = processes.entry(process).or_default();
-            let scale = Scale::new(dump, self.weight_unit);
-            for (context, tally) in dump.tallies().filter(|(context, _)| !context.is_allocation()) {
-                *sum += scale.apply(*tally, context.is_in_intervals());
-            }
-            dump.unsampled_micros.values().for_each(|&micros| add(unsampled, micros));
-        }
-        for (Process { id, name, executable }, (tally, unsampled_microseconds)) in processes {
-            let (samples, weight) = (tally.samples, tally.weight.round() as u64);
-            let process =
-                ProcessSummary { id, name, executable, samples, weight, unsampled_microseconds };
-            self.processes.push(process);
-        }
-        self.processes.sort_by_key(|process| (std::cmp::Reverse(process.weight), process.id));
-    }
-
-    fn add_shares(&mut self, dumps: &Dumps) {
-        // By id and name, with their unsampled time.
-        let mut threads: Map<_, (Tally, u64)> = Map::default();
-        let mut cpus: BTreeMap<u64, Tally> = BTreeMap::new();
-        for dump in dumps.used() {
-            let scale = Scale::new(dump, self.weight_unit);
-            let thread = |id: u64| (id, dump.thread_names.get(&id));
-            for &id in dump.thread_names.keys() {
-                threads.entry(thread(id)).or_default();
-            }
-            for (id, &micros) in &dump.unsampled_micros {
-                add(&mut self.unsampled_microseconds, micros);
-                if let Some(id) = *id {
-                    add(&mut threads.entry(thread(id)).or_default().1, micros);
-                }
-            }
-            for (context, tally) in dump.tallies().filter(|(context, _)| !context.is_allocation()) {
-                let tally = scale.apply(*tally, context.is_in_intervals());
-                *cpus.entry(context.cpu).or_default() += tally;
-                if let Some(id) = context.thread {
-                    threads.entry(thread(id)).or_default().0 += tally;
-                }
-                for (name, _) in FLAGS.iter().filter(|(_, flag)| context.flags.contains(*flag)) {
-                    add(self.flags.entry(name).or_default(), tally.samples);
-                }
-            }
-        }
-        let weight = |tally: Tally| tally.weight.round() as u64;
-        self.weight = weight(cpus.values().copied().sum());
-        for ((id, name), (tally, unsampled_microseconds)) in threads {
-            let (name, samples, weight) = (name.cloned(), tally.samples, weight(tally));
-            self.threads.push(ThreadSummary { id, name, samples, weight, unsampled_microseconds });
-        }
-        self.threads.sort_by_key(|thread| (std::cmp::Reverse(thread.weight), thread.id));
-        let cpu = |(id, tally): (u64, Tally)| CpuSummary {
-            id,
-            samples: tally.samples,
-            weight: weight(tally),
-        };
-        self.cpus = cpus.into_iter().map(cpu).collect();
-    }
 }
 
 impl DumpSummary {
@@ -393,7 +305,7 @@ impl DumpSummary {
         Self {
             file: file.clone(),
             number: *number,
-            kind: dump.kind,
+            kind: dump.kind.token(),
             samples: dump.samples[0],
             whole: is_whole(dump),
             drained: dump.is_drained(),
@@ -401,7 +313,7 @@ impl DumpSummary {
             process_id: dump.header.as_ref().map(|header| header.process).filter(|&id| id != 0),
             process_name: dump.process().map(|process| process.name).filter(|of| !of.is_empty()),
             recorded: dump.recorded.is_some(),
-            source: Source::of(dump.source.source),
+            source: stated(dump.source.source),
             used: usage.is_used(),
             usage: *usage,
             is_empty: *is_empty,
@@ -417,5 +329,5 @@ fn is_whole(dump: &Dump) -> bool {
 }
 
 fn build_id(bytes: &[u8]) -> Option<String> {
-    (!bytes.is_empty()).then(|| hex(bytes))
+    (!bytes.is_empty()).then(|| hex::encode(bytes))
 }

@@ -3,10 +3,10 @@
 use tickprof::Loss;
 use tickprof::format::{Clock, SourceKind, TakenBy};
 
-use super::counts::Counts;
 use crate::Map;
 use crate::model::dump::Dump;
 use crate::model::dumps::Dumps;
+use crate::model::losses::Counts;
 use crate::model::tally::Tally;
 
 #[derive(Default)]
@@ -83,8 +83,9 @@ impl Timing {
 
     /// Takes the rate as samples in each second of the time that they stand for.
     fn add_weights(&mut self, dump: &Dump) {
-        let of_time = dump.tallies().filter(|(of, _)| of.is_weighted && !of.is_allocation());
-        let all: Tally = of_time.map(|(_, &tally)| tally).sum();
+        let of_time =
+            dump.tallies_by_context().filter(|(of, _)| of.is_weighted && !of.is_allocation());
+        let all: Tally = of_time.map(|(_, tally)| tally).sum();
         if all.weight > 0.0 {
             self.rate_achieved = Some(all.samples as f64 * 1e6 / all.weight);
             self.sampled_seconds = Some(all.weight / 1e6);

@@ -3,10 +3,10 @@
 use anyhow::{Result, ensure};
 use tickprof::format::Clock;
 
-use super::counts::{Counts, Reason};
-use crate::model::dump::{Detail, Dump};
+use crate::model::dump::{Context, Detail, Dump};
 use crate::model::dumps::Dumps;
-use crate::model::profile::Unit;
+use crate::model::losses::{Counts, Reason};
+use crate::model::measure::Unit;
 use crate::model::tally::Tally;
 
 /// The value that all have, if they agree.
@@ -16,18 +16,16 @@ pub fn common<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<T> {
 
 /// Samples where all weigh the same, else microseconds.
 pub fn time_unit(dumps: &Dumps) -> Result<Unit> {
-    let has = |dump: &Dump, weighted: bool| {
-        dump.contexts
-            .iter()
-            .any(|context| !context.is_allocation() && context.is_weighted == weighted)
-    };
     let clocks = dumps.used().filter_map(|dump| Some(dump.header.as_ref()?.clock == Clock::Wall));
     ensure!(
         clocks.clone().next().is_none() || common(clocks).is_some(),
         "some dumps are of wall time and others of CPU time, which do not add up: read them apart"
     );
-    let rates = dumps.used().filter(|dump| has(dump, false)).map(Dump::rate);
-    let has_microseconds = |dump: &Dump| has(dump, true) || !dump.unsampled_micros.is_empty();
+    let rates = dumps
+        .used()
+        .filter(|dump| dump.contexts.iter().any(Context::is_in_intervals))
+        .map(Dump::rate);
+    let has_microseconds = |dump: &Dump| dump.has_weights() || !dump.unsampled_micros.is_empty();
     if !dumps.used().any(has_microseconds) && common(rates.clone()).is_some() {
         return Ok(Unit::Samples);
     }

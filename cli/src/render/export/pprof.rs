@@ -10,8 +10,9 @@ use tickprof::format::Flags;
 use super::root;
 use crate::analysis::filter::Selection;
 use crate::analysis::group::Grouper;
-use crate::model::catalog::{Frame, FrameId, StackId};
-use crate::model::profile::{Context, Measure};
+use crate::model::catalog::{FrameId, StackFrame, StackId};
+use crate::model::measure::Measure;
+use crate::model::profile::Context;
 use crate::model::tally::Tally;
 use crate::render::text::escape;
 use crate::{Map, Set};
@@ -132,7 +133,7 @@ impl Tables {
         ValueType { name: self.string(name), unit: self.string(unit) }
     }
 
-    fn location(&mut self, name: &str, module: &str, frame: Option<&Frame>) -> u64 {
+    fn location(&mut self, name: &str, module: &str, frame: Option<&StackFrame>) -> u64 {
         let file = frame.and_then(|frame| frame.file.as_deref()).unwrap_or_default();
         let [name, file, module] = [name, file, module].map(|text| self.string(text));
         let mapping = if module == 0 { 0 } else { self.mappings.insert_full(module).0 as u64 + 1 };
@@ -223,7 +224,7 @@ pub fn write(
     let mut gzip = BufWriter::with_capacity(1 << 16, GzEncoder::new(out, Compression::default()));
     let mut labels = Map::default();
     for ((stack, key, group), (context, tally)) in merged {
-        let has_cpus = selection.profile.summary.cpus.len() > 1;
+        let has_cpus = selection.profile.summary.parts.cpus.len() > 1;
         let sample = Sample {
             locations: tables.stack(selection, stack, grouper.names(group)),
             values: columns.iter().map(|(_, value)| value(&tally).round() as i64).collect(),

@@ -7,17 +7,17 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use tickprof::format::{
-    self, End, Function, Location, Member, Name, RECORDING_VERSION, Record, Sample, SampleHead,
-    SourceFile, Stack, Unmasking, Writer,
+    self, End, Function, Location, Member, Name, Origin, RECORDING_VERSION, Record, Sample,
+    SampleHead, SourceFile, Stack, Unmasking, Writer,
 };
 
 use crate::input::magic::RECORDING_START;
 use crate::input::source_code;
-use crate::model::dump::{Dump, Kind};
+use crate::model::dump::Dump;
 use crate::model::dumps::Dumps;
 use crate::model::layout::file_name;
-use crate::model::recording::{Recorded, WHOLE_RUN};
-use crate::model::source_versions::{SourceVersions, Version};
+use crate::model::recording::{Recorded, Version, WHOLE_RUN};
+use crate::model::source_versions::SourceVersions;
 use crate::model::stack::RawStack;
 use crate::model::warning::Warning;
 use crate::symbols::{Frame, LocationId, Resolver, Symbolizer};
@@ -152,11 +152,11 @@ impl Names {
         let (module, binary) = resolver.main_binary().unwrap_or_default();
         let member = Record::Member(Member {
             dump: id.into(),
-            origin: dump.kind.into(),
+            origin: dump.kind,
             lines: dump.lines.read,
             broken_lines: match dump.kind {
-                Kind::JosLine | Kind::AddressList => dump.lines.damaged,
-                Kind::Dump | Kind::MemoryImage => dump.lines.broken,
+                Origin::JosLine | Origin::AddressList => dump.lines.damaged,
+                Origin::Dump | Origin::MemoryImage => dump.lines.broken,
             },
             repeated_lines: dump.lines.repeated,
             module: self.text(&module),

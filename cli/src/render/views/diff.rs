@@ -8,7 +8,7 @@ use crate::analysis::advice::Advice;
 use crate::analysis::diff::programs::{Apart, Reason};
 use crate::analysis::diff::{Basis, Change, Comparison, Difference, FixedLength, Run};
 use crate::analysis::short_names::ShortNames;
-use crate::model::profile::Measure;
+use crate::model::measure::Measure;
 use crate::model::units::{bytes, counted, duration, three_digits};
 use crate::render::table::{Cell, Column, Table};
 use crate::render::text::escape;

@@ -6,7 +6,7 @@ use serde::Serialize;
 use crate::analysis::diff::programs::Apart;
 use crate::analysis::diff::{Basis, Change, Comparison, Difference, FixedLength, Run};
 use crate::analysis::warnings;
-use crate::model::profile::Measure;
+use crate::model::measure::Measure;
 use crate::model::summary::Summary;
 use crate::render::warnings::{Message, messages};
 

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use crate::analysis::events::Line;
-use crate::model::profile::Thread;
+use crate::model::process::Thread;
 use crate::model::units::{counted, duration};
 use crate::render::table::{Cell, Column, Table};
 

@@ -2,13 +2,15 @@
 
 use std::io::{self, Write};
 
-use tickprof::format::Flags;
+use tickprof::format::{Fallback, Flags, SourceKind, System};
 
 use crate::analysis::filter::Selection;
-use crate::model::profile::{CUT, Context, Measure};
-use crate::model::summary::Summary;
-use crate::model::summary::setting::{Fallback, Source, Stop, System};
+use crate::model::measure::Measure;
+use crate::model::profile::{CUT, Context};
+use crate::model::summary::ending::Stop;
+use crate::model::summary::{DumpSummary, Summary};
 use crate::model::tally::Tally;
+use crate::model::tokens::{self, Token};
 use crate::model::units::{bytes, counted, duration, hertz, percent, thousands};
 use crate::render::text::escape;
 use crate::render::{FAINT, HEADING};
@@ -46,7 +48,7 @@ pub fn one_line(selection: &Selection<'_>) -> String {
         format!("{} kept, {} lost", counted(counts.samples, "sample"), thousands(counts.lost));
     let parts = [
         Some(length_and_rates(summary)),
-        summary.source.map(|source| format!("from {}", source.name())),
+        summary.source.map(|source| format!("from {}", source.token())),
         Some(samples),
         allocated(selection),
         idle(selection).map(|idle| format!("idle {idle}")),
@@ -59,48 +61,57 @@ pub fn one_line(selection: &Selection<'_>) -> String {
 /// Such as `x86_64 Linux, cpu clock, 4 threads`.
 pub fn setting(summary: &Summary) -> String {
     let Some(architecture) = summary.architecture else {
-        let kind =
-            summary.dumps.iter().find(|dump| dump.used).map_or("dump", |dump| dump.kind.name());
+        let kind = summary.used().next().map(kind).unwrap_or_default();
         return format!("{kind} without a header");
+    };
+    let system = match summary.system.unwrap_or_default() {
+        System::None => "kernel",
+        System::Linux => "Linux",
+        System::Windows => "Windows",
+        System::MacOs => "macOS",
     };
     let several = |count: usize, what| (count > 1).then(|| counted(count as u64, what));
     let parts = [
-        Some(format!("{architecture} {}", summary.system.map_or("kernel", System::name))),
-        summary.clock.map(|clock| format!("{} clock", clock.name())),
-        several(summary.cpus.len(), "CPU"),
-        several(summary.threads.iter().filter(|thread| thread.samples > 0).count(), "thread"),
+        Some(format!("{architecture} {}", system)),
+        summary.clock.map(|clock| format!("{} clock", clock.token())),
+        several(summary.parts.cpus.len(), "CPU"),
+        several(summary.parts.threads.iter().filter(|thread| thread.samples > 0).count(), "thread"),
     ];
     parts.into_iter().flatten().collect::<Vec<_>>().join(", ")
 }
 
+pub fn kind(dump: &DumpSummary) -> String {
+    dump.kind.replace('_', " ").replace("jos", "JOS")
+}
+
 /// What interrupted a program's threads, and what would give the full rate.
 pub fn source(summary: &Summary) -> Option<String> {
-    let describe = |source: Source| {
+    let describe = |source: SourceKind| {
         let more = match (source, summary.source_fallback) {
-            (Source::Events, _) => " (system time at the kernel's tick)",
-            (Source::Timers, None) => " (at the kernel's tick at most)",
-            (Source::Timers, Some(Fallback::Forbidden)) => {
+            (SourceKind::Events, _) => " (system time at the kernel's tick)",
+            (SourceKind::Timers, None | Some(Fallback::None)) => " (at the kernel's tick at most)",
+            (SourceKind::Timers, Some(Fallback::Forbidden)) => {
                 ", as perf events are forbidden: `sysctl kernel.perf_event_paranoid=2` gives the \
                  full rate"
             }
-            (Source::Timers, Some(Fallback::Seccomp)) => {
+            (SourceKind::Timers, Some(Fallback::Seccomp)) => {
                 ", under a seccomp filter: if it allows perf_event_open, TICKPROF_SOURCE=events \
                  gives the full rate"
             }
-            (Source::Timers, Some(Fallback::Unsupported)) => {
+            (SourceKind::Timers, Some(Fallback::Unsupported)) => {
                 ", for want of perf events: TICKPROF_SOURCE=signals gives the full rate, but can \
                  cut system calls short"
             }
-            (Source::Timers, Some(Fallback::Signal)) => {
+            (SourceKind::Timers, Some(Fallback::Signal)) => {
                 ", as the sampling signal is a real-time one: another, or no TICKPROF_SIGNAL, gives \
                  the full rate"
             }
-            (Source::Emulator, _) => {
+            (SourceKind::Emulator, _) => {
                 ": this is QEMU's time, in which calls, traps and devices cost more than on hardware"
             }
-            (Source::Signals | Source::Suspension, _) => "",
+            (SourceKind::Signals | SourceKind::Suspension | SourceKind::Unknown, _) => "",
         };
-        format!("{}{more}", source.name())
+        format!("{}{more}", source.token())
     };
     summary.sources().into_iter().map(describe).reduce(|all, next| format!("{all}; {next}"))
 }
@@ -142,7 +153,7 @@ pub fn kept_and_lost(summary: &Summary, measure: Measure) -> String {
     let mut text = format!("{} kept, {} lost", thousands(counts.samples), thousands(counts.lost));
     if counts.lost > 0 {
         let reasons = counts.lost_by_reason.iter().filter(|(_, count)| **count > 0);
-        let reasons = reasons.map(|(why, &n)| format!("{} {}", thousands(n), why.name()));
+        let reasons = reasons.map(|(why, &n)| format!("{} {}", thousands(n), tokens::words(why)));
         let share = percent(counts.lost as f64, counts.taken as f64);
         text += &format!(" ({share:.1}%: {})", reasons.collect::<Vec<_>>().join(", "));
     }

@@ -4,8 +4,9 @@ use std::io::{self, Write};
 
 use super::header::{self, joined, write_fact};
 use crate::model::catalog::NEVER_SAMPLED;
-use crate::model::profile::Measure;
+use crate::model::measure::Measure;
 use crate::model::summary::Summary;
+use crate::model::tokens::{self, Token};
 use crate::model::units::{bytes, counted, duration, percent, thousands};
 use crate::render::HEADING;
 use crate::render::table::Column::{self, Name, Number, Path, Word};
@@ -22,7 +23,7 @@ pub fn write(out: &mut dyn Write, summary: &Summary, width: Option<usize>) -> io
     facts(summary).into_iter().try_for_each(|(name, text)| write_fact(out, name, text))?;
 
     // Where there is unsampled time, weights are microseconds too.
-    let whole = summary.weight as f64 + summary.unsampled_microseconds as f64;
+    let whole = summary.parts.weight as f64 + summary.parts.unsampled_microseconds as f64;
     let share = |weight: u64| format!("{:.1}%", percent(weight as f64, whole));
     let row = |id: String, samples, weight: u64, unsampled: u64, name: &str| {
         [
@@ -42,22 +43,28 @@ pub fn write(out: &mut dyn Write, summary: &Summary, width: Option<usize>) -> io
             ("name", Name),
         ]
     };
-    let processes = summary.processes.iter().map(|of| {
-        row(of.id.to_string(), of.samples, of.weight, of.unsampled_microseconds, &of.name)
+    let processes = summary.parts.processes.iter().map(|part| {
+        row(
+            part.of.id.to_string(),
+            part.samples,
+            part.weight,
+            part.unsampled_microseconds,
+            &part.of.name,
+        )
     });
     write_table(out, columns("process"), processes, width)?;
 
-    let threads = summary.threads.iter().map(|of| {
-        let name = of.name.as_deref().unwrap_or_default();
-        row(of.id.to_string(), of.samples, of.weight, of.unsampled_microseconds, name)
+    let threads = summary.parts.threads.iter().map(|part| {
+        let name = part.of.name.as_deref().unwrap_or_default();
+        row(part.of.id.to_string(), part.samples, part.weight, part.unsampled_microseconds, name)
     });
-    let of_threads = summary.threads.iter().map(|thread| thread.unsampled_microseconds);
-    let unseen = of_threads.fold(summary.unsampled_microseconds, u64::saturating_sub);
+    let of_threads = summary.parts.threads.iter().map(|thread| thread.unsampled_microseconds);
+    let unseen = of_threads.fold(summary.parts.unsampled_microseconds, u64::saturating_sub);
     let threads =
         threads.chain((unseen > 0).then(|| row(String::new(), 0, 0, unseen, NEVER_SAMPLED)));
     write_table(out, columns("thread"), threads, width)?;
 
-    let cpus = summary.cpus.iter().filter(|_| summary.cpus.len() > 1);
+    let cpus = summary.parts.cpus.iter().filter(|_| summary.parts.cpus.len() > 1);
     let cpus = cpus.map(|cpu| [cpu.id.to_string(), thousands(cpu.samples), share(cpu.weight)]);
     write_table(out, [("cpu", Number), ("samples", Number), ("share", Number)], cpus, width)?;
 
@@ -77,7 +84,7 @@ pub fn write(out: &mut dyn Write, summary: &Summary, width: Option<usize>) -> io
         [
             dump.number.to_string(),
             thousands(dump.samples),
-            dump.kind.name().to_owned(),
+            header::kind(dump),
             if dump.whole { "whole" } else { "partial" }.to_owned(),
             if dump.used { "shown" } else { "" }.to_owned(),
             dump.file.clone(),
@@ -96,7 +103,7 @@ pub fn write(out: &mut dyn Write, summary: &Summary, width: Option<usize>) -> io
 
 fn facts(summary: &Summary) -> [(&'static str, Option<String>); 12] {
     let some = |count: u64, what| (count > 0).then(|| counted(count, what));
-    let flags = summary.flags.iter().filter(|(_, count)| **count > 0);
+    let flags = summary.parts.flags.iter().filter(|(_, count)| **count > 0);
     let allocations = &summary.allocations;
     let allocated = (allocations.counts.taken > 0).then(|| {
         let (size, count) =
@@ -126,7 +133,7 @@ fn facts(summary: &Summary) -> [(&'static str, Option<String>); 12] {
             .then(|| format!("{} refused", thousands(summary.events_refused))),
     ];
     [
-        ("taken by", summary.taken_by.map(|taken_by| taken_by.name().to_owned())),
+        ("taken by", summary.taken_by.map(Token::words)),
         ("source", header::source(summary)),
         ("duration", Some(header::length_and_rates(summary))),
         ("samples", Some(header::kept_and_lost(summary, Measure::Time))),
@@ -139,7 +146,7 @@ fn facts(summary: &Summary) -> [(&'static str, Option<String>); 12] {
         ("allocated", allocated),
         ("events", joined(events)),
         ("stopped", header::stopped(summary)),
-        ("ended", summary.ending.map(|ending| ending.name().to_owned())),
+        ("ending", summary.ending.map(tokens::words)),
         ("build id", summary.build_id.clone()),
         ("lines", Some(lines)),
         ("dump", Some(state.to_owned())),

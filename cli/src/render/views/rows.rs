@@ -5,8 +5,7 @@ use std::io::{self, Write};
 use anstyle::Style;
 
 use crate::Set;
-use crate::analysis::left_out::LeftOut;
-use crate::analysis::rows::{Row, Sibling};
+use crate::analysis::rows::{LeftOut, Row, Sibling};
 use crate::analysis::short_names::ShortNames;
 use crate::model::tally::Share;
 use crate::model::units::{bytes, counted, duration, thousands};

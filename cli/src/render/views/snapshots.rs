@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use crate::analysis::short_names::ShortNames;
 use crate::analysis::snapshots::SnapshotRow;
 use crate::model::catalog::Catalog;
-use crate::model::profile::Thread;
+use crate::model::process::Thread;
 use crate::render::table::{Cell, Column, Table};
 use crate::render::text::escape;
 use crate::render::{FAINT, HEADING};

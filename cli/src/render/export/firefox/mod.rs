@@ -15,10 +15,14 @@ use tickprof::format::Flags;
 use self::samples::Row;
 use super::root;
 use crate::analysis::events::payload;
-use crate::analysis::filter::{ChosenSamples, Selection};
+use crate::analysis::filter::Selection;
 use crate::analysis::group::Grouper;
+use crate::analysis::times::ChosenSamples;
 use crate::model::catalog::{FunctionId, NEVER_SAMPLED, StackId};
-use crate::model::profile::{Context, Event, EventKind, Measure, Mode, Thread};
+use crate::model::event::{Event, EventKind};
+use crate::model::measure::Measure;
+use crate::model::process::Thread;
+use crate::model::profile::{Context, Mode};
 use crate::model::timeline::make_room;
 use crate::model::warning::Warning;
 use crate::render::json;
@@ -154,7 +158,7 @@ impl<'a> Builder<'a> {
         entry.or_insert_with_key(|(dump, thread, cpu)| {
             let is_first = !processes.contains_key(dump);
             let process = *processes.entry(*dump).or_insert_with(|| {
-                let mut used = selection.profile.summary.dumps.iter().filter(|dump| dump.used);
+                let mut used = selection.profile.summary.used();
                 let used = used.nth(*dump).expect("samples come from dumps that are used");
                 let id = used.process_id.unwrap_or(*dump as u64 + 1);
                 let name = used.process_name.as_deref().unwrap_or(&used.file);

@@ -12,7 +12,7 @@ use regex_lite::Regex;
 
 use crate::analysis::flame::Flame;
 use crate::analysis::short_names::{ShortNames, key_part};
-use crate::model::profile::Unit;
+use crate::model::measure::Unit;
 use crate::render::text::escape;
 use crate::render::warnings::Message;
 

@@ -9,11 +9,11 @@ use foldhash::quality::FixedState;
 use inferno::flamegraph::color::Color;
 
 use self::draw::{Page, Style};
+use crate::analysis::code_owner::Owner;
 use crate::analysis::diff::{Basis, Comparison};
 use crate::analysis::filter::Selection;
 use crate::analysis::flame::{self, Flame};
 use crate::analysis::group::Group;
-use crate::analysis::origin::Origin;
 use crate::analysis::short_names::ShortNames;
 use crate::render::views::{diff, header};
 use crate::render::warnings::Message;
@@ -22,11 +22,11 @@ const WHITE: Color = Color::new(250, 250, 250);
 const BEHIND_WHITE: Color = Color::new(222, 222, 222);
 
 /// Light enough for black text, and apart in brightness as well as in hue.
-const ORIGINS: [(Origin, Color, &str); 4] = [
-    (Origin::Own, Color::new(250, 200, 80), "own code"),
-    (Origin::Kernel, Color::new(240, 135, 105), "kernel"),
-    (Origin::Library, Color::new(160, 198, 235), "libraries"),
-    (Origin::Marker, Color::new(212, 212, 212), "markers"),
+const OWNERS: [(Owner, Color, &str); 4] = [
+    (Owner::Own, Color::new(250, 200, 80), "own code"),
+    (Owner::Kernel, Color::new(240, 135, 105), "kernel"),
+    (Owner::Library, Color::new(160, 198, 235), "libraries"),
+    (Owner::Marker, Color::new(212, 212, 212), "markers"),
 ];
 
 pub fn write(
@@ -42,13 +42,13 @@ pub fn write(
         title: title.to_owned(),
         facts: vec![header::one_line(selection)],
         warnings,
-        legend: ORIGINS.map(|(_, colour, name)| (colour, name)).into(),
+        legend: OWNERS.map(|(_, colour, name)| (colour, name)).into(),
         unit: profile.unit(selection.measure),
         paper: WHITE,
         names: ShortNames::in_view_of(&profile.catalog, flames.iter().map(|flame| &*flame.label)),
     };
-    let style = |flame: &Flame<Origin>| Style {
-        colour: shade(ORIGINS[flame.about as usize].1, &flame.label),
+    let style = |flame: &Flame<Owner>| Style {
+        colour: shade(OWNERS[flame.about as usize].1, &flame.label),
         note: String::new(),
     };
     draw::write(out, &page, &flames, style)

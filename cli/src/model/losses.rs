@@ -33,24 +33,6 @@ pub enum Reason {
     UnknownCpu,
 }
 
-impl Reason {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Full => "full",
-            Self::InTransit => "in transit",
-            Self::Nested => "nested",
-            Self::NoBuffer => "no buffer",
-            Self::Other => "other",
-            Self::Overrun => "overrun",
-            Self::Overwritten => "overwritten",
-            Self::Phase => "phase",
-            Self::ThreadGone => "thread gone",
-            Self::Unanswered => "unanswered",
-            Self::UnknownCpu => "unknown cpu",
-        }
-    }
-}
-
 /// Sums stop at the largest number: a dump can claim any count.
 pub fn add(sum: &mut u64, more: u64) {
     *sum = sum.saturating_add(more);

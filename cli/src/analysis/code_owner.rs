@@ -3,9 +3,9 @@
 use super::plumbing::is_standard_source;
 use crate::Set;
 use crate::model::function::Function;
-use crate::model::name::Name;
+use crate::model::name_parts::Name;
 use crate::model::profile::Profile;
-use crate::model::summary::setting::Language;
+use crate::model::summary::Language;
 
 /// Parts of the paths that Cargo and other package managers keep sources in.
 const PACKAGE_SOURCES: [&str; 7] = [
@@ -21,7 +21,7 @@ const STANDARD_NAMESPACES: [&str; 7] =
     ["std", "core", "alloc", "compiler_builtins", "hashbrown", "__gnu_cxx", "tickprof"];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Origin {
+pub enum Owner {
     /// A program's, or that of a kernel's user programs.
     Own,
     Kernel,
@@ -30,7 +30,7 @@ pub enum Origin {
 }
 
 /// That of each function, in the order of their ids.
-pub fn origins(profile: &Profile) -> Vec<Origin> {
+pub fn owners(profile: &Profile) -> Vec<Owner> {
     let names = Vec::from_iter(profile.catalog.functions().map(|of| Name::parse(&of.name)));
     let functions = || profile.catalog.functions().zip(&names);
     // Without debug information, a Rust program's own crate is known by its binary or its `main`.
@@ -46,20 +46,20 @@ pub fn origins(profile: &Profile) -> Vec<Origin> {
     let is_other_crate = |name: &Name<'_>| {
         !own_crates.is_empty() && rust_crate(name).is_some_and(|of| !own_crates.contains(of))
     };
-    let origin = |((function, name), file): ((&Function, &Option<Name<'_>>), Option<&str>)| {
+    let owner = |((function, name), file): ((&Function, &Option<Name<'_>>), Option<&str>)| {
         let is_library = name.as_ref().is_some_and(is_library)
             || file.map_or(name.as_ref().is_some_and(is_other_crate), is_library_source);
         match &*function.binary.name {
-            "" | "[foreign]" => Origin::Marker,
+            "" | "[foreign]" => Owner::Marker,
             // Such as `[firmware]`, and a runtime's phases.
-            "[generated]" if function.name.starts_with('[') && name.is_none() => Origin::Marker,
-            binary if binary.contains("vdso") => Origin::Kernel,
-            binary if is_library || is_shared_library(binary) => Origin::Library,
-            _ if is_main(profile, function) && !profile.summary.is_hosted() => Origin::Kernel,
-            _ => Origin::Own,
+            "[generated]" if function.name.starts_with('[') && name.is_none() => Owner::Marker,
+            binary if binary.contains("vdso") => Owner::Kernel,
+            binary if is_library || is_shared_library(binary) => Owner::Library,
+            _ if is_main(profile, function) && !profile.summary.is_hosted() => Owner::Kernel,
+            _ => Owner::Own,
         }
     };
-    functions().zip(files(profile)).map(origin).collect()
+    functions().zip(files(profile)).map(owner).collect()
 }
 
 /// What the kernel or the main program is written in, by most of its sampled functions.
