@@ -2,13 +2,13 @@
 
 use std::ffi::OsStr;
 use std::fs::{self, File};
+use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail};
 use memchr::memmem;
-use memmap2::Mmap;
 use object::read::elf::{ElfFile64, ProgramHeader};
 use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
 use object::{Architecture, Endianness, FileKind, Object, SubArchitecture};
@@ -31,7 +31,7 @@ const LINK_IT_IN: &str = "Link tickprof in and call `tickprof_init()`, or use `p
 pub fn takes_preloading(command: &Path) -> Result<bool> {
     let scripts = std::iter::successors(Some(command.to_owned()), |path| interpreter(path));
     let program = scripts.take(MOST_SCRIPTS + 1).last().unwrap_or_default();
-    let content = map(&program);
+    let content = read(&program);
     let content = content.as_deref().unwrap_or_default();
     let Some(NotPreloadable(why, instead)) = privileged(&program).or_else(|| foreign(content))
     else {
@@ -47,14 +47,14 @@ pub fn takes_preloading(command: &Path) -> Result<bool> {
     bail!("{subject} {why}, so the profiler cannot be preloaded into it. {instead}")
 }
 
-fn map(path: &Path) -> Option<Mmap> {
-    let file = path.is_file().then(|| File::open(path).ok())??;
-    // SAFETY: a program is not changed in the moment before it is run.
-    unsafe { Mmap::map(&file) }.ok()
+/// A copy: a mapping would fault if the program were rebuilt just now.
+fn read(path: &Path) -> Option<Vec<u8>> {
+    path.is_file().then(|| fs::read(path).ok())?
 }
 
 fn interpreter(script: &Path) -> Option<PathBuf> {
-    let content = map(script)?;
+    let mut content = Vec::new();
+    script.is_file().then(|| File::open(script).ok())??.take(256).read_to_end(&mut content).ok()?;
     let line = content.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
     let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
     Some(OsStr::from_bytes(words.next()?).into())
