@@ -397,7 +397,6 @@ const char *tickprof_last_error(void);
 enum {
     TICKPROF_CPU_CLOCK = 16,
     TICKPROF_WALL_CLOCK = 32,
-    TICKPROF_TIMERS_ONLY = 64,       /* the same as TICKPROF_SOURCE_TIMERS */
     TICKPROF_FLUSH_ON_SIGNALS = 128, /* complete the profile on Ctrl-C, SIGTERM and faults */
     TICKPROF_SCAN_STACKS = 256       /* guess the callers of generated code without frame pointers */
 };

@@ -135,12 +135,6 @@ impl Builder {
         self.with(|choices| choices.source = Some(source))
     }
 
-    /// The same as [`Source::Timers`], unless [`source`](Self::source) is set. The default is
-    /// `TICKPROF_TIMERS_ONLY`, or off.
-    pub fn timers_only(self, on: bool) -> Self {
-        self.with(|choices| choices.timers_only = Some(on))
-    }
-
     /// Completes the profile when Ctrl-C, `SIGTERM` or a fault ends the program, which then ends as
     /// it would have. The default is `TICKPROF_FLUSH_ON_SIGNALS`, or off.
     pub fn flush_on_signals(self, on: bool) -> Self {

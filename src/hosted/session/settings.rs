@@ -24,7 +24,6 @@ pub struct Choices {
     pub rate: Option<u32>,
     pub clock: Option<Clock>,
     pub source: Option<Source>,
-    pub timers_only: Option<bool>,
     pub signal: Option<i32>,
     pub depth: Option<usize>,
     pub stack_kib: Option<usize>,
@@ -101,31 +100,20 @@ fn switch(given: Option<bool>, name: &'static str) -> Result<bool, Error> {
 }
 
 fn source(choices: &Choices) -> Result<SourceSettings, Error> {
-    const NAME: &str = "TICKPROF_SOURCE";
-    let given = choices.source.or(choices.timers_only.filter(|&on| on).map(|_| Source::Timers));
     let sources = [
         ("auto", Source::Auto),
         ("events", Source::Events),
         ("timers", Source::Timers),
         ("signals", Source::Signals),
     ];
-    let named = given_or(given, NAME, "auto, events, timers or signals", one_of(sources))?;
-    let source = match named.unwrap_or_default() {
-        source if given.is_some() || !switch(choices.timers_only, "TICKPROF_TIMERS_ONLY")? => {
-            source
-        }
-        Source::Auto | Source::Timers => Source::Timers,
-        _ => {
-            let expected = "timers while TICKPROF_TIMERS_ONLY is 1";
-            return Err(Error::setting(NAME, variable(NAME).unwrap_or_default(), expected));
-        }
-    };
+    let expected = "auto, events, timers or signals";
+    let source = given_or(choices.source, "TICKPROF_SOURCE", expected, one_of(sources))?;
     let signal = match choices.signal {
         Some(signal) => Some(("signal", signal.to_string())),
         None => variable("TICKPROF_SIGNAL").map(|text| ("TICKPROF_SIGNAL", text)),
     };
     let signal = signal.map(|(name, text)| Native::parse_signal(name, &text)).transpose()?;
-    Ok(SourceSettings { source, signal })
+    Ok(SourceSettings { source: source.unwrap_or_default(), signal })
 }
 
 impl Settings {

@@ -61,8 +61,9 @@ fn no_signal_but_the_sampling_one_is_touched() {
 
 #[test]
 fn no_call_is_interrupted() {
-    for (name, value) in [("TICKPROF_TIMERS_ONLY", "1"), ("TICKPROF_SOURCE", "auto")] {
-        assert_eq!(scenario("short_polls").env(name, value).run().measured("interruptions"), 0.0);
+    for source in ["timers", "auto"] {
+        let run = scenario("short_polls").env("TICKPROF_SOURCE", source).run();
+        assert_eq!(run.measured("interruptions"), 0.0);
     }
 }
 

@@ -23,14 +23,9 @@ fn with_perf_events_each_source_can_be_chosen_and_is_named() {
 }
 
 #[test]
-fn timers_only_means_timers_on_both_clocks() {
-    let program = || Program::preloaded("hazards", &[]).with("TICKPROF_TIMERS_ONLY", "1");
-    assert_eq!(program().with("TICKPROF_CLOCK", "wall").run("plain").info()["source"], "timers");
-    let message = program().with("TICKPROF_SOURCE", "signals").end("plain").output.stderr;
-    assert!(
-        message.contains("TICKPROF_SOURCE") && message.contains("TICKPROF_TIMERS_ONLY"),
-        "{message}"
-    );
+fn timers_can_be_chosen_on_the_wall_clock_too() {
+    let program = Program::preloaded("hazards", &[]).with("TICKPROF_SOURCE", "timers");
+    assert_eq!(program.with("TICKPROF_CLOCK", "wall").run("plain").info()["source"], "timers");
 }
 
 #[test]
