@@ -8,7 +8,7 @@ use crate::word::{Word, const_fn};
 /// The offset takes a random step of up to half a period and is reflected at the period's ends.
 /// So it is uniform over the period in the long run, samples are between a half and one and a half
 /// periods apart, and the n-th sample lies in the n-th period however long the run.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Jitter {
     pub(crate) random: Random,
     pub(crate) offset: u32,

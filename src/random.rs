@@ -1,6 +1,6 @@
 //! Cheap random numbers, for jitter and for choosing allocations. Every state is valid, zero too.
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Random(pub(crate) u32);
 
 impl Random {

@@ -157,11 +157,6 @@ impl<'a> Core<'a> {
         self.header().active_micros.add(micros);
     }
 
-    /// Whether the thread is neither paused nor hidden.
-    pub fn wants_samples_of(self, thread: ThreadId) -> bool {
-        self.0.wants_samples_of(thread)
-    }
-
     pub fn is_hidden(self, thread: ThreadId) -> bool {
         self.header().threads.filter(Some(thread)) == ThreadFilter::Nothing
     }
@@ -174,11 +169,6 @@ impl<'a> Core<'a> {
 
     pub fn lose_for_want_of_a_buffer(self, sample: &Sample) {
         self.0.lose(sample.stream(), 0, Loss::NoBuffer, 1);
-    }
-
-    /// Gives a sample the generation of code and the phase, as they are now.
-    pub fn stamp(self, sample: &mut Sample) {
-        self.add_context(sample);
     }
 
     pub fn store(self, mut sample: Sample, stack: &Stack) {
@@ -218,11 +208,6 @@ impl<'a> Core<'a> {
     pub fn define_name(self, name: Name, text: &str) {
         let _ =
             self.define(&format::Name { id: name.to_raw() as u64, text: list(text.as_bytes()) });
-    }
-
-    /// Starts a generation of code, and returns its number.
-    pub fn next_generation(self) -> usize {
-        self.0.next_generation()
     }
 
     pub fn define_module(self, module: &Module<'_>) {

@@ -16,7 +16,6 @@ pub enum RunState {
     #[default]
     Blocked,
     /// The system does not say, as Wine does not.
-    #[cfg_attr(target_os = "macos", allow(dead_code, reason = "macOS always says"))]
     Unknown {
         /// The part of its CPU time that system calls have taken.
         kernel_nanos: u64,
@@ -35,7 +34,6 @@ pub struct ThreadStatus {
 pub enum PcKind {
     Program,
     /// In a system call that may be working or waiting.
-    #[cfg_attr(target_os = "macos", allow(dead_code, reason = "its threads' states are known"))]
     SystemCall,
     /// In a system call whose whole purpose is to wait.
     Wait,

@@ -1,7 +1,5 @@
 //! Setting the weights of samples against CPU clocks: a thread's, and the process's.
 
-#![allow(dead_code, reason = "each system weighs in only some of these ways")]
-
 use super::Resolution;
 use super::stolen::StolenTime;
 use crate::hosted::internals::{Jitter, Random};
@@ -25,7 +23,7 @@ fn is_beyond_chance(debt: u64, variance: u128, resolution: Resolution) -> bool {
 }
 
 /// One thread's CPU time.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct CpuAccount {
     /// What the thread's clock would read if the weights so far were exact.
     charged: u64,
@@ -45,26 +43,10 @@ pub struct CpuAccount {
     debt_before_wait: i64,
 }
 
-impl Default for CpuAccount {
-    fn default() -> Self {
-        Self::starting_at(0)
-    }
-}
-
 impl CpuAccount {
     pub fn starting_at(clock: u64) -> Self {
-        Self {
-            charged: clock,
-            variance: 0,
-            ticked: None,
-            ticked_at: 0,
-            until_due: 0,
-            jitter: Jitter { random: Random(0), offset: 0 },
-            requested: 0,
-            clock_at_last_sample: clock,
-            stolen: StolenTime::starting_at(clock),
-            debt_before_wait: 0,
-        }
+        let stolen = StolenTime::starting_at(clock);
+        Self { charged: clock, clock_at_last_sample: clock, stolen, ..Self::default() }
     }
 
     pub fn debt(&self, clock: u64) -> u64 {

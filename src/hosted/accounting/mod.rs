@@ -5,28 +5,24 @@
 //! It is what the source gives on average for so much time. What the weights then leave of the
 //! thread's CPU clock is its debt, and a debt that chance cannot explain is reported as unsampled.
 
-#[cfg(any(not(target_os = "linux"), test))]
+#![allow(dead_code, unused_imports, reason = "each system weighs in only some of these ways")]
+
 mod activity;
 mod cpu;
-#[cfg(any(target_os = "linux", test))]
 mod events;
-#[cfg(any(target_os = "linux", test))]
 mod signals;
 #[cfg(test)]
 mod simulation;
-#[cfg(any(not(target_os = "linux"), test))]
 mod stack_reuse;
 mod stolen;
 mod wall;
 
-#[cfg(any(not(target_os = "linux"), test))]
-pub use activity::{PcKind, RunState, ThreadStatus};
-pub use cpu::{CpuAccount, ProcessAccount};
+pub use activity::{CpuActivity, PcKind, RunState, ThreadStatus};
+pub use cpu::{CpuAccount, ProcessAccount, TickedTime};
+pub use events::{EventPeriods, Series};
+pub use signals::SignalWeights;
+pub use stack_reuse::StackReuse;
 pub use wall::WallAccount;
-#[cfg(any(not(target_os = "linux"), test))]
-pub use {activity::CpuActivity, stack_reuse::StackReuse};
-#[cfg(target_os = "linux")]
-pub use {cpu::TickedTime, events::EventPeriods, events::Series, signals::SignalWeights};
 
 /// How finely time is seen, in nanoseconds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -44,7 +40,6 @@ impl Resolution {
 
     /// The mean CPU time between samples, where the part `ticked` of `all` is sampled only by the
     /// kernel's tick.
-    #[cfg(any(target_os = "linux", test))]
     pub fn spacing(self, ticked: u64, all: u64) -> u64 {
         let share = ticked.min(all) as f64 / all.max(1) as f64;
         (1.0 / (share / self.interval() as f64 + (1.0 - share) / self.period as f64)).round() as u64

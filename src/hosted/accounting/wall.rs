@@ -72,7 +72,6 @@ impl WallAccount {
 
     /// The thread is not blocked. If it `ran`, what is pending may be waits that were too short to
     /// be seen, and is left for the next that is.
-    #[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "suspension takes any stack"))]
     pub fn found_runnable(&mut self, ran: bool, period: u64) {
         if !ran || self.pending() > MOST_PENDING_PERIODS * period {
             self.queued += self.take_pending();

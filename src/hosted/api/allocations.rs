@@ -7,7 +7,7 @@ use core::time::Duration;
 use super::context;
 use crate::hosted::capture::{Capture, Recorder};
 use crate::hosted::internals::{Random, fold};
-use crate::hosted::os::{PLATFORM, ThreadState};
+use crate::hosted::os::{Native, PLATFORM, Process, System, ThreadState};
 use crate::hosted::session;
 use crate::{Allocation, Registers};
 
@@ -49,7 +49,7 @@ pub extern "C" fn allocated(size: usize) {
 #[inline(never)]
 fn tickprof_sample_allocation(allocation: Allocation) {
     let registers = Registers::here();
-    PLATFORM.keeping_errno(|| {
+    Native::keeping_errno(|| {
         session::with(|session| {
             let (recorder, thread) = (&*session.recorder, PLATFORM.current_thread());
             if session.settings.samples_allocations && recorder.wants(thread) {
@@ -59,7 +59,7 @@ fn tickprof_sample_allocation(allocation: Allocation) {
                 capture.is_sample = true;
                 // SAFETY: the registers are this function's.
                 let copy =
-                    |room: &mut [u8]| unsafe { PLATFORM.copy_own_stack(registers.sp(), room) };
+                    |room: &mut [u8]| unsafe { Native::copy_own_stack(registers.sp(), room) };
                 recorder.post(&capture, |room| Some(copy(room)));
                 recorder.wake_collector_if_filling();
             }

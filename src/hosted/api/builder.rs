@@ -7,7 +7,7 @@ use std::{fmt, io};
 use super::{allocations, context};
 use crate::hosted::capture::{InterpretedFrames, Interrupted, OwnWalker};
 use crate::hosted::error::Error;
-use crate::hosted::os::PLATFORM;
+use crate::hosted::os::{Native, Process};
 use crate::hosted::platform::{Clock, Source};
 use crate::hosted::session::{self, Choices, Destination, Lineage};
 use crate::{Frames, Store, WhenFull};
@@ -232,7 +232,7 @@ impl Drop for Guard {
     fn drop(&mut self) {
         // A failure to write has been reported when it happened.
         if let Err(error @ Error::System { .. }) = self.end() {
-            PLATFORM.say(format_args!("{error}"));
+            Native::say(format_args!("{error}"));
         }
     }
 }

@@ -106,7 +106,7 @@ pub fn clear() -> Result<(), Error> {
 
 /// Writes all that has been collected to the profile now, and frees its memory.
 pub fn flush() -> Result<(), Error> {
-    call(|session| settle(session, &session.collector.flush).and_then(|()| session.written()))
+    call(|session| settle(session, &session.collector.flush).and_then(|()| session.written(false)))
 }
 
 /// Writes what is in memory as a whole dump of its own, and keeps it.

@@ -6,7 +6,9 @@ use core::time::Duration;
 use super::{Builder, call};
 use crate::Registers;
 use crate::hosted::error::Error;
-use crate::hosted::os::{Native, PLATFORM, System, ThreadState, unsampled};
+#[cfg(unix)]
+pub use crate::hosted::os::file_of;
+use crate::hosted::os::{Native, PLATFORM, Process, System, ThreadState, unsampled};
 use crate::hosted::session;
 pub use crate::hosted::session::Lineage;
 
@@ -25,7 +27,7 @@ pub fn can_join_recording() -> Option<bool> {
 
 /// One line on standard error, if descriptor 2 still is that.
 pub fn say(message: fmt::Arguments<'_>) {
-    PLATFORM.say(message);
+    Native::say(message);
 }
 
 /// A snapshot for the profile alone. Safe in a signal handler.
@@ -61,7 +63,7 @@ pub fn thread_started() {
 
 /// Completes the profile of a process that is about to end. Safe in a signal handler.
 pub fn before_exit() {
-    session::complete_within(TIMEOUT);
+    session::complete_within(TIMEOUT, false);
 }
 
 /// Ends the dump before `exec` is called. If that returns, sampling goes on in another.
@@ -80,7 +82,7 @@ pub fn around_exec<T>(exec: impl FnOnce() -> T) -> T {
     });
     let result = exec();
     if was_started == Some(true) {
-        PLATFORM.keeping_errno(|| _ = super::start());
+        Native::keeping_errno(|| _ = super::start());
         // What the program does before its threads are armed again would be in no account.
         session::with(|session| _ = session.ask_within(&session.schedule.report, TIMEOUT));
     }

@@ -7,7 +7,7 @@ use super::call;
 use crate::Registers;
 use crate::hosted::capture::Capture;
 use crate::hosted::error::Error;
-use crate::hosted::os::PLATFORM;
+use crate::hosted::os::{Native, PLATFORM, Process, System};
 use crate::hosted::session::{Session, ThreadStack};
 
 /// Takes one stack of every thread that is not hidden, for "where is it stuck?", also while stopped
@@ -43,8 +43,8 @@ pub(super) unsafe fn take(session: &Session, registers: Registers) -> Result<(),
         let mut capture = Capture::new(PLATFORM.now(), caller, registers.into());
         capture.is_snapshot = true;
         // SAFETY: the caller vouches for the registers.
-        let copy = |room: &mut [u8]| Some(unsafe { PLATFORM.copy_own_stack(registers.sp(), room) });
-        PLATFORM.keeping_errno(|| session.recorder.post(&capture, copy));
+        let copy = |room: &mut [u8]| Some(unsafe { Native::copy_own_stack(registers.sp(), room) });
+        Native::keeping_errno(|| session.recorder.post(&capture, copy));
     }
     session.schedule.snapshot_caller.store(caller.0, SeqCst);
     session.ask(&session.schedule.snapshot)?;

@@ -22,13 +22,10 @@ pub enum Note {
 }
 
 /// Notes in the order of their times.
+#[derive(Default)]
 pub struct Notes(Mutex<Vec<(Nanos, Note)>>);
 
 impl Notes {
-    pub(super) fn new() -> Self {
-        Self(Mutex::new(Vec::with_capacity(64)))
-    }
-
     /// The note is dropped if there is no memory for it.
     pub(super) fn push(&self, now: Nanos, note: Note) {
         let mut notes = lock(&self.0);

@@ -9,7 +9,7 @@ use std::vec::Vec;
 use super::Capture;
 use crate::hosted::error::Error;
 use crate::hosted::internals::Word;
-use crate::hosted::platform::{Pages, Platform, ThreadRegisters};
+use crate::hosted::platform::{Pages, ThreadRegisters};
 use crate::{Nanos, ThreadId};
 
 #[derive(Clone, Copy)]
@@ -37,7 +37,7 @@ pub struct Pool {
 unsafe impl Sync for Pool {}
 
 impl Pool {
-    pub(super) fn new(platform: &'static dyn Platform, size: PoolSize) -> Result<Self, Error> {
+    pub(super) fn new(size: PoolSize) -> Result<Self, Error> {
         // Enough for a twentieth of a second on every CPU.
         let cpus = std::thread::available_parallelism().map_or(1, usize::from);
         let count = (size.rate as usize * cpus / 20).clamp(256, 4096).next_multiple_of(64);
@@ -46,7 +46,7 @@ impl Pool {
         let stride = (stack_bytes + frames * size_of::<Word>()).next_multiple_of(4096);
         let bits = || (0..count / 64).map(|_| AtomicU64::new(0)).collect();
         Ok(Self {
-            memory: Pages::new(platform, count * stride)?,
+            memory: Pages::new(count * stride)?,
             stack_bytes,
             frames,
             stride,
@@ -112,7 +112,7 @@ impl Buffer<'_> {
         // SAFETY: this is the buffer's only owner. Its stride lies inside the pages, holds both
         // parts, and is aligned for words, as is the stack's whole number of KiB.
         unsafe {
-            let stack = pool.memory.start().add(self.index * pool.stride);
+            let stack = pool.memory.bytes().cast::<u8>().add(self.index * pool.stride);
             (
                 &mut *pool.captures[self.index].get(),
                 core::slice::from_raw_parts_mut(stack, pool.stack_bytes),

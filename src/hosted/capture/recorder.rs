@@ -37,22 +37,22 @@ impl Recorder {
         Ok(Self {
             platform,
             clock,
-            pool: Pool::new(platform, pool)?,
+            pool: Pool::new(pool)?,
             slots: Slots::new(),
-            notes: Notes::new(),
+            notes: Notes::default(),
             profiler_wake_signal: WakeSignal::new(),
             collector_wake_signal: WakeSignal::new(),
             walker,
             accounted: AtomicU64::new(0),
-            memory: Pages::new(platform, memory_bytes.max(64 * 1024))?,
+            memory: Pages::new(memory_bytes.max(64 * 1024))?,
         })
     }
 
     #[inline]
     pub fn core(&self) -> Core<'_> {
-        let words = self.memory.len() / size_of::<Word>();
+        let words = self.memory.bytes().len() / size_of::<Word>();
         // SAFETY: there are several pages, which started out zero and are only ever used here.
-        unsafe { Core::in_words(core::slice::from_raw_parts(self.memory.start().cast(), words)) }
+        unsafe { Core::in_words(core::slice::from_raw_parts(self.memory.bytes().cast(), words)) }
     }
 
     /// Whether a sample of the thread would be kept now.
@@ -81,7 +81,7 @@ impl Recorder {
         let (kept, room, frames) = buffer.parts();
         *kept = *capture;
         // After the time was read: a sample later than a change of libraries has its generation.
-        self.core().stamp(&mut kept.sample);
+        self.core().add_context(&mut kept.sample);
         let Some(copied) = copy(room) else { return false };
         kept.copied = copied;
         if let Some(walker) = self.walker {

@@ -22,6 +22,7 @@ pub struct Accounts {
     pub unsampled: u64,
 }
 
+#[derive(Default)]
 pub struct Slot {
     /// The system's id of the thread, or 0 while the slot is free.
     id: AtomicUsize,
@@ -33,19 +34,6 @@ pub struct Slot {
     phase: AtomicUsize,
     /// Held only for arithmetic.
     accounts: SpinMutex<Accounts>,
-}
-
-impl Default for Slot {
-    fn default() -> Self {
-        Self {
-            id: AtomicUsize::new(0),
-            mailbox: Mailbox::new(),
-            wants_snapshot: AtomicBool::new(false),
-            label: AtomicUsize::new(0),
-            phase: AtomicUsize::new(0),
-            accounts: SpinMutex::default(),
-        }
-    }
 }
 
 impl Slot {

@@ -22,7 +22,9 @@ pub use linux::Linux as Native;
 #[cfg(target_os = "macos")]
 pub use macos::MacOs as Native;
 pub use own_work::{ThreadState, unsampled};
-pub use system::{SourceSettings, System};
+pub use system::{HOOKS, Hooks, Process, SourceSettings, System};
+#[cfg(unix)]
+pub use unix::{end_preloaded_profiler, file_of};
 #[cfg(windows)]
 pub use windows::Windows as Native;
 

@@ -1,9 +1,8 @@
 //! A platform as the core's profiler thread and mailboxes see it.
 
 use core::sync::atomic::AtomicU32;
-use std::boxed::Box;
 
-use super::{PROFILER_THREAD, Platform};
+use super::Platform;
 use crate::{Nanos, Sys, SysError, Task, ThreadId};
 
 /// How a thread is signalled depends on the source and on what that keeps for the thread, so each
@@ -48,8 +47,8 @@ impl Sys for PlatformSys<'_> {
         (self.signal)()
     }
 
-    fn spawn(&self, task: Task) -> Result<(), SysError> {
-        let spawned = self.platform.spawn(PROFILER_THREAD, Box::new(move || task.run()));
-        spawned.map_err(|error| SysError::Other(error.raw_os_error().unwrap_or(0)))
+    /// The session starts the profiler thread, and runs the core's loop on it.
+    fn spawn(&self, _: Task) -> Result<(), SysError> {
+        Err(SysError::Other(0))
     }
 }

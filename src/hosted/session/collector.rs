@@ -15,7 +15,7 @@ use super::thread_stacks::ThreadStacks;
 use crate::hosted::capture::{Buffer, Note, lock};
 use crate::hosted::internals::{Core, SourceRecord, Stack, State};
 use crate::hosted::modules::{Libraries, LibraryFinder};
-use crate::hosted::os::PLATFORM;
+use crate::hosted::os::{Native, PLATFORM, Process};
 use crate::hosted::platform::{PlatformSys, has_spare_memory};
 use crate::{Nanos, ThreadId};
 
@@ -254,7 +254,7 @@ impl<'a> Collector<'a> {
     /// Writes what has been drained. The first failure ends the profiling, with a message.
     fn write(&mut self, timeout: Duration) {
         if let Some(failure) = self.output.write_out(timeout) {
-            PLATFORM.say(format_args!("{}; profiling has stopped", failure.to_error()));
+            Native::say(format_args!("{failure}; profiling has stopped"));
             self.session.failure_to_write.get_or_init(|| failure);
             self.core.stop();
             self.session.close();

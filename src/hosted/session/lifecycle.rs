@@ -19,16 +19,13 @@ use crate::ThreadId;
 use crate::hosted::capture::{Recorder, lock};
 use crate::hosted::error::Error;
 use crate::hosted::internals::State;
-use crate::hosted::os::{Native, PLATFORM, System, unsampled};
-use crate::hosted::platform::{Hooks, PROFILER_THREAD};
+use crate::hosted::os::{HOOKS, Hooks, Native, PLATFORM, Process, System, unsampled};
+use crate::hosted::platform::PROFILER_THREAD;
 use crate::hosted::threads::Schedule;
 
 /// How long a start waits. Under a loader's lock, the threads may not run until it has returned.
 const START_TIMEOUT: Duration = Duration::from_secs(2);
 const END_TIMEOUT: Duration = Duration::from_secs(60);
-
-static HOOKS: Hooks =
-    Hooks { complete: complete_within, interrupted, starter_ended, forked: forget };
 
 /// Starts a session, and returns its serial number. A failure leaves no thread and no file.
 pub fn begin(
@@ -39,9 +36,10 @@ pub fn begin(
     unsampled(|| {
         let recording = Recording::of(&destination, lineage);
         let settings = Settings::resolve(choices, lineage, recording)?;
+        #[cfg(unix)]
         if recording.is_some() && lineage == Lineage::First {
             // The program's own profiler knows its labels and settings, and two would count twice.
-            Native::end_preloaded_profiler();
+            crate::hosted::os::end_preloaded_profiler();
         }
         let (destination, lineage) = recording.map_or((destination, lineage), Recording::output);
         let mut output = None;
@@ -67,7 +65,8 @@ fn build(settings: Settings) -> Result<Arc<Session>, Error> {
     let recorder = Recorder::new(PLATFORM, clock, memory_bytes, pool, walker)?;
     recorder.core().init(settings.core)?;
     recorder.core().on_change(&((|| _ = with(Session::wake_threads)) as fn()));
-    PLATFORM.install(&HOOKS, settings.flush_on_signals)?;
+    HOOKS.get_or_init(|| Hooks { complete: complete_within, starter_ended, forked: forget });
+    Native::install(settings.flush_on_signals)?;
     complete_on_aborting_panics();
     Ok(Arc::new(Session {
         serial: SERIAL.fetch_add(1, SeqCst),
@@ -97,7 +96,7 @@ fn start(session: &Arc<Session>, mut output: Output) -> Result<(), Error> {
             }
             // Nobody is waiting to be told.
             Some(failure) if session.settings.lineage == Lineage::Forked => {
-                lock(failure).iter().for_each(|error| PLATFORM.say(format_args!("{error}")));
+                lock(failure).iter().for_each(|error| Native::say(format_args!("{error}")));
             }
             Some(_) => {}
         }
@@ -140,12 +139,12 @@ fn spawn(
             session.core().stop();
         }
         if let (Stage::Written, Some(error)) = (stage, session.failure_to_sample.get()) {
-            PLATFORM.say(format_args!("{error}; profiling has stopped"));
+            Native::say(format_args!("{error}; profiling has stopped"));
         }
         session.lifecycle.advance(stage);
         session.wake_threads();
     };
-    PLATFORM.spawn(name, Box::new(live))
+    Native::spawn(name, Box::new(live))
 }
 
 /// The profiler thread.
@@ -176,25 +175,20 @@ fn complete_on_aborting_panics() {
         let previous = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
             previous(info);
-            complete_within(Duration::from_secs(10));
+            complete_within(Duration::from_secs(10), false);
         }));
     }
 }
 
 /// Completes the profile of a process that is about to end. Safe in a signal handler.
-pub fn complete_within(timeout: Duration) {
+pub fn complete_within(timeout: Duration, is_interrupted: bool) {
     with(|session| {
         if session.can_be_waited_for() {
+            if is_interrupted {
+                session.core().stop_because(State::Interrupted);
+            }
             session.close();
             session.lifecycle.wait_for(Stage::Written, timeout);
-        }
-    });
-}
-
-fn interrupted() {
-    with(|session| {
-        if session.can_be_waited_for() {
-            session.core().stop_because(State::Interrupted);
         }
     });
 }
@@ -221,7 +215,7 @@ pub fn end(serial: Option<usize>) -> Result<(), Error> {
     };
     session.close();
     let result = if session.lifecycle.wait_for(Stage::Written, END_TIMEOUT) {
-        session.failure_to_write.get().map_or(Ok(()), |failure| Err(failure.to_error()))
+        session.written(true)
     } else {
         let source = io::ErrorKind::TimedOut.into();
         Err(Error::System { operation: "complete the profile", source })

@@ -9,12 +9,12 @@ use std::fs::{self, File, OpenOptions};
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::string::{String, ToString};
+use std::string::ToString;
 use std::vec::Vec;
 use std::{env, fmt, format, process};
 
 use crate::hosted::error::Error;
-use crate::hosted::os::PLATFORM;
+use crate::hosted::os::{Native, PLATFORM, Process};
 
 /// Text is written whenever there is this much.
 const BUFFER_BYTES: usize = 64 * 1024;
@@ -43,24 +43,6 @@ pub enum Lineage {
     Descendant,
     /// The same, in a child that has only just been forked.
     Forked,
-}
-
-pub(super) struct Failure {
-    path: Option<PathBuf>,
-    kind: io::ErrorKind,
-    message: String,
-}
-
-impl Failure {
-    /// Without the details, which take an allocation.
-    pub(super) fn to_brief_error(&self) -> Error {
-        Error::Output { path: None, source: self.kind.into() }
-    }
-
-    pub(super) fn to_error(&self) -> Error {
-        let source = io::Error::new(self.kind, self.message.clone());
-        Error::Output { path: self.path.clone(), source }
-    }
 }
 
 /// What is at the path to begin with.
@@ -131,7 +113,7 @@ impl Output {
         let absolute = |path: &Path| std::path::absolute(path).unwrap_or_else(|_| path.into());
         let opened = if fs::metadata(&path).is_ok_and(|about| !about.is_file()) {
             match lineage {
-                Lineage::First | Lineage::Successor => PLATFORM.open_stream(&absolute(&path)),
+                Lineage::First | Lineage::Successor => Native::open_stream(&absolute(&path)),
                 _ => Err(io::Error::other("a parent process has it, and it is not a regular file")),
             }
             .map(|sink| (sink, ExistingFile::Unwanted))
@@ -140,7 +122,7 @@ impl Output {
                 Some(pattern) => Self::open_named(pattern, &mut path, lineage),
                 None => Self::create_new(&mut path).map(|file| (file, ExistingFile::Nothing)),
             }
-            .map(|(file, before)| (PLATFORM.keep_file(file, &absolute(&path)), before))
+            .map(|(file, before)| (Native::keep_file(file, &absolute(&path)), before))
         };
         let (sink, before) =
             opened.map_err(|source| Error::Output { path: Some(path.clone()), source })?;
@@ -185,7 +167,7 @@ impl Output {
         let is_parents = last != claim && last as u32 == claim as u32;
         if matches!(lineage, Lineage::First | Lineage::Successor) && !is_parents {
             let (before, file) = (length(path), append_to(path)?);
-            if PLATFORM.claim_file(&file) {
+            if Native::claim_file(&file) {
                 LAST_NAMED.store(claim, SeqCst);
                 let is_replaced = before != ExistingFile::Nothing && lineage == Lineage::First;
                 return Ok((file, if is_replaced { ExistingFile::Unwanted } else { before }));
@@ -261,16 +243,15 @@ impl Output {
     }
 
     /// Returns the failure if this is the first. Later writes do nothing.
-    pub(super) fn write_out(&mut self, timeout: Duration) -> Option<Failure> {
+    pub(super) fn write_out(&mut self, timeout: Duration) -> Option<Error> {
         self.send(timeout).unwrap_or_else(|error| self.fail(error));
-        let error = self.failure.take()?;
-        Some(Failure { path: self.path.take(), kind: error.kind(), message: error.to_string() })
+        self.failure.take().map(|source| Error::Output { path: self.path.take(), source })
     }
 
     pub(super) fn close(&mut self) {
         self.sink = None;
         if let Some(path) = self.path.as_ref().filter(|_| self.announce) {
-            PLATFORM.say(format_args!("wrote {path:?}; read it with `tickprof report`"));
+            Native::say(format_args!("wrote {path:?}; read it with `tickprof report`"));
         }
     }
 }

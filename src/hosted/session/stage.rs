@@ -34,13 +34,6 @@ impl Lifecycle {
 
     /// False if it takes too long.
     pub fn wait_for(&self, stage: Stage, timeout: Duration) -> bool {
-        let deadline = PLATFORM.after(timeout);
-        loop {
-            match self.0.load(SeqCst) {
-                reached if reached >= stage as u32 => return true,
-                _ if PLATFORM.now() >= deadline => return false,
-                reached => PLATFORM.wait(&self.0, reached, Some(deadline)),
-            }
-        }
+        PLATFORM.wait_until(&self.0, timeout, |reached| reached >= stage as u32)
     }
 }

@@ -4,10 +4,10 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::SeqCst;
 use core::time::Duration;
 use std::io;
+use std::string::ToString;
 use std::sync::{Arc, Mutex, OnceLock};
 use std::vec::Vec;
 
-use super::output::Failure;
 use super::settings::Settings;
 use super::stage::{Lifecycle, Stage};
 use super::thread_stacks::ThreadStack;
@@ -15,7 +15,7 @@ use crate::hosted::capture::{Published, Recorder};
 use crate::hosted::error::Error;
 use crate::hosted::internals::Core;
 use crate::hosted::modules::GeneratedCode;
-use crate::hosted::os::PLATFORM;
+use crate::hosted::os::{Native, PLATFORM, Process};
 use crate::hosted::threads::{Job, ScheduleControl};
 
 /// How long a call waits for one of the profiler's threads.
@@ -58,7 +58,7 @@ pub struct Session {
     pub(super) failure_to_start: OnceLock<Mutex<Option<Error>>>,
     /// Why the profiler thread has stopped. It has no standard error, so the collector says it.
     pub(super) failure_to_sample: OnceLock<Error>,
-    pub(super) failure_to_write: OnceLock<Failure>,
+    pub(super) failure_to_write: OnceLock<Error>,
 }
 
 impl Session {
@@ -98,15 +98,25 @@ impl Session {
     pub fn ask_within(&self, job: &Job, timeout: Duration) -> Result<(), Error> {
         let is_over = || self.lifecycle.has_reached(Stage::Written);
         let ask = || job.ask(PLATFORM, timeout, || self.wake_threads(), is_over);
-        if (self.can_be_waited_for() && PLATFORM.keeping_errno(ask)) || is_over() {
+        if (self.can_be_waited_for() && Native::keeping_errno(ask)) || is_over() {
             return Ok(());
         }
         let source = io::ErrorKind::TimedOut.into();
         Err(Error::System { operation: "get an answer from the profiler's threads", source })
     }
 
-    /// The first failure to write, if there has been one. Safe in a signal handler.
-    pub fn written(&self) -> Result<(), Error> {
-        self.failure_to_write.get().map_or(Ok(()), |failure| Err(failure.to_brief_error()))
+    /// The first failure to write, if there has been one. Safe in a signal handler unless it is
+    /// wanted `in_detail`, which takes an allocation.
+    pub fn written(&self, in_detail: bool) -> Result<(), Error> {
+        let Some(Error::Output { path, source }) = self.failure_to_write.get() else {
+            return Ok(());
+        };
+        Err(match in_detail {
+            true => Error::Output {
+                path: path.clone(),
+                source: io::Error::new(source.kind(), source.to_string()),
+            },
+            false => Error::Output { path: None, source: source.kind().into() },
+        })
     }
 }

@@ -24,19 +24,11 @@ impl Job {
         wake: impl FnOnce(),
         is_futile: impl Fn() -> bool,
     ) -> bool {
-        const BETWEEN_CHECKS: Duration = Duration::from_millis(20);
-        let (ticket, deadline) = (self.asked.fetch_add(1, SeqCst), platform.after(timeout));
+        let ticket = self.asked.fetch_add(1, SeqCst);
         wake();
-        loop {
-            let done = self.done.load(SeqCst);
-            if done.wrapping_sub(ticket) as i32 > 0 {
-                return true;
-            }
-            if is_futile() || platform.now() >= deadline {
-                return false;
-            }
-            platform.wait(&self.done, done, Some(platform.after(BETWEEN_CHECKS).min(deadline)));
-        }
+        let is_done = |done: u32| done.wrapping_sub(ticket) as i32 > 0;
+        platform.wait_until(&self.done, timeout, |done| is_done(done) || is_futile());
+        is_done(self.done.load(SeqCst))
     }
 
     /// Does `work` if it has been asked for.

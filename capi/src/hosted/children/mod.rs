@@ -14,8 +14,9 @@ use core::{ptr, slice};
 use std::sync::OnceLock;
 
 pub use program::Program;
+use tickprof::hosted::__preload::file_of;
 
-use super::preload_list::{OWN_ENTRY, VARIABLE, entries, file_of};
+use super::preload_list::{OWN_ENTRY, VARIABLE, entries};
 use super::setup::without_cancellation;
 
 pub type Text = *const c_char;
@@ -39,11 +40,12 @@ pub enum Entry {
 }
 
 pub fn prepare() {
-    // SAFETY: the name has a terminator.
-    let unwinder = unsafe { libc::dlsym(libc::RTLD_NEXT, c"_Unwind_Backtrace".as_ptr()) };
-    // On macOS that one is in the system's cache, and no file.
-    let unwinder = file_of(unwinder).filter(|_| cfg!(target_os = "linux"));
-    NEEDED.get_or_init(|| [file_of(prepare as *const c_void), unwinder]);
+    // SAFETY: the name has a terminator, and both addresses are in libraries that are never unloaded.
+    NEEDED.get_or_init(|| unsafe {
+        let unwinder = file_of(libc::dlsym(libc::RTLD_NEXT, c"_Unwind_Backtrace".as_ptr()));
+        // On macOS that one is in the system's cache, and no file.
+        [file_of(prepare as *const c_void), unwinder.filter(|_| cfg!(target_os = "linux"))]
+    });
 }
 
 /// The list that a child is to have, where that differs from the one that it was to get.

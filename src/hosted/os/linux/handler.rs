@@ -6,11 +6,12 @@ use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsiz
 use std::sync::Arc;
 
 use super::signal::{self, Origin};
-use super::{arch, clocks, memory, restart};
+use super::{Linux, arch, clocks, memory, restart};
 use crate::ThreadId;
 use crate::hosted::accounting::Resolution;
 use crate::hosted::capture::{Capture, Published, Recorder, Slot, Table};
 use crate::hosted::internals;
+use crate::hosted::os::Process;
 use crate::hosted::os::unix::signals::Delivery;
 
 /// Threads beyond this many at a time are sampled by their timers alone.
@@ -73,9 +74,9 @@ pub fn on_signal(delivery: &Delivery) {
     let context = unsafe { delivery.context().cast::<libc::ucontext_t>().as_ref() };
     let context = context.filter(|context| has_room(context));
     let was_sampled = match context {
-        Some(context) if !matches!(origin, Origin::Program) => SHARED.with(|shared| {
-            shared.recorder.platform.keeping_errno(|| sample(shared, origin, context)).is_some()
-        }),
+        Some(context) if !matches!(origin, Origin::Program) => {
+            SHARED.with(|shared| Linux::keeping_errno(|| sample(shared, origin, context)).is_some())
+        }
         _ => None,
     };
     let is_programs = match origin {
@@ -91,8 +92,7 @@ pub fn on_signal(delivery: &Delivery) {
     let has_lost_interruption = || {
         let context = context.filter(|_| may_be_in_call)?;
         let wait = restart::next_wait(context)?;
-        let check = || restart::is_interrupted(wait, delivery.signal, context);
-        SHARED.with(|shared| shared.recorder.platform.keeping_errno(check))
+        Some(Linux::keeping_errno(|| restart::is_interrupted(wait, delivery.signal, context)))
     };
     let is_passed_on = is_programs && delivery.pass_on();
     if !is_passed_on && has_lost_interruption() == Some(true) {

@@ -1,6 +1,6 @@
 //! The platform's calls on Linux.
 
-use core::ffi::{CStr, c_int};
+use core::ffi::CStr;
 use core::ptr;
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::SeqCst;
@@ -18,8 +18,8 @@ use crate::hosted::error::Error;
 use crate::hosted::internals::SystemKind;
 use crate::hosted::modules::LibraryFinder;
 use crate::hosted::os::system::{SourceSettings, System};
-use crate::hosted::os::unix::{self, Unix};
-use crate::hosted::platform::{Copied, Hooks, Platform};
+use crate::hosted::os::unix;
+use crate::hosted::platform::{Copied, Platform};
 use crate::{Nanos, ThreadId};
 
 pub struct Linux;
@@ -29,15 +29,34 @@ impl System for Linux {
 
     type Source = LinuxSource;
 
+    fn install(flush_on_signals: bool) -> Result<(), Error> {
+        memory::prepare();
+        unix::install(flush_on_signals, forget_in_child)
+    }
+
+    fn spawn(name: &'static CStr, work: Box<dyn FnOnce() + Send>) -> io::Result<()> {
+        let run = move || {
+            // SAFETY: the name ends in a zero.
+            unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
+            ask_for_prompt_wakeups();
+            work();
+            OWN_THREADS.fetch_sub(1, SeqCst);
+        };
+        OWN_THREADS.fetch_add(1, SeqCst);
+        unix::spawn(Box::new(run), thread_local_bytes)
+            .inspect_err(|_| _ = OWN_THREADS.fetch_sub(1, SeqCst))
+    }
+
+    unsafe fn copy_own_stack(sp: usize, room: &mut [u8]) -> Copied {
+        // SAFETY: the caller vouches for `sp`.
+        unsafe { memory::copy_own_stack(memory::current_thread(), sp, room) }
+    }
+
     fn open_source(
         recorder: Arc<Recorder>,
         settings: SourceSettings,
     ) -> Result<LinuxSource, Error> {
         LinuxSource::open(recorder, settings)
-    }
-
-    fn end_preloaded_profiler() {
-        unix::end_preloaded_profiler();
     }
 
     fn library_finder() -> Box<dyn LibraryFinder> {
@@ -51,11 +70,6 @@ impl System for Linux {
     fn sampling_signal() -> Option<i32> {
         handler::current_signal()
     }
-}
-
-impl Unix for Linux {
-    /// A huge page would make 2 MiB resident for one byte.
-    const ADVICE: c_int = libc::MADV_NOHUGEPAGE;
 }
 
 impl Platform for Linux {
@@ -81,37 +95,8 @@ impl Platform for Linux {
         unsafe { libc::syscall(libc::SYS_futex, word.as_ptr(), operation, i32::MAX) };
     }
 
-    unsafe fn copy_own_stack(&self, sp: usize, room: &mut [u8]) -> Copied {
-        // SAFETY: the caller vouches for `sp`.
-        unsafe { memory::copy_own_stack(self.current_thread(), sp, room) }
-    }
-
-    fn errno(&self) -> i32 {
-        // SAFETY: the location is the calling thread's own.
-        unsafe { *libc::__errno_location() }
-    }
-
-    fn set_errno(&self, errno: i32) {
-        // SAFETY: the location is the calling thread's own.
-        unsafe { *libc::__errno_location() = errno };
-    }
-
-    fn install(&self, hooks: &'static Hooks, flush_on_signals: bool) -> Result<(), Error> {
-        memory::prepare();
-        unix::install(hooks, flush_on_signals, forget_in_child)
-    }
-
-    fn spawn(&self, name: &'static CStr, work: Box<dyn FnOnce() + Send>) -> io::Result<()> {
-        let run = move || {
-            // SAFETY: the name ends in a zero.
-            unsafe { libc::prctl(libc::PR_SET_NAME, name.as_ptr()) };
-            ask_for_prompt_wakeups();
-            work();
-            OWN_THREADS.fetch_sub(1, SeqCst);
-        };
-        OWN_THREADS.fetch_add(1, SeqCst);
-        unix::spawn(Box::new(run), thread_local_bytes)
-            .inspect_err(|_| _ = OWN_THREADS.fetch_sub(1, SeqCst))
+    fn process_cpu_time(&self) -> u64 {
+        unix::read_clock(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or(0)
     }
 
     fn own_cpu_time(&self, thread: ThreadId) -> Option<u64> {

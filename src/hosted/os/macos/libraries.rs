@@ -1,6 +1,6 @@
 //! Hearing from dyld which images there are. Going through them by index is not safe beside `dlclose`.
 
-use core::ffi::{CStr, c_void};
+use core::ffi::c_void;
 use core::sync::atomic::AtomicBool;
 use core::sync::atomic::Ordering::SeqCst;
 use std::ffi::OsStr;
@@ -14,6 +14,7 @@ use object::{LittleEndian, pod};
 use super::kernel::{self, Kernel};
 use crate::hosted::os::mach::Mach as _;
 use crate::hosted::os::suspend::images::{self, Image};
+use crate::hosted::os::unix::file_of;
 
 type Header = MachHeader64<LittleEndian>;
 
@@ -32,14 +33,8 @@ pub(super) fn header_at(base: usize) -> Option<Header> {
 /// # Safety
 /// The image at `base` stays loaded meanwhile, since its name is dyld's.
 unsafe fn path_of(base: *const c_void) -> Vec<u8> {
-    // SAFETY: zero is a valid `Dl_info`, and the name that `dladdr` gives has a terminator.
-    let name = unsafe {
-        let mut info: libc::Dl_info = core::mem::zeroed();
-        if libc::dladdr(base, &mut info) == 0 || info.dli_fname.is_null() {
-            return Vec::new();
-        }
-        CStr::from_ptr(info.dli_fname).to_bytes()
-    };
+    // SAFETY: the caller vouches for the image.
+    let name = unsafe { file_of(base) }.unwrap_or_default().to_bytes();
     let path = std::path::absolute(OsStr::from_bytes(name));
     path.map_or_else(|_| name.to_vec(), |path| path.into_os_string().into_vec())
 }

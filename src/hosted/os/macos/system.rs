@@ -19,8 +19,8 @@ use crate::hosted::os::mach::Mach as _;
 use crate::hosted::os::suspend::images::{self, ImageFinder};
 use crate::hosted::os::suspend::{Suspension, Thread as _};
 use crate::hosted::os::system::{SourceSettings, System};
-use crate::hosted::os::unix::{self, Unix};
-use crate::hosted::platform::{Copied, Hooks, Platform};
+use crate::hosted::os::unix;
+use crate::hosted::platform::{Copied, Platform};
 use crate::{Nanos, ThreadId};
 
 // The futex under libc++'s atomic waits. Its public form needs macOS 14.4.
@@ -40,6 +40,29 @@ impl System for MacOs {
 
     type Source = Suspension<Finder>;
 
+    fn install(flush_on_signals: bool) -> Result<(), Error> {
+        unix::install(flush_on_signals, images::unlock_in_child)?;
+        kernel::bind_now();
+        threads::prepare();
+        libraries::install();
+        Ok(())
+    }
+
+    fn spawn(name: &'static CStr, work: Box<dyn FnOnce() + Send>) -> io::Result<()> {
+        let run = move || {
+            // SAFETY: the name ends in a zero.
+            unsafe { libc::pthread_setname_np(name.as_ptr()) };
+            work();
+        };
+        unix::spawn(Box::new(run), |_| 0)
+    }
+
+    unsafe fn copy_own_stack(sp: usize, room: &mut [u8]) -> Copied {
+        // SAFETY: asks about the calling thread.
+        let top = unsafe { libc::pthread_get_stackaddr_np(libc::pthread_self()) };
+        mach::copy_memory(Kernel, sp, top.addr(), room)
+    }
+
     fn open_source(recorder: Arc<Recorder>, _: SourceSettings) -> Result<Self::Source, Error> {
         // SAFETY: takes plain numbers. It is the highest class that needs no privilege, and its
         // timers are the least coalesced.
@@ -49,20 +72,12 @@ impl System for MacOs {
         Ok(Suspension::new(recorder, Finder::new()))
     }
 
-    fn end_preloaded_profiler() {
-        unix::end_preloaded_profiler();
-    }
-
     fn library_finder() -> Box<dyn LibraryFinder> {
         Box::new(ImageFinder::new(
             image::describe,
             Reader::new(|address, buffer| Kernel.read(address, buffer).is_ok()),
         ))
     }
-}
-
-impl Unix for MacOs {
-    const ADVICE: c_int = libc::MADV_NORMAL;
 }
 
 impl Platform for MacOs {
@@ -94,37 +109,8 @@ impl Platform for MacOs {
         unsafe { __ulock_wake(COMPARE_AND_WAIT | WAKE_ALL | LEAVE_ERRNO, word.as_ptr().cast(), 0) };
     }
 
-    unsafe fn copy_own_stack(&self, sp: usize, room: &mut [u8]) -> Copied {
-        // SAFETY: asks about the calling thread.
-        let top = unsafe { libc::pthread_get_stackaddr_np(libc::pthread_self()) };
-        mach::copy_memory(Kernel, sp, top.addr(), room)
-    }
-
-    fn errno(&self) -> i32 {
-        // SAFETY: the location is the calling thread's own.
-        unsafe { *libc::__error() }
-    }
-
-    fn set_errno(&self, errno: i32) {
-        // SAFETY: the location is the calling thread's own.
-        unsafe { *libc::__error() = errno };
-    }
-
-    fn install(&self, hooks: &'static Hooks, flush_on_signals: bool) -> Result<(), Error> {
-        unix::install(hooks, flush_on_signals, images::unlock_in_child)?;
-        kernel::bind_now();
-        threads::prepare();
-        libraries::install();
-        Ok(())
-    }
-
-    fn spawn(&self, name: &'static CStr, work: Box<dyn FnOnce() + Send>) -> io::Result<()> {
-        let run = move || {
-            // SAFETY: the name ends in a zero.
-            unsafe { libc::pthread_setname_np(name.as_ptr()) };
-            work();
-        };
-        unix::spawn(Box::new(run), |_| 0)
+    fn process_cpu_time(&self) -> u64 {
+        unix::read_clock(libc::CLOCK_PROCESS_CPUTIME_ID).unwrap_or(0)
     }
 
     fn own_cpu_time(&self, id: ThreadId) -> Option<u64> {

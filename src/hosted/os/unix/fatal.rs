@@ -1,12 +1,13 @@
 //! Completing the profile when a signal ends the program. Only on request.
 
 use core::ffi::c_int;
+use core::sync::atomic::AtomicBool;
+use core::sync::atomic::Ordering::SeqCst;
 use core::time::Duration;
-use std::sync::OnceLock;
 
 use super::signals::{self, Delivery};
 use crate::hosted::error::Error;
-use crate::hosted::platform::Hooks;
+use crate::hosted::os::HOOKS;
 
 const FAULTS: [c_int; 4] = [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
 const REQUESTS: [c_int; 5] =
@@ -15,10 +16,9 @@ const REQUESTS: [c_int; 5] =
 /// Short, since the dying thread may hold a lock that the collector needs.
 const TIMEOUT: Duration = Duration::from_secs(3);
 
-static HOOKS: OnceLock<&'static Hooks> = OnceLock::new();
-
-pub(super) fn install(hooks: &'static Hooks) -> Result<(), Error> {
-    let is_first = HOOKS.set(hooks).is_ok();
+pub(super) fn install() -> Result<(), Error> {
+    static IS_INSTALLED: AtomicBool = AtomicBool::new(false);
+    let is_first = !IS_INSTALLED.swap(true, SeqCst);
     for signal in FAULTS.into_iter().chain(REQUESTS) {
         let action = signals::current(signal);
         // A program that handles a request ends in its own way. But a handler for faults may just
@@ -39,10 +39,7 @@ fn on_signal(delivery: &Delivery) {
     let now = signals::current(delivery.signal);
     // A handler that was installed later may call this one, and goes on when it returns.
     if now.sa_sigaction == libc::SIG_DFL || (!was_handled && signals::is_ours(&now)) {
-        if let Some(hooks) = HOOKS.get() {
-            (hooks.interrupted)();
-            (hooks.complete)(TIMEOUT);
-        }
+        HOOKS.get().inspect(|hooks| (hooks.complete)(TIMEOUT, true));
         // SAFETY: both are safe in a signal handler. The signal is blocked until this returns.
         unsafe {
             libc::signal(delivery.signal, libc::SIG_DFL);

@@ -12,6 +12,13 @@ use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+#[cfg(target_os = "linux")]
+use libc::__errno_location as errno;
+#[cfg(target_os = "macos")]
+use libc::__error as errno;
+
+use crate::hosted::os::{Native, Process};
+
 type Entry = (AtomicI32, AtomicU64);
 
 /// The descriptor and `identity` of each kept file, for a forked child to close.
@@ -38,13 +45,6 @@ fn out_of_the_way(file: File) -> File {
         Some(high) => unsafe { File::from_raw_fd(high) },
         None => file,
     }
-}
-
-pub fn claim_file(file: &File) -> bool {
-    // SAFETY: locks a descriptor that `file` owns.
-    let locked = unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) } == 0;
-    // Some file systems have no locks.
-    locked || io::Error::last_os_error().kind() != io::ErrorKind::WouldBlock
 }
 
 pub(super) fn close_in_child() {
@@ -114,13 +114,6 @@ impl KeptFile {
         Ok(kept)
     }
 
-    pub fn for_appending(file: File, path: &Path) -> Self {
-        let open = |path: &Path| {
-            OpenOptions::new().append(true).open(path).inspect(|file| _ = claim_file(file))
-        };
-        Self { descriptor: Some(Descriptor::new(file)), path: path.into(), open, taken_at: None }
-    }
-
     pub fn get(&mut self) -> io::Result<&File> {
         self.descriptor.take_if(|descriptor| !descriptor.is_still_ours());
         match &mut self.descriptor {
@@ -150,20 +143,53 @@ impl Write for KeptFile {
     }
 }
 
-/// A FIFO whose reader has not come yet is opened at a later write.
-pub fn open_stream(path: &Path) -> io::Result<Box<dyn Write + Send>> {
-    let open = |path: &Path| {
-        let is_fifo = || path.metadata().is_ok_and(|about| about.file_type().is_fifo());
-        match OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK).open(path) {
-            Err(error) if error.raw_os_error() == Some(libc::ENXIO) && is_fifo() => {
-                Err(io::ErrorKind::WouldBlock.into())
+impl Process for Native {
+    fn claim_file(file: &File) -> bool {
+        // SAFETY: locks a descriptor that `file` owns.
+        let locked = unsafe { libc::flock(file.as_raw_fd(), libc::LOCK_EX | libc::LOCK_NB) } == 0;
+        // Some file systems have no locks.
+        locked || io::Error::last_os_error().kind() != io::ErrorKind::WouldBlock
+    }
+
+    fn keep_file(file: File, path: &Path) -> Box<dyn Write + Send> {
+        let open = |path: &Path| {
+            OpenOptions::new().append(true).open(path).inspect(|file| _ = Self::claim_file(file))
+        };
+        let descriptor = Some(Descriptor::new(file));
+        Box::new(KeptFile { descriptor, path: path.into(), open, taken_at: None })
+    }
+
+    /// A FIFO whose reader has not come yet is opened at a later write.
+    fn open_stream(path: &Path) -> io::Result<Box<dyn Write + Send>> {
+        let open = |path: &Path| {
+            let is_fifo = || path.metadata().is_ok_and(|about| about.file_type().is_fifo());
+            match OpenOptions::new().write(true).custom_flags(libc::O_NONBLOCK).open(path) {
+                Err(error) if error.raw_os_error() == Some(libc::ENXIO) && is_fifo() => {
+                    Err(io::ErrorKind::WouldBlock.into())
+                }
+                opened => opened,
             }
-            opened => opened,
+        };
+        let mut kept = KeptFile { descriptor: None, path: path.into(), open, taken_at: None };
+        match kept.get() {
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error),
+            _ => Ok(Box::new(kept)),
         }
-    };
-    let mut kept = KeptFile { descriptor: None, path: path.into(), open, taken_at: None };
-    match kept.get() {
-        Err(error) if error.kind() != io::ErrorKind::WouldBlock => Err(error),
-        _ => Ok(Box::new(kept)),
+    }
+
+    #[inline]
+    fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+        // SAFETY: the location is the calling thread's own.
+        let (before, result) = (unsafe { *errno() }, work());
+        // SAFETY: as above.
+        unsafe { *errno() = before };
+        result
+    }
+
+    fn write_to_stderr(bytes: &[u8]) {
+        if super::stderr::is_unchanged() {
+            // SAFETY: `bytes` is valid to read.
+            unsafe { libc::write(libc::STDERR_FILENO, bytes.as_ptr().cast(), bytes.len()) };
+        }
     }
 }

@@ -9,15 +9,14 @@ use core::time::Duration;
 use std::io;
 use std::sync::OnceLock;
 
-use super::{fatal, file, stderr};
+use super::{fatal, file, file_of, stderr};
 use crate::hosted::error::Error;
-use crate::hosted::platform::Hooks;
+use crate::hosted::os::HOOKS;
 
 /// How long an ending program waits for its profile, should the writer be stuck.
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 struct Installed {
-    hooks: &'static Hooks,
     forget_in_child: unsafe fn(),
     /// Its destructor runs when a thread ends that has given it a value.
     key: libc::pthread_key_t,
@@ -26,30 +25,26 @@ struct Installed {
 static INSTALLED: OnceLock<Installed> = OnceLock::new();
 
 extern "C" fn at_exit() {
-    INSTALLED.get().inspect(|installed| (installed.hooks.complete)(TIMEOUT));
+    HOOKS.get().inspect(|hooks| (hooks.complete)(TIMEOUT, false));
 }
 
 unsafe extern "C" fn in_child() {
-    if let Some(installed) = INSTALLED.get() {
+    if let Some((installed, hooks)) = INSTALLED.get().zip(HOOKS.get()) {
         file::close_in_child();
         // SAFETY: this is a forked child, before it has started a thread.
         unsafe {
             (installed.forget_in_child)();
-            (installed.hooks.forked)();
+            (hooks.forked)();
         }
     }
 }
 
 unsafe extern "C" fn at_end_of_thread(_: *mut c_void) {
-    INSTALLED.get().inspect(|installed| (installed.hooks.starter_ended)());
+    HOOKS.get().inspect(|hooks| (hooks.starter_ended)());
 }
 
 /// `forget_in_child` drops what the system's own code keeps of a parent's profiler.
-pub fn install(
-    hooks: &'static Hooks,
-    flush_on_signals: bool,
-    forget_in_child: unsafe fn(),
-) -> Result<(), Error> {
+pub fn install(flush_on_signals: bool, forget_in_child: unsafe fn()) -> Result<(), Error> {
     if INSTALLED.get().is_none() {
         stay_loaded();
         stderr::remember();
@@ -66,23 +61,22 @@ pub fn install(
             let source = io::Error::from_raw_os_error(error);
             return Err(Error::System { operation: "set the hooks for exit and fork", source });
         }
-        INSTALLED.get_or_init(|| Installed { hooks, forget_in_child, key });
+        INSTALLED.get_or_init(|| Installed { forget_in_child, key });
     }
     if let Some(installed) = INSTALLED.get() {
         // SAFETY: it is a key, and its value is never read through.
         unsafe { libc::pthread_setspecific(installed.key, ptr::dangling()) };
     }
-    if flush_on_signals { fatal::install(hooks) } else { Ok(()) }
+    if flush_on_signals { fatal::install() } else { Ok(()) }
 }
 
 /// In a shared library, a `dlclose` would take the code away from under the threads and hooks.
 fn stay_loaded() {
-    // SAFETY: zero is a valid `Dl_info`, and the name that `dladdr` gives has a terminator.
+    let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+    // SAFETY: the address is this library's, and its name has a terminator.
     unsafe {
-        let mut info: libc::Dl_info = core::mem::zeroed();
-        let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
-        if libc::dladdr(stay_loaded as *const _, &mut info) != 0
-            && libc::dlopen(info.dli_fname, flags).is_null()
+        if file_of(stay_loaded as *const _)
+            .is_some_and(|own| libc::dlopen(own.as_ptr(), flags).is_null())
         {
             // This is the program itself, which must not find our error later.
             libc::dlerror();

@@ -3,16 +3,15 @@
 mod fatal;
 mod file;
 mod hooks;
-mod process;
 pub mod signals;
 mod stderr;
 mod threads;
 
-use core::ptr;
+use core::ffi::{CStr, c_void};
 
+#[cfg(target_os = "linux")]
 pub use file::KeptFile;
 pub use hooks::install;
-pub use process::Unix;
 pub use threads::spawn;
 
 /// Reads a clock, in nanoseconds. Safe in a signal handler.
@@ -24,15 +23,8 @@ pub fn read_clock(clock: libc::clockid_t) -> Option<u64> {
     (!failed).then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
 }
 
-pub fn end_preloaded_profiler() {
-    let address = ptr::with_exposed_provenance::<()>(symbol(c"tickprof_end_preloaded"));
-    // SAFETY: it is null, or the shared library's function of that name, which has this type.
-    let end = unsafe { core::mem::transmute::<*const (), Option<extern "C" fn()>>(address) };
-    end.inspect(|end| end());
-}
-
 /// The address of a symbol that the C library may lack, or 0.
-pub fn symbol(name: &core::ffi::CStr) -> usize {
+pub fn symbol(name: &CStr) -> usize {
     // SAFETY: the name ends in a zero. The program must not find our error later.
     unsafe {
         let address = libc::dlsym(libc::RTLD_DEFAULT, name.as_ptr());
@@ -41,4 +33,25 @@ pub fn symbol(name: &core::ffi::CStr) -> usize {
         }
         address.expose_provenance()
     }
+}
+
+/// The path by which the loader opened the file that has `address`.
+///
+/// # Safety
+/// That file stays loaded for as long as the result is used.
+pub unsafe fn file_of(address: *const c_void) -> Option<&'static CStr> {
+    // SAFETY: zero is a valid `Dl_info`, and the name that `dladdr` gives has a terminator.
+    unsafe {
+        let mut info: libc::Dl_info = core::mem::zeroed();
+        let is_known = libc::dladdr(address, &mut info) != 0 && !info.dli_fname.is_null();
+        is_known.then(|| CStr::from_ptr(info.dli_fname))
+    }
+}
+
+/// Completes the dump of a profiler that preloading started, which may be another copy's.
+pub fn end_preloaded_profiler() {
+    let address = core::ptr::with_exposed_provenance::<()>(symbol(c"tickprof_end_preloaded"));
+    // SAFETY: it is null, or the shared library's function of that name, which has this type.
+    let end = unsafe { core::mem::transmute::<*const (), Option<extern "C" fn()>>(address) };
+    end.inspect(|end| end());
 }

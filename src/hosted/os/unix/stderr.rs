@@ -18,10 +18,7 @@ pub(super) extern "C" fn remember() {
     ORIGINAL.get_or_init(|| identity(libc::STDERR_FILENO));
 }
 
-pub fn write_to_stderr(bytes: &[u8]) {
+pub(super) fn is_unchanged() -> bool {
     remember();
-    if ORIGINAL.get() == Some(&identity(libc::STDERR_FILENO)) {
-        // SAFETY: `bytes` is valid to read.
-        unsafe { libc::write(libc::STDERR_FILENO, bytes.as_ptr().cast(), bytes.len()) };
-    }
+    ORIGINAL.get() == Some(&identity(libc::STDERR_FILENO))
 }

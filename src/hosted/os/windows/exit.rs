@@ -29,8 +29,8 @@ use windows_sys::core::BOOL;
 use super::image::PeImage;
 use super::{libraries, ntdll, own_threads};
 use crate::hosted::error::Error;
+use crate::hosted::os::HOOKS;
 use crate::hosted::os::suspend::images::Image;
-use crate::hosted::platform::Hooks;
 
 /// Short, since a dying thread may hold a lock that the collector needs.
 const TIMEOUT: Duration = Duration::from_secs(3);
@@ -39,7 +39,6 @@ const EXIT_TIMEOUT: Duration = Duration::from_secs(10);
 type Exit = unsafe extern "system" fn(u32);
 type Terminate = unsafe extern "system" fn(HANDLE, NTSTATUS) -> NTSTATUS;
 
-static HOOKS: OnceLock<&'static Hooks> = OnceLock::new();
 /// What each hooked import pointed at before.
 static ORIGINALS: [AtomicUsize; 3] = [const { AtomicUsize::new(0) }; 3];
 static ORIGINAL_TERMINATE: AtomicUsize = AtomicUsize::new(0);
@@ -73,10 +72,8 @@ unsafe extern "system" fn before_exit<const HOOK: usize>(status: u32) {
     static IS_COMPLETE: AtomicBool = AtomicBool::new(false);
     // One way out can pass two hooks, and must not wait twice for a writer that is stuck.
     if !IS_COMPLETE.load(SeqCst) {
-        if status.cast_signed() == STATUS_CONTROL_C_EXIT {
-            note_interruption();
-        }
-        complete_within(EXIT_TIMEOUT);
+        let is_interrupted = status.cast_signed() == STATUS_CONTROL_C_EXIT;
+        HOOKS.get().inspect(|hooks| (hooks.complete)(EXIT_TIMEOUT, is_interrupted));
         stop_suspending();
         own_threads::wait_for_their_end();
         IS_COMPLETE.store(true, SeqCst);
@@ -95,16 +92,11 @@ unsafe extern "system" fn before_termination(process: HANDLE, status: NTSTATUS) 
     unsafe { mem::transmute::<usize, Terminate>(ORIGINAL_TERMINATE.load(SeqCst))(process, status) }
 }
 
-fn note_interruption() {
-    HOOKS.get().inspect(|hooks| (hooks.interrupted)());
+fn complete_after_interruption() {
+    HOOKS.get().inspect(|hooks| (hooks.complete)(TIMEOUT, true));
 }
 
-fn complete_within(timeout: Duration) {
-    HOOKS.get().inspect(|hooks| (hooks.complete)(timeout));
-}
-
-pub(super) fn install(hooks: &'static Hooks) -> Result<(), Error> {
-    HOOKS.get_or_init(|| hooks);
+pub(super) fn install() -> Result<(), Error> {
     if ORIGINALS.iter().any(|original| original.load(SeqCst) != 0) {
         return Ok(());
     }
@@ -182,16 +174,14 @@ pub(super) fn complete_on_faults() -> Result<(), Error> {
         // SAFETY: this is the system's argument.
         let verdict = previous.map_or(EXCEPTION_CONTINUE_SEARCH, |ask| unsafe { ask(exception) });
         if verdict != EXCEPTION_CONTINUE_EXECUTION {
-            note_interruption();
-            complete_within(TIMEOUT);
+            complete_after_interruption();
         }
         verdict
     }
     // A Ctrl-C that the program does not handle ends in an ordinary exit.
     unsafe extern "system" fn on_console_event(event: u32) -> BOOL {
         if event == CTRL_CLOSE_EVENT {
-            note_interruption();
-            complete_within(TIMEOUT);
+            complete_after_interruption();
         }
         0
     }

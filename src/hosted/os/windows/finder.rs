@@ -5,12 +5,11 @@ use core::ptr;
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
-use std::sync::OnceLock;
 use std::vec::Vec;
 
 use windows_sys::Win32::Foundation::STATUS_NO_MORE_ENTRIES;
 use windows_sys::Win32::System::SystemServices::{DLL_THREAD_ATTACH, DLL_THREAD_DETACH};
-use windows_sys::Win32::System::Threading::{GetCurrentProcess, GetCurrentThreadId, GetThreadId};
+use windows_sys::Win32::System::Threading::{GetCurrentProcess, GetThreadId};
 
 use super::clocks;
 use super::handle::owned;
@@ -19,18 +18,13 @@ use super::thread::{TO_QUERY, Thread, has_ended, open_thread};
 use crate::ThreadId;
 use crate::hosted::accounting::PcKind;
 use crate::hosted::os::suspend::Threads;
-use crate::hosted::platform::{Hooks, ThreadFinder};
+use crate::hosted::os::{HOOKS, PLATFORM};
+use crate::hosted::platform::ThreadFinder;
 
 /// How many times a thread has started or ended.
 static CHANGES: AtomicUsize = AtomicUsize::new(0);
 /// The thread that started the profiler.
 static STARTER: AtomicUsize = AtomicUsize::new(0);
-static HOOKS: OnceLock<&'static Hooks> = OnceLock::new();
-
-fn current_thread() -> usize {
-    // SAFETY: takes no arguments.
-    unsafe { GetCurrentThreadId() as usize }
-}
 
 /// The loader calls every function in these sections on each thread that starts or ends.
 #[used]
@@ -41,16 +35,15 @@ extern "system" fn on_thread(_: *mut c_void, reason: u32, _: *mut c_void) {
     if reason == DLL_THREAD_ATTACH || reason == DLL_THREAD_DETACH {
         CHANGES.fetch_add(1, Relaxed);
     }
-    if reason == DLL_THREAD_DETACH && STARTER.load(SeqCst) == current_thread() {
+    if reason == DLL_THREAD_DETACH && STARTER.load(SeqCst) == PLATFORM.current_thread().0 {
         HOOKS.get().inspect(|hooks| (hooks.starter_ended)());
     }
 }
 
-pub(super) fn notice_end_of_this_thread(hooks: &'static Hooks) {
-    HOOKS.get_or_init(|| hooks);
+pub(super) fn notice_end_of_this_thread() {
     // SAFETY: reads a static. A linker leaves out a library's objects that nothing refers to.
     unsafe { ptr::read_volatile(&ON_THREAD) };
-    STARTER.store(current_thread(), SeqCst);
+    STARTER.store(PLATFORM.current_thread().0, SeqCst);
 }
 
 #[derive(Default)]

@@ -4,21 +4,15 @@
 //! alone waits for a high-resolution timer instead, and for an event that stands in for its word.
 
 use core::ffi::{CStr, c_void};
-use core::ptr::{self, NonNull};
+use core::ptr;
 use core::sync::atomic::Ordering::SeqCst;
 use core::sync::atomic::{AtomicU32, AtomicUsize, fence};
 use std::boxed::Box;
-use std::fs::{File, OpenOptions};
 use std::io;
 use std::os::windows::io::{AsRawHandle, OwnedHandle};
-use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::vec::Vec;
 
-use windows_sys::Win32::Foundation::{GetLastError, SetLastError};
-use windows_sys::Win32::System::Memory::{
-    MEM_COMMIT, MEM_RELEASE, MEM_RESERVE, PAGE_READWRITE, VirtualAlloc, VirtualFree,
-};
 use windows_sys::Win32::System::Threading::{
     CREATE_WAITABLE_TIMER_HIGH_RESOLUTION, CreateEventW, CreateThread, CreateWaitableTimerExW,
     GetCurrentThread, GetCurrentThreadId, INFINITE, STACK_SIZE_PARAM_IS_A_RESERVATION, SetEvent,
@@ -31,7 +25,7 @@ use super::finder::{self, Finder};
 use super::handle::owned;
 use super::image;
 use super::own_threads;
-use super::{clocks, exit, file, libraries, memory, ntdll, thread};
+use super::{clocks, exit, libraries, memory, ntdll, thread};
 use crate::hosted::capture::Recorder;
 use crate::hosted::error::Error;
 use crate::hosted::internals::SystemKind;
@@ -39,7 +33,7 @@ use crate::hosted::modules::{LibraryFinder, Reader};
 use crate::hosted::os::suspend::Suspension;
 use crate::hosted::os::suspend::images::ImageFinder;
 use crate::hosted::os::system::{SourceSettings, System};
-use crate::hosted::platform::{Copied, Hooks, Platform, Process};
+use crate::hosted::platform::{Copied, Platform};
 use crate::{Nanos, ThreadId};
 
 const STACK_BYTES: usize = 1 << 20;
@@ -101,6 +95,51 @@ impl System for Windows {
 
     type Source = Suspension<Finder>;
 
+    fn install(flush_on_signals: bool) -> Result<(), Error> {
+        libraries::install()?;
+        ntdll::prepare();
+        clocks::prepare();
+        create_alarm()?;
+        finder::notice_end_of_this_thread();
+        exit::install()?;
+        if flush_on_signals { exit::complete_on_faults() } else { Ok(()) }
+    }
+
+    fn spawn(name: &'static CStr, work: Box<dyn FnOnce() + Send>) -> io::Result<()> {
+        type Start = (Vec<u16>, Box<dyn FnOnce() + Send>);
+        unsafe extern "system" fn run(start: *mut c_void) -> u32 {
+            // SAFETY: `spawn` gave this thread the box.
+            let (name, work) = *unsafe { Box::from_raw(start.cast::<Start>()) };
+            // SAFETY: the name ends in a zero.
+            unsafe { SetThreadDescription(GetCurrentThread(), name.as_ptr()) };
+            // Ahead of the program's busy threads, or the pool would fill while they take turns.
+            set_priority(THREAD_PRIORITY_ABOVE_NORMAL);
+            work();
+            let _ = ALARM_THREAD.compare_exchange(Windows.current_thread().0, 0, SeqCst, SeqCst);
+            exit::status_of_last_thread()
+        }
+        let name = name.to_bytes_with_nul().iter().map(|&byte| byte.into()).collect();
+        let start: *mut Start = Box::into_raw(Box::new((name, work)));
+        let flags = STACK_SIZE_PARAM_IS_A_RESERVATION;
+        // SAFETY: `run` takes the box, and without a thread it is still this call's.
+        unsafe {
+            let (argument, id) = (start.cast(), ptr::null_mut());
+            let handle = CreateThread(ptr::null(), STACK_BYTES, Some(run), argument, flags, id);
+            let Some(thread) = owned(handle) else {
+                let error = io::Error::last_os_error();
+                drop(Box::from_raw(start));
+                return Err(error);
+            };
+            own_threads::add(thread);
+        }
+        Ok(())
+    }
+
+    unsafe fn copy_own_stack(sp: usize, room: &mut [u8]) -> Copied {
+        // SAFETY: the caller vouches for `sp`.
+        unsafe { memory::copy_own_stack(sp, room) }
+    }
+
     fn open_source(recorder: Arc<Recorder>, _: SourceSettings) -> Result<Self::Source, Error> {
         set_priority(THREAD_PRIORITY_TIME_CRITICAL);
         ALARM_THREAD.store(Windows.current_thread().0, SeqCst);
@@ -147,98 +186,12 @@ impl Platform for Windows {
         unsafe { WakeByAddressAll(word.as_ptr().cast()) };
     }
 
-    unsafe fn copy_own_stack(&self, sp: usize, room: &mut [u8]) -> Copied {
-        // SAFETY: the caller vouches for `sp`.
-        unsafe { memory::copy_own_stack(sp, room) }
-    }
-
-    fn errno(&self) -> i32 {
-        // SAFETY: the last error is the calling thread's own.
-        unsafe { GetLastError() as i32 }
-    }
-
-    fn set_errno(&self, errno: i32) {
-        // SAFETY: the last error is the calling thread's own.
-        unsafe { SetLastError(errno as u32) };
-    }
-
-    fn install(&self, hooks: &'static Hooks, flush_on_signals: bool) -> Result<(), Error> {
-        libraries::install()?;
-        ntdll::prepare();
-        clocks::prepare();
-        create_alarm()?;
-        finder::notice_end_of_this_thread(hooks);
-        exit::install(hooks)?;
-        if flush_on_signals { exit::complete_on_faults() } else { Ok(()) }
-    }
-
-    fn spawn(&self, name: &'static CStr, work: Box<dyn FnOnce() + Send>) -> io::Result<()> {
-        type Start = (Vec<u16>, Box<dyn FnOnce() + Send>);
-        unsafe extern "system" fn run(start: *mut c_void) -> u32 {
-            // SAFETY: `spawn` gave this thread the box.
-            let (name, work) = *unsafe { Box::from_raw(start.cast::<Start>()) };
-            // SAFETY: the name ends in a zero.
-            unsafe { SetThreadDescription(GetCurrentThread(), name.as_ptr()) };
-            // Ahead of the program's busy threads, or the pool would fill while they take turns.
-            set_priority(THREAD_PRIORITY_ABOVE_NORMAL);
-            work();
-            let _ = ALARM_THREAD.compare_exchange(Windows.current_thread().0, 0, SeqCst, SeqCst);
-            exit::status_of_last_thread()
-        }
-        let name = name.to_bytes_with_nul().iter().map(|&byte| byte.into()).collect();
-        let start: *mut Start = Box::into_raw(Box::new((name, work)));
-        let flags = STACK_SIZE_PARAM_IS_A_RESERVATION;
-        // SAFETY: `run` takes the box, and without a thread it is still this call's.
-        unsafe {
-            let (argument, id) = (start.cast(), ptr::null_mut());
-            let handle = CreateThread(ptr::null(), STACK_BYTES, Some(run), argument, flags, id);
-            let Some(thread) = owned(handle) else {
-                let error = io::Error::last_os_error();
-                drop(Box::from_raw(start));
-                return Err(error);
-            };
-            own_threads::add(thread);
-        }
-        Ok(())
-    }
-
-    fn own_cpu_time(&self, id: ThreadId) -> Option<u64> {
-        thread::own_cpu_time(id)
-    }
-}
-
-// SAFETY: newly committed memory is zero and aligned to a page.
-unsafe impl Process for Windows {
-    fn write_to_stderr(&self, bytes: &[u8]) {
-        file::write_to_stderr(bytes);
-    }
-
     fn process_cpu_time(&self) -> u64 {
         clocks::process_cpu_time()
     }
 
-    fn map(&self, len: usize) -> Option<NonNull<u8>> {
-        // SAFETY: asks for new memory, anywhere.
-        let start =
-            unsafe { VirtualAlloc(ptr::null(), len, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE) };
-        NonNull::new(start.cast())
-    }
-
-    unsafe fn unmap(&self, start: NonNull<u8>, _: usize) {
-        // SAFETY: the caller vouches for the memory.
-        unsafe { VirtualFree(start.as_ptr().cast(), 0, MEM_RELEASE) };
-    }
-
-    fn claim_file(&self, file: &File) -> bool {
-        file::claim_file(file)
-    }
-
-    fn keep_file(&self, file: File, _: &Path) -> Box<dyn io::Write + Send> {
-        Box::new(file::ClaimedFile(file))
-    }
-
-    fn open_stream(&self, path: &Path) -> io::Result<Box<dyn io::Write + Send>> {
-        Ok(Box::new(OpenOptions::new().write(true).open(path)?))
+    fn own_cpu_time(&self, id: ThreadId) -> Option<u64> {
+        thread::own_cpu_time(id)
     }
 }
 

@@ -62,8 +62,12 @@ pub fn own_cpu_time(thread: ThreadId) -> Option<u64> {
 }
 
 pub(super) fn has_ended(thread: HANDLE) -> bool {
+    ends_within(thread, 0)
+}
+
+pub(super) fn ends_within(thread: HANDLE, millis: u32) -> bool {
     // SAFETY: the system checks the handle.
-    unsafe { WaitForSingleObject(thread, 0) == WAIT_OBJECT_0 }
+    unsafe { WaitForSingleObject(thread, millis) == WAIT_OBJECT_0 }
 }
 
 impl Thread {

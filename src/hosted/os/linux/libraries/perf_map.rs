@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::{format, io, process};
 
 use crate::hosted::modules::NameFunction;
-use crate::hosted::os::unix::KeptFile;
+use crate::hosted::os::unix::{KeptFile, read_clock};
 use crate::hosted::platform::has_spare_memory;
 
 /// How much is read at a time, and so the longest that a line can be.
@@ -66,12 +66,7 @@ fn open_if_ours(path: &Path) -> io::Result<File> {
 
 /// In seconds since 1970, and a little early, as the times of files are.
 fn process_start() -> Option<f64> {
-    let seconds = |clock| {
-        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        // SAFETY: `time` is valid to write.
-        unsafe { libc::clock_gettime(clock, &mut time) };
-        time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
-    };
+    let seconds = |clock| read_clock(clock).unwrap_or(0) as f64 / 1e9;
     let stat = fs::read("/proc/self/stat").ok()?;
     let after_name = stat.rsplit(|&byte| byte == b')').next()?;
     let ticks: f64 = str::from_utf8(after_name).ok()?.split_whitespace().nth(19)?.parse().ok()?;

@@ -1,4 +1,4 @@
-//! Running the profiler thread on a simulated machine, and adding up what it hands the collector.
+//! Running the profiler thread on a simulated system, and adding up what it hands the collector.
 
 use core::cell::RefCell;
 use std::collections::BTreeMap;
@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::vec::Vec;
 
 use super::MICRO;
-use super::machine::{Finder, Machine, Model, OWN_THREADS};
 use super::program::Script;
+use super::system::{Finder, Model, OWN_THREADS, SimulatedSystem};
 use crate::hosted::capture::{Note, PoolSize, Recorder};
 use crate::hosted::internals::{self, Stack, SystemKind};
 use crate::hosted::os::suspend::source::Suspension;
@@ -25,7 +25,7 @@ pub struct Profile {
     pub thread_time: BTreeMap<usize, u64>,
     pub unsampled: u64,
     pub lost: u64,
-    /// As the machine counted them.
+    /// As the system counted them.
     pub suspensions: u64,
 }
 
@@ -38,9 +38,9 @@ impl Profile {
         end: u64,
         rate: impl Fn(u64) -> u32,
     ) -> Self {
-        let machine = Machine::new(scripts);
+        let system = SimulatedSystem::new(scripts);
         let pool = PoolSize { rate: 1000, stack_kib: 4, frames: 0 };
-        let recorder = Arc::new(Recorder::new(machine, clock, 8 << 20, pool, None).unwrap());
+        let recorder = Arc::new(Recorder::new(system, clock, 8 << 20, pool, None).unwrap());
         let (core, config) = (recorder.core(), Config::new().rate(rate(0)));
         let config = internals::hosted_config(config, SystemKind::Windows, clock == Clock::Wall, 1);
         core.init(config.unwrap()).unwrap();
@@ -48,21 +48,21 @@ impl Profile {
         let profile = RefCell::new(Self::default());
         // The loop asks this each time that it wakes, which is the other threads' turn.
         let is_closing = || {
-            let now = machine.now().0;
+            let now = system.now().0;
             profile.borrow_mut().collect(&recorder);
             if core.status().rate() != rate(now) {
                 core.set_rate(rate(now)).unwrap();
             }
             now >= end
         };
-        let source = Suspension::new(recorder.clone(), Finder(machine, model));
+        let source = Suspension::new(recorder.clone(), Finder(system, model));
         let control = ScheduleControl::default();
         Schedule::new(&recorder, source, &control, &is_closing, OWN_THREADS, true).run().unwrap();
 
         let mut profile = profile.into_inner();
         profile.collect(&recorder);
         core.read(&mut [0; 1], |sample| profile.add(&sample)).unwrap();
-        Self { lost: core.status().lost(), suspensions: machine.suspensions(), ..profile }
+        Self { lost: core.status().lost(), suspensions: system.suspensions(), ..profile }
     }
 
     fn collect(&mut self, recorder: &Recorder) {

@@ -2,10 +2,10 @@
 
 use std::vec;
 
-use super::machine::{Coarse, Exact, Model};
 use super::profile::Profile;
 use super::program::Activity::{self, Blocked, Running, WaitingForCpu};
 use super::program::Script;
+use super::system::{Coarse, Exact, Model};
 use super::{MICRO, MILLI, SECOND};
 use crate::hosted::platform::Clock;
 

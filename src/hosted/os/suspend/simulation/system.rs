@@ -1,23 +1,16 @@
 //! A system that runs scripts. Time passes only while the profiler thread waits or calls into it.
 
-use core::ffi::CStr;
-use core::ptr::NonNull;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicU32, AtomicU64};
-use std::alloc::{self, Layout};
 use std::boxed::Box;
-use std::fs::File;
-use std::io;
-use std::path::Path;
 use std::string::String;
 use std::vec::Vec;
 
 use super::program::{Activity, Script};
 use super::{MICRO, MILLI};
 use crate::hosted::accounting::{PcKind, RunState, ThreadStatus};
-use crate::hosted::error::Error;
 use crate::hosted::os::suspend::{Thread, Threads};
-use crate::hosted::platform::{Copied, Hooks, Platform, Process, ThreadFinder, ThreadRegisters};
+use crate::hosted::platform::{Copied, Platform, ThreadFinder, ThreadRegisters};
 use crate::{Nanos, SysError, ThreadId};
 
 /// The profiler thread and the collector. A script's id is its index plus one.
@@ -51,13 +44,13 @@ impl Model for Coarse {
     const SUSPENSION_NANOS: u64 = 170 * MICRO;
 }
 
-pub struct Machine {
+pub struct SimulatedSystem {
     scripts: Vec<Script>,
     now: AtomicU64,
     suspensions: AtomicU64,
 }
 
-impl Machine {
+impl SimulatedSystem {
     pub fn new(scripts: Vec<Script>) -> &'static Self {
         Box::leak(Box::new(Self { scripts, now: 0.into(), suspensions: 0.into() }))
     }
@@ -72,7 +65,7 @@ impl Machine {
     }
 }
 
-pub struct Finder<M>(pub &'static Machine, pub M);
+pub struct Finder<M>(pub &'static SimulatedSystem, pub M);
 
 impl<M: Model> ThreadFinder for Finder<M> {
     const SHORTEST_INTERVAL_NANOS: u64 = 10 * MILLI;
@@ -105,19 +98,19 @@ impl<M: Model> Threads for Finder<M> {
     }
 
     fn open(&mut self, thread: ThreadId) -> Option<Handle<M>> {
-        Some(Handle { machine: self.0, script: &self.0.scripts[thread.0 - 1], _model: self.1 })
+        Some(Handle { system: self.0, script: &self.0.scripts[thread.0 - 1], _model: self.1 })
     }
 }
 
 pub struct Handle<M> {
-    machine: &'static Machine,
+    system: &'static SimulatedSystem,
     script: &'static Script,
     _model: M,
 }
 
 impl<M: Model> Thread for Handle<M> {
     fn status(&self) -> Option<ThreadStatus> {
-        let now = self.machine.spend(M::READING_NANOS);
+        let now = self.system.spend(M::READING_NANOS);
         let state = match self.script.doing_at(now)? {
             _ if M::CLOCK_STEP > 0 => RunState::Unknown { kernel_nanos: 0 },
             Activity::Blocked => RunState::Blocked,
@@ -132,8 +125,8 @@ impl<M: Model> Thread for Handle<M> {
     }
 
     fn suspend(&self) -> Result<(), SysError> {
-        self.machine.suspensions.fetch_add(1, Relaxed);
-        self.machine.spend(M::SUSPENSION_NANOS);
+        self.system.suspensions.fetch_add(1, Relaxed);
+        self.system.spend(M::SUSPENSION_NANOS);
         Ok(())
     }
 
@@ -142,7 +135,7 @@ impl<M: Model> Thread for Handle<M> {
     }
 
     fn registers(&self) -> Result<ThreadRegisters, SysError> {
-        let activity = self.script.doing_at(self.machine.now().0).ok_or(SysError::ThreadGone)?;
+        let activity = self.script.doing_at(self.system.now().0).ok_or(SysError::ThreadGone)?;
         Ok(ThreadRegisters::at(activity.pc(), 0x1000))
     }
 
@@ -151,7 +144,7 @@ impl<M: Model> Thread for Handle<M> {
     }
 }
 
-impl Platform for Machine {
+impl Platform for SimulatedSystem {
     fn now(&self) -> Nanos {
         Nanos(self.now.load(Relaxed))
     }
@@ -172,58 +165,7 @@ impl Platform for Machine {
         Some(0)
     }
 
-    unsafe fn copy_own_stack(&self, _: usize, _: &mut [u8]) -> Copied {
-        unreachable!("no simulated thread calls the profiler")
-    }
-
-    fn errno(&self) -> i32 {
-        0
-    }
-
-    fn set_errno(&self, _: i32) {}
-
-    fn install(&self, _: &'static Hooks, _: bool) -> Result<(), Error> {
-        unreachable!("there is no session")
-    }
-
-    fn spawn(&self, _: &'static CStr, _: Box<dyn FnOnce() + Send>) -> io::Result<()> {
-        unreachable!("there is no session")
-    }
-}
-
-fn pages(len: usize) -> Layout {
-    Layout::from_size_align(len.max(1), 4096).expect("the tests ask for little")
-}
-
-// SAFETY: `map` gives zeroed memory from the allocator, aligned to a page.
-unsafe impl Process for Machine {
     fn process_cpu_time(&self) -> u64 {
         self.scripts.iter().map(|script| script.cpu_at(self.now().0)).sum()
-    }
-
-    fn map(&self, len: usize) -> Option<NonNull<u8>> {
-        // SAFETY: the size is not zero.
-        NonNull::new(unsafe { alloc::alloc_zeroed(pages(len)) })
-    }
-
-    unsafe fn unmap(&self, start: NonNull<u8>, len: usize) {
-        // SAFETY: the caller vouches that `map` gave it, so it has this layout.
-        unsafe { alloc::dealloc(start.as_ptr(), pages(len)) };
-    }
-
-    fn write_to_stderr(&self, bytes: &[u8]) {
-        panic!("the profiler said {}", String::from_utf8_lossy(bytes))
-    }
-
-    fn claim_file(&self, _: &File) -> bool {
-        unreachable!("there is no output")
-    }
-
-    fn keep_file(&self, _: File, _: &Path) -> Box<dyn io::Write + Send> {
-        unreachable!("there is no output")
-    }
-
-    fn open_stream(&self, _: &Path) -> io::Result<Box<dyn io::Write + Send>> {
-        unreachable!("there is no output")
     }
 }
