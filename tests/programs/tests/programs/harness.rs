@@ -1,9 +1,10 @@
 //! Building the C programs, running them and reading their profiles.
 
 use std::fs;
+use std::hash::{BuildHasher as _, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use serde_json::Value;
@@ -22,13 +23,23 @@ pub fn shared_library() -> PathBuf {
     library().join("libtickprof.so")
 }
 
-/// Builds `c/<source>.c`.
+/// Builds `c/<source>.c`, once for all tests, and puts a copy at `program`.
 pub fn compile(source: &str, program: &Path, flags: &[&str]) {
-    let mut cc = Command::new("cc");
-    cc.args(["-O2", "-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-o"]);
-    cc.arg(program).arg(repository().join(format!("tests/programs/c/{source}.c")));
-    cc.arg("-I").arg(library()).arg("-L").arg(library()).args(flags).arg("-ldl");
-    run_within(&mut cc, LIMIT).succeeded();
+    static BUILT: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+    let key = BuildHasherDefault::<DefaultHasher>::new().hash_one(flags);
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{source}-{key:x}"));
+    let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
+    if !built.contains(&path) {
+        let mut cc = Command::new("cc");
+        cc.args(["-O2", "-g", "-Wall", "-Wextra", "-Werror", "-pthread", "-o"]);
+        cc.arg(&path).arg(repository().join(format!("tests/programs/c/{source}.c")));
+        cc.arg("-I").arg(library()).arg("-L").arg(library()).args(flags).arg("-ldl");
+        run_within(&mut cc, LIMIT).succeeded();
+        built.push(path.clone());
+    }
+    // By another process: one that this process forks meanwhile would keep the copy busy.
+    run_within(Command::new("cp").arg("--remove-destination").arg(path).arg(program), LIMIT)
+        .succeeded();
 }
 
 /// A program in a folder of its own.
