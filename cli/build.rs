@@ -12,7 +12,8 @@ use std::process::Command;
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
 
 /// What the library is built from, in a checkout.
-const SOURCES: [&str; 4] = ["../capi/Cargo.toml", "../capi/src", "../src", "../Cargo.toml"];
+const SOURCES: [&str; 5] =
+    ["../capi/Cargo.toml", "../capi/src", "../src", "../unwind", "../Cargo.toml"];
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-env-changed=TICKPROF_LIBRARY");
@@ -60,8 +61,9 @@ fn build(out: &Path) -> Result<Vec<u8>> {
         {
             cargo.env(format!("CARGO_PROFILE_C_HOSTED_{setting}"), value);
         }
-        // Optimizing it would take as long as all the rest.
-        cargo.arg("--config=profile.c-hosted.package.yaxpeax-x86.opt-level=0");
+        // Optimizing the decoder would take as long as all the rest.
+        let decoder = if target.starts_with("x86_64-") { "yaxpeax-x86" } else { "yaxpeax-arm" };
+        cargo.arg(format!("--config=profile.c-hosted.package.{decoder}.opt-level=0"));
     }
 
     let mut flags = vec!["-Cforce-frame-pointers=yes".to_owned()];

@@ -1,6 +1,7 @@
 //! Dumps, stacks and profiles: the data that all other layers pass around.
 
 pub mod address_map;
+pub mod architecture;
 pub mod catalog;
 pub mod dump;
 pub mod dumps;

@@ -8,9 +8,9 @@ use std::ops::Range;
 use std::str::FromStr;
 
 use object::{Object, ObjectSymbol};
+use tickprof_unwind::code::{Control, Target};
 
-use super::binary::Binary;
-use super::code::{Callee, Control, Text};
+use super::binary::{Binary, Text};
 use super::evidence::{CHANCE_OF_CALL, MOST_CHANCE, chance_of_start};
 
 const PAGE: u64 = 4096;
@@ -99,10 +99,10 @@ impl ForeignAddresses {
         let Some(text) = binary.text.as_ref().filter(|_| !self.0.is_empty()) else { return vec![] };
         let ordinary = |page| Candidate {
             page,
-            chance_of_start: chance_of_start(text.machine),
+            chance_of_start: chance_of_start(text.arch),
             chance_of_call: CHANCE_OF_CALL,
         };
-        let pages = text.sections.iter().flat_map(|&(start, bytes)| {
+        let pages = text.memory.iter().flat_map(|&(start, bytes)| {
             (start / PAGE * PAGE..start.saturating_add(bytes.len() as u64)).step_by(PAGE as usize)
         });
         let all = Vec::from_iter(BTreeSet::from_iter(pages).into_iter().map(ordinary));
@@ -161,19 +161,12 @@ impl Offsets {
 fn on_its_own(text: &Text, page: u64) -> Option<Candidate> {
     let addresses = page..page.saturating_add(PAGE);
     let (mut starts, mut calls) = (0u32, 1u32);
-    for (at, instruction) in text.instructions(page).take_while(|(at, _)| addresses.contains(at)) {
+    for (at, instruction) in text.instructions(addresses.clone()) {
         let target = match instruction.control {
             // Assemblers jump over long padding.
-            Control::Jump(to) if to == addresses.end => break,
-            Control::Jump(to) | Control::Branch(to) | Control::Call(Callee::At(to)) => Some(to),
-            // It may be the second half of a far call.
-            Control::Call(_) => {
-                match text.call_before(at.wrapping_add(instruction.length.into())) {
-                    Some(Callee::At(to)) => Some(to),
-                    _ => None,
-                }
-            }
-            _ => None,
+            Control::Jump(Target::Address(to)) if to == addresses.end => break,
+            Control::Call(Target::Address(to)) => Some(to),
+            control => control.jumps_to(),
         };
         if target.is_some_and(|to| !addresses.contains(&to)) {
             return None;
@@ -181,7 +174,7 @@ fn on_its_own(text: &Text, page: u64) -> Option<Candidate> {
         calls += u32::from(matches!(instruction.control, Control::Call(_)));
         starts += u32::from(!text.is_filler(at, &instruction));
     }
-    let places = (PAGE / text.machine.alignment()) as f64;
+    let places = (PAGE / text.arch.alignment) as f64;
     let (chance_of_start, chance_of_call) = (f64::from(starts) / places, f64::from(calls) / places);
     Some(Candidate { page, chance_of_start, chance_of_call })
 }

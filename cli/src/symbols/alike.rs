@@ -6,8 +6,8 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use foldhash::quality::RandomState;
 use tickprof::format::Flags;
+use tickprof_unwind::code::Facts;
 
-use super::binary::Facts;
 use super::callers::{Outcome, Site};
 use super::frame::LocationId;
 use super::memory::Space;

@@ -4,9 +4,8 @@
 //! that moment, and goes on into junk at the root. Each step is checked against the code here.
 
 use tickprof::format::Flags;
+use tickprof_unwind::code::{Chain, Facts, FrameState, Target};
 
-use super::binary::Facts;
-use super::code::{Callee, Chain, FrameState};
 use crate::model::stack::RawStack;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -68,34 +67,23 @@ impl Site {
 
     /// Whether a call ends here that may have led to `callee`, if only through tail calls.
     fn may_lead_to(self, callee: Site) -> bool {
-        let confined = self.facts().call_confines.zip(callee.facts().instruction_start);
-        self.ends_call() && confined.is_none_or(|((start, end), at)| (start..end).contains(&at))
-    }
-
-    fn is_framed(self) -> bool {
-        self.facts().frame_state.is_some_and(|frame_state| frame_state.chain == Chain::Own)
+        matches!(self, Self::Opaque) || self.facts().may_lead_to(callee.facts().instruction_start)
     }
 
     /// How likely it is that the call that ends here went to `function`.
     fn calls(self, function: Site) -> Likelihood {
-        match (self, function) {
-            _ if !self.ends_call() => Likelihood::No,
-            (
-                Self::Read {
-                    facts: Facts { ends_call: Some(Callee::At(target)), .. }, bias, ..
-                },
-                function,
-            ) => match function {
-                Self::Read { facts, bias: other, .. } if bias == other => {
-                    match facts.function_start {
-                        Some(start) if start == target => Likelihood::Yes,
-                        Some(_) => Likelihood::No,
-                        None => Likelihood::Maybe,
-                    }
-                }
-                _ => Likelihood::No,
+        let (Self::Read { bias, .. }, Some(Target::Address(target))) =
+            (self, self.facts().ends_call)
+        else {
+            return if self.ends_call() { Likelihood::Maybe } else { Likelihood::No };
+        };
+        match function {
+            Self::Read { facts, bias: other, .. } if bias == other => match facts.function_start {
+                Some(start) if start == target => Likelihood::Yes,
+                Some(_) => Likelihood::No,
+                None => Likelihood::Maybe,
             },
-            _ => Likelihood::Maybe,
+            _ => Likelihood::No,
         }
     }
 }
@@ -149,7 +137,7 @@ pub fn repaired(
         chain.push(Step::Return(stack.link), link);
     } else if needs_link && link.may_lead_to(leaf) {
         chain.push(Step::Return(stack.link), link);
-        chain.note_chain(link.facts().frame_state.map(|frame_state| frame_state.chain));
+        chain.note_chain(link.facts().chain());
         let follows_link = |address| return_site(address).calls(link) != Likelihood::No;
         match (frame_state.chain, callers) {
             (Chain::Inherited, _) => {}
@@ -171,7 +159,7 @@ pub fn repaired(
             chain.push(Step::Elided, Site::Opaque);
         } else if let Some((step, site)) = chain.judge(address, return_site(address), &site_at) {
             chain.push(step, site);
-            chain.note_chain(site.facts().frame_state.map(|frame_state| frame_state.chain));
+            chain.note_chain(site.facts().chain());
         } else {
             (chain.gap, chain.ends_in_junk) = (Gap::Open, true);
         }
@@ -262,7 +250,8 @@ impl<'a> RepairedStack<'a> {
     ) -> Option<(Step, Site)> {
         if self.gap == Gap::Open {
             // Stale return addresses lie all over a stack. One that belongs to the chain leads on.
-            let leads_on = matches!(site, Site::Opaque) || (site.ends_call() && site.is_framed());
+            let leads_on =
+                matches!(site, Site::Opaque) || (site.ends_call() && site.facts().has_record());
             return leads_on.then_some((Step::Return(address), site));
         }
         if let Site::Read { facts: Facts { handles_traps: true, .. }, calls_push, .. } = self.callee
@@ -299,7 +288,7 @@ impl<'a> RepairedStack<'a> {
         };
         let returns = facts.has_caller;
         let is_called = || last.and_then(Step::instruction).is_some_and(&is_called);
-        let has_record = self.sure_site.is_framed() && !facts.handles_traps;
+        let has_record = facts.has_record() && !facts.handles_traps;
         let (is_cut, ending) = if ends_in_foreign_code || self.ends_in_junk {
             // Its record was read. Only a surely called function must have a caller there.
             (!said.is_empty() && has_record && returns && is_called(), Flags::BROKEN)
@@ -307,11 +296,9 @@ impl<'a> RepairedStack<'a> {
             (has_record || facts.handles_traps || returns || is_called(), said)
         } else if !said.is_empty() {
             (returns || is_called(), said)
-        } else if flags.contains(Flags::LOOSE_END) {
-            (has_record && (returns || is_called()), Flags::OUT_OF_BOUNDS)
         } else {
-            // The first writers took a guessed bound for the stack's top when they ended near it.
-            (has_record && returns && is_called(), Flags::OUT_OF_BOUNDS)
+            let is_loose = flags.contains(Flags::LOOSE_END);
+            (is_loose && has_record && (returns || is_called()), Flags::OUT_OF_BOUNDS)
         };
         if is_cut { ending } else { Flags::empty() }
     }

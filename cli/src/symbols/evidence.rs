@@ -1,9 +1,10 @@
 //! Telling from sampled addresses whether a binary is the one that ran, when no build id can.
 
 use tickprof::format::ELIDED;
+use tickprof_unwind::Arch;
+use tickprof_unwind::code::{Chain, Target};
 
 use super::binary::Binary;
-use super::code::{Callee, Chain, Machine};
 use crate::model::evidence::Evidence;
 use crate::model::stack::RawStack;
 
@@ -70,7 +71,7 @@ pub fn weigh(
 ) -> Verdict {
     let mut verdict = Verdict::default();
     let Some(text) = &binary.text else { return verdict };
-    verdict.chance_of_start = chance_of_start(text.machine);
+    verdict.chance_of_start = chance_of_start(text.arch);
     for (&pc, _) in evidence.pcs.iter().filter(|(_, generation)| was_loaded(**generation)) {
         let pc = pc.wrapping_sub(bias);
         if let Some(start) = binary.facts(pc).instruction_start {
@@ -80,9 +81,7 @@ pub fn weigh(
     }
     for (&(callee, to), _) in evidence.returns.iter().filter(|(_, seen)| was_loaded(**seen)) {
         let (callee, to) = (binary.facts(callee.wrapping_sub(bias)), to.wrapping_sub(bias));
-        let has_record =
-            callee.frame_state.is_some_and(|frame_state| frame_state.chain == Chain::Own);
-        if has_record && !callee.handles_traps && text.holds(to) {
+        if callee.has_record() && !callee.handles_traps && text.holds(to) {
             verdict.returns.count(text.call_before(to).is_some());
         }
     }
@@ -90,8 +89,8 @@ pub fn weigh(
 }
 
 /// How often an aligned address in ordinary code starts an instruction.
-pub fn chance_of_start(machine: Machine) -> f64 {
-    match machine.alignment() {
+pub fn chance_of_start(arch: &Arch) -> f64 {
+    match arch.alignment {
         1 => 0.35,
         2 => 0.7,
         _ => 1.0,
@@ -122,14 +121,14 @@ pub fn fit(binary: &Binary, stack: &RawStack<'_>) -> Fit {
     let mut fit = Fit::Possible;
     for (depth, to) in link.into_iter().chain(stack.callers.iter().copied()).enumerate() {
         let is_link = depth == 0 && link.is_some();
-        let has_record =
-            callee.frame_state.is_some_and(|frame_state| frame_state.chain == Chain::Own);
-        if !(is_link || has_record) || to == ELIDED {
+        if !(is_link || callee.has_record()) || to == ELIDED {
             break;
         }
         let caller = binary.facts(to - 1);
         match caller.ends_call {
-            Some(Callee::At(target)) if Some(target) == callee.function_start => fit = Fit::Proven,
+            Some(Target::Address(target)) if Some(target) == callee.function_start => {
+                fit = Fit::Proven
+            }
             Some(_) => {}
             None if depth < sure && callee.has_caller => return Fit::Refuted,
             None => break,

@@ -5,12 +5,10 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use foldhash::HashSet;
 use object::Architecture;
 
-use super::binary::{Binary, Facts};
+use super::binary::Binary;
 use super::build::Extent;
-use super::code::{Saved, UnwindRow};
 use super::error::Error;
 use super::file::File;
 use super::library::Library;
@@ -25,7 +23,6 @@ pub struct Executable {
     library: Rc<Library>,
     /// Read when it is first seen to run: a folder may hold hundreds that never do.
     binary: OnceCell<Rc<Binary>>,
-    call_targets: OnceCell<HashSet<u64>>,
 }
 
 impl Executable {
@@ -39,7 +36,6 @@ impl Executable {
             file,
             library: library.clone(),
             binary: OnceCell::new(),
-            call_targets: OnceCell::new(),
         };
         library.given.iter().for_each(|given| given.file.build.keep());
         let given = library.given.iter().map(|given| given.file.clone());
@@ -79,10 +75,10 @@ impl Executable {
 
     /// Reads it now, so that the first question is answered quickly.
     pub fn load(&self) {
-        self.calls(0);
+        self.binary().call_targets();
     }
 
-    fn binary(&self) -> &Binary {
+    pub fn binary(&self) -> &Binary {
         self.binary.get_or_init(|| {
             let binary = self.library.load(&self.file);
             binary.files().for_each(|file| file.with(Extent::DebugInfo).build.keep());
@@ -93,25 +89,5 @@ impl Executable {
     /// From the lowest address that it loads to the highest.
     pub fn extent(&self) -> Range<u64> {
         self.binary().extent()
-    }
-
-    pub fn facts(&self, address: u64) -> Facts {
-        self.binary().facts(address)
-    }
-
-    /// What the unwind tables say of the frame at `address`.
-    pub fn unwind_row(&self, address: u64) -> Option<UnwindRow> {
-        self.binary().unwind_row(address)
-    }
-
-    /// What the function's own instructions say of it.
-    pub fn saved(&self, address: u64) -> Option<Saved> {
-        self.binary().saved(address)
-    }
-
-    /// Whether any of its code calls `address` directly.
-    pub fn calls(&self, address: u64) -> bool {
-        let all = || self.binary().text.iter().flat_map(|text| text.call_targets()).collect();
-        self.call_targets.get_or_init(all).contains(&address)
     }
 }

@@ -1,7 +1,8 @@
 //! Telling from a kernel's code that a CPU was asleep.
 
-use super::binary::Binary;
-use super::code::{Control, Family, Text};
+use tickprof_unwind::code::{Control, Target};
+
+use super::binary::{Binary, Text};
 use crate::model::name_parts::Name;
 
 /// How many instructions may lie between a sleep and turning interrupts on, or make a tight loop.
@@ -13,23 +14,22 @@ pub fn is_asleep_at(binary: &Binary, pc: u64) -> bool {
     let facts = binary.facts(pc);
     let halts = |address| text.decode(address).is_some_and(|at| at.control == Control::Halt);
     // `hlt` is one byte, which may also be the last of another instruction.
-    let before = match text.machine.family {
-        Family::X86 => binary.facts(pc.wrapping_sub(1)).instruction_start,
-        Family::Aarch64 | Family::Riscv => pc.checked_sub(4),
-    };
+    let before = pc.checked_sub(text.arch.halt_length);
+    let before = before
+        .filter(|&at| text.arch.alignment > 1 || binary.facts(at).instruction_start == Some(at));
     let starts_function = facts.has_caller && facts.function_start == Some(pc);
     if before.is_some_and(halts) && !starts_function {
         return !starts_tight_loop(text, pc);
     }
     // `wfi` also wakes with interrupts off. The interrupt then waits until they come on.
     let wakes_masked = |start| {
-        let instructions = text.instructions(start);
+        let instructions = text.instructions(start..u64::MAX);
         let mut own =
             instructions.take_while(|(at, _)| binary.facts(*at).function_start == Some(start));
         own.any(|(at, of)| of.control == Control::Halt && leads_to(text, at, pc, NEAR))
     };
     if binary.follows_unmasking(pc) {
-        text.machine.family != Family::X86 && facts.function_start.is_some_and(wakes_masked)
+        text.arch.wakes_masked && facts.function_start.is_some_and(wakes_masked)
     } else {
         facts.instruction_start == Some(pc) && halts(pc)
     }
@@ -37,9 +37,9 @@ pub fn is_asleep_at(binary: &Binary, pc: u64) -> bool {
 
 /// A busy loop that begins after a sleep gets samples at its first instruction too.
 fn starts_tight_loop(text: &Text, pc: u64) -> bool {
-    let mut controls = text.instructions(pc).take(NEAR).map(|(_, instruction)| instruction.control);
-    let end = controls.find(|control| !matches!(control, Control::Next | Control::Padding));
-    matches!(end, Some(Control::Jump(target) | Control::Branch(target)) if target == pc)
+    let mut controls =
+        text.instructions(pc..u64::MAX).take(NEAR).map(|(_, instruction)| instruction.control);
+    controls.find(|control| !control.is_plain()).and_then(Control::jumps_to) == Some(pc)
 }
 
 /// Whether the code at `from` can get to `to` within `most` instructions, none of them a call.
@@ -49,10 +49,10 @@ fn leads_to(text: &Text, from: u64, to: u64, most: usize) -> bool {
     let on = |address| leads_to(text, address, to, most - 1);
     match instruction.control {
         Control::Unmask if next == to => true,
-        Control::Next | Control::Padding | Control::Halt | Control::Unmask => on(next),
-        Control::Jump(target) => on(target),
+        Control::Halt | Control::Unmask => on(next),
+        Control::Jump(Target::Address(target)) => on(target),
         Control::Branch(target) => on(target) || on(next),
-        _ => false,
+        control => control.is_plain() && on(next),
     }
 }
 

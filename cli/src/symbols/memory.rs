@@ -20,8 +20,6 @@ pub struct Region<'a> {
     pub origin: Origin<'a>,
     /// Looked for when first needed: a process has many libraries that no sample is in.
     found: OnceCell<Result<Image, WhyMissing>>,
-    /// What its code calls directly, at the binary's own addresses.
-    call_targets: OnceCell<HashSet<u64>>,
 }
 
 /// Whose addresses a stack has.
@@ -100,12 +98,7 @@ impl<'a> Memory<'a> {
     }
 
     fn add(&mut self, name: String, origin: Origin<'a>) -> usize {
-        self.regions.push(Region {
-            name,
-            origin,
-            found: OnceCell::new(),
-            call_targets: OnceCell::new(),
-        });
+        self.regions.push(Region { name, origin, found: OnceCell::new() });
         self.regions.len() - 1
     }
 
@@ -249,16 +242,6 @@ impl<'a> Memory<'a> {
             [.., (second, _), (best, region)] if best > second => Space::Region(region),
             _ => Space::Program(program),
         }
-    }
-
-    /// Whether the code at `place` has a direct call of the function that `address` is in.
-    pub fn is_called(&self, place: Place<'_>, address: u64) -> bool {
-        let Place::Region(region, Some(Image { binary, bias })) = place else { return false };
-        let all = || binary.text.iter().flat_map(|text| text.call_targets()).collect();
-        let start = binary.facts(address.wrapping_sub(*bias)).function_start;
-        start.is_some_and(|start| {
-            self.regions[region].call_targets.get_or_init(all).contains(&start)
-        })
     }
 
     /// That of the kernel, or of a process's main program.

@@ -10,7 +10,6 @@ mod binary;
 mod build;
 mod build_flags;
 mod callers;
-mod code;
 mod debuginfod;
 mod elf32;
 mod error;
@@ -35,9 +34,8 @@ use std::cell::OnceCell;
 use std::path::PathBuf;
 
 pub use self::aliases::Alias;
-pub use self::binary::Facts;
+pub use self::binary::Binary;
 pub use self::build::{Build, Extent};
-pub use self::code::{Base, Callee, Chain, Saved, UnwindRow};
 pub use self::debuginfod::Debuginfod;
 pub use self::error::Error;
 pub use self::executable::Executable;

@@ -7,7 +7,6 @@ use tickprof::format::Flags;
 
 use super::alike::{AlikeStacks, Callers};
 use super::callers::{Outcome, Site, Step, as_found, repaired};
-use super::code::Family;
 use super::frame::{Frame, FrameId, FrameTable, Location, LocationId, NamedPart, NamedStack};
 use super::identity::Identities;
 use super::idle::{is_asleep_at, is_named};
@@ -234,7 +233,7 @@ impl<'a> Resolver<'a> {
         let place = |address| self.memory.place(space, stack.generation, address);
         self.steps.clear();
         let outcome = if stack.flags.contains(Flags::FRAME_POINTERS) {
-            let is_called = |address| self.memory.is_called(place(address), address);
+            let is_called = |address: u64| matches!(place(address), Place::Region(_, Some(Image { binary, bias })) if binary.is_called(address.wrapping_sub(*bias)));
             repaired(stack, |address| site(place(address), address), is_called, &mut self.steps)
         } else if stack.pc == 0 && stack.flags.contains(Flags::BROKEN) {
             // The sample fell in a library that was being replaced.
@@ -373,7 +372,7 @@ fn site(place: Place<'_>, address: u64) -> Site {
             Some(text) => Site::Read {
                 facts: binary.facts(address.wrapping_sub(*bias)),
                 bias: *bias,
-                calls_push: text.machine.family == Family::X86,
+                calls_push: !text.arch.has_link,
             },
             None => Site::Opaque,
         },

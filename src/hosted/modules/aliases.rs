@@ -40,7 +40,7 @@ impl Aliases {
         let alias = self.known.iter().find(holds)?;
         let original = alias.original + (address - alias.range.start);
         // It may have been unmapped since, and its place taken.
-        let bytes = |at: usize| code.memory().bytes::<32>(at - at % 32);
+        let bytes = |at: usize| code.text().memory.bytes::<32>(at - at % 32);
         (bytes(address)? == bytes(original)?).then_some(original)
     }
 }

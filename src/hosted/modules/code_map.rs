@@ -3,12 +3,12 @@
 use core::ops::Range;
 use std::vec::Vec;
 
-use super::frame::{Frame, Place, Rule, Stop};
+use tickprof_unwind::code::Text;
+use tickprof_unwind::{Place, Rule};
+
 use super::library::{Library, Load};
-use super::machine::{self, arch};
-use super::memory::{Memory, Reader};
+use super::memory::{CachedReader, Reader};
 use super::tables::Tables;
-use crate::hosted::capture::StackCopy;
 
 const CACHED_RULES: usize = 2048;
 /// How far the few instructions reach with which a process starts.
@@ -26,19 +26,25 @@ pub(super) struct CodeMap {
     /// In the order of their addresses.
     mapped: Vec<Mapped>,
     /// By a hash of the place. It is empty until the first sample, which most short programs never get.
-    rules: Vec<(Place, Rule)>,
+    rules: Vec<(u64, Rule)>,
     reader: Reader,
 }
 
-const NO_RULE: (Place, Rule) = (Place::Before(0), Rule::Missing);
+const NO_RULE: (u64, Rule) = (0, Rule::Missing);
+
+/// A place in half the room. No program has code in the upper half of memory.
+#[inline]
+fn key(place: Place) -> u64 {
+    place.instruction() << 1 | u64::from(place.is_calling())
+}
 
 impl CodeMap {
     pub(super) fn new(reader: Reader) -> Self {
         Self { mapped: Vec::new(), rules: Vec::new(), reader }
     }
 
-    pub(super) fn memory(&self) -> Memory<'static> {
-        self.reader.memory()
+    pub(super) fn text(&self) -> Text<CachedReader> {
+        self.reader.text()
     }
 
     pub(super) fn all(&mut self) -> &mut [Mapped] {
@@ -62,8 +68,7 @@ impl CodeMap {
     }
 
     fn forget_rules(&mut self, range: &Range<usize>) {
-        for cached in
-            self.rules.iter_mut().filter(|(place, _)| range.contains(&place.instruction()))
+        for cached in self.rules.iter_mut().filter(|(key, _)| range.contains(&(*key as usize >> 1)))
         {
             *cached = NO_RULE;
         }
@@ -79,21 +84,21 @@ impl CodeMap {
         Some(&mut self.mapped[index]).filter(|mapped| mapped.library.code.contains(&address))
     }
 
-    fn tables_at(&mut self, address: usize) -> Option<&mut (dyn Tables + 'static)> {
-        let mapped = self.at(address)?;
+    pub(super) fn tables_at(&mut self, address: u64) -> Option<&mut (dyn Tables + 'static)> {
+        let mapped = self.at(address as usize)?;
         mapped.is_confirmed = false;
         mapped.library.tables.as_deref_mut()
     }
 
-    pub(super) fn function(&mut self, address: usize) -> Option<Range<usize>> {
+    pub(super) fn function(&mut self, address: u64) -> Option<Range<u64>> {
         self.tables_at(address)?.function(address)
     }
 
     #[inline]
     pub(super) fn rule(&mut self, place: Place) -> Rule {
-        let index = (place.pc() ^ place.pc() >> 11) % CACHED_RULES;
+        let index = (place.pc() ^ place.pc() >> 11) as usize % CACHED_RULES;
         match self.rules.get(index) {
-            Some(&(cached, rule)) if cached == place => rule,
+            Some(&(cached, rule)) if cached == key(place) => rule,
             _ => self.cache_rule(index, place),
         }
     }
@@ -104,8 +109,8 @@ impl CodeMap {
             self.rules.resize(CACHED_RULES, NO_RULE);
         }
         let rule = self.look_up(place);
-        if let Some(cached) = self.rules.get_mut(index) {
-            *cached = (place, rule);
+        if let Some(cached) = self.rules.get_mut(index).filter(|_| place.instruction() >> 63 == 0) {
+            *cached = (key(place), rule);
         }
         rule
     }
@@ -116,24 +121,14 @@ impl CodeMap {
         // Of the C libraries and kernels that describe this code, some do so only in part.
         let may_be_signal =
             cfg!(target_os = "linux") && matches!(rule, Rule::Missing | Rule::Complex(_));
-        if may_be_signal && self.memory().bytes(place.pc()) == Some(arch::SIGNAL_RETURN) {
+        if may_be_signal && self.text().is_signal_return(place.pc()) {
             return Rule::SignalReturn;
         }
         let (Rule::Missing, Place::Returning(pc)) = (rule, place) else { return rule };
-        match self.at(address).map(|mapped| mapped.library.entry) {
-            Some(Some(entry)) if address.wrapping_sub(entry) < ENTRY_BYTES => Rule::Root,
-            None if machine::call_before(&self.memory(), pc).is_none() => Rule::NoCall,
+        match self.at(address as usize).map(|mapped| mapped.library.entry) {
+            Some(Some(entry)) if (address as usize).wrapping_sub(entry) < ENTRY_BYTES => Rule::Root,
+            None if self.text().call_before(pc).is_none() => Rule::NoCall,
             _ => Rule::Missing,
         }
-    }
-
-    /// Follows a [`Rule::Complex`].
-    pub(super) fn follow(
-        &mut self,
-        rule: u32,
-        frame: &Frame,
-        stack: &StackCopy<'_>,
-    ) -> Result<Frame, Stop> {
-        self.tables_at(frame.place.instruction()).ok_or(Stop::Broken)?.follow(rule, frame, stack)
     }
 }

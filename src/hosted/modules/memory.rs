@@ -3,6 +3,14 @@
 use core::cell::RefCell;
 use std::sync::Arc;
 
+use tickprof_unwind::code::Text;
+use tickprof_unwind::{Arch, Memory, arch};
+
+#[cfg(target_arch = "x86_64")]
+pub(super) const NATIVE: &Arch = arch::x86::X86_64;
+#[cfg(target_arch = "aarch64")]
+pub(super) const NATIVE: &Arch = arch::aarch64::AARCH64;
+
 /// Reads this process's memory, and cannot fault.
 #[derive(Clone)]
 pub struct Reader(Arc<ReadFunction>);
@@ -19,13 +27,12 @@ impl Reader {
         self.0(address, buffer)
     }
 
-    pub fn memory(&self) -> Memory<'static> {
-        self.memory_with(&[])
+    pub fn memory(&self) -> CachedReader {
+        CachedReader { reader: self.clone(), blocks: RefCell::new([None, None]) }
     }
 
-    /// `permanent` is known to stay, and so is read without a system call.
-    pub(super) fn memory_with<'a>(&self, permanent: &'a [u8]) -> Memory<'a> {
-        Memory { reader: self.clone(), permanent, blocks: RefCell::new([None, None]) }
+    pub(super) fn text(&self) -> Text<CachedReader> {
+        Text { arch: NATIVE, memory: self.memory() }
     }
 }
 
@@ -36,28 +43,17 @@ const BLOCK: usize = 512;
 type Block = (usize, [u8; BLOCK]);
 
 /// The process's memory, for one short job: what has been read is not read again.
-pub struct Memory<'a> {
+pub struct CachedReader {
     reader: Reader,
-    permanent: &'a [u8],
     /// The last two that were used, the latest first.
     blocks: RefCell<[Option<Block>; 2]>,
 }
 
-impl Memory<'_> {
-    #[inline]
-    pub(super) fn fill(&self, address: usize, buffer: &mut [u8]) -> Option<()> {
-        let offset = address.wrapping_sub(self.permanent.as_ptr().addr());
-        match self.permanent.get(offset..).and_then(|rest| rest.get(..buffer.len())) {
-            Some(bytes) => buffer.copy_from_slice(bytes),
-            None => self.fill_from_blocks(address, buffer)?,
-        }
-        Some(())
-    }
-
-    fn fill_from_blocks(&self, mut address: usize, mut buffer: &mut [u8]) -> Option<()> {
-        let mut blocks = self.blocks.borrow_mut();
-        while !buffer.is_empty() {
-            let (start, offset) = (address - address % BLOCK, address % BLOCK);
+impl Memory for CachedReader {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+        let (mut blocks, mut done) = (self.blocks.borrow_mut(), 0);
+        while let Some(at) = (address as usize).checked_add(done).filter(|_| done < buffer.len()) {
+            let (start, offset) = (at - at % BLOCK, at % BLOCK);
             let is_wanted = |block: &Option<Block>| matches!(block, Some((at, _)) if *at == start);
             if !is_wanted(&blocks[0]) {
                 blocks.swap(0, 1);
@@ -66,18 +62,20 @@ impl Memory<'_> {
                 let mut bytes = [0; BLOCK];
                 blocks[0] = self.reader.read(start, &mut bytes).then_some((start, bytes));
             }
-            let (part, rest) = buffer.split_at_mut(buffer.len().min(BLOCK - offset));
-            part.copy_from_slice(&blocks[0].as_ref()?.1[offset..][..part.len()]);
-            (address, buffer) = (address.checked_add(part.len())?, rest);
+            let Some((_, bytes)) = &blocks[0] else { break };
+            done += (0, &bytes[..]).read(offset as u64, &mut buffer[done..]);
         }
-        Some(())
+        done
     }
+}
 
+impl CachedReader {
     pub fn bytes<const N: usize>(&self, address: usize) -> Option<[u8; N]> {
         let mut bytes = [0; N];
-        self.fill(address, &mut bytes).map(|()| bytes)
+        (self.read(address as u64, &mut bytes) == N).then_some(bytes)
     }
 
+    #[cfg(target_os = "linux")]
     pub fn word(&self, address: usize) -> Option<usize> {
         self.bytes(address).map(usize::from_ne_bytes)
     }

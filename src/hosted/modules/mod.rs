@@ -2,23 +2,21 @@
 
 mod aliases;
 mod code_map;
-mod frame;
 mod generated;
 mod libraries;
 mod library;
-mod machine;
 mod memory;
 pub mod tables;
-mod unwind;
 mod vdso;
+mod walk;
 
 pub use generated::GeneratedCode;
 pub use libraries::Libraries;
 pub use library::{Library, LibraryFinder, Listing, Load, Stamp};
 pub use memory::Reader;
-pub use unwind::Unwinding;
+pub use walk::Unwinding;
 #[cfg(target_os = "linux")]
 pub use {
     library::{Alias, NameFunction},
-    memory::Memory,
+    memory::CachedReader,
 };

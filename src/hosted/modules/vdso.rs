@@ -4,8 +4,9 @@ use core::ops::Range;
 use std::format;
 use std::vec::Vec;
 
+use tickprof_unwind::code::{Control, Target};
+
 use super::code_map::CodeMap;
-use super::machine::{self, Instruction, Target};
 use crate::hosted::platform::has_spare_memory;
 
 pub(super) type Named = (Range<usize>, Vec<u8>);
@@ -17,17 +18,18 @@ pub(super) fn with_inner_functions(
     Range { start, end }: Range<usize>,
     exports: Vec<Named>,
 ) -> impl Iterator<Item = Named> + use<> {
-    let memory = code.memory();
+    let text = code.text();
     let jumps_to = |export: &Range<usize>, function: &Range<usize>| {
-        let jump = Instruction::Jump(Target::Address(function.start));
-        machine::instructions(&memory, export.clone()).any(|(_, instruction)| instruction == jump)
+        let jump = Control::Jump(Target::Address(function.start as u64));
+        text.instructions(export.start as u64..export.end as u64).any(|(_, of)| of.control == jump)
     };
     let (mut inner, mut address) = (Vec::new(), start);
     while address < end && has_spare_memory() {
-        let Some(function) = code.function(address) else {
+        let Some(function) = code.function(address as u64) else {
             address += 1;
             continue;
         };
+        let function = function.start as usize..function.end as usize;
         address = function.end;
         if exports
             .iter()

@@ -96,19 +96,22 @@ impl OutsideFolder {
     }
 
     fn from_packages(&self) -> Result<()> {
-        cargo("package --package tickprof --package tickprof-cli --allow-dirty --no-verify")
+        let names = ["tickprof", "tickprof-unwind", "tickprof-cli"];
+        cargo("package --allow-dirty --no-verify")
+            .args(names.map(|name| format!("--package={name}")))
             .env("CARGO_TARGET_DIR", target_dir("")?)
             .run()?;
-        let [library, command] =
-            ["tickprof", "tickprof-cli"].map(|name| format!("{name}-{VERSION}"));
-        for name in [&library, &command] {
+        let [library, unwinder, command] = names.map(|name| format!("{name}-{VERSION}"));
+        for name in [&library, &unwinder, &command] {
             let package = target_dir("package")?.join(format!("{name}.crate"));
             Command::new("tar").current_dir(&self.0).arg("xzmf").arg(package).run()?;
         }
-        // The library is not in a registry, so its package stands in for it.
-        let library = format!("path = '{}'", self.0.join(library).display());
+        // The libraries are not in a registry, so their packages stand in for them.
+        let [library, unwinder] =
+            [library, unwinder].map(|name| format!("path = '{}'", self.0.join(name).display()));
         let mut install = self.cargo("install --debug --locked --root package --path")?;
-        install.args([command, format!("--config=patch.crates-io.tickprof.{library}")]).run()?;
+        install.args([command, format!("--config=patch.crates-io.tickprof.{library}")]);
+        install.arg(format!("--config=patch.crates-io.tickprof-unwind.{unwinder}")).run()?;
         self.profile_a_new_project("package", &library)?;
 
         let refusal = self.shell("! package/bin/tickprof record -- ./plain 2>&1").read()?;

@@ -2,12 +2,11 @@
 
 use tickprof::format::Flags;
 
-use super::connection::Fault;
 use super::cpu::{Cpu, Privilege};
 use super::interface::AddressSpace;
 use super::locate::{CodeMatch, Locator};
 use super::memory::GuestMemory;
-use super::unwind::{Stack, Unwinder};
+use super::unwind::{Stack, Walker};
 
 pub struct Observation {
     pub cpu: Cpu,
@@ -20,28 +19,25 @@ pub struct Observation {
 /// What is known of the code that a machine runs.
 pub struct Guest {
     pub locator: Locator,
-    unwinder: Unwinder,
+    walker: Walker,
 }
 
 impl Guest {
     pub fn new(locator: Locator) -> Self {
-        Self { locator, unwinder: Unwinder::default() }
+        Self { locator, walker: Walker::default() }
     }
 
-    pub fn observe(
-        &mut self,
-        cpu: Cpu,
-        space: &mut dyn AddressSpace,
-    ) -> Result<Observation, Fault> {
-        let mut memory = GuestMemory { space, is_cut: false };
+    pub fn observe(&mut self, cpu: Cpu, space: &mut dyn AddressSpace) -> Observation {
         let is_user = cpu.privilege == Privilege::User;
-        let code = self.locator.locate(&mut memory, cpu.pc, is_user)?;
-        let is_in_rom = code.placement().is_none() && !is_user && memory.space.is_read_only(cpu.pc);
-        let mut stack =
-            self.unwinder.walk(&mut self.locator, &mut memory, &cpu, code.placement())?;
-        if memory.is_cut {
+        let memory = GuestMemory::new(space);
+        let code = self.locator.locate(&memory, cpu.pc, is_user);
+        let is_in_rom = code.placement().is_none()
+            && !is_user
+            && memory.space.borrow_mut().is_read_only(cpu.pc);
+        let mut stack = self.walker.walk(&mut self.locator, &memory, &cpu, code.placement());
+        if memory.is_cut.get() {
             stack.flags = stack.flags & Flags::FRAME_POINTERS | Flags::TRUNCATED;
         }
-        Ok(Observation { cpu, code, is_in_rom, stack })
+        Observation { cpu, code, is_in_rom, stack }
     }
 }

@@ -5,8 +5,7 @@ use std::hash::BuildHasher;
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
 
-use super::connection::Fault;
-use super::memory::{CHUNK, Chunk, Memory};
+use super::memory::{CHUNK, Chunk, GuestMemory};
 use super::ram::PAGE;
 use crate::Set;
 use crate::symbols::Executable;
@@ -77,51 +76,43 @@ impl Locator {
     }
 
     /// Whether the code around `address` is that of `placement`, to the byte.
-    pub fn is_loaded(
-        &self,
-        memory: &mut impl Memory,
-        placement: Placement,
-        address: u64,
-    ) -> Result<bool, Fault> {
+    pub fn is_loaded(&self, memory: &GuestMemory<'_>, placement: Placement, address: u64) -> bool {
         let agrees =
             |chunk: Chunk| self.agreement(placement, address & !(CHUNK - 1), &chunk) == 1.0;
-        Ok(memory.chunk(address, CHUNK)?.is_some_and(agrees))
+        memory.code(address).is_some_and(agrees)
     }
 
-    pub fn locate(
-        &mut self,
-        memory: &mut impl Memory,
-        address: u64,
-        is_user: bool,
-    ) -> Result<CodeMatch, Fault> {
+    pub fn locate(&mut self, memory: &GuestMemory<'_>, address: u64, is_user: bool) -> CodeMatch {
         let page = address & !(PAGE - 1);
         if let Some(&placement) = self.kernel_pages.get(&page).filter(|_| !is_user)
             && self.holds(placement, address)
         {
-            return Ok(CodeMatch::Known(placement));
+            return CodeMatch::Known(placement);
         }
-        let chunk = if self.files.is_empty() { None } else { memory.chunk(address, CHUNK)? };
-        let Some(chunk) = chunk else { return Ok(CodeMatch::Unknown) };
+        let chunk: Option<Chunk> = if self.files.is_empty() { None } else { memory.code(address) };
+        let Some(chunk) = chunk else { return CodeMatch::Unknown };
         let start = address & !(CHUNK - 1);
         let key = (start, FixedState::default().hash_one(chunk), is_user);
         match self.chunks.get(&key).cloned() {
             Some(KnownChunk::Settled(CodeMatch::Known(placement)))
                 if !self.holds(placement, address) => {}
-            Some(KnownChunk::Settled(code)) => return Ok(code),
+            Some(KnownChunk::Settled(code)) => return code,
             Some(KnownChunk::Shared(sharers))
                 if sharers.iter().all(|&of| self.holds(of, address)) =>
             {
-                return Ok(self
-                    .tell_apart(memory, sharers)?
-                    .map_or(CodeMatch::Unknown, CodeMatch::Known));
+                return self
+                    .tell_apart(memory, sharers)
+                    .map_or(CodeMatch::Unknown, CodeMatch::Known);
             }
             Some(KnownChunk::Shared(_)) | None => {}
         }
 
-        let Some(bytes) = memory.page(address)? else { return Ok(CodeMatch::Unknown) };
+        let Some(bytes) = memory.code::<{ PAGE as usize }>(address) else {
+            return CodeMatch::Unknown;
+        };
         let (candidates, resembled) = self.candidates(address, &bytes);
         let fitting = self.best_fitting(&candidates, address, &bytes, is_user);
-        let code = match self.tell_apart(memory, fitting)? {
+        let code = match self.tell_apart(memory, fitting) {
             Some(placement) => CodeMatch::Known(placement),
             None => resembled.map_or(CodeMatch::Unknown, CodeMatch::Rebuilt),
         };
@@ -144,13 +135,13 @@ impl Locator {
             CodeMatch::Known(placement) if is_user => {
                 KnownChunk::Shared([vec![placement], rivals].concat())
             }
-            _ => return Ok(code),
+            _ => return code,
         };
         if self.chunks.len() >= MOST_REMEMBERED {
             self.chunks.clear();
         }
         self.chunks.insert(key, seen);
-        Ok(code)
+        code
     }
 
     fn largest_named_file(&self) -> Option<usize> {
@@ -227,15 +218,15 @@ impl Locator {
     /// Of files that agree with what has been read, the one that also does where they differ.
     fn tell_apart(
         &mut self,
-        memory: &mut impl Memory,
+        memory: &GuestMemory<'_>,
         mut fitting: Vec<Placement>,
-    ) -> Result<Option<Placement>, Fault> {
+    ) -> Option<Placement> {
         while let [.., one, other] = fitting[..] {
             let find = || self.difference(one, other).or_else(|| self.difference(other, one));
             let difference = self.differences.get(&(one, other)).copied().unwrap_or_else(find);
             self.differences.insert((one, other), difference);
-            let Some(address) = difference else { return Ok(None) };
-            let Some(chunk) = memory.chunk(address, CHUNK)? else { return Ok(None) };
+            let address = difference?;
+            let chunk: Chunk = memory.code(address)?;
             let has_code = |&of: &Placement| self.holds(of, address);
             let agrees = |of: &Placement| {
                 has_code(of) && self.agreement(*of, address & !(CHUNK - 1), &chunk) == 1.0
@@ -244,7 +235,7 @@ impl Locator {
             let is_proven = fitting.iter().any(agrees);
             fitting.retain(|of| if is_proven { agrees(of) } else { !has_code(of) });
         }
-        Ok(fitting.pop())
+        fitting.pop()
     }
 
     /// The first address at which `one` has code that `other` does not.

@@ -1,6 +1,9 @@
 //! The pieces in which finding code and walking a stack read a CPU's memory.
 
-use super::connection::Fault;
+use std::cell::{Cell, RefCell};
+
+use tickprof_unwind::Memory;
+
 use super::interface::{AddressSpace, Content, Unread};
 use super::ram::PAGE;
 
@@ -8,43 +11,41 @@ use super::ram::PAGE;
 pub const CHUNK: u64 = 256;
 pub type Chunk = [u8; CHUNK as usize];
 
-/// `None` is memory that cannot be read.
-pub trait Memory {
-    /// The chunk of code that holds `address`.
-    fn chunk(&mut self, address: u64, ahead: u64) -> Result<Option<Chunk>, Fault>;
-
-    /// The page of code that holds `address`.
-    fn page(&mut self, address: u64) -> Result<Option<Vec<u8>>, Fault>;
-
-    /// A word of the stack.
-    fn word(&mut self, address: u64, bytes: u64) -> Result<Option<u64>, Fault>;
-}
-
 pub struct GuestMemory<'a> {
-    pub space: &'a mut dyn AddressSpace,
+    pub space: RefCell<&'a mut dyn AddressSpace>,
     /// A word of the stack was not at hand. None is given after it, or a walk could skip a frame.
-    pub is_cut: bool,
+    pub is_cut: Cell<bool>,
 }
 
+impl<'a> GuestMemory<'a> {
+    pub fn new(space: &'a mut dyn AddressSpace) -> Self {
+        Self { space: RefCell::new(space), is_cut: Cell::new(false) }
+    }
+
+    /// The aligned piece of code that holds `address`: a chunk, or a page.
+    pub fn code<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
+        let mut bytes = [0; N];
+        (self.read(address & !(N as u64 - 1), &mut bytes) == N).then_some(bytes)
+    }
+}
+
+/// Words are those of the stack, and all else is code.
 impl Memory for GuestMemory<'_> {
-    fn chunk(&mut self, address: u64, _: u64) -> Result<Option<Chunk>, Fault> {
-        let mut chunk = [0; CHUNK as usize];
-        Ok(self.space.read(address & !(CHUNK - 1), &mut chunk, Content::Code).ok().map(|()| chunk))
+    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+        let length = buffer.len().min((PAGE - address % PAGE) as usize);
+        let read = self.space.borrow_mut().read(address, &mut buffer[..length], Content::Code);
+        read.map_or(0, |()| length)
     }
 
-    fn page(&mut self, address: u64) -> Result<Option<Vec<u8>>, Fault> {
-        let mut page = vec![0; PAGE as usize];
-        Ok(self.space.read(address & !(PAGE - 1), &mut page, Content::Code).ok().map(|()| page))
-    }
-
-    fn word(&mut self, address: u64, bytes: u64) -> Result<Option<u64>, Fault> {
+    fn word(&self, address: u64, bytes: u64) -> Option<u64> {
         let (mut word, in_page) = ([0; 8], bytes.min(PAGE - address % PAGE));
-        let (first, second) = word[..bytes as usize].split_at_mut(in_page as usize);
-        let mut read = self.space.read(address, first, Content::Stack);
+        let (first, second) = word.get_mut(..bytes as usize)?.split_at_mut(in_page as usize);
+        let mut space = self.space.borrow_mut();
+        let mut read = space.read(address, first, Content::Stack);
         if read.is_ok() && !second.is_empty() {
-            read = self.space.read(address.wrapping_add(in_page), second, Content::Stack);
+            read = space.read(address.wrapping_add(in_page), second, Content::Stack);
         }
-        self.is_cut |= read == Err(Unread::Missed);
-        Ok((read.is_ok() && !self.is_cut).then_some(u64::from_le_bytes(word)))
+        self.is_cut.set(self.is_cut.get() || read == Err(Unread::Missed));
+        (read.is_ok() && !self.is_cut.get()).then_some(u64::from_le_bytes(word))
     }
 }

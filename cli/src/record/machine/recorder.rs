@@ -61,7 +61,7 @@ impl<M: Machine> Recorder<M> {
         let mut cpus = Vec::new();
         let stop =
             self.machine.stop(&mut |cpu, memory| cpus.push(self.guest.observe(cpu, memory)))?;
-        let (cpus, now) = (cpus.into_iter().collect::<Result<Vec<_>, _>>()?, clock());
+        let now = clock();
         let Some(stop) = stop else {
             self.times.skip_to(now);
             return Ok(None);

@@ -18,8 +18,11 @@ use std::ops::Range;
 use std::path::Path;
 use std::rc::Rc;
 
-use foldhash::HashMap;
-use object::{Object, ObjectSegment};
+use foldhash::{HashMap, HashSet};
+use object::{Object, ObjectSection, ObjectSegment};
+use tickprof_unwind::code::{Facts, FrameState, Routine, Target};
+use tickprof_unwind::tables::{self, Dwarf, Section};
+use tickprof_unwind::{Entry, Frame, Memory, Place, Region, Rule, Step};
 
 pub use self::debug_info::DebugFiles;
 use self::debug_info::DebugInfo;
@@ -28,26 +31,16 @@ use self::listed::{Listed, code_symbols, embedded_symbols};
 use self::pdb::Pdb;
 use self::source::Source;
 use self::table::{Kind, SymbolTable};
-use super::code::{Callee, FrameState, Machine, Routine, Saved, Text, UnwindData, UnwindRow};
-use super::file::File;
+use super::file::{File, section_reader};
+use crate::model::architecture;
 
 /// Code longer than this under one name is not read: it is not a compiler's function.
 const LONGEST_ROUTINE: u64 = 1 << 20;
 
-/// What the code says about the instruction that an address lies in.
-#[derive(Clone, Copy, Default)]
-pub struct Facts {
-    pub frame_state: Option<FrameState>,
-    pub instruction_start: Option<u64>,
-    pub function_start: Option<u64>,
-    /// The call that returns to the next address.
-    pub ends_call: Option<Callee>,
-    /// The only addresses that this call can lead to without another.
-    pub call_confines: Option<(u64, u64)>,
-    /// A whole function that returns, so it surely has a caller.
-    pub has_caller: bool,
-    pub handles_traps: bool,
-}
+/// Every section is at hand, so tables need no memory to be read from.
+const NO_MEMORY: &Region<'_> = &(0, &[]);
+
+pub type Text = tickprof_unwind::code::Text<Vec<Region<'static>>>;
 
 pub struct Binary {
     pub file: Rc<File>,
@@ -59,7 +52,7 @@ pub struct Binary {
     /// `None` for a debug file alone, and for an instruction set that is not known.
     pub text: Option<Text>,
     table: Rc<SymbolTable>,
-    unwind: UnwindData,
+    unwind: Dwarf,
     /// Sorted, from the unwind data and the like.
     functions: Vec<Range<u64>>,
     /// Sorted: no function reaches across one of these.
@@ -68,6 +61,7 @@ pub struct Binary {
     pdb: Option<Pdb>,
     routines: RefCell<HashMap<u64, Option<Rc<Routine>>>>,
     facts: RefCell<HashMap<u64, Facts>>,
+    call_targets: OnceCell<HashSet<u64>>,
 }
 
 impl Binary {
@@ -75,19 +69,20 @@ impl Binary {
         let files = || others.debug.iter().chain([&file]);
         let objects = || files().filter_map(|file| file.object.as_ref());
         let sections = file.code();
-        let machine = file.architecture().and_then(Machine::of).filter(|_| !sections.is_empty());
-        let text = machine.map(|machine| Text { machine, sections });
+        let arch =
+            file.architecture().and_then(architecture::of_file).filter(|_| !sections.is_empty());
+        let text = arch.map(|arch| Text { arch, memory: sections });
 
         let embedded = objects().find_map(embedded_symbols);
         let mut listed: Listed = objects().chain(&embedded).map(code_symbols).collect();
-        let stubs = file.object.as_ref().map(|object| stubs::stubs(object, &listed.symbols));
+        let stubs =
+            file.object.as_ref().map(|object| stubs::stubs(object, text.as_ref(), &listed.symbols));
         listed.symbols.extend(stubs.into_iter().flatten());
 
-        let unwind = UnwindData::read(objects());
         let mut functions: Vec<_> = objects().flat_map(functions::listed_functions).collect();
         // What follows a listed function is another, or one that is not listed.
         let mut bounds: Vec<_> = functions.iter().map(|function| function.end).collect();
-        functions.extend(unwind.functions());
+        let unwind = unwind_tables(objects(), &mut functions);
         functions.sort_by_key(|function| function.start);
         bounds.extend(functions.iter().map(|function| function.start));
         bounds.retain(|bound| !listed.inner_labels.contains(bound));
@@ -113,6 +108,7 @@ impl Binary {
             dwarf: OnceCell::new(),
             routines: RefCell::default(),
             facts: RefCell::default(),
+            call_targets: OnceCell::new(),
             file,
             others,
         }
@@ -216,7 +212,7 @@ impl Binary {
         let symbol = self.table.find(address);
         let function =
             symbol.map(|symbol| symbol.range.clone()).or_else(|| self.unnamed_function(address));
-        let by_unwind_data = || self.unwind.frame_state(address, text.machine);
+        let by_unwind_data = || FrameState::by_rule(text.arch, self.rule(Place::Before(address)));
         let ends_call = text.call_before(address.wrapping_add(1));
         Facts {
             frame_state: instruction.map(|(_, frame_state)| frame_state).or_else(by_unwind_data),
@@ -230,12 +226,30 @@ impl Binary {
         }
     }
 
-    pub fn unwind_row(&self, address: u64) -> Option<UnwindRow> {
-        self.unwind.row(address)
+    /// What the unwind tables say of `place`.
+    pub fn rule(&self, place: Place) -> Rule {
+        self.text
+            .as_ref()
+            .map_or(Rule::Missing, |text| self.unwind.rule(NO_MEMORY, text.arch, place))
     }
 
-    pub fn saved(&self, address: u64) -> Option<Saved> {
-        self.routine(address)?.saved_at(address)
+    /// What the function's own instructions say of it.
+    pub fn rule_by_code(&self, place: Place) -> Rule {
+        self.routine(place.instruction()).map_or(Rule::Missing, |routine| routine.rule(place))
+    }
+
+    /// Follows a [`Rule::Complex`], for a frame at run time.
+    pub fn follow(&self, entry: Entry, bias: u64, frame: &Frame, stack: &dyn Memory) -> Step {
+        self.unwind.follow(NO_MEMORY, entry, bias, frame, stack)
+    }
+
+    /// Whether any of its code has a direct call of the function that `address` is in.
+    pub fn is_called(&self, address: u64) -> bool {
+        self.facts(address).function_start.is_some_and(|start| self.call_targets().contains(&start))
+    }
+
+    pub fn call_targets(&self) -> &HashSet<u64> {
+        self.call_targets.get_or_init(|| self.text.iter().flat_map(Text::call_targets).collect())
     }
 
     /// Whether `pc` is where an interrupt arrives that had to wait for interrupts to come on.
@@ -245,11 +259,8 @@ impl Binary {
             || after_call().is_some_and(|callee| callee.returns_unmasking)
     }
 
-    fn called(&self, callee: Callee) -> Option<Rc<Routine>> {
-        match callee {
-            Callee::At(address) => self.routine(address),
-            Callee::Computed => None,
-        }
+    fn called(&self, target: Target) -> Option<Rc<Routine>> {
+        if let Target::Address(address) = target { self.routine(address) } else { None }
     }
 
     /// Where the function starts that has no name and holds `address`, if the binary says.
@@ -272,7 +283,7 @@ impl Binary {
         let read = || {
             let labels = symbols.iter().skip(1).map(|symbol| symbol.range.start);
             let entries: Vec<u64> = [range.start].into_iter().chain(labels).collect();
-            let at_start = self.unwind.frame_state(range.start, text.machine);
+            let at_start = FrameState::by_rule(text.arch, self.rule(Place::Before(range.start)));
             let is_called = at_start.is_none_or(|frame_state| frame_state == FrameState::AT_ENTRY)
                 && !symbols.iter().any(|symbol| is_cold_part(&symbol.name));
             let readable = is_called && range.end - range.start <= LONGEST_ROUTINE;
@@ -280,4 +291,29 @@ impl Binary {
         };
         self.routines.borrow_mut().entry(range.start).or_insert_with(read).clone()
     }
+}
+
+/// Also adds the functions that they describe to `functions`.
+fn unwind_tables<'a>(
+    objects: impl Iterator<Item = &'a object::File<'static>>,
+    functions: &mut Vec<Range<u64>>,
+) -> Dwarf {
+    let mut objects = objects.peekable();
+    let (is_64, is_little) =
+        objects.peek().map_or((true, true), |of| (of.is_64(), of.is_little_endian()));
+    let mut dwarf = Dwarf::new(if is_64 { 8 } else { 4 }, is_little);
+    for object in objects {
+        for (name, kind) in
+            [(".eh_frame", tables::Kind::EhFrame), (".debug_frame", tables::Kind::DebugFrame(0))]
+        {
+            let address = object.section_by_name(name).map_or(0, |found| found.address());
+            let content = section_reader(object, name).slice();
+            let section = Section { address, length: content.len(), content: content.into() };
+            dwarf.add(NO_MEMORY, kind, section, |function| {
+                functions.push(function.clone());
+                true
+            });
+        }
+    }
+    dwarf
 }

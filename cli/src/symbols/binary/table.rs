@@ -2,9 +2,9 @@
 
 use std::ops::Range;
 
+use super::Text;
 use super::listed::Listed;
 pub use super::listed::{Kind, Symbol};
-use crate::symbols::code::Text;
 
 #[derive(Default)]
 pub struct SymbolTable {

@@ -6,11 +6,10 @@ use std::vec::Vec;
 
 pub use framehop::ExplicitModuleSectionInfo as Sections;
 use framehop::{CacheNative, FrameAddress, MayAllocateDuringUnwind, Unwinder as _, UnwinderNative};
+use tickprof_unwind::{Entry, Frame, Memory, Place, Rule, Step, Stop};
 
 use super::Tables;
-use crate::hosted::capture::StackCopy;
-use crate::hosted::modules::frame::{self, Frame, Place, Rule, Stop};
-use crate::hosted::modules::machine::arch;
+use crate::hosted::modules::memory::NATIVE;
 use crate::hosted::platform::has_spare_memory;
 
 /// A section's bytes, in a form that unloading cannot take away.
@@ -54,68 +53,44 @@ impl MachOTables {
 
 impl Tables for MachOTables {
     fn rule(&mut self, _: Place) -> Rule {
-        Rule::Complex(0)
+        Rule::Complex(Entry::default())
     }
 
-    fn follow(&mut self, _: u32, frame: &Frame, stack: &StackCopy<'_>) -> Result<Frame, Stop> {
+    fn follow(&mut self, _: Entry, frame: &Frame, stack: &dyn Memory) -> Step {
         if self.cache.is_none() && !has_spare_memory() {
             return Err(Stop::Broken);
         }
         let cache = self.cache.get_or_insert_with(CacheNative::new);
         let address = match frame.place {
-            Place::Before(pc) => FrameAddress::from_instruction_pointer(pc as u64),
-            Place::Returning(pc) => {
-                FrameAddress::from_return_address(pc as u64).ok_or(Stop::Root)?
-            }
+            Place::Before(pc) => FrameAddress::from_instruction_pointer(pc),
+            Place::Returning(pc) => FrameAddress::from_return_address(pc).ok_or(Stop::Root)?,
         };
-        let mut registers = registers::of(frame);
-        let mut read =
-            |at: u64| frame::read(stack, at as usize).map(|word| word as u64).or(Err(()));
+        let (sp, fp) = (frame.sp(), frame.get(NATIVE.fp).unwrap_or(0));
+        #[cfg(target_arch = "x86_64")]
+        let mut registers = framehop::UnwindRegsNative::new(frame.place.pc(), sp, fp);
+        #[cfg(target_arch = "aarch64")]
+        let mut registers = {
+            let mask = framehop::aarch64::PtrAuthMask(crate::hosted::modules::walk::ADDRESS_MASK);
+            framehop::UnwindRegsNative::new_with_ptr_auth_mask(
+                mask,
+                frame.link().unwrap_or(0),
+                sp,
+                fp,
+            )
+        };
+        let mut read = |at: u64| stack.word(at, NATIVE.word).ok_or(());
         match self.unwinder.unwind_frame(address, &mut registers, cache, &mut read) {
             Ok(Some(address)) => {
-                let mut caller = Frame::new(frame.place, 0);
-                caller.set(arch::FP, Some(registers::fp(&registers) as usize));
-                caller.returned_to(address as usize, registers.sp() as usize)
+                let mut caller = Frame::new(NATIVE, frame.place);
+                #[cfg(target_arch = "x86_64")]
+                caller.set(NATIVE.fp, Some(registers.bp()));
+                #[cfg(target_arch = "aarch64")]
+                caller.set(NATIVE.fp, Some(registers.fp()));
+                caller.returned_to(address, registers.sp())
             }
             Ok(None) => Err(Stop::Root),
-            Err(framehop::Error::CouldNotReadStack(at)) => Err(Stop::Outside(at as usize)),
+            Err(framehop::Error::CouldNotReadStack(at)) => Err(Stop::Outside(at)),
             Err(_) => Err(Stop::Broken),
         }
-    }
-}
-
-fn value(frame: &Frame, register: u8) -> u64 {
-    frame.get(register).unwrap_or(0) as u64
-}
-
-#[cfg(target_arch = "x86_64")]
-mod registers {
-    use framehop::x86_64::UnwindRegsX86_64;
-
-    use super::{Frame, arch, value};
-
-    pub fn of(frame: &Frame) -> UnwindRegsX86_64 {
-        UnwindRegsX86_64::new(frame.place.pc() as u64, frame.sp() as u64, value(frame, arch::FP))
-    }
-
-    pub fn fp(registers: &UnwindRegsX86_64) -> u64 {
-        registers.bp()
-    }
-}
-
-#[cfg(target_arch = "aarch64")]
-mod registers {
-    use framehop::aarch64::{PtrAuthMask, UnwindRegsAarch64};
-
-    use super::{Frame, arch, value};
-
-    pub fn of(frame: &Frame) -> UnwindRegsAarch64 {
-        let mask = PtrAuthMask(arch::without_signature(usize::MAX) as u64);
-        let (link, fp) = (value(frame, arch::RETURN_ADDRESS), value(frame, arch::FP));
-        UnwindRegsAarch64::new_with_ptr_auth_mask(mask, link, frame.sp() as u64, fp)
-    }
-
-    pub fn fp(registers: &UnwindRegsAarch64) -> u64 {
-        registers.fp()
     }
 }

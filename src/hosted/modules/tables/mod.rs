@@ -1,4 +1,4 @@
-//! Unwind tables, in each system's format.
+//! Where each system's libraries keep their unwind tables.
 
 #[cfg(target_os = "linux")]
 pub mod dwarf;
@@ -9,8 +9,7 @@ pub mod pe;
 
 use core::ops::Range;
 
-use super::frame::{Frame, Place, Rule, Stop};
-use crate::hosted::capture::StackCopy;
+use tickprof_unwind::{Entry, Frame, Memory, Place, Rule, Step, Stop};
 
 /// One library's unwind tables. The library may be unloaded while they are in use: their answers are
 /// then worthless, but nothing faults.
@@ -18,11 +17,13 @@ pub trait Tables: Send {
     fn rule(&mut self, place: Place) -> Rule;
 
     /// Follows a [`Rule::Complex`].
-    fn follow(&mut self, rule: u32, frame: &Frame, stack: &StackCopy<'_>) -> Result<Frame, Stop>;
+    fn follow(&mut self, _entry: Entry, _frame: &Frame, _stack: &dyn Memory) -> Step {
+        Err(Stop::Broken)
+    }
 
     /// The extent of the function at `address`. Only a thread that is sampled without its registers
     /// needs it.
-    fn function(&mut self, _address: usize) -> Option<Range<usize>> {
+    fn function(&mut self, _address: u64) -> Option<Range<u64>> {
         None
     }
 }

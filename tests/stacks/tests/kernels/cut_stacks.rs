@@ -23,12 +23,13 @@ fn the_code_has_the_last_word_on_how_a_stack_ended() {
         let in_thread = at(&kernel, "in_work in_middle in_entry");
         let (none, loose) = (Flags::empty(), Flags::LOOSE_END);
         let (bound, broken) = (Flags::OUT_OF_BOUNDS, Flags::BROKEN);
-        let cases: [(&[Flags], &[u64], &str); 8] = [
+        let cases: [(&[Flags], &[u64], &str); 9] = [
             (&[none, loose, bound, broken], &whole, "_start;root;middle;work"),
             (&[none, loose, bound, broken], &whole[..4], "_start;root;middle;work"),
             (&[none, loose, broken], &in_thread, "thread_entry;middle;work"),
             (&[loose, bound], &whole[..3], "[truncated];root;middle;work"),
-            (&[none, loose, bound], &whole[..2], "[truncated];middle;work"),
+            (&[loose, bound], &whole[..2], "[truncated];middle;work"),
+            (&[none], &whole[..2], "middle;work"),
             (&[loose, bound], &whole[..1], "[truncated];work"),
             (&[broken], &whole[..2], "[unknown];middle;work"),
             (&[broken], &[whole[0], whole[1], 0xdead_0000], "[unknown];middle;work"),

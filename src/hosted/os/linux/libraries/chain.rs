@@ -5,7 +5,7 @@
 
 use std::vec::Vec;
 
-use crate::hosted::modules::{Load, Memory, Reader};
+use crate::hosted::modules::{CachedReader, Load, Reader};
 
 const WORD: usize = size_of::<usize>();
 // The fields of `struct r_debug` and `struct link_map`, as `<link.h>` has them.
@@ -77,7 +77,7 @@ impl Chain {
         Some(links)
     }
 
-    fn read_and_remember(&mut self, memory: &Memory<'_>, address: usize) -> Option<usize> {
+    fn read_and_remember(&mut self, memory: &CachedReader, address: usize) -> Option<usize> {
         let value = memory.word(address)?;
         self.remembered.push((address, value));
         Some(value)
@@ -85,7 +85,7 @@ impl Chain {
 
     fn walk_namespace(
         &mut self,
-        memory: &Memory<'_>,
+        memory: &CachedReader,
         debug: usize,
         links: &mut Vec<Link>,
     ) -> Option<()> {
@@ -122,7 +122,7 @@ impl Chain {
     }
 
     /// Without serial numbers, its place is all that tells a link from the one that it replaced.
-    fn serial(&self, memory: &Memory<'_>, link: usize) -> Option<usize> {
+    fn serial(&self, memory: &CachedReader, link: usize) -> Option<usize> {
         memory.word(link.wrapping_add(self.serial_offset.unwrap_or(DYNAMIC)))
     }
 

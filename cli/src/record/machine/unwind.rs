@@ -1,0 +1,242 @@
+//! Walking the stack of a stopped CPU.
+
+use foldhash::HashMap;
+use tickprof::format::Flags;
+use tickprof_unwind::code::Text;
+use tickprof_unwind::{
+    Arch, Code, Entry, Frame, Memory, Place, Reading, Region, Rule, Step, Stop, Unwinder,
+};
+
+use super::cpu::{Cpu, Privilege};
+use super::locate::{Locator, Placement};
+use super::memory::GuestMemory;
+use super::ram::PAGE;
+use crate::Set;
+use crate::model::architecture;
+use crate::symbols::Binary;
+
+/// The most frames in a stack, the PC included.
+pub const DEPTH: usize = 256;
+/// The largest frame that a frame pointer in unknown code is believed to cross.
+const LARGEST_FRAME: u64 = 1 << 20;
+
+#[derive(Default)]
+pub struct Stack {
+    /// Return addresses, innermost first.
+    pub callers: Vec<u64>,
+    pub link: u64,
+    /// How the walk went and ended.
+    pub flags: Flags,
+    /// The binaries that it is in, from the innermost.
+    pub placements: Set<Placement>,
+}
+
+impl Stack {
+    /// One that has its PC alone.
+    pub fn cut(placement: Option<Placement>) -> Self {
+        Self { flags: Flags::BROKEN, placements: Set::from_iter(placement), ..Self::default() }
+    }
+}
+
+/// Remembers what the tables and the instructions say, by a file and a place in it.
+#[derive(Default)]
+pub struct Walker(HashMap<(usize, Place), (Rule, Rule)>);
+
+impl Walker {
+    /// `placement` is that of the code at the PC, if it is known.
+    pub fn walk(
+        &mut self,
+        locator: &mut Locator,
+        memory: &GuestMemory<'_>,
+        cpu: &Cpu,
+        placement: Option<Placement>,
+    ) -> Stack {
+        let file = placement
+            .map(|of| locator.files[of.file].architecture().and_then(architecture::of_file));
+        let arch = architecture::of_dump(cpu.architecture);
+        let Some(arch) = arch.filter(|_| file.is_none_or(|of| of == arch)) else {
+            // A kernel's first instructions run in a narrower mode, and have no callers.
+            let is_boot = cpu.privilege != Privilege::User && placement.is_some();
+            let flags = if is_boot { Flags::empty() } else { Flags::BROKEN };
+            return Stack { flags, ..Stack::cut(placement) };
+        };
+        let mut frame = Frame::new(arch, Place::Before(cpu.pc));
+        (0..).zip(cpu.registers).for_each(|(register, value)| frame.set(register, value));
+        let is_user = cpu.privilege == Privilege::User;
+        match placement {
+            Some(placement) => {
+                let code = Binaries {
+                    walker: self,
+                    locator,
+                    memory,
+                    arch,
+                    is_user,
+                    placement,
+                    callee: cpu.pc,
+                };
+                known_code(Unwinder { code, stack: memory, cut_copy: None }, frame)
+            }
+            None => unknown_code(locator, memory, is_user, frame),
+        }
+    }
+}
+
+fn known_code(mut unwinder: Unwinder<'_, Binaries<'_, '_>>, mut frame: Frame) -> Stack {
+    let mut stack = Stack::default();
+    stack.flags = loop {
+        stack.placements.insert(unwinder.code.placement);
+        frame = match unwinder.caller_of(&frame) {
+            Ok(_) if stack.callers.len() + 1 == DEPTH => break Flags::TRUNCATED,
+            Ok(caller) => caller,
+            Err(Stop::Root) => break Flags::empty(),
+            Err(_) => break Flags::BROKEN,
+        };
+        let (code, address) = (&mut unwinder.code, frame.place.instruction());
+        let Some(placement) = code.placement_of(address) else { break Flags::BROKEN };
+        (code.placement, code.callee) = (placement, address);
+        // A reader takes each for a return address, and names the byte before it.
+        stack.callers.push(address.wrapping_add(1));
+    };
+    stack
+}
+
+/// Along frame pointers alone, as a kernel's own walker goes. The command repairs such a stack if it
+/// is given the binary later.
+fn unknown_code(
+    locator: &mut Locator,
+    memory: &GuestMemory<'_>,
+    is_user: bool,
+    mut frame: Frame,
+) -> Stack {
+    let (arch, pc) = (frame.arch, frame.place.pc());
+    let mut stack = Stack { flags: Flags::FRAME_POINTERS, ..Stack::default() };
+    stack.link = link(&frame, memory).filter(|link| link.abs_diff(pc) < 1 << 31).unwrap_or(0);
+    while let Ok(fp @ 1..) = frame.get(arch.fp) {
+        let is_near = fp.wrapping_sub(frame.sp()) < LARGEST_FRAME;
+        let Some(caller) = is_near.then(|| frame.by_frame_pointer(memory).ok()).flatten() else {
+            if !is_near || frame.load(memory, fp, arch.record + arch.word as i64) != Ok(0) {
+                stack.flags |=
+                    if frame.place.is_calling() { Flags::LOOSE_END } else { Flags::BROKEN };
+            }
+            break;
+        };
+        // GCC's leaves on RISC-V keep the old frame pointer where the return address belongs.
+        let address = caller.place.pc();
+        if arch.record < 0
+            && !frame.place.is_calling()
+            && (1..LARGEST_FRAME).contains(&address.wrapping_sub(fp))
+        {
+            frame.set(arch.fp, Some(address));
+            frame.place = Place::Returning(pc);
+            continue;
+        }
+        if address == 1 {
+            break;
+        } else if stack.callers.len() + 1 == DEPTH {
+            stack.flags |= Flags::TRUNCATED;
+            break;
+        }
+        stack.callers.push(address);
+        stack.placements.extend(locator.locate(memory, address - 1, is_user).placement());
+        frame = caller;
+    }
+    // A binary that spans the PC would lend its names to code that is not its own.
+    let spans_pc =
+        |of: &Placement| locator.files[of.file].extent().contains(&pc.wrapping_sub(of.bias));
+    if stack.placements.iter().any(spans_pc) { Stack::cut(None) } else { stack }
+}
+
+/// What a dump calls the link: on x86, the top of the stack, past a frame pointer just pushed.
+fn link(frame: &Frame, memory: &dyn Memory) -> Option<u64> {
+    if frame.arch.has_link {
+        return frame.link();
+    }
+    match frame.load(memory, frame.sp(), 0) {
+        top if top == frame.get(frame.arch.fp) => {
+            frame.load(memory, frame.sp(), frame.arch.word as i64).ok()
+        }
+        top => top.ok(),
+    }
+}
+
+/// The binaries in a CPU's memory, as seen from the frame that is being left.
+struct Binaries<'a, 'b> {
+    walker: &'a mut Walker,
+    locator: &'a mut Locator,
+    memory: &'a GuestMemory<'b>,
+    arch: &'static Arch,
+    is_user: bool,
+    /// That frame's instruction, and where its code is.
+    callee: u64,
+    placement: Placement,
+}
+
+impl Binaries<'_, '_> {
+    fn placement_of(&mut self, address: u64) -> Option<Placement> {
+        let (locator, placement) = (&mut *self.locator, self.placement);
+        if address != self.callee && !(self.is_user && locator.holds(placement, address)) {
+            return locator.locate(self.memory, address, self.is_user).placement();
+        }
+        // A program that was not given may share its library's page with one that was.
+        let is_same_page = (address ^ self.callee) < PAGE;
+        (is_same_page || locator.is_loaded(self.memory, placement, address)).then_some(placement)
+    }
+
+    fn binary(&self, placement: Placement) -> &Binary {
+        self.locator.files[placement.file].binary()
+    }
+
+    fn rules(&mut self, placement: Placement, place: Place) -> (Rule, Rule) {
+        let (binary, place) =
+            (self.locator.files[placement.file].binary(), place.less(placement.bias));
+        let read = || (binary.rule(place), binary.rule_by_code(place));
+        *self.walker.0.entry((placement.file, place)).or_insert_with(read)
+    }
+}
+
+impl Code for Binaries<'_, '_> {
+    type Memory = Vec<Region<'static>>;
+
+    fn text(&self) -> Text<Self::Memory> {
+        let Placement { file, bias } = self.placement;
+        let code = self.locator.files[file].code.iter();
+        Text {
+            arch: self.arch,
+            memory: code.map(|&(at, bytes)| (at.wrapping_add(bias), bytes)).collect(),
+        }
+    }
+
+    fn holds(&mut self, address: u64) -> bool {
+        self.locator.holds(self.placement, address)
+    }
+
+    fn file_at(&mut self, address: u64) -> Option<u64> {
+        Some(self.placement_of(address)?.file as u64)
+    }
+
+    fn rule(&mut self, place: Place) -> Rule {
+        self.placement_of(place.instruction()).map_or(Rule::Missing, |of| self.rules(of, place).0)
+    }
+
+    fn follow(&mut self, entry: Entry, frame: &Frame, stack: &dyn Memory) -> Step {
+        self.binary(self.placement).follow(entry, self.placement.bias, frame, stack)
+    }
+
+    /// How many bits a signature has is not known, but a caller is seldom far away.
+    fn without_signature(&mut self, address: u64) -> u64 {
+        const LOW: u64 = u32::MAX as u64;
+        let unsigned = self.callee & !LOW | address & LOW;
+        let is_signed = self.arch.signs_addresses && (address ^ unsigned) >> 48 != 0;
+        if is_signed && self.holds(unsigned) { unsigned } else { address }
+    }
+
+    fn reading(&mut self, place: Place) -> Option<Reading> {
+        let placement = self.placement_of(place.instruction())?;
+        let facts = self.binary(placement).facts(place.less(placement.bias).instruction());
+        Some(Reading { facts, bias: placement.bias, rule: self.rules(placement, place).1 })
+    }
+
+    fn is_called(&mut self, address: u64) -> bool {
+        self.binary(self.placement).is_called(address.wrapping_sub(self.placement.bias))
+    }
+}

@@ -1,0 +1,134 @@
+//! aarch64.
+
+use yaxpeax_arch::{Decoder as _, U8Reader};
+use yaxpeax_arm::armv8::a64::Opcode::{self, *};
+use yaxpeax_arm::armv8::a64::Operand::{self, *};
+use yaxpeax_arm::armv8::a64::{InstDecoder, SizeCode};
+
+use super::{Arch, SignalFrame};
+use crate::code::Effect::{self, Add, Clobber, Compare, Load, Set, Store};
+use crate::code::{Control, Instruction, Target};
+
+pub const AARCH64: &Arch = &Arch {
+    name: "aarch64",
+    word: 8,
+    registers: 32,
+    sp: SP,
+    fp: 29,
+    return_address: 30,
+    has_link: true,
+    signs_addresses: true,
+    saved: &[30, 29, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28],
+    record: 0,
+    signal_frame: Some(SignalFrame {
+        // mov x8, #139; svc #0
+        way_back: &[0x68, 0x11, 0x80, 0xd2, 0x01, 0, 0, 0xd4],
+        // Past a `siginfo_t`, the start of a `ucontext_t` and the address of the fault.
+        offset: 128 + 176 + 8,
+        registers: &[
+            0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15, 16, 17, 18, 19, 20, 21, 22, 23,
+            24, 25, 26, 27, 28, 29, 30, 31,
+        ],
+    }),
+    alignment: 4,
+    call_lengths: &[4],
+    may_be_call: |bytes| matches!(bytes, [_, _, _, 0x94..=0x97, ..]),
+    decode,
+    halt_length: 4,
+    wakes_masked: true,
+    unmasks_late: false,
+};
+
+const SP: u8 = 31;
+
+fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
+    // What the decoder does not know, such as SVE, neither jumps nor makes a frame record.
+    let Ok(decoded) = InstDecoder::default().decode(&mut U8Reader::new(bytes.get(..4)?)) else {
+        return Some(Instruction::new(4, Control::Next, []));
+    };
+    let control = control(decoded.opcode, decoded.operands, address);
+    let effects =
+        (control == Control::Next).then(|| effects(decoded.opcode, decoded.operands, address));
+    Some(Instruction::new(4, control, effects.into_iter().flatten().flatten()))
+}
+
+/// A general register, and whether all of it is meant. The zero register is none.
+fn general(operand: Operand) -> Option<(u8, bool)> {
+    let (Register(size, number @ ..31) | RegisterOrSP(size, number)) = operand else { return None };
+    Some((number as u8, size == SizeCode::X))
+}
+
+fn control(opcode: Opcode, operands: [Operand; 4], address: u64) -> Control {
+    const DAIF_CLEAR: u8 = 0x1f;
+    const DAIF: u16 = 0x5a11;
+    let target = match operands {
+        [PCOffset(offset), ..] => Target::Address(address.wrapping_add_signed(offset)),
+        [Register(_, register), ..] => Target::Register(register as u8, 0),
+        _ => Target::Computed,
+    };
+    match (opcode, operands) {
+        (BL | BLR | BLRAA | BLRAAZ | BLRAB | BLRABZ, _) => Control::Call(target),
+        (B | BR | BRAA | BRAAZ | BRAB | BRABZ, _) => Control::Jump(target),
+        (Bcc(_) | BCcc(_), [PCOffset(offset), ..])
+        | (CBZ | CBNZ, [_, PCOffset(offset), ..])
+        | (TBZ | TBNZ, [_, _, PCOffset(offset), _]) => {
+            Control::Branch(address.wrapping_add_signed(offset))
+        }
+        (RET | RETAA | RETAB | RETAASPPC | RETABSPPC, _) => Control::Return,
+        (ERET | ERETAA | ERETAB | DRPS, _) => Control::ReturnFromTrap,
+        (BRK | UDF, _) => Control::Stop,
+        // `nop`, `wfi` and `bti c`.
+        (HINT, [ControlReg(0), Immediate(0), ..]) => Control::Padding,
+        (HINT, [ControlReg(0), Immediate(3), ..]) => Control::Halt,
+        (HINT, [ControlReg(4), Immediate(2), ..]) => Control::LandingPad,
+        (MSR, [PstateField(DAIF_CLEAR), Imm16(bits), ..]) if bits & 2 != 0 => Control::Unmask,
+        (MSR, [SystemReg(DAIF), ..]) => Control::Unmask,
+        _ => Control::Next,
+    }
+}
+
+fn effects(opcode: Opcode, operands: [Operand; 4], address: u64) -> [Option<Effect>; 3] {
+    let [first, second, third, _] = operands;
+    let clobber = |operand: Operand| general(operand).map(|(register, _)| Clobber(register));
+    // The base, the offset of the access, and how far the base then has moved.
+    let access = operands.into_iter().find_map(|operand| match operand {
+        RegPreIndex(base, offset, moves) => Some((base as u8, offset, offset * i32::from(moves))),
+        RegPostIndex(base, moved) => Some((base as u8, 0, moved)),
+        _ => None,
+    });
+    let transfer = |operand: Operand, loads: bool, further: i64| match (general(operand)?, access) {
+        ((register, true), Some((base, offset, _))) => Some(match i64::from(offset) + further {
+            offset if loads => Load { register, base, offset },
+            offset => Store { register, base, offset },
+        }),
+        _ => clobber(operand).filter(|_| loads),
+    };
+    let add = |amount: i64| match (general(first)?, general(second)?) {
+        ((to, true), (from, true)) => Some(Add { to, from, offset: amount }),
+        _ => clobber(first),
+    };
+    let written = match (opcode, first, second, third) {
+        (ADD, _, _, Immediate(amount)) => [add(amount.into()), None],
+        (SUB, _, _, Immediate(amount)) => [add(-i64::from(amount)), None],
+        (ADD, _, _, ImmShift(amount, shift)) => [add(i64::from(amount) << shift), None],
+        (SUB, _, _, ImmShift(amount, shift)) => [add(-i64::from(amount) << shift), None],
+        (SUBS, Register(_, 31), RegisterOrSP(_, 31), _) => [Some(Compare(SP)), None],
+        (ADRP, Register(_, register @ ..31), PCOffset(offset), _) => {
+            let value = (address & !0xfff).wrapping_add_signed(offset);
+            [Some(Set { register: register as u8, value }), None]
+        }
+        (LDR | LDUR | LDP | LDNP, ..) => [transfer(first, true, 0), transfer(second, true, 8)],
+        (STR | STUR | STP | STNP, ..) => [transfer(first, false, 0), transfer(second, false, 8)],
+        (LDPSW | LDXP | LDAXP, ..) => [clobber(first), clobber(second)],
+        // These only read their first operand, or sign the address in it.
+        (STRB | STRH | STURB | STURH | STTR | STTRB | STTRH | STLR | STLRB | STLRH, ..)
+        | (STLUR | STLURB | STLURH | STG | STZG | ST2G | STZ2G | CCMP | CCMN | SYS(_), ..)
+        | (PACIA | PACIB | AUTIA | AUTIB | XPACI, ..) => [None, None],
+        // An atomic operation gives the old value in its second.
+        _ if access.is_some() && general(second).is_some() => [clobber(first), clobber(second)],
+        _ => [clobber(first), None],
+    };
+    let moved = access.filter(|&(_, _, moved)| moved != 0);
+    let moved = moved.map(|(base, _, moved)| Add { to: base, from: base, offset: moved.into() });
+    [written[0], written[1], moved]
+}

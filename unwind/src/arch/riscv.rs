@@ -1,0 +1,134 @@
+//! riscv64 and riscv32.
+
+use riscv_isa::Instruction::*;
+use riscv_isa::Xlen;
+
+use super::Arch;
+use crate::code::Effect::{Add, Clobber, Load, Set, Store};
+use crate::code::{Control, Effect, Instruction, Target};
+
+pub const RISCV64: &Arch = &Arch {
+    name: "riscv64",
+    word: 8,
+    registers: 32,
+    sp: 2,
+    fp: 8,
+    return_address: 1,
+    has_link: true,
+    signs_addresses: false,
+    saved: &[1, 8, 9, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27],
+    record: -16,
+    signal_frame: None,
+    alignment: 2,
+    call_lengths: &[4, 2],
+    may_be_call: |_| true,
+    decode: |bytes, address| decode(bytes, address, Xlen::Rv64),
+    halt_length: 4,
+    wakes_masked: true,
+    unmasks_late: false,
+};
+
+pub const RISCV32: &Arch = &Arch {
+    name: "riscv32",
+    word: 4,
+    record: -8,
+    decode: |bytes, address| decode(bytes, address, Xlen::Rv32),
+    ..*RISCV64
+};
+
+fn decode(bytes: &[u8], address: u64, xlen: Xlen) -> Option<Instruction> {
+    let (c, zicsr, privileged, supervisor_mode) = (true, true, true, true);
+    let set =
+        riscv_isa::Target { xlen, c, zicsr, privileged, supervisor_mode, ..Default::default() };
+    let (decoded, length) = riscv_isa::decode_le_bytes(bytes, &set)?;
+    let control =
+        if bytes.starts_with(&[0, 0]) { Control::Stop } else { control(decoded, address) };
+    let is_wide = xlen == Xlen::Rv64;
+    let effect = match decoded {
+        ADDI { rd, rs1, imm } => add(rd, rs1, imm),
+        ADD { rd, rs1: 0, rs2 } => add(rd, rs2, 0),
+        AUIPC { rd, imm } => {
+            let value = address.wrapping_add_signed(((imm << 12) as i32).into());
+            Some(Set { register: rd as u8, value })
+        }
+        LW { rd, .. } if is_wide => Some(Clobber(rd as u8)),
+        SW { .. } if is_wide => None,
+        LW { rd, rs1, offset } | LD { rd, rs1, offset } => {
+            Some(Load { register: rd as u8, base: rs1 as u8, offset: offset.into() })
+        }
+        SW { rs1, rs2, offset } | SD { rs1, rs2, offset } => {
+            Some(Store { register: rs2 as u8, base: rs1 as u8, offset: offset.into() })
+        }
+        _ if length == 4 => destination(u32::from_le_bytes(*bytes.first_chunk()?)).map(Clobber),
+        // The other compressed ones that write a register.
+        LUI { rd, .. }
+        | ADDIW { rd, .. }
+        | ANDI { rd, .. }
+        | SLLI { rd, .. }
+        | SRLI { rd, .. }
+        | SRAI { rd, .. }
+        | ADD { rd, .. }
+        | SUB { rd, .. }
+        | AND { rd, .. }
+        | OR { rd, .. }
+        | XOR { rd, .. }
+        | ADDW { rd, .. }
+        | SUBW { rd, .. } => Some(Clobber(rd as u8)),
+        _ => None,
+    };
+    Some(Instruction::new(length as u8, control, effect))
+}
+
+fn add(to: u32, from: u32, offset: i32) -> Option<Effect> {
+    (to != 0).then_some(Add { to: to as u8, from: from as u8, offset: offset.into() })
+}
+
+/// The general register that an instruction writes. Its format tells, also for extensions that the
+/// decoder does not know.
+fn destination(bits: u32) -> Option<u8> {
+    let writes = match bits & 0x7f {
+        0x03 | 0x13 | 0x1b | 0x2f | 0x33 | 0x37 | 0x3b | 0x73 => true,
+        // Floating-point comparisons, conversions and moves that give an integer.
+        0x53 => matches!(bits >> 27, 0x14 | 0x18 | 0x1c),
+        _ => false,
+    };
+    writes.then_some((bits >> 7 & 31) as u8)
+}
+
+fn control(decoded: riscv_isa::Instruction, address: u64) -> Control {
+    const SSTATUS: u32 = 0x100;
+    const MSTATUS: u32 = 0x300;
+    const CYCLE: u32 = 0xc00;
+    const ENABLE_BITS: u32 = 0b1010;
+    let at = |offset: i32| address.wrapping_add_signed(offset.into());
+    let jump = |link: u32, target: Target| match link {
+        0 => Control::Jump(target),
+        1 => Control::Call(target),
+        _ => Control::Borrow(target),
+    };
+    match decoded {
+        JALR { rd: 0, rs1: 1, .. } => Control::Return,
+        JALR { rd, rs1, offset } => jump(rd, Target::Register(rs1 as u8, offset)),
+        JAL { rd, offset } => jump(rd, Target::Address(at(offset))),
+        BEQ { offset, .. }
+        | BNE { offset, .. }
+        | BLT { offset, .. }
+        | BGE { offset, .. }
+        | BLTU { offset, .. }
+        | BGEU { offset, .. } => Control::Branch(at(offset)),
+        SRET | MRET => Control::ReturnFromTrap,
+        WFI => Control::Halt,
+        ADDI { rd: 0, rs1: 0, imm: 0 } => Control::Padding,
+        // The second is how assemblers write `unimp`.
+        EBREAK | CSRRW { rd: 0, csr: CYCLE, rs1: 0 } => Control::Stop,
+        CSRRW { csr: SSTATUS | MSTATUS, rs1: 1.., .. }
+        | CSRRS { csr: SSTATUS | MSTATUS, rs1: 1.., .. } => Control::Unmask,
+        CSRRWI { csr: SSTATUS | MSTATUS, uimm, .. }
+        | CSRRSI { csr: SSTATUS | MSTATUS, uimm, .. }
+            if uimm & ENABLE_BITS != 0 =>
+        {
+            Control::Unmask
+        }
+        _ => Control::Next,
+    }
+}

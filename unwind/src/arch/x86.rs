@@ -1,0 +1,196 @@
+//! x86_64 and i386.
+
+use yaxpeax_arch::LengthedInstruction as _;
+
+use super::{Arch, SignalFrame};
+use crate::code::Effect::{self, Add, Clobber, Compare, Load, PushConstant, Store};
+use crate::code::{Control, Instruction, Target};
+
+pub const X86_64: &Arch = &Arch {
+    name: "x86_64",
+    word: 8,
+    registers: 17,
+    sp: 7,
+    fp: 6,
+    return_address: 16,
+    // Windows also saves rsi and rdi, and the processor saves rsp at a trap.
+    saved: &[16, 6, 3, 12, 13, 14, 15, 4, 5, 7],
+    signal_frame: Some(SignalFrame {
+        // mov rax, 15; syscall
+        way_back: &[0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05],
+        offset: 40,
+        registers: &[8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7],
+    }),
+    decode: long_mode::decode,
+    ..*I386
+};
+
+pub const I386: &Arch = &Arch {
+    name: "i386",
+    word: 4,
+    registers: 9,
+    sp: 4,
+    fp: 5,
+    return_address: 8,
+    has_link: false,
+    signs_addresses: false,
+    saved: &[8, 5, 3, 6, 7],
+    record: 0,
+    signal_frame: None,
+    alignment: 1,
+    call_lengths: &[5, 6, 2, 3, 4, 7, 8],
+    may_be_call: |bytes| bytes.starts_with(&[0xe8]),
+    decode: protected_mode::decode,
+    halt_length: 1,
+    wakes_masked: false,
+    unmasks_late: true,
+};
+
+/// x86_64's DWARF numbers, by those that instructions use. On i386 they are the same.
+pub(crate) const DWARF_NUMBERS: [u8; 16] = [0, 2, 1, 3, 7, 6, 4, 5, 8, 9, 10, 11, 12, 13, 14, 15];
+/// What points at the table of a library's slots, on i386.
+const EBX: u8 = 3;
+
+#[derive(Clone, Copy)]
+enum Operand {
+    Whole(u8),
+    /// Less than all of a general register.
+    Part(u8),
+    Constant(i64),
+    At(u8, i64),
+    Absolute(u64),
+    Other,
+}
+
+/// The decoder has a set of types for each mode, with mostly the same names in them.
+macro_rules! mode {
+    ($mode:ident, $arch:ident, $whole:ident, $counts:pat, [$($wide:ident)?], [$($push_all:pat, $pop_all:pat)?]) => {
+        mod $mode {
+            use yaxpeax_x86::$mode::Opcode::*;
+            use yaxpeax_x86::$mode::{InstDecoder, Operand as Decoded, RegSpec, register_class};
+
+            use super::Operand::*;
+            use super::*;
+
+            fn register(register: RegSpec) -> Operand {
+                let index = register.num() % 16;
+                let number = if $arch.word == 8 { DWARF_NUMBERS[index as usize] } else { index };
+                match register.class() {
+                    register_class::$whole => Whole(number),
+                    // These have the numbers of the stack pointer and the three after it.
+                    register_class::B if index >= 4 => Other,
+                    class if [register_class::D, register_class::W].contains(&class) => Part(number),
+                    class if class.width() == 1 => Part(number),
+                    _ => Other,
+                }
+            }
+
+            fn operand(decoded: Decoded, next: u64) -> Operand {
+                let at = |base: RegSpec, offset: i32| match register(base) {
+                    Whole(base) => At(base, offset.into()),
+                    Part(_) => Other,
+                    // The only other base is the program counter.
+                    _ => Absolute($arch.add(next, offset.into())),
+                };
+                match decoded {
+                    Decoded::Register { reg } => register(reg),
+                    Decoded::ImmediateI8 { imm } => Constant(imm.into()),
+                    Decoded::ImmediateU16 { imm } => Constant(imm.into()),
+                    Decoded::ImmediateI32 { imm } => Constant(imm.into()),
+                    $(Decoded::$wide { imm } => Constant(imm),)?
+                    Decoded::MemDeref { base } => at(base, 0),
+                    Decoded::Disp { base, disp } => at(base, disp),
+                    Decoded::AbsoluteU32 { addr } => Absolute(addr.into()),
+                    _ => Other,
+                }
+            }
+
+            pub(super) fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
+                let decoded = InstDecoder::default().decode_slice(bytes).ok()?;
+                let length = decoded.len().to_const() as u8;
+                let (next, word) = ($arch.add(address, length.into()), $arch.word as i64);
+                let [first, second] = [0, 1].map(|index| match decoded.operand_present(index) {
+                    true => operand(decoded.operand(index), next),
+                    false => Other,
+                });
+                let (sp, fp) = ($arch.sp, $arch.fp);
+                let goes = |control: Control| Instruction::new(length, control, []);
+                let does = |effects: &[Effect]| {
+                    Instruction::new(length, Control::Next, effects.iter().copied())
+                };
+                let move_sp = |offset: i64| Add { to: sp, from: sp, offset };
+                let store = |register: u8| Store { register, base: sp, offset: 0 };
+                let load = |register: u8| Load { register, base: sp, offset: 0 };
+                let target = match first {
+                    Constant(distance) => Target::Address($arch.add(next, distance)),
+                    Absolute(slot) => Target::Slot(slot),
+                    At(EBX, offset) if word == 4 => Target::InTable(offset),
+                    _ => Target::Computed,
+                };
+                Some(match (decoded.opcode(), first, second) {
+                    // How i386 code reads its own address: a push, not a call.
+                    (CALL, Constant(0), _) if word == 4 => does(&[move_sp(-word)]),
+                    (CALL, ..) => goes(Control::Call(target)),
+                    (CALLF, ..) => goes(Control::Call(Target::Computed)),
+                    (JMP, ..) => goes(Control::Jump(target)),
+                    (JMPF, ..) => goes(Control::Jump(Target::Computed)),
+                    (opcode, Constant(distance), _)
+                        if opcode.is_jcc() || matches!(opcode, LOOP | LOOPZ | LOOPNZ | $counts) =>
+                    {
+                        goes(Control::Branch($arch.add(next, distance)))
+                    }
+                    (RETURN, ..) => goes(Control::Return),
+                    (RETF | IRET | IRETD | IRETQ | UIRET | SYSRET | SYSEXIT | RSM, ..) => {
+                        goes(Control::ReturnFromTrap)
+                    }
+                    (NOP, ..) => goes(Control::Padding),
+                    (ENDBR64 | ENDBR32, ..) => goes(Control::LandingPad),
+                    (HLT, ..) => goes(Control::Halt),
+                    (UD0 | UD1 | UD2, ..) => goes(Control::Stop),
+                    (INT, ..) if length == 1 => goes(Control::Stop),
+                    (STI, ..) => goes(Control::Unmask),
+                    (POPF, ..) => Instruction::new(length, Control::Unmask, [move_sp(word)]),
+
+                    (PUSH, Whole(register), _) => does(&[move_sp(-word), store(register)]),
+                    (PUSH, Constant(value), _) => does(&[move_sp(-word), PushConstant(value)]),
+                    (PUSH | PUSHF, ..) => does(&[move_sp(-word)]),
+                    (POP, Whole(register), _) => does(&[load(register), move_sp(word)]),
+                    (POP, ..) => does(&[move_sp(word)]),
+                    $(
+                        ($push_all, ..) => does(&[move_sp(-8 * word)]),
+                        ($pop_all, ..) => does(&[move_sp(8 * word), Clobber(fp)]),
+                    )?
+                    (LEAVE, ..) => {
+                        does(&[Add { to: sp, from: fp, offset: 0 }, load(fp), move_sp(word)])
+                    }
+                    (ENTER, Constant(locals), _) => {
+                        let set_fp = Add { to: fp, from: sp, offset: 0 };
+                        does(&[move_sp(-word), store(fp), set_fp, move_sp(-locals)])
+                    }
+                    (ADD, Whole(to), Constant(offset)) => does(&[Add { to, from: to, offset }]),
+                    (SUB, Whole(to), Constant(by)) => does(&[Add { to, from: to, offset: by.wrapping_neg() }]),
+                    (LEA, Whole(to), At(from, offset)) => does(&[Add { to, from, offset }]),
+                    (MOV, Whole(to), Whole(from)) => does(&[Add { to, from, offset: 0 }]),
+                    (MOV, Whole(register), At(base, offset)) => {
+                        does(&[Load { register, base, offset }])
+                    }
+                    (MOV, At(base, offset), Whole(register)) => {
+                        does(&[Store { register, base, offset }])
+                    }
+                    (CMP, Whole(one), Whole(other)) => does(&[Compare(one), Compare(other)]),
+                    (CMP, Whole(one), _) | (CMP, _, Whole(one)) => does(&[Compare(one)]),
+                    (CMP | TEST | BT | MUL | DIV | IDIV, ..) => does(&[]),
+                    (XCHG | XADD | MULX, Whole(one) | Part(one), Whole(other) | Part(other)) => {
+                        does(&[Clobber(one), Clobber(other)])
+                    }
+                    (XCHG | XADD, _, Whole(written) | Part(written))
+                    | (_, Whole(written) | Part(written), _) => does(&[Clobber(written)]),
+                    _ => does(&[]),
+                })
+            }
+        }
+    };
+}
+
+mode!(long_mode, X86_64, Q, JRCXZ | JECXZ, [ImmediateI64], []);
+mode!(protected_mode, I386, D, JECXZ | JCXZ, [], [PUSHA | PUSHAD, POPA | POPAD]);

@@ -1,0 +1,14 @@
+//! Reading machine code, to tell where a function's caller is at any instruction.
+
+mod facts;
+mod in_order;
+mod instruction;
+mod routine;
+mod state;
+mod text;
+
+pub use facts::{Chain, Facts, FrameState};
+pub(crate) use in_order::{FrameSize, frame_size, state_at};
+pub use instruction::{Control, Effect, Instruction, Target};
+pub use routine::Routine;
+pub use text::Text;
