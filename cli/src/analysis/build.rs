@@ -126,10 +126,14 @@ fn add_tick_gaps(profile: &Profile, dump: &Dump, stacks: &[Named], gaps: &mut Ti
 
 fn add_activity(profile: &Profile, dump: &Dump, first_tick: usize, activity: &mut Activity) {
     let Some(seconds_per_weight) = profile.summary.seconds_per_weight() else { return };
+    let mut latest: Map<u64, f64> = Map::default();
     for tick in &profile.timeline.ticks[first_tick..] {
         let context = &profile.entries[tick.entry as usize].context;
+        // Every stop of a machine samples each CPU, so a sample also tells of the time before it.
+        let previous = dump.emulator.as_ref().and_then(|_| latest.insert(context.cpu, tick.time));
         if context.measure == Measure::Time && !context.flags.contains(Flags::IDLE) {
-            activity.add_busy(tick.time, profile.timeline.tally(tick).scaled(seconds_per_weight));
+            let tally = profile.timeline.tally(tick).scaled(seconds_per_weight);
+            activity.add_busy(tick.time, tally, previous.map_or(0.0, |time| tick.time - time));
         }
     }
     activity.lasted_until(dump.seconds_to_end().unwrap_or(0.0));

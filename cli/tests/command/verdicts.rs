@@ -137,6 +137,14 @@ fn a_pause_in_work_that_goes_on_is_not_its_end() {
 }
 
 #[test]
+fn a_guest_that_its_host_held_back_at_the_end_was_not_idle() {
+    let dump = Dump::new().add_with("work", 1000, |head| head.weight = 1000);
+    let dump = dump.add_with("work", 500, |head| head.weight = 10);
+    let dump = machine(dump, State::Interrupted, Emulator::default());
+    assert_no_verdict(&pair(&dump, &dump), "cut off");
+}
+
+#[test]
 fn a_busy_machine_that_does_not_say_how_it_ended_gets_no_verdict() {
     let run = |millis, state| machine(busy(millis), state, Emulator::default());
     assert_no_verdict(&pair(&run(2700, State::Stopped), &run(2000, State::Stopped)), "not say");
