@@ -4,6 +4,7 @@ mod activity;
 pub mod advice;
 pub mod appearance;
 pub mod build;
+pub mod built_first;
 pub mod calls;
 pub mod code_owner;
 pub mod diff;

@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -88,6 +88,7 @@ impl Record {
         let guard = Guard::of_folder(folder.path())?;
         let mut partial = Partial::new(destination.file());
 
+        let began = SystemTime::now();
         let mut outcome = Progress::during(is_terminal_shared, |progress| {
             let options = Options {
                 rate: self.rate,
@@ -101,6 +102,7 @@ impl Record {
             target.record(&options, &mut partial)
         })?;
         signals.begin_saving();
+        outcome.began = Some(began);
         if outcome.dumps.is_empty() {
             let nothing = || anyhow!("nothing was recorded");
             outcome.failure = outcome.failure.or_else(|| Some(nothing()));

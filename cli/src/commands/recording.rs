@@ -5,8 +5,8 @@ use std::path::Path;
 use anyhow::Result;
 
 use super::shared::Binaries;
-use crate::analysis::build;
 use crate::analysis::plumbing::Inline;
+use crate::analysis::{build, built_first};
 use crate::input;
 use crate::model::profile::Profile;
 use crate::record::Outcome;
@@ -20,6 +20,8 @@ use crate::symbols::Symbolizer;
 pub fn save(outcome: &Outcome, binaries: &Binaries, output: &Path) -> Result<()> {
     let mut dumps = input::read_run(&outcome.dumps)?;
     (dumps.warnings, dumps.is_interrupted) = (outcome.warnings.clone(), outcome.is_interrupted);
+    dumps.began = outcome.began;
+    dumps.warnings.extend(built_first::notice(&dumps));
     let write = |draft: Draft| output::to(Some(output), |out| draft.write(out));
     match binaries
         .open(&outcome.binaries)

@@ -2,7 +2,7 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::UNIX_EPOCH;
+use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::model::recording::Version;
 use crate::model::source_versions::SourceVersions;
@@ -23,7 +23,9 @@ pub fn expected(versions: &SourceVersions, path: &str, binary: &str) -> Version 
         // A recording's names are older than it, whatever has been built since.
         let inputs = versions.inputs.iter().filter(|(_, is_named)| **is_named || built.is_none());
         let written = inputs.filter_map(|(input, _)| modified(input.as_ref()));
-        Version::BuiltAt(written.chain(built).min().unwrap_or(u64::MAX))
+        Version::BuiltAt(
+            written.chain(built).chain(versions.began.and_then(nanos)).min().unwrap_or(u64::MAX),
+        )
     })
 }
 
@@ -66,5 +68,9 @@ fn checksum(text: &[u8]) -> u64 {
 }
 
 fn modified(path: &Path) -> Option<u64> {
-    Some(path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?.as_nanos() as u64)
+    nanos(path.metadata().ok()?.modified().ok()?)
+}
+
+fn nanos(time: SystemTime) -> Option<u64> {
+    Some(time.duration_since(UNIX_EPOCH).ok()?.as_nanos() as u64)
 }

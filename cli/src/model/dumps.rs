@@ -1,6 +1,7 @@
 //! The dumps that some files hold, and which of them are read.
 
 use std::fs::File;
+use std::time::SystemTime;
 
 use super::dump::Dump;
 use super::warning::Warning;
@@ -15,6 +16,8 @@ pub struct Dumps {
     pub warnings: Vec<Warning>,
     /// Whether `record` has just seen the run ended from outside.
     pub is_interrupted: bool,
+    /// When `record` began that run.
+    pub began: Option<SystemTime>,
     /// Has the text of their lines, if that was asked for.
     pub spool: Option<File>,
 }

@@ -1,6 +1,7 @@
 //! What tells whether a source file is still the one that a profile's lines are of.
 
 use std::rc::Rc;
+use std::time::SystemTime;
 
 use super::dumps::Dumps;
 use super::recording::Version;
@@ -14,11 +15,13 @@ pub struct SourceVersions {
     pub binaries: Map<Rc<str>, u64>,
     /// The files that were read, each with whether its names come from a recording.
     pub inputs: Map<String, bool>,
+    /// When the run began that has just been recorded. A binary may have been built again since.
+    pub began: Option<SystemTime>,
 }
 
 impl SourceVersions {
     pub fn of(dumps: &Dumps) -> Self {
-        let mut all = Self::default();
+        let mut all = Self { began: dumps.began, ..Self::default() };
         for found in dumps.found.iter().filter(|found| found.usage.is_used()) {
             let built = found.dump.modules.iter().filter(|module| module.modified != 0);
             all.binaries.extend(built.map(|module| (module.path.clone(), module.modified)));

@@ -37,6 +37,8 @@ pub enum Warning {
     UnrecordedTime { used_micros: u64, recorded_micros: u64, processes: usize, is_of_starts: bool },
     LeftRunning { processes: usize },
     ProfiledEmulator,
+    /// The command built these and then ran them. The latest to run comes first.
+    BuiltFirst { programs: Vec<String> },
     RecordingFailed { cause: String },
 
     // Files.

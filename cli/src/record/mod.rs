@@ -69,6 +69,7 @@ pub struct Outcome {
     pub failure: Option<anyhow::Error>,
     /// Whether the command was ended from outside, which its dumps may not know.
     pub is_interrupted: bool,
+    pub began: Option<std::time::SystemTime>,
     /// What the user should know of the run. The recording keeps them.
     pub warnings: Vec<Warning>,
 }

@@ -135,6 +135,11 @@ fn words(warning: &Warning, summary: &Summary) -> String {
              `tickprof record --gdb localhost:1234 --elf KERNEL`; or put the `qemu-system-*` \
              command itself after `--`"
             .into(),
+        BuiltFirst { programs } => format!(
+            "the command built {0} before it ran it, and the build was recorded too: build first, \
+             or choose with --process {0}",
+            programs.first().map_or("", String::as_str)
+        ),
         RecordingFailed { cause } => format!("the recording ended early: {cause}"),
 
         EmptyFile { file, files: 1 } => {

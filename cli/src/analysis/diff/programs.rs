@@ -6,7 +6,8 @@ use serde::Serialize;
 
 use super::pairing::Pairing;
 use super::run::Run;
-use crate::model::summary::DumpSummary;
+use crate::model::summary::{DumpSummary, Summary};
+use crate::model::warning::Warning;
 use crate::{Map, Set};
 
 /// Less than this fraction of a run says nothing of what the run was for.
@@ -29,6 +30,8 @@ pub enum Reason {
     NotInEveryRun,
     /// It started such a program, so it had more to do in that run, as `cargo` has.
     StartedOne,
+    /// It ran before a program that the command had just built.
+    Build,
 }
 
 /// Takes them out of `runs`, of which the first `old_runs` are old. The heaviest comes first.
@@ -59,6 +62,7 @@ pub fn set_apart(runs: &mut [Run<'_>], old_runs: usize, pairing: &Pairing) -> Ve
     all
 }
 
+#[derive(Default)]
 struct Programs {
     /// For each run, that of each dump. A kernel's is empty.
     names: Vec<Vec<Rc<str>>>,
@@ -66,12 +70,13 @@ struct Programs {
     amounts: Map<Rc<str>, Vec<Option<f64>>>,
     /// Those that led to the start of one that is not in every run.
     starters: Set<Rc<str>>,
+    builders: Set<Rc<str>>,
 }
 
 impl Programs {
     /// `name` gives what an executable of the run with that index goes by.
     fn new(runs: &[Run<'_>], name: impl Fn(usize, &Rc<str>) -> Rc<str>) -> Self {
-        let mut all = Self { names: Vec::new(), amounts: Map::default(), starters: Set::default() };
+        let mut all = Self::default();
         for (index, run) in runs.iter().enumerate() {
             let names = Vec::from_iter(run.summary().used().map(|of| name(index, &of.executable)));
             let mut sums = vec![0.0; names.len()];
@@ -83,6 +88,8 @@ impl Programs {
                 let amounts = all.amounts.entry(name.clone()).or_insert(vec![None; runs.len()]);
                 *amounts[index].get_or_insert(0.0) += sum * run.scale.unwrap_or(1.0);
             }
+            all.builders
+                .extend(builders(run.summary()).into_iter().map(|dump| names[dump].clone()));
             all.names.push(names);
         }
         for (index, (run, names)) in runs.iter().zip(&all.names).enumerate() {
@@ -111,7 +118,8 @@ impl Programs {
 
     /// That of the programs which there is no reason to set apart.
     fn least_work(&self) -> f64 {
-        self.least(|name| self.is_in_every_run(name) && !self.starters.contains(name))
+        let is_helper = |name: &str| self.starters.contains(name) || self.builders.contains(name);
+        self.least(|name| self.is_in_every_run(name) && !is_helper(name))
     }
 
     fn reasons(&self) -> Map<Rc<str>, Reason> {
@@ -120,6 +128,7 @@ impl Programs {
         let measured = heaviest.filter(|of| of.1 > OUTWEIGHS * self.least_work()).map(|of| of.0);
         let reason = |name: &Rc<str>| match self.is_in_every_run(name) {
             false => Some(Reason::NotInEveryRun),
+            true if self.builders.contains(name) => Some(Reason::Build),
             true if self.starters.contains(name) && Some(name) != measured => {
                 Some(Reason::StartedOne)
             }
@@ -127,6 +136,19 @@ impl Programs {
         };
         self.amounts.keys().filter_map(|name| Some((name.clone(), reason(name)?))).collect()
     }
+}
+
+/// The indices of the dumps that began before a program which their command built.
+fn builders(summary: &Summary) -> Vec<usize> {
+    let built = summary.warnings.iter().flat_map(|warning| match warning {
+        Warning::BuiltFirst { programs } => &programs[..],
+        _ => &[],
+    });
+    let built = Set::from_iter(built.map(String::as_str));
+    let is_built = |dump: &DumpSummary| built.contains(&*dump.executable);
+    let began = summary.used().filter(|dump| is_built(dump)).map(|dump| dump.began).max();
+    let earlier = summary.used().zip(0..).filter(|(of, _)| !is_built(of) && Some(of.began) < began);
+    earlier.map(|(_, index)| index).collect()
 }
 
 /// The indices of the dumps that were running above those that `is_wanted` chooses, when those began.

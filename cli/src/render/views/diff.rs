@@ -80,6 +80,7 @@ fn programs_apart(comparison: &Comparison<'_>) -> Option<String> {
             (old, new, Reason::NotInEveryRun) => {
                 format!("{} (some runs only, {} → {})", of.name, old?, new?)
             }
+            (old, new, Reason::Build) => format!("{} (the build, {} → {})", of.name, old?, new?),
             (old, new, Reason::StartedOne) => {
                 format!("{} (started such programs, {} → {})", of.name, old?, new?)
             }

@@ -37,6 +37,18 @@ fn a_program_that_was_waiting_when_it_was_ended_is_compared_by_time() {
 }
 
 #[test]
+fn a_build_on_both_sides_is_not_in_the_verdict() {
+    let folder = Folder::new();
+    for (build, work) in [("brief", "longer"), ("longer", "brief")] {
+        let command = format!("./program {build}; cp program app; ./app {work}");
+        let run = folder.run(&format!("tickprof record -- sh -c '{command}'")).succeeded();
+        assert_says(&run, &["built app before it ran it"]);
+    }
+    let diff = folder.run("tickprof diff").succeeded().stdout;
+    assert!(diff.contains("faster") && diff.contains("program (the build"), "{diff}");
+}
+
+#[test]
 fn a_program_of_one_side_and_the_one_that_started_it_are_not_in_the_verdict() {
     let folder = Folder::new();
     folder.run("cp program compiler").succeeded();
