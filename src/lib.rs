@@ -9,16 +9,17 @@
 //! A kernel with a timer interrupt needs no more than this:
 //!
 //! ```
-//! use tickprof::{Config, FramePointers, Sample, StackRange, StaticProfiler};
-//! # struct TrapFrame { pc: usize, sp: usize, fp: usize }
+//! use tickprof::{Config, PageTables, Registers, StaticProfiler};
+//! # struct TrapFrame { pc: usize, sp: usize, fp: usize, link: usize, is_user: bool }
 //! # let mut serial = String::new();
 //!
 //! static PROFILER: StaticProfiler<1024> = StaticProfiler::new(); // KiB
+//! // SAFETY: this kernel maps its 128 MiB of RAM from 0xc000_0000 on, in every address space.
+//! const TABLES: PageTables = unsafe { PageTables::new(0..128 << 20, 0xc000_0000) };
 //!
 //! fn on_timer(frame: &TrapFrame) {
-//!     // SAFETY: this kernel's stacks are 16 KiB, and aligned to that.
-//!     let stack = unsafe { StackRange::to_boundary(frame.sp, 16 * 1024) };
-//!     PROFILER.record_stack(Sample::new(frame.pc), FramePointers::new(frame.sp, frame.fp, stack));
+//!     let registers = Registers::new(frame.pc, frame.sp, frame.fp, frame.link, frame.is_user);
+//!     PROFILER.record_trap(registers, TABLES);
 //! }
 //!
 //! PROFILER.init(Config::new())?;
@@ -38,6 +39,7 @@
 //! - It does not allocate, wait, panic, format or use floating point, and its time and stack are
 //!   bounded. It may interrupt anything, itself and a dump included.
 //! - It reads stacks only through a [`StackReader`]. A bad frame pointer ends the walk; it never faults.
+//! - It never reads the kernel's memory for the [`Registers`] of user mode.
 //! - Every sample is kept or counted as a [`Loss`], and the counts travel in the dump.
 //! - It stores addresses. Names are found on the host.
 

@@ -244,11 +244,9 @@ unsafe extern "C" fn on_trap(hart: &mut Hart) {
         }
         let (pc, status, time) =
             (read!("csrr {}, mepc"), read!("csrr {}, mstatus"), hart.timer.now());
-        let mut flags = Flags::empty();
-        flags.set(Flags::USER, status & MSTATUS_MPP == FROM_USER);
-        flags.set(Flags::MASKED, status & (MSTATUS_MPP | MSTATUS_SIE) == FROM_SUPERVISOR);
         let (sp, fp, link) = (hart.saved[SP], hart.saved[S0], hart.saved[RA]);
-        let registers = Registers { pc, sp, fp, link, flags };
+        let mut registers = Registers::new(pc, sp, fp, link, status & MSTATUS_MPP == FROM_USER);
+        registers.flags.set(Flags::MASKED, status & (MSTATUS_MPP | MSTATUS_SIE) == FROM_SUPERVISOR);
         (hart.timer.handler)(&MachineTick { registers, hart: hart.id, time });
 
         // From the time after the handler, so that a slow one cannot keep the kernel from running.

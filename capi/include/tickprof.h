@@ -94,7 +94,8 @@ int tickprof_core_init(void *memory, tickprof_size size, const struct tickprof_c
 enum { /* tickprof_sample.flags */
     TICKPROF_USER = 1,  /* the CPU was in user mode; implied by `program` unless the stack has `user` */
     TICKPROF_IDLE = 2,
-    TICKPROF_MASKED = 4 /* the interrupted code had interrupts off */
+    TICKPROF_MASKED = 4, /* the interrupted code had interrupts off */
+    TICKPROF_KERNEL = 256 /* the CPU was not in user mode; see tickprof_core_record */
 };
 
 struct tickprof_sample {
@@ -144,7 +145,15 @@ struct tickprof_stack {
     tickprof_word reserved[1];
 };
 
-/* Records a sample, from any handler, NMIs included. With a null `stack`, the PC alone. */
+/* Records the registers that a trap has interrupted, with their stack, from any handler, NMIs
+ * included. `is_user` is nonzero if the CPU was in user mode: a program chooses its own registers, and
+ * must not have the kernel's memory read for it. `more` may be null; its pc and mode are ignored. */
+void tickprof_core_record_trap(tickprof_word pc, tickprof_word sp, tickprof_word fp,
+                               tickprof_word link, int is_user, const struct tickprof_sample *more);
+
+/* The same for any kind of stack. With a null `stack`, the PC alone. Give the mode, as TICKPROF_USER
+ * or TICKPROF_KERNEL. Without it, the PC's page says whose the registers are if the config has
+ * `ram_end`, and an unmapped PC gets no walk; otherwise they are taken for the kernel's. */
 void tickprof_core_record(const struct tickprof_sample *sample, const struct tickprof_stack *stack);
 
 /* The number for `program` of the user program with this name, by which the command finds its file.

@@ -4,8 +4,8 @@ use core::sync::atomic::AtomicU32;
 
 use abi::{CLOCK_HZ, FOREVER};
 use tickprof::{
-    Config, Error, FramePointers, Nanos, PageTables, Profiler, Sample, Sampler, StackRange,
-    StaticProfiler, Sys, SysError, Task, ThreadId,
+    Config, Error, FramePointers, Nanos, PageTables, Profiler, Registers, Sample, Sampler,
+    StackRange, StaticProfiler, Sys, SysError, Task, ThreadId,
 };
 
 use crate::arch::{self, Frame};
@@ -65,21 +65,28 @@ pub fn start_from_timer(source: Source, config: Config) -> Result<(), Error> {
     Ok(())
 }
 
+impl Frame {
+    /// What was interrupted, and whether that was user mode.
+    pub fn registers(&self) -> Registers {
+        Registers::new(self.pc(), self.sp(), self.fp(), self.link(), self.access() == Access::User)
+    }
+}
+
 /// Takes a sample, and gives the time until the next.
 pub fn on_timer(profiler: &Profiler, frame: &Frame) -> u64 {
     let (cpu, thread) = (arch::cpu(), thread::ThreadId::current());
-    // Only the PC is required.
-    let sample = Sample::new(frame.pc()).cpu(cpu).time(arch::now()).thread(thread.0 as usize);
-    let (sp, fp, link) = (frame.sp(), frame.fp(), frame.link());
-    if frame.access() == Access::User {
+    let registers = frame.registers();
+    // The CPU, the time and the thread are optional.
+    let sample = registers.sample().cpu(cpu).time(arch::now()).thread(thread.0 as usize);
+    if registers.is_user() {
         // A user's registers can hold anything, so its stack is read through the page tables.
-        let stack = TABLES.reader(true);
-        let sample = sample.user(thread::current_program() as usize);
-        profiler.record_stack(sample, FramePointers::new(sp, fp, stack).link(link));
+        let sample = sample.program(thread::current_program() as usize);
+        profiler.record_stack(sample, TABLES.walk(registers));
     } else {
         let sample = sample.idle(thread.is_idle()).masked(frame.is_masked());
         // SAFETY: it was the kernel that was interrupted.
-        profiler.record_stack(sample, unsafe { kernel_stack(sp, fp, link) });
+        profiler
+            .record_stack(sample, unsafe { kernel_stack(frame.sp(), frame.fp(), frame.link()) });
     }
     profiler.next_interval(cpu, CLOCK_HZ as u32 / RATE).into()
 }

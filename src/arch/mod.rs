@@ -23,8 +23,8 @@ pub(crate) fn peek(word: &Word) -> usize {
     if cfg!(any(miri, loom)) { word.get() } else { other::peek(word) }
 }
 
-/// The registers that a sample and a walk start from, captured by [`here`](Self::here) or by
-/// `interrupted_registers!`. A kernel that has a trap frame needs neither.
+/// The registers that a sample and a walk start from, and whose they are: from a trap frame, from
+/// [`here`](Self::here), or from `interrupted_registers!`.
 #[derive(Clone, Copy, Debug)]
 pub struct Registers {
     pub(crate) pc: usize,
@@ -35,11 +35,19 @@ pub struct Registers {
 }
 
 impl Registers {
+    /// The registers that a trap has interrupted. `fp` is `rbp`, `ebp`, `x29` or `s0`, and `link` is
+    /// `x30` or `ra`, or on x86 anything. `is_user` says that the CPU was in user mode: a program
+    /// chooses its own registers, and must not have the kernel's memory read for it.
+    #[inline]
+    pub const fn new(pc: usize, sp: usize, fp: usize, link: usize, is_user: bool) -> Self {
+        Self { pc, sp, fp, link, flags: if is_user { Flags::USER } else { Flags::empty() } }
+    }
+
     /// The caller's own registers. They are good until the calling function returns.
     #[inline(always)]
     pub fn here() -> Self {
         let [pc, sp, fp, link] = other::pc_sp_fp_link();
-        Self { pc, sp, fp, link, flags: Flags::empty() }
+        Self::new(pc, sp, fp, link, false)
     }
 
     /// The program counter.
@@ -84,9 +92,12 @@ impl Registers {
         Sample::new(self.pc).flag(self.flags, true)
     }
 
-    /// A walk along frame pointers from these registers.
+    /// A walk along frame pointers from these registers. If they are a user's, the page tables give
+    /// it only what that user may read, and a [`StackRange`](crate::StackRange) gives it nothing.
     #[inline]
     pub const fn frame_pointers<R: StackReader>(&self, stack: R) -> FramePointers<R> {
-        FramePointers::new(self.sp, self.fp, stack).link(self.link)
+        let mut walker = FramePointers::new(self.sp, self.fp, stack).link(self.link);
+        walker.is_user = Some(self.is_user());
+        walker
     }
 }

@@ -6,12 +6,14 @@
 
 #![allow(missing_docs)]
 
+mod code_check;
 mod digits;
 mod line;
 mod records;
 mod sample;
 mod samples;
 
+pub use code_check::CodeCheck;
 pub(crate) use digits::{Digits, Length, write_bytes};
 pub(crate) use line::{Appended, LINE_BYTES, LineBuffer, LineWriter, Output};
 pub use records::*;

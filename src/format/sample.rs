@@ -2,6 +2,8 @@
 
 use core::ops::{Index, IndexMut};
 
+use super::CodeCheck;
+
 /// Stands among a sample's callers for frames that were left out.
 pub const ELIDED: u64 = 0;
 
@@ -78,6 +80,7 @@ pub struct SampleHead {
     pub weight: u64,
     /// The size of the allocation.
     pub size: u64,
+    pub check: CodeCheck,
 }
 
 pub(super) const HAS_TIME: u64 = 1 << 8;
@@ -99,6 +102,7 @@ pub(crate) enum Slot {
     /// The count, less one.
     More,
     Size,
+    Check,
     Time,
     Pc,
     Link,
@@ -157,6 +161,7 @@ impl Numbers {
             count: self[Slot::More].wrapping_add(1),
             weight: self[Slot::Weight],
             size: self[Slot::Size],
+            check: CodeCheck(self[Slot::Check] as u16),
         }
     }
 }
@@ -166,9 +171,10 @@ impl SampleHead {
     pub(super) fn numbers(&self) -> Numbers {
         let Self { pc, link, cpu, program, label, phase, generation, weight, size, .. } = *self;
         let (time, thread) = (self.time.unwrap_or(0), self.thread.unwrap_or(0));
-        let more = self.count.wrapping_sub(1);
+        let (more, check) = (self.count.wrapping_sub(1), self.check.0.into());
         let mut numbers = Numbers([
-            weight, thread, 0, cpu, program, label, phase, generation, more, size, time, pc, link,
+            weight, thread, 0, cpu, program, label, phase, generation, more, size, check, time, pc,
+            link,
         ]);
         numbers.set_flags(self.flags, self.time.is_some(), self.thread.is_some());
         numbers

@@ -3,6 +3,8 @@
 //! Tables and stacks alike are read in the kernel's map of RAM, never at the address that was asked
 //! for. So no entry, however wrong or however it changes meanwhile, can cause a fault or reach a
 //! device, and SMAP, PAN and SUM do not matter.
+//!
+//! A user program chooses its own registers, so a walk from them reads only what user mode may.
 
 mod aarch64;
 #[cfg(feature = "decode")]
@@ -16,8 +18,8 @@ mod x86;
 use core::cell::Cell;
 use core::ops::Range;
 
-use crate::format::Architecture;
-use crate::{StackReader, arch};
+use crate::format::{Architecture, CodeCheck};
+use crate::{FramePointers, Frames, Registers, StackReader, arch};
 use tree::{Page, Ram};
 
 const WORD: usize = size_of::<usize>();
@@ -39,14 +41,14 @@ const IN_USE: usize = usize::MAX;
 /// | RISC-V | Sv32, Sv39, Sv48 and Sv57, from supervisor or machine mode |
 ///
 /// ```no_run
-/// # use tickprof::{FramePointers, PageTables, Sample, StaticProfiler};
+/// # use tickprof::{PageTables, Registers, StaticProfiler};
 /// # static PROFILER: StaticProfiler<64> = StaticProfiler::new();
-/// # let (pc, sp, fp, in_user_mode) = (0, 0, 0, false);
+/// # let (pc, sp, fp, link, in_user_mode, cpu) = (0, 0, 0, 0, false, 0);
 /// // SAFETY: this kernel maps its 128 MiB of RAM from 0xc000_0000 on, in every address space.
 /// const TABLES: PageTables = unsafe { PageTables::new(0..128 << 20, 0xc000_0000) };
 ///
-/// let stack = TABLES.reader(in_user_mode);
-/// PROFILER.record_stack(Sample::new(pc), FramePointers::new(sp, fp, stack));
+/// let registers = Registers::new(pc, sp, fp, link, in_user_mode);
+/// PROFILER.record_stack(registers.sample().cpu(cpu), TABLES.walk(registers));
 /// ```
 #[derive(Clone, Copy, Debug)]
 #[must_use]
@@ -74,7 +76,18 @@ impl PageTables {
         Self { root: physical, ..self }
     }
 
+    /// A walk along frame pointers from `registers`. For a user's, it reads only what user mode may.
+    #[inline]
+    pub fn walk(&self, registers: Registers) -> FramePointers<PageReader> {
+        registers.frame_pointers(self.reader(false))
+    }
+
     /// A reader for one sample. For a stack `of_user`, it reads only what user mode may read.
+    ///
+    /// Otherwise, a walker that was not made from [`Registers`] looks up the page of the sample's
+    /// PC: a user's page makes the stack a user's, and an unmapped one gets no walk. That takes
+    /// longer, and misses a user that has just jumped to a kernel's address. So prefer
+    /// [`walk`](Self::walk).
     #[inline]
     pub fn reader(&self, of_user: bool) -> PageReader {
         let allowed = Cell::new(if of_user { PageAccess::User } else { PageAccess::Any });
@@ -101,9 +114,30 @@ enum PageAccess {
     /// A walk that has been on the kernel's own pages must not follow a saved frame pointer into
     /// a user's.
     Kernel,
+    /// The next page that is looked up is the PC's, and decides.
+    Undecided,
 }
 
 impl PageReader {
+    /// Narrows what may be read as [`StackReader::begin_walk`] says, and returns whether the stack
+    /// is the kernel's.
+    #[doc(hidden)]
+    #[inline]
+    pub fn restrict(&mut self, is_user: Option<bool>, frames: &Frames<'_>) -> bool {
+        if frames.is_user || is_user == Some(true) {
+            self.allowed.set(PageAccess::User);
+        } else if is_user.is_none() && self.allowed.get() != PageAccess::User {
+            self.allowed.set(PageAccess::Undecided);
+            self.turn_to(frames.pc & !(PAGE - 1));
+            if self.allowed.get() == PageAccess::Undecided {
+                // It is not mapped. With no RAM, nothing is read.
+                self.tables.ram.end = 0;
+            }
+        }
+        self.last.set((NO_PAGE, 0));
+        self.allowed.get() == PageAccess::Any
+    }
+
     #[inline]
     fn pointer(&self, address: usize) -> Option<*const usize> {
         let page = address & !(PAGE - 1);
@@ -147,6 +181,8 @@ impl PageReader {
         }?;
         match (self.allowed.get(), is_users) {
             (PageAccess::User, false) | (PageAccess::Kernel, true) => return None,
+            (PageAccess::Undecided, true) => self.allowed.set(PageAccess::User),
+            (PageAccess::Undecided, false) => self.allowed.set(PageAccess::Any),
             (PageAccess::Any, false) => self.allowed.set(PageAccess::Kernel),
             _ => {}
         }
@@ -173,5 +209,22 @@ impl StackReader for PageReader {
             return Some([0, 1].map(|nth| unsafe { pair.wrapping_add(nth).read_volatile() }));
         }
         Some([self.read(address)?, self.read(address.checked_add(WORD)?)?])
+    }
+
+    #[inline]
+    fn begin_walk(&mut self, is_user: Option<bool>, frames: &Frames<'_>) {
+        self.restrict(is_user, frames);
+    }
+
+    #[inline(always)]
+    fn end_walk(&self, frames: &mut Frames<'_>) {
+        let Some((frame, address)) = frames.frame_to_check() else { return };
+        let start = CodeCheck::start(address as u64) as usize;
+        let read = |offset| {
+            let bytes = self.pointer(start.wrapping_add(offset))?.cast::<u32>();
+            // SAFETY: they are aligned, in a page of the RAM that `PageTables::new` was promised.
+            Some(unsafe { bytes.read_volatile() }.to_ne_bytes())
+        };
+        frames.check = CodeCheck::new(frame, read).unwrap_or_default();
     }
 }

@@ -269,3 +269,43 @@ fn a_pair_of_words_may_lie_in_two_pages() {
     assert_eq!(pairs, [Some([1, 2]), Some([1, 2]), None, Some([3, 4]), None]);
     assert_eq!(reader.read(address + 1), None);
 }
+
+#[cfg(feature = "decode")]
+#[test]
+fn checks_of_the_code_reach_a_memory_image_and_do_not_split_counted_stacks() {
+    use crate::format::{CodeCheck, MemoryImage, Record, lines};
+    use crate::{Config, FramePointers, Profiler, Sample, Store};
+
+    let form = forms().find(|form| form.architecture == arch::NATIVE).expect("the host has a form");
+    let mut machine = Machine::new(form);
+    machine.map(form.address, DATA, 0, false);
+    machine.write(DATA + 0x100, 0x1234_5678, 4);
+    REGISTERS.set(Some(form.registers()));
+    let code = |offset| Some(if offset == 8 { 0x1234_5678_u32.to_le_bytes() } else { [0; 4] });
+    let expected = CodeCheck::new(0, code).unwrap();
+    for (store, entries, checked) in [(Store::Ring, 1000, 30..200), (Store::Counted, 1, 1..2)] {
+        let mut memory = std::vec![core::mem::MaybeUninit::new(0); 256 << 10];
+        let profiler = Profiler::in_memory(&mut memory).unwrap();
+        profiler.init(Config::new().store(store)).unwrap();
+        for _ in 0..1000 {
+            let walker = FramePointers::new(0, 0, machine.tables().reader(false));
+            profiler.record_stack(Sample::new(form.address as usize + 0x104), walker);
+        }
+        let mut image = MemoryImage::new();
+        // SAFETY: every byte was initialized.
+        image.feed(&Vec::from_iter(memory.iter().map(|byte| unsafe { byte.assume_init() })));
+        let mut checks = Vec::new();
+        for (_, line) in lines(image.finish().remove(0).unwrap().as_bytes()) {
+            let keep = |record: Record<'_>| {
+                if let Record::Sample(sample) = record {
+                    checks.push(sample.head.check);
+                }
+            };
+            line.unwrap().records(keep).unwrap();
+        }
+        assert_eq!(checks.len(), entries);
+        checks.retain(|&check| check != CodeCheck(0));
+        assert!(checked.contains(&checks.len()), "{} checks", checks.len());
+        assert!(checks.iter().all(|&check| check == expected), "{checks:?}");
+    }
+}

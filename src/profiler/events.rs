@@ -115,7 +115,7 @@ impl Profiler {
             return Ok(());
         }
         self.add_context(&mut sample);
-        let mut frames = Frames::new(slots, false);
+        let mut frames = Frames::new(slots, false).of(&sample);
         walker.walk(&mut frames);
         let callers = slots.get(..frames.finish()).unwrap_or_default();
         sample.flags |= frames.flags;

@@ -7,8 +7,10 @@ use crate::footprint::{LinkedOnDemand, opaque};
 use crate::format::State;
 use crate::sample::Field;
 use crate::store::{CpuStore, Stream, ThreadFilter};
+use crate::walk::Start;
 use crate::{
-    FramePointers, Frames, Loss, Profiler, Sample, StackRange, ThreadId, Walker, WhenFull, arch,
+    Frames, Loss, PageTables, Profiler, Registers, Sample, StackRange, ThreadId, Walker, WhenFull,
+    arch,
 };
 
 const UNLIMITED: usize = usize::MAX;
@@ -17,7 +19,7 @@ const UNLIMITED: usize = usize::MAX;
 struct GeneralPath {
     record: fn(&Profiler, &mut Sample, Option<&mut dyn Walker>),
     /// With this, a handler brings no second copy of the walk into its image, for a `dyn Walker`.
-    record_range: fn(&Profiler, &mut Sample, &mut FramePointers<StackRange>),
+    record_range: fn(&Profiler, &mut Sample, &mut Start<StackRange>),
 }
 
 static GENERAL_PATH: LinkedOnDemand<GeneralPath> = LinkedOnDemand::new();
@@ -59,6 +61,13 @@ impl Profiler {
             }
             black_box(());
         }
+    }
+
+    /// Records what a trap has interrupted, with its stack. For a sample that says more, give
+    /// [`Registers::sample`] and [`PageTables::walk`] to [`record_stack`](Self::record_stack).
+    #[inline(always)]
+    pub fn record_trap(&self, registers: Registers, tables: PageTables) {
+        self.record_stack(registers.sample(), tables.walk(registers));
     }
 
     /// How long a one-shot timer should run before the next sample on `cpu`, in the unit of
@@ -127,18 +136,19 @@ impl Profiler {
     /// Must come before the run state has [`GENERAL`], and before an allocation is chosen.
     #[inline(never)]
     pub(super) fn link_general_path() {
+        // Each step is a call, so that their frames do not add up.
         GENERAL_PATH.link(&GeneralPath {
-            record: |profiler, sample, walker| profiler.record_general(sample, walker),
-            record_range: |profiler, sample, walker| profiler.record_general(sample, Some(walker)),
+            record: |profiler, sample, walker| {
+                if profiler.admit(sample) {
+                    profiler.store(sample, walker);
+                }
+            },
+            record_range: |profiler, sample, walker| {
+                if profiler.admit(sample) {
+                    profiler.store_in_line(sample, Some(walker));
+                }
+            },
         });
-    }
-
-    /// Each step of the general path is a call, so that their frames do not add up.
-    #[inline(never)]
-    fn record_general(&self, sample: &mut Sample, walker: Option<&mut (impl Walker + ?Sized)>) {
-        if self.admit(sample) {
-            self.store_in_line(sample, walker);
-        }
     }
 
     /// Completes a sample, and returns whether its thread is wanted.

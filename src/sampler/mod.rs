@@ -90,7 +90,7 @@ impl Target {
 /// }
 ///
 /// fn on_signal(frame: &kernel::TrapFrame) {
-///     // SAFETY: the running thread's stack is mapped.
+///     // SAFETY: the running thread's stack is mapped, and the range does not depend on its registers.
 ///     let stack = unsafe { StackRange::new(kernel::stack()) };
 ///     SAMPLER.post(Sample::new(frame.pc), FramePointers::new(frame.sp, frame.fp, stack));
 /// }

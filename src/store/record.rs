@@ -1,5 +1,5 @@
 //! A sample as words: a shape word, the PC, the fields that it has, its callers, and seldom a word
-//! of further flags.
+//! of further flags, with a check of the code in its bits from 16 up.
 
 use crate::footprint::not_unrolled;
 use crate::format::{Flags, Numbers, Slot};
@@ -26,11 +26,11 @@ pub(super) fn write(
     slots: &[Word],
     sample: &Sample,
     walker: Option<&mut (impl Walker + ?Sized)>,
-    keep_outermost: bool,
+    is_counted: bool,
     late_flags: impl FnOnce() -> Flags,
 ) -> Option<usize> {
     let (fixed, room) = slots.split_first_chunk::<MAX_FIXED_WORDS>()?;
-    let (mut flags, mut present, mut len) = (Flags::empty(), 0, 2);
+    let (mut flags, mut present, mut len) = (0, 0, 2);
     fixed[1].set(sample.pc);
     // Unrolled, so that the fields which a caller never gives cost nothing.
     macro_rules! write_fields {
@@ -46,14 +46,16 @@ pub(super) fn write(
         write_fields!(TimeHigh Program Label Phase Generation Weight Size Cpu Count);
     }
     if let Some(walker) = walker {
-        let mut frames = Frames::new(slots.get(len + 1..)?.get(..room.len())?, keep_outermost);
+        let callers = slots.get(len + 1..)?.get(..room.len())?;
+        let mut frames = Frames::new(callers, is_counted).of(sample);
         walker.walk(&mut frames);
         fixed.get(len)?.set(frames.link);
         len += 1 + frames.finish();
-        (flags, present) = (frames.flags, Field::Link.bit());
+        flags = usize::from(frames.flags.bits()) | usize::from(frames.check.0) << u16::BITS;
+        present = Field::Link.bit();
     }
     present |= sample.present();
-    let mut short_flags = usize::from((flags | sample.flags | late_flags()).bits());
+    let mut short_flags = flags | usize::from((sample.flags | late_flags()).bits());
     if short_flags > 0xff {
         slots.get(len)?.set(short_flags);
         (len, short_flags) = (len + 1, usize::from((!sample.flags & ESCAPE).bits()));
@@ -119,13 +121,13 @@ pub(super) fn unpack<'a>(
     let shape = words.first()?.get();
     let len = shape % (1 << FLAGS_SHIFT);
     let ([_, pc], mut rest) = words.get(..len)?.split_first_chunk()?;
-    let (mut flags, present) =
-        ((shape >> FLAGS_SHIFT) as u16 & 0xff, (shape >> PRESENT_SHIFT) as u16);
-    if (flags & ESCAPE.bits() != 0) != (present & Field::Size.bit() != 0) {
-        flags = rest.split_off_last()?.get() as u16;
+    let (mut flags, present) = (shape >> FLAGS_SHIFT & 0xff, (shape >> PRESENT_SHIFT) as u16);
+    if (flags as u16 & ESCAPE.bits() != 0) != (present & Field::Size.bit() != 0) {
+        flags = rest.split_off_last()?.get();
     }
+    numbers[Slot::Check] = (flags >> u16::BITS) as u64;
     let next = |_| rest.split_off_first().map(Word::get);
-    fill(numbers, pc.get(), cpu, Flags::from_bits_retain(flags), present, next)?;
+    fill(numbers, pc.get(), cpu, Flags::from_bits_retain(flags as u16), present, next)?;
     Some((len, rest))
 }
 

@@ -16,9 +16,19 @@ const LARGEST_FRAME: usize = 1 << 16;
 /// A function in its prologue or epilogue, or a leaf, has no frame record of its own. So the link
 /// register, or on x86 the top of the stack, is kept too, and the command decides from the binary
 /// whether it is the caller.
+///
+/// It knows the frames of x86, aarch64 and RISC-V. Elsewhere it finds no callers, and says so.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct FramePointers<R> {
+    start: Start<R>,
+    /// `None` if the port has not said.
+    pub(crate) is_user: Option<bool>,
+}
+
+/// Where a walk starts, with a reader that gives only what the owner of the registers may see.
+#[derive(Clone, Copy, Debug)]
+pub struct Start<R> {
     sp: usize,
     fp: usize,
     link: usize,
@@ -26,16 +36,17 @@ pub struct FramePointers<R> {
 }
 
 impl<R: StackReader> FramePointers<R> {
-    /// Starts from the interrupted stack pointer and frame pointer (`rbp`, `x29` or `s0`).
+    /// Starts from a stack pointer and a frame pointer (`rbp`, `x29` or `s0`) that can be trusted.
+    /// For those of a trap, which may be a user's, start from [`Registers`](crate::Registers).
     #[inline]
     pub const fn new(sp: usize, fp: usize, stack: R) -> Self {
-        Self { sp, fp, link: 0, stack }
+        Self { start: Start { sp, fp, link: 0, stack }, is_user: None }
     }
 
     /// The interrupted link register, `x30` or `ra`. Ignored on x86.
     #[inline]
     pub const fn link(mut self, link: usize) -> Self {
-        self.link = link;
+        self.start.link = link;
         self
     }
 
@@ -43,24 +54,41 @@ impl<R: StackReader> FramePointers<R> {
     #[cfg(feature = "decode")]
     #[doc(hidden)]
     pub fn of_architecture(self, architecture: Architecture) -> impl Walker {
-        move |frames: &mut Frames<'_>| self.walk_as(architecture, frames)
+        move |frames: &mut Frames<'_>| match self.in_range() {
+            Some(start) => start.walk_as(architecture, frames),
+            None => self.start.walk_as(architecture, frames),
+        }
     }
 
     #[inline(always)]
+    fn in_range(&self) -> Option<Start<StackRange>> {
+        let Start { sp, fp, link, ref stack } = self.start;
+        let stack = stack.as_range()?.for_walk(sp, self.is_user == Some(true));
+        Some(Start { sp, fp, link, stack })
+    }
+}
+
+impl<R: StackReader> Start<R> {
+    #[inline(always)]
     fn walk_as(&self, architecture: Architecture, frames: &mut Frames<'_>) {
         let word = architecture.word_bytes();
+        // A record is the caller's frame pointer, then the return address.
+        let record_below_fp = match architecture {
+            Architecture::X86_64 | Architecture::I386 | Architecture::Aarch64 => 0,
+            Architecture::Riscv64 | Architecture::Riscv32 => 2 * word,
+            Architecture::Other => return frames.mark_broken(),
+        };
         frames.flags |= Flags::FRAME_POINTERS;
         let range = self.stack.as_range().filter(|_| word == size_of::<usize>());
-        let chain = range.map(|range| range.chain(self.sp));
+        let chain = range.map(|range| range.chain());
         frames.link = match (is_x86(architecture), &chain) {
             (false, _) => self.link,
             (true, None) => self.top_of_stack(word).unwrap_or(0),
             (true, Some(chain)) => self.top_of_chain(chain.as_ref()).unwrap_or(0),
         };
-        // A record is the caller's frame pointer, then the return address.
-        let (fp, record_below_fp) = match architecture.is_riscv() {
-            true => (self.past_gcc_leaf(word).unwrap_or(self.fp), 2 * word),
-            false => (self.fp, 0),
+        let fp = match architecture.is_riscv() {
+            true => self.past_gcc_leaf(word).unwrap_or(self.fp),
+            false => self.fp,
         };
         let end = match chain {
             None => self.follow(fp, record_below_fp, word, frames),
@@ -175,14 +203,26 @@ impl<R: StackReader> FramePointers<R> {
 impl<R: StackReader> Walker for FramePointers<R> {
     #[inline(always)]
     fn walk(&mut self, frames: &mut Frames<'_>) {
-        self.walk_as(arch::NATIVE, frames);
+        if let Some(mut start) = self.in_range() {
+            return start.walk(frames);
+        }
+        self.start.stack.begin_walk(self.is_user, frames);
+        self.start.walk_as(arch::NATIVE, frames);
+        self.start.stack.end_walk(frames);
     }
 
     #[inline(always)]
-    fn as_range_walk(&self) -> Option<FramePointers<StackRange>> {
-        let stack = self.stack.as_range()?.opaque();
-        let link = if is_x86(arch::NATIVE) { 0 } else { opaque(self.link) };
-        Some(FramePointers { sp: opaque(self.sp), fp: opaque(self.fp), link, stack })
+    fn as_range_walk(&self) -> Option<Start<StackRange>> {
+        let Start { sp, fp, link, stack } = self.in_range()?;
+        let link = if is_x86(arch::NATIVE) { 0 } else { opaque(link) };
+        Some(Start { sp: opaque(sp), fp: opaque(fp), link, stack: stack.opaque() })
+    }
+}
+
+impl Walker for Start<StackRange> {
+    #[inline(always)]
+    fn walk(&mut self, frames: &mut Frames<'_>) {
+        self.walk_as(arch::NATIVE, frames);
     }
 }
 

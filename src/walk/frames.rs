@@ -1,6 +1,7 @@
 //! Where a walker puts what it finds.
 
-use crate::format::{ELIDED, Flags, USER_ENTRY};
+use crate::Sample;
+use crate::format::{CodeCheck, ELIDED, Flags, USER_ENTRY};
 use crate::word::Word;
 
 /// About how far past the depth limit a walk goes in search of the stack's outermost frames.
@@ -14,18 +15,41 @@ pub struct Frames<'a> {
     /// How often the outer half may still be gone round, and whether it has been.
     wraps_left: u16,
     has_wrapped: bool,
+    /// The sample's PC, or 0 if the stack that is being walked does not start there.
+    pub(crate) pc: usize,
+    /// Whether that stack is known to be a user's.
+    pub(crate) is_user: bool,
     pub(crate) link: usize,
     pub(crate) flags: Flags,
+    pub(super) is_counted: bool,
+    pub(crate) check: CodeCheck,
 }
 
 impl<'a> Frames<'a> {
+    /// A stack that `is_counted` keeps its outermost frames, however deep it is.
     #[inline]
-    pub(crate) fn new(slots: &'a [Word], keep_outermost: bool) -> Self {
+    pub(crate) fn new(slots: &'a [Word], is_counted: bool) -> Self {
         let wraps_left = match (slots.len() / 2) as u16 {
-            outer @ 2.. if keep_outermost => MAX_SKIPPED / outer,
+            outer @ 2.. if is_counted => MAX_SKIPPED / outer,
             _ => 0,
         };
-        Self { slots, next: 0, wraps_left, has_wrapped: false, link: 0, flags: Flags::empty() }
+        Self {
+            slots,
+            next: 0,
+            wraps_left,
+            has_wrapped: false,
+            pc: 0,
+            is_user: false,
+            link: 0,
+            flags: Flags::empty(),
+            is_counted,
+            check: CodeCheck(0),
+        }
+    }
+
+    #[inline]
+    pub(crate) fn of(self, sample: &Sample) -> Self {
+        Self { pc: sample.pc, is_user: sample.flags.contains(Flags::USER), ..self }
     }
 
     /// Adds the next caller. Returns false when no more are wanted, and flags the stack as cut.
@@ -62,6 +86,13 @@ impl<'a> Frames<'a> {
         self.next = self.next.wrapping_add(slots);
     }
 
+    /// The innermost callers, which stay where they are.
+    #[inline]
+    pub(super) fn inner(&self) -> &'a [Word] {
+        let end = if self.has_wrapped { self.outer_start() } else { self.next };
+        self.slots.get(..end).unwrap_or_default()
+    }
+
     /// Says that the walk ended at something that makes no sense, before the stack's root.
     #[inline]
     pub fn mark_broken(&mut self) {
@@ -94,6 +125,7 @@ impl<'a> Frames<'a> {
         user_pc.set(pc);
         self.next = self.next.wrapping_add(3);
         let kernel_link = core::mem::take(&mut self.link);
+        (self.pc, self.is_user) = (0, true);
         walk(self);
         user_link.set(plausible_link(core::mem::replace(&mut self.link, kernel_link), pc));
     }

@@ -1,6 +1,7 @@
 //! Turning an interrupted stack into return addresses.
 
 mod chain;
+mod code_check;
 mod frame_pointers;
 mod frames;
 mod reader;
@@ -8,6 +9,7 @@ mod scan;
 mod user;
 
 pub use frame_pointers::FramePointers;
+pub(crate) use frame_pointers::Start;
 pub use frames::Frames;
 pub(crate) use frames::plausible_link;
 pub use reader::{StackRange, StackReader};
@@ -46,7 +48,7 @@ pub trait Walker {
     /// This walker, if it follows frame pointers in a [`StackRange`], which has the shortest path.
     #[doc(hidden)]
     #[inline]
-    fn as_range_walk(&self) -> Option<FramePointers<StackRange>> {
+    fn as_range_walk(&self) -> Option<Start<StackRange>> {
         None
     }
 }

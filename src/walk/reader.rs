@@ -3,6 +3,7 @@
 use core::ops::Range;
 
 use super::chain::Chain;
+use crate::Frames;
 use crate::footprint::opaque;
 
 const WORD: usize = size_of::<usize>();
@@ -44,6 +45,17 @@ pub trait StackReader {
     fn as_range(&self) -> Option<StackRange> {
         None
     }
+
+    /// Narrows what may be read to what the owner of the registers may see. `is_user` is `None` if
+    /// the port has not said who that is.
+    #[doc(hidden)]
+    #[inline]
+    fn begin_walk(&mut self, _is_user: Option<bool>, _frames: &Frames<'_>) {}
+
+    /// Now and then adds a checksum of the code that was sampled, if it can read that.
+    #[doc(hidden)]
+    #[inline]
+    fn end_walk(&self, _frames: &mut Frames<'_>) {}
 }
 
 impl<F: Fn(usize) -> Option<usize>> StackReader for F {
@@ -54,6 +66,9 @@ impl<F: Fn(usize) -> Option<usize>> StackReader for F {
 }
 
 /// A reader for one range of mapped memory.
+///
+/// It cannot tell a user's memory from the kernel's. So it reads nothing for the
+/// [`Registers`](crate::Registers) of user mode, whose stack pointer can be anything.
 #[derive(Clone, Copy, Debug)]
 pub struct StackRange {
     start: usize,
@@ -96,16 +111,23 @@ impl StackRange {
         unsafe { Self::above(sp, sp.wrapping_neg() & alignment.wrapping_sub(1)) }
     }
 
+    /// The part that a walk from `sp` may read.
+    #[inline]
+    pub(super) fn for_walk(self, sp: usize, is_user: bool) -> Self {
+        let start = self.start.max(sp);
+        if is_user { Self { start, end: start, is_guess: true } } else { Self { start, ..self } }
+    }
+
     #[inline]
     pub(super) fn opaque(self) -> Self {
         Self { start: opaque(self.start), end: opaque(self.end), ..self }
     }
 
-    /// A reader of the frame records from `sp` up, if there is room for one.
+    /// A reader of its frame records, if there is room for one.
     #[inline(always)]
-    pub(super) fn chain(&self, sp: usize) -> Option<Chain> {
-        // SAFETY: that is a part of the range that the constructor was promised.
-        unsafe { Chain::new(self.start.max(sp)..self.end) }
+    pub(super) fn chain(&self) -> Option<Chain> {
+        // SAFETY: that is the range that the constructor was promised, or a part of it.
+        unsafe { Chain::new(self.start..self.end) }
     }
 
     #[inline]

@@ -27,11 +27,8 @@ impl<R: StackReader, F: Fn(usize) -> bool> StackScan<R, F> {
         self.max_words = max_words;
         self
     }
-}
 
-impl<R: StackReader, F: Fn(usize) -> bool> Walker for StackScan<R, F> {
-    fn walk(&mut self, frames: &mut Frames<'_>) {
-        frames.mark_guessed();
+    fn scan(&self, frames: &mut Frames<'_>) {
         let mut address = self.sp;
         for _ in 0..self.max_words {
             let Some(word) = self.stack.read(address) else { return };
@@ -43,5 +40,14 @@ impl<R: StackReader, F: Fn(usize) -> bool> Walker for StackScan<R, F> {
         if self.stack.read(address).is_some() {
             frames.flags |= Flags::TRUNCATED;
         }
+    }
+}
+
+impl<R: StackReader, F: Fn(usize) -> bool> Walker for StackScan<R, F> {
+    fn walk(&mut self, frames: &mut Frames<'_>) {
+        self.stack.begin_walk(None, frames);
+        frames.mark_guessed();
+        self.scan(frames);
+        self.stack.end_walk(frames);
     }
 }

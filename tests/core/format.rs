@@ -38,7 +38,7 @@ fn number() -> impl Strategy<Value = u64> + Clone {
 
 fn sample() -> impl Strategy<Value = (SampleHead, Vec<u64>)> {
     let optional = || option::of(number());
-    let head = (vec(number(), 10), any::<u16>(), optional(), optional());
+    let head = (vec(number(), 11), any::<u16>(), optional(), optional());
     let head = head.prop_map(|(n, flags, time, thread)| SampleHead {
         pc: n[0],
         link: n[1],
@@ -56,6 +56,7 @@ fn sample() -> impl Strategy<Value = (SampleHead, Vec<u64>)> {
         count: n[7].max(1),
         weight: n[8],
         size: n[9],
+        check: CodeCheck(n[10] as u16),
     });
     (
         head,

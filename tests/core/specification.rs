@@ -2,7 +2,7 @@
 //! the crate's, only the types that the two are compared in.
 
 use proptest::prelude::*;
-use tickprof::format::{Flags, Record, Sample, SampleHead, stack_key};
+use tickprof::format::{CodeCheck, Flags, Record, Sample, SampleHead, stack_key};
 use tickprof::{Code, Config, Module, Stamp, Store, ThreadId};
 
 use crate::format::{decoded, dumps, sealed};
@@ -101,7 +101,7 @@ fn samples(mut body: Digits<'_>, kind: u64, found: &mut Vec<String>) {
         for scalar in (0..64).filter(|scalar| mask >> scalar & 1 != 0) {
             scalars[scalar] = changed(scalars[scalar], body.number());
         }
-        let [weight, thread, flags, cpu, program, label, phase, generation, more, size, ..] =
+        let [weight, thread, flags, cpu, program, label, phase, generation, more, size, check, ..] =
             scalars;
         if flags & 256 != 0 {
             time = changed(time, body.number());
@@ -123,6 +123,7 @@ fn samples(mut body: Digits<'_>, kind: u64, found: &mut Vec<String>) {
         #[rustfmt::skip]
         let head = SampleHead {
             pc, link, flags, time, thread, cpu, program, label, phase, generation, count, weight, size,
+            check: CodeCheck(check as u16),
         };
         let sample = Sample { head, callers: &callers };
         let record = if kind == 1 { Record::Sample(sample) } else { Record::Snapshot(sample) };
@@ -199,10 +200,21 @@ fn the_key_of_a_stack_is_the_one_on_the_page() {
 }
 
 #[test]
+fn a_check_of_the_code_is_the_one_on_the_page() {
+    assert!(PAGE.contains("sum = (rotate_left(sum, 5) xor w) × 0x9e3779b9"));
+    let words: [u32; 8] = std::array::from_fn(|index| 0x0102_0304 << index);
+    let sum = words.iter().fold(0_u32, |sum, w| (sum.rotate_left(5) ^ w).wrapping_mul(0x9e37_79b9));
+    let check = CodeCheck::new(3, |offset| Some(words[offset / 4].to_le_bytes()));
+    assert_eq!(check, Some(CodeCheck(0x3000 | (sum >> 20) as u16)));
+    assert_eq!([0x1010, 0x1017].map(CodeCheck::start), [0x1008; 2]);
+}
+
+#[test]
 fn the_page_has_the_anchor_and_every_reason_for_a_loss() {
     let anchor = tickprof::format::ANCHOR.map(|byte| format!("{byte:02x}")).join(" ");
     assert!(PAGE.contains(&anchor));
-    assert_eq!(rows("### Counts, Status and End").skip(2).count(), tickprof::Loss::ALL.len());
+    let losses = rows("### Counts, Status and End").filter(|row| row[0].parse::<u8>().is_ok());
+    assert_eq!(losses.count(), tickprof::Loss::ALL.len());
 }
 
 #[test]
@@ -244,7 +256,7 @@ fn what_a_later_writer_may_add_is_skipped_by_both() {
         ("a field after the last", "GEFxyBGBF", "GBFGBF"),
         ("fields left out", "MBF", "MDFAA"),
         ("an unknown choice", "FBZ", "FBA"),
-        ("an unknown scalar", "BAABggBZCA", "BAAACA"),
+        ("an unknown scalar", "BAABgggBZCA", "BAAACA"),
         ("an unknown flag", "BAABEgggCCA", "BAAACA"),
         ("a number that is not in its shortest form", "GDlgA", "GBF"),
     ] {

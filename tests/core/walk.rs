@@ -115,6 +115,30 @@ fn a_sound_chain_is_followed_to_its_root_or_the_depth_limit() {
 }
 
 #[test]
+fn frames_of_an_unknown_layout_give_no_callers_and_no_whole_stack() {
+    let stack = Foreign::chain(Architecture::Other, 3);
+    for fp in [stack.fp(0), 0] {
+        let Stack { head, callers } = stack.walk(fp, PC + 1);
+        assert_eq!((callers, head.link, head.flags), (vec![], 0, Flags::BROKEN));
+    }
+}
+
+#[test]
+fn a_range_is_not_read_for_a_user_s_registers() {
+    let words = [PC + 1; 8];
+    let sp = words.as_ptr().expose_provenance();
+    for (is_user, callers) in [(false, vec![PC + 1]), (true, vec![])] {
+        let registers = tickprof::Registers::new(PC, sp, sp + 2 * WORD, 0, is_user);
+        let mut walker = registers.frame_pointers(range_of(&words));
+        // A closure hides the range from the shortest path.
+        for stack in [walked(walker), walked(|frames: &mut Frames<'_>| walker.walk(frames))] {
+            assert_eq!(stack.callers, callers);
+            assert!(!is_user || stack.head.flags == Flags::FRAME_POINTERS | Flags::OUT_OF_BOUNDS);
+        }
+    }
+}
+
+#[test]
 fn a_bad_frame_pointer_ends_the_walk_and_is_broken_where_it_cannot_be_a_root() {
     let endings = [
         (Top::True, Flags::BROKEN),

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 use tickprof::{MachineTick, MachineTimer};
 
-use super::sample::{MASKED, Sample, USER, tickprof_core_record};
+use super::sample::{KERNEL, MASKED, Sample, USER, tickprof_core_record};
 use super::stack::Stack;
 use super::state::{profiler, ram};
 use crate::error::{Failure, status};
@@ -39,7 +39,8 @@ fn on_tick(tick: &MachineTick) {
         pc: registers.pc(),
         cpu: tick.hart(),
         time: tick.time(),
-        flags: u32::from(registers.is_user()) * USER + u32::from(registers.is_masked()) * MASKED,
+        flags: (u32::from(registers.is_masked()) * MASKED)
+            | if registers.is_user() { USER } else { KERNEL },
         ..Sample::default()
     };
     // Machine mode has no paging: it can read a stack only at its physical address.

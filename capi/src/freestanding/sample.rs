@@ -2,7 +2,7 @@
 
 use core::ffi::c_int;
 
-use tickprof::{Name, Phase, Profiler, Registers};
+use tickprof::{Allocation, Name, Phase, Registers};
 
 use super::stack::{Stack, Walk};
 use super::state::{profiler, with_profiler};
@@ -12,6 +12,7 @@ use crate::pointers::given;
 pub const USER: u32 = 1;
 pub const IDLE: u32 = 2;
 pub const MASKED: u32 = 4;
+pub const KERNEL: u32 = 256;
 
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
@@ -29,19 +30,15 @@ pub struct Sample {
 }
 
 impl Sample {
-    fn is_user(&self, stack: Option<&Stack>) -> bool {
-        self.flags & USER != 0 || (self.program != 0 && stack.and_then(Stack::user).is_none())
-    }
-
     #[inline(never)]
-    pub fn convert(&self, stack: Option<&Stack>) -> tickprof::Sample {
+    pub fn convert(&self, walk: &Walk<'_>) -> tickprof::Sample {
         let mut sample = tickprof::Sample::new(self.pc)
             .cpu(self.cpu)
             .idle(self.flags & IDLE != 0)
             .masked(self.flags & MASKED != 0)
             .label(Name::from_raw(self.label))
             .phase(Phase::from_raw(self.phase));
-        if self.is_user(stack) {
+        if walk.is_user == Some(true) {
             sample = sample.user(self.program);
         } else if let Some(program) = given(self.program) {
             sample = sample.program(program);
@@ -55,21 +52,42 @@ impl Sample {
         given(self.weight).map_or(sample, |weight| sample.weight(weight))
     }
 
+    #[inline(never)]
     pub fn walk<'a>(&self, stack: Option<&'a Stack>) -> Walk<'a> {
-        Walk { stack, is_user: self.is_user(stack) }
+        let is_user =
+            self.flags & USER != 0 || (self.program != 0 && stack.and_then(Stack::user).is_none());
+        Walk { stack, is_user: (is_user || self.flags & KERNEL != 0).then_some(is_user) }
     }
 }
 
 /// The one copy of the core's `record`, which is always inlined.
 #[inline(never)]
-fn record(profiler: &Profiler, sample: &tickprof::Sample, walk: Walk<'_>) {
-    profiler.record_stack(*sample, walk);
+fn record(sample: &Sample, walk: Walk<'_>, allocation: Option<&Allocation>) {
+    if let Some(profiler) = profiler().filter(|found| found.is_running()) {
+        let sample = sample.convert(&walk);
+        profiler.record_stack(allocation.map_or(sample, |of| sample.allocation(*of)), walk);
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn tickprof_core_record_trap(
+    pc: usize,
+    sp: usize,
+    fp: usize,
+    link: usize,
+    is_user: c_int,
+    more: Option<&Sample>,
+) {
+    // SAFETY: the header asks for the interrupted registers, so `sp` is a user's or on a stack.
+    let stack = unsafe { Stack::new(sp, fp, link) };
+    let walk = Walk { stack: Some(&stack), is_user: Some(is_user != 0) };
+    record(&Sample { pc, ..more.copied().unwrap_or_default() }, walk, None);
 }
 
 #[unsafe(no_mangle)]
 pub extern "C" fn tickprof_core_record(sample: Option<&Sample>, stack: Option<&Stack>) {
-    if let Some((profiler, sample)) = profiler().filter(|found| found.is_running()).zip(sample) {
-        record(profiler, &sample.convert(stack), sample.walk(stack));
+    if let Some(sample) = sample {
+        record(sample, sample.walk(stack), None);
     }
 }
 
@@ -83,16 +101,17 @@ extern "C" fn tickprof_core_allocated(size: usize, sample: Option<&Sample>, stac
     if sample.pc == 0 {
         // SAFETY: the stack is walked before this function returns.
         sample.pc = unsafe { stack.get_or_insert_default().start_at_caller(Registers::here()) };
+        sample.flags |= KERNEL;
     }
-    let stack = stack.as_ref();
-    record(profiler, &sample.convert(stack).allocation(allocation), sample.walk(stack));
+    record(&sample, sample.walk(stack.as_ref()), Some(&allocation));
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn tickprof_core_snapshot(sample: Option<&Sample>, stack: Option<&Stack>) -> c_int {
     with_profiler(|profiler| {
         let sample = sample.ok_or(Failure::Invalid)?;
-        profiler.snapshot(sample.convert(stack), sample.walk(stack)).map_err(Failure::from)
+        let walk = sample.walk(stack);
+        profiler.snapshot(sample.convert(&walk), walk).map_err(Failure::from)
     })
 }
 

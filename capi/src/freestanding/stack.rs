@@ -34,8 +34,7 @@ pub struct Stack {
 
 impl Stack {
     /// # Safety
-    /// `sp` is 0, or the kernel has page tables to read the stack through.
-    #[allow(dead_code, reason = "only RISC-V has a machine timer")]
+    /// `sp` is 0 or a user's, or its page can be read, or the kernel has given its page tables.
     pub unsafe fn new(sp: usize, fp: usize, link: usize) -> Self {
         Self { sp, fp, link, ..Self::default() }
     }
@@ -53,11 +52,12 @@ impl Stack {
     pub unsafe fn start_at_caller(&mut self, here: Registers) -> usize {
         let below = if cfg!(any(target_arch = "riscv32", target_arch = "riscv64")) { 2 } else { 0 };
         let record = here.fp().wrapping_sub(below * WORD);
-        // SAFETY: it is the running function's own frame, unless that has no frame pointer.
-        let frame = unsafe {
-            StackRange::above(here.sp(), record.wrapping_sub(here.sp()).min(PAGE) + 2 * WORD)
+        let is_own = record.wrapping_sub(here.sp()) <= PAGE && record.is_multiple_of(WORD);
+        let [fp, pc] = match core::ptr::with_exposed_provenance::<[usize; 2]>(record) {
+            // SAFETY: it is the running function's own frame, unless that has no frame pointer.
+            record if is_own && !record.is_null() => unsafe { record.read_volatile() },
+            _ => [0, here.pc()],
         };
-        let [fp, pc] = frame.read_pair(record).unwrap_or([0, here.pc()]);
         (self.sp, self.fp, self.link) = (record.wrapping_add(2 * WORD), fp, 0);
         pc
     }
@@ -76,7 +76,8 @@ pub struct User {
 
 pub struct Walk<'a> {
     pub stack: Option<&'a Stack>,
-    pub is_user: bool,
+    /// `None` if the port has not said.
+    pub is_user: Option<bool>,
 }
 
 impl Walker for Walk<'_> {
@@ -84,10 +85,12 @@ impl Walker for Walk<'_> {
     fn walk(&mut self, frames: &mut Frames<'_>) {
         let Some(stack) = self.stack else { return };
         let mut own = OneStack { stack, is_user: self.is_user, page_table: 0 };
-        let Some(user) = stack.user().filter(|_| !self.is_user) else { return own.walk(frames) };
+        let user = stack.user().filter(|_| self.is_user != Some(true));
+        let Some(user) = user else { return own.walk(frames) };
         let &User { pc, sp, fp, link, page_table, read, .. } = user;
         let stack = &Stack { sp, fp, link, read, context: stack.context, ..Stack::default() };
-        WithUserStack::new(own, pc, OneStack { stack, is_user: true, page_table }).walk(frames);
+        WithUserStack::new(own, pc, OneStack { stack, is_user: Some(true), page_table })
+            .walk(frames);
     }
 
     fn max_frames(&self) -> usize {
@@ -98,43 +101,39 @@ impl Walker for Walk<'_> {
 /// The kernel's or a user's.
 struct OneStack<'a> {
     stack: &'a Stack,
-    is_user: bool,
+    is_user: Option<bool>,
     page_table: usize,
-}
-
-impl OneStack<'_> {
-    #[inline(always)]
-    fn reader(&self) -> Reader {
-        let Self { stack, is_user, page_table } = *self;
-        if let Some(read) = stack.read {
-            return Reader::Callback(read, stack.context);
-        }
-        if let Some(ram) = ram().filter(|_| stack.sp != 0 && (is_user || stack.top == 0)) {
-            let tables = ram.page_tables();
-            let tables = given(page_table).map_or(tables, |root| tables.root(root));
-            return Reader::Pages(tables.reader(is_user));
-        }
-        // SAFETY: the caller vouches for the memory from `sp` to `top`, or else to the end of its
-        // page. A user's stack pointer could be anything, so its range is empty.
-        Reader::Range(unsafe {
-            match stack.top {
-                _ if is_user || stack.sp == 0 => StackRange::above(stack.sp, 0),
-                0 => StackRange::to_boundary(stack.sp, PAGE),
-                // That much can be read, but the stack need not end there.
-                top => StackRange::above(stack.sp, top.saturating_sub(stack.sp)),
-            }
-        })
-    }
 }
 
 impl Walker for OneStack<'_> {
     #[inline(never)]
     fn walk(&mut self, frames: &mut Frames<'_>) {
-        let stack = self.stack;
+        let Self { stack, is_user, page_table } = *self;
         if let Some(walk) = stack.walk {
             return walk(stack.context, frames);
         }
-        let reader = &self.reader();
+        let mut pages = ram().filter(|_| stack.sp != 0 && stack.read.is_none()).map(|ram| {
+            let tables = ram.page_tables();
+            given(page_table).map_or(tables, |root| tables.root(root)).reader(false)
+        });
+        let is_kernel = match &mut pages {
+            Some(pages) => pages.restrict(is_user, frames),
+            None => is_user != Some(true),
+        };
+        let reader = &match (stack.read, &pages) {
+            (Some(read), _) => Reader::Callback(read, stack.context),
+            (_, Some(pages)) if !is_kernel || stack.top == 0 => Reader::Pages(pages),
+            // SAFETY: the caller vouches for the memory from `sp` to `top`, or else to the end of
+            // its page. A user's stack pointer could be anything, so its range is empty.
+            _ => Reader::Range(unsafe {
+                match stack.top {
+                    _ if !is_kernel || stack.sp == 0 => StackRange::above(stack.sp, 0),
+                    0 => StackRange::to_boundary(stack.sp, PAGE),
+                    // That much can be read, but the stack need not end there.
+                    top => StackRange::above(stack.sp, top.saturating_sub(stack.sp)),
+                }
+            }),
+        };
         match stack.is_code {
             Some(is_code) => {
                 StackScan::new(stack.sp, reader, |word| is_code(stack.context, word) != 0)
@@ -142,16 +141,19 @@ impl Walker for OneStack<'_> {
             }
             None => FramePointers::new(stack.sp, stack.fp, reader).link(stack.link).walk(frames),
         }
+        if let Some(pages) = pages {
+            pages.end_walk(frames);
+        }
     }
 }
 
-enum Reader {
+enum Reader<'a> {
     Callback(Read, *mut c_void),
-    Pages(PageReader),
+    Pages(&'a PageReader),
     Range(StackRange),
 }
 
-impl StackReader for &Reader {
+impl StackReader for &Reader<'_> {
     #[inline(never)]
     fn read(&self, address: usize) -> Option<usize> {
         match self {

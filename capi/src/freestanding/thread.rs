@@ -130,7 +130,8 @@ fn with_sampler(
 #[unsafe(no_mangle)]
 extern "C" fn tickprof_core_post(sample: Option<&Sample>, stack: Option<&Stack>) {
     if let Some((sampler, sample)) = SAMPLER.get().zip(sample) {
-        sampler.post(sample.convert(stack), sample.walk(stack));
+        let walk = sample.walk(stack);
+        sampler.post(sample.convert(&walk), walk);
     }
 }
 

@@ -34,6 +34,7 @@ struct Trap {
     sp: usize,
     fp: usize,
     link: usize,
+    is_user: bool,
     stack_top: usize,
     cpu: usize,
     thread: usize,
@@ -86,6 +87,12 @@ extern "C" fn handle_all(trap: &Trap) {
 
 #[inline(never)]
 extern "C" fn handle_paged(trap: &Trap) {
+    let registers = Registers::new(trap.pc, trap.sp, trap.fp, trap.link, trap.is_user);
+    PROFILER.record_trap(registers, trap.tables);
+}
+
+#[inline(never)]
+extern "C" fn handle_unsaid(trap: &Trap) {
     let walker = FramePointers::new(trap.sp, trap.fp, trap.tables.reader(false)).link(trap.link);
     PROFILER.record_stack(Sample::new(trap.pc), walker);
 }
@@ -130,7 +137,18 @@ fn descend(kernel: &Kernel, depth: usize, stack_top: usize) {
         let tables = kernel.tables;
         measure(
             kernel,
-            &Trap { pc, sp, fp, link: pc, stack_top, cpu: 0, thread: 1, time: 1, tables },
+            &Trap {
+                pc,
+                sp,
+                fp,
+                link: pc,
+                is_user: false,
+                stack_top,
+                cpu: 0,
+                thread: 1,
+                time: 1,
+                tables,
+            },
         );
     }
     black_box(depth);
@@ -156,6 +174,8 @@ fn measure(kernel: &Kernel, trap: &Trap) {
     PROFILER.clear().unwrap();
     // Without a top to stop at, the chain must end there by itself.
     with_root_at(trap, || cost("paged", handle_paged));
+    PROFILER.read(&mut [0; 64], whole).unwrap();
+    with_root_at(trap, || cost("unsaid", handle_unsaid));
     PROFILER.read(&mut [0; 64], whole).unwrap();
     cost("all", handle_all);
     (kernel.print_line)(format_args!("dump_stack={}", stack_bytes(handle_dump, trap, 1)));

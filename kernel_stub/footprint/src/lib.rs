@@ -6,7 +6,8 @@ use core::fmt;
 use core::hint::black_box;
 
 use tickprof::{
-    Config, FramePointers, PageReader, PageTables, Sample, StackRange, StaticProfiler, Walker,
+    Config, FramePointers, PageReader, PageTables, Registers, Sample, StackRange, StaticProfiler,
+    Walker,
 };
 
 pub static PROFILER: StaticProfiler<256> = StaticProfiler::new();
@@ -17,12 +18,17 @@ pub fn any<T: Default>() -> T {
     black_box(T::default())
 }
 
+#[inline(always)]
+fn registers() -> Registers {
+    Registers::new(any(), any(), any(), any(), any())
+}
+
 /// The walk that most kernels use.
 #[inline(always)]
 pub fn frame_pointers() -> FramePointers<StackRange> {
     // SAFETY: it never runs.
     let stack = unsafe { StackRange::new(any()..any()) };
-    FramePointers::new(any(), any(), stack).link(any())
+    registers().frame_pointers(stack)
 }
 
 /// The same through the page tables.
@@ -30,7 +36,7 @@ pub fn frame_pointers() -> FramePointers<StackRange> {
 pub fn paged_frame_pointers() -> FramePointers<PageReader> {
     // SAFETY: it never runs.
     let tables = unsafe { PageTables::new(any()..any(), any()) };
-    FramePointers::new(any(), any(), tables.reader(any())).link(any())
+    tables.walk(registers())
 }
 
 struct Serial;

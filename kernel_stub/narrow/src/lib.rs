@@ -35,7 +35,7 @@ static mut ROOT: Root = {
 /// The time is nanoseconds in 32 bits, so it wraps every 4.3 seconds.
 fn on_timer(registers: Registers) {
     let sample = registers.sample().time((arch::nanoseconds() as u32).into()).thread(1);
-    PROFILER.record_stack(sample, registers.frame_pointers(TABLES.reader(false)));
+    PROFILER.record_stack(sample, TABLES.walk(registers));
 }
 
 pub struct Console;

@@ -40,6 +40,7 @@ const SCENARIOS: &[(&str, fn())] = &[
     ("in_step", timing::in_step),
     ("target_ends", timing::target_ends),
     ("programs", user::programs),
+    ("secrets", user::secrets),
     ("self_profile", user::self_profile),
     ("bad_frames", walk::bad_frames),
     ("page_tables", walk::page_tables),

@@ -5,7 +5,7 @@ use kernel_stub::profiling::{self, PROFILER, TABLES, kernel_stack, timer_config}
 use kernel_stub::timer::{self, Source};
 use kernel_stub::{println, stack};
 use probes::{changed_registers, count_down};
-use tickprof::{FramePointers, Registers, Sample};
+use tickprof::Registers;
 
 use crate::common::{counted_tick, profile, rounds_while, ticks};
 
@@ -31,8 +31,7 @@ pub fn bad_frames() {
 pub fn page_tables() {
     PROFILER.init(timer_config().stop_after(3000)).unwrap();
     timer::start_sampling(Source::Timer, |frame| {
-        let walk = FramePointers::new(frame.sp(), frame.fp(), TABLES.reader(false));
-        PROFILER.record_stack(Sample::new(frame.pc()), walk.link(frame.link()));
+        PROFILER.record_trap(frame.registers(), TABLES);
         PROFILER.next_interval(0, timer::TICK as u32).into()
     });
     // Unmapped, not canonical, and the devices of each machine.

@@ -26,9 +26,7 @@ static INTERRUPTS: AtomicU32 = AtomicU32::new(0);
 
 extern "x86-interrupt" fn on_timer(_frame: InterruptStackFrame) {
     // SAFETY: this is the handler's own body, and the timer pushes no error code.
-    let registers = unsafe { interrupted_registers!() };
-    let stack = TABLES.reader(registers.is_user());
-    PROFILER.record_stack(registers.sample(), registers.frame_pointers(stack));
+    PROFILER.record_trap(unsafe { interrupted_registers!() }, TABLES);
 
     INTERRUPTS.fetch_add(1, Relaxed);
     if OWN_TICK.tick() {
@@ -40,9 +38,7 @@ extern "x86-interrupt" fn on_timer(_frame: InterruptStackFrame) {
 
 extern "x86-interrupt" fn on_nmi(_frame: InterruptStackFrame) {
     // SAFETY: this is the handler's own body, and the NMI pushes no error code.
-    let registers = unsafe { interrupted_registers!() };
-    let stack = TABLES.reader(registers.is_user());
-    PROFILER.record_stack(registers.sample(), registers.frame_pointers(stack));
+    PROFILER.record_trap(unsafe { interrupted_registers!() }, TABLES);
 }
 
 /// Runs it at 1,000 Hz.

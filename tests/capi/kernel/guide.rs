@@ -21,7 +21,7 @@ pub struct TrapFrame {
 pub struct Process {
     pub id: usize,
     pub name: &'static str,
-    pub entry: TrapFrame,
+    pub entry: Registers,
 }
 
 #[repr(C)]
@@ -49,7 +49,7 @@ pub fn in_machine_mode(stack: &'static mut [core::mem::MaybeUninit<u8>]) {
     include!("guide/machine_timer.rs");
 }
 
-pub fn in_a_process(frame: &TrapFrame, process: &Process) {
+pub fn in_a_process(registers: Registers, process: &Process) {
     include!("guide/user_stack.rs");
 }
 
@@ -72,7 +72,7 @@ pub fn idle() {
     include!("guide/drain.rs");
 }
 
-pub fn as_in_the_readme(pc: usize, sp: usize, fp: usize, link: usize) {
+pub fn as_in_the_readme(pc: usize, sp: usize, fp: usize, link: usize, is_user: bool) {
     let mut serial = Serial;
     include!("guide/readme.rs");
 }

@@ -17,6 +17,7 @@ struct trap_frame {
     word pc, sp, fp, link;
     int masked;
     word *saved; /* the registers to resume with: change it to switch threads */
+    int is_user;
 };
 
 /* The bottom of the first stack. Nothing may reach its lowest word. */

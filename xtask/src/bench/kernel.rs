@@ -26,7 +26,7 @@ pub struct Row(&'static str, &'static str, Budget);
 
 const STOPPED: Budget = Budget::AtMost(15.0);
 const STACK: Budget = Budget::AtMost(512.0);
-const CODE: Budget = Budget::AtMost(12_288.0);
+const CODE: Budget = Budget::AtMost(13_312.0);
 
 /// What [`measure_calls`] gives.
 #[rustfmt::skip]
@@ -38,12 +38,14 @@ pub const CALL_ROWS: &[Row] = &[
     Row("instructions: the same once phases or filters are used", "general_instructions", Budget::None),
     Row("instructions: the same into counted stacks", "counted_instructions", Budget::None),
     Row("instructions: 16 frames through `PageTables`", "paged_instructions", Budget::None),
+    Row("instructions: the same if the port does not pass the privilege", "unsaid_instructions", Budget::None),
     Row("instructions: `record`, stopped", "pc_off_instructions", STOPPED),
     Row("instructions: `record_stack`, stopped", "frames_off_instructions", STOPPED),
     Row("stack bytes: `record_stack`", "all_stack", STACK),
     Row("stack bytes: the same once phases or filters are used", "general_stack", STACK),
     Row("stack bytes: the same into counted stacks", "counted_stack", STACK),
     Row("stack bytes: `record_stack` through `PageTables`", "paged_stack", STACK),
+    Row("stack bytes: the same if the port does not pass the privilege", "unsaid_stack", STACK),
     Row("stack bytes: `dump`", "dump_stack", STACK),
 ];
 

@@ -44,6 +44,9 @@ fn sample_path() {
     // SAFETY: it never runs.
     let stack = unsafe { StackRange::to_boundary(any(), any()) };
     profiler.record_stack(sample, StackScan::new(any(), stack, |_| any()));
+    // SAFETY: it never runs.
+    let pages = unsafe { tickprof::PageTables::new(any()..any(), any()) }.reader(any());
+    profiler.record_stack(sample, FramePointers::new(any(), any(), pages));
     let both = WithUserStack::new(paged_frame_pointers(), any(), paged_frame_pointers());
     profiler.record_stack(sample.program(profiler.program(any::<&str>())), both);
     #[cfg(any(target_arch = "riscv32", target_arch = "riscv64"))]

@@ -58,6 +58,38 @@ static word user_callers_at(word address) {
     return last.caller_count;
 }
 
+static int kept_a_caller(void) {
+    word callers[4];
+    struct tickprof_recorded last;
+    CHECK(tickprof_core_read(callers, 4, keep, &last) == 0 && tickprof_core_clear() == 0);
+    return last.caller_count != 0;
+}
+
+/* Whether a record in a kernel's page is read, for a sample with this pc and these flags. */
+static int reads_the_kernel(word pc, unsigned flags, int gives_top) {
+    word sp = (word)pages[3];
+    tickprof_core_record(&(struct tickprof_sample){.pc = pc, .flags = flags},
+                         &(struct tickprof_stack){.sp = sp, .fp = sp + 0x800, .top = gives_top ? sp + 4096 : 0});
+    return kept_a_caller();
+}
+
+APART static void check_whose_registers_they_are(void) {
+    word kernel = (word)work, user = USER_STACK, unmapped = USER_STACK + 0x1000, sp = (word)pages[3];
+    CHECK(tickprof_core_clear() == 0);
+    for (int top = 0; top < 2; top++) {
+        CHECK(reads_the_kernel(kernel, 0, top) && reads_the_kernel(unmapped, TICKPROF_KERNEL, top));
+        CHECK(!reads_the_kernel(user, 0, top) && !reads_the_kernel(unmapped, 0, top));
+        CHECK(!reads_the_kernel(kernel, TICKPROF_USER, top));
+    }
+    for (int is_user = 0; is_user < 2; is_user++) {
+        tickprof_core_record_trap(kernel, sp, sp + 0x800, 0, is_user, &(struct tickprof_sample){.program = 1});
+        CHECK(kept_a_caller() == !is_user);
+    }
+    /* A user's own stack is still read. */
+    tickprof_core_record(&(struct tickprof_sample){.pc = user}, &(struct tickprof_stack){.sp = user, .fp = entry.fp});
+    CHECK(kept_a_caller());
+}
+
 APART static void work(void) {
     while (!tickprof_core_just_finished()) {
         word rounds = 2000 + random_below(4000);
@@ -71,6 +103,7 @@ APART static void work(void) {
     CHECK(user_callers_at((word)&pages[3][0] + 0x800) == 0); /* the same record, in a kernel's page */
     CHECK(user_callers_at(USER_STACK + 0x1800) == 0 && user_callers_at(DEVICE + 0x10) == 0);
     CHECK(user_callers_at(-16) == 0);
+    check_whose_registers_they_are();
     finish();
 }
 

@@ -6,7 +6,8 @@ use std::path::Path;
 
 use testkit::repository;
 use xtask::arch::Arch;
-use xtask::shell::{Run, cargo, target_dir};
+use xtask::kernel::check_port;
+use xtask::shell::target_dir;
 
 /// Each block of C or Rust, by the file name in its first line.
 pub fn blocks() -> BTreeMap<String, String> {
@@ -67,15 +68,5 @@ fn the_rust_compiles_for_every_architecture() {
     let code = readme.split("```").find_map(|block| block.strip_prefix("rust")).unwrap();
     fs::write(folder.join("guide/readme.rs"), format!("{{{code}}}")).unwrap();
     fs::copy(repository().join("tests/capi/kernel/guide.rs"), folder.join("lib.rs")).unwrap();
-    fs::copy(repository().join("Cargo.lock"), folder.join("Cargo.lock")).unwrap();
-    let manifest = format!(
-        "package = {{ name = 'guide', edition = '2024' }}\nlib.path = 'lib.rs'\n\
-         dependencies.tickprof.path = {:?}\n[workspace]\n",
-        repository()
-    );
-    fs::write(folder.join("Cargo.toml"), manifest).unwrap();
-    let mut build = cargo("build");
-    build.current_dir(&folder).args(Arch::ALL.map(|arch| format!("--target={}", arch.triple())));
-    // The `x86-interrupt` ABI is unstable.
-    build.env("RUSTC_BOOTSTRAP", "guide").read().unwrap();
+    check_port(&folder.join("lib.rs"), &Arch::ALL).unwrap();
 }

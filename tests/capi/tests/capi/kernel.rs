@@ -75,11 +75,23 @@ impl Abi {
         scenario: &str,
         defines: &[&str],
     ) -> Booted {
+        let elf = self.build(header, scenario, defines);
+        let log = elf.with_file_name("serial.log");
+        let machine = Machine::new(self.arch, &elf, &log).icount(5);
+        if defines.contains(&"UNDER_SBI") { machine } else { machine.without_firmware() }
+            .run()
+            .unwrap();
+        let text = fs::read_to_string(&log).unwrap();
+        assert!(!text.contains("panic: "), "{:?}", text.lines().last());
+        Booted { elf: elf.to_str().unwrap().into(), log, text }
+    }
+
+    /// Only builds it, and returns its ELF.
+    pub fn build(self, header: Option<&Path>, scenario: &str, defines: &[&str]) -> PathBuf {
         let name = [&[scenario], defines].concat().join("-");
         let folder = target_dir(format!("capi-tests/{}/{name}", self.triple)).unwrap();
         crate::guide::extract(&folder);
-        let (elf, log, library) =
-            (folder.join("kernel.elf"), folder.join("serial.log"), self.library());
+        let (elf, library) = (folder.join("kernel.elf"), self.library());
         let (arch, load_address) = (self.arch, self.load_address);
         let files = if arch.wide() == Arch::Riscv64 { "riscv".into() } else { arch.to_string() };
 
@@ -99,20 +111,13 @@ impl Abi {
             .arg(header.unwrap_or(&library))
             .arg(library.join("libtickprof.a"));
         gcc.arg("-o").arg(&elf).read().unwrap();
-
-        let machine = Machine::new(arch, &elf, &log).icount(5);
-        if defines.contains(&"UNDER_SBI") { machine } else { machine.without_firmware() }
-            .run()
-            .unwrap();
-        let text = fs::read_to_string(&log).unwrap();
-        assert!(!text.contains("panic: "), "{:?}", text.lines().last());
-        Booted { elf: elf.to_str().unwrap().into(), log, text }
+        elf
     }
 }
 
 pub struct Booted {
-    elf: String,
-    log: PathBuf,
+    pub elf: String,
+    pub log: PathBuf,
     pub text: String,
 }
 

@@ -48,8 +48,7 @@ fn the_guide_s_lines_profile_a_kernel_from_its_timer() {
 #[test]
 fn a_kernel_built_against_the_release_s_header_is_profiled() {
     let header = repository().join("tests/promises/release");
-    // The release had no 32-bit library.
-    for abi in ABIS.into_iter().filter(|abi| abi.arch == abi.arch.wide()) {
+    for abi in ABIS {
         assert_workload(&abi.boot_with_header(Some(&header), "release", &[]));
     }
 }

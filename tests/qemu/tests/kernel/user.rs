@@ -6,7 +6,11 @@ use xtask::qemu::ram_start;
 
 use crate::harness::{Profile, SHIFT, assert_near, built, number, percent, prepare};
 
-on!(all: the_kernel_tells_programs_at_one_address_apart, a_program_profiles_itself);
+on!(all:
+    the_kernel_tells_programs_at_one_address_apart,
+    no_port_reads_the_kernel_for_a_program,
+    a_program_profiles_itself,
+);
 
 fn run_with(arch: Arch, scenario: &str, programs: &[&'static str]) -> Profile {
     let (mut machine, mut profile) =
@@ -50,6 +54,14 @@ fn the_kernel_tells_programs_at_one_address_apart(arch: Arch) {
     );
     let broken = profile.folded(&["--program", "2", "--flag", "broken"]);
     assert!(broken.total() * 10 > hostile.total() * 9, "{broken:?}");
+}
+
+fn no_port_reads_the_kernel_for_a_program(arch: Arch) {
+    const WAYS_TO_WALK: u64 = 6;
+    let profile = run_with(arch, "secrets", &["collatz"]);
+    assert!(profile.fact("kernel_ticks") >= 10 && profile.fact("user_ticks") >= 10);
+    assert_eq!(profile.fact("kernel_told"), WAYS_TO_WALK * profile.fact("kernel_ticks"));
+    assert_eq!(profile.fact("user_told"), 0);
 }
 
 fn a_program_profiles_itself(arch: Arch) {
