@@ -148,9 +148,14 @@ pub fn read(paths: &[PathBuf], request: &Request<'_>) -> Result<Dumps> {
             continue;
         }
         let name = if is_stdin(&path) { "standard input".into() } else { path.to_string_lossy() };
+        let first = reader.dumps.found.len();
         source::open(path, !request.console)
             .and_then(|file| reader.add(&name, file, paths.len() == 1))
             .with_context(|| name.to_string())?;
+        let written = source::written(path);
+        reader.dumps.found[first..]
+            .iter_mut()
+            .for_each(|found| found.dump.layout.written = written);
     }
     reader.finish()
 }

@@ -4,6 +4,7 @@ use std::fs::File;
 use std::io::{self, Cursor, Read};
 use std::path::Path;
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, bail, ensure};
 use flate2::read::MultiGzDecoder;
@@ -40,6 +41,12 @@ pub fn open(path: &Path, may_show_progress: bool) -> Result<Box<dyn Read>> {
     let style = ProgressStyle::with_template("reading {wide_bar} {bytes} of {total_bytes}")?;
     let bar = ProgressBar::new(metadata.len()).with_style(style);
     Ok(Box::new(bar.with_finish(ProgressFinish::AndClear).wrap_read(file)))
+}
+
+/// When the input was last written. A pipe does not say.
+pub fn written(path: &Path) -> Option<SystemTime> {
+    let path = if path == Path::new("-") { Path::new("/dev/stdin") } else { path };
+    path.metadata().ok().filter(|of| of.is_file())?.modified().ok()
 }
 
 /// Ctrl-C on `qemu | tickprof` ends QEMU and so the input, and the report is still wanted.

@@ -1,9 +1,10 @@
 //! What one dump says about where code was.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::SystemTime;
 
 use object::Architecture;
-use tickprof::format::{self, Record, SourceLine, System};
+use tickprof::format::{self, Record, Sample, SourceLine, System};
 
 use super::address_map::{AddressMap, Span};
 use super::evidence::Evidence;
@@ -71,6 +72,8 @@ pub struct CodeLayout {
     changes: BTreeMap<(u64, Change, u64), Option<Generated>>,
     /// By user program; `None` is the kernel, or the process itself.
     pub evidence: BTreeMap<Option<u64>, Evidence>,
+    /// When the file that holds the dump was last written.
+    pub written: Option<SystemTime>,
 }
 
 impl CodeLayout {
@@ -131,6 +134,15 @@ impl CodeLayout {
                 self.changes.insert((retired.generation, Change::Retire, retired.start), None);
             }
             _ => {}
+        }
+    }
+
+    /// Takes in what a sample says of the code, which is not the same for all samples of one stack.
+    pub fn add_check(&mut self, sample: &Sample<'_>) {
+        if sample.head.check.0 != 0 {
+            let stack = RawStack::of(sample);
+            let evidence = self.evidence.entry(stack.user_program()).or_default();
+            evidence.add_check(&stack, sample.head.check);
         }
     }
 

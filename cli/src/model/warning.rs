@@ -17,6 +17,8 @@ pub enum Warning {
     /// The heaviest comes first, and `why` is its reason.
     UnnamedPrograms { percent: u64, programs: Vec<String>, why: WhyUnnamed },
     WrongBinary { path: String, reason: String },
+    NewerBinary { path: String },
+    CodeDiffers { path: String, function: String },
     Stripped { percent: u64, path: String, is_hosted: bool },
     MissingDebugFile { path: String, binary: String },
     FetchFailed { cause: String },

@@ -67,6 +67,14 @@ fn words(warning: &Warning, summary: &Summary) -> String {
             "{path} is not the binary that was profiled ({reason}), so its names are not used; \
              give the build that ran with --elf, or profile again"
         ),
+        NewerBinary { path } => format!(
+            "{path} is newer than the profile, and nothing in that shows it to be the build that \
+             ran, so its names may be wrong; if it was rebuilt, profile again"
+        ),
+        CodeDiffers { path, function } => format!(
+            "{path} has other code in {function} than what ran, so its names may be wrong; unless \
+             that code patches itself, give the build that ran with --elf, or profile again"
+        ),
         Stripped { percent, path, is_hosted } => format!(
             "{path} is stripped, so {percent}% of the samples have no names; give an unstripped \
              copy or its debug file with --elf{}",

@@ -5,6 +5,7 @@ use tickprof_unwind::Arch;
 use tickprof_unwind::code::{Chain, Target};
 
 use super::binary::Binary;
+use super::code_checks::CodeChecks;
 use crate::model::evidence::Evidence;
 use crate::model::stack::RawStack;
 
@@ -34,6 +35,7 @@ impl Score {
 pub struct Verdict {
     pcs: Score,
     returns: Score,
+    pub code: CodeChecks,
     /// PCs outside the binary's code.
     outside: usize,
     /// How often an address in other code happens to start an instruction.
@@ -42,7 +44,7 @@ pub struct Verdict {
 
 impl Verdict {
     pub fn is_refuted(&self) -> bool {
-        self.pcs.refutes() || self.returns.refutes()
+        self.pcs.refutes() || self.returns.refutes() || self.code.refute()
     }
 
     /// Whether there is proof enough to pick this binary from among others.

@@ -10,6 +10,7 @@ use tickprof::format::ANCHOR;
 
 use super::binary::Binary;
 use super::build::Extent;
+use super::code_checks::CodeChecks;
 use super::error::Error;
 use super::evidence::{Verdict, weigh};
 use super::file::{File, code_address};
@@ -182,7 +183,10 @@ impl Matcher<'_> {
         program: Option<u64>,
         was_loaded: impl Fn(u64) -> bool,
     ) -> Option<Verdict> {
-        Some(weigh(self.layout.evidence.get(&program)?, &image.binary, image.bias, was_loaded))
+        let (evidence, Image { binary, bias }) = (self.layout.evidence.get(&program)?, image);
+        let mut verdict = weigh(evidence, binary, *bias, &was_loaded);
+        verdict.code = CodeChecks::of(evidence, self.layout.written, binary, *bias, was_loaded);
+        Some(verdict)
     }
 }
 

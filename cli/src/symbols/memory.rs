@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::rc::Rc;
 
 use foldhash::HashSet;
 
@@ -13,6 +14,7 @@ use super::matching::{Image, Matcher, WhyMissing};
 use crate::model::address_map::{AddressMap, Span};
 use crate::model::layout::{Generated, Module, file_name};
 use crate::model::stack::RawStack;
+use crate::model::warning::Warning;
 
 /// A piece of code that should have a binary.
 pub struct Region<'a> {
@@ -276,6 +278,35 @@ impl<'a> Memory<'a> {
         if matches!(found.get(), Some(Err(WhyMissing::Wrong { .. }))) {
             found.take();
         }
+    }
+
+    /// Why binaries that are in use may not be the ones that ran.
+    pub fn doubts(&self) -> Vec<Warning> {
+        let (layout, mut seen) = (self.matcher.layout, HashSet::default());
+        let doubt = |(index, region): (usize, &Region<'_>)| {
+            let image = region.found()?.as_ref().ok()?;
+            let (program, has_id, loaded) = match region.origin {
+                Origin::Host => {
+                    let host = layout.host.as_ref();
+                    (None, host.is_some_and(|host| !host.build_id.is_empty()), 0..u64::MAX)
+                }
+                Origin::Program(program) => (Some(program), false, 0..u64::MAX),
+                Origin::Module(module) => (
+                    Some(module.program).filter(|&program| program != 0),
+                    !module.build_id.is_empty() || module.code_checksum != 0,
+                    module.generation..layout.unloading(module).unwrap_or(u64::MAX),
+                ),
+            };
+            // A binary is judged where it first stands, and not again at a second mapping.
+            if !seen.insert(Rc::as_ptr(&image.binary)) || has_id {
+                return None;
+            }
+            // Where programs share a number, a check may be of any of them.
+            let is_shared = self.shared_numbers.values().flatten().any(|&shared| shared == index);
+            let counts = |generation| !is_shared && loaded.contains(&generation);
+            self.matcher.weigh(image, program, counts)?.code.doubt(&image.binary)
+        };
+        self.regions.iter().enumerate().filter_map(doubt).collect()
     }
 
     /// Why files could not be fetched from servers.

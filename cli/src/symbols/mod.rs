@@ -10,6 +10,7 @@ mod binary;
 mod build;
 mod build_flags;
 mod callers;
+mod code_checks;
 mod debuginfod;
 mod elf32;
 mod error;

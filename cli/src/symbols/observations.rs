@@ -131,6 +131,7 @@ impl Observations {
         ];
         let unseen = idle_functions.iter().filter(|name| !self.idle_functions.contains(name));
         let all = (regions.iter().filter_map(wrong))
+            .chain(memory.doubts())
             .chain(self.missing_programs(regions))
             .chain(regions.iter().filter_map(missing_piece))
             .chain(memory.fetch_failures().into_iter().map(|cause| Warning::FetchFailed { cause }))

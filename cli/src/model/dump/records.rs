@@ -167,6 +167,7 @@ impl Dump {
     }
 
     fn add_sample(&mut self, sample: &Sample<'_>) {
+        self.layout.add_check(sample);
         let SampleHead { thread, cpu, program, label, phase, flags, count, time, .. } = sample.head;
         let (weight, size) = (sample.head.weight as f64, sample.head.size as f64);
         let (is_weighted, is_timed) = (weight > 0.0, time.is_some());

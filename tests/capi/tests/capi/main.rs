@@ -5,4 +5,5 @@ mod guide;
 mod hosted;
 mod kernel;
 mod library;
+mod rebuilt;
 mod scenarios;
