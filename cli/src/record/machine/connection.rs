@@ -4,15 +4,18 @@
 //! requests that arrive together before it does anything else. So they are sent in batches.
 
 use std::io::{ErrorKind, Read, Write};
+use std::net::Shutdown;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::fd::AsFd;
 use socket2::Socket;
 
 /// QEMU's packets have at most 4,096 bytes.
 const LONGEST_PACKET: usize = 1 << 16;
 /// How often a long wait asks whether it should go on.
-const WAIT_STEP: Duration = Duration::from_millis(100);
+pub const WAIT_STEP: Duration = Duration::from_millis(100);
 
 /// Why the machine could not be asked.
 #[derive(Debug)]
@@ -72,19 +75,28 @@ pub fn frame_either(batch: &mut Vec<u8>, if_standing: &str, if_running: &str) {
     frame(batch, if_running);
 }
 
+/// Waits until a read would not, for at most `patience`. A signal ends the wait.
+pub fn is_readable(source: &impl AsFd, patience: Duration) -> bool {
+    let patience = Timespec::try_from(patience).ok();
+    poll(&mut [PollFd::new(source, PollFlags::IN)], patience.as_ref()).is_ok_and(|ready| ready > 0)
+}
+
 fn checksum(body: &[u8]) -> u8 {
     body.iter().fold(0, |sum, &byte| sum.wrapping_add(byte))
 }
 
 impl Connection {
     pub fn new(socket: Socket) -> std::io::Result<Self> {
-        socket.set_read_timeout(Some(WAIT_STEP))?;
         socket.set_write_timeout(Some(Duration::from_secs(5)))?;
         Ok(Self { socket, received: Vec::new() })
     }
 
     pub fn send(&mut self, bytes: &[u8]) -> Result<(), Fault> {
-        Ok(self.socket.write_all(bytes)?)
+        // Windows leaves a socket in no defined state when one of its calls has timed out.
+        Ok(self
+            .socket
+            .write_all(bytes)
+            .inspect_err(|_| _ = self.socket.shutdown(Shutdown::Write))?)
     }
 
     /// The next packet, or `None` if none has come when `gives_up`, which is told the time waited.
@@ -102,7 +114,7 @@ impl Connection {
                 return Ok(None);
             }
             let started = Instant::now();
-            self.read()?;
+            self.read(WAIT_STEP)?;
             waited += started.elapsed().min(WAIT_STEP);
         }
     }
@@ -112,20 +124,18 @@ impl Connection {
         if let Some(packet) = self.take_packet()? {
             return Ok(Some(packet));
         }
-        self.socket.set_nonblocking(true)?;
-        let read = self.read();
-        self.socket.set_nonblocking(false)?;
-        read.and_then(|()| self.take_packet())
+        self.read(Duration::ZERO)?;
+        self.take_packet()
     }
 
-    fn read(&mut self) -> Result<(), Fault> {
-        use ErrorKind::{Interrupted, TimedOut, WouldBlock};
+    fn read(&mut self, patience: Duration) -> Result<(), Fault> {
+        if !is_readable(&self.socket, patience) {
+            return Ok(());
+        }
         let mut buffer = [0; 8192];
-        match self.socket.read(&mut buffer) {
-            Ok(0) => return Err(Fault::Ended),
-            Ok(length) => self.received.extend_from_slice(&buffer[..length]),
-            Err(error) if matches!(error.kind(), WouldBlock | TimedOut | Interrupted) => {}
-            Err(error) => return Err(error.into()),
+        match self.socket.read(&mut buffer)? {
+            0 => return Err(Fault::Ended),
+            length => self.received.extend_from_slice(&buffer[..length]),
         }
         Ok(())
     }

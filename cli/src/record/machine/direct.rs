@@ -1,34 +1,42 @@
 //! Reading a machine's RAM in QEMU's own memory, while QEMU waits in the middle of a stop.
 //!
-//! Before its resume, a stop has QEMU's monitor save a page to a pipe of ours that is full. Taking one
-//! page out lets QEMU go on, and its write fills the pipe again. If we die, the write fails, and QEMU
-//! goes on as well.
+//! Before its resume, a stop has QEMU's monitor save two pages to a pipe of ours that holds one. The
+//! first wakes us, and the second waits until we take the first out. If we die, the write fails, and
+//! QEMU goes on as well.
 
 use std::fs::File;
-use std::io::{self, PipeReader, Read};
+use std::io::{self, PipeReader, PipeWriter, Read};
 use std::ops::RangeInclusive;
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::FileExt;
+use std::time::Duration;
 
 use foldhash::HashMap;
 
-use super::connection::Fault;
+use super::connection::{Fault, WAIT_STEP, is_readable};
 use super::interface::{AddressSpace, Content, Unread};
 use super::ram::{MemoryMap, PAGE};
-use super::stub::{Stub, monitor};
+use super::stub::{Answers, Hold, Stub, monitor};
 use super::suspension;
+
+/// After this, the answers are read as they come. QEMU may have no room for more, or be paused.
+const USUAL_STOP: Duration = Duration::from_millis(1);
+/// QEMU has answered all else by then, so this many steps of waiting mean that it cannot write.
+const MOST_STEPS: usize = 50;
 
 pub struct Direct {
     memory: File,
     /// Physical addresses, and where the first of them lies in QEMU.
     regions: Vec<(RangeInclusive<u64>, u64)>,
     pipe: PipeReader,
+    /// Without it, the pipe would read as ended between QEMU's writes.
+    _writer: PipeWriter,
     capacity: usize,
     /// Our folder in `/proc`. The pipe's path leads through it, so that it cannot name a file of a later
     /// process with our id.
     _folder: File,
     /// The request that makes QEMU wait.
-    pub wait: String,
+    hold: String,
     /// What this stop has read.
     pages: HashMap<u64, Vec<u8>>,
 }
@@ -47,32 +55,42 @@ impl Direct {
             regions.push((range, place));
         }
 
-        let (folder, (pipe, _)) = (File::open("/proc/self")?, io::pipe()?);
-        // SAFETY: takes plain numbers. It rounds up to a page of the host, and returns that.
-        let capacity = unsafe { libc::fcntl(pipe.as_raw_fd(), libc::F_SETPIPE_SZ, 1) };
-        let Ok(capacity) = usize::try_from(capacity) else { return Ok(None) };
-        let is_long = |range: &RangeInclusive<u64>| range.end() - range.start() >= capacity as u64;
+        let (_folder, (pipe, _writer)) = (File::open("/proc/self")?, io::pipe()?);
+        // It is rounded up to a page of the host.
+        let Ok(capacity) = rustix::pipe::fcntl_setpipe_size(&pipe, 1) else { return Ok(None) };
+        let is_long = |of: &RangeInclusive<u64>| of.end() - of.start() >= 2 * capacity as u64;
         let Some(source) = map.readable().find(is_long) else { return Ok(None) };
         let (process, start) = (std::process::id(), source.start());
-        let path = format!("/proc/{process}/fd/{}/fd/{}", folder.as_raw_fd(), pipe.as_raw_fd());
-        let wait = monitor(&format!("pmemsave {start:#x} {capacity} \"{path}\""));
-        // This first one fills the pipe. It prints nothing unless it fails.
-        if !stub.ask_one(&wait)?.is_empty() {
+        let path = format!("/proc/{process}/fd/{}/fd/{}", _folder.as_raw_fd(), pipe.as_raw_fd());
+        let save = |length: usize| monitor(&format!("pmemsave {start:#x} {length} \"{path}\""));
+        stub.ask_one(&save(capacity))?;
+        if !is_readable(&pipe, Duration::ZERO) {
             return Ok(None);
         }
         suspension::put_off_during_stops()?;
-        let pages = HashMap::default();
-        Ok(Some(Self { memory, regions, pipe, capacity, _folder: folder, wait, pages }))
+        let (hold, pages) = (save(2 * capacity), HashMap::default());
+        Ok(Some(Self { memory, regions, pipe, _writer, capacity, _folder, hold, pages }))
     }
 
-    /// Lets QEMU go on, and waits until it has.
-    pub fn release(&mut self, stub: &mut Stub) -> Result<(), Fault> {
-        self.pages.clear();
-        self.pipe.read_exact(&mut vec![0; self.capacity])?;
-        match stub.answer(&self.wait)? {
-            complaint if complaint.is_empty() => Ok(()),
-            complaint => Err(Fault::nonsense("a write to our pipe", &complaint)),
+    /// As [`Stub::stop`]. With answers, QEMU waits until [`Self::release`], or until this is dropped.
+    pub fn stop(&mut self, stub: &mut Stub, requests: &[String]) -> Result<Option<Answers>, Fault> {
+        stub.end_hold()?;
+        if is_readable(&self.pipe, Duration::ZERO) {
+            self.release()?;
         }
+        let await_start = || _ = is_readable(&self.pipe, USUAL_STOP);
+        let answers =
+            stub.stop(requests, Some(Hold { request: &self.hold, await_start: &await_start }))?;
+        if answers.is_some() && !(0..MOST_STEPS).any(|_| is_readable(&self.pipe, WAIT_STEP)) {
+            stub.end_hold()?;
+            return Err(Fault::nonsense("a write to our pipe", b""));
+        }
+        Ok(answers)
+    }
+
+    pub fn release(&mut self) -> io::Result<()> {
+        self.pages.clear();
+        self.pipe.read_exact(&mut vec![0; self.capacity])
     }
 
     fn read_page(&self, page: u64) -> Option<Vec<u8>> {

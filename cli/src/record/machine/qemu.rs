@@ -107,11 +107,10 @@ impl Qemu {
         #[cfg(target_os = "linux")]
         if let Some(mut direct) = self.direct.take() {
             let _stop = super::suspension::stop();
-            let all = [&requests[..], std::slice::from_ref(&direct.wait)].concat();
-            let answers = self.stub.stop(&all, requests.len())?;
+            let answers = direct.stop(&mut self.stub, requests)?;
             if let Some(answers) = &answers {
                 show(answers, &mut direct)?;
-                direct.release(&mut self.stub)?;
+                direct.release()?;
             }
             self.direct = Some(direct);
             return Ok(answers.map(|_| started.elapsed()));
@@ -119,7 +118,7 @@ impl Qemu {
 
         let reads = forecast.next();
         let all = [&requests[..], &reads.requests()].concat();
-        let Some(answers) = self.stub.stop(&all, all.len())? else { return Ok(None) };
+        let Some(answers) = self.stub.stop(&all, None)? else { return Ok(None) };
         let (length, (registers, memory)) = (started.elapsed(), answers.split_at(requests.len()));
         let mut snapshot = Snapshot::new(&mut self.stub, forecast, &reads, memory)?;
         show(registers, &mut snapshot)?;

@@ -48,6 +48,15 @@ enum State {
 pub struct Stub {
     connection: Connection,
     state: State,
+    /// The answer to the last stop's [`Hold`] has not been read.
+    is_owed: bool,
+}
+
+/// The last request of a stop, which keeps QEMU waiting. It prints nothing.
+pub struct Hold<'a> {
+    pub request: &'a str,
+    /// Sleeps until QEMU has got to it. Waking for each answer on the way would cost more than they do.
+    pub await_start: &'a dyn Fn(),
 }
 
 pub type Answers = Vec<Vec<u8>>;
@@ -63,8 +72,8 @@ impl Stub {
         connection: Connection,
         gives_up: &dyn Fn(Duration) -> bool,
     ) -> Result<Self, Fault> {
-        let mut stub = Self { connection, state: State::Held };
-        stub.exchange(&[], 0, gives_up)?;
+        let mut stub = Self { connection, state: State::Held, is_owed: false };
+        stub.exchange(&[], None, gives_up)?;
         Ok(stub)
     }
 
@@ -83,19 +92,21 @@ impl Stub {
     }
 
     /// Stops the machine, asks and resumes it. `None` says that somebody else has paused it.
-    ///
-    /// It returns with the first `awaited` answers. `answer` must then take each other one.
-    pub fn stop(&mut self, requests: &[String], awaited: usize) -> Result<Option<Answers>, Fault> {
+    pub fn stop(
+        &mut self,
+        requests: &[String],
+        hold: Option<Hold<'_>>,
+    ) -> Result<Option<Answers>, Fault> {
         self.check()?;
-        if self.state != State::Running && self.exchange(&[], 0, &is_too_long)?.is_some() {
+        if self.state != State::Running && self.exchange(&[], None, &is_too_long)?.is_some() {
             return Ok(None);
         }
-        self.exchange(requests, awaited, &is_too_long)
+        self.exchange(requests, hold, &is_too_long)
     }
 
     /// Asks a machine that runs or stands, and leaves it so.
     pub fn ask(&mut self, requests: &[String]) -> Result<Answers, Fault> {
-        let attempt = |_| self.exchange(requests, requests.len(), &is_too_long).transpose();
+        let attempt = |_| self.exchange(requests, None, &is_too_long).transpose();
         (0..MOST_STOPS).find_map(attempt).unwrap_or(Err(Fault::nonsense("a request", STANDS.1)))
     }
 
@@ -107,13 +118,9 @@ impl Stub {
         Ok(String::from_utf8_lossy(&self.ask_one(&monitor(command))?).into_owned())
     }
 
-    #[cfg(target_os = "linux")]
-    pub fn answer(&mut self, request: &str) -> Result<Vec<u8>, Fault> {
-        self.receive(request, &is_too_long)?.ok_or_else(|| Fault::nonsense("a request", STANDS.1))
-    }
-
     /// Takes in what QEMU has said unasked.
     pub fn check(&mut self) -> Result<(), Fault> {
+        self.end_hold()?;
         while let Some(packet) = self.connection.try_receive()? {
             if !self.is_stop(&packet)? {
                 return Err(Fault::nonsense("no request", &packet));
@@ -134,9 +141,10 @@ impl Stub {
     fn exchange(
         &mut self,
         requests: &[String],
-        awaited: usize,
+        hold: Option<Hold<'_>>,
         gives_up: &dyn Fn(Duration) -> bool,
     ) -> Result<Option<Answers>, Fault> {
+        self.end_hold()?;
         let (mut batch, is_running) = (Vec::new(), self.state == State::Running);
         // Unlike `c`, this resume has an answer.
         let resume = monitor("cont");
@@ -144,22 +152,34 @@ impl Stub {
             true => frame(&mut batch, RESUME),
             false => frame_either(&mut batch, STANDS.0, &resume),
         }
-        requests.iter().for_each(|request| frame_either(&mut batch, request, RESUME));
+        let all = requests.iter().map(String::as_str).chain(hold.as_ref().map(|of| of.request));
+        all.for_each(|request| frame_either(&mut batch, request, RESUME));
         if is_running {
             frame_either(&mut batch, RESUME, STANDS.0);
         }
         self.connection.send(&batch)?;
+        hold.iter().for_each(|hold| (hold.await_start)());
 
         if !is_running && self.receive(&resume, gives_up)?.is_some() {
             self.state = State::Running;
             return Ok(None);
         }
-        let answers = requests[..awaited].iter().map(|request| self.receive(request, gives_up));
+        let answers = requests.iter().map(|request| self.receive(request, gives_up));
         let answers = answers.collect::<Result<Option<Answers>, Fault>>()?;
         if answers.is_none() {
             self.note_pause();
         }
+        self.is_owed = hold.is_some() && answers.is_some();
         Ok(answers)
+    }
+
+    /// Waits until QEMU has finished the last stop's hold.
+    pub fn end_hold(&mut self) -> Result<(), Fault> {
+        let answer = std::mem::take(&mut self.is_owed).then(|| self.receive(MONITOR, &is_too_long));
+        match answer.transpose()?.flatten() {
+            Some(text) if !text.is_empty() => Err(Fault::nonsense("a write to our pipe", &text)),
+            _ => Ok(()),
+        }
     }
 
     /// The answer to `request`, or `None` for the one that says that the machine stands.
@@ -233,6 +253,7 @@ fn is_too_long(waited: Duration) -> bool {
 impl Drop for Stub {
     /// QEMU can crash on a request that follows a detach, so that is the last.
     fn drop(&mut self) {
+        let _ = self.end_hold();
         let mut batch = Vec::new();
         match self.state {
             State::Held => frame_either(&mut batch, DETACH, DETACH),
