@@ -6,6 +6,7 @@
 //!     connection ◀─ stub ◀─ direct, forecast ◀─ qemu ─▶ paging ─┘
 //! ```
 
+mod clusters;
 mod command_line;
 mod connection;
 mod cpu;
@@ -166,6 +167,9 @@ fn prepare(
     let recorder = Recorder::new(Qemu::new(stub)?, files, &start, dump, rate)?;
     if recorder.machine.describe().icount != 0 {
         options.progress.note("-icount makes samples gather at device accesses: leave it out");
+    }
+    if let left_out @ 1.. = recorder.machine.cpus_left_out {
+        options.progress.note(&format!("{left_out} CPUs of another architecture are not sampled"));
     }
     options.progress.start(&format!("the machine at {rate} Hz"));
     Ok(recorder)

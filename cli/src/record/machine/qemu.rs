@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 use anyhow::anyhow;
 use tickprof::format::{Architecture, Emulator};
 
+use super::clusters::{self, StubCpu};
 use super::connection::{Fault, frame_either};
 #[cfg(target_os = "linux")]
 use super::direct::Direct;
@@ -13,18 +14,17 @@ use super::host::{self, CpuThreads, PromptWakeups};
 use super::interface::{AddressSpace, Look, Machine, Stop};
 use super::paging::Paged;
 use super::ram::MemoryMap;
-use super::registers::RegisterLayout;
 use super::stub::Stub;
 use crate::Set;
 
-const MOST_CPUS: usize = 1024;
-/// QEMU reads 4,096 bytes at a time. What the requests for registers leave of those is for memory.
-const ROOM_FOR_REGISTERS: usize = 2048;
+/// QEMU reads 4,096 bytes at a time. Past these, there is room for one more CPU and for the memory.
+const ROOM_FOR_REGISTERS: usize = 1792;
 const DISK_PERIOD: Duration = Duration::from_millis(250);
 
 /// As many CPUs as one write has room to ask about.
+#[derive(Default)]
 struct Group {
-    cpus: usize,
+    cpus: Vec<StubCpu>,
     requests: Vec<String>,
     forecast: Forecast,
 }
@@ -34,7 +34,8 @@ pub struct Qemu {
     #[cfg(target_os = "linux")]
     direct: Option<Direct>,
     pub stub: Stub,
-    layout: RegisterLayout,
+    /// How many CPUs have another architecture than the first, and are not sampled.
+    pub cpus_left_out: usize,
     map: MemoryMap,
     groups: Vec<Group>,
     threads: Option<CpuThreads>,
@@ -55,15 +56,16 @@ impl Qemu {
         if mode != b"OK" {
             return Err(Fault::nonsense("reading physical memory", &mode));
         }
-        let layout = RegisterLayout::read(&mut stub)?;
-        let is_pc = matches!(layout.architecture, Architecture::X86_64 | Architecture::I386);
+        let listing = stub.ask_monitor("info cpus")?;
+        let all_threads = Vec::from_iter(numbers(&listing, "thread_id="));
+        let cpus = clusters::list(&mut stub, listing.lines().count())?;
+        let is_pc =
+            matches!(cpus[0].layout.architecture, Architecture::X86_64 | Architecture::I386);
         let regions = stub.ask_monitor("info mtree -f")?;
         let map = MemoryMap::parse(&regions, is_pc)
             .ok_or_else(|| Fault::nonsense("the machine's RAM", regions.as_bytes()))?;
-        let cpus = list_cpus(&mut stub)?;
-        let listing = stub.ask_monitor("info cpus")?;
-        let threads = numbers(&listing, "thread_id=").take(cpus.len());
-        let threads = Vec::from_iter(threads.map(|id| id as u32));
+        let threads =
+            Vec::from_iter(cpus.iter().flat_map(|cpu| Some(*all_threads.get(cpu.index)? as u32)));
         let local = threads.first().copied().filter(|&id| host::is_qemu(id));
         let mut version = stub.ask_monitor("info version")?;
         version.truncate(version.find(|c| !matches!(c, '0'..='9' | '.')).unwrap_or(version.len()));
@@ -78,11 +80,11 @@ impl Qemu {
             #[cfg(target_os = "linux")]
             direct: local.map_or(Ok(None), |thread| Direct::open(&mut stub, &map, thread))?,
             disks_due: (!stub.ask_monitor("info blockstats")?.trim().is_empty()).then(Instant::now),
-            groups: group(&cpus, &layout),
+            cpus_left_out: listing.lines().count().saturating_sub(cpus.len()),
             threads: CpuThreads::open(&threads).filter(|_| threads.len() == cpus.len()),
             _prompt: PromptWakeups::new(local),
+            groups: group(cpus),
             stub,
-            layout,
             map,
             settings,
         })
@@ -91,12 +93,16 @@ impl Qemu {
     /// Returns for how long the machine stood still, unless it is paused.
     fn stop_group(&mut self, index: usize, look: &mut Look<'_>) -> Result<Option<Duration>, Fault> {
         let Group { cpus, requests, forecast } = &mut self.groups[index];
-        let mut show = |answers: &[Vec<u8>], physical: &mut dyn AddressSpace| {
-            for answers in answers.chunks(answers.len() / *cpus) {
-                if answers[0] != b"OK" {
-                    return Err(Fault::Failed(anyhow!("a CPU has been removed from the machine")));
+        let mut show = |mut answers: &[Vec<u8>], physical: &mut dyn AddressSpace| {
+            for StubCpu { layout, requests, .. } in &*cpus {
+                let own;
+                (own, answers) = answers.split_at(requests.len());
+                match &own[0][..] {
+                    b"OK" => {}
+                    b"E22" => Err(anyhow!("a CPU has been removed from the machine"))?,
+                    other => return Err(Fault::nonsense("the choice of a CPU", other)),
                 }
-                let (cpu, paging) = self.layout.decode(&answers[1..])?;
+                let (cpu, paging) = layout.decode(&own[1..])?;
                 look(cpu, &mut Paged::new(paging, &self.map, physical));
             }
             Ok(())
@@ -130,19 +136,17 @@ impl Qemu {
             return Ok(None);
         };
         *due = Instant::now() + DISK_PERIOD;
-        let text = self.stub.ask_monitor("info blockstats")?;
-        let requests = numbers(&text, " rd_operations=").chain(numbers(&text, " wr_operations="));
-        Ok(Some(requests.fold(0, u64::saturating_add)))
+        Ok(Some(disk_requests(&self.stub.ask_monitor("info blockstats")?)))
     }
 }
 
 impl Machine for Qemu {
     fn architecture(&self) -> Architecture {
-        self.layout.architecture
+        self.groups[0].cpus[0].layout.architecture
     }
 
     fn cpus(&self) -> usize {
-        self.groups.iter().map(|group| group.cpus).sum()
+        self.groups.iter().map(|group| group.cpus.len()).sum()
     }
 
     fn stop(&mut self, look: &mut Look<'_>) -> Result<Option<Stop>, Fault> {
@@ -169,34 +173,46 @@ impl Machine for Qemu {
     }
 }
 
-/// What the stub calls each CPU. Never empty.
-fn list_cpus(stub: &mut Stub) -> Result<Vec<String>, Fault> {
-    let mut cpus = Vec::new();
-    loop {
-        let answer = stub.ask_one(if cpus.is_empty() { "qfThreadInfo" } else { "qsThreadInfo" })?;
-        match &answer[..] {
-            b"l" if !cpus.is_empty() => return Ok(cpus),
-            [b'm', ids @ ..] if cpus.len() < MOST_CPUS => {
-                cpus.extend(String::from_utf8_lossy(ids).split(',').map(String::from));
-            }
-            _ => return Err(Fault::nonsense("a list of CPUs", &answer)),
+fn group(cpus: Vec<StubCpu>) -> Vec<Group> {
+    let (mut groups, mut batch) = (Vec::<Group>::new(), Vec::new());
+    for cpu in cpus {
+        if groups.is_empty() || batch.len() > ROOM_FOR_REGISTERS {
+            groups.push(Group::default());
+            batch.clear();
         }
+        cpu.requests.iter().for_each(|request| frame_either(&mut batch, request, "c"));
+        let group = groups.last_mut().expect("one has been added");
+        group.requests.extend_from_slice(&cpu.requests);
+        group.cpus.push(cpu);
     }
+    groups
 }
 
-fn group(cpus: &[String], layout: &RegisterLayout) -> Vec<Group> {
-    let requests = |cpu: &String| [format!("Hg{cpu}")].into_iter().chain(layout.requests(cpu));
-    let mut longest = Vec::new();
-    cpus.last().into_iter().flat_map(requests).for_each(|of| frame_either(&mut longest, &of, "c"));
-    let group = |cpus: &[String]| Group {
-        cpus: cpus.len(),
-        requests: cpus.iter().flat_map(requests).collect(),
-        forecast: Forecast::default(),
+/// Reads and writes, by `info blockstats`. From QEMU 11.1 on it is a table, with bytes and then these.
+fn disk_requests(text: &str) -> u64 {
+    let in_row = |line: &str| {
+        let row = line.strip_prefix("Read:").or(line.strip_prefix("Write:"))?;
+        row.split_whitespace().nth(1)?.parse().ok()
     };
-    cpus.chunks((ROOM_FOR_REGISTERS / longest.len()).max(1)).map(group).collect()
+    let listed = numbers(text, " rd_operations=").chain(numbers(text, " wr_operations="));
+    listed.chain(text.lines().filter_map(in_row)).fold(0, u64::saturating_add)
 }
 
 /// The numbers that follow `key` in `text`.
 fn numbers<'a>(text: &'a str, key: &'a str) -> impl Iterator<Item = u64> + 'a {
     text.split(key).skip(1).filter_map(|rest| rest.split_whitespace().next()?.parse().ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn disk_requests_are_counted_in_a_list_and_in_a_table() {
+        let list =
+            "hd0: rd_bytes=512 wr_bytes=9 rd_operations=3 wr_operations=4 flush_operations=9\r\n";
+        let table = "hd0: idle_time_ns=9\r\n  bytes operations total_time_ns merged\r\n\
+                     Read: 512 3 9 9\r\nWrite: 512 4 9 9\r\nFlush: 9 9\r\n";
+        assert_eq!([list, table].map(|text| disk_requests(&text.repeat(2))), [14, 14]);
+    }
 }

@@ -27,6 +27,7 @@ const LONGEST_OUTPUT: usize = 4 << 20;
 /// More than a write has requests, and than a user can pause and continue while we ask.
 const MOST_STOPS: usize = 1024;
 const MONITOR: &str = "qRcmd,";
+const ATTACH: &str = "vAttach;";
 const RESUME: &str = "c";
 const DETACH: &str = "D;1";
 /// A request that says that the machine stands, and how its answer starts, as no other does.
@@ -50,6 +51,8 @@ pub struct Stub {
     state: State,
     /// The answer to the last stop's [`Hold`] has not been read.
     is_owed: bool,
+    /// The requests that detach the processes beside the first.
+    detaches: Vec<String>,
 }
 
 /// The last request of a stop, which keeps QEMU waiting. It prints nothing.
@@ -72,7 +75,8 @@ impl Stub {
         connection: Connection,
         gives_up: &dyn Fn(Duration) -> bool,
     ) -> Result<Self, Fault> {
-        let mut stub = Self { connection, state: State::Held, is_owed: false };
+        let mut stub =
+            Self { connection, state: State::Held, is_owed: false, detaches: Vec::new() };
         stub.exchange(&[], None, gives_up)?;
         Ok(stub)
     }
@@ -116,6 +120,14 @@ impl Stub {
 
     pub fn ask_monitor(&mut self, command: &str) -> Result<String, Fault> {
         Ok(String::from_utf8_lossy(&self.ask_one(&monitor(command))?).into_owned())
+    }
+
+    /// Whether there is such a `process`. Only the first is attached from the start.
+    pub fn attach(&mut self, process: u32) -> Result<bool, Fault> {
+        let requests = ["qSupported:multiprocess+".to_owned(), format!("{ATTACH}{process:x}")];
+        let is_attached = self.ask(&requests)?[1].starts_with(b"T");
+        self.detaches.extend(is_attached.then(|| format!("D;{process:x}")));
+        Ok(is_attached)
     }
 
     /// Takes in what QEMU has said unasked.
@@ -197,6 +209,7 @@ impl Stub {
                 )
             })?;
             match &packet[..] {
+                [b'T', b'0', b'5', ..] if request.starts_with(ATTACH) => return Ok(Some(packet)),
                 _ if self.is_stop(&packet)? && stops < MOST_STOPS => stops += 1,
                 _ if packet.starts_with(STANDS.1) => return Ok(None),
                 b"OK" if is_monitor => return Ok(Some(output)),
@@ -253,7 +266,12 @@ fn is_too_long(waited: Duration) -> bool {
 impl Drop for Stub {
     /// QEMU can crash on a request that follows a detach, so that is the last.
     fn drop(&mut self) {
-        let _ = self.end_hold();
+        let (_, others) = (self.end_hold(), std::mem::take(&mut self.detaches));
+        // The last detach resumes the machine. Before the others are done, it would leave it stopped.
+        if !others.is_empty() && self.ask(&others).is_err() {
+            _ = self.resume();
+            return;
+        }
         let mut batch = Vec::new();
         match self.state {
             State::Held => frame_either(&mut batch, DETACH, DETACH),

@@ -3,7 +3,7 @@
 use xtask::arch::Arch;
 use xtask::guest::{self, EH_FRAME};
 
-use crate::harness::{ARCHITECTURES, Guest};
+use crate::harness::{ARCHITECTURES, Guest, STUB, wait_until};
 
 #[test]
 fn programs_at_one_address_are_told_apart_by_their_code() {
@@ -83,4 +83,32 @@ fn one_stop_serves_every_cpu() {
         let own = folded.under(&[&format!("[cpu {cpu}]"), "_start", "several_cpus", function]);
         assert!(own > 0 && own == folded.under(&[function]), "{folded:?}");
     }
+}
+
+#[test]
+fn every_cluster_of_cpus_is_sampled_and_left_running() {
+    // Its first CPU is a smaller one, with other registers, in a cluster of its own.
+    let guest = Guest::new(Arch::Riscv64, "several_cpus");
+    let (_qemu, mut monitor) =
+        guest.start_alone(&format!("{STUB} -machine sifive_u -smp 3 -m 256M"));
+    for _ in 0..2 {
+        let mut record = guest.start_record("--gdb stub --elf kernel.elf --rate 1000", &[]);
+        wait_until("it is sampled", || guest.read("record.err").contains("recording the machine"));
+        monitor.await_samples(50);
+        record.signal("INT");
+        assert!(record.wait().success() && monitor.is_running());
+        let folded = guest.folded(&["--group-by", "cpu"]);
+        assert!(folded.under(&["[cpu 1]", "_start", "second_cpu"]) > 0, "{folded:?}");
+        assert!(folded.under(&["[cpu 2]", "_start", "rest"]) > 0, "{folded:?}");
+    }
+}
+
+#[test]
+fn cpus_of_another_architecture_are_left_out_and_named() {
+    let guest = Guest::empty(Arch::Aarch64);
+    let board = "qemu-system-aarch64 -machine xlnx-zcu102 -smp 6 -m 32M -display none -nic none";
+    let command = Vec::from_iter(board.split(' ').map(String::from));
+    assert!(guest.start_record("--duration 200ms", &command).wait().success());
+    assert!(guest.read("record.err").contains("2 CPUs of another architecture are not sampled"));
+    assert_eq!(guest.info()["cpus_configured"], 4);
 }
