@@ -213,7 +213,7 @@ fn context(index: usize, dump: &Dump, raw: &dump::Context, flags: Flags) -> Cont
     }
 }
 
-fn add_frame(catalog: &mut Catalog, frame: &symbols::Frame) -> FrameId {
+fn add_frame(catalog: &mut Catalog, frame: &symbols::NamedFrame) -> FrameId {
     let binary = Binary { name: frame.module.clone(), path: frame.binary.clone() };
     let function = catalog.add_function(Function {
         definition: frame.definition.clone(),
@@ -221,6 +221,6 @@ fn add_frame(catalog: &mut Catalog, frame: &symbols::Frame) -> FrameId {
         ..Function::named(frame.name.clone(), binary)
     });
     catalog.add_aliases(function, &frame.aliases);
-    let symbols::Frame { line, address, inlined, .. } = *frame;
+    let symbols::NamedFrame { line, address, inlined, .. } = *frame;
     catalog.add_frame(StackFrame { function, file: frame.file.clone(), line, address, inlined })
 }

@@ -1,7 +1,7 @@
 //! Frames that stand in nearly every profile and answer nothing.
 
 use crate::model::name_parts::Name;
-use crate::symbols::Frame;
+use crate::symbols::NamedFrame;
 
 /// Parts of the paths of Rust's, C's and C++'s standard libraries.
 const STANDARD_SOURCES: &[&str] =
@@ -108,7 +108,7 @@ pub enum Inline {
 }
 
 impl Inline {
-    pub fn shows(self, frame: &Frame) -> bool {
+    pub fn shows(self, frame: &NamedFrame) -> bool {
         match self {
             Self::Own if frame.inlined => !frame.file.as_deref().is_some_and(is_standard_source),
             Self::None => !frame.inlined,

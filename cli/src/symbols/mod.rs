@@ -3,53 +3,31 @@
 //! A [`CodeLayout`] gathers what a dump says about where code was. A [`Symbolizer`] owns the binaries,
 //! and gives a [`Resolver`] for each dump, which matches them to it, repairs stacks that were walked
 //! by frame pointers, and names every address once.
+//!
+//! Each folder imports only from those below it:
+//!
+//! ```text
+//! naming     frames, from the binaries or from a recording
+//! repair     the true callers of a stack that was walked by frame pointers
+//! matching   finding binaries, and which of them lay where
+//! binary     reading one
+//! ```
 
-mod aliases;
-mod alike;
 mod binary;
-mod build;
-mod build_flags;
-mod callers;
-mod code_checks;
-mod debuginfod;
-mod elf32;
 mod error;
-mod evidence;
-mod executable;
-mod file;
-mod frame;
-mod identity;
-mod idle;
-mod library;
 mod matching;
-mod memory;
 mod naming;
-mod observations;
-mod pieces;
-mod programs;
-mod recorded;
-mod resolver;
-mod sections;
+mod repair;
 
 use std::cell::OnceCell;
 use std::path::PathBuf;
 
-pub use self::aliases::Alias;
-pub use self::binary::Binary;
-pub use self::build::{Build, Extent};
-pub use self::debuginfod::Debuginfod;
+pub use self::binary::{Binary, Build, Extent, is_named};
 pub use self::error::Error;
-pub use self::executable::Executable;
-use self::frame::FrameTable;
-pub use self::frame::{Frame, FrameId, FrameKind, LocationId};
-use self::identity::Identities;
-pub use self::idle::is_named;
-use self::library::Library;
-pub use self::library::{debug_files_beside, split_program};
-use self::matching::Matcher;
-use self::memory::Memory;
-use self::recorded::RecordedNames;
-pub use self::resolver::{Resolved, Resolver};
+pub use self::matching::{Alias, Debuginfod, Executable, debug_files_beside, split_program};
+use self::matching::{Library, LoadedCode, Matcher};
+pub use self::naming::{FrameId, FrameKind, LocationId, NamedFrame, Resolved, Resolver};
+use self::naming::{FrameTable, Identities, RecordedNames};
 use crate::model::dump::{Dump, Stack};
 pub use crate::model::function::Definition;
 pub use crate::model::layout::CodeLayout;
@@ -125,9 +103,9 @@ impl Symbolizer {
         let library = if needs_files { &self.library } else { &self.no_files };
         let matcher = Matcher { library, layout, programs: OnceCell::new() };
         matcher.check_architecture()?;
-        let mut memory = Memory::new(matcher);
-        self.hints.aliases.iter().try_for_each(|alias| memory.add_alias(alias))?;
+        let mut loaded = LoadedCode::new(matcher);
+        self.hints.aliases.iter().try_for_each(|alias| loaded.add_alias(alias))?;
         let idle = &self.hints.idle_functions;
-        Ok(Resolver::new(layout, memory, &mut self.table, &mut self.identities, idle, recorded))
+        Ok(Resolver::new(layout, loaded, &mut self.table, &mut self.identities, idle, recorded))
     }
 }

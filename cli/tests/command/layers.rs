@@ -37,12 +37,12 @@ fn imports_go_down_only() {
     }
 }
 
-/// The files and folders of `model` that the file at `path`, below it, takes from.
-fn imports_in_model(path: &Path, text: &str) -> BTreeSet<String> {
+/// The files and folders of `layer` that the file at `path`, below it, takes from.
+fn imports_within(layer: &str, path: &Path, text: &str) -> BTreeSet<String> {
     let depth = path.components().count() - usize::from(path.ends_with("mod.rs"));
-    let from_model =
-        format!(r"\b(?:crate::model::|(?:super::){{{},}})(\w+|\{{[^;]*)", depth.max(1));
-    let pattern = Regex::new(&from_model).unwrap();
+    let from_layer =
+        format!(r"\b(?:crate::{layer}::|(?:super::){{{},}})(\w+|\{{[^;]*)", depth.max(1));
+    let pattern = Regex::new(&from_layer).unwrap();
     let paths = pattern.captures_iter(text).map(|found| found.get(1).unwrap().as_str());
     let words = paths.flat_map(|path| path.split(|c: char| !c.is_alphanumeric() && c != '_'));
     words.map(String::from).collect()
@@ -66,12 +66,33 @@ fn the_model_has_no_cycle() {
     for file in files(&model) {
         let path = file.strip_prefix(&model).unwrap();
         let name = path.iter().next().unwrap().to_str().unwrap().trim_end_matches(".rs");
-        let found = imports_in_model(path, &fs::read_to_string(&file).unwrap());
+        let found = imports_within("model", path, &fs::read_to_string(&file).unwrap());
         imports.entry(name.into()).or_default().extend(found);
     }
     assert_eq!(tangled(imports.clone()), [""; 0]);
     imports.get_mut("dump").unwrap().insert("profile".into());
     assert!(tangled(imports).contains(&"summary".into()));
+}
+
+/// Each may import those before it.
+const JOBS_OF_SYMBOLS: [&str; 5] = ["error", "binary", "matching", "repair", "naming"];
+
+#[test]
+fn the_jobs_of_symbols_import_one_way() {
+    let symbols = Path::new(env!("CARGO_MANIFEST_DIR")).join("src/symbols");
+    // What `symbols` itself exports comes from any of them, so it is out of bounds too.
+    let forbidden = |path: &Path, text: &str| {
+        let job = JOBS_OF_SYMBOLS.iter().position(|job| path.starts_with(job)).expect("a job");
+        let mut imports = imports_within("symbols", path, text);
+        imports.retain(|name| !JOBS_OF_SYMBOLS[..=job].contains(&&**name));
+        Vec::from_iter(imports)
+    };
+    for file in files(&symbols).iter().filter(|file| file.parent() != Some(&symbols)) {
+        let path = file.strip_prefix(&symbols).unwrap();
+        assert_eq!(forbidden(path, &fs::read_to_string(file).unwrap()), [""; 0], "{path:?}");
+    }
+    let text = "crate::symbols::binary::a; super::super::naming::b; crate::symbols::Resolver";
+    assert_eq!(forbidden(Path::new("repair/site.rs"), text), ["Resolver", "naming"]);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use tickprof::format::{self, Architecture, Flags, Record, Sample, SampleHead};
 use tickprof::{Config, FramePointers, StaticProfiler};
 use tickprof_cli::Warning;
-use tickprof_cli::symbols::{CodeLayout, Error, Frame, RawStack, Symbolizer};
+use tickprof_cli::symbols::{CodeLayout, Error, NamedFrame, RawStack, Symbolizer};
 
 use crate::Stop;
 use crate::stepper::number;
@@ -18,7 +18,7 @@ pub struct Dump {
 
 pub struct Resolved {
     /// One for each sample, leaf first.
-    pub stacks: Vec<Vec<Frame>>,
+    pub stacks: Vec<Vec<NamedFrame>>,
     pub findings: Vec<Warning>,
 }
 
@@ -126,6 +126,6 @@ impl Resolved {
     }
 }
 
-pub fn names(stack: &[Frame]) -> String {
+pub fn names(stack: &[NamedFrame]) -> String {
     stack.iter().map(|frame| &*frame.name).collect::<Vec<_>>().join(" < ")
 }

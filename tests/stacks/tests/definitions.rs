@@ -6,12 +6,12 @@ use std::process::Command;
 
 use object::{Object, ObjectSection};
 use stacks::{BuildFolder, Program, Target};
-use tickprof_cli::symbols::Frame;
+use tickprof_cli::symbols::NamedFrame;
 
 const X86: Target = Target::X86_64;
 
 /// A frame's name, and the file and rank of its definition.
-fn identity(frame: &Frame) -> String {
+fn identity(frame: &NamedFrame) -> String {
     match &frame.definition {
         Some(definition) => format!("{} {} {}", frame.name, definition.file, definition.rank),
         None => frame.name.to_string(),

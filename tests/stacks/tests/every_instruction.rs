@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use stacks::{BuildFolder, Dump, Program, Resolved, Stop, Target, names, single_step};
 use tickprof::format::{Architecture, Record};
-use tickprof_cli::symbols::{Frame, FrameKind};
+use tickprof_cli::symbols::{FrameKind, NamedFrame};
 
 const WITH: &str = "-fno-omit-frame-pointer";
 const WITHOUT: &str = "-fomit-frame-pointer";
@@ -45,12 +45,12 @@ impl Run {
 
     /// Fails unless `accept` holds for each stack, split at its markers, and the true one.
     #[track_caller]
-    fn check(&self, accept: impl Fn(&[Vec<u64>], &[u64], &[Frame]) -> bool) {
+    fn check(&self, accept: impl Fn(&[Vec<u64>], &[u64], &[NamedFrame]) -> bool) {
         let mut faults = Vec::new();
         for (index, (stop, stack)) in self.stops.iter().zip(&self.resolved.stacks).enumerate() {
             let truth = [&[stop.pc], &stop.callers[..]].concat();
             let pieces = stack.split(|frame| frame.kind == FrameKind::Marker);
-            let addresses = |piece: &[Frame]| {
+            let addresses = |piece: &[NamedFrame]| {
                 piece.iter().filter(|frame| !frame.inlined).map(|frame| frame.address).collect()
             };
             let pieces: Vec<Vec<u64>> = pieces.map(addresses).collect();
@@ -137,7 +137,8 @@ fn gcc_without_frame_pointers_invents_nothing(target: Target) {
         &build_folder.kernel(target, "mixed", &format!("walked.c library.o -O2 {WITH}")),
     );
     run.invents_nothing();
-    let in_library = |frame: &Frame| ["library_call", "plain", "crowded"].contains(&&*frame.name);
+    let in_library =
+        |frame: &NamedFrame| ["library_call", "plain", "crowded"].contains(&&*frame.name);
     run.check(|pieces, truth, stack| pieces == [truth] || stack.iter().any(in_library));
 }
 

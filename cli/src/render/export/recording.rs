@@ -20,7 +20,7 @@ use crate::model::recording::{Recorded, Version, WHOLE_RUN};
 use crate::model::source_versions::SourceVersions;
 use crate::model::stack::RawStack;
 use crate::model::warning::Warning;
-use crate::symbols::{Frame, LocationId, Resolver, Symbolizer};
+use crate::symbols::{LocationId, NamedFrame, Resolver, Symbolizer};
 use crate::{Map, Set};
 
 /// How many ids a line can have.
@@ -128,7 +128,7 @@ struct Names {
     records: Vec<Record<'static>>,
     texts: Set<Rc<str>>,
     /// Frames without their places.
-    functions: Set<Frame>,
+    functions: Set<NamedFrame>,
     locations: Map<LocationId, u64>,
     /// The path of a binary for each source file.
     source_files: Map<Rc<str>, Rc<str>>,
@@ -238,9 +238,9 @@ impl Names {
         id
     }
 
-    fn function(&mut self, frame: &Frame) -> u64 {
+    fn function(&mut self, frame: &NamedFrame) -> u64 {
         let placeless =
-            Frame { file: None, line: None, address: 0, inlined: false, ..frame.clone() };
+            NamedFrame { file: None, line: None, address: 0, inlined: false, ..frame.clone() };
         let (index, is_new) = self.functions.insert_full(placeless);
         let (id, definition) = (index as u64 + 1, frame.definition.as_ref());
         if is_new {

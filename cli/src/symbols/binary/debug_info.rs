@@ -3,20 +3,20 @@
 use std::path::Path;
 use std::rc::Rc;
 
+use super::build::Extent;
 use super::debug_map::DebugMap;
 use super::dwarf::Dwarf;
+use super::file::File;
 use super::source::Source;
+use super::split_debug_paths::SplitDebugPaths;
 use super::table::{Symbol, SymbolTable};
-use crate::symbols::build::Extent;
-use crate::symbols::file::File;
-use crate::symbols::pieces::Pieces;
 
 /// The other files that may know more of a binary's code.
 pub struct DebugFiles {
     pub debug: Option<Rc<File>>,
     /// Holds what `dwz` took out of several debug files.
     pub supplement: Option<Rc<File>>,
-    pub pieces: Pieces,
+    pub split_paths: SplitDebugPaths,
 }
 
 pub struct DebugInfo {
@@ -27,17 +27,20 @@ pub struct DebugInfo {
 impl DebugInfo {
     pub fn read(file: &Rc<File>, others: &DebugFiles, table: &Rc<SymbolTable>) -> Option<Self> {
         let mut files = others.debug.iter().chain([file]).filter(|file| file.has_debug_info());
-        let pieces = others.pieces.clone();
+        let split_paths = others.split_paths.clone();
         if let Some(file) = files.find(|file| file.object.is_some()) {
             let file = file.with(Extent::DebugInfo);
             let object = file.object.as_ref()?;
             let supplement = others.supplement.as_ref().and_then(|file| file.object.as_ref());
-            let dwarf = Dwarf::read(&[(object, table.clone())], supplement, pieces);
+            let dwarf = Dwarf::read(&[(object, table.clone())], supplement, split_paths);
             return Some(Self { dwarf, map: None });
         }
-        let map =
-            others.debug.iter().chain([file]).find_map(|file| DebugMap::read(file, &pieces))?;
-        Some(Self { dwarf: Dwarf::read(&map.parts(), None, pieces), map: Some(map) })
+        let map = others
+            .debug
+            .iter()
+            .chain([file])
+            .find_map(|file| DebugMap::read(file, &split_paths))?;
+        Some(Self { dwarf: Dwarf::read(&map.parts(), None, split_paths), map: Some(map) })
     }
 
     fn translate(&self, address: u64) -> Option<(usize, u64)> {

@@ -9,11 +9,11 @@ use object::read::archive::ArchiveFile;
 use object::read::macho::{FatArch, MachOFatFile32};
 use object::{Object, ObjectMap, ObjectMapEntry, ObjectSection, ObjectSymbol, SectionIndex};
 
+use super::file::{self, File, is_code};
 use super::intervals::Intervals;
-use super::listed::code_symbols;
+use super::listed_symbols::code_symbols;
+use super::split_debug_paths::SplitDebugPaths;
 use super::table::SymbolTable;
-use crate::symbols::file::{self, File, is_code};
-use crate::symbols::pieces::Pieces;
 
 /// How far before and after a relocation's address the linker may change the code.
 const REWRITTEN: (u64, u64) = (3, 8);
@@ -39,12 +39,13 @@ pub struct DebugMap {
 }
 
 impl DebugMap {
-    pub fn read(binary: &Rc<File>, pieces: &Pieces) -> Option<Self> {
+    pub fn read(binary: &Rc<File>, split_paths: &SplitDebugPaths) -> Option<Self> {
         let map = binary.object.as_ref()?.object_map();
         let (mut found, mut mapped) = (Vec::new(), HashMap::default());
         let open = |listed: &object::read::ObjectMapFile<'static>| {
-            let find =
-                || pieces.places(&path_of(listed.path())).find_map(|path| contents(&path, binary));
+            let find = || {
+                split_paths.places(&path_of(listed.path())).find_map(|path| contents(&path, binary))
+            };
             let bytes = (*mapped.entry(listed.path()).or_insert_with(find))?;
             let bytes = listed.member().map_or(Some(bytes), |name| member(bytes, name))?;
             let (symbols, relocations) = Default::default();

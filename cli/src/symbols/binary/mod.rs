@@ -1,15 +1,22 @@
 //! One binary with its debug information. Addresses here are the file's own.
 
+mod build;
+mod build_flags;
 mod debug_info;
 mod debug_map;
 mod demangle;
 mod dwarf;
-mod functions;
+mod elf32;
+mod file;
+mod idle;
 mod intervals;
 mod itanium;
-mod listed;
+mod listed_functions;
+mod listed_symbols;
 mod pdb;
+mod sections;
 mod source;
+mod split_debug_paths;
 mod stubs;
 mod table;
 
@@ -24,14 +31,18 @@ use tickprof_unwind::code::{Facts, FrameState, Routine, Target};
 use tickprof_unwind::tables::{self, Dwarf, Section};
 use tickprof_unwind::{Entry, Frame, Memory, Place, Region, Rule, Step};
 
+pub use self::build::{Build, Extent, Version};
+pub use self::build_flags::{has_unoptimized_rust, is_unoptimized_gcc, is_written_in_rust};
 pub use self::debug_info::DebugFiles;
 use self::debug_info::DebugInfo;
 use self::demangle::{demangle, is_cold_part};
-use self::listed::{Listed, code_symbols, embedded_symbols};
+pub use self::file::{File, build_ids, code_address, section_reader};
+pub use self::idle::{is_asleep_at, is_named};
+use self::listed_symbols::{Listed, code_symbols, embedded_symbols};
 use self::pdb::Pdb;
 use self::source::Source;
+pub use self::split_debug_paths::SplitDebugPaths;
 use self::table::{Kind, SymbolTable};
-use super::file::{File, section_reader};
 use crate::model::architecture;
 
 /// Code longer than this under one name is not read: it is not a compiler's function.
@@ -79,7 +90,8 @@ impl Binary {
             file.object.as_ref().map(|object| stubs::stubs(object, text.as_ref(), &listed.symbols));
         listed.symbols.extend(stubs.into_iter().flatten());
 
-        let mut functions: Vec<_> = objects().flat_map(functions::listed_functions).collect();
+        let mut functions: Vec<_> =
+            objects().flat_map(listed_functions::listed_functions).collect();
         // What follows a listed function is another, or one that is not listed.
         let mut bounds: Vec<_> = functions.iter().map(|function| function.end).collect();
         let unwind = unwind_tables(objects(), &mut functions);

@@ -14,7 +14,7 @@ use tickprof_unwind::code::{Control, Effect, Target};
 
 use super::Text;
 use super::demangle::STUB_SUFFIXES;
-use super::listed::{Symbol, as_written};
+use super::listed_symbols::{Symbol, as_written};
 
 const SECTIONS: [&str; 5] = [".plt", ".plt.sec", ".plt.got", ".plt.bnd", ".iplt"];
 

@@ -3,8 +3,8 @@
 use std::ops::Range;
 
 use super::Text;
-use super::listed::Listed;
-pub use super::listed::{Kind, Symbol};
+use super::listed_symbols::Listed;
+pub use super::listed_symbols::{Kind, Symbol};
 
 #[derive(Default)]
 pub struct SymbolTable {

@@ -26,7 +26,7 @@ use self::split::SplitFiles;
 use self::units::Units;
 use super::source::Source;
 use super::table::{Symbol, SymbolTable};
-use crate::symbols::pieces::Pieces;
+use crate::symbols::binary::split_debug_paths::SplitDebugPaths;
 
 pub struct Dwarf {
     index: Index,
@@ -38,10 +38,10 @@ impl Dwarf {
     pub fn read(
         parts: &[(&object::File<'static>, Rc<SymbolTable>)],
         supplement: Option<&object::File<'static>>,
-        pieces: Pieces,
+        split_paths: SplitDebugPaths,
     ) -> Self {
         let objects = parts.iter().map(|(object, _)| *object);
-        let units = Units::read(objects, supplement, SplitFiles::new(pieces));
+        let units = Units::read(objects, supplement, SplitFiles::new(split_paths));
         let symbols = parts.iter().map(|(object, table)| PartSymbols {
             table: table.clone(),
             is_linked: object.kind() != ObjectKind::Relocatable,

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 
-use crate::symbols::file::Reader;
+use crate::symbols::binary::file::Reader;
 
 type UnitRef<'a> = gimli::UnitRef<'a, Reader>;
 

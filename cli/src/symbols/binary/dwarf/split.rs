@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use gimli::{DwarfPackage, SectionId};
 
-use crate::symbols::file::{Reader, contents, section_reader};
-use crate::symbols::pieces::Pieces;
+use crate::symbols::binary::file::{Reader, contents, section_reader};
+use crate::symbols::binary::split_debug_paths::SplitDebugPaths;
 
 /// Where Rust says it built its standard library, whose `.dwo` files it does not ship.
 const RUST_BUILD_DIRECTORY: &str = "/rustc";
@@ -17,14 +17,14 @@ pub struct SplitUnit {
 }
 
 pub struct SplitFiles {
-    pieces: Pieces,
+    split_paths: SplitDebugPaths,
     packages: OnceCell<Vec<DwarfPackage<Reader>>>,
     missing: OnceCell<PathBuf>,
 }
 
 impl SplitFiles {
-    pub fn new(pieces: Pieces) -> Self {
-        Self { pieces, packages: OnceCell::new(), missing: OnceCell::new() }
+    pub fn new(split_paths: SplitDebugPaths) -> Self {
+        Self { split_paths, packages: OnceCell::new(), missing: OnceCell::new() }
     }
 
     /// The first file that was needed and is gone, or is of another build.
@@ -39,10 +39,11 @@ impl SplitFiles {
         let directory = skeleton.comp_dir.map(|found| found.to_string_lossy()).unwrap_or_default();
         let recorded = Path::new(&*directory).join(&*name.to_string_lossy());
 
-        let open_packages = || self.pieces.packages().filter_map(|path| package(&path)).collect();
+        let open_packages =
+            || self.split_paths.packages().filter_map(|path| package(&path)).collect();
         let packages = self.packages.get_or_init(open_packages).iter();
         let packed = packages.filter_map(|package| package.find_cu(id, skeleton.dwarf).ok()?);
-        let loose = self.pieces.places(&recorded).filter_map(|path| {
+        let loose = self.split_paths.places(&recorded).filter_map(|path| {
             let object = open(&path)?;
             let mut sections = gimli::Dwarf::load(|section| read(&object, section)).ok()?;
             sections.make_dwo(skeleton.dwarf);

@@ -9,8 +9,8 @@ use gimli::{AttributeValue, DebugInfoOffset, DwTag, UnitOffset, UnitType};
 
 use super::paths;
 use super::split::{SplitFiles, SplitUnit};
-use crate::symbols::build::is_read_as_dwarf;
-use crate::symbols::file::{Reader, section_reader};
+use crate::symbols::binary::build::is_read_as_dwarf;
+use crate::symbols::binary::file::{Reader, section_reader};
 
 pub type Sections = gimli::Dwarf<Reader>;
 pub type UnitRef<'a> = gimli::UnitRef<'a, Reader>;

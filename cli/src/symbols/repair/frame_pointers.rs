@@ -4,112 +4,11 @@
 //! that moment, and goes on into junk at the root. Each step is checked against the code here.
 
 use tickprof::format::Flags;
-use tickprof_unwind::code::{Chain, Facts, FrameState, Target};
+use tickprof_unwind::code::{Chain, Facts, FrameState};
 
+use super::site::{Likelihood, Site};
+use super::{Outcome, Step};
 use crate::model::stack::RawStack;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Step {
-    /// An instruction that was about to run.
-    Pc(u64),
-    Return(u64),
-    Elided,
-    Unknown,
-    Truncated,
-}
-
-impl Step {
-    /// The marker for the root of a stack that has this ending, if it needs one.
-    pub fn marker(ending: Flags) -> Option<Self> {
-        if ending.intersects(Flags::TRUNCATED | Flags::OUT_OF_BOUNDS) {
-            Some(Self::Truncated)
-        } else {
-            ending.contains(Flags::BROKEN).then_some(Self::Unknown)
-        }
-    }
-
-    /// An address in the instruction that the step stands for: a return address means its call.
-    pub fn instruction(self) -> Option<u64> {
-        match self {
-            Self::Pc(address) => Some(address),
-            Self::Return(address) => Some(address.wrapping_sub(1)),
-            _ => None,
-        }
-    }
-}
-
-/// What can be told about a run-time address.
-#[derive(Clone, Copy)]
-pub enum Site {
-    /// In a binary whose code can be read. Adding `bias` to its addresses gives run-time ones.
-    Read {
-        facts: Facts,
-        bias: u64,
-        calls_push: bool,
-    },
-    /// In known code that cannot be read.
-    Opaque,
-    Foreign,
-}
-
-impl Site {
-    pub fn facts(self) -> Facts {
-        match self {
-            Self::Read { facts, .. } => facts,
-            _ => Facts::default(),
-        }
-    }
-
-    /// Whether a call may end here.
-    fn ends_call(self) -> bool {
-        matches!(self, Self::Opaque) || self.facts().ends_call.is_some()
-    }
-
-    /// Whether a call ends here that may have led to `callee`, if only through tail calls.
-    fn may_lead_to(self, callee: Site) -> bool {
-        matches!(self, Self::Opaque) || self.facts().may_lead_to(callee.facts().instruction_start)
-    }
-
-    /// How likely it is that the call that ends here went to `function`.
-    fn calls(self, function: Site) -> Likelihood {
-        let (Self::Read { bias, .. }, Some(Target::Address(target))) =
-            (self, self.facts().ends_call)
-        else {
-            return if self.ends_call() { Likelihood::Maybe } else { Likelihood::No };
-        };
-        match function {
-            Self::Read { facts, bias: other, .. } if bias == other => match facts.function_start {
-                Some(start) if start == target => Likelihood::Yes,
-                Some(_) => Likelihood::No,
-                None => Likelihood::Maybe,
-            },
-            _ => Likelihood::No,
-        }
-    }
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Likelihood {
-    No,
-    Maybe,
-    Yes,
-}
-
-/// What repairing a stack found out.
-#[derive(Clone, Copy)]
-pub struct Outcome {
-    /// Why it did not reach its root, or empty.
-    pub ending: Flags,
-    /// The first function whose caller was lost for want of a frame record.
-    pub frameless: Option<Step>,
-}
-
-/// The steps of a stack that is known to be right, as far as it goes.
-pub fn as_found(stack: &RawStack<'_>, steps: &mut Vec<Step>) {
-    steps.push(Step::Pc(stack.pc));
-    let step = |&address| if address == 0 { Step::Elided } else { Step::Return(address) };
-    steps.extend(stack.callers.iter().map(step));
-}
 
 /// The steps of a stack walked by frame pointers. `is_called` tells whether anything calls the
 /// function at an address directly.

@@ -1,6 +1,6 @@
 //! Telling from a binary how it was built.
 
-use super::binary::Binary;
+use super::Binary;
 use crate::model::name_parts::Name;
 
 /// For want of source files. A kernel that links the library for C has Rust functions too.

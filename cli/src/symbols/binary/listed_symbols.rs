@@ -9,8 +9,8 @@ use foldhash::{HashMap, HashSet};
 use object::{BinaryFormat, ExportTarget, Object, ObjectSection, ObjectSymbol, SymbolKind};
 
 use super::demangle::{is_mangled, is_rust, is_unique, without_clone_suffix};
+use super::file::{code_address, is_code};
 use crate::model::function::Definition;
-use crate::symbols::file::{code_address, is_code};
 
 /// No symbol table comes near this, so more is damage.
 const LARGEST_EMBEDDED_FILE: u64 = 1 << 30;

@@ -16,10 +16,10 @@ use pdb_addr2line::pdb::{PDB, Source};
 
 use super::build::{Build, Extent};
 use super::elf32;
-use super::error::Error;
 use super::sections::code;
 pub use super::sections::{Reader, is_code, section_reader};
 use crate::input::magic::{PDB_MAGIC, is_binary};
+use crate::symbols::error::Error;
 
 /// A binary, one architecture of a fat binary, or a debug file.
 pub struct File {

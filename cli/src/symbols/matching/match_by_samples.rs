@@ -4,10 +4,10 @@ use tickprof::format::ELIDED;
 use tickprof_unwind::Arch;
 use tickprof_unwind::code::{Chain, Target};
 
-use super::binary::Binary;
-use super::code_checks::CodeChecks;
+use super::match_by_code::CodeChecks;
 use crate::model::evidence::Evidence;
 use crate::model::stack::RawStack;
+use crate::symbols::binary::Binary;
 
 /// How often an address in other code happens to follow a call.
 pub const CHANCE_OF_CALL: f64 = 0.1;

@@ -5,19 +5,18 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 use tickprof::format::Flags;
 
-use super::alike::{AlikeStacks, Callers};
-use super::callers::{Outcome, Site, Step, as_found, repaired};
-use super::frame::{Frame, FrameId, FrameTable, Location, LocationId, NamedPart, NamedStack};
+use super::caller_cache::{CallerCache, Callers};
+use super::frame::{FrameId, FrameTable, Location, LocationId, NamedFrame, NamedPart, NamedStack};
 use super::identity::Identities;
-use super::idle::{is_asleep_at, is_named};
-use super::matching::Image;
-use super::memory::{Memory, Origin, Place, Space};
-use super::naming::name;
-use super::observations::Observations;
 use super::recorded::RecordedNames;
+use super::step_frames::name;
+use super::warnings::SampleCounts;
 use crate::model::layout::CodeLayout;
 use crate::model::stack::{ENDINGS, RawStack};
 use crate::model::warning::Warning;
+use crate::symbols::binary::{is_asleep_at, is_named};
+use crate::symbols::matching::{Image, LoadedCode, Origin, Place, Space};
+use crate::symbols::repair::{Outcome, Site, Step, as_found, repaired};
 
 /// Where threads of programs begin. Some lack the unwind data that says so.
 const THREAD_ENTRIES: &[&str] = &[
@@ -53,7 +52,7 @@ enum Key {
 
 pub struct Resolver<'a> {
     layout: &'a CodeLayout,
-    memory: Memory<'a>,
+    loaded: LoadedCode<'a>,
     table: &'a mut FrameTable,
     identities: &'a mut Identities,
     idle_functions: &'a [String],
@@ -61,10 +60,10 @@ pub struct Resolver<'a> {
     /// By region and PC: whether a CPU sleeps there, and whether interrupts have just come on.
     sleep_facts: HashMap<(usize, u64), (bool, bool)>,
     steps: Vec<Step>,
-    alike: AlikeStacks,
+    callers: CallerCache,
     /// The one that was resolved last.
     stack: NamedStack,
-    observations: Observations,
+    counts: SampleCounts,
     recorded: Option<RecordedNames<'a>>,
     /// Where samples are counted whose recorded names are used, and the regions that they are in.
     recorded_region: usize,
@@ -72,28 +71,28 @@ pub struct Resolver<'a> {
 }
 
 impl<'a> Resolver<'a> {
-    pub(super) fn new(
+    pub fn new(
         layout: &'a CodeLayout,
-        mut memory: Memory<'a>,
+        mut loaded: LoadedCode<'a>,
         table: &'a mut FrameTable,
         identities: &'a mut Identities,
         idle_functions: &'a [String],
         recorded: Option<RecordedNames<'a>>,
     ) -> Self {
-        let (named, sleep_facts, steps, stack, observations, excused) = Default::default();
+        let (named, sleep_facts, steps, stack, counts, excused) = Default::default();
         Self {
             layout,
-            recorded_region: memory.add_recorded(),
-            memory,
+            recorded_region: loaded.add_recorded(),
+            loaded,
             table,
             identities,
             idle_functions,
             named,
             sleep_facts,
             steps,
-            alike: AlikeStacks::default(),
+            callers: CallerCache::default(),
             stack,
-            observations,
+            counts,
             recorded,
             excused,
         }
@@ -102,7 +101,7 @@ impl<'a> Resolver<'a> {
     /// Looks at all stacks before any is resolved, to find a kernel's second mappings and programs.
     pub fn survey<'s>(&mut self, stacks: impl Iterator<Item = RawStack<'s>>) {
         if !self.layout.is_hosted() {
-            self.memory.survey(stacks);
+            self.loaded.survey(stacks);
         }
     }
 
@@ -145,13 +144,13 @@ impl<'a> Resolver<'a> {
         self.stack.follows_unmasking = recorded.as_ref().and_then(|of| of.follows_unmasking);
         self.stack.parts[1] = NamedPart::default();
         for (index, part) in stack.parts().enumerate() {
-            let space = self.memory.space(&part);
+            let space = self.loaded.space(&part);
             let mut named = std::mem::take(&mut self.stack.parts[index]);
             let Outcome { ending, frameless } = self.name_part(&part, space, &mut named.locations);
             named.ending = ending;
             if part.flags.contains(Flags::FRAME_POINTERS) {
-                let place = |address| (self.memory.place(space, part.generation, address), address);
-                self.observations.walked(frameless.and_then(Step::instruction).map(place), count);
+                let place = |address| (self.loaded.place(space, part.generation, address), address);
+                self.counts.walked(frameless.and_then(Step::instruction).map(place), count);
             }
             let is_leaf_recorded = (recorded.as_ref()).is_some_and(|recorded| {
                 self.merge(&recorded.parts[index], &mut named, &part, space)
@@ -162,13 +161,13 @@ impl<'a> Resolver<'a> {
             }
             let place = match is_leaf_recorded {
                 true => Place::Region(self.recorded_region, None),
-                false => self.memory.place(space, part.generation, part.pc),
+                false => self.loaded.place(space, part.generation, part.pc),
             };
             if index == 0 {
                 let idle = if self.stack.is_idle { Flags::IDLE } else { Flags::empty() };
-                self.observations.sampled(place, part.pc, part.flags | idle, count);
+                self.counts.sampled(place, part.pc, part.flags | idle, count);
             } else {
-                self.observations.called_from(place, count);
+                self.counts.called_from(place, count);
             }
         }
     }
@@ -184,7 +183,7 @@ impl<'a> Resolver<'a> {
     ) -> bool {
         let Some(names) = self.recorded.as_ref() else { return false };
         let place =
-            |step: &Step| Some(self.memory.place(space, stack.generation, step.instruction()?));
+            |step: &Step| Some(self.loaded.place(space, stack.generation, step.instruction()?));
         let places = Vec::from_iter(self.steps.iter().map(place));
         let has_image =
             Vec::from_iter(places.iter().map(|at| matches!(at, Some(Place::Region(_, Some(_))))));
@@ -206,11 +205,11 @@ impl<'a> Resolver<'a> {
         locations: &mut Vec<LocationId>,
     ) -> Outcome {
         let RawStack { pc, generation, .. } = *stack;
-        let leaf = || site(self.memory.place(space, generation, pc), pc);
+        let leaf = || Site::at(self.loaded.place(space, generation, pc), pc);
         // Merging with a recording needs `steps`.
-        let key = self.alike.key(stack, space, leaf).filter(|_| self.recorded.is_none());
+        let key = self.callers.key(stack, space, leaf).filter(|_| self.recorded.is_none());
         locations.clear();
-        if let Some(callers) = key.and_then(|key| self.alike.get(key)) {
+        if let Some(callers) = key.and_then(|key| self.callers.get(key)) {
             let Outcome { ending, frameless } = callers.outcome;
             let own = |step| if step == Step::Pc(callers.pc) { Step::Pc(pc) } else { step };
             let outcome = Outcome { ending, frameless: frameless.map(own) };
@@ -223,18 +222,18 @@ impl<'a> Resolver<'a> {
             locations.push(self.name(self.steps[at], space, generation));
         }
         if let Some(key) = key {
-            self.alike.add(key, Callers { locations: locations[1..].into(), outcome, pc });
+            self.callers.add(key, Callers { locations: locations[1..].into(), outcome, pc });
         }
         outcome
     }
 
     /// Fills `steps`.
     fn find_steps(&mut self, stack: &RawStack<'_>, space: Space) -> Outcome {
-        let place = |address| self.memory.place(space, stack.generation, address);
+        let place = |address| self.loaded.place(space, stack.generation, address);
         self.steps.clear();
         let outcome = if stack.flags.contains(Flags::FRAME_POINTERS) {
             let is_called = |address: u64| matches!(place(address), Place::Region(_, Some(Image { binary, bias })) if binary.is_called(address.wrapping_sub(*bias)));
-            repaired(stack, |address| site(place(address), address), is_called, &mut self.steps)
+            repaired(stack, |address| Site::at(place(address), address), is_called, &mut self.steps)
         } else if stack.pc == 0 && stack.flags.contains(Flags::BROKEN) {
             // The sample fell in a library that was being replaced.
             Outcome { ending: Flags::BROKEN, frameless: None }
@@ -257,7 +256,7 @@ impl<'a> Resolver<'a> {
     /// Notes whether the CPU was idle, and whether interrupts had just come on.
     fn note_sleep(&mut self, stack: &RawStack<'_>, space: Space) {
         self.stack.is_idle |= self.is_in_idle_function(stack);
-        match self.memory.place(space, stack.generation, stack.pc) {
+        match self.loaded.place(space, stack.generation, stack.pc) {
             _ if self.layout.is_hosted() || stack.flags.contains(Flags::ALLOCATION) => {}
             _ if space != Space::Own => self.stack.follows_unmasking = Some(false),
             // The recording has the word of the binary that ran.
@@ -282,16 +281,17 @@ impl<'a> Resolver<'a> {
         }
         // A bare name is the kernel's: its `main` may spin, where a program's does not.
         let takes_bare_names = self.layout.is_hosted() || stack.user_program().is_none();
-        let is_it =
-            |frame: &Frame, name: &str| match name.strip_suffix(&format!(" [{}]", frame.module)) {
-                Some(name) => is_named(&frame.name, name),
-                None => takes_bare_names && is_named(&frame.name, name),
-            };
+        let is_it = |frame: &NamedFrame, name: &str| match name
+            .strip_suffix(&format!(" [{}]", frame.module))
+        {
+            Some(name) => is_named(&frame.name, name),
+            None => takes_bare_names && is_named(&frame.name, name),
+        };
         for &location in &self.stack.parts[0].locations {
             let Location { frames, handles_traps } = self.table.location(location);
             let has = |name: &&String| frames.iter().any(|&id| is_it(self.frame(id), name));
             if let Some(name) = self.idle_functions.iter().find(has) {
-                self.observations.idled_in(name);
+                self.counts.idled_in(name);
                 return true;
             }
             if *handles_traps {
@@ -302,7 +302,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn name(&mut self, step: Step, space: Space, generation: u64) -> LocationId {
-        let place = |address| self.memory.place(space, generation, address);
+        let place = |address| self.loaded.place(space, generation, address);
         let place = step.instruction().map_or(Place::Foreign, place);
         let key = match place {
             Place::Region(region, _) => Key::Region(region, step),
@@ -312,19 +312,20 @@ impl<'a> Resolver<'a> {
             Place::Foreign => Key::Elsewhere(step),
         };
         *self.named.entry(key).or_insert_with(|| {
-            let frames = name(self.table, &self.memory, place, step);
+            let frames = name(self.table, &self.loaded, place, step);
             let add = |mut frame| {
-                self.identities.complete(&mut frame, &self.memory, place);
+                self.identities.complete(&mut frame, &self.loaded, place);
                 self.table.add(frame)
             };
             let frames = frames.into_iter().map(add).collect();
             let in_kernel = step.instruction().filter(|_| !self.layout.is_hosted());
-            let handles_traps = in_kernel.is_some_and(|at| site(place, at).facts().handles_traps);
+            let handles_traps =
+                in_kernel.is_some_and(|at| Site::at(place, at).facts().handles_traps);
             self.table.add_location(Location { frames, handles_traps })
         })
     }
 
-    pub fn frame(&self, id: FrameId) -> &Frame {
+    pub fn frame(&self, id: FrameId) -> &NamedFrame {
         &self.table.frames[id.0 as usize]
     }
 
@@ -339,15 +340,15 @@ impl<'a> Resolver<'a> {
     /// The name and the path of the kernel, or of a process's main program.
     pub fn main_binary(&mut self) -> Option<(Rc<str>, Rc<str>)> {
         let recorded = self.recorded.as_ref().and_then(RecordedNames::main_binary);
-        let index = self.memory.main_region();
-        let is_found = index.is_some_and(|index| self.memory.image(index).is_some());
+        let index = self.loaded.main_region();
+        let is_found = index.is_some_and(|index| self.loaded.image(index).is_some());
         if recorded.as_ref().is_some_and(|(_, path)| {
             !is_found || self.recorded.as_ref().is_some_and(|of| of.is_complete(path))
         }) {
             return recorded;
         }
         let index = index?;
-        let (region, image) = (&self.memory.regions[index], self.memory.image(index));
+        let (region, image) = (&self.loaded.regions[index], self.loaded.image(index));
         let name = match (region.origin, image) {
             (Origin::Host, Some(image)) => image.binary.file.name().into(),
             _ => region.name.as_str().into(),
@@ -357,26 +358,11 @@ impl<'a> Resolver<'a> {
 
     /// What the stacks resolved so far give reason to warn about.
     pub fn finish(mut self) -> Vec<Warning> {
-        self.excused.iter().for_each(|&region| self.memory.excuse(region));
-        let found = self.observations.findings(&self.memory, self.layout, self.idle_functions);
+        self.excused.iter().for_each(|&region| self.loaded.excuse(region));
+        let found = self.counts.warnings(&self.loaded, self.layout, self.idle_functions);
         match self.recorded {
             Some(recorded) => recorded.finish(found),
             None => found,
         }
-    }
-}
-
-fn site(place: Place<'_>, address: u64) -> Site {
-    match place {
-        Place::Region(_, Some(Image { binary, bias })) => match &binary.text {
-            Some(text) => Site::Read {
-                facts: binary.facts(address.wrapping_sub(*bias)),
-                bias: *bias,
-                calls_push: !text.arch.has_link,
-            },
-            None => Site::Opaque,
-        },
-        Place::Region(_, None) | Place::Generated { .. } => Site::Opaque,
-        Place::Foreign => Site::Foreign,
     }
 }

@@ -8,12 +8,12 @@ use std::mem::discriminant;
 use foldhash::HashMap;
 use tickprof::format::Flags;
 
-use super::binary::Binary;
-use super::build_flags::{has_unoptimized_rust, is_unoptimized_gcc, is_written_in_rust};
-use super::matching::{Image, WhyMissing};
-use super::memory::{Memory, Origin, Place, Region};
 use crate::model::layout::CodeLayout;
 use crate::model::warning::{Warning, WhyUnnamed};
+use crate::symbols::binary::{
+    Binary, has_unoptimized_rust, is_unoptimized_gcc, is_written_in_rust,
+};
+use crate::symbols::matching::{Image, LoadedCode, Origin, Place, Region, WhyMissing};
 
 /// Below this share of the samples, a fault does not change what a reader concludes.
 const NOTABLE_PERCENT: u64 = 5;
@@ -68,7 +68,7 @@ impl Counts {
 }
 
 #[derive(Default)]
-pub struct Observations {
+pub struct SampleCounts {
     leaves: Counts,
     /// Kernel samples that were not idle.
     busy: Counts,
@@ -82,7 +82,7 @@ pub struct Observations {
     idle_functions: Vec<String>,
 }
 
-impl Observations {
+impl SampleCounts {
     pub fn sampled(&mut self, place: Place<'_>, pc: u64, flags: Flags, count: u64) {
         self.leaves.add(Some((place, pc)), count);
         match place {
@@ -113,13 +113,13 @@ impl Observations {
         self.frameless.add(frameless, count);
     }
 
-    pub fn findings(
+    pub fn warnings(
         &self,
-        memory: &Memory<'_>,
+        loaded: &LoadedCode<'_>,
         layout: &CodeLayout,
         idle_functions: &[String],
     ) -> Vec<Warning> {
-        let regions = &memory.regions[..];
+        let regions = &loaded.regions[..];
         let sees_interrupts = !layout.is_hosted() && !self.sees_masked_code;
         let others = [
             self.missing(regions),
@@ -131,10 +131,10 @@ impl Observations {
         ];
         let unseen = idle_functions.iter().filter(|name| !self.idle_functions.contains(name));
         let all = (regions.iter().filter_map(wrong))
-            .chain(memory.doubts())
+            .chain(loaded.doubts())
             .chain(self.missing_programs(regions))
             .chain(regions.iter().filter_map(missing_piece))
-            .chain(memory.fetch_failures().into_iter().map(|cause| Warning::FetchFailed { cause }))
+            .chain(loaded.fetch_failures().into_iter().map(|cause| Warning::FetchFailed { cause }))
             .chain(others.into_iter().flatten())
             .chain(unseen.map(|name| Warning::NoIdleFunction { function: name.clone() }));
         let mut warnings: Vec<Warning> = Vec::new();

@@ -2,11 +2,11 @@
 
 use std::rc::Rc;
 
-use super::evidence::{Fit, Verdict, fit};
-use super::file::File;
-use super::matching::{Image, Matcher, OTHER_INSTRUCTIONS, WhyMissing, first_match};
+use super::match_by_samples::{Fit, Verdict, fit};
+use super::matcher::{Image, Matcher, OTHER_INSTRUCTIONS, WhyMissing, first_match};
 use crate::model::layout::{Module, file_name};
 use crate::model::stack::RawStack;
+use crate::symbols::binary::File;
 
 /// A name of this length or more may have been cut to fit a kernel's table.
 const MAY_BE_CUT: usize = 7;

@@ -10,8 +10,8 @@ use std::str::FromStr;
 use object::{Object, ObjectSymbol};
 use tickprof_unwind::code::{Control, Target};
 
-use super::binary::{Binary, Text};
-use super::evidence::{CHANCE_OF_CALL, MOST_CHANCE, chance_of_start};
+use super::match_by_samples::{CHANCE_OF_CALL, MOST_CHANCE, chance_of_start};
+use crate::symbols::binary::{Binary, Text};
 
 const PAGE: u64 = 4096;
 /// Second mappings of a whole kernel are mostly made of pages this large.

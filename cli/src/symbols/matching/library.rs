@@ -8,13 +8,12 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use object::Object;
 
-use super::binary::{Binary, DebugFiles};
-use super::build::{Build, Extent, Version};
 use super::debuginfod::{Artifact, Debuginfod};
-use super::error::Error;
-use super::file::{File, build_ids};
-use super::pieces::Pieces;
 use crate::model::layout::{Module, file_name};
+use crate::symbols::binary::{
+    Binary, Build, DebugFiles, Extent, File, SplitDebugPaths, Version, build_ids,
+};
+use crate::symbols::error::Error;
 
 const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
 /// How many levels of a directory are searched.
@@ -55,7 +54,7 @@ pub struct Library {
     pub given: Vec<GivenFile>,
     pub servers: Debuginfod,
     directories: Vec<PathBuf>,
-    pieces: Pieces,
+    split_paths: SplitDebugPaths,
     /// Those that were kept, and later ones of the files given.
     other_builds: Vec<Listed>,
     in_directories: OnceCell<Vec<Listed>>,
@@ -80,7 +79,7 @@ impl Library {
             } else if path.is_dir() && program.is_none() {
                 library.directories.push(path.into());
                 continue;
-            } else if library.pieces.take(path) {
+            } else if library.split_paths.take(path) {
                 continue;
             } else {
                 vec![path.into()]
@@ -170,8 +169,8 @@ impl Library {
             let debug = (is_elf && !knows_lines).then(fetch).flatten().or(debug);
             let supplement = self.supplement(debug.as_ref().unwrap_or(file));
             let paths = [file].into_iter().chain(&debug).map(|file| file.path.as_path());
-            let pieces = self.pieces.around(paths, &self.directories);
-            Rc::new(Binary::new(file.clone(), DebugFiles { debug, supplement, pieces }))
+            let split_paths = self.split_paths.around(paths, &self.directories);
+            Rc::new(Binary::new(file.clone(), DebugFiles { debug, supplement, split_paths }))
         };
         loaded.entry(Rc::as_ptr(file)).or_insert_with(load).clone()
     }

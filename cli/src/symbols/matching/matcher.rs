@@ -8,14 +8,12 @@ use std::rc::Rc;
 use object::{Object, ObjectSegment, ReadCache, ReadRef};
 use tickprof::format::ANCHOR;
 
-use super::binary::Binary;
-use super::build::Extent;
-use super::code_checks::CodeChecks;
-use super::error::Error;
-use super::evidence::{Verdict, weigh};
-use super::file::{File, code_address};
 use super::library::Library;
+use super::match_by_code::CodeChecks;
+use super::match_by_samples::{Verdict, weigh};
 use crate::model::layout::{CodeLayout, Host, Module};
+use crate::symbols::binary::{Binary, Extent, File, code_address};
+use crate::symbols::error::Error;
 
 const LANDMARK: &str = "tickprof_landmark";
 const SMALLEST_PAGE: u64 = 4096;

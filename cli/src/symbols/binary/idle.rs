@@ -2,7 +2,7 @@
 
 use tickprof_unwind::code::{Control, Target};
 
-use super::binary::{Binary, Text};
+use super::{Binary, Text};
 use crate::model::name_parts::Name;
 
 /// How many instructions may lie between a sleep and turning interrupts on, or make a tight loop.

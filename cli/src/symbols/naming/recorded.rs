@@ -6,7 +6,7 @@ use foldhash::HashMap;
 use tickprof::format::{self, Flags, Unmasking};
 
 use super::frame::{
-    Frame, FrameKind, FrameTable, Location, LocationId, MOST_ALIASES, NamedPart, NamedStack,
+    FrameKind, FrameTable, Location, LocationId, MOST_ALIASES, NamedFrame, NamedPart, NamedStack,
 };
 use crate::model::function::Definition;
 use crate::model::recording::Recorded;
@@ -91,7 +91,7 @@ impl<'a> RecordedNames<'a> {
                 is_whole &= function.is_some();
                 let frame = match function {
                     None => table.plain(FrameKind::Marker, LOST, "", 0),
-                    Some(function) => Frame {
+                    Some(function) => NamedFrame {
                         name: table.text(&String::from_utf8_lossy(&function.name)),
                         aliases: (function.aliases.iter().take(MOST_ALIASES))
                             .filter_map(|&id| recording.text(id))
@@ -124,8 +124,8 @@ impl<'a> RecordedNames<'a> {
     }
 
     /// Whether `found`, from a binary that was given now, is to replace `recorded`.
-    fn gives_way(&self, recorded: &Frame, found: &Frame) -> bool {
-        let is_named = |frame: &Frame| frame.kind == FrameKind::Function;
+    fn gives_way(&self, recorded: &NamedFrame, found: &NamedFrame) -> bool {
+        let is_named = |frame: &NamedFrame| frame.kind == FrameKind::Function;
         let is_open = match recorded.kind {
             FrameKind::Function | FrameKind::Unnamed => !self.is_complete(&recorded.binary),
             FrameKind::Foreign => true,
@@ -200,7 +200,7 @@ fn source_line(number: u64) -> Option<u32> {
 }
 
 /// The indices of the frames that stand for one address, in two namings of a stack.
-fn pair(old: &[&Frame], new: &[&Frame]) -> Vec<(usize, usize)> {
+fn pair(old: &[&NamedFrame], new: &[&NamedFrame]) -> Vec<(usize, usize)> {
     let mut pairs = Vec::new();
     let mut next = 0;
     for (from, old) in old.iter().enumerate().filter(|(_, of)| of.kind != FrameKind::Marker) {

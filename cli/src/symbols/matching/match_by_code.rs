@@ -5,9 +5,9 @@ use std::time::SystemTime;
 
 use tickprof::format::CodeCheck;
 
-use super::binary::Binary;
 use crate::model::evidence::Evidence;
 use crate::model::warning::Warning;
+use crate::symbols::binary::Binary;
 
 /// A sample checks only one of its frames, so fewer than this may well have missed a change.
 const ENOUGH_SAMPLES: u64 = 32;

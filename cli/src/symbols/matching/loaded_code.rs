@@ -7,14 +7,14 @@ use std::rc::Rc;
 
 use foldhash::HashSet;
 
-use super::aliases::{Alias, ForeignAddresses, Mapping};
-use super::error::Error;
-use super::evidence::{Fit, fit};
-use super::matching::{Image, Matcher, WhyMissing};
+use super::match_by_samples::{Fit, fit};
+use super::matcher::{Image, Matcher, WhyMissing};
+use super::second_mappings::{Alias, ForeignAddresses, Mapping};
 use crate::model::address_map::{AddressMap, Span};
 use crate::model::layout::{Generated, Module, file_name};
 use crate::model::stack::RawStack;
 use crate::model::warning::Warning;
+use crate::symbols::error::Error;
 
 /// A piece of code that should have a binary.
 pub struct Region<'a> {
@@ -60,7 +60,7 @@ pub enum Place<'a> {
     Foreign,
 }
 
-pub struct Memory<'a> {
+pub struct LoadedCode<'a> {
     matcher: Matcher<'a>,
     pub regions: Vec<Region<'a>>,
     generated: AddressMap<&'a Generated>,
@@ -75,10 +75,10 @@ pub struct Memory<'a> {
     aliases: Vec<(Range<u64>, usize)>,
 }
 
-impl<'a> Memory<'a> {
+impl<'a> LoadedCode<'a> {
     pub fn new(matcher: Matcher<'a>) -> Self {
         let layout = matcher.layout;
-        let mut memory = Self {
+        let mut loaded = Self {
             matcher,
             regions: Vec::new(),
             generated: layout.generated_code(),
@@ -88,15 +88,15 @@ impl<'a> Memory<'a> {
             shared_numbers: BTreeMap::new(),
             aliases: Vec::new(),
         };
-        memory.add_modules();
-        memory.add_hosts();
+        loaded.add_modules();
+        loaded.add_hosts();
         for &program in layout.evidence.keys().flatten() {
-            if !layout.is_hosted() && (program == 0 || !memory.modules.contains_key(&program)) {
-                let region = memory.add(format!("[program {program}]"), Origin::Program(program));
-                memory.programs.insert(program, region);
+            if !layout.is_hosted() && (program == 0 || !loaded.modules.contains_key(&program)) {
+                let region = loaded.add(format!("[program {program}]"), Origin::Program(program));
+                loaded.programs.insert(program, region);
             }
         }
-        memory
+        loaded
     }
 
     fn add(&mut self, name: String, origin: Origin<'a>) -> usize {

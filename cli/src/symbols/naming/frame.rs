@@ -12,7 +12,7 @@ use crate::model::function::Definition;
 /// A linker can fold thousands of empty functions into one.
 pub const MOST_ALIASES: usize = 32;
 
-/// Stands for one [`Frame`], in every dump that a [`Symbolizer`](super::Symbolizer) serves.
+/// Stands for one [`NamedFrame`], in every dump that a [`Symbolizer`](super::Symbolizer) serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FrameId(pub u32);
 
@@ -49,7 +49,7 @@ pub struct NamedPart {
 
 /// One level of a stack. Its texts are the user's own, and are not escaped.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Frame {
+pub struct NamedFrame {
     pub name: Rc<str>,
     /// Other names of the same code, up to [`MOST_ALIASES`].
     pub aliases: Vec<Rc<str>>,
@@ -72,8 +72,8 @@ pub struct Frame {
 
 #[derive(Default)]
 pub struct FrameTable {
-    pub frames: Vec<Frame>,
-    ids: HashMap<Frame, FrameId>,
+    pub frames: Vec<NamedFrame>,
+    ids: HashMap<NamedFrame, FrameId>,
     texts: HashSet<Rc<str>>,
     locations: Set<Location>,
 }
@@ -88,11 +88,11 @@ impl FrameTable {
     }
 
     /// A frame with no place in the source.
-    pub fn plain(&mut self, kind: FrameKind, name: &str, module: &str, address: u64) -> Frame {
+    pub fn plain(&mut self, kind: FrameKind, name: &str, module: &str, address: u64) -> NamedFrame {
         let (name, module) = (self.text(name), self.text(module));
         let (definition, file, line) = (None, None, None);
         let (binary, has_unique_name, inlined) = (self.text(""), false, false);
-        Frame {
+        NamedFrame {
             name,
             aliases: Vec::new(),
             module,
@@ -116,12 +116,12 @@ impl FrameTable {
     }
 
     /// The frame of the function that the others at a location were inlined into.
-    pub fn outermost(&self, id: LocationId) -> &Frame {
+    pub fn outermost(&self, id: LocationId) -> &NamedFrame {
         let frames = &self.location(id).frames;
         &self.frames[frames[frames.len() - 1].0 as usize]
     }
 
-    pub fn add(&mut self, frame: Frame) -> FrameId {
+    pub fn add(&mut self, frame: NamedFrame) -> FrameId {
         *self.ids.entry(frame).or_insert_with_key(|frame| {
             self.frames.push(frame.clone());
             FrameId(self.frames.len() as u32 - 1)

@@ -4,12 +4,12 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 #[derive(Clone, Default)]
-pub struct Pieces {
+pub struct SplitDebugPaths {
     directories: Vec<PathBuf>,
     packages: Vec<PathBuf>,
 }
 
-impl Pieces {
+impl SplitDebugPaths {
     /// Takes `path` if it is a `.dwp` or `.dwo` file, which is of no use without its binary.
     pub fn take(&mut self, path: &Path) -> bool {
         match path.extension().filter(|_| path.is_file()).and_then(|found| found.to_str()) {
@@ -26,20 +26,20 @@ impl Pieces {
         files: impl Iterator<Item = &'a Path>,
         directories: &[PathBuf],
     ) -> Self {
-        let mut pieces = self.clone();
-        pieces.directories.extend_from_slice(directories);
+        let mut split_paths = self.clone();
+        split_paths.directories.extend_from_slice(directories);
         for file in
             files.flat_map(|file| [Some(file.into()), fs::canonicalize(file).ok()]).flatten()
         {
             let (Some(directory), Some(name)) = (file.parent(), file.file_name()) else { continue };
             // Cargo links a program in `deps`, and copies only the program.
-            pieces.directories.extend([directory.into(), directory.join("deps")]);
+            split_paths.directories.extend([directory.into(), directory.join("deps")]);
             let package = Path::new(name).with_added_extension("dwp");
             let places = directories.iter().map(PathBuf::as_path).chain([directory]);
-            pieces.packages.extend(places.map(|place| place.join(&package)));
+            split_paths.packages.extend(places.map(|place| place.join(&package)));
         }
-        pieces.packages.dedup();
-        pieces
+        split_paths.packages.dedup();
+        split_paths
     }
 
     /// The `.dwp` files that there may be.

@@ -1,17 +1,16 @@
 //! The frames that one step of a stack stands for.
 
-use super::callers::Step;
-use super::frame::{Frame, FrameKind, FrameTable, MOST_ALIASES};
-use super::matching::Image;
-use super::memory::{Memory, Origin, Place};
+use super::frame::{FrameKind, FrameTable, MOST_ALIASES, NamedFrame};
+use crate::symbols::matching::{Image, LoadedCode, Origin, Place};
+use crate::symbols::repair::Step;
 
 /// The innermost inlined frame comes first.
 pub fn name(
     table: &mut FrameTable,
-    memory: &Memory<'_>,
+    loaded: &LoadedCode<'_>,
     place: Place<'_>,
     step: Step,
-) -> Vec<Frame> {
+) -> Vec<NamedFrame> {
     let mut marker = |name| vec![table.plain(FrameKind::Marker, name, "", 0)];
     let (address, instruction) = match step {
         Step::Pc(pc) => (pc, pc),
@@ -25,13 +24,13 @@ pub fn name(
             let name = format!("[foreign {address:#x}]");
             vec![table.plain(FrameKind::Foreign, &name, "[foreign]", address)]
         }
-        Place::Generated { code, start } => vec![Frame {
+        Place::Generated { code, start } => vec![NamedFrame {
             file: code.file.as_deref().map(|file| table.text(file)),
             line: code.line_at(instruction - start),
             ..table.plain(FrameKind::Generated, &code.name, "[generated]", address)
         }],
         Place::Region(region, None) => {
-            let region = &memory.regions[region];
+            let region = &loaded.regions[region];
             vec![match region.origin {
                 Origin::Module(module) => {
                     unnamed(table, &region.name, address.wrapping_sub(module.start))
@@ -42,7 +41,7 @@ pub fn name(
             }]
         }
         Place::Region(region, Some(Image { binary, bias })) => {
-            let region = &memory.regions[region];
+            let region = &loaded.regions[region];
             let module = match region.origin {
                 Origin::Module(_) if !region.name.is_empty() => region.name.as_str().into(),
                 _ => binary.file.name(),
@@ -51,7 +50,7 @@ pub fn name(
             let instruction = instruction.wrapping_sub(*bias);
             let sources = binary.sources(instruction);
             let outermost = sources.len() - 1;
-            let frames = sources.into_iter().enumerate().map(|(depth, source)| Frame {
+            let frames = sources.into_iter().enumerate().map(|(depth, source)| NamedFrame {
                 aliases: match depth == outermost {
                     true => binary
                         .aliases(instruction)
@@ -68,7 +67,7 @@ pub fn name(
                     Some(name) => table.plain(FrameKind::Function, &name, &module, address),
                     None => {
                         let start = binary.start_of_unnamed(instruction).unwrap_or(address);
-                        Frame { address, ..unnamed(table, &module, start) }
+                        NamedFrame { address, ..unnamed(table, &module, start) }
                     }
                 }
             });
@@ -77,7 +76,7 @@ pub fn name(
     }
 }
 
-fn unnamed(table: &mut FrameTable, module: &str, address: u64) -> Frame {
+fn unnamed(table: &mut FrameTable, module: &str, address: u64) -> NamedFrame {
     let name = format!("{address:#x} [{}]", module.trim_matches(['[', ']']));
     table.plain(FrameKind::Unnamed, &name, module, address)
 }

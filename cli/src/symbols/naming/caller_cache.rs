@@ -8,16 +8,16 @@ use foldhash::quality::RandomState;
 use tickprof::format::Flags;
 use tickprof_unwind::code::Facts;
 
-use super::callers::{Outcome, Site};
 use super::frame::LocationId;
-use super::memory::Space;
 use crate::model::stack::RawStack;
+use crate::symbols::matching::Space;
+use crate::symbols::repair::{Outcome, Site};
 
 /// More are not kept, for a profile in which few are alike.
 const MOST: usize = 1 << 16;
 
 #[derive(Default)]
-pub struct AlikeStacks {
+pub struct CallerCache {
     hasher: RandomState,
     known: HashMap<u64, Callers>,
 }
@@ -30,7 +30,7 @@ pub struct Callers {
     pub pc: u64,
 }
 
-impl AlikeStacks {
+impl CallerCache {
     /// A hash of all that the callers depend on. `None` if that may be the very PC.
     pub fn key(
         &self,

@@ -4,11 +4,10 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
-use super::binary::Binary;
-use super::frame::Frame;
-use super::matching::Image;
-use super::memory::{Memory, Origin, Place};
+use super::frame::NamedFrame;
 use crate::model::function::Definition;
+use crate::symbols::binary::Binary;
+use crate::symbols::matching::{Image, LoadedCode, Origin, Place};
 
 #[derive(Default)]
 pub struct Identities {
@@ -20,10 +19,10 @@ pub struct Identities {
 
 impl Identities {
     /// Fills in what `frame` has from the place that it is in.
-    pub fn complete(&mut self, frame: &mut Frame, memory: &Memory<'_>, place: Place<'_>) {
+    pub fn complete(&mut self, frame: &mut NamedFrame, loaded: &LoadedCode<'_>, place: Place<'_>) {
         match place {
             Place::Region(region, image) => {
-                frame.binary = self.path(memory.regions[region].origin, image);
+                frame.binary = self.path(loaded.regions[region].origin, image);
                 frame.has_unique_name = frame.definition.is_some()
                     && image.is_some_and(|image| self.count(&image.binary, &frame.name) == 1);
             }

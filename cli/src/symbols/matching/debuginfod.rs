@@ -10,7 +10,7 @@ use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 use std::{env, fs};
 
-use super::file::File;
+use crate::symbols::binary::File;
 
 /// How long it is remembered that no server has a file.
 const MISS_LASTS: Duration = Duration::from_secs(600);
@@ -80,12 +80,12 @@ impl Debuginfod {
     }
 
     /// What went wrong, each with its fix. A server that does not have a file is no failure.
-    pub(super) fn failures(&self) -> Vec<String> {
+    pub fn failures(&self) -> Vec<String> {
         self.failures.borrow().clone()
     }
 
     /// The path of a copy of the file with this build id, which is for the binary called `name`.
-    pub(super) fn fetch(&self, build_id: &[u8], wanted: Artifact, name: &str) -> Option<PathBuf> {
+    pub fn fetch(&self, build_id: &[u8], wanted: Artifact, name: &str) -> Option<PathBuf> {
         let is_off = self.servers.borrow().is_empty() && self.failures.borrow().is_empty();
         if is_off || build_id.is_empty() {
             return None;

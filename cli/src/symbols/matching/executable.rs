@@ -7,11 +7,9 @@ use std::rc::Rc;
 
 use object::Architecture;
 
-use super::binary::Binary;
-use super::build::Extent;
-use super::error::Error;
-use super::file::File;
 use super::library::Library;
+use crate::symbols::binary::{Binary, Extent, File};
+use crate::symbols::error::Error;
 
 /// Addresses here are the file's own.
 pub struct Executable {

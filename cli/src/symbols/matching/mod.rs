@@ -1,0 +1,18 @@
+//! Finding binaries, and matching each to the code that ran.
+
+mod debuginfod;
+mod executable;
+mod library;
+mod loaded_code;
+mod match_by_code;
+mod match_by_samples;
+mod matcher;
+mod second_mappings;
+mod user_programs;
+
+pub use self::debuginfod::Debuginfod;
+pub use self::executable::Executable;
+pub use self::library::{Library, debug_files_beside, split_program};
+pub use self::loaded_code::{LoadedCode, Origin, Place, Region, Space};
+pub use self::matcher::{Image, Matcher, WhyMissing};
+pub use self::second_mappings::Alias;
