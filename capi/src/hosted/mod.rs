@@ -11,5 +11,7 @@ mod interpose;
 mod preload;
 #[cfg(unix)]
 mod preload_list;
+#[cfg(unix)]
+mod qemu;
 mod setup;
 mod status;

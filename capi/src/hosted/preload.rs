@@ -33,6 +33,7 @@ extern "C" fn on_load() {
     }
     #[cfg(any(feature = "shared", target_vendor = "apple"))]
     super::children::prepare();
+    super::qemu::hand_over();
     let lineage = can_join_recording().map(|_| Lineage::Descendant).or_else(choose_output);
     if lineage.is_some_and(start) {
         // SAFETY: the hook is a plain function. It runs after the profiler's own, which was set first.

@@ -28,6 +28,7 @@ use crate::render::views::report;
 
 const EXAMPLES: &str = "\
 Examples:
+  tickprof record -- make run
   tickprof record -- qemu-system-x86_64 -kernel kernel.elf
   tickprof record --elf kernel.elf --elf user/ -- qemu-system-i386 -hda disk.img
   tickprof record --gdb localhost:1234 --elf kernel.elf --duration 5s
@@ -43,13 +44,16 @@ const TOP_FUNCTIONS: usize = 10;
 #[derive(Args)]
 #[command(after_help = EXAMPLES, group = ArgGroup::new("target").required(true))]
 pub struct Record {
-    /// The `qemu-system-*` or program to run, with its arguments
+    /// What to run, with its arguments: QEMU, any command that starts it, or a program
     #[arg(value_name = "COMMAND", group = "target", trailing_var_arg = true)]
     #[arg(value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
-    /// Attach to the debugger stub of a running QEMU, such as localhost:1234, and leave it running
-    #[arg(long, value_name = "ADDRESS", group = "target")]
+    /// Attach to the debugger stub of a QEMU, such as localhost:1234, and leave it running
+    #[arg(long, value_name = "ADDRESS", group = "target", conflicts_with = "clock")]
     gdb: Option<String>,
+    /// Record the command's own processes, even if it starts a machine
+    #[arg(long, conflicts_with = "gdb")]
+    as_program: bool,
     /// Where to write the recording [default: profile.tickprof, and the one before is kept as
     /// profile.old.tickprof]
     #[arg(short, long, value_name = "FILE", value_hint = ValueHint::FilePath)]
@@ -57,7 +61,8 @@ pub struct Record {
     /// Samples a second, up to 10000 [default: 250 for QEMU, 1000 for a program]
     #[arg(long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=10_000))]
     rate: Option<u32>,
-    /// Stop after this long, such as 5s, and end the command [default: when it ends, or on Ctrl-C]
+    /// Stop after this long, such as 5s, and end the command. It starts again with the first
+    /// machine [default: when it ends, or on Ctrl-C]
     #[arg(long, value_name = "TIME", value_parser = parse_length)]
     duration: Option<Duration>,
     /// For a program: CPU time, or real time, which also shows where it waits [default: cpu]
@@ -82,7 +87,8 @@ impl Record {
         let destination = Destination::new(self.output)?;
         self.binaries.open(&[])?;
         let is_terminal_shared = self.gdb.is_none();
-        let target = self.gdb.map_or(Target::Command(self.command), Target::Stub);
+        let command = if self.as_program { Target::Program } else { Target::Command };
+        let target = self.gdb.map_or(command(self.command), Target::Stub);
         let signals = Signals::catch().context("cannot catch signals")?;
         let folder = private_folder().context("cannot make a temporary folder; check TMPDIR")?;
         let guard = Guard::of_folder(folder.path())?;
@@ -104,6 +110,7 @@ impl Record {
         signals.begin_saving();
         outcome.began = Some(began);
         if outcome.dumps.is_empty() {
+            outcome.warnings.iter().for_each(|warning| say(&warning.to_string()));
             let nothing = || anyhow!("nothing was recorded");
             outcome.failure = outcome.failure.or_else(|| Some(nothing()));
         } else if let Err(error) = keep(&mut outcome, &self.binaries, folder.path(), &destination) {

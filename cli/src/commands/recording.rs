@@ -22,14 +22,16 @@ pub fn save(outcome: &Outcome, binaries: &Binaries, output: &Path) -> Result<()>
     (dumps.warnings, dumps.is_interrupted) = (outcome.warnings.clone(), outcome.is_interrupted);
     dumps.began = outcome.began;
     dumps.warnings.extend(built_first::notice(&dumps));
+    // Each machine has a clock of its own.
+    let is_one_run = !outcome.is_of_machine;
     let write = |draft: Draft| output::to(Some(output), |out| draft.write(out));
     match binaries
         .open(&outcome.binaries)
-        .and_then(|mut symbolizer| Draft::new(&dumps, &mut symbolizer, true))
+        .and_then(|mut symbolizer| Draft::new(&dumps, &mut symbolizer, is_one_run))
     {
         Ok(draft) => write(draft),
         Err(error) => {
-            write(Draft::new(&dumps, &mut Symbolizer::new(&[])?, true)?)?;
+            write(Draft::new(&dumps, &mut Symbolizer::new(&[])?, is_one_run)?)?;
             Err(error.context("the recording has the samples, and lacks names"))
         }
     }

@@ -124,7 +124,7 @@ impl<'a> Reader<'a> {
 
 /// Which of a file's dumps are read unless told: all of a recording, or else the last with `subject`.
 fn defaults(dumps: &[Dump], subject: Subject) -> Vec<bool> {
-    let is_member = |dump: &Dump| dump.recorded.is_some() || dump.run.is_some();
+    let is_member = |dump: &Dump| dump.part_of.is_some();
     if dumps.iter().any(is_member) {
         return dumps.iter().map(is_member).collect();
     }

@@ -67,13 +67,13 @@ fn attach_one(recording: Rc<Recording>, damaged: u64, dumps: &mut [Dump]) -> Res
                 dump.lines.repeated = dump.lines.repeated.saturating_add(member.repeated_lines);
             }
             dump.recorded = Some(recorded).filter(|_| !is_partial);
+            dump.part_of = Some(recording.clone());
             members.push(dump);
         }
     }
     if recording.head.one_run != 0 {
         let origin = members.iter().filter_map(|dump| dump.origin).min();
-        let run = || Some(recording.clone());
-        members.iter_mut().for_each(|dump| (dump.origin, dump.run) = (origin, run()));
+        members.iter_mut().for_each(|dump| dump.origin = origin);
     }
     ensure!(!members.is_empty(), "the recording ends before its samples: copy all of the file");
     let first = members.swap_remove(0);

@@ -38,9 +38,9 @@ pub enum Warning {
     /// `processes` explains the rest.
     UnrecordedTime { used_micros: u64, recorded_micros: u64, processes: usize, is_of_starts: bool },
     LeftRunning { processes: usize },
-    ProfiledEmulator,
     /// The command built these and then ran them. The latest to run comes first.
     BuiltFirst { programs: Vec<String> },
+    MissedMachine,
     RecordingFailed { cause: String },
 
     // Files.

@@ -1,4 +1,6 @@
-//! A folder of dumps that are being written, each as `<process>.tickprof`, and following them.
+//! A folder of dumps that are being written, and following them.
+//!
+//! Each is `<number>.tickprof`, by the id of its process or the number of its machine.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -7,13 +9,13 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
-use memchr::{memmem, memrchr};
+use memchr::memrchr;
 use tickprof::format::{self, Flags, Record};
 
 use super::partial::Partial;
 use super::system::process;
 
-pub const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
+const SHORTEST_PAUSE: Duration = Duration::from_millis(50);
 /// A pause lasts this many times as long as looking at the files took, of which there can be many.
 const PAUSE_PER_LOOK: u32 = 50;
 
@@ -37,7 +39,6 @@ struct Totals {
     samples: u64,
     micros: u64,
     has_wall_clock: bool,
-    has_emulator: bool,
 }
 
 impl Dumps {
@@ -102,10 +103,6 @@ impl Dumps {
     pub fn cpu_time(&self) -> Option<Duration> {
         (!self.totals.has_wall_clock).then(|| Duration::from_micros(self.totals.micros))
     }
-
-    pub fn has_emulator(&self) -> bool {
-        self.totals.has_emulator
-    }
 }
 
 impl Followed {
@@ -143,9 +140,6 @@ impl Totals {
             }
             Record::Unsampled(time) => self.micros = self.micros.saturating_add(time.micros),
             Record::Header(header) => self.has_wall_clock |= header.clock == format::Clock::Wall,
-            Record::Module(module) => {
-                self.has_emulator |= memmem::find(&module.path, b"qemu-system-").is_some();
-            }
             _ => {}
         }
     }

@@ -1,25 +1,26 @@
 //! Running a program or an emulator, and collecting its dumps.
 
+#[cfg(unix)]
+mod cache;
 mod child;
 mod destination;
 mod dumps;
 mod machine;
+mod machines;
 mod partial;
 mod program;
 mod progress;
+mod run;
 mod system;
 
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::{ExitCode, ExitStatus};
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
 use std::time::Duration;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 pub use child::NotStarted;
 pub use destination::{Destination, Merit, Placement, Saved};
-use dumps::Dumps;
 pub use partial::Partial;
 pub use progress::{Progress, say};
 pub use system::Signals;
@@ -30,8 +31,10 @@ use crate::model::warning::Warning;
 
 /// What to record.
 pub enum Target {
-    /// A program or an emulator, with its arguments. Never empty.
+    /// A command and its arguments, never empty: the machines that it starts, or else its processes.
     Command(Vec<OsString>),
+    /// Its processes, whatever they are.
+    Program(Vec<OsString>),
     /// The debugger stub of an emulator that is already running.
     Stub(String),
 }
@@ -42,6 +45,7 @@ pub enum Clock {
     Wall,
 }
 
+#[derive(Clone, Copy)]
 pub struct Options<'a> {
     /// Samples a second. Programs and emulators each have their default.
     pub rate: Option<u32>,
@@ -76,48 +80,26 @@ pub struct Outcome {
 
 impl Target {
     pub fn record(&self, options: &Options<'_>, partial: &mut Partial) -> Result<Outcome> {
-        let is_program = matches!(self, Self::Command(command) if !machine::is_emulator(command));
-        ensure!(
-            is_program || options.clock.is_none(),
-            "--clock is for programs: leave it out, as an emulator is sampled by the host's clock"
-        );
-        let mut dumps = Dumps::create(&options.folder.join("dumps"))?;
-        let dump = dumps.path(0);
         match self {
-            Self::Command(command) if is_program => {
-                program::launch(command, options, &mut dumps, partial)
-            }
-            Self::Command(command) => {
-                following(&mut dumps, partial, || machine::launch(command, &dump, options))
-            }
-            Self::Stub(address) => {
-                following(&mut dumps, partial, || machine::attach(address, &dump, options))
-            }
+            Self::Command(words) => run::command(words, false, options, partial),
+            Self::Program(words) => run::command(words, true, options, partial),
+            Self::Stub(address) => run::stub(address, options, partial),
         }
     }
-}
-
-/// Lets `partial` grow during `work`, from another thread, so that no machine waits for it.
-fn following<T>(dumps: &mut Dumps, partial: &mut Partial, work: impl FnOnce() -> T) -> T {
-    thread::scope(|scope| {
-        let (_working, done) = mpsc::channel::<()>();
-        scope.spawn(move || {
-            while done.recv_timeout(dumps::SHORTEST_PAUSE) == Err(RecvTimeoutError::Timeout) {
-                dumps.read_on(partial);
-            }
-            dumps.read_on(partial);
-        });
-        work()
-    })
 }
 
 /// `record` starts this command again under another name, for a job on the side.
 pub fn run_as_helper() -> Option<Result<ExitCode>> {
     let mut arguments = std::env::args_os();
-    match arguments.next()?.to_str()? {
+    let own_path = PathBuf::from(arguments.next()?);
+    match own_path.file_name()?.to_str()? {
         #[cfg(unix)]
         system::guard::NAME => {
             Some(system::guard::serve(&arguments.next()?).map(|()| ExitCode::SUCCESS))
+        }
+        #[cfg(unix)]
+        machine::stand_in::NAME => {
+            Some(machine::stand_in::run(&own_path, arguments).map(|never| match never {}))
         }
         _ => None,
     }

@@ -25,14 +25,13 @@ pub struct Partial {
 
 impl Partial {
     pub fn new(destination: Option<PathBuf>) -> Self {
-        // A head that lists no dumps stands for all that follow it.
-        let head = Recording { version: RECORDING_VERSION, one_run: 1, ..Recording::default() };
-        let mut writer = Writer::new(0);
-        writer.write(&[Record::Recording(head)]);
-        writer.write(&[Record::End(End { lines: writer.sequence() + 1 })]);
-        let unwritten =
-            format!("{RECORDING_START} It is unfinished, and has no names.\n{}", writer.take());
-        Self { destination, file: None, unwritten, last_id: 0 }
+        Self { destination, file: None, unwritten: head(true), last_id: 0 }
+    }
+
+    /// Drops what it has. The dumps that follow are each on a clock of their own.
+    pub fn start_over_for_machines(&mut self) {
+        self.remove();
+        self.unwritten = head(false);
     }
 
     /// Two processes can choose the same id, and their lines would then be taken for one dump's.
@@ -50,7 +49,8 @@ impl Partial {
         {
             let name = destination.display();
             say(&format!("cannot write beside {name}, so nothing is saved until the end: {error}"));
-            std::mem::replace(self, Self::new(None)).remove();
+            self.remove();
+            self.destination = None;
         }
     }
 
@@ -62,12 +62,21 @@ impl Partial {
         file.write_all(std::mem::take(&mut self.unwritten).as_bytes())
     }
 
-    pub fn remove(self) {
-        if let Some((path, _)) = self.file {
+    pub fn remove(&mut self) {
+        if let Some((path, _)) = self.file.take() {
             // The command may have cleaned up already.
             let _ = fs::remove_file(path);
         }
     }
+}
+
+/// A head that lists no dumps stands for all that follow it.
+fn head(is_one_run: bool) -> String {
+    let (version, one_run) = (RECORDING_VERSION, is_one_run.into());
+    let mut writer = Writer::new(0);
+    writer.write(&[Record::Recording(Recording { version, one_run, ..Recording::default() })]);
+    writer.write(&[Record::End(End { lines: writer.sequence() + 1 })]);
+    format!("{RECORDING_START} It is unfinished, and has no names.\n{}", writer.take())
 }
 
 fn create(destination: &Path) -> io::Result<(PathBuf, File)> {

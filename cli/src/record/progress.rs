@@ -56,6 +56,10 @@ impl Progress {
         self.samples.fetch_add(count, Relaxed);
     }
 
+    pub fn forget_samples(&self) {
+        self.samples.store(0, Relaxed);
+    }
+
     /// A line on standard error, now.
     pub fn note(&self, text: &str) {
         match &self.line {

@@ -138,10 +138,10 @@ fn words(warning: &Warning, summary: &Summary) -> String {
              command wait for its children",
             some(*processes)
         ),
-        ProfiledEmulator => "the command started QEMU, and this is a profile of QEMU's own code. \
-             For the kernel inside it, add `-s` to QEMU's flags, start it as usual, and run \
-             `tickprof record --gdb localhost:1234 --elf KERNEL`; or put the `qemu-system-*` \
-             command itself after `--`"
+        MissedMachine => "the command started a QEMU that could not be caught, as behind `sudo` \
+             or with a cleared environment, so its kernel is not recorded. Take `sudo` out of the \
+             command and put it before `tickprof record`; or give QEMU -s, and attach with \
+             `tickprof record --gdb 1234 --elf KERNEL`"
             .into(),
         BuiltFirst { programs } => format!(
             "the command built {0} before it ran it, and the build was recorded too: build first, \

@@ -5,12 +5,13 @@ use std::env;
 use anyhow::Result;
 
 use crate::arch::Arch;
-use crate::setup::newer_qemu;
+use crate::setup::{Package, newer_qemu, system_packages};
 use crate::shell::{Run, cargo};
 use crate::{gcc, qemu};
 
 /// These show nothing that depends on QEMU's version, and take long.
-const ONCE: [&str; 5] = [
+const ONCE: [&str; 6] = [
+    "launchers::",
     "stacks_are_whole_with",
     "stacks_are_whole_from_debug",
     "the_split_holds",
@@ -20,6 +21,7 @@ const ONCE: [&str; 5] = [
 
 pub fn run() -> Result<()> {
     Arch::ALL.into_iter().try_for_each(|arch| qemu::install(arch).and(gcc::install(arch)))?;
+    system_packages(&[Package::program("make", "make")])?;
     let tests = || cargo("test --package record-tests --");
     tests().run()?;
     match newer_qemu() {

@@ -55,8 +55,8 @@ pub struct Dump {
     pub extents: Vec<Range<u64>>,
     /// For a dump that is part of a recording.
     pub recorded: Option<Recorded>,
-    /// For dumps that were recorded side by side, on one clock.
-    pub run: Option<Rc<Recording>>,
+    /// The same, also in a partial recording, which has no names for it.
+    pub part_of: Option<Rc<Recording>>,
     /// For the lines of a recording's names, which are read as a dump is.
     pub recording: Option<Box<Recording>>,
 
@@ -237,7 +237,7 @@ impl Dump {
 
     /// The same for dumps that were recorded side by side, on one clock.
     pub fn run(&self) -> Option<*const Recording> {
-        self.run.as_ref().map(Rc::as_ptr)
+        self.part_of.as_ref().filter(|recording| recording.head.one_run != 0).map(Rc::as_ptr)
     }
 
     /// Each of `stacks` with how many samples had it. That of a snapshot counts as one.

@@ -6,6 +6,8 @@
 //!     connection ◀─ stub ◀─ direct, forecast ◀─ qemu ─▶ paging ─┘
 //! ```
 
+#[cfg_attr(not(unix), path = "no_catcher.rs")]
+mod catcher;
 mod clusters;
 mod command_line;
 mod connection;
@@ -35,25 +37,25 @@ mod timer;
 mod times;
 mod unwind;
 
-use std::ffi::OsString;
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::process::ExitStatus;
-use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow};
 use socket2::Socket;
 
-use self::command_line::CommandLine;
+pub use self::catcher::Catcher;
+#[cfg(unix)]
+pub use self::catcher::stand_in;
+pub use self::command_line::CommandLine;
 use self::connection::{Connection, Fault};
 use self::interface::Machine;
 use self::modes::Start;
 use self::qemu::Qemu;
 use self::recorder::Recorder;
+pub use self::socket::spawn;
 use self::stub::Stub;
-use super::child::Child;
-use super::{Guard, Options, Outcome};
+use super::{Guard, Options};
 use crate::model::warning::Warning;
 use crate::symbols::Executable;
 
@@ -62,71 +64,76 @@ const DEFAULT_RATE: u32 = 250;
 const STARTING: Duration = Duration::from_secs(20);
 const ATTACHING: Duration = Duration::from_secs(5);
 
-pub fn is_emulator(command: &[OsString]) -> bool {
-    CommandLine::of(command).is_some()
+/// A QEMU that has been given our stub, and waits for us.
+pub struct Launch {
+    socket: Socket,
+    line: CommandLine,
+    /// Where the paths of its command line start.
+    folder: PathBuf,
 }
 
-/// Runs QEMU, and ends it if the recording ends first.
-pub fn launch(command: &[OsString], dump: &Path, options: &Options<'_>) -> Result<Outcome> {
-    let line = CommandLine::of(command).context("the command is not a qemu-system-*")?;
-    let binaries = Vec::from_iter(line.loaded_files().into_iter().filter(|path| is_elf(path)));
-    let files = executables(&[&binaries, options.binaries].concat())?;
-    let booted = Vec::from_iter(line.loaded_files().into_iter().take(1).filter(|of| is_elf(of)));
-    let booted = Executable::all(&booted)?;
-    let kernel = files.iter().position(|file| booted.iter().any(|of| of.code == file.code));
-
-    let (mut child, socket) = socket::spawn(&line, options.signals)?;
-    let _guard = guard(&socket, &[stub::monitor("quit")])?;
-    let start = Start { kernel, is_at_reset: true, has_firmware: line.has_firmware() };
-    let mut recorder = match prepare(socket, STARTING, files, Some(start), dump, options) {
-        Err(Fault::Ended) => bail!(
-            "{} ended before its machine ran ({}); check that the command works without tickprof",
-            line.name(),
-            exit_of(&mut child)?
-        ),
-        recorder => recorder.map_err(explain)?,
-    };
-    if line.starts_paused() {
-        options.progress.note("QEMU has -S, so the machine waits for `cont` in its monitor");
-        recorder.machine.stub.note_pause();
-    }
-    let (has_exited, mut outcome) = record(&mut recorder, dump, options);
-    let status = has_exited.then(|| exit_of(&mut child)).transpose();
-    recorder.machine.stub.quit();
-    outcome.binaries.extend(binaries);
-    match status {
-        Ok(status) => outcome.status = status,
-        Err(error) => _ = outcome.failure.get_or_insert(error),
-    }
-    Ok(outcome)
+/// How the recording of one machine ended.
+#[derive(Default)]
+pub struct Recorded {
+    /// Whether QEMU ended before the sampling did.
+    pub has_exited: bool,
+    /// Those that its command line names.
+    pub binaries: Vec<PathBuf>,
+    pub warning: Option<Warning>,
+    /// What cut the recording short. The dump holds what was sampled until then.
+    pub failure: Option<anyhow::Error>,
 }
 
-/// For a QEMU whose stub has hung up.
-fn exit_of(child: &mut Child) -> Result<ExitStatus> {
-    let started = Instant::now();
-    while started.elapsed() < STARTING {
-        match child.status()? {
-            Some(status) => return Ok(status),
-            None => sleep(Duration::from_millis(5)),
+impl Launch {
+    /// Samples the machine, and ends QEMU if the recording ends first.
+    pub fn record(self, dump: &Path, options: &Options<'_>) -> Result<Recorded> {
+        let Self { socket, line, folder } = self;
+        let _guard = quit_if_killed(&socket)?;
+        let loaded = Vec::from_iter(line.loaded_files().iter().map(|path| folder.join(path)));
+        let binaries = Vec::from_iter(loaded.iter().filter(|path| is_elf(path)).cloned());
+        let files = executables(&[&binaries, options.binaries].concat())?;
+        let booted = Vec::from_iter(loaded.into_iter().take(1).filter(|of| is_elf(of)));
+        let booted = Executable::all(&booted)?;
+        let kernel = files.iter().position(|file| booted.iter().any(|of| of.code == file.code));
+
+        if line.has_debugger() {
+            options.progress.note("QEMU can have only one debugger, so its -s or -gdb is left out");
         }
+        let start = Start { kernel, is_at_reset: true, has_firmware: line.has_firmware() };
+        let mut recorder = match prepare(socket, STARTING, files, Some(start), dump, options) {
+            Err(Fault::Ended) => {
+                options.progress.note(&format!(
+                    "{} ended before its machine ran; check that the command works without \
+                     tickprof. If its accelerator cannot be debugged, give it -accel tcg",
+                    line.name()
+                ));
+                return Ok(Recorded { has_exited: true, ..Recorded::default() });
+            }
+            recorder => recorder.map_err(explain)?,
+        };
+        if line.starts_paused() {
+            options.progress.note("QEMU has -S, so the machine waits for `cont` in its monitor");
+            recorder.machine.stub.note_pause();
+        }
+        let recorded = record(&mut recorder, options);
+        recorder.machine.stub.quit();
+        Ok(Recorded { binaries, ..recorded })
     }
-    Err(explain(Fault::Ended))
 }
 
-/// Samples a QEMU that is running, and leaves it so.
-pub fn attach(address: &str, dump: &Path, options: &Options<'_>) -> Result<Outcome> {
+/// Samples the QEMU that is running at `address`, and leaves it so.
+pub fn attach(address: &str, dump: &Path, options: &Options<'_>) -> Result<Recorded> {
     let files = executables(options.binaries)?;
-    let socket = socket::connect(address, options.signals)?;
+    let socket = socket::connect(address, options)?;
     let recorder = prepare(socket, ATTACHING, files, None, dump, options).map_err(explain);
-    Ok(record(&mut recorder.with_context(|| address.to_owned())?, dump, options).1)
+    Ok(record(&mut recorder.with_context(|| address.to_owned())?, options))
 }
 
-/// Makes `requests` of the stub if this process is killed.
-fn guard(socket: &Socket, requests: &[String]) -> Result<Guard> {
-    let (mut guard, mut batch) = (Guard::of_socket(socket)?, b"+\x03".to_vec());
-    requests.iter().for_each(|request| connection::frame(&mut batch, request));
-    guard.order(&batch);
-    Ok(guard)
+/// It reaches a QEMU that has left the command's family, too.
+fn quit_if_killed(socket: &Socket) -> Result<Guard> {
+    let mut batch = b"+\x03".to_vec();
+    connection::frame(&mut batch, &stub::monitor("quit"));
+    Guard::of_socket(socket, &batch)
 }
 
 fn is_elf(path: &Path) -> bool {
@@ -175,8 +182,7 @@ fn prepare(
     Ok(recorder)
 }
 
-/// Also says whether QEMU has exited.
-fn record(recorder: &mut Recorder<Qemu>, dump: &Path, options: &Options<'_>) -> (bool, Outcome) {
+fn record(recorder: &mut Recorder<Qemu>, options: &Options<'_>) -> Recorded {
     let (fault, length) = match recorder.machine.stub.resume() {
         Ok(()) => timer::run(recorder, options),
         Err(fault) => (Some(fault), Duration::ZERO),
@@ -184,13 +190,8 @@ fn record(recorder: &mut Recorder<Qemu>, dump: &Path, options: &Options<'_>) -> 
     let finished = recorder.finish(length);
     let has_exited = matches!(fault, Some(Fault::Ended));
     let failure = fault.filter(|_| !has_exited).map(explain);
-    let mut outcome =
-        Outcome { dumps: vec![dump.to_owned()], is_of_machine: true, ..Outcome::default() };
-    outcome
-        .warnings
-        .extend(failure.iter().map(|it| Warning::RecordingFailed { cause: format!("{it:#}") }));
-    outcome.failure = failure.or(finished.err());
-    (has_exited, outcome)
+    let warning = failure.as_ref().map(|it| Warning::RecordingFailed { cause: format!("{it:#}") });
+    Recorded { has_exited, warning, failure: failure.or(finished.err()), binaries: Vec::new() }
 }
 
 fn explain(fault: Fault) -> anyhow::Error {

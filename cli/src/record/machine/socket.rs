@@ -1,6 +1,6 @@
 //! Getting a socket to QEMU's debugger stub.
 
-use std::io;
+use std::io::{self, ErrorKind, IsTerminal};
 use std::net::TcpStream;
 use std::path::Path;
 use std::thread::sleep;
@@ -9,12 +9,12 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use socket2::{Domain, SockAddr, Socket, Type};
 
-use super::command_line::CommandLine;
-use crate::record::Signals;
+use super::{CommandLine, Launch};
 use crate::record::child::Child;
+use crate::record::{Options, Signals};
 
-/// For a QEMU that was started a moment ago.
-const PATIENCE: Duration = Duration::from_secs(2);
+/// How long a stub is waited for, where nobody is at a terminal to give up.
+const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Debug, PartialEq)]
 enum Address<'a> {
@@ -57,40 +57,44 @@ impl<'a> Address<'a> {
     }
 }
 
-pub fn connect(text: &str, signals: &Signals) -> Result<Socket> {
-    let (address, started) = (Address::parse(text)?, Instant::now());
+/// Waits for a stub that is not there yet, since its QEMU may still have a kernel to build.
+pub fn connect(text: &str, options: &Options<'_>) -> Result<Socket> {
+    let (address, started, mut has_waited) = (Address::parse(text)?, Instant::now(), false);
+    let may_come = |error: &io::Error| {
+        matches!(error.kind(), ErrorKind::ConnectionRefused | ErrorKind::NotFound)
+            && (started.elapsed() < PATIENCE || io::stderr().is_terminal())
+            && !options.signals.asked_to_stop()
+    };
+    let advice = "start QEMU with -s for port 1234, or with -gdb";
     loop {
         match address.connect() {
-            Err(_) if started.elapsed() < PATIENCE && !signals.asked_to_stop() => {
-                sleep(Duration::from_millis(50));
-            }
-            result => {
-                return result.with_context(|| {
-                    format!("no debugger stub is at {text}; start QEMU with -s for port 1234, or with -gdb")
-                });
-            }
+            Err(error) if may_come(&error) => {}
+            end => return end.with_context(|| format!("no debugger stub is at {text}; {advice}")),
         }
+        if !std::mem::replace(&mut has_waited, true) {
+            options.progress.note(&format!("waiting for a debugger stub at {text}; {advice}"));
+        }
+        sleep(Duration::from_millis(20));
     }
 }
 
 /// Starts QEMU with its stub on a socket that has no name, so that nobody else can reach it.
 #[cfg(unix)]
-pub fn spawn(line: &CommandLine, signals: &Signals) -> Result<(Child, Socket)> {
+pub fn spawn(line: CommandLine, signals: &Signals) -> Result<(Child, Launch)> {
     use std::os::fd::AsRawFd;
     use std::os::unix::process::CommandExt;
-    let (ours, theirs) = Socket::pair(Domain::UNIX, Type::STREAM, None)?;
-    let words = line.with_stub(theirs.as_raw_fd())?;
+    let (socket, theirs) = Socket::pair(Domain::UNIX, Type::STREAM, None)?;
+    let words = line.with_stub(theirs.as_raw_fd());
     let mut command = std::process::Command::new(&words[0]);
     // SAFETY: the hook only makes system calls, which is allowed between `fork` and `exec`. No other
     // child may inherit the socket, or it would stay open when QEMU has gone.
     unsafe { command.pre_exec(move || theirs.set_cloexec(false)) };
-    Ok((Child::spawn(command.args(&words[1..]), signals)?, ours))
+    let child = Child::spawn(command.args(&words[1..]), signals)?;
+    Ok((child, Launch { socket, line, folder: Default::default() }))
 }
 
 #[cfg(not(unix))]
-pub fn spawn(line: &CommandLine, _: &Signals) -> Result<(Child, Socket)> {
-    // What is wrong with the line itself comes first.
-    line.with_stub(0)?;
+pub fn spawn(_: CommandLine, _: &Signals) -> Result<(Child, Launch)> {
     bail!(
         "on this system QEMU cannot be given a private socket; start it yourself with -S -gdb \
          tcp:127.0.0.1:1234, and attach with `tickprof record --gdb 1234 --elf KERNEL`"

@@ -112,7 +112,6 @@ impl<M: Machine> Sys for Timer<'_, M> {
         match state.recorder.sample(&mut || state.clock.read()) {
             Ok(Some(length)) => {
                 state.next_stop = state.clock.read().time + length.min(LEAST_RUN);
-                state.options.progress.add_samples(state.recorder.machine.cpus() as u64);
             }
             // A machine that is paused, or gone, has no time to lose a sample of.
             Ok(None) => {}

@@ -14,3 +14,7 @@ pub fn prepare(_: &mut Command, _: &Path, options: &Options<'_>) -> Result<()> {
     options.progress.note("on Windows, only programs that link tickprof and start it are recorded");
     Ok(())
 }
+
+pub fn changes_user(_: &Path) -> bool {
+    false
+}

@@ -9,14 +9,14 @@ mod library;
 mod preload;
 mod switch;
 
-use std::ffi::OsString;
 use std::process::{Command, ExitStatus};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow};
 
 use self::binaries::Keeper;
+#[cfg(unix)]
+pub use self::preload::leave_out;
 use self::switch::Switch;
 use super::child::Child;
 use super::dumps::Dumps;
@@ -27,70 +27,75 @@ use crate::model::warning::Warning;
 /// The CPU time that a process may use before its profiler has started and after it has ended.
 const MOST_TO_START: Duration = Duration::from_millis(6);
 
-pub fn launch(
-    words: &[OsString],
-    options: &Options<'_>,
-    dumps: &mut Dumps,
-    partial: &mut Partial,
-) -> Result<Outcome> {
-    let switch = Switch::turn_on(dumps)?;
-    let _keeper =
-        Keeper::start(dumps.folder(), options.binaries).context("cannot keep binaries")?;
-    let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).env("TICKPROF_RECORD", dumps.folder()).env_remove("TICKPROF_OUT");
-    command.envs(options.rate.map(|rate| ("TICKPROF_RATE", rate.to_string())));
-    command.envs(options.clock.map(|clock| match clock {
-        Clock::Cpu => ("TICKPROF_CLOCK", "cpu"),
-        Clock::Wall => ("TICKPROF_CLOCK", "wall"),
-    }));
-    // Of a command that is not found, starting it gives the better message.
-    if let Ok(path) = which::which(&words[0]) {
-        preload::prepare(&mut command, &path, options)?;
-        options.progress.start(&words[0].to_string_lossy());
-    }
-
-    let mut child = Child::spawn(&mut command, options.signals)?;
-    let status = wait(&mut child, dumps, partial, options);
-    let cpu_time = process::cpu_time_of_children();
-    let is_time_up = matches!(status, Ok(None)) && !options.signals.must_end_command();
-    let outlasting = switch.turn_off(dumps, partial, is_time_up);
-    let (status, failure) = match status {
-        Ok(Some(status)) => (Some(status), None),
-        Ok(None) => (None, child.end().err()),
-        Err(error) => (None, Some(error)),
-    };
-    let paths = dumps.paths(child.id());
-    let warnings = [
-        (status.is_some() && outlasting > 0)
-            .then_some(Warning::LeftRunning { processes: outlasting }),
-        cpu_time.and_then(|used| unrecorded(used, dumps.cpu_time()?, paths.len())),
-        dumps.has_emulator().then_some(Warning::ProfiledEmulator),
-    ];
-    let warnings = warnings.into_iter().flatten().collect();
-    let no_dump = || anyhow!("nothing was recorded: {}", preload::WHY_NO_DUMP);
-    let failure = failure.or_else(|| paths.is_empty().then(no_dump));
-    // A program may catch Ctrl-C and exit as if it were done.
-    let is_interrupted =
-        options.signals.asked_to_stop() || status.and_then(|it| it.code()).is_none();
-    Ok(Outcome { dumps: paths, status, failure, is_interrupted, warnings, ..Outcome::default() })
+/// The processes of a command. Dropping this ends their profilers.
+pub struct Programs {
+    pub dumps: Dumps,
+    switch: Switch,
+    _keeper: Keeper,
+    may_start_machine: bool,
 }
 
-/// Until the command ends, or else it is for us to end it.
-fn wait(
-    child: &mut Child,
-    dumps: &mut Dumps,
-    partial: &mut Partial,
-    options: &Options<'_>,
-) -> Result<Option<ExitStatus>> {
-    let started = Instant::now();
-    loop {
-        let status = child.status()?;
-        let is_time_up = options.duration.is_some_and(|limit| started.elapsed() >= limit);
-        if status.is_some() || is_time_up || options.signals.must_end_command() {
-            return Ok(status);
+impl Programs {
+    /// Has `command` run with a profiler. If it cannot, it is refused, unless it `may_start_machine`.
+    pub fn prepare(
+        command: &mut Command,
+        may_start_machine: bool,
+        options: &Options<'_>,
+    ) -> Result<Self> {
+        let dumps = Dumps::create(&options.folder.join("dumps"))?;
+        let switch = Switch::turn_on(&dumps)?;
+        let _keeper =
+            Keeper::start(dumps.folder(), options.binaries).context("cannot keep binaries")?;
+        command.env("TICKPROF_RECORD", dumps.folder()).env_remove("TICKPROF_OUT");
+        command.envs(options.rate.map(|rate| ("TICKPROF_RATE", rate.to_string())));
+        command.envs(options.clock.map(|clock| match clock {
+            Clock::Cpu => ("TICKPROF_CLOCK", "cpu"),
+            Clock::Wall => ("TICKPROF_CLOCK", "wall"),
+        }));
+        // Of a command that is not found, starting it gives the better message.
+        if let Ok(path) = which::which(command.get_program()) {
+            match preload::prepare(command, &path, options) {
+                Ok(()) => options.progress.start(&command.get_program().to_string_lossy()),
+                Err(error) if may_start_machine && !preload::changes_user(&path) => {
+                    options.progress.note(&format!("only a machine can be recorded: {error:#}"));
+                }
+                Err(error) => return Err(error),
+            }
         }
-        options.progress.add_samples(dumps.follow(partial));
-        thread::sleep(Duration::from_millis(10));
+        Ok(Self { dumps, switch, _keeper, may_start_machine })
+    }
+
+    /// Without a `status`, the command still runs, and is about to be ended.
+    pub fn finish(
+        self,
+        command: &Child,
+        status: Option<ExitStatus>,
+        options: &Options<'_>,
+        partial: &mut Partial,
+    ) -> Outcome {
+        let Self { mut dumps, switch, _keeper, may_start_machine } = self;
+        let cpu_time = process::cpu_time_of_children();
+        let is_time_up =
+            status.is_none() && options.duration.is_some() && !options.signals.must_end_command();
+        let outlasting = switch.turn_off(&mut dumps, partial, is_time_up);
+        let paths = dumps.paths(command.id());
+        if is_time_up && may_start_machine && paths.len() != 1 {
+            options.progress.note(
+                "the time is up, and no machine has started. If one was to follow a build, build first",
+            );
+        }
+        let warnings = [
+            (status.is_some() && outlasting > 0)
+                .then_some(Warning::LeftRunning { processes: outlasting }),
+            cpu_time.and_then(|used| unrecorded(used, dumps.cpu_time()?, paths.len())),
+        ];
+        let warnings = warnings.into_iter().flatten().collect();
+        let no_dump = || anyhow!("nothing was recorded: {}", preload::WHY_NO_DUMP);
+        let failure = paths.is_empty().then(no_dump);
+        // A program may catch Ctrl-C and exit as if it were done.
+        let is_interrupted =
+            options.signals.asked_to_stop() || status.and_then(|it| it.code()).is_none();
+        Outcome { dumps: paths, failure, is_interrupted, warnings, ..Outcome::default() }
     }
 }
 

@@ -3,6 +3,7 @@
 use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::Command;
 
@@ -10,6 +11,7 @@ use anyhow::Result;
 
 use super::{executable, library};
 use crate::record::Options;
+use crate::record::cache::SEPARATORS;
 
 const IS_MACOS: bool = cfg!(target_os = "macos");
 const PRELOAD_LIST: &str = if IS_MACOS { "DYLD_INSERT_LIBRARIES" } else { "LD_PRELOAD" };
@@ -35,8 +37,7 @@ pub fn prepare(command: &mut Command, program: &Path, options: &Options<'_>) -> 
         return Ok(());
     }
     let library = library::find(options.folder)?;
-    command
-        .env(PRELOAD_LIST, after_others(&env::var_os(PRELOAD_LIST).unwrap_or_default(), &library));
+    command.env(PRELOAD_LIST, [others(), vec![library.into()]].concat().join(OsStr::new(":")));
     for (name, option) in SANITIZER_OPTIONS {
         let mut options = OsString::from(format!("{option}:"));
         options.push(env::var_os(name).unwrap_or_default());
@@ -45,11 +46,24 @@ pub fn prepare(command: &mut Command, program: &Path, options: &Options<'_>) -> 
     Ok(())
 }
 
-/// The user's libraries keep their place, but for another copy of ours, which would count twice.
-fn after_others(list: &OsStr, library: &Path) -> OsString {
-    let entries = list.as_bytes().split(|byte| library::SEPARATORS.contains(byte));
-    let mut entries: Vec<&OsStr> = entries.map(OsStr::from_bytes).collect();
-    entries.retain(|entry| Path::new(entry).file_name().is_some_and(|name| name != library::NAME));
-    entries.push(library.as_os_str());
-    entries.join(OsStr::new(":"))
+/// For a `command` that a recorded process starts.
+pub fn leave_out(command: &mut Command) {
+    match &others()[..] {
+        [] => command.env_remove(PRELOAD_LIST),
+        others => command.env(PRELOAD_LIST, others.join(OsStr::new(":"))),
+    };
+}
+
+/// Whether `program` runs as another user, for whom it would clear our variables.
+pub fn changes_user(program: &Path) -> bool {
+    program.metadata().is_ok_and(|file| file.mode() & 0o6000 != 0)
+}
+
+/// The libraries that the user preloads, but for another copy of ours, which would count twice.
+fn others() -> Vec<OsString> {
+    let list = env::var_os(PRELOAD_LIST).unwrap_or_default();
+    let entries = list.as_bytes().split(|byte| SEPARATORS.contains(byte)).map(OsStr::from_bytes);
+    let is_other =
+        |entry: &&OsStr| Path::new(entry).file_name().is_some_and(|it| it != library::NAME);
+    entries.filter(is_other).map(OsStr::to_owned).collect()
 }

@@ -1,10 +1,11 @@
 //! The file `on`. Each process writes its dump beside it, for as long as it is there.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::thread;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use tempfile::TempPath;
 
 use crate::record::dumps::Dumps;
 use crate::record::partial::Partial;
@@ -16,12 +17,18 @@ const LIMIT: &str = "limit";
 /// How long processes have to end their dumps. One that is stopped or paused never does.
 const PATIENCE: Duration = Duration::from_secs(1);
 
-pub struct Switch(File);
+/// Dropping it ends the dumps too, and waits for none.
+pub struct Switch {
+    _file: File,
+    _path: TempPath,
+}
 
 impl Switch {
     pub fn turn_on(dumps: &Dumps) -> Result<Self> {
-        let file = files::create_transient(&dumps.folder().join(ON));
-        file.map(Self).context("cannot write to the temporary folder; check TMPDIR")
+        let path = dumps.folder().join(ON);
+        let _file = files::create_transient(&path)
+            .context("cannot write to the temporary folder; check TMPDIR")?;
+        Ok(Self { _file, _path: TempPath::try_from_path(path)? })
     }
 
     /// Has the processes that still run end their dumps, and returns how many they are.
@@ -31,8 +38,7 @@ impl Switch {
         if is_time_up {
             let _ = File::create(dumps.folder().join(LIMIT));
         }
-        drop(self.0);
-        let _ = fs::remove_file(dumps.folder().join(ON));
+        drop(self);
         let closed = Instant::now();
         while dumps.unfinished().next().is_some() && closed.elapsed() < PATIENCE {
             thread::sleep(Duration::from_millis(20));

@@ -116,11 +116,9 @@ pub mod guard {
             Ok(Self)
         }
 
-        pub fn of_socket(_: &Socket) -> Result<Self> {
+        pub fn of_socket(_: &Socket, _: &[u8]) -> Result<Self> {
             Ok(Self)
         }
-
-        pub fn order(&mut self, _: &[u8]) {}
     }
 }
 

@@ -29,11 +29,10 @@ fn a_command_that_cannot_be_recorded_is_refused() {
     let qemu = guest.qemu("");
     assert_fails(&guest, "", &["qemu-system-none".to_owned()], "command not found");
     assert_fails(&guest, "", &guest.qemu("-no-such-option"), "ended before its machine ran");
-    assert_fails(&guest, "", &guest.qemu("-s"), "already has -s");
     assert_fails(&guest, "--elf missing", &qemu, "cannot read missing");
     assert_fails(&guest, "--elf text", &qemu, "text is not an ELF");
     assert_fails(&guest, "--elf other.elf", &qemu, "wrong architecture");
-    assert_fails(&guest, "--gdb nothing", &[], "no debugger stub is at nothing");
+    assert_fails(&guest, "--gdb text/stub", &[], "no debugger stub is at text/stub");
     let arm = "qemu-system-aarch64 -machine virt -cpu cortex-a15 -display none -nic none";
     assert_fails(&guest, "", &Vec::from_iter(arm.split(' ').map(String::from)), "CPU is `arm`");
     assert!(!guest.path("recording").exists());

@@ -6,6 +6,7 @@ mod biases;
 mod errors;
 mod harm;
 mod harness;
+mod launchers;
 mod lifecycle;
 mod modes;
 mod monitor;

@@ -19,9 +19,13 @@ impl Monitor {
     pub const OPTION: &str = "-qmp unix:monitor,server=on,wait=off";
 
     pub fn connect(guest: &Guest) -> Self {
+        Self::connect_to(guest, "monitor")
+    }
+
+    pub fn connect_to(guest: &Guest, name: &str) -> Self {
         let mut socket = None;
         wait_until("the monitor is there", || {
-            socket = UnixStream::connect(guest.path("monitor")).ok();
+            socket = UnixStream::connect(guest.path(name)).ok();
             socket.is_some()
         });
         let socket = socket.unwrap();

@@ -1,7 +1,7 @@
 //! What must be done even if this process is killed.
 //!
 //! A guard is this command, started under another name and in a process group of its own. It reads
-//! orders from a pipe, and carries out the last when the pipe closes. Dropping it calls that off.
+//! its order from a pipe, and carries it out when the pipe closes. Dropping it calls that off.
 
 use std::ffi::OsStr;
 use std::fs;
@@ -19,7 +19,7 @@ use socket2::Socket;
 use super::{native, process};
 
 pub const NAME: &str = "record-guard";
-/// The duties. Each order to a guard is a process id, a path, or what to send, and then a zero.
+/// The duties. The order is a process id, a path, or what to send. A zero shows that it is whole.
 const END: &str = "end";
 const REMOVE: &str = "remove";
 const SEND: &str = "send";
@@ -46,14 +46,13 @@ impl Guard {
 
     /// Removes `folder`, and all that is in it.
     pub fn of_folder(folder: &Path) -> Result<Self> {
-        let mut guard = Self::start(REMOVE, Stdio::null())?;
-        guard.order(std::path::absolute(folder)?.as_os_str().as_bytes());
-        Ok(guard)
+        let folder = std::path::absolute(folder)?;
+        Self::start(REMOVE, Stdio::null())?.with_order(folder.as_os_str().as_bytes())
     }
 
-    /// Sends its last order to `socket`, which stays connected until the guard is dropped.
-    pub fn of_socket(socket: &Socket) -> Result<Self> {
-        Self::start(SEND, OwnedFd::from(socket.try_clone()?).into())
+    /// Sends `bytes` to `socket`, which stays connected until the guard is dropped.
+    pub fn of_socket(socket: &Socket, bytes: &[u8]) -> Result<Self> {
+        Self::start(SEND, OwnedFd::from(socket.try_clone()?).into())?.with_order(bytes)
     }
 
     fn start(duty: &str, output: Stdio) -> Result<Self> {
@@ -63,10 +62,9 @@ impl Guard {
         started.map(Self).context("cannot start the process that cleans up after a kill")
     }
 
-    /// Replaces the order before.
-    pub fn order(&mut self, order: &[u8]) {
-        // A guard that somebody has killed is no reason to end the recording.
-        let _ = self.0.stdin.as_mut().map(|pipe| pipe.write_all(&[order, b"\0"].concat()));
+    fn with_order(self, order: &[u8]) -> Result<Self> {
+        self.0.stdin.as_ref().context("it has no pipe")?.write_all(&[order, b"\0"].concat())?;
+        Ok(self)
     }
 }
 
@@ -78,9 +76,9 @@ impl Drop for Guard {
 
 /// The guard's own side.
 pub fn serve(duty: &OsStr) -> Result<()> {
-    let mut orders = Vec::new();
-    io::stdin().read_to_end(&mut orders)?;
-    let Some(order) = orders.rsplit(|&byte| byte == 0).nth(1) else { return Ok(()) };
+    let mut input = Vec::new();
+    io::stdin().read_to_end(&mut input)?;
+    let Some(order) = input.strip_suffix(b"\0") else { return Ok(()) };
     match duty.to_str() {
         Some(END) => process::end_family(str::from_utf8(order)?.parse()?, || {}),
         // A process may add a dump in the moment before it finds the recording closed.

@@ -4,6 +4,7 @@ use std::mem::zeroed;
 
 use libc::{STDIN_FILENO, pid_t};
 
+use super::signals::action_of;
 use super::terminal::modes;
 
 pub struct Job {
@@ -21,7 +22,7 @@ impl Job {
     /// Does for a running command what the shell would do if it had started it.
     pub fn follow(&mut self, command: u32) {
         let command = command.cast_signed();
-        // SAFETY: these take and give plain numbers.
+        // SAFETY: zero is the default action, and the rest are plain numbers.
         unsafe {
             let foreground = libc::tcgetpgrp(STDIN_FILENO);
             // `timeout` makes a group of its own, which as a shell's job it would have been already.
@@ -29,13 +30,21 @@ impl Job {
                 libc::tcsetpgrp(STDIN_FILENO, command);
                 libc::killpg(command, libc::SIGCONT);
                 self.lent_to = Some(command);
-            } else if foreground > 0 && is_suspended(command) {
+            } else if foreground > 0 && !self.is_suspended_along() && is_suspended(command) {
                 // The shell takes the terminal back only when this process stops.
                 self.take_back();
+                let mut caught = zeroed();
+                libc::sigaction(libc::SIGTSTP, &zeroed(), &mut caught);
                 libc::raise(libc::SIGTSTP);
+                libc::sigaction(libc::SIGTSTP, &caught, std::ptr::null_mut());
                 libc::killpg(libc::getpgid(command), libc::SIGCONT);
             }
         }
+    }
+
+    /// Whether a Ctrl-Z reaches a handler of ours too, which suspends this process in its own time.
+    fn is_suspended_along(&self) -> bool {
+        self.lent_to.is_none() && action_of(libc::SIGTSTP) != libc::SIG_DFL
     }
 
     /// A command that was killed had no chance to restore the terminal's modes.

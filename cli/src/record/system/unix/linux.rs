@@ -1,6 +1,7 @@
 //! What Linux knows of processes and signals.
 
-use std::ffi::c_int;
+use std::ffi::{OsStr, OsString, c_int};
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::{fs, io};
 
@@ -31,6 +32,11 @@ pub fn ignores(process: u32, signal: c_int) -> bool {
     let mask = status.lines().find_map(|line| line.strip_prefix("SigIgn:\t"));
     let mask = mask.and_then(|mask| u64::from_str_radix(mask, 16).ok());
     mask.is_some_and(|mask| mask >> (signal - 1) & 1 != 0)
+}
+
+pub fn arguments(process: u32) -> Vec<OsString> {
+    let words = fs::read(format!("/proc/{process}/cmdline")).unwrap_or_default();
+    words.split(|&byte| byte == 0).map(|word| OsStr::from_bytes(word).to_owned()).collect()
 }
 
 /// It holds after a rebuild, and names a process `exe`, which `killall tickprof` spares.

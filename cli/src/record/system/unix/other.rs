@@ -1,7 +1,7 @@
 //! What macOS and other systems without procfs know of processes and signals.
 
 pub use std::env::current_exe as own_executable;
-use std::ffi::c_int;
+use std::ffi::{OsString, c_int};
 use std::process::Command;
 
 pub fn is_alive(process: u32) -> bool {
@@ -9,15 +9,24 @@ pub fn is_alive(process: u32) -> bool {
     unsafe { libc::kill(process.cast_signed(), 0) == 0 }
 }
 
+fn ps(options: &[&str]) -> String {
+    let listing = Command::new("/bin/ps").args(options).output();
+    String::from_utf8_lossy(&listing.map(|listing| listing.stdout).unwrap_or_default()).into_owned()
+}
+
+/// One that has spaces comes as several.
+pub fn arguments(process: u32) -> Vec<OsString> {
+    let line = ps(&["-ww", "-o", "args=", "-p", &process.to_string()]);
+    line.split_whitespace().map(OsString::from).collect()
+}
+
 /// Each process with its parent.
 pub fn parents() -> Vec<(u32, u32)> {
-    let listing = Command::new("/bin/ps").args(["-A", "-o", "pid=", "-o", "ppid="]).output();
-    let listing = listing.map(|listing| listing.stdout).unwrap_or_default();
     let pair = |line: &str| {
         let (process, parent) = line.trim().split_once(' ')?;
         Some((process.parse().ok()?, parent.trim().parse().ok()?))
     };
-    String::from_utf8_lossy(&listing).lines().filter_map(pair).collect()
+    ps(&["-A", "-o", "pid=", "-o", "ppid="]).lines().filter_map(pair).collect()
 }
 
 /// These systems do not tell, so a process is taken to keep what it has inherited.

@@ -7,13 +7,13 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use super::native;
-pub use super::native::is_alive;
+pub use super::native::{arguments, is_alive};
 
 /// How long a process has to end by itself, once it has been asked to.
 const PATIENCE: Duration = Duration::from_secs(3);
 
 /// The process and all that descend from it.
-fn family(process: u32) -> Vec<u32> {
+pub fn family(process: u32) -> Vec<u32> {
     let (mut parents, mut family, mut next) = (native::parents(), vec![process], 0);
     while let Some(&member) = family.get(next) {
         family.extend(parents.extract_if(.., |(_, parent)| *parent == member).map(|pair| pair.0));

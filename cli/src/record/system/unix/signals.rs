@@ -63,7 +63,7 @@ pub struct Signals(Arc<State>);
 impl Signals {
     pub fn catch() -> io::Result<Self> {
         let caught = || REQUESTS_TO_STOP.into_iter().chain(OTHERS);
-        let ignored = caught().filter(|&signal| is_ignored(signal)).collect();
+        let ignored = caught().filter(|&signal| action_of(signal) == libc::SIG_IGN).collect();
         let state = Arc::new(State { ignored, ..State::default() });
         for signal in caught().filter(|&signal| state.is_request_to_stop(signal)) {
             signal_hook::flag::register(signal, Arc::clone(&state.asked_to_stop))?;
@@ -110,12 +110,12 @@ impl Signals {
     }
 }
 
-fn is_ignored(signal: c_int) -> bool {
+pub fn action_of(signal: c_int) -> libc::sighandler_t {
     // SAFETY: zero is a valid action, and it is valid to write.
     unsafe {
         let mut action: libc::sigaction = std::mem::zeroed();
         libc::sigaction(signal, std::ptr::null(), &mut action);
-        action.sa_sigaction == libc::SIG_IGN
+        action.sa_sigaction
     }
 }
 

@@ -78,7 +78,7 @@ fn the_library_is_unpacked_only_where_nobody_else_can_replace_it() {
         run.succeeded().stdout.trim().to_owned()
     };
     let cached = preloaded("umask 0;");
-    assert_eq!(folder.run("find cache -perm /077").stdout, "");
+    assert_eq!(folder.run("find cache ! -type l -perm /077").stdout, "");
     fs::write(&cached, "damaged").unwrap();
     assert_eq!(preloaded(""), cached);
     assert!(fs::read(&cached).unwrap() == fs::read(shared_library()).unwrap());

@@ -119,9 +119,3 @@ fn time_in_a_child_that_left_no_dump_is_pointed_out() {
         assert_says(&run.succeeded(), &["of CPU time, and only", "cleared environment"]);
     }
 }
-
-#[test]
-fn a_command_that_starts_qemu_is_told_of_gdb() {
-    let line = "cp program qemu-system-none; tickprof record -- sh -c './qemu-*-none brief; true'";
-    assert_says(&Folder::new().run(line).succeeded(), &["QEMU's own code", "--gdb"]);
-}
