@@ -2,11 +2,15 @@
 //!
 //! Not a stable interface: it is public for the `tickprof` command alone.
 
-use crate::format::{Architecture, Clock, Record, SampleHead, State, TakenBy};
+use alloc::vec::Vec;
+
+use crate::format::{Architecture, Clock, Flags, Record, SampleHead, State, TakenBy, USER_ENTRY};
 use crate::sample::Field;
 use crate::sampler::thread::{self, Targets, Tick, WakeSignal};
 use crate::store::Stream;
-use crate::{Config, Error, Loss, Nanos, Profiler, Sample, Sys, ThreadId};
+use crate::walk::plausible_link;
+use crate::word::Word;
+use crate::{Config, Error, Frames, Loss, Nanos, Profiler, Sample, Sys, ThreadId, Walker};
 
 /// A profiler whose one target is a whole machine.
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +27,17 @@ impl<'a> Remote<'a> {
         settings.anchor.set(0);
         settings.landmark.set(0);
         Ok(Self(profiler))
+    }
+
+    /// Up to `N` callers that `walker` finds from `pc`, the link, and how the walk went.
+    pub fn walk<const N: usize>(pc: u64, mut walker: impl Walker) -> (Vec<u64>, u64, Flags) {
+        let slots = [0; N].map(Word::new);
+        let mut frames = Frames::new(&slots, false);
+        walker.walk(&mut frames);
+        let callers = slots.iter().take(frames.finish()).map(|slot| slot.get() as u64);
+        // Smaller numbers have other meanings in a dump.
+        let callers = callers.take_while(|&address| address > USER_ENTRY).collect();
+        (callers, plausible_link(frames.link, pc as usize) as u64, frames.flags)
     }
 
     /// Says what the machine is. Of several calls, the last counts.
@@ -44,7 +59,7 @@ impl<'a> Remote<'a> {
         sample.set(Field::Weight, head.weight as usize);
         sample.set(Field::Program, head.program as usize);
         sample.set(Field::Generation, head.generation as usize);
-        let mut walker = |frames: &mut crate::Frames<'_>| {
+        let mut walker = |frames: &mut Frames<'_>| {
             frames.link = head.link as usize;
             let _all_fitted = callers.iter().all(|&address| frames.push(address as usize));
         };

@@ -50,7 +50,7 @@ impl<R: StackReader> FramePointers<R> {
         self
     }
 
-    /// Walks a stack of another architecture, for tests on a host. `read` gives that one's words.
+    /// Walks a stack of another architecture, on a host. `read` gives that one's words.
     #[cfg(feature = "decode")]
     #[doc(hidden)]
     pub fn of_architecture(self, architecture: Architecture) -> impl Walker {

@@ -7,6 +7,7 @@ use object::Architecture;
 use tickprof::format::{self, Record, Sample, SourceLine, System};
 
 use super::address_map::{AddressMap, Span};
+use super::architecture;
 use super::evidence::Evidence;
 use super::stack::RawStack;
 
@@ -199,16 +200,8 @@ impl CodeLayout {
 
 impl Host {
     fn of(header: &format::Header<'_>) -> Self {
-        let architecture = match header.architecture {
-            format::Architecture::X86_64 => Some(Architecture::X86_64),
-            format::Architecture::Aarch64 => Some(Architecture::Aarch64),
-            format::Architecture::Riscv64 => Some(Architecture::Riscv64),
-            format::Architecture::I386 => Some(Architecture::I386),
-            format::Architecture::Riscv32 => Some(Architecture::Riscv32),
-            format::Architecture::Other => None,
-        };
         Self {
-            architecture,
+            architecture: architecture::in_file(header.architecture),
             is_hosted: header.system != System::None,
             anchor: header.anchor,
             landmark: header.landmark,

@@ -5,7 +5,8 @@ use yaxpeax_arm::armv8::a64::Opcode::{self, *};
 use yaxpeax_arm::armv8::a64::Operand::{self, *};
 use yaxpeax_arm::armv8::a64::{InstDecoder, SizeCode};
 
-use super::{Arch, SignalFrame};
+use super::cpu::bit;
+use super::{Arch, Cpu, CpuModel, Paging, Privilege, Registers, SecondStage, SignalFrame};
 use crate::code::Effect::{self, Add, Clobber, Compare, Load, Set, Store};
 use crate::code::{Control, Instruction, Target};
 
@@ -131,4 +132,47 @@ fn effects(opcode: Opcode, operands: [Operand; 4], address: u64) -> [Option<Effe
     let moved = access.filter(|&(_, _, moved)| moved != 0);
     let moved = moved.map(|(base, _, moved)| Add { to: base, from: base, offset: moved.into() });
     [written[0], written[1], moved]
+}
+
+pub const AARCH64_CPU: &CpuModel = &CpuModel {
+    arch: AARCH64,
+    narrower: None,
+    stub_name: "aarch64",
+    other_registers: "SCTLR SCTLR_EL1 TCR_EL1 TTBR0_EL1 TTBR1_EL1 SCTLR_EL2 TCR_EL2 TTBR0_EL2 \
+        TTBR1_EL2 HCR_EL2 VTCR_EL2 VTTBR_EL2 SCTLR_EL3 TCR_EL3 TTBR0_EL3",
+    is_pc: false,
+    read: read_cpu,
+};
+
+fn read_cpu(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
+    let get = |name: &str| registers.get(name);
+    let (status, hcr) = (get("cpsr")?, get("HCR_EL2").unwrap_or(0));
+    let arch = (!bit(status, 4)).then_some(AARCH64);
+    let (privilege, level) =
+        match if arch.is_some() { status >> 2 & 3 } else { (status & 0xf).min(1) } {
+            // With E2H and TGE, a program's kernel is at EL2.
+            0 => (Privilege::User, if bit(hcr, 34) && bit(hcr, 27) { 2 } else { 1 }),
+            3 => (Privilege::Machine, 3),
+            level => (Privilege::Kernel, level),
+        };
+    let cpu = registers.cpu(arch, 0..32, get("pc")?, privilege, bit(status, 7));
+    // Older versions give EL1's SCTLR no level.
+    let of_level = |name| get(&format!("{name}_EL{level}")).or_else(|| get(name)).unwrap_or(0);
+    let registers = ["SCTLR", "TCR", "TTBR0", "TTBR1"].map(of_level);
+    let is_guest = level == 1 && (bit(hcr, 0) || bit(hcr, 12));
+    let stage = get("VTCR_EL2").zip(get("VTTBR_EL2")).filter(|_| is_guest);
+    let hypervisor = stage.map(|of| SecondStage { registers: of.into(), tree: second_stage });
+    Some((cpu, Paging { arch: AARCH64, registers, hypervisor }))
+}
+
+pub fn second_stage([vtcr, vttbr]: [u64; 2], address: u64) -> ([u64; 4], u64) {
+    let (granule, start) = (vtcr >> 14 & 3, vtcr >> 6 & 3);
+    let (page_bits, levels) = match granule {
+        0 => (12, start + 2),
+        1 => (16, start + 1),
+        _ => (14, start + 1),
+    };
+    let bits = (page_bits + levels * (page_bits - 3)).min(64 - (vtcr & 63)).min(52);
+    let root = vttbr.wrapping_add(address >> bits << page_bits);
+    ([1, granule << 14 | (64 - bits), root, 0], address & !(u64::MAX << bits))
 }

@@ -2,11 +2,13 @@
 
 #[cfg(feature = "aarch64")]
 pub mod aarch64;
+mod cpu;
 #[cfg(feature = "riscv")]
 pub mod riscv;
 #[cfg(feature = "x86")]
 pub mod x86;
 
+pub use self::cpu::{Cpu, CpuModel, Paging, Privilege, Registers, SecondStage, X86State};
 use crate::code::Instruction;
 
 pub struct Arch {

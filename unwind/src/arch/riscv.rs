@@ -3,7 +3,8 @@
 use riscv_isa::Instruction::*;
 use riscv_isa::Xlen;
 
-use super::Arch;
+use super::cpu::bit;
+use super::{Arch, Cpu, CpuModel, Paging, Privilege, Registers, SecondStage};
 use crate::code::Effect::{Add, Clobber, Load, Set, Store};
 use crate::code::{Control, Effect, Instruction, Target};
 
@@ -131,4 +132,40 @@ fn control(decoded: riscv_isa::Instruction, address: u64) -> Control {
         }
         _ => Control::Next,
     }
+}
+
+pub const RISCV64_CPU: &CpuModel = &CpuModel {
+    arch: RISCV64,
+    narrower: None,
+    stub_name: "riscv:rv64",
+    other_registers: "priv mstatus satp hgatp",
+    is_pc: false,
+    read: read_cpu,
+};
+pub const RISCV32_CPU: &CpuModel =
+    &CpuModel { arch: RISCV32, stub_name: "riscv:rv32", ..*RISCV64_CPU };
+
+fn read_cpu(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
+    let (get, arch) = (|name: &str| registers.get(name), registers.model.arch);
+    let level = get("priv")?;
+    let (privilege, enabling_bit) = match level & 3 {
+        0 => (Privilege::User, 0),
+        3 => (Privilege::Machine, 3),
+        _ => (Privilege::Kernel, 1),
+    };
+    let is_masked = !bit(get("mstatus")?, enabling_bit);
+    let cpu = registers.cpu(Some(arch), 0..32, get("pc")?, privilege, is_masked);
+    let satp = get("satp").filter(|_| privilege != Privilege::Machine).unwrap_or(0);
+    let hgatp = get("hgatp").filter(|&hgatp| bit(level, 2) && hgatp != 0);
+    let hypervisor = hgatp.map(|of| SecondStage { registers: [of, arch.word], tree: second_stage });
+    Some((cpu, Paging { arch, registers: [satp, 0, 0, 0], hypervisor }))
+}
+
+pub fn second_stage([hgatp, word]: [u64; 2], address: u64) -> ([u64; 4], u64) {
+    if word == 4 {
+        return ([hgatp + (address >> 32), 0, 0, 0], address & u64::from(u32::MAX));
+    }
+    let bits = 39 + 9 * ((hgatp >> 60).clamp(8, 10) - 8);
+    let canonical = (address << (64 - bits)).cast_signed() >> (64 - bits);
+    ([hgatp.wrapping_add(address >> bits), 0, 0, 0], canonical.cast_unsigned())
 }

@@ -2,7 +2,8 @@
 
 use yaxpeax_arch::LengthedInstruction as _;
 
-use super::{Arch, SignalFrame};
+use super::cpu::bit;
+use super::{Arch, Cpu, CpuModel, Paging, Privilege, Registers, SignalFrame, X86State};
 use crate::code::Effect::{self, Add, Clobber, Compare, Load, PushConstant, Store};
 use crate::code::{Control, Instruction, Target};
 
@@ -194,3 +195,34 @@ macro_rules! mode {
 
 mode!(long_mode, X86_64, Q, JRCXZ | JECXZ, [ImmediateI64], []);
 mode!(protected_mode, I386, D, JECXZ | JCXZ, [], [PUSHA | PUSHAD, POPA | POPAD]);
+
+pub const X86_64_CPU: &CpuModel =
+    &CpuModel { arch: X86_64, narrower: Some(I386), stub_name: "i386:x86-64", ..*I386_CPU };
+pub const I386_CPU: &CpuModel = &CpuModel {
+    arch: I386,
+    narrower: None,
+    stub_name: "i386",
+    other_registers: "",
+    is_pc: true,
+    read: read_cpu,
+};
+
+fn read_cpu(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
+    let get = |name: &str| registers.get(name);
+    let (ip, flags) = (get("rip").or(get("eip"))?, get("eflags")?);
+    let (cs, cr0, cr3) = (get("cs")?, get("cr0")?, get("cr3")?);
+    let (is_real_mode, is_virtual_8086) = (!bit(cr0, 0), bit(flags, 17));
+    let is_16_bit = is_real_mode || is_virtual_8086;
+    let arch = if bit(get("efer")?, 10) { X86_64 } else { I386 };
+    // The stub's order is that of the CPU, and DWARF's that of the mode.
+    let numbers: &[u8] = match (registers.model.arch.word, arch.word) {
+        (8, 8) => &[0, 3, 2, 1, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15],
+        (8, _) => &[0, 3, 1, 2, 6, 7, 5, 4],
+        _ => &[0, 1, 2, 3, 4, 5, 6, 7],
+    };
+    let privilege = if cs & 3 == 3 && !is_16_bit { Privilege::User } else { Privilege::Kernel };
+    let (mode, pc) = if is_16_bit { (None, ip.wrapping_add(cs << 4)) } else { (Some(arch), ip) };
+    let mut cpu = registers.cpu(mode, numbers.iter().copied(), pc, privilege, !bit(flags, 9));
+    cpu.x86 = Some(X86State { is_real_mode, is_paging: bit(cr0, 31), has_page_tables: cr3 != 0 });
+    Some((cpu, Paging { arch, registers: [cr0, cr3, get("cr4")?, 0], hypervisor: None }))
+}

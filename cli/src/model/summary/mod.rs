@@ -11,13 +11,14 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use serde::Serialize;
-use tickprof::format::{Architecture, Clock, Fallback, Header, SourceKind, System, TakenBy};
+use tickprof::format::{Clock, Fallback, Header, SourceKind, System, TakenBy};
 
 use self::emulator::Emulator;
 use self::ending::{Ending, Stop};
 use self::parts::Parts;
 use self::timing::Timing;
 use self::weights::{Scale, common, made_up, seconds_per_sample, time_unit};
+use super::architecture;
 use super::dump::Dump;
 use super::dumps::{Dumps, Found, Usage};
 use super::losses::{Counts, add};
@@ -232,14 +233,8 @@ impl Summary {
     }
 
     fn describe(&mut self, header: &Header<'_>) {
-        self.architecture = Some(match header.architecture {
-            Architecture::X86_64 => "x86_64",
-            Architecture::Aarch64 => "aarch64",
-            Architecture::Riscv64 => "riscv64",
-            Architecture::I386 => "i386",
-            Architecture::Riscv32 => "riscv32",
-            Architecture::Other => "other",
-        });
+        self.architecture =
+            Some(architecture::of_dump(header.architecture).map_or("other", |of| of.name));
         self.system = stated(header.system);
         self.cpus_configured = Some(header.cpus).filter(|&cpus| cpus > 0 && self.system.is_none());
         self.taken_by = Some(header.taken_by);

@@ -33,7 +33,7 @@ pub fn list(stub: &mut Stub, count: usize) -> Result<Vec<StubCpu>, Fault> {
         // Each stop chooses the CPU of `Hc` for reading too.
         stub.ask(&["Hg", "Hc"].map(|choose| format!("{choose}{}", cluster[0])))?;
         let layout = match (RegisterLayout::read(stub), cpus.first()) {
-            (Ok(layout), Some(first)) if layout.architecture != first.layout.architecture => {
+            (Ok(layout), Some(first)) if layout.model.arch != first.layout.model.arch => {
                 continue;
             }
             (Err(Fault::Failed(_)), Some(_)) => continue,

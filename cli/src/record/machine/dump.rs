@@ -11,8 +11,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use tickprof::format::{self, Flags, Record, SampleHead, SourceKind};
 use tickprof::{Config, Profiler, Remote, WhenFull};
+use tickprof_unwind::arch::Privilege;
 
-use super::cpu::Privilege;
 use super::guest::Observation;
 use super::locate::Placement;
 use super::modes::Mode;

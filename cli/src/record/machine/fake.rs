@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
-use tickprof::format::{Architecture, Emulator};
+use tickprof::format::Emulator;
+use tickprof_unwind::arch::{Cpu, CpuModel};
 
 use super::connection::Fault;
-use super::cpu::Cpu;
 use super::interface::{AddressSpace, Content, Look, Machine, Stop, Unread};
 
 /// Words by their addresses. All others are zero.
@@ -40,8 +40,8 @@ pub struct Scripted {
 }
 
 impl Machine for Scripted {
-    fn architecture(&self) -> Architecture {
-        Architecture::Aarch64
+    fn model(&self) -> &'static CpuModel {
+        tickprof_unwind::arch::aarch64::AARCH64_CPU
     }
 
     fn cpus(&self) -> usize {

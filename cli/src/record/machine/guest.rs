@@ -1,8 +1,8 @@
 //! What one CPU was doing at a stop: its code and its stack.
 
 use tickprof::format::Flags;
+use tickprof_unwind::arch::{Cpu, Privilege};
 
-use super::cpu::{Cpu, Privilege};
 use super::interface::AddressSpace;
 use super::locate::{CodeMatch, Locator};
 use super::memory::GuestMemory;

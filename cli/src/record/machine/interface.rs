@@ -2,14 +2,13 @@
 
 use std::time::Duration;
 
-use tickprof::format::{Architecture, Emulator};
+use tickprof::format::Emulator;
+use tickprof_unwind::arch::{Cpu, CpuModel};
 
 use super::connection::Fault;
-use super::cpu::Cpu;
 
 pub trait Machine {
-    /// The widest that its CPUs can run.
-    fn architecture(&self) -> Architecture;
+    fn model(&self) -> &'static CpuModel;
 
     fn cpus(&self) -> usize;
 

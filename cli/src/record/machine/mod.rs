@@ -11,7 +11,6 @@ mod catcher;
 mod clusters;
 mod command_line;
 mod connection;
-mod cpu;
 #[cfg(target_os = "linux")]
 mod direct;
 mod dump;

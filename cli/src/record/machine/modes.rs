@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use super::cpu::Privilege;
+use tickprof_unwind::arch::Privilege;
+
 use super::guest::Observation;
 use super::locate::CodeMatch;
 use crate::Set;

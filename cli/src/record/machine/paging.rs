@@ -4,53 +4,11 @@
 
 use foldhash::HashMap;
 use tickprof::Remote;
-use tickprof::format::Architecture;
+use tickprof_unwind::arch::{Paging, SecondStage};
 
 use super::interface::{AddressSpace, Content, Unread};
 use super::ram::{Kind, MemoryMap, PAGE};
-
-/// How one CPU translates addresses now.
-#[derive(Clone, Copy)]
-pub struct Paging {
-    pub architecture: Architecture,
-    /// As [`Remote::translate`] takes them.
-    pub registers: [u64; 4],
-    pub hypervisor: Option<SecondStage>,
-}
-
-/// A hypervisor's tables. The top one may be several in a row, each of which makes an ordinary tree.
-#[derive(Clone, Copy)]
-pub enum SecondStage {
-    Arm { vtcr: u64, vttbr: u64 },
-    Riscv { hgatp: u64 },
-}
-
-impl SecondStage {
-    /// The registers of the tree that holds `address`, and the address within that tree.
-    fn tree(self, architecture: Architecture, address: u64) -> ([u64; 4], u64) {
-        match self {
-            Self::Arm { vtcr, vttbr } => {
-                let (granule, start) = (vtcr >> 14 & 3, vtcr >> 6 & 3);
-                let (page_bits, levels) = match granule {
-                    0 => (12, start + 2),
-                    1 => (16, start + 1),
-                    _ => (14, start + 1),
-                };
-                let bits = (page_bits + levels * (page_bits - 3)).min(64 - (vtcr & 63)).min(52);
-                let root = vttbr.wrapping_add(address >> bits << page_bits);
-                ([1, granule << 14 | (64 - bits), root, 0], address & !(u64::MAX << bits))
-            }
-            Self::Riscv { hgatp } if architecture == Architecture::Riscv32 => {
-                ([hgatp + (address >> 32), 0, 0, 0], address & u64::from(u32::MAX))
-            }
-            Self::Riscv { hgatp } => {
-                let bits = 39 + 9 * ((hgatp >> 60).clamp(8, 10) - 8);
-                let canonical = (address << (64 - bits)).cast_signed() >> (64 - bits);
-                ([hgatp.wrapping_add(address >> bits), 0, 0, 0], canonical.cast_unsigned())
-            }
-        }
-    }
-}
+use crate::model::architecture;
 
 /// One CPU's memory at one stop.
 pub struct Paged<'a> {
@@ -83,7 +41,7 @@ impl<'a> Paged<'a> {
         address: u64,
         content: Content,
     ) -> Result<u64, Unread> {
-        let (architecture, mut why) = (self.paging.architecture, Unread::Absent);
+        let (architecture, mut why) = (architecture::in_dump(self.paging.arch), Unread::Absent);
         let found = Remote::translate(architecture, registers, address, &mut |at, bytes| {
             let mut entry = [0; 8];
             let at = self.behind(outer, at, content);
@@ -100,7 +58,7 @@ impl<'a> Paged<'a> {
         content: Content,
     ) -> Result<u64, Unread> {
         let Some(stage) = stage else { return Ok(address) };
-        let (registers, address) = stage.tree(self.paging.architecture, address);
+        let (registers, address) = (stage.tree)(stage.registers, address);
         self.walk(registers, None, address, content)
     }
 
@@ -127,6 +85,8 @@ impl AddressSpace for Paged<'_> {
 
 #[cfg(test)]
 mod tests {
+    use tickprof_unwind::arch::{aarch64, riscv};
+
     use super::*;
     use crate::record::machine::fake::Ram;
 
@@ -145,14 +105,20 @@ mod tests {
     fn a_hypervisor_s_guest_is_read_through_both_stages() {
         let high = 0x80_0000_0000;
         let arm = Paging {
-            architecture: Architecture::Aarch64,
+            arch: aarch64::AARCH64,
             registers: [1, 25, high + 0x1000, 0],
-            hypervisor: Some(SecondStage::Arm { vtcr: 1 << 6 | 24, vttbr: 7 << 48 | 0x1_0000 }),
+            hypervisor: Some(SecondStage {
+                registers: [1 << 6 | 24, 7 << 48 | 0x1_0000],
+                tree: aarch64::second_stage,
+            }),
         };
         let riscv = Paging {
-            architecture: Architecture::Riscv64,
+            arch: riscv::RISCV64,
             registers: [8 << 60 | (high + 0x1000) >> 12, 0, 0, 0],
-            hypervisor: Some(SecondStage::Riscv { hgatp: 8 << 60 | 0x10 }),
+            hypervisor: Some(SecondStage {
+                registers: [8 << 60 | 0x10, 8],
+                tree: riscv::second_stage,
+            }),
         };
         // The entries for a table, a small page and a large one.
         let arm_entries: [fn(u64) -> u64; 3] = [|at| at | 3, |at| at | 3, |at| at | 1];

@@ -3,7 +3,8 @@
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
-use tickprof::format::{Architecture, Emulator};
+use tickprof::format::Emulator;
+use tickprof_unwind::arch::CpuModel;
 
 use super::clusters::{self, StubCpu};
 use super::connection::{Fault, frame_either};
@@ -59,10 +60,8 @@ impl Qemu {
         let listing = stub.ask_monitor("info cpus")?;
         let all_threads = Vec::from_iter(numbers(&listing, "thread_id="));
         let cpus = clusters::list(&mut stub, listing.lines().count())?;
-        let is_pc =
-            matches!(cpus[0].layout.architecture, Architecture::X86_64 | Architecture::I386);
         let regions = stub.ask_monitor("info mtree -f")?;
-        let map = MemoryMap::parse(&regions, is_pc)
+        let map = MemoryMap::parse(&regions, cpus[0].layout.model.is_pc)
             .ok_or_else(|| Fault::nonsense("the machine's RAM", regions.as_bytes()))?;
         let threads =
             Vec::from_iter(cpus.iter().flat_map(|cpu| Some(*all_threads.get(cpu.index)? as u32)));
@@ -141,8 +140,8 @@ impl Qemu {
 }
 
 impl Machine for Qemu {
-    fn architecture(&self) -> Architecture {
-        self.groups[0].cpus[0].layout.architecture
+    fn model(&self) -> &'static CpuModel {
+        self.groups[0].cpus[0].layout.model
     }
 
     fn cpus(&self) -> usize {

@@ -4,16 +4,17 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use tickprof::format::{Architecture, Emulator};
+use tickprof::format::Emulator;
+use tickprof_unwind::arch::CpuModel;
 
 use super::connection::Fault;
-use super::cpu::architecture_of;
 use super::dump::{CpuSample, Dump};
 use super::guest::{Guest, Observation};
 use super::interface::Machine;
 use super::locate::Locator;
 use super::modes::{Mode, Modes, Start};
 use super::times::{Moment, Times};
+use crate::model::architecture;
 use crate::symbols::Executable;
 
 /// If no kernel has turned up after so many samples, those before were not of its boot loader.
@@ -29,8 +30,8 @@ pub struct Recorder<M> {
     boot: Vec<(Duration, Vec<CpuSample>)>,
     /// The first and the latest count since the boot. Loading the kernel is not its wait for a disk.
     disk_requests: Option<(u64, u64)>,
-    /// The widest mode that a CPU has been in.
-    has_been_64_bit: bool,
+    /// Whether a CPU has been in its widest mode.
+    has_been_wide: bool,
 }
 
 impl<M: Machine> Recorder<M> {
@@ -41,9 +42,9 @@ impl<M: Machine> Recorder<M> {
         path: &Path,
         rate: u32,
     ) -> Result<Self> {
-        check_architectures(machine.architecture(), &files)?;
+        check_architectures(machine.model(), &files)?;
         let dump = Dump::create(path, machine.cpus(), rate)?;
-        dump.remote.set_architecture(machine.architecture());
+        dump.remote.set_architecture(architecture::in_dump(machine.model().arch));
         Ok(Self {
             machine,
             dump,
@@ -52,7 +53,7 @@ impl<M: Machine> Recorder<M> {
             guest: Guest::new(Locator::new(files)),
             boot: Vec::new(),
             disk_requests: None,
-            has_been_64_bit: false,
+            has_been_wide: false,
         })
     }
 
@@ -76,7 +77,8 @@ impl<M: Machine> Recorder<M> {
             self.guest.locator.forget_kernel();
         }
         let classify = |(seen, weight): (Observation, u64)| {
-            self.has_been_64_bit |= seen.cpu.architecture == Architecture::X86_64;
+            self.has_been_wide |=
+                seen.cpu.frame.is_some_and(|of| of.arch == self.machine.model().arch);
             CpuSample { mode: self.modes.classify(&seen, &self.guest.locator.files), seen, weight }
         };
         let cpus = cpus.into_iter().zip(weights).map(classify).collect();
@@ -103,15 +105,13 @@ impl<M: Machine> Recorder<M> {
         let stored = self.store();
         let files = &self.guest.locator.files;
         // QEMU's x86_64 runs many a 32-bit kernel.
+        let CpuModel { arch, narrower, .. } = *self.machine.model();
         let is_narrow = match self.modes.kernel().filter(|_| self.modes.has_run_kernel()) {
-            Some(kernel) => architecture_of(files[kernel].architecture()) == Architecture::I386,
-            None => {
-                !files.iter().any(|of| architecture_of(of.architecture()) == Architecture::X86_64)
-            }
+            Some(kernel) => files[kernel].arch() == narrower,
+            None => !files.iter().any(|file| file.arch() == Some(arch)),
         };
-        if self.machine.architecture() == Architecture::X86_64 && is_narrow && !self.has_been_64_bit
-        {
-            self.dump.remote.set_architecture(Architecture::I386);
+        if let Some(narrower) = narrower.filter(|_| is_narrow && !self.has_been_wide) {
+            self.dump.remote.set_architecture(architecture::in_dump(narrower));
         }
         let wrong = self.modes.wrong_file(files).map(|file| files[file].path());
         let emulator = Emulator {
@@ -132,17 +132,15 @@ impl<M: Machine> Recorder<M> {
     }
 }
 
-fn check_architectures(machine: Architecture, files: &[Executable]) -> Result<()> {
+fn check_architectures(machine: &CpuModel, files: &[Executable]) -> Result<()> {
     for file in files.iter().filter(|file| file.is_named) {
-        let found = architecture_of(file.architecture());
-        if found != machine && (machine, found) != (Architecture::X86_64, Architecture::I386) {
-            let name =
-                |architecture: &dyn std::fmt::Debug| format!("{architecture:?}").to_lowercase();
+        if file.arch().is_none_or(|of| of != machine.arch && Some(of) != machine.narrower) {
             bail!(
                 "wrong architecture: {} is for {}, but the machine is {}; give the binary that it runs",
                 file.path().display(),
-                file.architecture().map_or("none".to_owned(), |found| name(&found)),
-                name(&machine)
+                file.architecture()
+                    .map_or("none".to_owned(), |of| format!("{of:?}").to_lowercase()),
+                machine.arch.name
             );
         }
     }
@@ -154,9 +152,12 @@ mod tests {
     use tempfile::NamedTempFile;
     use tickprof::format::{self, Flags, Record, SampleHead};
 
-    use super::super::cpu::{Cpu, Privilege};
     use super::super::fake::{Ram, Scripted};
     use super::super::interface::Stop;
+    use tickprof_unwind::arch::aarch64::AARCH64;
+    use tickprof_unwind::arch::{Cpu, Privilege};
+    use tickprof_unwind::{Frame, Place};
+
     use super::*;
 
     /// Three frame records, the first at the stack pointer.
@@ -165,10 +166,11 @@ mod tests {
 
     /// The first CPU has run for `micros` and is busy, and the second is halted.
     fn stop(micros: u64) -> Option<([Cpu; 2], Stop)> {
+        let mut frame = Frame::new(AARCH64, Place::Before(0x1000));
+        (0..32).for_each(|register| frame.set(register, Some(0x8000)));
         let cpu = |is_halted| Cpu {
-            architecture: Architecture::Aarch64,
             pc: 0x1000,
-            registers: [Some(0x8000); 32],
+            frame: Some(frame),
             privilege: Privilege::Kernel,
             is_halted,
             is_masked: false,

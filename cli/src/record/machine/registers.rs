@@ -3,24 +3,16 @@
 use std::collections::HashMap;
 
 use anyhow::anyhow;
-use tickprof::format::Architecture;
+use tickprof_unwind::Memory as _;
+use tickprof_unwind::arch::{Cpu, CpuModel, Paging, Registers};
 
 use super::connection::Fault;
-use super::cpu::{Cpu, Privilege, Registers, X86State};
-use super::paging::{Paging, SecondStage};
 use super::stub::Stub;
+use crate::model::architecture;
 
 /// The longest document of a target description, and the most documents.
 const LONGEST_DOCUMENT: usize = 1 << 20;
 const MOST_DOCUMENTS: usize = 64;
-
-/// x86_64's DWARF numbers, in the stub's order. Elsewhere the two orders are the same.
-const X86_64_NUMBERS: [usize; 16] = [0, 3, 2, 1, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15];
-
-/// The registers that `g` leaves out. A CPU lacks those of the levels that it does not have.
-const AARCH64_OTHERS: &str = "SCTLR SCTLR_EL1 TCR_EL1 TTBR0_EL1 TTBR1_EL1 SCTLR_EL2 TCR_EL2 \
-    TTBR0_EL2 TTBR1_EL2 HCR_EL2 VTCR_EL2 VTTBR_EL2 SCTLR_EL3 TCR_EL3 TTBR0_EL3";
-const RISCV_OTHERS: &str = "priv mstatus satp hgatp";
 
 #[derive(Clone, Copy)]
 struct Place {
@@ -32,8 +24,7 @@ struct Place {
 
 /// How the stub lays out this machine's registers.
 pub struct RegisterLayout {
-    /// The widest that the CPU can run.
-    pub architecture: Architecture,
+    pub model: &'static CpuModel,
     places: HashMap<String, Place>,
     /// The registers that `g` leaves out, and the request for each.
     others: Vec<(&'static str, String)>,
@@ -67,22 +58,17 @@ impl RegisterLayout {
                 }
             }
         }
-        let (architecture, others) = match &*name {
-            "i386:x86-64" => (Architecture::X86_64, ""),
-            "i386" => (Architecture::I386, ""),
-            "aarch64" => (Architecture::Aarch64, AARCH64_OTHERS),
-            "riscv:rv64" => (Architecture::Riscv64, RISCV_OTHERS),
-            "riscv:rv32" => (Architecture::Riscv32, RISCV_OTHERS),
-            _ => {
-                return Err(Fault::Failed(anyhow!(
-                    "this machine's CPU is `{name}`, and only x86_64, i386, aarch64, riscv64 and \
-                     riscv32 can be recorded; choose one with -cpu, or link the profiler in"
-                )));
-            }
+        let models = architecture::ALL.map(|row| row.0);
+        let Some(model) = models.into_iter().find(|model| model.stub_name == name) else {
+            return Err(Fault::Failed(anyhow!(
+                "this machine's CPU is `{name}`, and only these can be recorded: {}; choose one \
+                 with -cpu, or link the profiler in",
+                models.map(|model| model.arch.name).join(", ")
+            )));
         };
         let request = |name| Some((name, format!("p{:x}", places.get(name)?.number)));
-        let others = others.split_whitespace().filter_map(request).collect();
-        Ok(Self { architecture, places, others })
+        let others = model.other_registers.split_whitespace().filter_map(request).collect();
+        Ok(Self { model, places, others })
     }
 
     /// For the CPU that the stub calls `thread`. It must have been chosen with `Hg`.
@@ -97,110 +83,19 @@ impl RegisterLayout {
         let bytes = |answer: &Vec<u8>| hex::decode(answer).map_err(|_| nonsense(answer));
         let is_halted = memchr::memmem::find(&bytes(&answers[0])?, b"halted").is_some();
         let general = bytes(&answers[1])?;
+        let value = |bytes: &[u8]| (0, bytes).word(0, bytes.len() as u64);
         let named = |name: &str| match self.others.iter().position(|(other, _)| *other == name) {
             // A CPU may refuse one that it does not use.
-            Some(index) => hex::decode(&answers[2 + index]).ok().as_deref().map(value),
+            Some(index) => hex::decode(&answers[2 + index]).ok().as_deref().and_then(value),
             None => {
                 let Place { offset, bytes, .. } = *self.places.get(name)?;
-                general.get(offset..offset + bytes).map(value)
+                general.get(offset..offset + bytes).and_then(value)
             }
         };
-        self.cpu(&general, &named, is_halted).ok_or_else(|| nonsense(&answers[1]))
+        let registers =
+            Registers { model: self.model, is_halted, general: &general, named: &named };
+        (self.model.read)(&registers).ok_or_else(|| nonsense(&answers[1]))
     }
-
-    fn cpu(&self, general: &[u8], named: Named<'_>, is_halted: bool) -> Option<(Cpu, Paging)> {
-        let word = self.architecture.word_bytes();
-        let mut registers: Registers = [None; 32];
-        for (register, bytes) in registers.iter_mut().zip(general.chunks_exact(word)) {
-            *register = Some(value(bytes));
-        }
-        let (mut architecture, mut x86) = (self.architecture, None);
-        let (pc, privilege, is_masked, paging) = match self.architecture {
-            Architecture::Aarch64 => {
-                let status = named("cpsr")?;
-                let is_32_bit = bit(status, 4);
-                architecture = if is_32_bit { Architecture::Other } else { architecture };
-                let privilege = match status & 0xf {
-                    0 => Privilege::User,
-                    0xc.. if !is_32_bit => Privilege::Machine,
-                    _ => Privilege::Kernel,
-                };
-                let level = if is_32_bit { (status & 0xf).min(1) } else { status >> 2 & 3 };
-                (named("pc")?, privilege, bit(status, 7), aarch64_paging(level, named))
-            }
-            Architecture::Riscv64 | Architecture::Riscv32 => {
-                let level = named("priv")?;
-                let (privilege, enabling_bit) = match level & 3 {
-                    0 => (Privilege::User, 0),
-                    3 => (Privilege::Machine, 3),
-                    _ => (Privilege::Kernel, 1),
-                };
-                let satp = named("satp").filter(|_| privilege != Privilege::Machine).unwrap_or(0);
-                let hgatp = named("hgatp").filter(|&hgatp| bit(level, 2) && hgatp != 0);
-                let hypervisor = hgatp.map(|hgatp| SecondStage::Riscv { hgatp });
-                let paging = Paging { architecture, registers: [satp, 0, 0, 0], hypervisor };
-                (named("pc")?, privilege, !bit(named("mstatus")?, enabling_bit), paging)
-            }
-            _ => {
-                let (ip, flags) = (named("rip").or(named("eip"))?, named("eflags")?);
-                let (cs, cr0, cr3) = (named("cs")?, named("cr0")?, named("cr3")?);
-                let (is_real_mode, is_virtual_8086) = (!bit(cr0, 0), bit(flags, 17));
-                let is_16_bit = is_real_mode || is_virtual_8086;
-                let is_long = bit(named("efer")?, 10);
-                let mode = if is_long { Architecture::X86_64 } else { Architecture::I386 };
-                architecture = if is_16_bit { Architecture::Other } else { mode };
-                registers = x86_registers(&registers, self.architecture, architecture);
-                let (is_paging, has_page_tables) = (bit(cr0, 31), cr3 != 0);
-                x86 = Some(X86State { is_real_mode, is_paging, has_page_tables });
-                let is_user = cs & 3 == 3 && !is_16_bit;
-                let privilege = if is_user { Privilege::User } else { Privilege::Kernel };
-                let pc = if is_16_bit { ip.wrapping_add(cs << 4) } else { ip };
-                let registers = [cr0, cr3, named("cr4")?, 0];
-                let paging = Paging { architecture: mode, registers, hypervisor: None };
-                (pc, privilege, !bit(flags, 9), paging)
-            }
-        };
-        let is_masked = is_masked && privilege != Privilege::User;
-        Some((Cpu { architecture, pc, registers, privilege, is_halted, is_masked, x86 }, paging))
-    }
-}
-
-/// Gives a register by its name.
-type Named<'a> = &'a dyn Fn(&str) -> Option<u64>;
-
-fn bit(value: u64, number: u32) -> bool {
-    value >> number & 1 == 1
-}
-
-/// At the exception level `level`.
-fn aarch64_paging(level: u64, named: Named<'_>) -> Paging {
-    let hcr = named("HCR_EL2").unwrap_or(0);
-    // With E2H and TGE, a program's kernel is at EL2.
-    let level = if level == 0 && bit(hcr, 34) && bit(hcr, 27) { 2 } else { level.max(1) };
-    // Older versions give EL1's SCTLR no level.
-    let of_level = |name| named(&format!("{name}_EL{level}")).or_else(|| named(name)).unwrap_or(0);
-    let registers = ["SCTLR", "TCR", "TTBR0", "TTBR1"].map(of_level);
-    let is_guest = level == 1 && (bit(hcr, 0) || bit(hcr, 12));
-    let stage = named("VTCR_EL2").zip(named("VTTBR_EL2")).filter(|_| is_guest);
-    let hypervisor = stage.map(|(vtcr, vttbr)| SecondStage::Arm { vtcr, vttbr });
-    Paging { architecture: Architecture::Aarch64, registers, hypervisor }
-}
-
-/// Numbers the registers of the CPU, given in the stub's order, as the mode that it is in does.
-fn x86_registers(given: &Registers, cpu: Architecture, mode: Architecture) -> Registers {
-    let numbers: &[usize] = match (cpu, mode) {
-        (Architecture::X86_64, Architecture::X86_64) => &X86_64_NUMBERS,
-        (Architecture::X86_64, _) => &[0, 3, 1, 2, 6, 7, 5, 4],
-        _ => &[0, 1, 2, 3, 4, 5, 6, 7],
-    };
-    let mut registers = [None; 32];
-    numbers.iter().zip(given).for_each(|(&number, &value)| registers[number] = value);
-    registers
-}
-
-/// Little-endian, as all these machines are.
-fn value(bytes: &[u8]) -> u64 {
-    bytes.iter().take(8).rfold(0, |value, &byte| value << 8 | u64::from(byte))
 }
 
 fn read_document(stub: &mut Stub, name: &str) -> Result<String, Fault> {

@@ -1,13 +1,16 @@
 //! Walking the stack of a stopped CPU.
 
+use std::cell::Cell;
+
 use foldhash::HashMap;
 use tickprof::format::Flags;
+use tickprof::{FramePointers, Remote};
+use tickprof_unwind::arch::{Cpu, Privilege};
 use tickprof_unwind::code::Text;
 use tickprof_unwind::{
-    Arch, Code, Entry, Frame, Memory, Place, Reading, Region, Rule, Step, Stop, Unwinder,
+    Code, Entry, Frame, Memory, Place, Reading, Region, Rule, Step, Stop, Unwinder,
 };
 
-use super::cpu::{Cpu, Privilege};
 use super::locate::{Locator, Placement};
 use super::memory::GuestMemory;
 use super::ram::PAGE;
@@ -51,38 +54,26 @@ impl Walker {
         cpu: &Cpu,
         placement: Option<Placement>,
     ) -> Stack {
-        let file = placement
-            .map(|of| locator.files[of.file].architecture().and_then(architecture::of_file));
-        let arch = architecture::of_dump(cpu.architecture);
-        let Some(arch) = arch.filter(|_| file.is_none_or(|of| of == arch)) else {
+        let suits_file = |frame: &Frame| {
+            placement.is_none_or(|of| locator.files[of.file].arch() == Some(frame.arch))
+        };
+        let Some(frame) = cpu.frame.filter(suits_file) else {
             // A kernel's first instructions run in a narrower mode, and have no callers.
             let is_boot = cpu.privilege != Privilege::User && placement.is_some();
             let flags = if is_boot { Flags::empty() } else { Flags::BROKEN };
             return Stack { flags, ..Stack::cut(placement) };
         };
-        let mut frame = Frame::new(arch, Place::Before(cpu.pc));
-        (0..).zip(cpu.registers).for_each(|(register, value)| frame.set(register, value));
         let is_user = cpu.privilege == Privilege::User;
-        match placement {
-            Some(placement) => {
-                let code = Binaries {
-                    walker: self,
-                    locator,
-                    memory,
-                    arch,
-                    is_user,
-                    placement,
-                    callee: cpu.pc,
-                };
-                known_code(Unwinder { code, stack: memory, cut_copy: None }, frame)
-            }
-            None => unknown_code(locator, memory, is_user, frame),
-        }
+        let Some(placement) = placement else {
+            return unknown_code(locator, memory, is_user, &frame);
+        };
+        let code = Binaries { walker: self, locator, memory, is_user, placement, callee: frame };
+        known_code(Unwinder { code, stack: memory, cut_copy: None })
     }
 }
 
-fn known_code(mut unwinder: Unwinder<'_, Binaries<'_, '_>>, mut frame: Frame) -> Stack {
-    let mut stack = Stack::default();
+fn known_code(mut unwinder: Unwinder<'_, Binaries<'_, '_>>) -> Stack {
+    let (mut stack, mut frame) = (Stack::default(), unwinder.code.callee);
     stack.flags = loop {
         stack.placements.insert(unwinder.code.placement);
         frame = match unwinder.caller_of(&frame) {
@@ -93,70 +84,37 @@ fn known_code(mut unwinder: Unwinder<'_, Binaries<'_, '_>>, mut frame: Frame) ->
         };
         let (code, address) = (&mut unwinder.code, frame.place.instruction());
         let Some(placement) = code.placement_of(address) else { break Flags::BROKEN };
-        (code.placement, code.callee) = (placement, address);
+        (code.placement, code.callee) = (placement, frame);
         // A reader takes each for a return address, and names the byte before it.
         stack.callers.push(address.wrapping_add(1));
     };
     stack
 }
 
-/// Along frame pointers alone, as a kernel's own walker goes. The command repairs such a stack if it
-/// is given the binary later.
+/// By a kernel's own walker. The command repairs such a stack if it is given the binary later.
 fn unknown_code(
     locator: &mut Locator,
     memory: &GuestMemory<'_>,
     is_user: bool,
-    mut frame: Frame,
+    frame: &Frame,
 ) -> Stack {
-    let (arch, pc) = (frame.arch, frame.place.pc());
-    let mut stack = Stack { flags: Flags::FRAME_POINTERS, ..Stack::default() };
-    stack.link = link(&frame, memory).filter(|link| link.abs_diff(pc) < 1 << 31).unwrap_or(0);
-    while let Ok(fp @ 1..) = frame.get(arch.fp) {
-        let is_near = fp.wrapping_sub(frame.sp()) < LARGEST_FRAME;
-        let Some(caller) = is_near.then(|| frame.by_frame_pointer(memory).ok()).flatten() else {
-            if !is_near || frame.load(memory, fp, arch.record + arch.word as i64) != Ok(0) {
-                stack.flags |=
-                    if frame.place.is_calling() { Flags::LOOSE_END } else { Flags::BROKEN };
-            }
-            break;
-        };
-        // GCC's leaves on RISC-V keep the old frame pointer where the return address belongs.
-        let address = caller.place.pc();
-        if arch.record < 0
-            && !frame.place.is_calling()
-            && (1..LARGEST_FRAME).contains(&address.wrapping_sub(fp))
-        {
-            frame.set(arch.fp, Some(address));
-            frame.place = Place::Returning(pc);
-            continue;
-        }
-        if address == 1 {
-            break;
-        } else if stack.callers.len() + 1 == DEPTH {
-            stack.flags |= Flags::TRUNCATED;
-            break;
-        }
-        stack.callers.push(address);
-        stack.placements.extend(locator.locate(memory, address - 1, is_user).placement());
-        frame = caller;
-    }
+    let (arch, pc, last) = (frame.arch, frame.place.pc(), Cell::new(frame.sp()));
+    let read = |address: usize| {
+        let address = Some(address as u64).filter(|at| at.abs_diff(last.get()) < LARGEST_FRAME)?;
+        last.set(address);
+        Some(memory.word(address, arch.word)? as usize)
+    };
+    let (fp, link) = (frame.get(arch.fp).unwrap_or(0), frame.link().unwrap_or(0));
+    let walker = FramePointers::new(frame.sp() as usize, fp as usize, read).link(link as usize);
+    let walker = walker.of_architecture(architecture::in_dump(arch));
+    let (callers, link, flags) = Remote::walk::<{ DEPTH - 1 }>(pc, walker);
+    let locate = |&address: &u64| locator.locate(memory, address - 1, is_user).placement();
+    let stack =
+        Stack { placements: callers.iter().filter_map(locate).collect(), callers, link, flags };
     // A binary that spans the PC would lend its names to code that is not its own.
     let spans_pc =
         |of: &Placement| locator.files[of.file].extent().contains(&pc.wrapping_sub(of.bias));
     if stack.placements.iter().any(spans_pc) { Stack::cut(None) } else { stack }
-}
-
-/// What a dump calls the link: on x86, the top of the stack, past a frame pointer just pushed.
-fn link(frame: &Frame, memory: &dyn Memory) -> Option<u64> {
-    if frame.arch.has_link {
-        return frame.link();
-    }
-    match frame.load(memory, frame.sp(), 0) {
-        top if top == frame.get(frame.arch.fp) => {
-            frame.load(memory, frame.sp(), frame.arch.word as i64).ok()
-        }
-        top => top.ok(),
-    }
 }
 
 /// The binaries in a CPU's memory, as seen from the frame that is being left.
@@ -164,21 +122,21 @@ struct Binaries<'a, 'b> {
     walker: &'a mut Walker,
     locator: &'a mut Locator,
     memory: &'a GuestMemory<'b>,
-    arch: &'static Arch,
     is_user: bool,
-    /// That frame's instruction, and where its code is.
-    callee: u64,
+    /// That frame, and where its code is.
+    callee: Frame,
     placement: Placement,
 }
 
 impl Binaries<'_, '_> {
     fn placement_of(&mut self, address: u64) -> Option<Placement> {
         let (locator, placement) = (&mut *self.locator, self.placement);
-        if address != self.callee && !(self.is_user && locator.holds(placement, address)) {
+        let callee = self.callee.place.instruction();
+        if address != callee && !(self.is_user && locator.holds(placement, address)) {
             return locator.locate(self.memory, address, self.is_user).placement();
         }
         // A program that was not given may share its library's page with one that was.
-        let is_same_page = (address ^ self.callee) < PAGE;
+        let is_same_page = (address ^ callee) < PAGE;
         (is_same_page || locator.is_loaded(self.memory, placement, address)).then_some(placement)
     }
 
@@ -201,7 +159,7 @@ impl Code for Binaries<'_, '_> {
         let Placement { file, bias } = self.placement;
         let code = self.locator.files[file].code.iter();
         Text {
-            arch: self.arch,
+            arch: self.callee.arch,
             memory: code.map(|&(at, bytes)| (at.wrapping_add(bias), bytes)).collect(),
         }
     }
@@ -225,8 +183,8 @@ impl Code for Binaries<'_, '_> {
     /// How many bits a signature has is not known, but a caller is seldom far away.
     fn without_signature(&mut self, address: u64) -> u64 {
         const LOW: u64 = u32::MAX as u64;
-        let unsigned = self.callee & !LOW | address & LOW;
-        let is_signed = self.arch.signs_addresses && (address ^ unsigned) >> 48 != 0;
+        let unsigned = self.callee.place.pc() & !LOW | address & LOW;
+        let is_signed = self.callee.arch.signs_addresses && (address ^ unsigned) >> 48 != 0;
         if is_signed && self.holds(unsigned) { unsigned } else { address }
     }
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use object::Architecture;
+use tickprof_unwind::Arch;
 
 use super::library::Library;
 use crate::symbols::binary::{Binary, Extent, File};
@@ -65,6 +66,10 @@ impl Executable {
 
     pub fn architecture(&self) -> Option<Architecture> {
         self.file.architecture()
+    }
+
+    pub fn arch(&self) -> Option<&'static Arch> {
+        self.architecture().and_then(crate::model::architecture::of_file)
     }
 
     pub fn has_code_at(&self, address: u64) -> bool {
