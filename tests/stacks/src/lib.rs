@@ -4,8 +4,10 @@ mod dump;
 mod named;
 mod stepper;
 mod toolchain;
+mod unwinder;
 
 pub use dump::{Dump, Resolved, names};
 pub use named::{LOADED_AT, has_inlined_call, loaded, process, process_with, split_library};
 pub use stepper::{Stop, single_step};
 pub use toolchain::{BuildFolder, Program, Target, run, zig};
+pub use unwinder::Unwound;

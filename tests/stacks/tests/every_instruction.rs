@@ -1,8 +1,9 @@
-//! The core's walk and the command's repairing give the true stack at every instruction.
+//! The true stack is found at every instruction: by the unwinder, and by the core's walk with the
+//! command's repairing.
 
 use std::path::PathBuf;
 
-use stacks::{BuildFolder, Dump, Program, Resolved, Stop, Target, names, single_step};
+use stacks::{BuildFolder, Dump, Program, Resolved, Stop, Target, Unwound, names, single_step};
 use tickprof::format::{Architecture, Record};
 use tickprof_cli::symbols::{FrameKind, NamedFrame};
 
@@ -69,8 +70,27 @@ impl Run {
         );
     }
 
+    /// Where the unwinder reads whole functions, each stack is exact, or cut in a function that
+    /// `may_cut` takes. Where it does not, callers can be missing, but none is invented.
+    #[track_caller]
+    fn check_unwinder(&self, may_cut: fn(&str) -> bool) {
+        let mut unwound = Unwound::of(&self.path);
+        for stop @ Stop { pc, callers, .. } in &self.stops {
+            unwound.reads_functions = true;
+            let found = unwound.callers(stop);
+            let last = unwound.function_at(*found.last().unwrap_or(pc));
+            let is_true = found == *callers || (callers.starts_with(&found) && may_cut(last));
+            assert!(is_true, "{:?} at {pc:x}: {found:x?}, to {last}", self.path);
+            unwound.reads_functions = false;
+            let (found, mut truth) = (unwound.callers(stop), callers.iter());
+            let is_true = found.iter().all(|caller| truth.any(|real| real == caller));
+            assert!(is_true, "{:?} at {pc:x}, without functions: {found:x?}", self.path);
+        }
+    }
+
     #[track_caller]
     fn is_exact(&self) {
+        self.check_unwinder(|_| false);
         self.check(|pieces, truth, _| pieces == [truth]);
         assert!(!self.resolved.kinds().contains(&"no_frame_pointers".into()));
     }
@@ -78,6 +98,8 @@ impl Run {
     /// The leaf is right, every edge is true, and a marker stands wherever a caller is missing.
     #[track_caller]
     fn invents_nothing(&self) {
+        // With neither tables nor a frame pointer, the size of a very large frame is not followed.
+        self.check_unwinder(|name| name.contains("large_frame"));
         self.check(|pieces, truth, _| is_part_of(pieces, truth));
     }
 }

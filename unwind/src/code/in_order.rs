@@ -27,6 +27,8 @@ pub(crate) fn state_at(text: &Text<impl Memory>, start: u64, pc: u64) -> Option<
                 (reach, at_branch) = (reach.max(target), state);
             }
             Control::Return | Control::Jump(_) if reach <= address => return None,
+            // The cases of a jump table follow.
+            Control::Jump(_) if !state.is_unwound() => at_branch = state,
             Control::Return | Control::Jump(_) => state = at_branch,
             _ => {}
         }

@@ -142,7 +142,9 @@ impl<M: Memory> Search<'_, M> {
         if let Some(known) = self.visited.get_mut(&address) {
             let agrees = known.state.agrees_with(&state);
             self.sp_drifts |= !agrees;
-            if !agrees || !known.state.meet(&state) {
+            if !agrees && state.has_lost_sp() && !known.state.has_lost_sp() {
+                known.state = known.state.losing_sp();
+            } else if !agrees || !known.state.meet(&state) {
                 return;
             }
             state = known.state;
@@ -161,7 +163,12 @@ impl<M: Memory> Search<'_, M> {
             | Control::Borrow(_) => pending.push(next),
             Control::Call(_) | Control::Stop => past_calls.push(next),
             Control::Jump(Target::Address(target)) => pending.push((target, state)),
-            Control::Branch(target) => pending.extend([(target, state), next]),
+            Control::Branch(target) => {
+                // How often such a loop has moved the stack pointer is not known.
+                let probes = target <= address
+                    && self.visited.get(&target).is_some_and(|of| !of.state.agrees_with(&state));
+                pending.extend([(target, if probes { state.losing_sp() } else { state }), next]);
+            }
             Control::Jump(_) => {
                 let known = &mut self.at_computed_jumps;
                 if known.len() < MOST_CANDIDATES && !known.contains(&state) {

@@ -100,9 +100,17 @@ impl State {
         *self != before
     }
 
+    pub fn has_lost_sp(&self) -> bool {
+        self.sp < -FAR / 2
+    }
+
+    pub fn losing_sp(self) -> Self {
+        Self { sp: self.sp - FAR, ..self }
+    }
+
     /// Whether the frame is gone, as it must be at a return.
     pub fn is_unwound(&self) -> bool {
-        self.fp == FramePointer::Inherited && (self.sp == 0 || self.sp < -FAR / 2)
+        self.fp == FramePointer::Inherited && (self.sp == 0 || self.has_lost_sp())
     }
 
     pub fn after(mut self, instruction: &Instruction, text: &Text<impl Memory>) -> Self {
