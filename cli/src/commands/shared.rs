@@ -111,7 +111,7 @@ impl Binaries {
     pub fn open(&self, more: &[PathBuf]) -> Result<Symbolizer> {
         let hints = Hints { aliases: self.alias.clone(), idle_functions: self.idle_in.clone() };
         let symbolizer = Symbolizer::new(&[more, &self.elf].concat())?;
-        Ok(symbolizer.with_hints(hints).with_servers(Debuginfod::from_environment()))
+        Ok(symbolizer.with(hints, Debuginfod::from_environment()))
     }
 }
 

@@ -21,7 +21,7 @@ pub enum Warning {
     CodeDiffers { path: String, function: String },
     Stripped { percent: u64, path: String, is_hosted: bool },
     MissingDebugFile { path: String, binary: String },
-    FetchFailed { cause: String },
+    FetchFailed { server: String, cause: String },
     NoFramePointers { percent: u64, function: String, is_rust: bool },
     Unoptimized { binary: String, is_rust: bool },
     InterruptPileUp { percent: u64, function: String },

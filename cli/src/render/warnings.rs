@@ -84,7 +84,10 @@ fn words(warning: &Warning, summary: &Summary) -> String {
             "{path} is gone or of another build, so {binary} lacks inlined calls; give the \
              directory that holds it with --elf, or build and profile again"
         ),
-        FetchFailed { cause } => cause.clone(),
+        FetchFailed { server, cause } => format!(
+            "nothing more was fetched from {server} ({cause}), so names may be missing; try again, \
+             or change DEBUGINFOD_URLS"
+        ),
         NoFramePointers { percent, function, is_rust } => format!(
             "{percent}% of the stacks lose callers in code without frame pointers, such as \
              {function}; build with {}",

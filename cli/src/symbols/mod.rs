@@ -14,7 +14,6 @@
 //! ```
 
 mod binary;
-mod error;
 mod matching;
 mod naming;
 mod repair;
@@ -22,8 +21,9 @@ mod repair;
 use std::cell::OnceCell;
 use std::path::PathBuf;
 
+use anyhow::Result;
+
 pub use self::binary::{Binary, Build, Extent, is_named};
-pub use self::error::Error;
 pub use self::matching::{Alias, Debuginfod, Executable, debug_files_beside, split_program};
 use self::matching::{Library, LoadedCode, Matcher};
 pub use self::naming::{FrameId, FrameKind, LocationId, NamedFrame, Resolved, Resolver};
@@ -54,14 +54,8 @@ pub struct Hints {
 impl Symbolizer {
     /// Each of `binaries` is a binary, a debug file, a directory to search, or `PROGRAM=PATH`.
     /// The builds that have been [kept](Build::keep) are at hand too.
-    pub fn new(binaries: &[PathBuf]) -> Result<Self, Error> {
+    pub fn new(binaries: &[PathBuf]) -> Result<Self> {
         Ok(Self::of(Library::new(binaries, Build::kept())?))
-    }
-
-    /// Asks `servers` for the binaries and debug files that are not at hand.
-    pub fn with_servers(mut self, servers: Debuginfod) -> Self {
-        self.library.servers = servers;
-        self
     }
 
     /// Names only generated code, and opens no file that a dump names.
@@ -74,17 +68,19 @@ impl Symbolizer {
         Self { library, no_files: Library::without_files(), table, identities, hints }
     }
 
-    pub fn with_hints(self, hints: Hints) -> Self {
+    /// It then also asks `servers` for the binaries and debug files that are not at hand.
+    pub fn with(mut self, hints: Hints, servers: Debuginfod) -> Self {
+        self.library.servers = servers;
         Self { hints, ..self }
     }
 
-    pub fn for_dump<'a>(&'a mut self, layout: &'a CodeLayout) -> Result<Resolver<'a>, Error> {
+    pub fn for_dump<'a>(&'a mut self, layout: &'a CodeLayout) -> Result<Resolver<'a>> {
         self.resolver(layout, None)
     }
 
     /// One that has surveyed the dump's stacks, and uses the names that were recorded with them.
-    pub(crate) fn for_stacks_of<'a>(&'a mut self, dump: &'a Dump) -> Result<Resolver<'a>, Error> {
-        let has_binaries = self.library.has_given();
+    pub(crate) fn for_stacks_of<'a>(&'a mut self, dump: &'a Dump) -> Result<Resolver<'a>> {
+        let has_binaries = self.library.has_given;
         let recorded = dump.recorded.as_ref().map(|of| RecordedNames::new(of, has_binaries));
         let needs_survey = recorded.is_none() || has_binaries;
         let mut resolver = self.resolver(&dump.layout, recorded)?;
@@ -98,7 +94,7 @@ impl Symbolizer {
         &'a mut self,
         layout: &'a CodeLayout,
         recorded: Option<RecordedNames<'a>>,
-    ) -> Result<Resolver<'a>, Error> {
+    ) -> Result<Resolver<'a>> {
         let needs_files = recorded.as_ref().is_none_or(|recorded| recorded.has_binaries);
         let library = if needs_files { &self.library } else { &self.no_files };
         let matcher = Matcher { library, layout, programs: OnceCell::new() };

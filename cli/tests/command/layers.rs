@@ -75,7 +75,7 @@ fn the_model_has_no_cycle() {
 }
 
 /// Each may import those before it.
-const JOBS_OF_SYMBOLS: [&str; 5] = ["error", "binary", "matching", "repair", "naming"];
+const JOBS_OF_SYMBOLS: [&str; 4] = ["binary", "matching", "repair", "naming"];
 
 #[test]
 fn the_jobs_of_symbols_import_one_way() {

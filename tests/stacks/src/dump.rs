@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use tickprof::format::{self, Architecture, Flags, Record, Sample, SampleHead};
 use tickprof::{Config, FramePointers, StaticProfiler};
 use tickprof_cli::Warning;
-use tickprof_cli::symbols::{CodeLayout, Error, NamedFrame, RawStack, Symbolizer};
+use tickprof_cli::symbols::{CodeLayout, NamedFrame, RawStack, Symbolizer};
 
 use crate::Stop;
 use crate::stepper::number;
@@ -84,13 +84,13 @@ impl Dump {
         into
     }
 
-    pub fn try_resolve(&self, binaries: &[&Path]) -> Result<Resolved, Error> {
+    pub fn try_resolve(&self, binaries: &[&Path]) -> Result<Resolved, String> {
         let binaries: Vec<PathBuf> = binaries.iter().map(PathBuf::from).collect();
-        self.resolve_with(&mut Symbolizer::new(&binaries)?)
+        self.resolve_with(&mut Symbolizer::new(&binaries).map_err(|error| error.to_string())?)
     }
 
-    pub fn resolve_with<'a>(&'a self, symbolizer: &mut Symbolizer) -> Result<Resolved, Error> {
-        let mut resolver = symbolizer.for_dump(&self.layout)?;
+    pub fn resolve_with<'a>(&'a self, symbolizer: &mut Symbolizer) -> Result<Resolved, String> {
+        let mut resolver = symbolizer.for_dump(&self.layout).map_err(|error| error.to_string())?;
         let raw = |(head, callers): &'a (SampleHead, Vec<u64>)| {
             RawStack::of(&Sample { head: *head, callers })
         };

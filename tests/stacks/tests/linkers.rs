@@ -6,7 +6,7 @@ use std::process::Command;
 use object::{Object, ObjectSymbol};
 use stacks::{BuildFolder, Dump, Program, Resolved, Target, has_inlined_call, zig};
 use tickprof::format::Record;
-use tickprof_cli::symbols::{Error, FrameKind};
+use tickprof_cli::symbols::FrameKind;
 
 const X86: Target = Target::X86_64;
 
@@ -99,7 +99,7 @@ fn a_real_i386_kernel_is_not_taken_for_one_that_was_turned_into_an_elf32() {
     let kernel = build_folder.kernel(Target::I386, "kernel", "walked.c library.c -O2 -g");
     let dump = Dump::default().with(Record::Header(kernel.header(X86, 0)));
     let refusal = dump.try_resolve(&[&kernel.path]).err();
-    assert!(matches!(refusal, Some(Error::WrongArchitecture { .. })), "{refusal:?}");
+    assert!(refusal.as_ref().is_some_and(|it| it.starts_with("wrong architecture")), "{refusal:?}");
 }
 
 #[track_caller]

@@ -6,6 +6,7 @@ use std::io::{self, Cursor, Read};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use anyhow::{Result, anyhow, ensure};
 use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
 use object::read::pe::{ImageNtHeaders, ImageOptionalHeader, PeFile};
 use object::{
@@ -19,7 +20,6 @@ use super::elf32;
 use super::sections::code;
 pub use super::sections::{Reader, is_code, section_reader};
 use crate::input::magic::{PDB_MAGIC, is_binary};
-use crate::symbols::error::Error;
 
 /// A binary, one architecture of a fat binary, or a debug file.
 pub struct File {
@@ -34,22 +34,23 @@ pub struct File {
 
 impl File {
     /// Opens `path`, which gives several files when it is a fat binary.
-    pub fn open(path: &Path) -> Result<Vec<Self>, Error> {
-        let build = Build::at(path).map_err(|cause| Error::Unreadable { path: path.into(), cause });
-        Self::read(&build?, Extent::DebugInfo)
+    pub fn open(path: &Path) -> Result<Vec<Self>> {
+        Self::read(&Build::at(path).map_err(|cause| unreadable(path, cause))?, Extent::DebugInfo)
     }
 
-    pub fn read(build: &Build, extent: Extent) -> Result<Vec<Self>, Error> {
-        let path = || build.version.path.clone();
-        let unreadable = |cause| Error::Unreadable { path: path(), cause };
-        let damaged = |cause: String| Error::Damaged { path: path(), cause };
-        if !is_binary(&first_bytes(build).map_err(unreadable)?) {
-            return Err(Error::NotABinary { path: path() });
-        }
-        let build = build.copied(extent).map_err(unreadable)?;
+    pub fn read(build: &Build, extent: Extent) -> Result<Vec<Self>> {
+        let (path, name) = (&build.version.path, build.version.path.display());
+        let damaged =
+            |cause: String| anyhow!("{name} is damaged ({cause}); build or copy it again");
+        ensure!(
+            is_binary(&first_bytes(build).map_err(|cause| unreadable(path, cause))?),
+            "{name} is not an ELF, PE, Mach-O or PDB file; --elf takes the linker's output, not a \
+             dump, a disk image or a flat binary"
+        );
+        let build = build.copied(extent).map_err(|cause| unreadable(path, cause))?;
         let bytes = build.bytes();
         let file = |object, build_id| Self {
-            path: path(),
+            path: path.clone(),
             build: build.clone(),
             object,
             build_id,
@@ -67,9 +68,11 @@ impl File {
             let build_id = object_id(&object).unwrap_or_default();
             // What `dwz` takes out of debug files has the type of an object file too.
             let is_supplement = !build_id.is_empty() && code(&object).is_empty();
-            if object.kind() == ObjectKind::Relocatable && !is_supplement {
-                return Err(Error::NotLinked { path: path() });
-            }
+            ensure!(
+                object.kind() != ObjectKind::Relocatable || is_supplement,
+                "{name} is an object file, whose code has no addresses yet; give --elf the linked \
+                 program"
+            );
             Ok(file(Some(object), build_id))
         };
         slices(bytes).map_err(|cause| damaged(cause.to_string()))?.into_iter().map(parse).collect()
@@ -131,6 +134,12 @@ impl File {
         self.object.as_ref().is_none_or(has_dwarf)
     }
 
+    /// A PE file can have both DWARF and a PDB.
+    pub fn may_have_debug_file(&self) -> bool {
+        let pdb = self.object.as_ref().and_then(|object| object.pdb_info().ok()?);
+        !self.has_debug_info() || pdb.is_some_and(|pdb| !pdb.path().is_empty())
+    }
+
     pub fn has_symbol_table(&self) -> bool {
         self.object.as_ref().is_some_and(|object| object.symbols().next().is_some())
     }
@@ -163,6 +172,10 @@ pub fn code_address(architecture: Option<Architecture>, pointer: u64) -> u64 {
 /// The content of a file, as far as names need it.
 pub fn contents(path: &Path) -> io::Result<&'static [u8]> {
     Ok(Build::at(path)?.copied(Extent::DebugInfo)?.bytes())
+}
+
+fn unreadable(path: &Path, cause: io::Error) -> anyhow::Error {
+    anyhow!("cannot read {}: {cause}; check the path after --elf", path.display())
 }
 
 fn first_bytes(build: &Build) -> io::Result<Vec<u8>> {

@@ -2,8 +2,6 @@
 
 mod build;
 mod build_flags;
-mod debug_info;
-mod debug_map;
 mod demangle;
 mod dwarf;
 mod elf32;
@@ -15,7 +13,6 @@ mod listed_functions;
 mod listed_symbols;
 mod pdb;
 mod sections;
-mod source;
 mod split_debug_paths;
 mod stubs;
 mod table;
@@ -26,24 +23,23 @@ use std::path::Path;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
-use object::{Object, ObjectSection, ObjectSegment};
+use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
 use tickprof_unwind::code::{Facts, FrameState, Routine, Target};
 use tickprof_unwind::tables::{self, Dwarf, Section};
 use tickprof_unwind::{Entry, Frame, Memory, Place, Region, Rule, Step};
 
 pub use self::build::{Build, Extent, Version};
 pub use self::build_flags::{has_unoptimized_rust, is_unoptimized_gcc, is_written_in_rust};
-pub use self::debug_info::DebugFiles;
-use self::debug_info::DebugInfo;
 use self::demangle::{demangle, is_cold_part};
+use self::dwarf::DebugInfo;
 pub use self::file::{File, build_ids, code_address, section_reader};
 pub use self::idle::{is_asleep_at, is_named};
 use self::listed_symbols::{Listed, code_symbols, embedded_symbols};
 use self::pdb::Pdb;
-use self::source::Source;
 pub use self::split_debug_paths::SplitDebugPaths;
 use self::table::{Kind, SymbolTable};
 use crate::model::architecture;
+use crate::model::function::Definition;
 
 /// Code longer than this under one name is not read: it is not a compiler's function.
 const LONGEST_ROUTINE: u64 = 1 << 20;
@@ -52,6 +48,23 @@ const LONGEST_ROUTINE: u64 = 1 << 20;
 const NO_MEMORY: &Region<'_> = &(0, &[]);
 
 pub type Text = tickprof_unwind::code::Text<Vec<Region<'static>>>;
+
+/// A function, and the place in it, that an address stands for.
+#[derive(Default)]
+pub struct Source {
+    pub name: Option<String>,
+    pub definition: Option<Definition>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+/// The other files that may know more of a binary's code.
+pub struct DebugFiles {
+    pub debug: Option<Rc<File>>,
+    /// Holds what `dwz` took out of several debug files.
+    pub supplement: Option<Rc<File>>,
+    pub split_paths: SplitDebugPaths,
+}
 
 pub struct Binary {
     pub file: Rc<File>,
@@ -145,7 +158,6 @@ impl Binary {
     pub fn is_stripped(&self) -> bool {
         let knows_names = |file: &Rc<File>| {
             let has_local_symbols = |object: &object::File| {
-                use object::ObjectSymbol;
                 object.symbols().any(|symbol| symbol.is_local() && symbol.is_definition())
             };
             file.has_debug_info() || file.object.as_ref().is_some_and(has_local_symbols)

@@ -5,8 +5,8 @@ use std::io::Cursor;
 use pdb_addr2line::pdb::PDB;
 use pdb_addr2line::{Context, ContextPdbData, TypeFormatterFlags};
 
+use super::Source;
 use super::demangle::demangle;
-use super::source::Source;
 use crate::model::function::Definition;
 
 pub struct Pdb(Context<'static, 'static>);

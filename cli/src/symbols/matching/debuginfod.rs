@@ -10,6 +10,7 @@ use std::process::{Command, Output, Stdio};
 use std::time::Duration;
 use std::{env, fs};
 
+use crate::model::warning::Warning;
 use crate::symbols::binary::File;
 
 /// How long it is remembered that no server has a file.
@@ -17,11 +18,9 @@ const MISS_LASTS: Duration = Duration::from_secs(600);
 /// For how many seconds a server may send nothing.
 const DEFAULT_TIMEOUT: u64 = 30;
 
-#[derive(Clone, Copy)]
-pub enum Artifact {
-    DebugInfo,
-    Executable,
-}
+/// What a server and the cache call the two kinds of file.
+pub const DEBUG_INFO: &str = "debuginfo";
+pub const EXECUTABLE: &str = "executable";
 
 #[derive(Clone, PartialEq)]
 struct Server {
@@ -57,7 +56,7 @@ pub struct Debuginfod {
     servers: RefCell<Vec<Server>>,
     cache: PathBuf,
     timeout: u64,
-    failures: RefCell<Vec<String>>,
+    failures: RefCell<Vec<Warning>>,
 }
 
 impl Debuginfod {
@@ -79,21 +78,17 @@ impl Debuginfod {
         }
     }
 
-    /// What went wrong, each with its fix. A server that does not have a file is no failure.
-    pub fn failures(&self) -> Vec<String> {
+    /// A server that does not have a file is no failure.
+    pub fn failures(&self) -> Vec<Warning> {
         self.failures.borrow().clone()
     }
 
     /// The path of a copy of the file with this build id, which is for the binary called `name`.
-    pub fn fetch(&self, build_id: &[u8], wanted: Artifact, name: &str) -> Option<PathBuf> {
+    pub fn fetch(&self, build_id: &[u8], kind: &str, name: &str) -> Option<PathBuf> {
         let is_off = self.servers.borrow().is_empty() && self.failures.borrow().is_empty();
         if is_off || build_id.is_empty() {
             return None;
         }
-        let kind = match wanted {
-            Artifact::DebugInfo => "debuginfo",
-            Artifact::Executable => "executable",
-        };
         let path = self.cache.join(hex::encode(build_id)).join(kind);
         if has_build_id(&path, build_id) {
             return Some(path);
@@ -110,11 +105,8 @@ impl Debuginfod {
                 Ok(false) => {}
                 Err(cause) => {
                     self.servers.borrow_mut().retain(|other| *other != server);
-                    self.failures.borrow_mut().push(format!(
-                        "nothing more was fetched from {} ({cause}), so names may be missing; try \
-                         again, or change DEBUGINFOD_URLS",
-                        server.name
-                    ));
+                    let failure = Warning::FetchFailed { server: server.name, cause };
+                    self.failures.borrow_mut().push(failure);
                 }
             }
         }

@@ -5,12 +5,12 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use anyhow::Result;
 use object::Architecture;
 use tickprof_unwind::Arch;
 
-use super::library::Library;
+use super::library::{Library, drop_copies};
 use crate::symbols::binary::{Binary, Extent, File};
-use crate::symbols::error::Error;
 
 /// Addresses here are the file's own.
 pub struct Executable {
@@ -27,28 +27,20 @@ pub struct Executable {
 impl Executable {
     /// Those of `--elf`'s `arguments`. Of files with the same code, the one that knows most names.
     /// Those that are named, or are seen to run, are [kept](super::Build::keep).
-    pub fn all(arguments: &[PathBuf]) -> Result<Vec<Self>, Error> {
+    pub fn all(arguments: &[PathBuf]) -> Result<Vec<Self>> {
         let library = Rc::new(Library::new(arguments, Vec::new())?);
+        library.given.iter().for_each(|given| given.file.build.keep());
+        let given = library.given.iter().map(|given| given.file.clone());
+        let mut files = Vec::from_iter(given.chain(library.searched()));
+        drop_copies(&mut files);
         let of_file = |file: Rc<File>| Self {
-            is_named: library.given.iter().any(|given| given.file.path == file.path),
+            is_named: library.given.iter().any(|given| given.file.code() == file.code()),
             code: file.code(),
             file,
             library: library.clone(),
             binary: OnceCell::new(),
         };
-        library.given.iter().for_each(|given| given.file.build.keep());
-        let given = library.given.iter().map(|given| given.file.clone());
-        let mut all = Vec::from_iter(given.chain(library.searched()).map(of_file));
-        all.retain(|executable| !executable.code.is_empty());
-        all.sort_by_cached_key(|Self { code, file, is_named, .. }| {
-            (code.clone(), !file.has_debug_info(), !file.has_symbol_table(), !is_named)
-        });
-        all.dedup_by(|copy, kept| {
-            let is_copy = copy.code == kept.code;
-            kept.is_named |= is_copy && copy.is_named;
-            is_copy
-        });
-        Ok(all)
+        Ok(files.into_iter().map(of_file).collect())
     }
 
     pub fn path(&self) -> &Path {

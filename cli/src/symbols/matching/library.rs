@@ -1,23 +1,19 @@
 //! Finding files: those the user gave, those a dump names, and their separate debug files.
 
 use std::cell::{OnceCell, RefCell};
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use anyhow::Result;
 use foldhash::HashMap;
 use object::Object;
 
-use super::debuginfod::{Artifact, Debuginfod};
+use super::debuginfod::{DEBUG_INFO, Debuginfod, EXECUTABLE};
+use super::search_paths::{by_build_id, files_below, in_bundle, usual_debug_paths};
 use crate::model::layout::{Module, file_name};
 use crate::symbols::binary::{
     Binary, Build, DebugFiles, Extent, File, SplitDebugPaths, Version, build_ids,
 };
-use crate::symbols::error::Error;
-
-const SYSTEM_DEBUG_DIRECTORY: &str = "/usr/lib/debug";
-/// How many levels of a directory are searched.
-const SEARCH_DEPTH: usize = 8;
 
 /// A file named on the command line.
 pub struct GivenFile {
@@ -60,7 +56,8 @@ pub struct Library {
     in_directories: OnceCell<Vec<Listed>>,
     opened: RefCell<HashMap<Version, Vec<Rc<File>>>>,
     loaded: RefCell<HashMap<*const File, Rc<Binary>>>,
-    has_given: bool,
+    /// Whether the user gave any file or directory.
+    pub has_given: bool,
     opens_nothing: bool,
 }
 
@@ -70,7 +67,7 @@ impl Library {
     }
 
     /// Where a path of `arguments` has builds among those `kept`, it stands for the last.
-    pub fn new(arguments: &[PathBuf], mut kept: Vec<Build>) -> Result<Self, Error> {
+    pub fn new(arguments: &[PathBuf], mut kept: Vec<Build>) -> Result<Self> {
         let mut library = Self { has_given: !arguments.is_empty(), ..Self::default() };
         for argument in arguments {
             let (program, path) = split_program(argument);
@@ -100,16 +97,19 @@ impl Library {
         Ok(Self { other_builds: Listed::all(kept.into_iter()), ..library })
     }
 
-    /// Whether the user gave any file or directory.
-    pub fn has_given(&self) -> bool {
-        self.has_given
+    /// The files given without a program.
+    pub fn untied(&self) -> impl Iterator<Item = Rc<File>> {
+        self.given.iter().filter(|given| given.program.is_none()).map(|given| given.file.clone())
+    }
+
+    fn is_given(&self, file: &File) -> bool {
+        self.given.iter().any(|given| given.file.path == file.path)
     }
 
     fn in_directories(&self) -> &[Listed] {
         self.in_directories.get_or_init(|| {
-            let mut paths = Vec::new();
-            self.directories.iter().for_each(|found| list(found, SEARCH_DEPTH, &mut paths));
-            Listed::all(paths.iter().flat_map(|path| Build::at(path)))
+            let paths = self.directories.iter().flat_map(|found| files_below(found));
+            Listed::all(paths.flat_map(|path| Build::at(&path)))
         })
     }
 
@@ -144,10 +144,10 @@ impl Library {
             let found = elsewhere.iter().flatten().flat_map(|path| self.open(path));
             files.extend(found.filter(|file| same_build(file)));
             if !files.iter().any(|file| same_build(file) && !file.code().is_empty()) {
-                files.extend(self.fetch(build_id, Artifact::Executable, name));
+                files.extend(self.fetch(build_id, EXECUTABLE, name));
             }
             if !files.iter().any(|file| same_build(file)) {
-                files.extend(self.fetch(build_id, Artifact::DebugInfo, name));
+                files.extend(self.fetch(build_id, DEBUG_INFO, name));
             }
         }
         let is_other = |file: &File| file.build.version.modified_nanos() != module.modified;
@@ -161,11 +161,9 @@ impl Library {
             let file = &file.with(Extent::Symbols);
             let debug = self.debug_file(file);
             let knows_lines = debug.as_ref().unwrap_or(file).has_debug_info();
-            let is_elf = file
-                .object
-                .as_ref()
-                .is_some_and(|found| found.format() == object::BinaryFormat::Elf);
-            let fetch = || self.fetch(&file.build_id, Artifact::DebugInfo, &file.name());
+            let is_elf =
+                matches!(file.object, Some(object::File::Elf32(_) | object::File::Elf64(_)));
+            let fetch = || self.fetch(&file.build_id, DEBUG_INFO, &file.name());
             let debug = (is_elf && !knows_lines).then(fetch).flatten().or(debug);
             let supplement = self.supplement(debug.as_ref().unwrap_or(file));
             let paths = [file].into_iter().chain(&debug).map(|file| file.path.as_path());
@@ -186,22 +184,21 @@ impl Library {
         opened.entry(build.version.clone()).or_insert_with(read).clone()
     }
 
-    fn fetch(&self, build_id: &[u8], wanted: Artifact, name: &str) -> Option<Rc<File>> {
-        self.open(&self.servers.fetch(build_id, wanted, name)?).pop()
+    fn fetch(&self, build_id: &[u8], kind: &str, name: &str) -> Option<Rc<File>> {
+        self.open(&self.servers.fetch(build_id, kind, name)?).pop()
     }
 
     /// Another file of the same build that knows more names than `file` does.
     fn debug_file(&self, file: &File) -> Option<Rc<File>> {
-        let object = file.object.as_ref().filter(|_| !file.has_debug_info() || has_pdb(file))?;
+        let object = file.object.as_ref().filter(|_| file.may_have_debug_file())?;
         let link = object.gnu_debuglink().ok().flatten();
-        let is_given = |other: &File| self.given.iter().any(|given| given.file.path == other.path);
         let same_build = |other: &File| match link {
             _ if !file.build_id.is_empty() && other.build_id == file.build_id => true,
             Some((name, checksum)) => {
                 let named = other.name().as_bytes() == name;
-                (named || is_given(other)) && other.checksum() == Some(checksum)
+                (named || self.is_given(other)) && other.checksum() == Some(checksum)
             }
-            None => file.build_id.is_empty() && is_given(other) && file.has_sections_of(other),
+            None => file.build_id.is_empty() && self.is_given(other) && file.has_sections_of(other),
         };
         let usual = usual_debug_paths(file, object).into_iter().flat_map(|path| self.open(&path));
         let worth =
@@ -218,9 +215,17 @@ impl Library {
         let path = file.path.parent()?.join(&*String::from_utf8_lossy(path));
         let usual = [Some(path), by_build_id(build_id)].into_iter().flatten();
         let mut files = usual.flat_map(|path| self.open(&path)).chain(self.offered(build_id, &[]));
-        let fetch = || self.fetch(build_id, Artifact::DebugInfo, &file.name());
+        let fetch = || self.fetch(build_id, DEBUG_INFO, &file.name());
         Some(files.find(|other| other.build_id == build_id).or_else(fetch)?.with(Extent::DebugInfo))
     }
+}
+
+/// Leaves those with code. Of files with the same code, it leaves the first that knows most names.
+pub fn drop_copies(files: &mut Vec<Rc<File>>) {
+    files.retain(|file| !file.code().is_empty());
+    files
+        .sort_by_cached_key(|file| (file.code(), !file.has_debug_info(), !file.has_symbol_table()));
+    files.dedup_by_key(|file| file.code());
 }
 
 /// Splits `PROGRAM=PATH`, unless a file has that very name.
@@ -231,71 +236,4 @@ pub fn split_program(argument: &Path) -> (Option<&str>, &Path) {
             .then(|| (Some(program), Path::new(path)))
     };
     split().unwrap_or((None, argument))
-}
-
-/// Where the debug files of `build` may be, but for the system's. They are rebuilt with it.
-pub fn debug_files_beside(build: &Build) -> Vec<PathBuf> {
-    let files = File::read(build, Extent::Code).into_iter().flatten();
-    let lacking = files.filter(|file| !file.has_debug_info() || has_pdb(file));
-    let paths = lacking.filter_map(|file| Some(usual_debug_paths(&file, file.object.as_ref()?)));
-    paths.flatten().filter(|path| !path.starts_with(SYSTEM_DEBUG_DIRECTORY)).collect()
-}
-
-fn has_pdb(file: &File) -> bool {
-    let pdb = file.object.as_ref().and_then(|object| object.pdb_info().ok()?);
-    pdb.is_some_and(|pdb| !pdb.path().is_empty())
-}
-
-fn usual_debug_paths(file: &File, object: &object::File) -> Vec<PathBuf> {
-    let resolved = fs::canonicalize(&file.path).unwrap_or_else(|_| file.path.clone());
-    let directory = resolved.parent().unwrap_or(Path::new(""));
-    let mut paths = Vec::from_iter(by_build_id(&file.build_id));
-    if let Ok(Some((name, _))) = object.gnu_debuglink() {
-        let name = String::from_utf8_lossy(name);
-        let mirrored = format!("{SYSTEM_DEBUG_DIRECTORY}{}", directory.display());
-        let directories = [directory.into(), directory.join(".debug"), PathBuf::from(mirrored)];
-        paths.extend(directories.map(|directory| directory.join(&*name)));
-    }
-    if let Ok(Some(pdb)) = object.pdb_info() {
-        let recorded = String::from_utf8_lossy(pdb.path());
-        let beside = directory.join(file_name(&recorded));
-        paths.extend([beside, resolved.with_extension("pdb"), PathBuf::from(&*recorded)]);
-    }
-    if object.format() == object::BinaryFormat::MachO {
-        // Any bundle will do: build tools rename binaries, and the UUID tells which is right.
-        let siblings = entries(directory).into_iter();
-        let bundles = siblings.filter(|path| path.extension().is_some_and(|found| found == "dSYM"));
-        paths.extend(bundles.flat_map(|bundle| in_bundle(&bundle)));
-    }
-    paths
-}
-
-fn by_build_id(build_id: &[u8]) -> Option<PathBuf> {
-    let (first, rest) = build_id.split_first()?;
-    let rest = hex::encode(rest);
-    Some(format!("{SYSTEM_DEBUG_DIRECTORY}/.build-id/{first:02x}/{rest}.debug").into())
-}
-
-fn in_bundle(bundle: &Path) -> Vec<PathBuf> {
-    entries(&bundle.join("Contents/Resources/DWARF"))
-}
-
-fn entries(directory: &Path) -> Vec<PathBuf> {
-    let entries = fs::read_dir(directory).into_iter().flatten().flatten();
-    let mut paths: Vec<_> = entries.map(|entry| entry.path()).collect();
-    paths.sort();
-    paths
-}
-
-fn list(directory: &Path, depth: usize, files: &mut Vec<PathBuf>) {
-    for path in entries(directory) {
-        if path.is_file() {
-            // A build directory is full of these, and none is a program.
-            if path.extension().is_none_or(|extension| extension != "o") {
-                files.push(path);
-            }
-        } else if depth > 1 && !path.is_symlink() {
-            list(&path, depth - 1, files);
-        }
-    }
 }

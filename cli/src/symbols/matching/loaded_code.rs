@@ -5,16 +5,16 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::rc::Rc;
 
+use anyhow::{Context, Result};
 use foldhash::HashSet;
 
 use super::match_by_samples::{Fit, fit};
-use super::matcher::{Image, Matcher, WhyMissing};
+use super::matcher::{Image, Matcher, NOT_FOUND, WhyMissing};
 use super::second_mappings::{Alias, ForeignAddresses, Mapping};
 use crate::model::address_map::{AddressMap, Span};
 use crate::model::layout::{Generated, Module, file_name};
 use crate::model::stack::RawStack;
-use crate::model::warning::Warning;
-use crate::symbols::error::Error;
+use crate::model::warning::{Warning, WhyUnnamed};
 
 /// A piece of code that should have a binary.
 pub struct Region<'a> {
@@ -143,7 +143,7 @@ impl<'a> LoadedCode<'a> {
             Some(host) => vec![self.matcher.host(host)],
             None => self.matcher.given_as_linked().into_iter().map(Ok).collect(),
         };
-        for found in if images.is_empty() { vec![Err(WhyMissing::NotFound)] } else { images } {
+        for found in if images.is_empty() { vec![Err(NOT_FOUND)] } else { images } {
             let name =
                 if layout.host.is_some() && !layout.is_hosted() { "[kernel]" } else { "[program]" };
             let region = self.add(name.into(), Origin::Host);
@@ -153,15 +153,20 @@ impl<'a> LoadedCode<'a> {
     }
 
     /// Takes the user's word for a second mapping of the kernel, or of one of its modules.
-    pub fn add_alias(&mut self, alias: &Alias) -> Result<(), Error> {
+    pub fn add_alias(&mut self, alias: &Alias) -> Result<()> {
         let modules = self.regions.iter().enumerate();
         let modules =
             modules.filter(|(_, of)| matches!(of.origin, Origin::Module(of) if of.program == 0));
         let mut regions =
             self.main_region().into_iter().chain(self.hosts.clone()).chain(modules.map(|of| of.0));
         let found = regions.find_map(|at| Some((at, alias.in_binary(&self.image(at)?.binary)?)));
-        let (region, mapping) =
-            found.ok_or_else(|| Error::NoSuchCode { name: alias.of.clone() })?;
+        let (region, mapping) = found.with_context(|| {
+            format!(
+                "--alias: the binary that was profiled has no `{}`; give that binary with --elf, and \
+                 after the = a symbol of it, or an address in it that begins with 0x",
+                alias.of
+            )
+        })?;
         self.add_mapping(region, mapping);
         Ok(())
     }
@@ -218,7 +223,7 @@ impl<'a> LoadedCode<'a> {
             [] => {}
             [only] if fits_all(only) => self.regions[region].found = Ok(only.clone()).into(),
             _ => {
-                self.regions[region].found = Err(WhyMissing::Mixed).into();
+                self.regions[region].found = Err(WhyMissing::Unnamed(WhyUnnamed::Mixed)).into();
                 for image in proven {
                     let shared =
                         self.add(self.regions[region].name.clone(), Origin::Program(program));
@@ -262,7 +267,7 @@ impl<'a> LoadedCode<'a> {
             Origin::Program(program) => {
                 self.matcher.program(program, self.hosts.first().and_then(|&host| self.image(host)))
             }
-            Origin::Host => Err(WhyMissing::NotFound),
+            Origin::Host => Err(NOT_FOUND),
         };
         region.found.get_or_init(find).as_ref().ok()
     }
@@ -310,7 +315,7 @@ impl<'a> LoadedCode<'a> {
     }
 
     /// Why files could not be fetched from servers.
-    pub fn fetch_failures(&self) -> Vec<String> {
+    pub fn fetch_failures(&self) -> Vec<Warning> {
         self.matcher.library.servers.failures()
     }
 

@@ -2,9 +2,10 @@
 
 use std::cell::OnceCell;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use anyhow::{Result, bail};
 use object::{Object, ObjectSegment, ReadCache, ReadRef};
 use tickprof::format::ANCHOR;
 
@@ -12,8 +13,8 @@ use super::library::Library;
 use super::match_by_code::CodeChecks;
 use super::match_by_samples::{Verdict, weigh};
 use crate::model::layout::{CodeLayout, Host, Module};
+use crate::model::warning::WhyUnnamed;
 use crate::symbols::binary::{Binary, Extent, File, code_address};
-use crate::symbols::error::Error;
 
 const LANDMARK: &str = "tickprof_landmark";
 const SMALLEST_PAGE: u64 = 4096;
@@ -32,21 +33,17 @@ impl Image {
 }
 
 /// Why some code has no binary.
-#[derive(Clone)]
+#[derive(Clone, PartialEq)]
 pub enum WhyMissing {
-    NotFound,
+    Unnamed(WhyUnnamed),
     /// The likeliest file is not the one that ran.
     Wrong {
-        file: Rc<File>,
+        path: PathBuf,
         reason: &'static str,
     },
-    /// A user program's samples fit none of this many files.
-    NoneFits(usize),
-    /// They fit these, and are too few to prove which one ran.
-    Unproven(Vec<Rc<File>>),
-    /// Several programs ran under one number, and these stacks prove none of them.
-    Mixed,
 }
+
+pub const NOT_FOUND: WhyMissing = WhyMissing::Unnamed(WhyUnnamed::NotFound);
 
 const OTHER_BUILD_ID: &str = "its build id differs";
 const OTHER_CODE: &str = "its code differs";
@@ -63,16 +60,21 @@ pub struct Matcher<'a> {
 
 impl Matcher<'_> {
     /// Fails if files were given and none is for the dump's architecture.
-    pub fn check_architecture(&self) -> Result<(), Error> {
+    pub fn check_architecture(&self) -> Result<()> {
         let files = || self.library.given.iter().map(|given| &given.file);
         let profiled = self.layout.host.as_ref().and_then(|host| host.architecture);
         let first = files().find_map(|file| Some((file, file.architecture()?)));
-        match (profiled, first) {
-            (Some(profiled), Some((file, found))) if !files().any(|file| self.could_run(file)) => {
-                Err(Error::WrongArchitecture { path: file.path.clone(), found, profiled })
-            }
-            _ => Ok(()),
+        if let (Some(profiled), Some((file, found))) = (profiled, first)
+            && !files().any(|file| self.could_run(file))
+        {
+            let [found, profiled] = [found, profiled].map(|of| format!("{of:?}").to_lowercase());
+            bail!(
+                "wrong architecture: {} is for {found}, but the dump was taken on {profiled}; give \
+                 --elf the binary that was profiled",
+                file.path.display()
+            );
         }
+        Ok(())
     }
 
     pub fn could_run(&self, file: &File) -> bool {
@@ -82,16 +84,14 @@ impl Matcher<'_> {
 
     /// The files given without a program, each at its own addresses.
     pub fn given_as_linked(&self) -> Vec<Image> {
-        let untied = self.library.given.iter().filter(|given| given.program.is_none());
         let wrong = self.layout.wrong_binary.as_deref().map(Path::new);
-        let files = untied.map(|given| &given.file).filter(|file| Some(&*file.path) != wrong);
-        files.map(|file| Image { binary: self.library.load(file), bias: 0 }).collect()
+        let files = self.library.untied().filter(|file| Some(&*file.path) != wrong);
+        files.map(|file| Image { binary: self.library.load(&file), bias: 0 }).collect()
     }
 
     /// The image that holds the profiler.
     pub fn host(&self, host: &Host) -> Result<Image, WhyMissing> {
-        let untied = self.library.given.iter().filter(|given| given.program.is_none());
-        let mut files: Vec<_> = untied.map(|given| given.file.clone()).collect();
+        let mut files = Vec::from_iter(self.library.untied());
         files.extend(self.library.searched().into_iter().filter(|file| !anchors(file).is_empty()));
         files.retain(|file| self.could_run(file));
         // Likeliest is a file that was not moved at all, and least likely one without the anchor.
@@ -201,10 +201,12 @@ pub fn first_match(
         }
         match place(&file) {
             Ok(image) => return Ok(image),
-            Err(reason) => absence.get_or_insert(WhyMissing::Wrong { file, reason }),
+            Err(reason) => {
+                absence.get_or_insert(WhyMissing::Wrong { path: file.path.clone(), reason })
+            }
         };
     }
-    Err(absence.unwrap_or(WhyMissing::NotFound))
+    Err(absence.unwrap_or(NOT_FOUND))
 }
 
 /// Whether a build id proves that `file` is the one. False when the dump has none.

@@ -7,12 +7,14 @@ mod loaded_code;
 mod match_by_code;
 mod match_by_samples;
 mod matcher;
+mod search_paths;
 mod second_mappings;
 mod user_programs;
 
 pub use self::debuginfod::Debuginfod;
 pub use self::executable::Executable;
-pub use self::library::{Library, debug_files_beside, split_program};
+pub use self::library::{Library, split_program};
 pub use self::loaded_code::{LoadedCode, Origin, Place, Region, Space};
-pub use self::matcher::{Image, Matcher, WhyMissing};
+pub use self::matcher::{Image, Matcher, NOT_FOUND, WhyMissing};
+pub use self::search_paths::debug_files_beside;
 pub use self::second_mappings::Alias;

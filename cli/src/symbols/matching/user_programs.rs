@@ -2,10 +2,12 @@
 
 use std::rc::Rc;
 
+use super::library::drop_copies;
 use super::match_by_samples::{Fit, Verdict, fit};
-use super::matcher::{Image, Matcher, OTHER_INSTRUCTIONS, WhyMissing, first_match};
+use super::matcher::{Image, Matcher, NOT_FOUND, OTHER_INSTRUCTIONS, WhyMissing, first_match};
 use crate::model::layout::{Module, file_name};
 use crate::model::stack::RawStack;
+use crate::model::warning::WhyUnnamed;
 use crate::symbols::binary::File;
 
 /// A name of this length or more may have been cut to fit a kernel's table.
@@ -25,7 +27,7 @@ impl Matcher<'_> {
         files.retain(|file| self.could_run(file));
         let place = |file: &Rc<File>| self.as_module(file, module);
         match first_match(files, place) {
-            Err(WhyMissing::NotFound) => self.recognize(module.program, |file| place(file).ok()),
+            Err(NOT_FOUND) => self.recognize(module.program, |file| place(file).ok()),
             found => found,
         }
     }
@@ -44,7 +46,7 @@ impl Matcher<'_> {
             host.filter(|host| fits(host).is_some_and(suits)).cloned()
         };
         match first_match(self.tied_to(program).collect(), as_linked) {
-            Err(WhyMissing::NotFound) => (self.recognize(program, |file| as_linked(file).ok()))
+            Err(NOT_FOUND) => (self.recognize(program, |file| as_linked(file).ok()))
                 .or_else(|absence| inside_host().ok_or(absence)),
             found => found,
         }
@@ -65,14 +67,14 @@ impl Matcher<'_> {
         if fitting.iter().any(|(verdict, _)| verdict.is_confirmed()) {
             fitting.retain(|(verdict, _)| verdict.is_confirmed());
         }
-        match &fitting[..] {
-            [(verdict, image)] if is_alone || verdict.is_confirmed() => Ok(image.clone()),
-            [] if files.is_empty() => Err(WhyMissing::NotFound),
-            [] => Err(WhyMissing::NoneFits(files.len())),
-            _ => Err(WhyMissing::Unproven(
-                fitting.iter().map(|of| of.1.binary.file.clone()).collect(),
-            )),
-        }
+        Err(WhyMissing::Unnamed(match &fitting[..] {
+            [(verdict, image)] if is_alone || verdict.is_confirmed() => return Ok(image.clone()),
+            [] if files.is_empty() => WhyUnnamed::NotFound,
+            [] => WhyUnnamed::NoneFits(files.len()),
+            _ => WhyUnnamed::Unproven(
+                fitting.iter().map(|of| of.1.binary.file.name().into()).collect(),
+            ),
+        }))
     }
 
     /// The files that some of a program's `stacks` prove to have run. There are several where the
@@ -109,20 +111,17 @@ impl Matcher<'_> {
     }
 
     fn untied(&self) -> impl Iterator<Item = Rc<File>> {
-        let given = self.library.given.iter().filter(|given| given.program.is_none());
-        given.map(|given| given.file.clone()).chain(self.library.searched())
+        self.library.untied().chain(self.library.searched())
     }
 
-    /// Without the kernel. Of files with the same code, the one that knows most names.
+    /// Without the kernel.
     fn possible_programs(&self) -> &[Rc<File>] {
         self.programs.get_or_init(|| {
             let kernel = self.layout.host.as_ref().and_then(|host| self.host(host).ok());
             let kernel = kernel.map(|image| image.binary.file.code()).unwrap_or_default();
             let mut files = Vec::from_iter(self.untied().filter(|file| self.could_run(file)));
-            files.retain(|file| !file.code().is_empty() && file.code() != kernel);
-            files
-                .sort_by_cached_key(|of| (of.code(), !of.has_debug_info(), !of.has_symbol_table()));
-            files.dedup_by_key(|file| file.code());
+            files.retain(|file| file.code() != kernel);
+            drop_copies(&mut files);
             files.sort_by(|a, b| a.path.cmp(&b.path));
             files
         })

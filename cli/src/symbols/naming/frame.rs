@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use tickprof::format::Flags;
 pub use tickprof::format::FrameKind;
 
@@ -48,7 +48,7 @@ pub struct NamedPart {
 }
 
 /// One level of a stack. Its texts are the user's own, and are not escaped.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct NamedFrame {
     pub name: Rc<str>,
     /// Other names of the same code, up to [`MOST_ALIASES`].
@@ -72,8 +72,7 @@ pub struct NamedFrame {
 
 #[derive(Default)]
 pub struct FrameTable {
-    pub frames: Vec<NamedFrame>,
-    ids: HashMap<NamedFrame, FrameId>,
+    pub frames: Set<NamedFrame>,
     texts: HashSet<Rc<str>>,
     locations: Set<Location>,
 }
@@ -89,22 +88,8 @@ impl FrameTable {
 
     /// A frame with no place in the source.
     pub fn plain(&mut self, kind: FrameKind, name: &str, module: &str, address: u64) -> NamedFrame {
-        let (name, module) = (self.text(name), self.text(module));
-        let (definition, file, line) = (None, None, None);
-        let (binary, has_unique_name, inlined) = (self.text(""), false, false);
-        NamedFrame {
-            name,
-            aliases: Vec::new(),
-            module,
-            binary,
-            has_unique_name,
-            definition,
-            file,
-            line,
-            address,
-            inlined,
-            kind,
-        }
+        let (name, module, binary) = (self.text(name), self.text(module), self.text(""));
+        NamedFrame { name, module, binary, address, kind, ..NamedFrame::default() }
     }
 
     pub fn add_location(&mut self, location: Location) -> LocationId {
@@ -122,9 +107,6 @@ impl FrameTable {
     }
 
     pub fn add(&mut self, frame: NamedFrame) -> FrameId {
-        *self.ids.entry(frame).or_insert_with_key(|frame| {
-            self.frames.push(frame.clone());
-            FrameId(self.frames.len() as u32 - 1)
-        })
+        FrameId(self.frames.insert_full(frame).0 as u32)
     }
 }

@@ -291,7 +291,7 @@ impl<'a> Resolver<'a> {
             let Location { frames, handles_traps } = self.table.location(location);
             let has = |name: &&String| frames.iter().any(|&id| is_it(self.frame(id), name));
             if let Some(name) = self.idle_functions.iter().find(has) {
-                self.counts.idled_in(name);
+                self.counts.idled_in.insert(name.clone());
                 return true;
             }
             if *handles_traps {

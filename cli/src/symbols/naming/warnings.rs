@@ -5,15 +5,16 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::mem::discriminant;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tickprof::format::Flags;
 
+use crate::Map;
 use crate::model::layout::CodeLayout;
 use crate::model::warning::{Warning, WhyUnnamed};
 use crate::symbols::binary::{
     Binary, has_unoptimized_rust, is_unoptimized_gcc, is_written_in_rust,
 };
-use crate::symbols::matching::{Image, LoadedCode, Origin, Place, Region, WhyMissing};
+use crate::symbols::matching::{Image, LoadedCode, NOT_FOUND, Origin, Place, Region, WhyMissing};
 
 /// Below this share of the samples, a fault does not change what a reader concludes.
 const NOTABLE_PERCENT: u64 = 5;
@@ -33,8 +34,7 @@ impl Counts {
     fn add(&mut self, found: Option<(Place<'_>, u64)>, count: u64) {
         self.all = self.all.saturating_add(count);
         if let Some((Place::Region(region, _), address)) = found {
-            let total = self.at.entry((region, address)).or_default();
-            *total = total.saturating_add(count);
+            add(self.at.entry((region, address)).or_default(), count);
         }
     }
 
@@ -47,8 +47,7 @@ impl Counts {
         let mut by_name: BTreeMap<T, u64> = BTreeMap::new();
         for (&(region, address), &count) in &self.at {
             if let Some(name) = name(region, address) {
-                let total = by_name.entry(name).or_default();
-                *total = total.saturating_add(count);
+                add(by_name.entry(name).or_default(), count);
             }
         }
         let samples = by_name.values().copied().fold(0, u64::saturating_add);
@@ -79,7 +78,8 @@ pub struct SampleCounts {
     /// Samples outside all known code, by page.
     foreign: BTreeMap<u64, u64>,
     sees_masked_code: bool,
-    idle_functions: Vec<String>,
+    /// The idle functions that samples were in.
+    pub idled_in: HashSet<String>,
 }
 
 impl SampleCounts {
@@ -103,12 +103,6 @@ impl SampleCounts {
         }
     }
 
-    pub fn idled_in(&mut self, function: &String) {
-        if !self.idle_functions.contains(function) {
-            self.idle_functions.push(function.clone());
-        }
-    }
-
     pub fn walked(&mut self, frameless: Option<(Place<'_>, u64)>, count: u64) {
         self.frameless.add(frameless, count);
     }
@@ -129,12 +123,12 @@ impl SampleCounts {
             sees_interrupts.then(|| self.pile_up(regions)).flatten(),
             self.foreign().filter(|_| !layout.is_hosted()),
         ];
-        let unseen = idle_functions.iter().filter(|name| !self.idle_functions.contains(name));
+        let unseen = idle_functions.iter().filter(|name| !self.idled_in.contains(*name));
         let all = (regions.iter().filter_map(wrong))
             .chain(loaded.doubts())
             .chain(self.missing_programs(regions))
             .chain(regions.iter().filter_map(missing_piece))
-            .chain(loaded.fetch_failures().into_iter().map(|cause| Warning::FetchFailed { cause }))
+            .chain(loaded.fetch_failures())
             .chain(others.into_iter().flatten())
             .chain(unseen.map(|name| Warning::NoIdleFunction { function: name.clone() }));
         let mut warnings: Vec<Warning> = Vec::new();
@@ -149,7 +143,7 @@ impl SampleCounts {
     fn missing(&self, regions: &[Region<'_>]) -> Option<Warning> {
         let (percent, path) = self.leaves.share(NOTABLE_PERCENT, |index, _| {
             let region = &regions[index];
-            let Some(Err(WhyMissing::NotFound)) = region.found() else { return None };
+            let Some(Err(NOT_FOUND)) = region.found() else { return None };
             Some(match region.origin {
                 // Linux makes this one up: it has no file.
                 Origin::Module(module) if module.path.contains("vdso") => return None,
@@ -166,36 +160,22 @@ impl SampleCounts {
     /// Why the user programs without a binary have none.
     fn missing_programs(&self, regions: &[Region<'_>]) -> Vec<Warning> {
         let mut missing = Vec::from_iter(self.programs.iter().filter_map(|(&region, &samples)| {
-            let (program, absence) =
-                program_of(&regions[region]).zip(regions[region].found()?.as_ref().err())?;
-            Some((samples, program, absence))
+            let Err(WhyMissing::Unnamed(why)) = regions[region].found()? else { return None };
+            Some((samples, program_of(&regions[region])?, why))
         }));
         missing.sort_by_key(|&(samples, ..)| Reverse(samples));
         // Those with one reason share a line, which gives the heaviest as its example.
-        let mut by_reason: Vec<(u64, Vec<String>, &WhyMissing)> = Vec::new();
-        for (samples, program, absence) in missing {
-            match by_reason.iter_mut().find(|of| discriminant(of.2) == discriminant(absence)) {
-                Some((sum, programs, _)) => {
-                    add(sum, samples);
-                    programs.push(program);
-                }
-                None => by_reason.push((samples, vec![program], absence)),
-            }
+        let mut by_reason = Map::default();
+        for (samples, program, why) in missing {
+            let (sum, programs, _) = by_reason.entry(discriminant(why)).or_insert((0, vec![], why));
+            add(sum, samples);
+            programs.push(program);
         }
-        let warning = |(samples, programs, absence): (u64, Vec<String>, &WhyMissing)| {
+        let warning = |(samples, programs, why): (u64, Vec<String>, &WhyUnnamed)| {
             let percent = Some(self.leaves.percent(samples)).filter(|&percent| percent >= 1)?;
-            let why = match absence {
-                WhyMissing::NotFound => WhyUnnamed::NotFound,
-                WhyMissing::NoneFits(files) => WhyUnnamed::NoneFits(*files),
-                WhyMissing::Unproven(files) => {
-                    WhyUnnamed::Unproven(files.iter().map(|file| file.name().into()).collect())
-                }
-                WhyMissing::Mixed => WhyUnnamed::Mixed,
-                WhyMissing::Wrong { .. } => return None,
-            };
-            Some(Warning::UnnamedPrograms { percent, programs, why })
+            Some(Warning::UnnamedPrograms { percent, programs, why: why.clone() })
         };
-        by_reason.into_iter().filter_map(warning).collect()
+        by_reason.into_values().filter_map(warning).collect()
     }
 
     fn foreign(&self) -> Option<Warning> {
@@ -267,8 +247,8 @@ fn program_of(region: &Region<'_>) -> Option<String> {
 }
 
 fn wrong(region: &Region<'_>) -> Option<Warning> {
-    let Some(Err(WhyMissing::Wrong { file, reason })) = region.found() else { return None };
-    Some(Warning::WrongBinary { path: file.path.display().to_string(), reason: reason.to_string() })
+    let Some(Err(WhyMissing::Wrong { path, reason })) = region.found() else { return None };
+    Some(Warning::WrongBinary { path: path.display().to_string(), reason: reason.to_string() })
 }
 
 fn missing_piece(region: &Region<'_>) -> Option<Warning> {

@@ -22,7 +22,7 @@ pub fn repaired(
         0 => Site::Foreign,
         _ => site_at(address - 1),
     };
-    let mut chain = RepairedStack::new(steps);
+    let mut chain = RepairedStack { steps: std::mem::take(steps), ..RepairedStack::default() };
     let leaf = site_at(stack.pc);
     let link = return_site(stack.link);
     let first = stack.callers.first().map(|&address| (address, return_site(address)));
@@ -63,7 +63,9 @@ pub fn repaired(
             (chain.gap, chain.ends_in_junk) = (Gap::Open, true);
         }
     }
-    Outcome { frameless: chain.frameless, ending: chain.finish(stack.flags, is_called) }
+    let ending = chain.finish(stack.flags, is_called);
+    *steps = chain.steps;
+    Outcome { ending, frameless: chain.frameless }
 }
 
 /// The frame state of code that says nothing itself, from what its possible callers call.
@@ -82,8 +84,9 @@ fn guess(stack: &RawStack<'_>, leaf: Site, link: Site, first: Option<(u64, Site)
 }
 
 /// Whether callers are missing after the last step.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Gap {
+    #[default]
     None,
     /// Some are, and the chain may take up again.
     Open,
@@ -91,8 +94,9 @@ enum Gap {
     Final,
 }
 
-struct RepairedStack<'a> {
-    steps: &'a mut Vec<Step>,
+#[derive(Default)]
+struct RepairedStack {
+    steps: Vec<Step>,
     /// How many steps stay if only foreign addresses follow.
     sure: usize,
     /// That of the last of those.
@@ -103,20 +107,7 @@ struct RepairedStack<'a> {
     frameless: Option<Step>,
 }
 
-impl<'a> RepairedStack<'a> {
-    fn new(steps: &'a mut Vec<Step>) -> Self {
-        let (sure_site, callee) = (Site::Foreign, Site::Foreign);
-        Self {
-            steps,
-            sure: 0,
-            sure_site,
-            ends_in_junk: false,
-            callee,
-            gap: Gap::None,
-            frameless: None,
-        }
-    }
-
+impl RepairedStack {
     fn push(&mut self, step: Step, site: Site) {
         if self.gap == Gap::Open && step != Step::Elided {
             self.steps.push(Step::Unknown);
@@ -169,7 +160,7 @@ impl<'a> RepairedStack<'a> {
     ///
     /// The target's `flags` cannot tell a stale frame pointer at a root from one that leads on, so
     /// the code has the last word: a function that returns, or that is called, has a caller.
-    fn finish(self, flags: Flags, is_called: impl Fn(u64) -> bool) -> Flags {
+    fn finish(&mut self, flags: Flags, is_called: impl Fn(u64) -> bool) -> Flags {
         if flags.contains(Flags::TRUNCATED) && self.gap != Gap::Final {
             return Flags::TRUNCATED;
         }

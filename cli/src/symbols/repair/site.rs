@@ -5,16 +5,13 @@ use tickprof_unwind::code::{Facts, Target};
 use crate::symbols::matching::{Image, Place};
 
 /// What can be told about a run-time address.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Default)]
 pub enum Site {
     /// In a binary whose code can be read. Adding `bias` to its addresses gives run-time ones.
-    Read {
-        facts: Facts,
-        bias: u64,
-        calls_push: bool,
-    },
+    Read { facts: Facts, bias: u64, calls_push: bool },
     /// In known code that cannot be read.
     Opaque,
+    #[default]
     Foreign,
 }
 
@@ -35,10 +32,7 @@ impl Site {
     }
 
     pub fn facts(self) -> Facts {
-        match self {
-            Self::Read { facts, .. } => facts,
-            _ => Facts::default(),
-        }
+        if let Self::Read { facts, .. } = self { facts } else { Facts::default() }
     }
 
     /// Whether a call may end here.

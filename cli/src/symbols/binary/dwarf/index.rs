@@ -28,25 +28,20 @@ impl UnitCode {
     }
 }
 
-/// The symbols that go with one file's debug information.
-pub struct PartSymbols {
-    pub table: Rc<SymbolTable>,
-    /// False for an object file, from which nothing has been discarded.
-    pub is_linked: bool,
-}
-
 pub struct Index {
     pub units: Units,
-    /// For each part but the supplement, which has no code.
-    parts: Vec<(PartSymbols, Intervals<usize>)>,
+    /// The symbols and the units of each part but the supplement, which has no code.
+    parts: Vec<(Rc<SymbolTable>, Intervals<usize>)>,
+    /// False for object files, from which nothing has been discarded.
+    is_linked: bool,
     code: Vec<OnceCell<UnitCode>>,
 }
 
 impl Index {
-    pub fn new(units: Units, symbols: Vec<PartSymbols>) -> Self {
+    pub fn new(units: Units, symbols: Vec<Rc<SymbolTable>>, is_linked: bool) -> Self {
         let parts = symbols.into_iter().enumerate();
         let parts = parts.map(|(part, symbols)| (symbols, unit_ranges(&units, part))).collect();
-        Self { code: units.indices().map(|_| OnceCell::new()).collect(), parts, units }
+        Self { code: units.indices().map(|_| OnceCell::new()).collect(), parts, is_linked, units }
     }
 
     /// The unit that has a function at `address`, or else one that has a line there.
@@ -63,7 +58,7 @@ impl Index {
     /// The symbol of `function`, unless the linker folded it into another with the same code.
     pub fn symbol_of(&self, function: &Function, declaration: &Declaration) -> Option<&Symbol> {
         let (symbols, _) = self.parts.get(self.units.part_of(function.entry.unit))?;
-        let symbol = symbols.table.starting_at(function.ranges[0].start)?;
+        let symbol = symbols.starting_at(function.ranges[0].start)?;
         let shares_code = symbol.names().count() > 1;
         (!shares_code || may_name(&symbol.name, declaration)).then_some(symbol)
     }
@@ -71,8 +66,8 @@ impl Index {
     fn read(&self, unit: usize) -> UnitCode {
         let mut functions = Function::all(&self.units, unit);
         let mut sequences = sequences(self.units.linked(unit));
-        if let Some((PartSymbols { table, is_linked: true }, _)) =
-            self.parts.get(self.units.part_of(unit))
+        if let Some((table, _)) =
+            self.parts.get(self.units.part_of(unit)).filter(|_| self.is_linked)
         {
             self.drop_discarded(table, &mut functions, &mut sequences);
         }

@@ -9,11 +9,11 @@ use object::read::archive::ArchiveFile;
 use object::read::macho::{FatArch, MachOFatFile32};
 use object::{Object, ObjectMap, ObjectMapEntry, ObjectSection, ObjectSymbol, SectionIndex};
 
-use super::file::{self, File, is_code};
-use super::intervals::Intervals;
-use super::listed_symbols::code_symbols;
-use super::split_debug_paths::SplitDebugPaths;
-use super::table::SymbolTable;
+use crate::symbols::binary::file::{self, File, is_code};
+use crate::symbols::binary::intervals::Intervals;
+use crate::symbols::binary::listed_symbols::code_symbols;
+use crate::symbols::binary::split_debug_paths::SplitDebugPaths;
+use crate::symbols::binary::table::SymbolTable;
 
 /// How far before and after a relocation's address the linker may change the code.
 const REWRITTEN: (u64, u64) = (3, 8);
