@@ -87,6 +87,8 @@ impl<'scope, 'env> Run<'scope, 'env> {
             None => of_machines,
         };
         outcome.warnings.extend(has_missed_qemu.then_some(Warning::MissedMachine));
+        // A QEMU that is killed has no time to say so.
+        outcome.is_interrupted |= status.is_some_and(|status| status.code().is_none());
         Outcome { status, failure: waited.err().or(outcome.failure).or(ended.err()), ..outcome }
     }
 

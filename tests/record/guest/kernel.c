@@ -63,12 +63,13 @@ APART void rounds(word cpu) {
     exit_with_7();
 }
 
-/* Works, and sends back what is typed in capitals, until a full stop. */
+/* Works, and sends back what is typed in capitals, until a full stop or an exclamation mark. */
 APART void echo(word cpu) {
     say("working\n");
     for (unsigned state = SEED + cpu;; state = round_of_work(state)) {
         int letter = get();
         if (letter == '.') exit_with_7();
+        if (letter == '!') switch_off();
         if (letter >= 0) put(letter & ~0x20);
     }
 }

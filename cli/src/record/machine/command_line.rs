@@ -59,6 +59,12 @@ impl CommandLine {
             && !boards.flat_map(|board| board.split(',')).any(is_question)
     }
 
+    /// The words up to QEMU's own name.
+    #[cfg(unix)]
+    pub fn start(&self) -> &[OsString] {
+        &self.words[..=self.program]
+    }
+
     pub fn name(&self) -> impl std::fmt::Display {
         self.words[self.program].display()
     }

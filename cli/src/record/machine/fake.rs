@@ -60,6 +60,10 @@ impl Machine for Scripted {
         if self.stops.is_empty() { Err(Fault::Ended) } else { Ok(()) }
     }
 
+    fn was_ended_by_guest(&mut self) -> bool {
+        true
+    }
+
     fn describe(&self) -> Emulator<'_> {
         Emulator::default()
     }

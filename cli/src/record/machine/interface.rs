@@ -19,6 +19,9 @@ pub trait Machine {
     /// Fails if the machine has ended. It does not stop it.
     fn check(&mut self) -> Result<(), Fault>;
 
+    /// For a machine that has ended: whether it is known that its guest, and not its user, has ended it.
+    fn was_ended_by_guest(&mut self) -> bool;
+
     /// What only the machine knows of its biases: its version and settings, and its wait for a core.
     fn describe(&self) -> Emulator<'_>;
 }

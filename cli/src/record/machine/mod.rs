@@ -14,6 +14,7 @@ mod connection;
 #[cfg(target_os = "linux")]
 mod direct;
 mod dump;
+mod events;
 #[cfg(test)]
 mod fake;
 mod forecast;
@@ -48,6 +49,7 @@ pub use self::catcher::Catcher;
 pub use self::catcher::stand_in;
 pub use self::command_line::CommandLine;
 use self::connection::{Connection, Fault};
+use self::events::Events;
 use self::interface::Machine;
 use self::modes::Start;
 use self::qemu::Qemu;
@@ -66,6 +68,7 @@ const ATTACHING: Duration = Duration::from_secs(5);
 /// A QEMU that has been given our stub, and waits for us.
 pub struct Launch {
     socket: Socket,
+    events: Socket,
     line: CommandLine,
     /// Where the paths of its command line start.
     folder: PathBuf,
@@ -86,7 +89,7 @@ pub struct Recorded {
 impl Launch {
     /// Samples the machine, and ends QEMU if the recording ends first.
     pub fn record(self, dump: &Path, options: &Options<'_>) -> Result<Recorded> {
-        let Self { socket, line, folder } = self;
+        let Self { socket, events, line, folder } = self;
         let _guard = quit_if_killed(&socket)?;
         let loaded = Vec::from_iter(line.loaded_files().iter().map(|path| folder.join(path)));
         let binaries = Vec::from_iter(loaded.iter().filter(|path| is_elf(path)).cloned());
@@ -110,6 +113,7 @@ impl Launch {
             }
             recorder => recorder.map_err(explain)?,
         };
+        recorder.machine.events = Events::new(events);
         if line.starts_paused() {
             options.progress.note("QEMU has -S, so the machine waits for `cont` in its monitor");
             recorder.machine.stub.note_pause();

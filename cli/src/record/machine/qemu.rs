@@ -10,6 +10,7 @@ use super::clusters::{self, StubCpu};
 use super::connection::{Fault, frame_either};
 #[cfg(target_os = "linux")]
 use super::direct::Direct;
+use super::events::Events;
 use super::forecast::{Forecast, Snapshot};
 use super::host::{self, CpuThreads, PromptWakeups};
 use super::interface::{AddressSpace, Look, Machine, Stop};
@@ -35,6 +36,7 @@ pub struct Qemu {
     #[cfg(target_os = "linux")]
     direct: Option<Direct>,
     pub stub: Stub,
+    pub events: Option<Events>,
     /// How many CPUs have another architecture than the first, and are not sampled.
     pub cpus_left_out: usize,
     map: MemoryMap,
@@ -84,6 +86,7 @@ impl Qemu {
             _prompt: PromptWakeups::new(local),
             groups: group(cpus),
             stub,
+            events: None,
             map,
             settings,
         })
@@ -149,6 +152,7 @@ impl Machine for Qemu {
     }
 
     fn stop(&mut self, look: &mut Look<'_>) -> Result<Option<Stop>, Fault> {
+        self.events.iter_mut().for_each(Events::read);
         let (mut length, mut is_halted) = (Duration::ZERO, Vec::new());
         for index in 0..self.groups.len() {
             let stopped = self.stop_group(index, &mut |cpu, memory| {
@@ -164,6 +168,10 @@ impl Machine for Qemu {
 
     fn check(&mut self) -> Result<(), Fault> {
         self.stub.check()
+    }
+
+    fn was_ended_by_guest(&mut self) -> bool {
+        self.events.as_mut().map_or(!self.stub.may_have_been_quit(), Events::was_ended_by_guest)
     }
 
     fn describe(&self) -> Emulator<'_> {

@@ -78,19 +78,41 @@ pub fn connect(text: &str, options: &Options<'_>) -> Result<Socket> {
     }
 }
 
-/// Starts QEMU with its stub on a socket that has no name, so that nobody else can reach it.
+/// Starts QEMU on sockets that have no name, so that nobody else can reach them.
 #[cfg(unix)]
 pub fn spawn(line: CommandLine, signals: &Signals) -> Result<(Child, Launch)> {
-    use std::os::fd::AsRawFd;
+    let pair = || Socket::pair(Domain::UNIX, Type::STREAM, None);
+    let ((socket, stub), (events, monitor)) = (pair()?, pair()?);
+    let program = || std::process::Command::new(&line.start()[0]);
+    let child = Child::spawn(&mut command(&line, &program, stub, monitor), signals)?;
+    Ok((child, Launch { socket, events, line, folder: Default::default() }))
+}
+
+/// Runs `line` with a `stub`, and a `monitor` if it can have one. `program` gives its first word.
+#[cfg(unix)]
+pub fn command(
+    line: &CommandLine,
+    program: &dyn Fn() -> std::process::Command,
+    stub: Socket,
+    monitor: Socket,
+) -> std::process::Command {
+    use std::os::fd::{AsRawFd, OwnedFd};
     use std::os::unix::process::CommandExt;
-    let (socket, theirs) = Socket::pair(Domain::UNIX, Type::STREAM, None)?;
-    let words = line.with_stub(theirs.as_raw_fd());
-    let mut command = std::process::Command::new(&words[0]);
+
+    use rustix::io::{FdFlags, fcntl_setfd};
+    let (start, words, mut command) = (line.start(), line.with_stub(stub.as_raw_fd()), program());
+    let mut inherited = vec![OwnedFd::from(stub)];
+    command.args(&start[1..]);
+    if let Some((file, path)) = super::events::configure(program().args(&start[1..]), &monitor) {
+        command.args(["-readconfig", &path]);
+        inherited.extend([monitor.into(), file.into()]);
+    }
+    let inherit =
+        move || Ok(inherited.iter().try_for_each(|of| fcntl_setfd(of, FdFlags::empty()))?);
     // SAFETY: the hook only makes system calls, which is allowed between `fork` and `exec`. No other
-    // child may inherit the socket, or it would stay open when QEMU has gone.
-    unsafe { command.pre_exec(move || theirs.set_cloexec(false)) };
-    let child = Child::spawn(command.args(&words[1..]), signals)?;
-    Ok((child, Launch { socket, line, folder: Default::default() }))
+    // child may inherit the sockets, or they would stay open when QEMU has gone.
+    unsafe { command.args(&words[start.len()..]).pre_exec(inherit) };
+    command
 }
 
 #[cfg(not(unix))]

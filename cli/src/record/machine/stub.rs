@@ -43,6 +43,8 @@ enum State {
     Paused,
     /// The guest waits for the result of a semihosting call.
     Calling,
+    /// QEMU has exited in its ordinary way, with the status 0.
+    Exited,
 }
 
 /// Dropping it leaves the machine running, unless somebody else has paused it.
@@ -142,6 +144,11 @@ impl Stub {
         Ok(())
     }
 
+    /// For a QEMU that has gone. One that is paused does not say how it exits.
+    pub fn may_have_been_quit(&self) -> bool {
+        matches!(self.state, State::Exited | State::Paused)
+    }
+
     /// Has QEMU exit, as its monitor's `quit` does.
     pub fn quit(mut self) {
         // If this fails, the caller ends it by a signal.
@@ -233,6 +240,10 @@ impl Stub {
                 }
                 Ok(true)
             }
+            [b'W', b'0', b'0', ..] => {
+                self.state = State::Exited;
+                Err(Fault::Ended)
+            }
             [b'W' | b'X', _, _] | [b'W' | b'X', _, _, b';', ..] => Err(Fault::Ended),
             [b'F', b'a'..=b'z', ..] => {
                 self.state = State::Calling;
@@ -276,6 +287,7 @@ impl Drop for Stub {
         match self.state {
             State::Held => frame_either(&mut batch, DETACH, DETACH),
             State::Running | State::Paused => frame_either(&mut batch, STANDS.0, DETACH),
+            State::Exited => return,
             State::Calling => {
                 // The call fails, which resumes the guest.
                 frame_either(&mut batch, "F-1,5", RESUME);

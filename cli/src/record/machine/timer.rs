@@ -32,7 +32,7 @@ struct State<'a, M> {
     fault: Option<Fault>,
 }
 
-impl<M> State<'_, M> {
+impl<M: Machine> State<'_, M> {
     fn end(&mut self, reason: format::State) {
         self.recorder.dump.remote.stop_because(reason);
         self.is_over = true;
@@ -41,6 +41,7 @@ impl<M> State<'_, M> {
     fn fail(&mut self, fault: Fault) {
         // QEMU gets the terminal's Ctrl-C too, and may end before we have seen it.
         let has_ended = matches!(fault, Fault::Ended) && !self.options.signals.asked_to_stop();
+        let has_ended = has_ended && self.recorder.machine.was_ended_by_guest();
         self.end(if has_ended { format::State::Ended } else { format::State::Interrupted });
         self.fault = Some(fault);
     }

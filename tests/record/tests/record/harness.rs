@@ -171,6 +171,18 @@ impl Guest {
     }
 }
 
+impl Drop for Guest {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!(
+                "record said:\n{}QEMU said:\n{}",
+                self.read("record.err"),
+                self.read("qemu.err")
+            );
+        }
+    }
+}
+
 /// A process, which ends when this is dropped.
 pub struct Running(Child);
 

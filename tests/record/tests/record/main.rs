@@ -3,6 +3,7 @@
 
 mod attach;
 mod biases;
+mod endings;
 mod errors;
 mod harm;
 mod harness;

@@ -12,7 +12,7 @@ pub mod stand_in;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -21,12 +21,16 @@ use std::time::{Duration, Instant};
 use std::{env, iter};
 
 use anyhow::{Context, Result};
+use socket2::Socket;
 
 use super::{CommandLine, Launch};
 use crate::record::system::process;
 
-/// Has the path of the stand-in, which is a link to this command. The socket lies beside it.
+/// Has the path of the stand-in, which is a link to this command. The sockets lie beside it.
 const VARIABLE: &str = "TICKPROF_QEMU";
+/// Their names. The second is for the monitor of a QEMU that has been accepted on the first.
+const STUB: &str = "socket";
+const EVENTS: &str = "events";
 /// For a stand-in to say what it was asked to run.
 const PATIENCE: Duration = Duration::from_secs(5);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
@@ -35,6 +39,7 @@ const PAUSE_PER_LOOK: u32 = 100;
 
 pub struct Catcher {
     listener: UnixListener,
+    events: UnixListener,
     has_found_qemu: bool,
     has_caught: bool,
     has_seen: bool,
@@ -45,17 +50,27 @@ impl Catcher {
     /// Prepares `command`. `folder` is one that only this user can enter.
     pub fn set(command: &mut Command, folder: &Path) -> Result<Option<Self>> {
         let stand_in = std::path::absolute(folder)?.join(stand_in::NAME);
-        let listener = std::os::unix::fs::symlink(env::current_exe()?, &stand_in)
-            .and_then(|()| with_socket(&stand_in, UnixListener::bind))
+        let listen = |name| {
+            let listener = with_socket(&stand_in, name, UnixListener::bind)?;
+            listener.set_nonblocking(true).map(|()| listener)
+        };
+        let (listener, events) = std::os::unix::fs::symlink(env::current_exe()?, &stand_in)
+            .and_then(|()| Ok((listen(STUB)?, listen(EVENTS)?)))
             .context("cannot listen for QEMU in the temporary folder; check TMPDIR")?;
-        listener.set_nonblocking(true)?;
         command.env(VARIABLE, stand_in);
         let (path, scripts) = (env::var_os("PATH").unwrap_or_default(), scripts::install(folder)?);
         if let Some(scripts) = &scripts {
             command.env("PATH", [scripts.as_os_str(), &path].join(OsStr::new(":")));
         }
         let (has_found_qemu, next_look) = (scripts.is_some(), Instant::now() + SHORTEST_PAUSE);
-        Ok(Some(Self { listener, has_found_qemu, has_caught: false, has_seen: false, next_look }))
+        Ok(Some(Self {
+            listener,
+            events,
+            has_found_qemu,
+            has_caught: false,
+            has_seen: false,
+            next_look,
+        }))
     }
 
     /// Whether any is on the `PATH`.
@@ -67,7 +82,7 @@ impl Catcher {
     pub fn next(&mut self, is_wanted: bool) -> Option<Launch> {
         let (stream, _) = self.listener.accept().ok()?;
         self.has_caught = true;
-        is_wanted.then(|| receive(stream).ok())?
+        is_wanted.then(|| receive(stream, &self.events).ok())?
     }
 
     /// Now and then, looks for a machine among the descendants of `command`.
@@ -87,26 +102,30 @@ impl Catcher {
 }
 
 /// Calls `act` with a path of the socket. On Linux it is short enough for an address, wherever that is.
-fn with_socket<T>(stand_in: &Path, act: fn(PathBuf) -> io::Result<T>) -> io::Result<T> {
-    let socket = stand_in.with_file_name("socket");
+fn with_socket<T>(stand_in: &Path, name: &str, act: fn(PathBuf) -> io::Result<T>) -> io::Result<T> {
+    let socket = stand_in.with_file_name(name);
     if !cfg!(target_os = "linux") {
         return act(socket);
     }
     let folder = File::open(socket.with_file_name("."))?;
-    act(format!("/proc/self/fd/{}/socket", folder.as_raw_fd()).into())
+    act(format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into())
 }
 
-/// The stand-in's side. It sends its folder and its words, and gets one byte if it is wanted.
-fn announce(stand_in: &Path, words: &[OsString]) -> io::Result<UnixStream> {
+/// The stand-in's side. It sends its folder and its words, and gets one byte if it is wanted. It then
+/// connects for the monitor, and sends that byte back. Returns the sockets of the stub and the monitor.
+fn announce(stand_in: &Path, words: &[OsString]) -> io::Result<[Socket; 2]> {
     let folder = env::current_dir()?.into_os_string();
     let message = Vec::from_iter(iter::once(&folder).chain(words).map(|word| word.as_bytes()));
-    let (message, mut stream) = (message.join(&0), with_socket(stand_in, UnixStream::connect)?);
+    let (message, mut stream) =
+        (message.join(&0), with_socket(stand_in, STUB, UnixStream::connect)?);
     stream.write_all(&[&(message.len() as u32).to_le_bytes(), &message[..]].concat())?;
     stream.read_exact(&mut [0])?;
-    Ok(stream)
+    let monitor = with_socket(stand_in, EVENTS, UnixStream::connect)?;
+    stream.write_all(b"+")?;
+    Ok([stream.into(), monitor.into()])
 }
 
-fn receive(mut stream: UnixStream) -> Result<Launch> {
+fn receive(mut stream: UnixStream, events: &UnixListener) -> Result<Launch> {
     stream.set_nonblocking(false)?;
     stream.set_read_timeout(Some(PATIENCE))?;
     let (mut length, mut message) = ([0; 4], Vec::new());
@@ -116,5 +135,6 @@ fn receive(mut stream: UnixStream) -> Result<Launch> {
     let folder = words.next().unwrap_or_default().into();
     let line = CommandLine::of_qemu(words.collect()).context("it has no name")?;
     stream.write_all(b"+")?;
-    Ok(Launch { socket: OwnedFd::from(stream).into(), line, folder })
+    stream.read_exact(&mut [0])?;
+    Ok(Launch { socket: stream.into(), events: events.accept()?.0.into(), line, folder })
 }
