@@ -37,14 +37,19 @@ fn cpus_that_are_starved_or_suspended_get_the_time_that_the_host_gave_them() {
     sleep(suspension);
     signal(&guest.qemu_id(), "CONT");
     record.signal("CONT");
-    monitor.await_samples(30);
-    monitor.ask("stop");
+    let mut ran_after_more_samples = || {
+        monitor.ask("cont");
+        monitor.await_samples(20);
+        monitor.ask("stop");
+        cpu_time(&mut monitor) - before
+    };
+    let (earlier, at_end) = (ran_after_more_samples(), ran_after_more_samples());
     record.signal("INT");
     assert!(record.wait().success());
 
-    // They ran a little before the first stop and after the last. By the clock it is four times as much.
-    let (ran, recorded) = (cpu_time(&mut monitor) - before, guest.folded(&[]).total());
-    assert!((ran / 2..=ran).contains(&recorded), "{recorded} of {ran}");
+    // The last stop can leave some time to the next. By the clock it is four times as much.
+    let recorded = guest.folded(&[]).total();
+    assert!((earlier * 9 / 10..=at_end).contains(&recorded), "{earlier} {recorded} {at_end}");
     let seconds = guest.info()["duration_seconds"].as_f64().unwrap();
     assert!(seconds <= (started.elapsed() - suspension).as_secs_f64());
     assert!(guest.warns_of("emulator_starved"), "{}", guest.info());
