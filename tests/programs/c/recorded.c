@@ -19,6 +19,11 @@ static void killed(void) {
     raise(SIGKILL);
 }
 
+static void terminated(void) {
+    early(200000);
+    raise(SIGTERM);
+}
+
 static void endless(void) {
     for (;;) late(1000);
 }
@@ -72,4 +77,5 @@ static void labeled(void) {
 #endif
 
 MAIN(SCENARIO(brief), SCENARIO(longer), SCENARIO(killed), SCENARIO(stubborn), SCENARIO(counting),
-     SCENARIO(endless), SCENARIO(in_own_group), SCENARIO(raw), LINKED_SCENARIOS)
+     SCENARIO(endless), SCENARIO(in_own_group), SCENARIO(raw), SCENARIO(terminated),
+     LINKED_SCENARIOS)

@@ -76,6 +76,16 @@ fn a_child_that_is_killed_keeps_its_samples() {
 }
 
 #[test]
+fn a_dump_that_a_signal_completes_says_that_its_run_was_interrupted() {
+    let folder = Folder::new();
+    let record =
+        "TICKPROF_FLUSH_ON_SIGNALS=1 tickprof record -- sh -c './program terminated; true'";
+    folder.run(record).succeeded();
+    let info = folder.info();
+    assert_eq!((&info["whole"], &info["ending"]), (&true.into(), &"interrupted".into()));
+}
+
+#[test]
 fn a_duration_ends_every_process_and_leaves_whole_dumps() {
     let folder = Folder::new();
     let run = folder.run("tickprof record --duration 0.5s -- sh -c './program stubborn; true'");
