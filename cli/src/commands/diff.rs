@@ -16,7 +16,7 @@ use super::{export, overwrite};
 use crate::analysis::diff::{Comparison, Run, Work};
 use crate::analysis::filter::Filter;
 use crate::analysis::group::Grouping;
-use crate::input::{self, Request, Subject};
+use crate::input::{self, Request};
 use crate::model::dump::Detail;
 use crate::model::profile::Profile;
 use crate::render::export::svg;
@@ -162,7 +162,7 @@ impl Diff {
         numbers: &[NonZeroUsize],
     ) -> Result<Vec<Profile>> {
         let detail = detail_for(filter, &Grouping::default()).max(Detail::Ending);
-        let request = Request { numbers, console: false, subject: Subject::Samples, detail };
+        let request = Request { numbers, ..Request::of(detail) };
         let load = |file: &PathBuf| {
             let read = || input::read(&[latest(file, false)], &request);
             let mut profile = self.binaries.load(own, read)?;

@@ -12,7 +12,7 @@ use crate::analysis::filter::{Filter, Idle};
 use crate::analysis::group::{Grouping, Key};
 use crate::analysis::plumbing::Inline;
 use crate::analysis::report::View;
-use crate::input::{self, Request, Subject};
+use crate::input::{self, Request};
 use crate::model::dump::Detail;
 use crate::model::measure::Measure;
 use crate::model::profile::Profile;
@@ -25,12 +25,7 @@ use crate::symbols::Symbolizer;
 /// Reads `bytes` as a file, and makes the views and exports of it.
 pub fn exercise(bytes: &[u8]) -> Result<()> {
     check_recording(bytes)?;
-    let request = Request {
-        numbers: &[],
-        console: false,
-        subject: Subject::Samples,
-        detail: Detail::Timeline,
-    };
+    let request = Request::of(Detail::Timeline);
     // A fuzzer makes up paths, and each binary that is opened stays mapped for good.
     let mut symbolizer = Symbolizer::without_files();
     let profile =
@@ -53,8 +48,7 @@ pub fn exercise(bytes: &[u8]) -> Result<()> {
 
 /// Panics unless a recording of `bytes` has the stacks that they have.
 fn check_recording(bytes: &[u8]) -> Result<()> {
-    let request =
-        Request { numbers: &[], console: false, subject: Subject::Samples, detail: Detail::Lines };
+    let request = Request::of(Detail::Lines);
     let dumps = input::read_bytes(bytes, &request)?;
     let mut recording = Vec::new();
     Draft::new(&dumps, &mut Symbolizer::without_files(), false)?.write(&mut recording)?;

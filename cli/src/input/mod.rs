@@ -55,6 +55,13 @@ pub struct Request<'a> {
     pub detail: Detail,
 }
 
+impl Request<'_> {
+    /// For the samples of the usual dumps.
+    pub fn of(detail: Detail) -> Self {
+        Self { numbers: &[], console: false, subject: Subject::Samples, detail }
+    }
+}
+
 /// Of copies, the one with the most lines is used. Returns whether that is `dump`.
 fn make_way_for(all: &mut Dumps, dump: &Dump) -> bool {
     let is_copy = |found: &&mut Found| found.usage.is_used() && found.dump.is_copy_of(dump);
@@ -162,8 +169,7 @@ pub fn read(paths: &[PathBuf], request: &Request<'_>) -> Result<Dumps> {
 
 /// Reads one file as `report` does.
 pub fn read_totals(path: &Path) -> Result<Dumps> {
-    let request =
-        Request { numbers: &[], console: false, subject: Subject::Samples, detail: Detail::Totals };
+    let request = Request::of(Detail::Totals);
     read(&[path.to_owned()], &request)
 }
 
@@ -175,8 +181,7 @@ pub fn is_of_machine(path: &Path) -> bool {
 /// Every dump that the processes of one run wrote to `paths`, with its lines. A process that was
 /// killed before it wrote a whole line does not cost the others.
 pub fn read_run(paths: &[PathBuf]) -> Result<Dumps> {
-    let request =
-        Request { numbers: &[], console: false, subject: Subject::Samples, detail: Detail::Lines };
+    let request = Request::of(Detail::Lines);
     let mut reader = Reader::new(&request)?;
     for path in paths {
         let name = path.to_string_lossy();

@@ -8,7 +8,7 @@ use tickprof::format::{self, Record, Sample, SourceLine, System};
 
 use super::address_map::{AddressMap, Span};
 use super::architecture;
-use super::evidence::Evidence;
+use super::sampled_addresses::Evidence;
 use super::stack::RawStack;
 
 /// The image that holds the profiler, from the dump's header.

@@ -1,8 +1,8 @@
 //! One dump's records, added up. Addresses have no names yet.
 
+mod add_lines;
 mod line_checksums;
 pub mod pace;
-mod records;
 mod wrapping_clock;
 
 use std::ops::Range;

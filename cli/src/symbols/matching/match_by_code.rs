@@ -5,7 +5,7 @@ use std::time::SystemTime;
 
 use tickprof::format::CodeCheck;
 
-use crate::model::evidence::Evidence;
+use crate::model::sampled_addresses::Evidence;
 use crate::model::warning::Warning;
 use crate::symbols::binary::Binary;
 

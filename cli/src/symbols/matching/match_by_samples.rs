@@ -5,7 +5,7 @@ use tickprof_unwind::Arch;
 use tickprof_unwind::code::{Chain, Target};
 
 use super::match_by_code::CodeChecks;
-use crate::model::evidence::Evidence;
+use crate::model::sampled_addresses::Evidence;
 use crate::model::stack::RawStack;
 use crate::symbols::binary::Binary;
 
