@@ -86,7 +86,7 @@ impl Record {
     pub fn run(self) -> Result<ExitCode> {
         let destination = Destination::new(self.output)?;
         self.binaries.open(&[])?;
-        let is_terminal_shared = self.gdb.is_none();
+        let progress = Progress::new(self.gdb.is_none());
         let command = if self.as_program { Target::Program } else { Target::Command };
         let target = self.gdb.map_or(command(self.command), Target::Stub);
         let signals = Signals::catch().context("cannot catch signals")?;
@@ -95,18 +95,17 @@ impl Record {
         let mut partial = Partial::new(destination.file());
 
         let began = SystemTime::now();
-        let mut outcome = Progress::during(is_terminal_shared, |progress| {
-            let options = Options {
-                rate: self.rate,
-                clock: self.clock,
-                duration: self.duration,
-                binaries: &self.binaries.elf,
-                folder: folder.path(),
-                progress,
-                signals: &signals,
-            };
-            target.record(&options, &mut partial)
-        })?;
+        let options = Options {
+            rate: self.rate,
+            clock: self.clock,
+            duration: self.duration,
+            binaries: &self.binaries.elf,
+            folder: folder.path(),
+            progress: &progress,
+            signals: &signals,
+        };
+        let mut outcome = target.record(&options, &mut partial)?;
+        drop(progress);
         signals.begin_saving();
         outcome.began = Some(began);
         if outcome.dumps.is_empty() {

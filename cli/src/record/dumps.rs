@@ -58,14 +58,17 @@ impl Dumps {
         self.folder.join(format!("{process}.tickprof"))
     }
 
-    /// Like [`read_on`](Self::read_on), unless that was done too short a time ago.
+    /// Reads on, unless that was done too short a time ago. Returns the samples so far.
     pub fn follow(&mut self, partial: &mut Partial) -> u64 {
-        if Instant::now() < self.next_look { 0 } else { self.read_on(partial) }
+        if Instant::now() >= self.next_look {
+            self.read_on(partial);
+        }
+        self.totals.samples
     }
 
-    /// Passes on what has been written since the last call, and returns how many samples that has.
-    pub fn read_on(&mut self, partial: &mut Partial) -> u64 {
-        let (before, started, mut changed) = (self.totals.samples, Instant::now(), Vec::new());
+    /// Passes on what has been written since the last call.
+    pub fn read_on(&mut self, partial: &mut Partial) {
+        let (started, mut changed) = (Instant::now(), Vec::new());
         for entry in fs::read_dir(&self.folder).into_iter().flatten().flatten() {
             let name = entry.file_name();
             let process = name.to_str().and_then(|it| it.strip_suffix(".tickprof")?.parse().ok());
@@ -82,7 +85,6 @@ impl Dumps {
             // Making the recording reports what cannot be read.
             let _ = file.read_on(&path, &mut self.totals, partial);
         }
-        self.totals.samples - before
     }
 
     /// The processes that still run, and have not ended their dumps.

@@ -55,9 +55,8 @@ impl<'scope, 'env> Machines<'scope, 'env> {
         self.begun
     }
 
-    /// Returns how many samples were new.
-    pub fn follow(&mut self, partial: &mut Partial) -> u64 {
-        if self.begun.is_some() { self.dumps.follow(partial) } else { 0 }
+    pub fn dumps(&mut self) -> Option<&mut Dumps> {
+        self.begun.map(|_| &mut self.dumps)
     }
 
     /// Takes in those that have ended, and says whether any is left.

@@ -4,12 +4,8 @@
 //! then goes into the terminal's title, which moves no cursor and changes no text.
 
 use std::io::{self, Write};
-use std::sync::OnceLock;
-use std::sync::atomic::AtomicU64;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::thread;
-use std::time::{Duration, Instant};
+use std::sync::{Once, OnceLock};
+use std::time::Instant;
 
 use indicatif::{ProgressBar, ProgressStyle};
 
@@ -18,46 +14,29 @@ use crate::model::units::counted;
 use crate::render::FAINT;
 use crate::render::text::escape;
 
-const REDRAW: Duration = Duration::from_secs(1);
 const SAVE_TITLE: &str = "\x1b[22;2t";
 /// Empty first, for terminals that have saved none.
 const RESTORE_TITLE: &str = "\x1b]2;\x07\x1b[23;2t";
 
+/// Dropping it leaves no trace of it.
 pub struct Progress {
-    samples: AtomicU64,
     started: OnceLock<Instant>,
     /// Only where no command shares the terminal.
     line: Option<ProgressBar>,
+    has_title: Once,
 }
 
 impl Progress {
-    /// Shows the progress that `work` reports, and leaves no trace of it.
-    pub fn during<T>(is_terminal_shared: bool, work: impl FnOnce(&Self) -> T) -> T {
+    pub fn new(is_terminal_shared: bool) -> Self {
         let style = ProgressStyle::with_template("{wide_msg}").expect("it is valid");
         let line = (!is_terminal_shared).then(|| ProgressBar::no_length().with_style(style));
-        let progress = &Self { samples: AtomicU64::new(0), started: OnceLock::new(), line };
-        thread::scope(|scope| {
-            let (_working, done) = mpsc::channel::<()>();
-            scope.spawn(move || {
-                progress.draw_while(|| done.recv_timeout(REDRAW) == Err(RecvTimeoutError::Timeout))
-            });
-            work(progress)
-        })
+        Self { started: OnceLock::new(), line, has_title: Once::new() }
     }
 
     /// Says that sampling has begun, and of what.
     pub fn start(&self, subject: &str) {
         self.note(&format!("recording {subject}"));
         self.started.get_or_init(Instant::now);
-    }
-
-    /// Cheap enough to call for each sample.
-    pub fn add_samples(&self, count: u64) {
-        self.samples.fetch_add(count, Relaxed);
-    }
-
-    pub fn forget_samples(&self) {
-        self.samples.store(0, Relaxed);
     }
 
     /// A line on standard error, now.
@@ -68,21 +47,23 @@ impl Progress {
         }
     }
 
-    fn draw_while(&self, goes_on: impl Fn() -> bool) {
-        let mut has_title = false;
-        while goes_on() {
-            let Some(started) = self.started.get() else { continue };
-            let samples = counted(self.samples.load(Relaxed), "sample");
-            let status = format!("tickprof: {} s, {samples}", started.elapsed().as_secs());
-            if let Some(line) = &self.line {
-                line.set_message(format!("{status}; Ctrl-C ends the recording"));
-            } else if terminal::takes_a_title() {
-                let save = if std::mem::replace(&mut has_title, true) { "" } else { SAVE_TITLE };
-                let _ = io::stderr().write_all(format!("{save}\x1b]2;{status}\x07").as_bytes());
-            }
+    pub fn draw(&self, samples: u64) {
+        let Some(started) = self.started.get() else { return };
+        let samples = counted(samples, "sample");
+        let status = format!("tickprof: {} s, {samples}", started.elapsed().as_secs());
+        if let Some(line) = &self.line {
+            line.set_message(format!("{status}; Ctrl-C ends the recording"));
+        } else if terminal::takes_a_title() {
+            self.has_title.call_once(|| _ = io::stderr().write_all(SAVE_TITLE.as_bytes()));
+            let _ = io::stderr().write_all(format!("\x1b]2;{status}\x07").as_bytes());
         }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
         self.line.iter().for_each(ProgressBar::finish_and_clear);
-        if has_title {
+        if self.has_title.is_completed() {
             let _ = io::stderr().write_all(RESTORE_TITLE.as_bytes());
         }
     }

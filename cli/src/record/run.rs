@@ -18,6 +18,7 @@ use super::{Options, Outcome, Partial};
 use crate::model::warning::Warning;
 
 const POLL: Duration = Duration::from_millis(10);
+const REDRAW: Duration = Duration::from_secs(1);
 
 struct Run<'scope, 'env> {
     child: Option<Child>,
@@ -94,7 +95,7 @@ impl<'scope, 'env> Run<'scope, 'env> {
 
     /// Until the command and its machines have ended, or else it is for us to end them.
     fn wait(&mut self, options: &Options<'_>, partial: &mut Partial) -> Result<Option<ExitStatus>> {
-        let started = Instant::now();
+        let (started, mut drawn) = (Instant::now(), Instant::now());
         loop {
             let status = self.child.as_mut().map(Child::status).transpose()?.flatten();
             self.catch(options);
@@ -102,12 +103,13 @@ impl<'scope, 'env> Run<'scope, 'env> {
             if self.machines.have_just_begun() {
                 self.programs = None;
                 partial.start_over_for_machines();
-                options.progress.forget_samples();
             }
-            options.progress.add_samples(match &mut self.programs {
-                Some(programs) => programs.dumps.follow(partial),
-                None => self.machines.follow(partial),
-            });
+            let dumps = self.programs.as_mut().map(|programs| &mut programs.dumps);
+            let samples = dumps.or(self.machines.dumps()).map_or(0, |dumps| dumps.follow(partial));
+            if drawn.elapsed() >= REDRAW {
+                options.progress.draw(samples);
+                drawn = Instant::now();
+            }
 
             let begun = self.machines.begun();
             let is_time_up =

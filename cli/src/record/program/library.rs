@@ -16,6 +16,11 @@ pub const NAME: &str = if IS_MACOS { "libtickprof.dylib" } else { "libtickprof.s
 
 /// `temporary` is a private folder, for want of a lasting one.
 pub fn find(temporary: &Path) -> Result<PathBuf> {
+    let folder = cache::install(&[(NAME.into(), content()?)], temporary);
+    Ok(folder.with_context(|| format!("cannot unpack {NAME}"))?.join(NAME))
+}
+
+fn content() -> Result<Vec<u8>> {
     if let Some(named) = env::var_os("TICKPROF_LIBRARY").filter(|path| !path.is_empty()) {
         let copy = fs::read(&named).with_context(|| {
             format!("cannot read {}, which TICKPROF_LIBRARY names", named.display())
@@ -25,14 +30,13 @@ pub fn find(temporary: &Path) -> Result<PathBuf> {
             "TICKPROF_LIBRARY names {}, which is no library: name {NAME}",
             named.display()
         );
-        return unpack(copy, temporary);
+        return Ok(copy);
     }
     if !EMBEDDED.is_empty() {
-        return unpack(EMBEDDED.into(), temporary);
+        return Ok(EMBEDDED.into());
     }
     let command = env::current_exe()?;
-    let installed = fs::read(command.with_file_name("../lib").join(NAME)).ok();
-    let installed = installed.with_context(|| {
+    fs::read(command.with_file_name("../lib").join(NAME)).ok().with_context(|| {
         format!(
             "this command was built without {NAME}, which records programs. In a checkout of \
              tickprof, `cargo xtask install` installs a command that has it; or build it there with \
@@ -40,11 +44,5 @@ pub fn find(temporary: &Path) -> Result<PathBuf> {
              and aarch64",
             if consts::OS == "macos" { "macOS" } else { "Linux with glibc" }
         )
-    })?;
-    unpack(installed, temporary)
-}
-
-fn unpack(library: Vec<u8>, temporary: &Path) -> Result<PathBuf> {
-    let folder = cache::install(&[(NAME.into(), library)], temporary);
-    Ok(folder.with_context(|| format!("cannot unpack {NAME}"))?.join(NAME))
+    })
 }
