@@ -12,7 +12,7 @@ mod switch;
 use std::process::{Command, ExitStatus};
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Error, Result, anyhow};
 
 use self::binaries::Keeper;
 #[cfg(unix)]
@@ -33,6 +33,8 @@ pub struct Programs {
     switch: Switch,
     _keeper: Keeper,
     may_start_machine: bool,
+    /// Why the command takes no profiler.
+    refusal: Option<Error>,
 }
 
 impl Programs {
@@ -52,17 +54,19 @@ impl Programs {
             Clock::Cpu => ("TICKPROF_CLOCK", "cpu"),
             Clock::Wall => ("TICKPROF_CLOCK", "wall"),
         }));
+        let mut refusal = None;
         // Of a command that is not found, starting it gives the better message.
         if let Ok(path) = which::which(command.get_program()) {
             match preload::prepare(command, &path, options) {
                 Ok(()) => options.progress.start(&command.get_program().to_string_lossy()),
                 Err(error) if may_start_machine && !preload::changes_user(&path) => {
                     options.progress.note(&format!("only a machine can be recorded: {error:#}"));
+                    refusal = Some(error);
                 }
                 Err(error) => return Err(error),
             }
         }
-        Ok(Self { dumps, switch, _keeper, may_start_machine })
+        Ok(Self { dumps, switch, _keeper, may_start_machine, refusal })
     }
 
     /// Without a `status`, the command still runs, and is about to be ended.
@@ -73,7 +77,7 @@ impl Programs {
         options: &Options<'_>,
         partial: &mut Partial,
     ) -> Outcome {
-        let Self { mut dumps, switch, _keeper, may_start_machine } = self;
+        let Self { mut dumps, switch, _keeper, may_start_machine, refusal } = self;
         let cpu_time = process::cpu_time_of_children();
         let is_time_up =
             status.is_none() && options.duration.is_some() && !options.signals.must_end_command();
@@ -91,7 +95,7 @@ impl Programs {
         ];
         let warnings = warnings.into_iter().flatten().collect();
         let no_dump = || anyhow!("nothing was recorded: {}", preload::WHY_NO_DUMP);
-        let failure = paths.is_empty().then(no_dump);
+        let failure = paths.is_empty().then(|| refusal.unwrap_or_else(no_dump));
         // A program may catch Ctrl-C and exit as if it were done.
         let is_interrupted =
             options.signals.asked_to_stop() || status.and_then(|it| it.code()).is_none();

@@ -17,6 +17,7 @@ fn a_static_program_is_refused_with_what_to_do_instead() {
         let run = folder.run(&format!("chmod +x script; tickprof record -- {command}"));
         assert_eq!(run.status.code(), Some(1));
         assert_says(&run, &["is statically linked", "Link it dynamically", "tickprof_init"]);
+        assert!(run.stderr.lines().last().unwrap().contains("statically"), "{}", run.stderr);
     }
     assert!(!folder.path(RECORDING).exists());
 }
