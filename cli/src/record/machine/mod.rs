@@ -102,7 +102,8 @@ impl Launch {
             options.progress.note("QEMU can have only one debugger, so its -s or -gdb is left out");
         }
         let start = Start { kernel, is_at_reset: true, has_firmware: line.has_firmware() };
-        let mut recorder = match prepare(socket, STARTING, files, Some(start), dump, options) {
+        let mut recorder = match prepare(socket, STARTING, || Ok(files), Some(start), dump, options)
+        {
             Err(Fault::Ended) => {
                 options.progress.note(&format!(
                     "{} ended before its machine ran; check that the command works without \
@@ -126,8 +127,9 @@ impl Launch {
 
 /// Samples the QEMU that is running at `address`, and leaves it so.
 pub fn attach(address: &str, dump: &Path, options: &Options<'_>) -> Result<Recorded> {
-    let files = executables(options.binaries)?;
     let socket = socket::connect(address, options)?;
+    // They may have been built during the wait.
+    let files = || executables(options.binaries);
     let recorder = prepare(socket, ATTACHING, files, None, dump, options).map_err(explain);
     Ok(record(&mut recorder.with_context(|| address.to_owned())?, options))
 }
@@ -158,7 +160,7 @@ fn executables(arguments: &[PathBuf]) -> Result<Vec<Executable>> {
 fn prepare(
     socket: Socket,
     patience: Duration,
-    files: Vec<Executable>,
+    files: impl FnOnce() -> Result<Vec<Executable>>,
     start: Option<Start>,
     dump: &Path,
     options: &Options<'_>,
@@ -169,6 +171,7 @@ fn prepare(
     if start.is_none() && !is_at_reset {
         stub.resume()?;
     }
+    let files = files()?;
     let start = start.unwrap_or(Start { kernel: None, is_at_reset, has_firmware: true });
     if files.is_empty() {
         options.progress.note("no ELF was given, so there will be no names: add --elf KERNEL");
