@@ -137,6 +137,8 @@ pub struct DumpSummary {
     pub recorded: bool,
     pub process_id: Option<u64>,
     pub process_name: Option<Rc<str>>,
+    /// The path of the first module of its kernel or process, which tells machines apart.
+    pub binary: Option<String>,
     #[serde(with = "tokens")]
     pub source: Option<SourceKind>,
     pub used: bool,
@@ -307,6 +309,7 @@ impl DumpSummary {
             continues: dump.continues(),
             process_id: dump.header.as_ref().map(|header| header.process).filter(|&id| id != 0),
             process_name: dump.process().map(|process| process.name).filter(|of| !of.is_empty()),
+            binary: dump.layout.first_module.as_ref().map(|module| module.path.clone()),
             recorded: dump.recorded.is_some(),
             source: stated(dump.source.source),
             used: usage.is_used(),

@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use super::header::{self, joined, write_fact};
 use crate::model::catalog::NEVER_SAMPLED;
+use crate::model::layout::file_name;
 use crate::model::measure::Measure;
 use crate::model::summary::Summary;
 use crate::model::tokens::{self, Token};
@@ -88,6 +89,7 @@ pub fn write(out: &mut dyn Write, summary: &Summary, width: Option<usize>) -> io
             if dump.whole { "whole" } else { "partial" }.to_owned(),
             if dump.used { "shown" } else { "" }.to_owned(),
             dump.file.clone(),
+            dump.binary.as_deref().map(file_name).unwrap_or_default().to_owned(),
         ]
     });
     let columns = [
@@ -97,6 +99,7 @@ pub fn write(out: &mut dyn Write, summary: &Summary, width: Option<usize>) -> io
         ("", Word),
         ("", Word),
         ("file", Path),
+        ("binary", Word),
     ];
     write_table(out, columns, dumps, width)
 }

@@ -126,6 +126,10 @@ fn machines_in_turn_and_side_by_side_have_a_dump_each() {
     second.ask("quit");
     assert!(record.wait().success(), "{}", guest.read("record.err"));
 
+    let info = testkit::tickprof(["info".as_ref(), guest.path("recording").as_os_str()]).stdout;
+    let rows = info.lines().filter(|row| row.contains(" shown "));
+    let kernels = Vec::from_iter(rows.flat_map(|row| row.split(' ').next_back()));
+    assert_eq!(kernels, ["kernel.elf", "kernel.elf", "smashed.elf"], "{info}");
     let functions = ["split", "descend", "smash"];
     for (index, number) in ["1", "2", "3"].into_iter().enumerate() {
         let folded = guest.folded(&["--dump", number]);
@@ -225,6 +229,8 @@ fn attaching_waits_for_a_stub_that_is_not_there_yet() {
     assert!(!record.wait().success() && guest.read("record.err").contains("no debugger stub"));
 
     let mut record = waiting();
+    // As `make run` would, meanwhile.
+    guest.build("split", &format!("{EH_FRAME} -DSHIFTED"), "kernel.elf");
     let (_qemu, mut monitor) = guest.start_alone(STUB);
     guest.await_attached_work();
     monitor.await_samples(10);
