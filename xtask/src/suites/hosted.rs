@@ -2,7 +2,7 @@
 
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 
 use crate::capi;
 use crate::setup::{Package, can_abort_on_panic, rust_targets, system_packages};
@@ -11,22 +11,33 @@ use crate::shell::{Run, cargo};
 const AARCH64: &str = "aarch64-unknown-linux-gnu";
 const AARCH64_LIBRARIES: &str = "/usr/aarch64-linux-gnu";
 
-/// Tests that cannot run under qemu-user, and why. The suite `hosted` runs them natively.
+/// What depends on the processor: registers, signal frames, instructions and unwinding. The rest is
+/// the same code as in the suite `hosted`.
+const ON_AARCH64: &[&str] = &[
+    "exact_clock::shares_and_their_sum",
+    "frames::",
+    "hazards::backtraces_and_caught_panics",
+    "linux::a_handler_that_was_there",
+    "linux::a_signal_that_comes_right_behind_ours",
+    "linux::coroutines_and_signal_stacks",
+    "linux::no_call_is_interrupted",
+    "linux::the_profiler_thread_s_signals_give_true_shares",
+    "runtime::a_runtime_can_walk",
+    "runtime::a_scanned_stack",
+    "runtime::allocation_sites",
+    "runtime::an_interpreters_frames",
+    "runtime::generated_code",
+    "stacks::a_deep_stack",
+    "stacks::a_stack_that_is_cut",
+    "stacks::stacks_go_through_the_c_library",
+    "stacks::the_caller_of_a_frameless_leaf",
+    "unix::a_last_flush",
+];
+
+/// Those of them that cannot run under qemu-user, and why.
 const NOT_EMULATED: &[(&str, &str)] = &[
-    ("a_forked_child_can_profile", "QEMU 7.2 aborts when a forked child starts a thread"),
-    ("a_child_forked_while_the_loader", "QEMU 7.2 aborts when a forked child starts a thread"),
-    ("a_thread_that_waits_for_signals", "procfs gives the emulator's system calls"),
     ("frames::a_blocked_thread", "procfs gives the emulator's system calls"),
-    ("a_snapshot_says_where", "procfs gives the emulator's system calls"),
-    ("signals_give_a_snapshot", "procfs gives the emulator's signal mask and system calls"),
-    ("a_thousand_", "procfs gives the emulator's system calls"),
-    ("the_wall_clock_shows", "procfs gives the emulator's system calls"),
-    ("a_poll_is_never_interrupted", "procfs gives the emulator's system calls"),
-    ("libraries_that_share_an_address", "QEMU 7.2 never hands out an address twice"),
     ("the_vdso_has_names", "QEMU 7.2 gives a program no vDSO"),
-    ("binaries::", "its programs are the host's"),
-    ("do_not_keep_the_process_alive", "the emulator has a thread of its own"),
-    ("a_program_with_one_thread", "the emulator has a thread of its own"),
 ];
 
 pub fn run() -> Result<()> {
@@ -43,7 +54,9 @@ pub fn run_on_aarch64() -> Result<()> {
         Package::file("/usr/aarch64-linux-gnu/lib/crt1.o", "libc6-dev-arm64-cross"),
         Package::program("qemu-aarch64", "qemu-user"),
     ])?;
+    ensure_tests_exist(tests(), ON_AARCH64)?;
     tests()
+        .args(ON_AARCH64)
         .args(leave_out(NOT_EMULATED, AARCH64)?)
         .env("TICKPROF_TEST_TARGET", AARCH64)
         .env("TICKPROF_TEST_RUNNER", format!("qemu-aarch64 -L {AARCH64_LIBRARIES}"))
@@ -54,6 +67,14 @@ pub fn run_on_aarch64() -> Result<()> {
 /// The command that runs the hosted tests; further arguments go to the test runner.
 pub fn tests() -> Command {
     cargo("test --package hosted-tests --")
+}
+
+/// A filter that names no test any more would choose none, in silence.
+pub fn ensure_tests_exist(mut tests: Command, filters: &[&str]) -> Result<()> {
+    let list = tests.arg("--list").read()?;
+    let stale = filters.iter().find(|filter| !list.contains(*filter));
+    ensure!(stale.is_none(), "no test is called {stale:?}");
+    Ok(())
 }
 
 /// Says why `tests` are left out, and any that `target` cannot build, and gives the flags for that.

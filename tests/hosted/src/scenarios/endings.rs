@@ -41,7 +41,7 @@ fn panic(arguments: &[String]) -> Outcome {
 
 fn abort(_: &[String]) -> Outcome {
     tickprof::init()?;
-    burn(3000, busy);
+    burn(1500, busy);
     if cfg!(windows) {
         // Wine never ends a process whose thread is being suspended as it aborts.
         hosted::hide_thread(hosted::current_thread(), true)?;

@@ -136,7 +136,8 @@ fn starts_and_stops(_: &[String]) -> Outcome {
 
 fn many_profilers(_: &[String]) -> Outcome {
     beside(&[&|| busy(100_000), &|| hosted::mark("meanwhile")], || {
-        for _ in 0..200 {
+        // Wine takes far longer to start a thread.
+        for _ in 0..if cfg!(windows) { 50 } else { 200 } {
             let guard = Builder::new().rate(10_000).writer(std::io::sink()).guard()?;
             busy(500_000);
             guard.finish()?;

@@ -17,6 +17,8 @@ mod stacks;
 mod unix;
 #[cfg(windows)]
 mod windows;
+#[cfg(windows)]
+mod wine;
 
 pub type Outcome = Result<(), Box<dyn std::error::Error>>;
 pub type Scenario = (&'static str, fn(&[String]) -> Outcome);
@@ -48,6 +50,8 @@ pub fn all() -> impl Iterator<Item = &'static Scenario> {
         unix::ALL,
         #[cfg(windows)]
         windows::ALL,
+        #[cfg(windows)]
+        wine::ALL,
     ];
     FILES.iter().copied().flatten()
 }

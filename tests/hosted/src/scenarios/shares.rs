@@ -22,7 +22,7 @@ scenarios!(
     crowd,
     sleeper,
     bursts,
-    thousand_threads,
+    idle_threads,
     short_threads,
     waits,
     counted_stops
@@ -160,13 +160,13 @@ fn bursts(_: &[String]) -> Outcome {
     Ok(())
 }
 
-/// With an argument, it also takes a snapshot of them.
-fn thousand_threads(arguments: &[String]) -> Outcome {
-    const THREADS: usize = 1000;
+/// Takes their number. With a second argument, it also takes a snapshot of them.
+fn idle_threads(arguments: &[String]) -> Outcome {
+    let count: usize = arguments[0].parse()?;
     tickprof::init()?;
     let at_start = thread_cpu_time();
     let (started, released) =
-        (Arc::new(Barrier::new(THREADS + 1)), Arc::new(Barrier::new(THREADS + 1)));
+        (Arc::new(Barrier::new(count + 1)), Arc::new(Barrier::new(count + 1)));
     let spawn = |index| {
         let (started, released) = (started.clone(), released.clone());
         named(&format!("idler-{index}"), move || {
@@ -174,10 +174,10 @@ fn thousand_threads(arguments: &[String]) -> Outcome {
             released.wait();
         })
     };
-    let threads: Vec<_> = (0..THREADS).map(spawn).collect();
+    let threads: Vec<_> = (0..count).map(spawn).collect();
     started.wait();
     burn(1500, busy);
-    if !arguments.is_empty() {
+    if arguments.len() > 1 {
         let answered = hosted::snapshot()?
             .iter()
             .filter(|stack| stack.name().starts_with("idler-") && stack.frames().len() > 2)

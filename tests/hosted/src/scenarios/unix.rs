@@ -43,11 +43,12 @@ fn retried_poll(_: &[String]) -> Outcome {
     Ok(())
 }
 
+/// Takes the signal, and the milliseconds before it.
 fn killed_by(arguments: &[String]) -> Outcome {
     // SAFETY: takes plain numbers. A shell has its background jobs ignore this one.
     unsafe { libc::signal(libc::SIGINT, libc::SIG_DFL) };
     tickprof::init()?;
-    burn(2500, busy);
+    burn(arguments[1].parse()?, busy);
     // SAFETY: signals this very process.
     unsafe { libc::kill(libc::getpid(), arguments[0].parse()?) };
     thread::sleep(Duration::from_secs(60));

@@ -1,10 +1,11 @@
 //! Libraries in C or assembly for the target under test, whose functions a scenario calls.
 
+use std::env;
 use std::hash::{BuildHasher as _, BuildHasherDefault, DefaultHasher};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
-use std::{env, thread};
 
 use testkit::{Folded, repository, run_within};
 
@@ -18,15 +19,20 @@ pub fn is_aarch64() -> bool {
     target().starts_with("aarch64")
 }
 
-/// Builds a file of `tests/hosted/c` with `compiler`, and returns the path of the result.
+/// Builds a file of `tests/hosted/c` with `compiler`, once for all tests, and returns the path of the result.
 pub fn compile(compiler: &str, source: &str, flags: &[&str], suffix: &str) -> String {
-    let key = (compiler, source, flags, thread::current().name().map(String::from));
-    let name = format!("{:x}{suffix}", BuildHasherDefault::<DefaultHasher>::new().hash_one(key));
-    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(name);
+    static BUILT: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
+    let key = BuildHasherDefault::<DefaultHasher>::new().hash_one((compiler, source, flags));
+    let path = Path::new(env!("CARGO_TARGET_TMPDIR")).join(format!("{key:x}{suffix}"));
+    let mut built = BUILT.lock().unwrap_or_else(PoisonError::into_inner);
+    if built.contains(&path) {
+        return path.display().to_string();
+    }
     let mut command = Command::new(compiler);
     command.current_dir(repository()).args(["-O2", "-g", "-Wall", "-Werror", "-o"]).arg(&path);
     command.arg(Path::new("tests/hosted/c").join(source)).args(flags);
     run_within(&mut command, Duration::from_secs(300)).succeeded();
+    built.push(path.clone());
     path.display().to_string()
 }
 

@@ -1,5 +1,7 @@
 //! Controls do what they say, while sampling runs.
 
+use std::sync::LazyLock;
+
 use crate::harness::{PROFILE, Run, assert_mostly, assert_near, list, number, scenario};
 
 fn marks(run: &Run) -> Vec<String> {
@@ -33,15 +35,17 @@ fn samples_in_memory_fill_up_are_read_dumped_and_cleared() {
     assert_eq!(run.folded().under(&["busy"]), 0);
 }
 
+static CHANGED_RATE: LazyLock<Run> = LazyLock::new(|| scenario("changed_rate").run());
+
 #[test]
 fn shares_stay_true_when_the_rate_changes() {
-    let run = scenario("changed_rate").run();
+    let run = &*CHANGED_RATE;
     run.assert_shares(&run.folded(), ["slow_rate", "fast_rate"], 4.0);
 }
 
 #[test]
 fn a_higher_rate_gives_more_samples() {
-    let run = scenario("changed_rate").run();
+    let run = &*CHANGED_RATE;
     // A second and a half at 100 Hz, and then at least at the kernel's tick of 250.
     assert_near(run.measured("slow_samples"), 150.0, 20.0);
     assert!(run.measured("fast_samples") > 1.5 * run.measured("slow_samples"), "{:?}", run.output);

@@ -41,7 +41,7 @@ fn a_panic_that_aborts_leaves_a_whole_dump() {
 
 #[test]
 fn an_abort_loses_under_a_second_and_reads_as_cut_short() {
-    assert_cut_short(&scenario("abort").end(), 3_000_000.0);
+    assert_cut_short(&scenario("abort").end(), 1_500_000.0);
 }
 
 #[test]

@@ -61,6 +61,12 @@ fn the_example_runtime_has_its_generated_functions_named_in_the_right_shares() {
 }
 
 #[test]
+fn generated_code_is_named_and_has_its_callers() {
+    let folded = Scenario::of(&build("release", "example-runtime")).run().folded();
+    assert_mostly(&folded, &["update"], &["main", "run_frame", "update"], 99);
+}
+
+#[test]
 fn the_example_program_gives_the_demos_shares() {
     let names = ["work_60", "work_30", "work_10"];
     let folded = assert_example_shares("example-hosted", "sort_batches", names, 4.0).folded();

@@ -38,7 +38,8 @@ fn a_worker_is_not_charged_for_its_sleep() {
 
 /// The run, and what its profile says of each idle thread. All are found and keep their names.
 fn among_a_thousand_threads(clock: &str) -> (Run, Vec<Value>) {
-    let run = scenario("thousand_threads").args(&["snapshot"]).env("TICKPROF_CLOCK", clock).run();
+    let run =
+        scenario("idle_threads").args(&["1000", "snapshot"]).env("TICKPROF_CLOCK", clock).run();
     assert_eq!(run.measured("answered"), 1000.0);
     let is_idler =
         |thread: &&Value| thread["name"].as_str().is_some_and(|name| name.starts_with("idler-"));

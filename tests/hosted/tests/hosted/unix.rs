@@ -21,9 +21,9 @@ fn a_poll_is_never_interrupted_and_shows_only_on_the_wall_clock() {
 #[test]
 fn a_killed_program_loses_under_a_second() {
     for signal in [libc::SIGKILL, libc::SIGTERM] {
-        let run = scenario("killed_by").args(&[signal.to_string()]).end();
+        let run = scenario("killed_by").args(&[&signal.to_string(), "1500"]).end();
         assert_eq!(run.output.status.signal(), Some(signal));
-        assert_cut_short(&run, 2_500_000.0);
+        assert_cut_short(&run, 1_500_000.0);
     }
 }
 
@@ -32,8 +32,10 @@ fn a_last_flush_keeps_the_exit_status() {
     for (name, signal) in
         [("killed_by", libc::SIGINT), ("killed_by", libc::SIGTERM), ("crash", libc::SIGSEGV)]
     {
-        let run =
-            scenario(name).args(&[signal.to_string()]).env("TICKPROF_FLUSH_ON_SIGNALS", "1").end();
+        let run = scenario(name)
+            .args(&[&signal.to_string(), "300"])
+            .env("TICKPROF_FLUSH_ON_SIGNALS", "1")
+            .end();
         assert_eq!(run.output.status.signal(), Some(signal), "{:?}", run.output);
         run.assert_whole(PROFILE);
     }
