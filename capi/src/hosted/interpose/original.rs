@@ -22,15 +22,17 @@ impl<F> Original<F> {
         if address.load(Relaxed).is_null() {
             // SAFETY: the names have terminators. The program must not find our error later.
             unsafe {
-                let mut found = libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
+                let found = libc::dlsym(libc::RTLD_NEXT, name.as_ptr());
                 // Before glibc 2.36 that gives the oldest version, whose `posix_spawn` runs any text.
                 #[cfg(all(target_env = "gnu", target_arch = "x86_64"))]
-                if name.to_bytes().starts_with(b"posix_spawn") {
+                let found = {
                     let of = |version: &CStr| {
                         libc::dlvsym(libc::RTLD_NEXT, name.as_ptr(), version.as_ptr())
                     };
-                    found = if found == of(c"GLIBC_2.2.5") { of(c"GLIBC_2.15") } else { found };
-                }
+                    let is_old =
+                        name.to_bytes().starts_with(b"posix_spawn") && found == of(c"GLIBC_2.2.5");
+                    if is_old { of(c"GLIBC_2.15") } else { found }
+                };
                 address.store(found, Relaxed);
                 libc::dlerror();
             }
