@@ -109,6 +109,16 @@ APART void several_cpus(word cpu) {
 
 APART void asleep(word cpu) { say("working\n"), rest(), say(cpu ? "" : "never"); }
 
+/* Waits for an event that never comes. */
+APART void listening(word cpu) {
+    say("working\n");
+#if defined(__x86_64__)
+    __asm__ volatile("monitor; 1: mwait; jmp 1b" ::"a"(image_start), "c"(0), "d"(cpu));
+#elif defined(__aarch64__)
+    __asm__ volatile("1: wfe; b 1b" ::"r"(cpu));
+#endif
+}
+
 APART void wild_stack(word cpu) {
     say("working\n");
     for (;;) spin_with_stack_at(DEVICE + cpu, 100000), spin_with_stack_at(DEVICE + 64, 100000);

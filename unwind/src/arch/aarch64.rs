@@ -35,7 +35,6 @@ pub const AARCH64: &Arch = &Arch {
     call_lengths: &[4],
     may_be_call: |bytes| matches!(bytes, [_, _, _, 0x94..=0x97, ..]),
     decode,
-    halt_length: 4,
     wakes_masked: true,
     unmasks_late: false,
 };
@@ -43,6 +42,10 @@ pub const AARCH64: &Arch = &Arch {
 const SP: u8 = 31;
 
 fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {
+    // `wfet` and `wfit`, which the decoder takes for writes to system registers.
+    if let [..0x40, 0x10, 0x03, 0xd5, ..] = bytes {
+        return Some(Instruction::new(4, Control::Halt, []));
+    }
     // What the decoder does not know, such as SVE, neither jumps nor makes a frame record.
     let Ok(decoded) = InstDecoder::default().decode(&mut U8Reader::new(bytes.get(..4)?)) else {
         return Some(Instruction::new(4, Control::Next, []));
@@ -78,9 +81,9 @@ fn control(opcode: Opcode, operands: [Operand; 4], address: u64) -> Control {
         (RET | RETAA | RETAB | RETAASPPC | RETABSPPC, _) => Control::Return,
         (ERET | ERETAA | ERETAB | DRPS, _) => Control::ReturnFromTrap,
         (BRK | UDF, _) => Control::Stop,
-        // `nop`, `wfi` and `bti c`.
+        // `nop`, `wfe` and `wfi`, and `bti c`.
         (HINT, [ControlReg(0), Immediate(0), ..]) => Control::Padding,
-        (HINT, [ControlReg(0), Immediate(3), ..]) => Control::Halt,
+        (HINT, [ControlReg(0), Immediate(2 | 3), ..]) => Control::Halt,
         (HINT, [ControlReg(4), Immediate(2), ..]) => Control::LandingPad,
         (MSR, [PstateField(DAIF_CLEAR), Imm16(bits), ..]) if bits & 2 != 0 => Control::Unmask,
         (MSR, [SystemReg(DAIF), ..]) => Control::Unmask,

@@ -9,7 +9,7 @@ pub mod riscv;
 pub mod x86;
 
 pub use self::cpu::{Cpu, CpuModel, Paging, Privilege, Registers, SecondStage, X86State};
-use crate::code::Instruction;
+use crate::code::{Control, Instruction};
 
 pub struct Arch {
     pub name: &'static str,
@@ -38,8 +38,7 @@ pub struct Arch {
     pub(crate) may_be_call: fn(&[u8]) -> bool,
     /// Takes the instruction's bytes and its address.
     pub(crate) decode: fn(&[u8], u64) -> Option<Instruction>,
-    /// The length of the instruction that sleeps, and whether it also wakes with interrupts off.
-    pub halt_length: u64,
+    /// Whether a CPU that sleeps also wakes with interrupts off.
     pub wakes_masked: bool,
     /// Whether interrupts come on one instruction late.
     pub(crate) unmasks_late: bool,
@@ -63,6 +62,12 @@ impl Arch {
         address.wrapping_add_signed(offset) & u64::MAX >> (64 - 8 * self.word)
     }
 
+    /// Whether `bytes` are an instruction that waits for an interrupt or an event.
+    pub fn is_wait(&self, bytes: &[u8]) -> bool {
+        let found = (self.decode)(bytes, 0);
+        found.is_some_and(|it| it.control == Control::Halt && usize::from(it.length) == bytes.len())
+    }
+
     /// How many bytes a call puts on the stack.
     pub(crate) fn pushed_by_call(&self) -> i64 {
         if self.has_link { 0 } else { self.word as i64 }
@@ -78,5 +83,30 @@ impl PartialEq for Arch {
 impl std::fmt::Debug for Arch {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str(self.name)
+    }
+}
+
+#[cfg(all(test, feature = "aarch64", feature = "riscv", feature = "x86"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_instruction_that_waits_is_known_and_its_neighbours_are_not() {
+        // `hlt`, `mwait`, `mwaitx`, `umwait` and `tpause`; `monitor` and `pause`.
+        let waits: [&[u8]; 5] =
+            [b"\xf4", b"\x0f\x01\xc9", b"\x0f\x01\xfb", b"\xf2\x0f\xae\xf1", b"\x66\x0f\xae\xf1"];
+        for arch in [x86::X86_64, x86::I386] {
+            assert_eq!(waits.map(|bytes| arch.is_wait(bytes)), [true; 5]);
+            assert!(!arch.is_wait(b"\x0f\x01\xc8") && !arch.is_wait(b"\xf3\x90"));
+        }
+        let check = |arch: &Arch, waits: &[u32], others: &[u32]| {
+            assert!(waits.iter().all(|word| arch.is_wait(&word.to_le_bytes())));
+            assert!(!others.iter().any(|word| arch.is_wait(&word.to_le_bytes())));
+        };
+        // `wfe`, `wfi`, `wfet` and `wfit`; `yield` and `sev`.
+        let waits = [0xd503_205f, 0xd503_207f, 0xd503_1001, 0xd503_103e];
+        check(aarch64::AARCH64, &waits, &[0xd503_203f, 0xd503_209f]);
+        // `wfi`, `wrs.nto` and `wrs.sto`; `ecall` and `pause`.
+        check(riscv::RISCV32, &[0x1050_0073, 0x00d0_0073, 0x01d0_0073], &[0x73, 0x0100_000f]);
     }
 }

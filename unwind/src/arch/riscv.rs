@@ -24,7 +24,6 @@ pub const RISCV64: &Arch = &Arch {
     call_lengths: &[4, 2],
     may_be_call: |_| true,
     decode: |bytes, address| decode(bytes, address, Xlen::Rv64),
-    halt_length: 4,
     wakes_masked: true,
     unmasks_late: false,
 };
@@ -38,6 +37,10 @@ pub const RISCV32: &Arch = &Arch {
 };
 
 fn decode(bytes: &[u8], address: u64, xlen: Xlen) -> Option<Instruction> {
+    // `wrs.nto` and `wrs.sto`, which the decoder lacks.
+    if let [0x73, 0, 0xd0, 0 | 1, ..] = bytes {
+        return Some(Instruction::new(4, Control::Halt, []));
+    }
     let (c, zicsr, privileged, supervisor_mode) = (true, true, true, true);
     let set =
         riscv_isa::Target { xlen, c, zicsr, privileged, supervisor_mode, ..Default::default() };

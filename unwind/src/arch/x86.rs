@@ -42,7 +42,6 @@ pub const I386: &Arch = &Arch {
     call_lengths: &[5, 6, 2, 3, 4, 7, 8],
     may_be_call: |bytes| bytes.starts_with(&[0xe8]),
     decode: protected_mode::decode,
-    halt_length: 1,
     wakes_masked: false,
     unmasks_late: true,
 };
@@ -146,7 +145,7 @@ macro_rules! mode {
                     }
                     (NOP, ..) => goes(Control::Padding),
                     (ENDBR64 | ENDBR32, ..) => goes(Control::LandingPad),
-                    (HLT, ..) => goes(Control::Halt),
+                    (HLT | MWAIT | MWAITX | UMWAIT | TPAUSE, ..) => goes(Control::Halt),
                     (UD0 | UD1 | UD2, ..) => goes(Control::Stop),
                     (INT, ..) if length == 1 => goes(Control::Stop),
                     (STI, ..) => goes(Control::Unmask),

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use tickprof::format::Emulator;
-use tickprof_unwind::arch::CpuModel;
+use tickprof_unwind::arch::{Cpu, CpuModel};
 
 use super::clusters::{self, StubCpu};
 use super::connection::{Fault, frame_either};
@@ -13,9 +13,9 @@ use super::direct::Direct;
 use super::events::Events;
 use super::forecast::{Forecast, Snapshot};
 use super::host::{self, CpuThreads, PromptWakeups};
-use super::interface::{AddressSpace, Look, Machine, Stop};
+use super::interface::{AddressSpace, Content, Look, Machine, Stop};
 use super::paging::Paged;
-use super::ram::MemoryMap;
+use super::ram::{MemoryMap, PAGE};
 use super::stub::Stub;
 use crate::Set;
 
@@ -39,6 +39,8 @@ pub struct Qemu {
     pub events: Option<Events>,
     /// How many CPUs have another architecture than the first, and are not sampled.
     pub cpus_left_out: usize,
+    /// With KVM or HVF, a CPU that waits is called halted only on a PC.
+    hides_waits: bool,
     map: MemoryMap,
     groups: Vec<Group>,
     threads: Option<CpuThreads>,
@@ -70,10 +72,11 @@ impl Qemu {
         let local = threads.first().copied().filter(|&id| host::is_qemu(id));
         let mut version = stub.ask_monitor("info version")?;
         version.truncate(version.find(|c| !matches!(c, '0'..='9' | '.')).unwrap_or(version.len()));
+        let translator = stub.ask_monitor("info jit")?;
         let settings = Emulator {
             version: version.into_bytes().into(),
             // The two clocks' drift is given only under `-icount`.
-            icount: stub.ask_monitor("info jit")?.contains("Host - Guest clock").into(),
+            icount: translator.contains("Host - Guest clock").into(),
             cpus_take_turns: (Set::from_iter(&threads).len() < threads.len()).into(),
             ..Emulator::default()
         };
@@ -84,6 +87,7 @@ impl Qemu {
             cpus_left_out: listing.lines().count().saturating_sub(cpus.len()),
             threads: CpuThreads::open(&threads).filter(|_| threads.len() == cpus.len()),
             _prompt: PromptWakeups::new(local),
+            hides_waits: !translator.contains("Translation buffer") && !cpus[0].layout.model.is_pc,
             groups: group(cpus),
             stub,
             events: None,
@@ -104,8 +108,10 @@ impl Qemu {
                     b"E22" => Err(anyhow!("a CPU has been removed from the machine"))?,
                     other => return Err(Fault::nonsense("the choice of a CPU", other)),
                 }
-                let (cpu, paging) = layout.decode(&own[1..])?;
-                look(cpu, &mut Paged::new(paging, &self.map, physical));
+                let (mut cpu, paging) = layout.decode(&own[1..])?;
+                let memory = &mut Paged::new(paging, &self.map, physical);
+                cpu.is_halted |= self.hides_waits && follows_wait(&cpu, memory);
+                look(cpu, memory);
             }
             Ok(())
         };
@@ -178,6 +184,13 @@ impl Machine for Qemu {
         let starved = self.threads.as_ref().map_or(Duration::ZERO, CpuThreads::starved);
         Emulator { starved_micros: starved.as_micros() as u64, ..self.settings.clone() }
     }
+}
+
+/// An accelerator leaves a CPU that waits behind the instruction, which has four bytes.
+fn follows_wait(cpu: &Cpu, memory: &mut dyn AddressSpace) -> bool {
+    let (start, mut bytes) = (cpu.pc.wrapping_sub(4), [0; 4]);
+    let is_read = start % PAGE <= PAGE - 4 && memory.read(start, &mut bytes, Content::Code).is_ok();
+    is_read && cpu.frame.is_some_and(|frame| frame.arch.is_wait(&bytes))
 }
 
 fn group(cpus: Vec<StubCpu>) -> Vec<Group> {

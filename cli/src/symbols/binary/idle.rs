@@ -8,15 +8,16 @@ use crate::model::name_parts::Name;
 /// How many instructions may lie between a sleep and turning interrupts on, or make a tight loop.
 const NEAR: usize = 12;
 
-/// Whether `pc` is where an interrupt finds a CPU that sleeps in `hlt` or `wfi`.
+/// Whether `pc` is where an interrupt finds a CPU that sleeps, as in `hlt`, `mwait`, `wfi` or `wfe`.
 pub fn is_asleep_at(binary: &Binary, pc: u64) -> bool {
     let Some(text) = &binary.text else { return false };
     let facts = binary.facts(pc);
     let halts = |address| text.decode(address).is_some_and(|at| at.control == Control::Halt);
     // `hlt` is one byte, which may also be the last of another instruction.
-    let before = pc.checked_sub(text.arch.halt_length);
-    let before = before
-        .filter(|&at| text.arch.alignment > 1 || binary.facts(at).instruction_start == Some(at));
+    let before = match text.arch.alignment {
+        1 => binary.facts(pc.wrapping_sub(1)).instruction_start,
+        _ => pc.checked_sub(4),
+    };
     let starts_function = facts.has_caller && facts.function_start == Some(pc);
     if before.is_some_and(halts) && !starts_function {
         return !starts_tight_loop(text, pc);

@@ -4,6 +4,7 @@ use xtask::arch::Arch;
 use xtask::guest::{self, EH_FRAME};
 
 use crate::harness::{ARCHITECTURES, Guest, STUB, wait_until};
+use crate::relay;
 
 #[test]
 fn programs_at_one_address_are_told_apart_by_their_code() {
@@ -68,6 +69,38 @@ fn a_halted_cpu_is_idle() {
         // A stop can find it on its way there.
         let idle = guest.folded(&["--idle", "only"]).under(&["rest"]);
         assert!((all / 2..=all).contains(&idle) && idle > 0, "{arch}: {idle} of {all}");
+    }
+}
+
+#[test]
+fn a_cpu_that_waits_for_an_event_is_idle_though_qemu_keeps_it_running() {
+    // With several CPUs, QEMU does not halt in `mwait`.
+    for arch in [Arch::X86_64, Arch::Aarch64] {
+        let guest = Guest::new(arch, "listening");
+        let all = guest.record("-smp 2", 100, "listening").under(&["listening"]);
+        let idle = guest.folded(&["--idle", "only"]).under(&["listening"]);
+        assert!(idle > all * 3 / 4, "{arch}: {idle} of {all}");
+    }
+}
+
+/// With KVM and HVF there is no translator, and a CPU in `wfi` is said to run.
+#[test]
+fn under_an_accelerator_a_cpu_that_waits_is_known_by_its_code() {
+    const KVM: [[&str; 2]; 3] =
+        [["Translation buffer", "only with accel=tcg"], ["halted ", "running"], ["thread_id", "x"]];
+    // The second is HVF's, on whose host neither threads nor RAM can be read.
+    for changes in [&KVM[..2], &KVM[..]] {
+        for (scenario, is_idle) in [("asleep", true), ("split", false)] {
+            let guest = Guest::new(Arch::Aarch64, scenario);
+            let more = format!("{STUB} -semihosting-config target=native");
+            let (_qemu, mut monitor) = guest.start_alone(&more);
+            relay::start_changing(&guest, changes);
+            guest.record_attached("--gdb relay", &mut monitor, 30);
+            let info = guest.info();
+            let [idle, all] =
+                [&info["flags"]["idle"], &info["samples"]].map(|of| of.as_u64().unwrap());
+            assert!(if is_idle { idle > all / 2 } else { idle == 0 }, "{idle} of {all}");
+        }
     }
 }
 

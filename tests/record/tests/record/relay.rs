@@ -36,11 +36,25 @@ pub fn start(
     });
 }
 
+/// Replaces each first text of `changes` by the second, in what QEMU's monitor and stub say.
+pub fn start_changing(guest: &Guest, changes: &'static [[&str; 2]]) {
+    let hex = |text: &str| String::from_iter(text.bytes().map(|byte| format!("{byte:02x}")));
+    let change_packet = move |packet: &str| {
+        let (body, rest) = packet.split_once('#').unwrap();
+        let body = changes
+            .iter()
+            .fold(body.to_owned(), |all, [from, to]| all.replace(&hex(from), &hex(to)));
+        format!("${body}#{:02x}{}", body.bytes().fold(0, u8::wrapping_add), &rest[2..])
+    };
+    let change = move |text: &[u8]| {
+        let mut pieces = str::from_utf8(text).unwrap().split('$');
+        let acknowledgements = pieces.next().unwrap().to_owned();
+        (acknowledgements + &String::from_iter(pieces.map(change_packet))).into()
+    };
+    start(guest, || {}, change);
+}
+
 /// Makes QEMU look as one on another host does, by hiding the ids of its threads.
 pub fn start_distant(guest: &Guest) {
-    // `thread_id` and `thread_di`, which has the same checksum.
-    let hide = |text: &[u8]| {
-        String::from_utf8_lossy(text).replace("7468726561645f6964", "7468726561645f6469").into()
-    };
-    start(guest, || {}, hide);
+    start_changing(guest, &[["thread_id", "elsewhere"]]);
 }
