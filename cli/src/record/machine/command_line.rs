@@ -104,10 +104,6 @@ impl CommandLine {
         self.has("S") && !self.has_debugger()
     }
 
-    pub fn has_firmware(&self) -> bool {
-        self.value("bios").is_none_or(|bios| bios != "none" && self.has("kernel"))
-    }
-
     /// The files that QEMU loads into the machine. The first is the kernel.
     pub fn loaded_files(&self) -> Vec<PathBuf> {
         let devices = self.positions("device").filter_map(|at| self.words.get(at + 1)?.to_str());

@@ -101,7 +101,7 @@ impl Launch {
         if line.has_debugger() {
             options.progress.note("QEMU can have only one debugger, so its -s or -gdb is left out");
         }
-        let start = Start { kernel, is_at_reset: true, has_firmware: line.has_firmware() };
+        let start = Start { kernel, is_at_reset: true };
         let mut recorder = match prepare(socket, STARTING, || Ok(files), Some(start), dump, options)
         {
             Err(Fault::Ended) => {
@@ -172,7 +172,7 @@ fn prepare(
         stub.resume()?;
     }
     let files = files()?;
-    let start = start.unwrap_or(Start { kernel: None, is_at_reset, has_firmware: true });
+    let start = start.unwrap_or(Start { kernel: None, is_at_reset });
     if files.is_empty() {
         options.progress.note("no ELF was given, so there will be no names: add --elf KERNEL");
     }

@@ -20,7 +20,7 @@ pub enum Mode {
     User,
     Kernel,
     Firmware,
-    /// Unknown code before the kernel's first: a boot loader, if the kernel turns up later.
+    /// Unknown code before the kernel's first. What runs later [settles](Modes::settle) whose it is.
     Boot,
 }
 
@@ -30,12 +30,12 @@ pub struct Start {
     /// The file that QEMU was told to boot.
     pub kernel: Option<usize>,
     pub is_at_reset: bool,
-    pub has_firmware: bool,
 }
 
 #[derive(Default)]
 pub struct Modes {
-    has_firmware: bool,
+    /// A CPU has run a kernel below machine mode, which leaves that mode to the firmware.
+    has_supervisor: bool,
     is_booting: bool,
     /// The files that are a kernel, or part of one.
     kernels: Set<usize>,
@@ -53,8 +53,7 @@ pub struct Modes {
 impl Modes {
     pub fn new(start: &Start, files: &[Executable]) -> Self {
         Self {
-            has_firmware: start.has_firmware,
-            is_booting: start.is_at_reset && start.has_firmware && !files.is_empty(),
+            is_booting: start.is_at_reset && !files.is_empty(),
             kernels: Set::from_iter(start.kernel),
             ..Self::default()
         }
@@ -103,6 +102,7 @@ impl Modes {
         }
         let is_real_mode = cpu.x86.is_some_and(|x86| x86.is_real_mode);
         let is_machine_mode = cpu.privilege == Privilege::Machine;
+        self.has_supervisor |= cpu.privilege == Privilege::Kernel;
         let file = match seen.code {
             _ if cpu.privilege == Privilege::User => {
                 self.is_booting = false;
@@ -117,12 +117,13 @@ impl Modes {
             CodeMatch::Unknown => {
                 let covers = |file: &Executable| file.is_named && file.has_code_at(cpu.pc);
                 let covering = files.iter().position(covers);
-                if is_machine_mode && self.has_firmware && covering.is_none() {
+                if is_machine_mode && self.has_supervisor && covering.is_none() {
                     return Mode::Firmware;
                 }
                 covering.into_iter().for_each(|file| *self.covered.entry(file).or_default() += 1);
                 self.unknown += u64::from(!cpu.is_halted);
-                return if self.is_booting { Mode::Boot } else { Mode::Kernel };
+                let is_early = self.is_booting || (is_machine_mode && !self.has_run_kernel);
+                return if is_early { Mode::Boot } else { Mode::Kernel };
             }
         };
         if is_machine_mode && !self.kernels.is_empty() && !self.kernels.contains(&file) {
@@ -132,6 +133,13 @@ impl Modes {
         }
         (self.is_booting, self.has_run_kernel) = (false, true);
         Mode::Kernel
+    }
+
+    /// The mode of a sample of [`Mode::Boot`], by all that has been seen since.
+    pub fn settle(&self, privilege: Privilege) -> Mode {
+        let is_above_kernel = privilege == Privilege::Machine && self.has_supervisor;
+        let is_firmware = self.has_run_kernel || self.resets > 0 || is_above_kernel;
+        if is_firmware { Mode::Firmware } else { Mode::Kernel }
     }
 
     /// A file that was given for the kernel, and is not what ran.

@@ -19,6 +19,8 @@ use crate::symbols::Executable;
 
 /// If no kernel has turned up after so many samples, those before were not of its boot loader.
 const LONGEST_BOOT: usize = 100_000;
+/// With no binary to tell, code that has stayed in machine mode for so long is a kernel.
+const LONGEST_FIRMWARE: Duration = Duration::from_secs(3);
 
 pub struct Recorder<M> {
     pub machine: M,
@@ -81,19 +83,20 @@ impl<M: Machine> Recorder<M> {
                 seen.cpu.frame.is_some_and(|of| of.arch == self.machine.model().arch);
             CpuSample { mode: self.modes.classify(&seen, &self.guest.locator.files), seen, weight }
         };
-        let cpus = cpus.into_iter().zip(weights).map(classify).collect();
+        let cpus = Vec::from_iter(cpus.into_iter().zip(weights).map(classify));
+        let is_open = now.time < LONGEST_FIRMWARE && cpus.iter().any(|of| of.mode == Mode::Boot);
         self.boot.push((now.time, cpus));
-        if !self.modes.is_booting() || self.boot.len() * self.machine.cpus() > LONGEST_BOOT {
+        let is_held = is_open || self.modes.is_booting();
+        if !is_held || self.boot.len() * self.machine.cpus() > LONGEST_BOOT {
             self.store()?;
         }
         Ok(Some(stop.length))
     }
 
     fn store(&mut self) -> Result<()> {
-        let had_loader = self.modes.has_run_kernel() || self.modes.resets > 0;
         for (time, mut cpus) in self.boot.drain(..) {
             for sample in cpus.iter_mut().filter(|sample| sample.mode == Mode::Boot) {
-                sample.mode = if had_loader { Mode::Firmware } else { Mode::Kernel };
+                sample.mode = self.modes.settle(sample.seen.cpu.privilege);
             }
             self.dump.add(time, &cpus, &self.guest.locator.files)?;
         }

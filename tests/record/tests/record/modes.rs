@@ -1,7 +1,11 @@
 //! Firmware, the kernel, user programs and idle CPUs are told apart.
 
+use std::fs;
+
 use xtask::arch::Arch;
+use xtask::gcc;
 use xtask::guest::{self, EH_FRAME};
+use xtask::shell::Run;
 
 use crate::harness::{ARCHITECTURES, Guest, STUB, wait_until};
 use crate::relay;
@@ -13,7 +17,7 @@ fn programs_at_one_address_are_told_apart_by_their_code() {
         for (name, turns) in [("alpha", 300), ("beta", 200), ("stranger", 100)] {
             guest::program(arch, name, turns, address, &guest.path("")).unwrap();
         }
-        std::fs::remove_file(guest.path("stranger")).unwrap();
+        fs::remove_file(guest.path("stranger")).unwrap();
         guest.build("programs", &format!("{EH_FRAME} -DPROGRAMS={address:#x}"), "kernel.elf");
         guest.record_past("--elf .", &guest.qemu(""), &"round\n".repeat(4), 100);
 
@@ -59,6 +63,28 @@ fn opensbi_is_firmware_also_when_the_kernel_calls_it() {
     let kernel = guest.folded(&["--mode", "kernel"]);
     assert_eq!(kernel.under(&["_start"]), kernel.total(), "{kernel:?}");
     assert!(guest.folded(&["--mode", "firmware"]).total() > kernel.total());
+}
+
+#[test]
+fn firmware_is_known_by_what_runs_whichever_options_load_it() {
+    let flags = format!("{EH_FRAME} -Wl,--defsym=load_address=0x80200000");
+    let guest = Guest::built_with(Arch::Riscv64, "firmware_calls", &flags);
+    guest.build("firmware", "-O1", "firmware.elf");
+    for (elf, flat) in [("firmware.elf", "firmware.bin"), ("kernel.elf", "kernel.bin")] {
+        let mut objcopy = gcc::tool(guest.arch, "objcopy");
+        objcopy.arg("-Obinary").arg(guest.path(elf)).arg(guest.path(flat)).read().unwrap();
+    }
+    fs::remove_file(guest.path("firmware.elf")).unwrap();
+    let board = "qemu-system-riscv64 -nodefaults -display none -serial stdio -machine virt";
+    for kernel in ["kernel.elf", "kernel.bin,addr=0x80200000"] {
+        let line = format!("{board} -bios firmware.bin -device loader,file={kernel}");
+        guest.record_past("", &Vec::from_iter(line.split(' ').map(String::from)), "working\n", 100);
+        let [kernel, firmware] = ["kernel", "firmware"].map(|mode| guest.folded(&["--mode", mode]));
+        let is_of_firmware = |frames: &[String]| frames.iter().any(|of| of.contains("0x80000"));
+        assert!(firmware.total() > 0 && kernel.weight_where(is_of_firmware) == 0, "{kernel:?}");
+        // The second time, no file tells what the kernel is.
+        let _ = fs::remove_file(guest.path("kernel.elf"));
+    }
 }
 
 #[test]
