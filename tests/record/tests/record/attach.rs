@@ -6,7 +6,7 @@ use std::os::unix::net::UnixStream;
 use xtask::arch::Arch;
 use xtask::guest;
 
-use crate::harness::{ARCHITECTURES, Guest, STUB, signal, wait_until};
+use crate::harness::{ARCHITECTURES, Guest, STUB, signal, wait_until, whole_under};
 use crate::relay;
 
 #[test]
@@ -98,7 +98,7 @@ fn a_distant_machine_has_names_and_a_stack_that_stays_in_place_is_whole() {
         let (_qemu, mut monitor) = guest.start_alone(&format!("{STUB} {more}"));
         relay::start_distant(&guest);
         let folded = guest.record_attached("--gdb relay", &mut monitor, 60);
-        let whole = folded.under(&["_start", "kernel_main", "mapped", "split", "stir"]);
+        let whole = whole_under(&folded, &["_start", "kernel_main", "mapped", "split", "stir"]);
         let cut = folded.under(&["[truncated]", "stir"]);
         // Each level of the page tables, and each place on the stack, is missed once.
         assert!(whole > cut && whole + cut == folded.under(&["stir"]), "{arch}: {folded:?}");

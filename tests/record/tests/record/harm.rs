@@ -9,7 +9,7 @@ use std::time::Duration;
 use testkit::Folded;
 use xtask::arch::Arch;
 
-use crate::harness::{ARCHITECTURES, Guest, Running, STUB, wait_until};
+use crate::harness::{ARCHITECTURES, Guest, Running, STUB, wait_until, whole_under};
 use crate::monitor::Monitor;
 use crate::relay;
 
@@ -72,7 +72,7 @@ fn no_key_is_lost_with_gdb_and_a_distant_stack_that_was_not_read_is_marked() {
         guest.await_attached_work();
         let folded = type_keys(&guest, record, monitor, "qemu.out");
         let cut = folded.under(&["[truncated]", "stir"]);
-        assert_eq!(folded.under(&TYPING) + cut, folded.under(&["stir"]), "{folded:?}");
+        assert_eq!(whole_under(&folded, &TYPING) + cut, folded.under(&["stir"]), "{folded:?}");
         assert!(folded.under(&["stir"]) > 0 && (cut > 0) == (stub == "relay"), "{folded:?}");
     }
 }

@@ -235,6 +235,12 @@ pub fn wait_until(what: &str, mut is_so: impl FnMut() -> bool) {
     }
 }
 
+/// The weight under `names` of the stacks that are not marked as cut. A mark can stand above a root
+/// too, if the stop has not read enough to know that it is one.
+pub fn whole_under(folded: &Folded, names: &[&str]) -> u64 {
+    folded.under(names) - folded.under_both(names, &["[truncated]"])
+}
+
 pub fn has(frames: &[String], function: &str) -> bool {
     frames.iter().any(|frame| frame == function)
 }
