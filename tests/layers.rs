@@ -105,3 +105,10 @@ fn each_way_to_import_from_above_is_seen() {
         faults("capture", 2, "use crate::hosted::platform::Clock;\nuse super::pool;").is_empty()
     );
 }
+
+#[test]
+fn a_kernel_does_not_depend_on_the_unwinder() {
+    let lock = Path::new(env!("CARGO_MANIFEST_DIR")).join("kernel_stub/Cargo.lock");
+    let lock = fs::read_to_string(lock).unwrap();
+    assert!(lock.contains("\"tickprof\"") && !lock.contains("tickprof-unwind"));
+}

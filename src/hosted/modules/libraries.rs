@@ -15,7 +15,7 @@ use super::code_map::CodeMap;
 use super::generated::{AddressSet, GeneratedCode};
 use super::library::{Library, LibraryFinder, Listing};
 use super::vdso;
-use super::walk::{Unwinding, Walker};
+use super::walk::{CopyUnwinder, Unwinding};
 use crate::Nanos;
 use crate::hosted::capture::{Capture, lock};
 use crate::hosted::internals::{Core, Flags, Module, Stack, Word, list};
@@ -34,7 +34,7 @@ pub struct Libraries {
     finder: Box<dyn LibraryFinder>,
     code: CodeMap,
     aliases: Aliases,
-    walker: Walker,
+    unwinder: CopyUnwinder,
     /// The oldest first.
     doubts: VecDeque<ReplacedRange>,
     /// The generation of the last unloading: what is loaded since may have been there from then on.
@@ -59,7 +59,7 @@ impl Libraries {
             code: CodeMap::new(finder.reader()),
             finder,
             aliases: Aliases::default(),
-            walker: Walker::new(options),
+            unwinder: CopyUnwinder::new(options),
             doubts: VecDeque::new(),
             generation: 0,
             changed_at: None,
@@ -101,7 +101,7 @@ impl Libraries {
         if has_gaps || !gone.is_empty() {
             self.generation = core.next_generation();
             self.changed_at = Some(self.platform.now());
-            self.walker.forget_code();
+            self.unwinder.forget_code();
         }
         // A sample that is later than this has the new generation.
         let until = self.platform.now();
@@ -169,7 +169,7 @@ impl Libraries {
         let (published, time) = (&self.published, parts.0.time);
         let is_generated =
             |address| published.contains(address) || lock(registered).contains(address);
-        self.walker.unwind(&mut self.code, &is_generated, parts, stack);
+        self.unwinder.unwind(&mut self.code, &is_generated, parts, stack);
         let mut settled = 0..0;
         let is_settled = |address: usize| {
             settled.contains(&address)

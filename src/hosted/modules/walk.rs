@@ -30,12 +30,12 @@ pub struct Unwinding {
     pub has_interpreter: bool,
 }
 
-pub(super) struct Walker {
+pub(super) struct CopyUnwinder {
     options: Unwinding,
     sizes: FrameSizes,
 }
 
-impl Walker {
+impl CopyUnwinder {
     pub(super) fn new(options: Unwinding) -> Self {
         Self { options, sizes: FrameSizes::default() }
     }
@@ -60,7 +60,7 @@ impl Walker {
             (Process { code, is_generated }, capture.copied.is_cut.then_some(copy.0));
         let unwinder = Unwinder { code, stack: &copy, cut_copy };
         let mut walk =
-            Walk { unwinder, copy, walker: self, callers: &mut stack.callers, certain: 0 };
+            Walk { unwinder, copy, shared: self, callers: &mut stack.callers, certain: 0 };
         let mut frame = Frame::new(NATIVE, Place::Before(stack.pc as u64));
         for register in 0..NATIVE.registers {
             frame.set(register, capture.registers.get(register.into()).map(|value| value as u64));
@@ -68,7 +68,7 @@ impl Walker {
         let (len, flags) = capture.walked.unwrap_or_default();
         let walked = walked.get(..len).unwrap_or_default();
         let ending = match capture.walked {
-            Some(_) if !walk.walker.options.has_interpreter => {
+            Some(_) if !walk.shared.options.has_interpreter => {
                 walked.iter().try_for_each(|caller| walk.push(caller.get())).err()
             }
             _ => walk.run(frame, walked.as_chunks().0).err(),
@@ -122,7 +122,7 @@ impl Code for Process<'_> {
 struct Walk<'a> {
     unwinder: Unwinder<'a, Process<'a>>,
     copy: Region<'a>,
-    walker: &'a mut Walker,
+    shared: &'a mut CopyUnwinder,
     callers: &'a mut Vec<usize>,
     /// How many of the callers need no check that they are return addresses.
     certain: usize,
@@ -131,7 +131,7 @@ struct Walk<'a> {
 /// An error is how the stack is flagged.
 impl Walk<'_> {
     fn push(&mut self, caller: usize) -> Result<(), Flags> {
-        if self.callers.len() + 1 >= self.walker.options.most_frames
+        if self.callers.len() + 1 >= self.shared.options.most_frames
             || self.callers.try_reserve(1).is_err()
         {
             return Err(Flags::TRUNCATED);
@@ -143,7 +143,7 @@ impl Walk<'_> {
     /// `interpreted` has an interpreter's frames, each an address and a place on the stack.
     fn run(&mut self, mut frame: Frame, mut interpreted: &[[Word; 2]]) -> Result<(), Flags> {
         let stop = loop {
-            if self.walker.options.scan_stacks && self.needs_scan(frame.place) {
+            if self.shared.options.scan_stacks && self.needs_scan(frame.place) {
                 return Err(Flags::GUESSED | self.scan(frame.sp()).err().unwrap_or_default());
             }
             if let Rule::Offsets(rule) = self.unwinder.code.rule(frame.place)
@@ -151,7 +151,7 @@ impl Walk<'_> {
             {
                 frame.place = Place::Returning(frame.place.pc() & ADDRESS_MASK);
             } else {
-                frame = match self.unwinder.search_caller_of(&frame, &mut self.walker.sizes) {
+                frame = match self.unwinder.search_caller_of(&frame, &mut self.shared.sizes) {
                     Ok(caller) => caller,
                     Err(stop) => break stop,
                 };

@@ -18,6 +18,8 @@ impl<'a, C: Code> Unwinder<'a, C> {
         match self.follow_frame_pointer(frame) {
             Err(Stop::Root) => Err(Stop::Root),
             Ok(caller) if self.is_plausible(caller.place) => Ok(caller),
+            // Where functions are read, this is most likely a root, and what lies above is no stack.
+            step if self.code.reading(frame.place).is_some() => step,
             step => self.find_return_address(frame).map_or(step, Ok),
         }
     }
@@ -26,8 +28,8 @@ impl<'a, C: Code> Unwinder<'a, C> {
         let arch = frame.arch;
         if frame.get(arch.fp) == Ok(0) && frame.place.is_calling() {
             // In code that keeps no frame pointer, a zero is chance. One from a frame record is the end.
-            let below = frame.load(self.stack, frame.sp(), -2 * arch.word as i64);
-            return Err(if arch.has_link || below == Ok(0) { Stop::Root } else { Stop::Broken });
+            let below = || frame.load(self.stack, frame.sp(), -2 * arch.word as i64);
+            return Err(if arch.has_link || below() == Ok(0) { Stop::Root } else { Stop::Broken });
         }
         let mut caller = self.without_signature(frame.by_frame_pointer(self.stack)?);
         // On aarch64 a record can lie anywhere in its frame, so the caller's own has to place it.

@@ -6,7 +6,7 @@ use tickprof_unwind::arch::{Cpu, Privilege};
 use super::interface::AddressSpace;
 use super::locate::{CodeMatch, Locator};
 use super::memory::GuestMemory;
-use super::unwind::{Stack, Walker};
+use super::unwind::{GuestUnwinder, Stack};
 
 pub struct Observation {
     pub cpu: Cpu,
@@ -19,12 +19,12 @@ pub struct Observation {
 /// What is known of the code that a machine runs.
 pub struct Guest {
     pub locator: Locator,
-    walker: Walker,
+    unwinder: GuestUnwinder,
 }
 
 impl Guest {
     pub fn new(locator: Locator) -> Self {
-        Self { locator, walker: Walker::default() }
+        Self { locator, unwinder: GuestUnwinder::default() }
     }
 
     pub fn observe(&mut self, cpu: Cpu, space: &mut dyn AddressSpace) -> Observation {
@@ -34,7 +34,7 @@ impl Guest {
         let is_in_rom = code.placement().is_none()
             && !is_user
             && memory.space.borrow_mut().is_read_only(cpu.pc);
-        let mut stack = self.walker.walk(&mut self.locator, &memory, &cpu, code.placement());
+        let mut stack = self.unwinder.walk(&mut self.locator, &memory, &cpu, code.placement());
         if memory.is_cut.get() {
             stack.flags = stack.flags & Flags::FRAME_POINTERS | Flags::TRUNCATED;
         }

@@ -43,9 +43,9 @@ impl Stack {
 
 /// Remembers what the tables and the instructions say, by a file and a place in it.
 #[derive(Default)]
-pub struct Walker(HashMap<(usize, Place), (Rule, Rule)>);
+pub struct GuestUnwinder(HashMap<(usize, Place), (Rule, Rule)>);
 
-impl Walker {
+impl GuestUnwinder {
     /// `placement` is that of the code at the PC, if it is known.
     pub fn walk(
         &mut self,
@@ -67,7 +67,7 @@ impl Walker {
         let Some(placement) = placement else {
             return unknown_code(locator, memory, is_user, &frame);
         };
-        let code = Binaries { walker: self, locator, memory, is_user, placement, callee: frame };
+        let code = Binaries { known: self, locator, memory, is_user, placement, callee: frame };
         known_code(Unwinder { code, stack: memory, cut_copy: None })
     }
 }
@@ -119,7 +119,7 @@ fn unknown_code(
 
 /// The binaries in a CPU's memory, as seen from the frame that is being left.
 struct Binaries<'a, 'b> {
-    walker: &'a mut Walker,
+    known: &'a mut GuestUnwinder,
     locator: &'a mut Locator,
     memory: &'a GuestMemory<'b>,
     is_user: bool,
@@ -148,7 +148,7 @@ impl Binaries<'_, '_> {
         let (binary, place) =
             (self.locator.files[placement.file].binary(), place.less(placement.bias));
         let read = || (binary.rule(place), binary.rule_by_code(place));
-        *self.walker.0.entry((placement.file, place)).or_insert_with(read)
+        *self.known.0.entry((placement.file, place)).or_insert_with(read)
     }
 }
 

@@ -86,7 +86,8 @@ impl Reader for Bytes<'_> {
         self.skip(len).map(|()| head)
     }
 
-    #[inline]
+    // Inlined at each of `gimli`'s reads, it would make the preloaded library larger.
+    #[inline(never)]
     fn read_slice(&mut self, buffer: &mut [u8]) -> Result<()> {
         let head = self.split(buffer.len())?;
         if let Some(content) = self.section.content.get(head.offset..self.offset) {
