@@ -186,6 +186,13 @@ impl<'a> RecordedNames<'a> {
             warnings.retain(|warning| !ABOUT_NAMES.contains(&&*warning.kind()));
             found
                 .retain(|new| is_of_flag(new) || warnings.iter().all(|of| of.kind() != new.kind()));
+            // Names that the recording has whole are not taken from such a file.
+            found.retain(|new| match new {
+                Warning::NewerBinary { path } | Warning::CodeDiffers { path, .. } => {
+                    !self.is_complete(path)
+                }
+                _ => true,
+            });
             return [found, warnings].concat();
         }
         warnings.extend(found.into_iter().filter(is_of_flag));
