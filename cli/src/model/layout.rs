@@ -150,7 +150,7 @@ impl CodeLayout {
     /// What the kernel calls a user program: the file of its first module.
     pub fn program_name(&self, program: u64) -> Option<&str> {
         let module = self.modules_of(program).next().filter(|_| program != 0)?;
-        Some(file_name(&module.path))
+        Some(program_name(&module.path))
     }
 
     pub fn modules_of(&self, program: u64) -> impl Iterator<Item = &Module> {
@@ -208,6 +208,13 @@ impl Host {
             build_id: header.build_id.to_vec(),
         }
     }
+}
+
+/// The name of a user program's file, without the hash that Cargo may have added to it.
+pub fn program_name(path: &str) -> &str {
+    let is_hash = |end: &str| end.len() == 16 && end.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let name = file_name(path);
+    name.rsplit_once('-').filter(|(_, end)| is_hash(end)).map_or(name, |(name, _)| name)
 }
 
 /// The last part of a path from any system.

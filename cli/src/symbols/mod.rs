@@ -24,7 +24,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 pub use self::binary::{Binary, Build, Extent, is_named};
-pub use self::matching::{Alias, Debuginfod, Executable, debug_files_beside, split_program};
+pub use self::matching::{
+    Alias, Change, Debuginfod, Executable, changes, debug_files_beside, split_program,
+};
 use self::matching::{Library, LoadedCode, Matcher};
 pub use self::naming::{FrameId, FrameKind, LocationId, NamedFrame, Resolved, Resolver};
 use self::naming::{FrameTable, Identities, RecordedNames};

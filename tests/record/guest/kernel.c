@@ -39,8 +39,13 @@ APART unsigned batch(unsigned state) {
         for (volatile int left = batches; left > 0; left--) state = batch(state);                  \
         return state;                                                                              \
     }
+#if defined(SWAPPED)
+WORK(work_30, 3)
+WORK(work_60, 6)
+#else
 WORK(work_60, 6)
 WORK(work_30, 3)
+#endif
 WORK(work_10, 1)
 
 APART unsigned round_of_work(unsigned state) { return work_10(work_30(work_60(state))) | 1; }

@@ -8,10 +8,14 @@ use foldhash::fast::FixedState;
 use super::memory::{CHUNK, Chunk, GuestMemory};
 use super::ram::PAGE;
 use crate::Set;
-use crate::symbols::Executable;
+use crate::symbols::{Change, Executable, changes};
 
-/// The part of a kernel's page that must agree with its file. Kernels patch and relocate their code.
+/// Kernels patch and relocate their code. A page that agrees with a file this well is judged further,
+/// by its build id or by function. Where neither can be had, it must be `ALIKE`.
+const RELATED: f64 = 0.4;
 const ALIKE: f64 = 0.9;
+/// How often a debug file is compared with the code at its addresses, which may be a boot loader's.
+const MOST_TRIES: u32 = 16;
 /// The length of the pieces of code that are searched for, and how many different bytes make one
 /// worth it.
 const NEEDLE: usize = 16;
@@ -58,17 +62,22 @@ pub struct Locator {
     chunks: HashMap<(u64, u64, bool), KnownChunk>,
     /// An address at which two placements differ, if there is one.
     differences: HashMap<(Placement, Placement), Option<u64>>,
+    /// The files whose build id the machine has, and those that it has another build of.
+    is_the_build: HashMap<usize, bool>,
+    tries: HashMap<usize, u32>,
 }
 
 impl Locator {
     pub fn new(files: Vec<Executable>) -> Self {
-        let (placements, kernel_pages, chunks, differences) = Default::default();
-        Self { files, placements, kernel_pages, chunks, differences }
+        let (placements, kernel_pages, chunks, differences, is_the_build, tries) =
+            Default::default();
+        Self { files, placements, kernel_pages, chunks, differences, is_the_build, tries }
     }
 
     /// After a reset, other code may lie where the kernel did.
     pub fn forget_kernel(&mut self) {
         self.kernel_pages.clear();
+        self.is_the_build.clear();
     }
 
     pub fn holds(&self, placement: Placement, address: u64) -> bool {
@@ -100,9 +109,9 @@ impl Locator {
             Some(KnownChunk::Shared(sharers))
                 if sharers.iter().all(|&of| self.holds(of, address)) =>
             {
-                return self
-                    .tell_apart(memory, sharers)
-                    .map_or(CodeMatch::Unknown, CodeMatch::Known);
+                let placement = self.tell_apart(memory, sharers);
+                self.placements.extend(placement);
+                return placement.map_or(CodeMatch::Unknown, CodeMatch::Known);
             }
             Some(KnownChunk::Shared(_)) | None => {}
         }
@@ -110,21 +119,36 @@ impl Locator {
         let Some(bytes) = memory.code::<{ PAGE as usize }>(address) else {
             return CodeMatch::Unknown;
         };
-        let (candidates, resembled) = self.candidates(address, &bytes);
+        if let Some(placement) = self.proven_placement(address, &bytes).filter(|_| !is_user) {
+            self.kernel_pages.insert(page, placement);
+            return CodeMatch::Known(placement);
+        }
+        let (candidates, resembled) = self.candidates(address, &bytes, is_user);
         let fitting = self.best_fitting(&candidates, address, &bytes, is_user);
-        let code = match self.tell_apart(memory, fitting) {
-            Some(placement) => CodeMatch::Known(placement),
-            None => resembled.map_or(CodeMatch::Unknown, CodeMatch::Rebuilt),
+        let best = self.tell_apart(memory, fitting);
+        let judged = best.map(|placement| self.judge(memory, placement, address, &bytes));
+        let (code, is_whole_page) = match judged {
+            Some(known @ (CodeMatch::Known(_), _)) => known,
+            _ if !is_user && self.complete_debug_file(memory, address) => {
+                return self.locate(memory, address, is_user);
+            }
+            judged => {
+                judged.unwrap_or((resembled.map_or(CodeMatch::Unknown, CodeMatch::Rebuilt), false))
+            }
         };
 
         let file = code.placement().map(|placement| placement.file);
-        let others = Vec::from_iter(candidates.into_iter().filter(|of| Some(of.file) != file));
+        // A folder may hold hundreds of stale builds of the kernel.
+        let counts = |of: &Placement| is_user || !self.is_bystander(of.file);
+        let others =
+            Vec::from_iter(candidates.into_iter().filter(|of| Some(of.file) != file && counts(of)));
         if let CodeMatch::Known(placement) = code {
             self.placements.insert(placement);
             let is_rival = |other: &Placement| self.placements.contains(other) || other.bias == 0;
             // A module, or a program in the kernel's mode, may make way for another.
-            let stays = placement.bias == 0 || Some(placement.file) == self.largest_named_file();
-            if !is_user && stays && !others.iter().any(is_rival) {
+            let stays = (placement.bias == 0 && !self.files[placement.file].is_found)
+                || Some(placement.file) == self.largest_named_file();
+            if !is_user && stays && is_whole_page && !others.iter().any(is_rival) {
                 self.kernel_pages.insert(page, placement);
             }
         }
@@ -144,6 +168,78 @@ impl Locator {
         code
     }
 
+    /// The files that have been seen to run.
+    pub fn files_seen(&self) -> impl Iterator<Item = &Executable> {
+        let seen = Set::from_iter(self.placements.iter().map(|placement| placement.file));
+        seen.into_iter().map(|file| &self.files[file])
+    }
+
+    /// Whether nothing says that `file` runs: neither the user, nor any sample so far.
+    fn is_bystander(&self, file: usize) -> bool {
+        let Executable { is_found, is_named, .. } = self.files[file];
+        is_found && !is_named && self.placements.iter().all(|seen| seen.file != file)
+    }
+
+    /// That of a kernel whose build id has been seen, if it has this `page`, however patched.
+    fn proven_placement(&self, address: u64, page: &[u8]) -> Option<Placement> {
+        self.placements.iter().copied().find(|&placement| {
+            self.is_the_build.get(&placement.file) == Some(&true)
+                && self.holds(placement, address)
+                && self.agreement(placement, address & !(PAGE - 1), page) >= RELATED
+        })
+    }
+
+    /// Whether the names of `placement` hold around `address`, and whether they do in all its `page`.
+    fn judge(
+        &mut self,
+        memory: &GuestMemory<'_>,
+        placement: Placement,
+        address: u64,
+        page: &[u8],
+    ) -> (CodeMatch, bool) {
+        let Placement { file, bias } = placement;
+        let start = address & !(PAGE - 1);
+        let (agreement, executable) = (self.agreement(placement, start, page), &self.files[file]);
+        let is_bystander = self.is_bystander(file);
+        let other = if is_bystander { CodeMatch::Unknown } else { CodeMatch::Rebuilt(file) };
+        match self.is_the_build.get(&file).copied() {
+            Some(false) => return (other, false),
+            _ if agreement == 1.0 => return (CodeMatch::Known(placement), true),
+            _ => {}
+        }
+        if let Some(is_it) = executable.has_id_in(memory, bias) {
+            self.is_the_build.insert(file, is_it);
+            return (if is_it { CodeMatch::Known(placement) } else { other }, is_it);
+        }
+        let functions = changes(executable.binary(), start.wrapping_sub(bias), page);
+        if functions.iter().any(|(_, change)| *change == Change::Moved) {
+            // Twins have the same code, so even a page that agrees may have the wrong names.
+            self.is_the_build.insert(file, false);
+            self.kernel_pages.retain(|_, placement| placement.file != file);
+            self.chunks.clear();
+            return (other, false);
+        }
+        let (own, chunk) =
+            (address.wrapping_sub(bias), (address & !(CHUNK - 1)).wrapping_sub(bias));
+        let rewritten = || functions.iter().filter(|(_, change)| *change == Change::Rewritten);
+        let holds = !rewritten()
+            .any(|(of, _)| of.start < chunk.saturating_add(CHUNK) && chunk < of.end)
+            && (agreement >= ALIKE || functions.iter().any(|(of, _)| of.contains(&own)));
+        (if holds { CodeMatch::Known(placement) } else { other }, rewritten().next().is_none())
+    }
+
+    /// Gives a debug file the code that lies at `address`, if one describes that.
+    fn complete_debug_file(&mut self, memory: &GuestMemory<'_>, address: u64) -> bool {
+        self.files.iter_mut().enumerate().any(|(index, file)| {
+            let tries = self.tries.entry(index).or_default();
+            if *tries == MOST_TRIES || !file.lacks_code_at(address) {
+                return false;
+            }
+            *tries += 1;
+            file.with_code_from(memory).map(|whole| *file = whole).is_some()
+        })
+    }
+
     fn largest_named_file(&self) -> Option<usize> {
         let size = |file: &Executable| file.code.iter().map(|(_, code)| code.len()).sum::<usize>();
         let named = self.files.iter().enumerate().filter(|(_, file)| file.is_named);
@@ -152,8 +248,19 @@ impl Locator {
 
     /// The placements that would put code at `address`, and a file that is expected there and has
     /// some of what its `page` holds.
-    fn candidates(&self, address: u64, page: &[u8]) -> (Set<Placement>, Option<usize>) {
-        let as_linked = (0..self.files.len()).map(|file| Placement { file, bias: 0 });
+    fn candidates(
+        &self,
+        address: u64,
+        page: &[u8],
+        is_user: bool,
+    ) -> (Set<Placement>, Option<usize>) {
+        let has_page = |&of: &Placement| {
+            self.holds(of, address) && self.agreement(of, address & !(PAGE - 1), page) == 1.0
+        };
+        let is_explained = !is_user && self.placements.iter().any(has_page);
+        let files = (0..self.files.len()).filter(|&of| !(is_explained && self.is_bystander(of)));
+        let files = Vec::from_iter(files);
+        let as_linked = files.iter().copied().map(|file| Placement { file, bias: 0 });
         let expected = as_linked.chain(self.placements.iter().copied());
         let expected = Set::from_iter(expected.filter(|&of| self.holds(of, address)));
 
@@ -164,11 +271,12 @@ impl Locator {
         let (mut candidates, mut resembled) = (expected.clone(), None);
         for (offset, needle) in needles.take(MOST_NEEDLES) {
             let at = (address & !(PAGE - 1)) + offset as u64;
-            for (file, executable) in self.files.iter().enumerate() {
+            for &file in &files {
                 let is_expected = expected.iter().any(|expected| expected.file == file);
-                for found in occurrences(executable, needle, at) {
+                for found in occurrences(&self.files[file], needle, at) {
                     let placement = Placement { file, bias: at.wrapping_sub(found) };
-                    resembled = resembled.or(is_expected.then_some(file));
+                    resembled =
+                        resembled.or((is_expected && !self.is_bystander(file)).then_some(file));
                     // Where a file is expected, code that has shifted is that of another build.
                     let is_shifted = is_expected && !placement.bias.is_multiple_of(PAGE);
                     if self.holds(placement, address) && !is_shifted {
@@ -189,7 +297,7 @@ impl Locator {
         is_user: bool,
     ) -> Vec<Placement> {
         let score = |&placement: &Placement| {
-            let least = if is_user || !placement.bias.is_multiple_of(PAGE) { 1.0 } else { ALIKE };
+            let least = if is_user || !placement.bias.is_multiple_of(PAGE) { 1.0 } else { RELATED };
             let agreement = self.agreement(placement, address & !(PAGE - 1), page);
             (agreement >= least).then_some((placement, agreement))
         };
@@ -225,8 +333,10 @@ impl Locator {
             let find = || self.difference(one, other).or_else(|| self.difference(other, one));
             let difference = self.differences.get(&(one, other)).copied().unwrap_or_else(find);
             self.differences.insert((one, other), difference);
-            let address = difference?;
-            let chunk: Chunk = memory.code(address)?;
+            let read = |address| Some((address, memory.code::<{ CHUNK as usize }>(address)?));
+            let Some((address, chunk)) = difference.and_then(read) else {
+                return self.likeliest_build(&fitting);
+            };
             let has_code = |&of: &Placement| self.holds(of, address);
             let agrees = |of: &Placement| {
                 has_code(of) && self.agreement(*of, address & !(CHUNK - 1), &chunk) == 1.0
@@ -236,6 +346,21 @@ impl Locator {
             fitting.retain(|of| if is_proven { agrees(of) } else { !has_code(of) });
         }
         fitting.pop()
+    }
+
+    /// Of files that cannot be told apart: the only one that the user gave, or else, among builds of
+    /// one program, the one that has been seen or is newest.
+    fn likeliest_build(&self, fitting: &[Placement]) -> Option<Placement> {
+        let file = |of: &Placement| &self.files[of.file];
+        let newest = fitting
+            .iter()
+            .max_by_key(|of| (!self.is_bystander(of.file), file(of).modified_nanos()))?;
+        let gives_way = |of: &Placement| {
+            of == newest
+                || (self.is_bystander(of.file)
+                    && (!file(newest).is_found || file(of).is_namesake_of(file(newest))))
+        };
+        fitting.iter().all(gives_way).then_some(*newest)
     }
 
     /// The first address at which `one` has code that `other` does not.

@@ -51,9 +51,10 @@ pub use self::command_line::CommandLine;
 use self::connection::{Connection, Fault};
 use self::events::Events;
 use self::interface::Machine;
+use self::locate::Locator;
 use self::modes::Start;
 use self::qemu::Qemu;
-use self::recorder::Recorder;
+use self::recorder::{Recorder, runs};
 pub use self::socket::spawn;
 use self::stub::Stub;
 use super::{Guard, Options};
@@ -171,13 +172,15 @@ fn prepare(
     if start.is_none() && !is_at_reset {
         stub.resume()?;
     }
-    let files = files()?;
     let start = start.unwrap_or(Start { kernel: None, is_at_reset });
-    if files.is_empty() {
-        options.progress.note("no ELF was given, so there will be no names: add --elf KERNEL");
+    let (mut files, machine) = (files()?, Qemu::new(stub)?);
+    if !Executable::add_found(&mut files, Path::new("."), |arch| runs(machine.model(), arch)) {
+        options
+            .progress
+            .note("this folder is too large to search it all: if names are missing, add --elf");
     }
     let rate = options.rate.unwrap_or(DEFAULT_RATE);
-    let recorder = Recorder::new(Qemu::new(stub)?, files, &start, dump, rate)?;
+    let recorder = Recorder::new(machine, files, &start, dump, rate)?;
     if recorder.machine.describe().icount != 0 {
         options.progress.note("-icount makes samples gather at device accesses: leave it out");
     }
@@ -194,10 +197,28 @@ fn record(recorder: &mut Recorder<Qemu>, options: &Options<'_>) -> Recorded {
         Err(fault) => (Some(fault), Duration::ZERO),
     };
     let finished = recorder.finish(length);
+    say_what_was_found(&recorder.guest.locator, options);
     let has_exited = matches!(fault, Some(Fault::Ended));
     let failure = fault.filter(|_| !has_exited).map(explain);
     let warning = failure.as_ref().map(|it| Warning::RecordingFailed { cause: format!("{it:#}") });
     Recorded { has_exited, warning, failure: failure.or(finished.err()), binaries: Vec::new() }
+}
+
+fn say_what_was_found(locator: &Locator, options: &Options<'_>) {
+    let here = std::env::current_dir().unwrap_or_default();
+    let found = locator.files_seen().filter(|file| file.is_found).map(Executable::path);
+    let found = found.map(|path| path.strip_prefix(&here).unwrap_or(path).display().to_string());
+    match Vec::from_iter(found).join(", ") {
+        _ if locator.files.iter().all(|file| !file.is_named)
+            && locator.files_seen().count() == 0 =>
+        {
+            options
+                .progress
+                .note("no ELF below this folder has the machine's code: add --elf KERNEL");
+        }
+        found if found.is_empty() => {}
+        found => options.progress.note(&format!("found by their code: {found}")),
+    }
 }
 
 fn explain(fault: Fault) -> anyhow::Error {

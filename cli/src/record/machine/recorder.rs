@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use tickprof::format::Emulator;
+use tickprof_unwind::Arch;
 use tickprof_unwind::arch::CpuModel;
 
 use super::connection::Fault;
@@ -111,7 +112,7 @@ impl<M: Machine> Recorder<M> {
         let CpuModel { arch, narrower, .. } = *self.machine.model();
         let is_narrow = match self.modes.kernel().filter(|_| self.modes.has_run_kernel()) {
             Some(kernel) => files[kernel].arch() == narrower,
-            None => !files.iter().any(|file| file.arch() == Some(arch)),
+            None => !files.iter().any(|file| !file.is_found && file.arch() == Some(arch)),
         };
         if let Some(narrower) = narrower.filter(|_| is_narrow && !self.has_been_wide) {
             self.dump.remote.set_architecture(architecture::in_dump(narrower));
@@ -135,9 +136,13 @@ impl<M: Machine> Recorder<M> {
     }
 }
 
+pub fn runs(machine: &CpuModel, code: &Arch) -> bool {
+    code == machine.arch || Some(code) == machine.narrower
+}
+
 fn check_architectures(machine: &CpuModel, files: &[Executable]) -> Result<()> {
     for file in files.iter().filter(|file| file.is_named) {
-        if file.arch().is_none_or(|of| of != machine.arch && Some(of) != machine.narrower) {
+        if file.arch().is_none_or(|of| !runs(machine, of)) {
             bail!(
                 "wrong architecture: {} is for {}, but the machine is {}; give the binary that it runs",
                 file.path().display(),

@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::cell::OnceCell;
 use std::io::{self, Cursor, Read};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -30,6 +31,8 @@ pub struct File {
     /// As in a dump's module records. Empty when there is none.
     pub build_id: Vec<u8>,
     code_checksum: OnceCell<Option<u32>>,
+    /// For a debug file, the code that a machine's memory has at its addresses.
+    pub borrowed_code: Option<Vec<(u64, &'static [u8])>>,
 }
 
 impl File {
@@ -55,6 +58,7 @@ impl File {
             object,
             build_id,
             code_checksum: OnceCell::new(),
+            borrowed_code: None,
         };
         if bytes.starts_with(PDB_MAGIC) {
             let build_id =
@@ -124,7 +128,24 @@ impl File {
 
     /// The address and content of each section that holds code. A debug file has none.
     pub fn code(&self) -> Vec<(u64, &'static [u8])> {
-        self.object.as_ref().map(code).unwrap_or_default()
+        self.borrowed_code.clone().or_else(|| self.object.as_ref().map(code)).unwrap_or_default()
+    }
+
+    /// The addresses of each section of code, which a debug file has too.
+    pub fn code_sections(&self) -> Vec<Range<u64>> {
+        let sections = self.object.iter().flat_map(Object::sections).filter(is_code);
+        sections.map(|of| of.address()..of.address().saturating_add(of.size())).collect()
+    }
+
+    /// Where the file loads its build id.
+    pub fn build_id_address(&self) -> Option<u64> {
+        let is_note = |section: &object::Section| section.kind() == object::SectionKind::Note;
+        let mut notes =
+            self.object.as_ref()?.sections().filter(|of| is_note(of) && of.address() != 0);
+        notes.find_map(|note| {
+            let offset = memchr::memmem::find(note.data().ok()?, &self.build_id)?;
+            (!self.build_id.is_empty()).then(|| note.address().wrapping_add(offset as u64))
+        })
     }
 
     pub fn has_debug_info(&self) -> bool {
@@ -146,11 +167,7 @@ impl File {
 
     /// Whether `debug` is a debug file with the same code sections, in place and size.
     pub fn has_sections_of(&self, debug: &Self) -> bool {
-        let sections = |file: &Self| -> Vec<_> {
-            let sections = file.object.iter().flat_map(Object::sections).filter(is_code);
-            sections.map(|section| (section.address(), section.size())).collect()
-        };
-        debug.code().is_empty() && sections(self) == sections(debug)
+        debug.code().is_empty() && self.code_sections() == debug.code_sections()
     }
 
     /// The address that a module record's `start` stands for.

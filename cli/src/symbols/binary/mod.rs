@@ -176,6 +176,12 @@ impl Binary {
         self.table.symbols().iter().map(|symbol| (symbol.range.clone(), &*symbol.name))
     }
 
+    /// The addresses of each symbol that is known to be a whole function.
+    pub fn functions(&self) -> impl Iterator<Item = Range<u64>> {
+        let functions = self.table.symbols().iter().filter(|symbol| symbol.kind == Kind::Function);
+        functions.map(|symbol| symbol.range.clone())
+    }
+
     pub fn producer(&self, address: u64) -> Option<String> {
         self.dwarf()?.producer(address)
     }

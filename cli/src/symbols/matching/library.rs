@@ -10,7 +10,7 @@ use object::Object;
 
 use super::debuginfod::{DEBUG_INFO, Debuginfod, EXECUTABLE};
 use super::search_paths::{by_build_id, files_below, in_bundle, usual_debug_paths};
-use crate::model::layout::{Module, file_name};
+use crate::model::layout::{Module, file_name, program_name};
 use crate::symbols::binary::{
     Binary, Build, DebugFiles, Extent, File, SplitDebugPaths, Version, build_ids,
 };
@@ -95,6 +95,11 @@ impl Library {
         kept.extend(library.given.iter().flat_map(|given| Build::at(&given.file.path)));
         kept.retain(|of| library.given.iter().all(|given| given.file.build.version != of.version));
         Ok(Self { other_builds: Listed::all(kept.into_iter()), ..library })
+    }
+
+    /// One that has `builds`, as if they were in a directory that was given.
+    pub fn of_builds(builds: Vec<Build>) -> Self {
+        Self { in_directories: Listed::all(builds.into_iter()).into(), ..Self::default() }
     }
 
     /// The files given without a program.
@@ -223,8 +228,10 @@ impl Library {
 /// Leaves those with code. Of files with the same code, it leaves the first that knows most names.
 pub fn drop_copies(files: &mut Vec<Rc<File>>) {
     files.retain(|file| !file.code().is_empty());
-    files
-        .sort_by_cached_key(|file| (file.code(), !file.has_debug_info(), !file.has_symbol_table()));
+    files.sort_by_cached_key(|file| {
+        let has_hash = program_name(&file.name()) != file.name();
+        (file.code(), !file.has_debug_info(), !file.has_symbol_table(), has_hash)
+    });
     files.dedup_by_key(|file| file.code());
 }
 

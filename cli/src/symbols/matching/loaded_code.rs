@@ -12,7 +12,7 @@ use super::match_by_samples::{Fit, fit};
 use super::matcher::{Image, Matcher, NOT_FOUND, WhyMissing};
 use super::second_mappings::{Alias, ForeignAddresses, Mapping};
 use crate::model::address_map::{AddressMap, Span};
-use crate::model::layout::{Generated, Module, file_name};
+use crate::model::layout::{Generated, Module, file_name, program_name};
 use crate::model::stack::RawStack;
 use crate::model::warning::{Warning, WhyUnnamed};
 
@@ -108,7 +108,8 @@ impl<'a> LoadedCode<'a> {
         let layout = self.matcher.layout;
         let mut spans: BTreeMap<u64, Vec<Span<usize>>> = BTreeMap::new();
         for module in &layout.modules {
-            let value = self.add(file_name(&module.path).into(), Origin::Module(module));
+            let name = if module.program == 0 { file_name } else { program_name };
+            let value = self.add(name(&module.path).into(), Origin::Module(module));
             let addresses = match (module.start, module.end) {
                 (0, 0) => match self.image(value) {
                     Some(image) => image.binary.extent(),

@@ -5,6 +5,7 @@ mod attach;
 mod biases;
 mod endings;
 mod errors;
+mod finding;
 mod harm;
 mod harness;
 mod launchers;

@@ -90,7 +90,8 @@ fn a_32_bit_kernel_on_a_64_bit_pc_is_i386() {
 fn a_flat_kernel_has_stacks_along_frame_pointers_that_its_elf_names_later() {
     for arch in [Arch::Riscv64, Arch::Riscv32] {
         let guest = Guest::built_with(arch, "split", FRAME_POINTERS);
-        let (elf, kept) = (guest.path("kernel.elf"), guest.path("kept.elf"));
+        // A hidden file is not found.
+        let (elf, kept) = (guest.path("kernel.elf"), guest.path(".kept.elf"));
         fs::rename(&elf, &kept).unwrap();
         gcc::tool(arch, "objcopy").arg("-Obinary").arg(&kept).arg(elf).read().unwrap();
         guest.record_past("", &guest.qemu(""), "working\n", 50);
