@@ -4,7 +4,7 @@
 //! least that makes the profile real: a timer, preemptive threads, signals and user programs.
 //!
 //! Every trap runs on its CPU's own stack with interrupts masked, and never blocks. A thread that
-//! is not running is a saved [`arch::Frame`], so switching threads is copying one over the trap's.
+//! is not running is a saved [`arch::TrapFrame`], so switching threads is copying one over the trap's.
 //! A kernel built on this library names its first thread with [`entry!`].
 
 #![no_std]

@@ -8,7 +8,7 @@ use tickprof::{
     StackRange, StaticProfiler, Sys, SysError, Task, ThreadId,
 };
 
-use crate::arch::{self, Frame};
+use crate::arch::{self, TrapFrame};
 use crate::console::{Console, Unlocked};
 use crate::memory::{DIRECT_MAP, RAM_END};
 use crate::paging::Access;
@@ -65,7 +65,7 @@ pub fn start_from_timer(source: Source, config: Config) -> Result<(), Error> {
     Ok(())
 }
 
-impl Frame {
+impl TrapFrame {
     /// What was interrupted, and whether that was user mode.
     pub fn registers(&self) -> Registers {
         Registers::new(self.pc(), self.sp(), self.fp(), self.link(), self.access() == Access::User)
@@ -73,7 +73,7 @@ impl Frame {
 }
 
 /// Takes a sample, and gives the time until the next.
-pub fn on_timer(profiler: &Profiler, frame: &Frame) -> u64 {
+pub fn on_timer(profiler: &Profiler, frame: &TrapFrame) -> u64 {
     let (cpu, thread) = (arch::cpu(), thread::ThreadId::current());
     let registers = frame.registers();
     // The CPU, the time and the thread are optional.

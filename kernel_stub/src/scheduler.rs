@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicU32, AtomicUsize, Ordering};
 
 use abi::SignalEntry;
 
-use crate::arch::{self, Frame};
+use crate::arch::{self, TrapFrame};
 use crate::lock::Lock;
 use crate::paging::AddressSpace;
 use crate::stack::Stack;
@@ -43,11 +43,11 @@ pub struct Thread {
     pub program: u32,
     pub turns: u64,
     space: AddressSpace,
-    frame: Frame,
+    frame: TrapFrame,
     waiting: Option<Wait>,
     pending_signal: Option<SignalEntry>,
     /// What the signal now being handled interrupted.
-    interrupted: Option<Frame>,
+    interrupted: Option<TrapFrame>,
     leaving: Option<TrapRequest>,
 }
 
@@ -72,7 +72,7 @@ impl Thread {
             program,
             turns: 0,
             space,
-            frame: Frame::default(),
+            frame: TrapFrame::default(),
             waiting: None,
             pending_signal: None,
             interrupted: None,
@@ -89,7 +89,7 @@ impl Thread {
             let old = self.frame;
             let stack = old.sp().wrapping_sub(RED_ZONE) & !15;
             let registers = [old.pc(), old.sp(), old.fp(), old.link()];
-            self.frame = Frame::calling(entry as usize, stack, registers, old.access());
+            self.frame = TrapFrame::calling(entry as usize, stack, registers, old.access());
             self.interrupted = Some(old);
         }
     }
@@ -114,7 +114,7 @@ impl RunQueue {
         slots.find(|&slot| self.threads[slot].as_ref().is_some_and(is_ready))
     }
 
-    fn save(&mut self, frame: &Frame) {
+    fn save(&mut self, frame: &TrapFrame) {
         let Some(slot) = self.current else { return };
         let Some(thread) = &mut self.threads[slot] else { return };
         match thread.leaving.take() {
@@ -138,7 +138,7 @@ impl RunQueue {
 pub fn add(
     cpu: usize,
     thread: Thread,
-    first_frame: impl FnOnce(usize) -> Frame,
+    first_frame: impl FnOnce(usize) -> TrapFrame,
 ) -> Option<ThreadId> {
     QUEUES[cpu].with(|queue| {
         let slot = queue.threads.iter().position(Option::is_none)?;
@@ -210,7 +210,7 @@ pub fn next_turn() {
 }
 
 /// The end of every trap: replaces `frame` with that of the thread that runs next.
-pub fn switch(frame: &mut Frame) {
+pub fn switch(frame: &mut TrapFrame) {
     let cpu = arch::cpu();
     QUEUES[cpu].with(|queue| {
         queue.save(frame);

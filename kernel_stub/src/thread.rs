@@ -7,7 +7,7 @@ use abi::SignalEntry;
 use spin::Once;
 
 use crate::MAX_CPUS;
-use crate::arch::{self, Frame};
+use crate::arch::{self, TrapFrame};
 use crate::paging::{Access, AddressSpace};
 use crate::scheduler::{self, RUNNING, THREADS_PER_CPU, Thread, TrapRequest};
 
@@ -113,7 +113,7 @@ pub fn spawn_on(cpu: usize, priority: Priority, name: &'static str, job: Job) ->
     let (start, arguments) =
         (run_thread as *const () as usize, [job.entry as usize, job.argument, 0, 0]);
     let thread = Thread::new(name, priority, 0, AddressSpace::kernel());
-    scheduler::add(cpu, thread, |stack| Frame::calling(start, stack, arguments, Access::Kernel))
+    scheduler::add(cpu, thread, |stack| TrapFrame::calling(start, stack, arguments, Access::Kernel))
 }
 
 pub(crate) fn spawn_idle() {

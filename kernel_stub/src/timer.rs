@@ -4,7 +4,7 @@ use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use spin::Once;
 
-use crate::arch::{self, Frame};
+use crate::arch::{self, TrapFrame};
 use crate::{MAX_CPUS, scheduler};
 
 /// The scheduler ticks at every multiple of this on the clock.
@@ -20,7 +20,7 @@ pub enum Source {
 }
 
 /// Takes a sample of the interrupted frame, and gives the time until the next.
-pub type SampleHook = fn(&Frame) -> u64;
+pub type SampleHook = fn(&TrapFrame) -> u64;
 
 static SAMPLING: Once<(Source, SampleHook)> = Once::new();
 static NEXT_TICK: [AtomicU64; MAX_CPUS] = [const { AtomicU64::new(0) }; MAX_CPUS];
@@ -33,7 +33,7 @@ pub fn start_sampling(source: Source, hook: SampleHook) {
     SAMPLING.call_once(|| (source, hook));
 }
 
-pub(crate) fn on_interrupt(frame: &Frame) {
+pub(crate) fn on_interrupt(frame: &TrapFrame) {
     let (cpu, now) = (arch::cpu(), arch::now());
     match (SAMPLING.get(), NEXT_SAMPLE[cpu].load(Relaxed)) {
         (Some((source, _)), 0) => {
@@ -52,13 +52,13 @@ pub(crate) fn on_interrupt(frame: &Frame) {
 }
 
 /// Takes the sample of an NMI or FIQ, and gives the time of the next.
-pub fn on_unmaskable_interrupt(frame: &Frame) -> u64 {
+pub fn on_unmaskable_interrupt(frame: &TrapFrame) -> u64 {
     let (_, hook) = SAMPLING.get().expect("only sampling starts that timer");
     sample(*hook, frame)
 }
 
 /// Calls the hook, and gives the time of the next sample.
-fn sample(hook: SampleHook, frame: &Frame) -> u64 {
+fn sample(hook: SampleHook, frame: &TrapFrame) -> u64 {
     let next = &NEXT_SAMPLE[arch::cpu()];
     let interval = hook(frame);
     // Counting from the last deadline keeps the rate. After a long delay, catching up would

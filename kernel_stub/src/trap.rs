@@ -1,6 +1,6 @@
 //! What happens on a trap, once the architecture has said which kind it is.
 
-use crate::arch::Frame;
+use crate::arch::TrapFrame;
 use crate::paging::Access;
 use crate::{scheduler, timer, user};
 
@@ -12,7 +12,7 @@ pub enum Trap {
     Fault(usize),
 }
 
-pub fn handle(trap: Trap, frame: &mut Frame) {
+pub fn handle(trap: Trap, frame: &mut TrapFrame) {
     match trap {
         Trap::Timer => timer::on_interrupt(frame),
         Trap::Call if frame.access() == Access::User => user::system_call(frame),

@@ -11,7 +11,7 @@ use elf::endian::LittleEndian;
 use elf::note::Note;
 use heapless::Vec;
 
-use crate::arch::{self, Frame};
+use crate::arch::{self, TrapFrame};
 use crate::console::Console;
 use crate::memory::{FRAMES_END, PAGE, RAM_END, allocate_frame, direct_map};
 use crate::options;
@@ -79,10 +79,10 @@ fn load(space: AddressSpace, start: usize, size: usize, data: &[u8]) {
 }
 
 fn spawn(thread: Thread, entry: usize, stack: usize) -> Option<ThreadId> {
-    scheduler::add(arch::cpu(), thread, |_| Frame::calling(entry, stack, [0; 4], Access::User))
+    scheduler::add(arch::cpu(), thread, |_| TrapFrame::calling(entry, stack, [0; 4], Access::User))
 }
 
-pub(crate) fn system_call(frame: &mut Frame) {
+pub(crate) fn system_call(frame: &mut TrapFrame) {
     let [number, arguments @ ..] = frame.arguments();
     let result = Call::from_number(number).and_then(|call| perform(call, arguments));
     frame.set_result(result.unwrap_or(abi::FAILED));

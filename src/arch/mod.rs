@@ -1,12 +1,9 @@
 //! The little that differs between architectures: their name, and reading their registers.
 
-#[cfg_attr(target_arch = "x86_64", path = "x86_64.rs")]
-#[cfg_attr(target_arch = "x86", path = "x86.rs")]
+#[cfg_attr(any(target_arch = "x86_64", target_arch = "x86"), path = "x86.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(any(target_arch = "riscv64", target_arch = "riscv32"), path = "riscv.rs")]
 mod other;
-#[cfg(any(target_arch = "x86_64", target_arch = "x86"))]
-mod x86_common;
 
 pub(crate) use other::{NATIVE, paging_registers};
 

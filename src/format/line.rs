@@ -19,27 +19,20 @@ const WITHDRAWN: u8 = b'!';
 /// Holds a line and what is written between two pieces of a record, or a line of counts.
 const BUFFER_BYTES: usize = 512;
 
-/// What is left of `crc` after `bits` more bits of zero.
-const fn crc_shifted(mut crc: u32, mut bits: usize) -> u32 {
-    while bits > 0 {
-        (crc, bits) = ((crc >> 1) ^ (0xedb8_8320 * (crc & 1)), bits - 1);
-    }
-    crc
-}
-
-const fn crc_table<const N: usize>(bits: usize) -> [u32; N] {
-    let (mut table, mut index) = ([0; N], 0);
-    while index < N {
-        table[index] = crc_shifted(index as u32, bits);
-        index += 1;
-    }
-    table
-}
-
 /// CRC-32 as in zlib, four bits at a time and not unrolled, to keep it small.
 #[inline(never)]
 fn checksum(so_far: u32, text: &[u8]) -> u32 {
-    const TABLE: [u32; 16] = crc_table(4);
+    const fn shift(crc: u32) -> u32 {
+        (crc >> 1) ^ (0xedb8_8320 * (crc & 1))
+    }
+    const TABLE: [u32; 16] = {
+        let (mut table, mut index) = ([0; 16], 0);
+        while index < table.len() {
+            table[index] = shift(shift(shift(shift(index as u32))));
+            index += 1;
+        }
+        table
+    };
     let step = |crc: u32| (crc >> 4) ^ TABLE[crc as usize & 15];
     !text.iter().fold(!so_far, |crc, &byte| step(step(black_box(crc) ^ u32::from(byte))))
 }
@@ -274,27 +267,6 @@ mod decoding {
     /// What every line starts with, before its version and a full stop.
     pub const MARKER: &str = "@tp";
 
-    /// The same as [`checksum`], sixteen bytes at a time.
-    fn fast_checksum(text: &[u8]) -> u32 {
-        static TABLES: [[u32; 256]; 16] = {
-            let (mut tables, mut place) = ([[0; 256]; 16], 0);
-            while place < 16 {
-                tables[place] = crc_table(8 * (16 - place));
-                place += 1;
-            }
-            tables
-        };
-        let (blocks, rest) = text.as_chunks();
-        let crc = blocks.iter().fold(!0, |crc: u32, &block| {
-            let bytes = (u128::from_le_bytes(block) ^ u128::from(crc)).to_le_bytes();
-            // The last bytes first, since they do not wait for the block before.
-            let places = TABLES.iter().zip(bytes).rev();
-            places.fold(0, |sum, (table, byte)| sum ^ table[usize::from(byte)])
-        });
-        let step = |crc: u32, &byte: &u8| (crc >> 8) ^ TABLES[15][usize::from(crc as u8 ^ byte)];
-        !rest.iter().fold(crc, step)
-    }
-
     /// A line whose checksum is right.
     #[derive(Clone, Copy, Debug)]
     pub struct Line<'a> {
@@ -367,7 +339,7 @@ mod decoding {
             let rest = &self.text[self.at..];
             let mut body = Input(&rest[..leading_digits(rest)]);
             self.at += body.0.len();
-            let actual = fast_checksum(&self.text[start..self.at]) % (1 << (6 * CHECKSUM_DIGITS));
+            let actual = crc32fast::hash(&self.text[start..self.at]) % (1 << (6 * CHECKSUM_DIGITS));
             if self.take(&[WITHDRAWN]) {
                 return Err(Damage::Withdrawn);
             }

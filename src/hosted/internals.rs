@@ -16,7 +16,7 @@ use crate::format::{self, Body};
 use crate::sample::Field;
 use crate::sampler::Job;
 use crate::store::{Stream, ThreadFilter};
-use crate::{Config, Frames, Loss, Name, Profiler, Registers, Sample, Sys, Task};
+use crate::{Config, Frames, Loss, Name, Profiler, Sample, Sys, Task};
 use crate::{Recorded, ThreadId, Walker};
 
 pub const MAX_DEPTH: usize = Config::MAX_DEPTH;
@@ -33,10 +33,6 @@ pub fn hosted_config(
     config.clock = if is_wall_clock { format::Clock::Wall } else { format::Clock::Cpu };
     (config.clock_hz, config.process, config.seed) = (1_000_000_000, std::process::id(), seed);
     Ok(config)
-}
-
-pub const fn registers(pc: usize, sp: usize, fp: usize, link: usize) -> Registers {
-    Registers { pc, sp, fp, link, flags: Flags::empty() }
 }
 
 /// Runs a walker into `slots`. Returns how many frames it found, and what it said of them.

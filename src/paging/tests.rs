@@ -75,18 +75,22 @@ fn forms() -> impl Iterator<Item = PagingMode> {
 
 #[repr(C, align(4096))]
 #[derive(Clone)]
-struct Frame([u8; PAGE]);
+struct PageFrame([u8; PAGE]);
 
-struct Machine {
+struct FakeRam {
     form: PagingMode,
-    ram: Box<[Frame]>,
+    ram: Box<[PageFrame]>,
     /// Where the entries of the last mapping are, from the top down.
     path: Vec<u64>,
 }
 
-impl Machine {
+impl FakeRam {
     fn new(form: PagingMode) -> Self {
-        Self { form, ram: std::vec![Frame([0; PAGE]); RAM_BYTES / PAGE].into(), path: Vec::new() }
+        Self {
+            form,
+            ram: std::vec![PageFrame([0; PAGE]); RAM_BYTES / PAGE].into(),
+            path: Vec::new(),
+        }
     }
 
     fn write(&mut self, physical: u64, value: u64, bytes: usize) {
@@ -142,47 +146,43 @@ impl Machine {
 #[test]
 fn a_page_is_found_by_those_who_may_read_it() {
     for form in forms() {
-        let mut machine = Machine::new(form);
-        assert_eq!(machine.find(form.address, false), None, "{form:x?}");
+        let mut fake = FakeRam::new(form);
+        assert_eq!(fake.find(form.address, false), None, "{form:x?}");
         for user in [false, true] {
-            machine.map(form.address, DATA, 0, user);
-            assert_eq!(machine.find(form.address, false), Some(DATA), "{form:x?}");
-            assert_eq!(machine.find(form.address, true), user.then_some(DATA), "{form:x?}");
+            fake.map(form.address, DATA, 0, user);
+            assert_eq!(fake.find(form.address, false), Some(DATA), "{form:x?}");
+            assert_eq!(fake.find(form.address, true), user.then_some(DATA), "{form:x?}");
         }
-        assert_eq!(machine.find(form.address + (1 << 16), false), None, "{form:x?}");
-        assert_eq!(
-            form.invalid.and_then(|address| machine.find(address, false)),
-            None,
-            "{form:x?}"
-        );
+        assert_eq!(fake.find(form.address + (1 << 16), false), None, "{form:x?}");
+        assert_eq!(form.invalid.and_then(|address| fake.find(address, false)), None, "{form:x?}");
     }
 }
 
 #[test]
 fn a_large_page_is_found_and_what_it_has_outside_ram_is_not() {
     for form in forms() {
-        let mut machine = Machine::new(form);
+        let mut fake = FakeRam::new(form);
         let size = 1 << form.shifts[form.shifts.len() - 2];
         let start = form.address & !(size - 1);
-        machine.map(start, RAM, 1, true);
-        assert_eq!(machine.find(start + 0x15_3000, true), Some(RAM + 0x15_3000), "{form:x?}");
-        machine.map(start, RAM - size, 1, true);
-        assert_eq!(machine.find(start + size - 0x1000, true), None, "{form:x?}");
-        machine.map(start, RAM + RAM_BYTES as u64, 0, true);
-        assert_eq!(machine.find(start, true), None, "{form:x?}");
+        fake.map(start, RAM, 1, true);
+        assert_eq!(fake.find(start + 0x15_3000, true), Some(RAM + 0x15_3000), "{form:x?}");
+        fake.map(start, RAM - size, 1, true);
+        assert_eq!(fake.find(start + size - 0x1000, true), None, "{form:x?}");
+        fake.map(start, RAM + RAM_BYTES as u64, 0, true);
+        assert_eq!(fake.find(start, true), None, "{form:x?}");
     }
 }
 
 #[test]
 fn a_table_can_bar_user_mode_from_all_below_it() {
     for form in forms().filter(|form| !form.architecture.is_riscv()) {
-        let mut machine = Machine::new(form);
-        machine.map(form.address, DATA, 0, true);
-        let level = machine.path.len() - 2;
+        let mut fake = FakeRam::new(form);
+        fake.map(form.address, DATA, 0, true);
+        let level = fake.path.len() - 2;
         let next = RAM + ((level as u64 + 1) << 16);
         let barring = next | 3 | u64::from(form.architecture == Aarch64) << 61;
-        machine.write(machine.path[level], barring, form.entry_bytes);
-        let found = [false, true].map(|of_user| machine.find(form.address, of_user));
+        fake.write(fake.path[level], barring, form.entry_bytes);
+        let found = [false, true].map(|of_user| fake.find(form.address, of_user));
         assert_eq!(found, [Some(DATA), None], "{form:x?}");
     }
 }
@@ -190,11 +190,11 @@ fn a_table_can_bar_user_mode_from_all_below_it() {
 #[test]
 fn a_walk_of_the_kernel_s_pages_does_not_go_on_into_a_user_s() {
     for form in forms() {
-        let mut machine = Machine::new(form);
+        let mut fake = FakeRam::new(form);
         let (kernel, user) = (form.address, form.address + (1 << 16));
-        machine.map(kernel, DATA, 0, false);
-        machine.map(user, DATA, 0, true);
-        let reader = machine.tables().reader(false);
+        fake.map(kernel, DATA, 0, false);
+        fake.map(user, DATA, 0, true);
+        let reader = fake.tables().reader(false);
         let found = [user, kernel, user]
             .map(|at| reader.locate(form.architecture, form.registers(), at as usize));
         assert_eq!(found.map(|found| found.is_some()), [true, true, false], "{form:x?}");
@@ -204,21 +204,21 @@ fn a_walk_of_the_kernel_s_pages_does_not_go_on_into_a_user_s() {
 #[test]
 fn another_root_is_used_in_place_of_the_active_one() {
     for form in forms() {
-        let mut machine = Machine::new(form);
-        machine.map(form.address, DATA, 0, true);
-        machine.ram[0x80] = machine.ram[0].clone();
-        machine.ram[0].0.fill(0);
-        let other = machine.tables().root(RAM as usize + 0x80 * PAGE);
-        assert_eq!(machine.find(form.address, true), None, "{form:x?}");
-        assert_eq!(machine.find_in(other, form.address, true), Some(DATA), "{form:x?}");
+        let mut fake = FakeRam::new(form);
+        fake.map(form.address, DATA, 0, true);
+        fake.ram[0x80] = fake.ram[0].clone();
+        fake.ram[0].0.fill(0);
+        let other = fake.tables().root(RAM as usize + 0x80 * PAGE);
+        assert_eq!(fake.find(form.address, true), None, "{form:x?}");
+        assert_eq!(fake.find_in(other, form.address, true), Some(DATA), "{form:x?}");
     }
 }
 
 #[test]
 fn with_paging_off_all_of_ram_is_read_and_nothing_else() {
     for form in forms().filter(|form| form.architecture != X86_64) {
-        let machine = Machine::new(PagingMode { registers: [0; 4], ..form });
-        let found = [RAM - 0x1000, DATA, RAM + RAM_BYTES as u64].map(|at| machine.find(at, true));
+        let fake = FakeRam::new(PagingMode { registers: [0; 4], ..form });
+        let found = [RAM - 0x1000, DATA, RAM + RAM_BYTES as u64].map(|at| fake.find(at, true));
         assert_eq!(found, [None, Some(DATA), None], "{form:x?}");
     }
 }
@@ -228,20 +228,20 @@ fn whatever_the_tables_and_registers_hold_only_ram_is_reached() {
     let mut random = Random(1);
     let mut any = || u64::from(random.below(u32::MAX)) << 32 | u64::from(random.below(u32::MAX));
     for form in forms() {
-        let mut machine = Machine::new(form);
+        let mut fake = FakeRam::new(form);
         // Entries that lead among the first tables, or to the edges of RAM, with any flags.
         for at in (RAM..RAM + (1 << 18)).step_by(form.entry_bytes) {
             let outside = [RAM - 0x1000, RAM + RAM_BYTES as u64].get(any() as usize % 16).copied();
             let target = outside.unwrap_or(RAM + ((any() % 4) << 16));
             let target = if form.architecture.is_riscv() { target >> 2 } else { target };
-            machine.write(at, target | (any() % 256) | 1 | any() << 60, form.entry_bytes);
+            fake.write(at, target | (any() % 256) | 1 | any() << 60, form.entry_bytes);
         }
         let mut found = 0;
         for round in 0..4000 {
-            machine.form.registers = form.registers;
-            machine.form.registers[round % 4] ^= (round as u64 / 2000) << (any() % 64);
+            fake.form.registers = form.registers;
+            fake.form.registers[round % 4] ^= (round as u64 / 2000) << (any() % 64);
             let address = form.address ^ ((any() % (1 << (form.shifts[0] - 1))) & !0xfff);
-            if let Some(physical) = machine.find(address, false) {
+            if let Some(physical) = fake.find(address, false) {
                 assert!((RAM..RAM + RAM_BYTES as u64).contains(&physical), "{form:x?}");
                 found += 1;
             }
@@ -253,14 +253,14 @@ fn whatever_the_tables_and_registers_hold_only_ram_is_reached() {
 #[test]
 fn a_pair_of_words_may_lie_in_two_pages() {
     let form = forms().find(|form| form.architecture == arch::NATIVE).expect("the host has a form");
-    let mut machine = Machine::new(form);
+    let mut fake = FakeRam::new(form);
     let (last, address) = ((PAGE - WORD) as u64, form.address as usize);
-    machine.map(form.address, DATA + 0x5000, 0, false);
-    machine.map(form.address + 0x1000, DATA, 0, false);
+    fake.map(form.address, DATA + 0x5000, 0, false);
+    fake.map(form.address + 0x1000, DATA, 0, false);
     for (at, value) in [(0x5000, 1), (0x5000 + WORD as u64, 2), (0x5000 + last, 3), (0, 4)] {
-        machine.write(DATA + at, value, WORD);
+        fake.write(DATA + at, value, WORD);
     }
-    let reader = machine.tables().reader(false);
+    let reader = fake.tables().reader(false);
     REGISTERS.set(Some(form.registers()));
     for unmapped in 0..2 * WORD {
         assert_eq!(reader.read_pair(unmapped), None);
@@ -277,9 +277,9 @@ fn checks_of_the_code_reach_a_memory_image_and_do_not_split_counted_stacks() {
     use crate::{Config, FramePointers, Profiler, Sample, Store};
 
     let form = forms().find(|form| form.architecture == arch::NATIVE).expect("the host has a form");
-    let mut machine = Machine::new(form);
-    machine.map(form.address, DATA, 0, false);
-    machine.write(DATA + 0x100, 0x1234_5678, 4);
+    let mut fake = FakeRam::new(form);
+    fake.map(form.address, DATA, 0, false);
+    fake.write(DATA + 0x100, 0x1234_5678, 4);
     REGISTERS.set(Some(form.registers()));
     let code = |offset| Some(if offset == 8 { 0x1234_5678_u32.to_le_bytes() } else { [0; 4] });
     let expected = CodeCheck::new(0, code).unwrap();
@@ -288,7 +288,7 @@ fn checks_of_the_code_reach_a_memory_image_and_do_not_split_counted_stacks() {
         let profiler = Profiler::in_memory(&mut memory).unwrap();
         profiler.init(Config::new().store(store)).unwrap();
         for _ in 0..1000 {
-            let walker = FramePointers::new(0, 0, machine.tables().reader(false));
+            let walker = FramePointers::new(0, 0, fake.tables().reader(false));
             profiler.record_stack(Sample::new(form.address as usize + 0x104), walker);
         }
         let mut image = MemoryImage::new();

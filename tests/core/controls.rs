@@ -35,7 +35,7 @@ fn a_bad_setting_is_named_and_leaves_the_memory_untouched() {
         (new.cpus(64), "the profiler has too little memory"),
         (new.cpus(4096).depth(2048).allocation_interval(1).store(Store::Counted), "too little"),
     ] {
-        let mut memory = Memory::new(64);
+        let mut memory = Buffer::new(64);
         let error = memory.untouched().init(config).unwrap_err().to_string();
         assert!(error.contains(message), "{error}");
         assert!(memory.bytes().iter().all(|&byte| byte == 0));

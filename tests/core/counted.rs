@@ -154,7 +154,7 @@ proptest! {
     /// Each step is a burst of one stack, or with a burst of 0 a drain that may fail half way.
     #[test]
     fn behaves_like_a_map(steps in prop::collection::vec((0..150_usize, 0..30_u64), 0..400)) {
-        let mut memory = Memory::new(5 * size_of::<usize>());
+        let mut memory = Buffer::new(5 * size_of::<usize>());
         let profiler = memory.profiler(COUNTED);
         let (mut model, mut text) = (HashMap::<usize, u64>::new(), String::new());
         let offered = steps.iter().map(|&(_, burst)| burst as usize).sum();

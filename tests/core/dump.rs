@@ -152,7 +152,7 @@ fn an_idle_loop_is_given_a_line_s_worth_of_samples_before_their_block_is_full() 
 fn each_of_many_cpus_keeps_its_own_samples_at_any_depth() {
     for (cpus, depth) in [(64, 64), (2, 480), (2, 490), (2, 500), (2, 510)] {
         for store in [Store::Ring, Store::Counted] {
-            let mut memory = Memory::new(2048);
+            let mut memory = Buffer::new(2048);
             let profiler = memory.profiler(Config::new().cpus(cpus).depth(depth).store(store));
             for cpu in 0..cpus {
                 profiler.record_stack(Sample::new(cpu).cpu(cpu), &callers_of(cpu, depth - 1)[..]);

@@ -11,7 +11,7 @@ const PAGE_BYTES: usize = 512 * WORD;
 
 /// The memory of a profiler that has been drained once, and its own dump.
 fn hung(store: Store) -> (Vec<u8>, Dump) {
-    let mut memory = Memory::new(8 * WORD);
+    let mut memory = Buffer::new(8 * WORD);
     let profiler = memory.profiler(Config::new().cpus(2).store(store).rate(100).build_id(b"id"));
     for index in 0..400 {
         let sample = Sample::new(index % 90).cpu(index % 2).thread(1).time((index as u64) << 30);
@@ -107,7 +107,7 @@ fn a_store_that_lies_outside_the_image_is_corrupt_and_not_empty() {
 
 #[test]
 fn a_kernel_that_hung_inside_a_sample_or_a_drain_is_read() {
-    let mut memory = Memory::new(64);
+    let mut memory = Buffer::new(64);
     let profiler = memory.profiler(Config::new());
     record_pcs(profiler, 1..4);
     let mut image = Vec::new();
@@ -131,11 +131,11 @@ fn a_kernel_that_hung_inside_a_sample_or_a_drain_is_read() {
 
 #[test]
 fn two_profilers_are_told_apart() {
-    let mut memories = [Memory::new(20), Memory::new(20)];
+    let mut memories = [Buffer::new(20), Buffer::new(20)];
     for (memory, pc) in memories.iter_mut().zip(1..) {
         memory.profiler(Config::new()).record(Sample::new(pc));
     }
-    let image = memories.each_mut().map(Memory::bytes).concat();
+    let image = memories.each_mut().map(Buffer::bytes).concat();
     let dumps = read(&image, 4096)
         .into_iter()
         .map(|dump| Dump::whole(&dump.unwrap()).accounting_for(1).pcs());
@@ -156,7 +156,7 @@ fn an_image_that_cannot_be_read_says_why() {
     assert_eq!(error(&memory[PAGE_BYTES..]), ImageError::Incomplete { found: 14, pages: None });
 
     let with_depth = |depth| {
-        let mut memory = Memory::new(64);
+        let mut memory = Buffer::new(64);
         memory.profiler(Config::new().depth(depth));
         memory.bytes()
     };

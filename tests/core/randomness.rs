@@ -23,7 +23,7 @@ proptest! {
         seed: u32,
         period in prop_oneof![1..20_u32, 1..=u32::MAX / 3 * 2],
     ) {
-        let mut memory = Memory::new(20);
+        let mut memory = Buffer::new(20);
         let moments = moments(memory.profiler(Config::new().seed(seed)), 0, period, 2000);
         let period = u64::from(period);
         for (index, pair) in moments.windows(2).enumerate() {

@@ -147,7 +147,7 @@ proptest! {
     #[test]
     fn behaves_like_a_list(overwrites: bool, steps in steps()) {
         let when_full = if overwrites { WhenFull::Overwrite } else { WhenFull::Refuse };
-        let mut memory = Memory::new(6 * size_of::<usize>());
+        let mut memory = Buffer::new(6 * size_of::<usize>());
         let profiler = memory.profiler(Config::new().cpus(CPUS).depth(DEPTH).when_full(when_full));
         let mut model = Model { overwrites, ..Model::default() };
         for step in steps.into_iter().chain([Step::Dump, Step::Finish]) {

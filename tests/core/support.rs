@@ -18,9 +18,9 @@ pub fn seeded(cases: u32) -> Cases {
 }
 
 /// Memory for a profiler, which starts at a page boundary.
-pub struct Memory(Box<[MaybeUninit<u8>]>, usize);
+pub struct Buffer(Box<[MaybeUninit<u8>]>, usize);
 
-impl Memory {
+impl Buffer {
     pub fn new(kib: usize) -> Self {
         let mut bytes = Box::new_uninit_slice(kib * 1024 + 4096);
         // SAFETY: the length is the slice's own. A loop would take Miri minutes.
@@ -51,11 +51,11 @@ impl Memory {
 }
 
 pub fn untouched(kib: usize) -> &'static Profiler {
-    Box::leak(Box::new(Memory::new(kib))).untouched()
+    Box::leak(Box::new(Buffer::new(kib))).untouched()
 }
 
 pub fn profiler(kib: usize, config: Config<'_>) -> &'static Profiler {
-    Box::leak(Box::new(Memory::new(kib))).profiler(config)
+    Box::leak(Box::new(Buffer::new(kib))).profiler(config)
 }
 
 pub fn record_pcs(profiler: &Profiler, pcs: impl IntoIterator<Item = usize>) {
@@ -228,7 +228,7 @@ impl Dump {
 
 /// The one sample that `record` leaves in a new profiler.
 pub fn only_sample(config: Config<'_>, record: impl FnOnce(&Profiler)) -> Stack {
-    let mut memory = Memory::new(256);
+    let mut memory = Buffer::new(256);
     let profiler = memory.profiler(config);
     record(profiler);
     let [sample] = Dump::after(1, profiler).samples.try_into().unwrap();

@@ -27,7 +27,7 @@ fn is_riscv(architecture: Architecture) -> bool {
 }
 
 fn walked(walker: impl Walker) -> Stack {
-    let mut memory = Memory::new(20);
+    let mut memory = Buffer::new(20);
     let profiler = memory.profiler(Config::new());
     profiler.record_stack(Sample::new(PC), walker);
     Dump::after(1, profiler).samples.remove(0)
@@ -373,7 +373,7 @@ fn assert_range_is_walked(frames: usize, depth: usize) {
         record.copy_from_slice(&[caller_fp, PC + 1 + frame]);
     }
     let walker = FramePointers::new(start, fp(0), range_of(&words));
-    let mut memory = Memory::new(20);
+    let mut memory = Buffer::new(20);
     let profiler = memory.profiler(Config::new().depth(depth));
     profiler.record_stack(Sample::new(PC), walker);
     let Stack { head, callers } = Dump::after(1, profiler).samples.remove(0);

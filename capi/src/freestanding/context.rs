@@ -4,7 +4,7 @@ use core::ffi::c_int;
 
 use tickprof::{Name, Phase, SourceLine, Stamp, ThreadId};
 
-use super::state::{profiler, with_profiler};
+use super::state::{export, profiler, with_profiler};
 use crate::error::Failure;
 use crate::pointers::{Array, Reserved, Text, given};
 
@@ -28,19 +28,16 @@ unsafe extern "C" fn tickprof_core_event(
     })
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_mark(time: u64, thread: usize, text: Text) -> c_int {
-    with_profiler(|profiler| profiler.mark(stamp(time, thread), text.get()?).map_err(Failure::from))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_frame(time: u64, thread: usize) -> c_int {
-    with_profiler(|profiler| profiler.frame(stamp(time, thread)))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_name_thread(thread: ThreadId, name: Text) -> c_int {
-    with_profiler(|profiler| profiler.name_thread(thread, name.get()?).map_err(Failure::from))
+export! { |profiler|
+    tickprof_core_mark(time: u64, thread: usize, text: Text) =
+        profiler.mark(stamp(time, thread), text.get()?);
+    tickprof_core_frame(time: u64, thread: usize) = profiler.frame(stamp(time, thread));
+    tickprof_core_name_thread(thread: ThreadId, name: Text) = profiler.name_thread(thread, name.get()?);
+    tickprof_core_remove_module(program: usize, start: usize) = profiler.remove_module(program, start);
+    tickprof_core_register_code(code: Option<&Code>) =
+        profiler.register_code(code.ok_or(Failure::Invalid)?.get()?);
+    tickprof_core_move_code(from: usize, to: usize) = profiler.move_code(from, to);
+    tickprof_core_retire_code(start: usize) = profiler.retire_code(start);
 }
 
 #[unsafe(no_mangle)]
@@ -91,11 +88,6 @@ extern "C" fn tickprof_core_add_module(module: Option<&Module>) -> c_int {
     })
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_remove_module(program: usize, start: usize) -> c_int {
-    with_profiler(|profiler| profiler.remove_module(program, start))
-}
-
 #[repr(C)]
 pub struct Code {
     name: Text,
@@ -116,21 +108,4 @@ impl Code {
         let lines = unsafe { self.lines.get(self.line_count) }?;
         Ok(tickprof::Code::new(self.name.get()?, range).source(file, lines))
     }
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_register_code(code: Option<&Code>) -> c_int {
-    with_profiler(|profiler| {
-        profiler.register_code(code.ok_or(Failure::Invalid)?.get()?).map_err(Failure::from)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_move_code(from: usize, to: usize) -> c_int {
-    with_profiler(|profiler| profiler.move_code(from, to))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_retire_code(start: usize) -> c_int {
-    with_profiler(|profiler| profiler.retire_code(start))
 }

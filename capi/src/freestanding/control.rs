@@ -5,7 +5,7 @@ use core::mem::MaybeUninit;
 
 use tickprof::{Error, Profiler, ThreadId};
 
-use super::state::with_profiler;
+use super::state::export;
 use crate::error::Failure;
 use crate::pointers::given;
 
@@ -45,82 +45,29 @@ impl From<tickprof::Status> for Status {
     }
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_get_status(out: Option<&mut MaybeUninit<Status>>) -> c_int {
-    with_profiler(|profiler| {
-        out.ok_or(Failure::Invalid)?.write(profiler.status().into());
-        Ok::<(), Failure>(())
-    })
+fn always(profiler: &Profiler, change: impl FnOnce(&Profiler)) -> Result<(), Error> {
+    change(profiler);
+    Ok(())
 }
 
-fn always(change: impl FnOnce(&Profiler)) -> c_int {
-    with_profiler(|profiler| {
-        change(profiler);
-        Ok::<(), Error>(())
-    })
+fn get_status(profiler: &Profiler, out: Option<&mut MaybeUninit<Status>>) -> Result<(), Failure> {
+    out.ok_or(Failure::Invalid)?.write(profiler.status().into());
+    Ok(())
 }
 
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_start() -> c_int {
-    with_profiler(Profiler::start)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_stop() -> c_int {
-    always(Profiler::stop)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_pause() -> c_int {
-    always(Profiler::pause)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_resume() -> c_int {
-    with_profiler(Profiler::resume)
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_clear() -> c_int {
-    with_profiler(|profiler| profiler.clear().map(drop))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_set_rate(rate: u32) -> c_int {
-    with_profiler(|profiler| profiler.set_rate(rate))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_set_capacity_kib(kib: usize) -> c_int {
-    with_profiler(|profiler| profiler.set_capacity_kib(kib))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_stop_after(samples: usize) -> c_int {
-    with_profiler(|profiler| profiler.stop_after(given(samples)))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_pause_thread(thread: ThreadId) -> c_int {
-    with_profiler(|profiler| profiler.pause_thread(thread))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_resume_thread(thread: ThreadId) -> c_int {
-    with_profiler(|profiler| profiler.resume_thread(thread))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_hide_thread(thread: ThreadId, hidden: c_int) -> c_int {
-    with_profiler(|profiler| profiler.hide_thread(thread, hidden != 0))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_choose_thread(thread: ThreadId, chosen: c_int) -> c_int {
-    with_profiler(|profiler| profiler.choose_thread(thread, chosen != 0))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_forget_thread(thread: ThreadId) -> c_int {
-    with_profiler(|profiler| profiler.forget_thread(thread))
+export! { |profiler|
+    tickprof_core_get_status(out: Option<&mut MaybeUninit<Status>>) = get_status(profiler, out);
+    tickprof_core_start() = profiler.start();
+    tickprof_core_stop() = always(profiler, Profiler::stop);
+    tickprof_core_pause() = always(profiler, Profiler::pause);
+    tickprof_core_resume() = profiler.resume();
+    tickprof_core_clear() = profiler.clear().map(drop);
+    tickprof_core_set_rate(rate: u32) = profiler.set_rate(rate);
+    tickprof_core_set_capacity_kib(kib: usize) = profiler.set_capacity_kib(kib);
+    tickprof_core_stop_after(samples: usize) = profiler.stop_after(given(samples));
+    tickprof_core_pause_thread(thread: ThreadId) = profiler.pause_thread(thread);
+    tickprof_core_resume_thread(thread: ThreadId) = profiler.resume_thread(thread);
+    tickprof_core_hide_thread(thread: ThreadId, on: c_int) = profiler.hide_thread(thread, on != 0);
+    tickprof_core_choose_thread(thread: ThreadId, on: c_int) = profiler.choose_thread(thread, on != 0);
+    tickprof_core_forget_thread(thread: ThreadId) = profiler.forget_thread(thread);
 }

@@ -3,10 +3,10 @@
 use core::ffi::c_int;
 use core::{fmt, slice};
 
-use tickprof::{Error, Name, Profiler};
+use tickprof::{Name, Profiler};
 
 use super::sample::{IDLE, MASKED, Sample, USER};
-use super::state::{profiler, with_profiler};
+use super::state::{export, profiler, with_profiler};
 use crate::error::Failure;
 use crate::pointers::Context;
 
@@ -38,40 +38,25 @@ impl fmt::Write for Writer {
     }
 }
 
-fn with_writer(
-    write: Write,
-    context: Context,
-    body: impl FnOnce(&Profiler, &mut Writer) -> Result<(), Error>,
-) -> c_int {
-    with_profiler(|profiler| {
-        body(profiler, &mut Writer::new(write, context)?).map_err(Failure::from)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_dump(write: Write, context: Context) -> c_int {
-    with_writer(write, context, |profiler, out| profiler.dump(out))
+export! { |profiler|
+    tickprof_core_dump(write: Write, context: Context) =
+        profiler.dump(&mut Writer::new(write, context)?);
+    tickprof_core_finish(write: Write, context: Context) =
+        profiler.finish(&mut Writer::new(write, context)?).map(drop);
+    tickprof_core_dump_jos(write: Write, context: Context) =
+        profiler.dump_jos(&mut Writer::new(write, context)?);
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn tickprof_core_drain(write: Write, context: Context, max_bytes: usize) -> c_int {
     let mut written = 0;
-    let status = with_writer(write, context, |profiler, out| {
+    let status = with_profiler(|profiler| {
+        let out = &mut Writer::new(write, context)?;
         written =
             if max_bytes == 0 { profiler.drain(out) } else { profiler.drain_some(out, max_bytes) }?;
         Ok(())
     });
     if status == 0 { written.try_into().unwrap_or(c_int::MAX) } else { status }
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_finish(write: Write, context: Context) -> c_int {
-    with_writer(write, context, |profiler, out| profiler.finish(out).map(drop))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn tickprof_core_dump_jos(write: Write, context: Context) -> c_int {
-    with_writer(write, context, |profiler, out| profiler.dump_jos(out))
 }
 
 #[unsafe(no_mangle)]

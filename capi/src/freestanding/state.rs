@@ -22,11 +22,20 @@ pub fn profiler() -> Option<&'static Profiler> {
 }
 
 /// Runs the body of a function that needs the profiler, and returns 0 or an error.
-pub fn with_profiler<E: Into<Failure>>(
-    body: impl FnOnce(&'static Profiler) -> Result<(), E>,
-) -> c_int {
-    status(|| body(profiler().ok_or(Failure::NotInitialized)?).map_err(Into::into))
+pub fn with_profiler(body: impl FnOnce(&'static Profiler) -> Result<(), Failure>) -> c_int {
+    status(|| body(profiler().ok_or(Failure::NotInitialized)?))
 }
+
+/// Exports functions that make one call on the profiler, and return 0 or an error.
+macro_rules! export {
+    (|$profiler:ident| $($name:ident($($argument:ident: $type:ty),*) = $call:expr;)*) => {$(
+        #[unsafe(no_mangle)]
+        extern "C" fn $name($($argument: $type),*) -> core::ffi::c_int {
+            super::state::with_profiler(|$profiler| Ok($call?))
+        }
+    )*};
+}
+pub(super) use export;
 
 /// How the kernel reaches physical memory. Only C can make one, and it vouches for the range.
 #[derive(Clone, Copy)]

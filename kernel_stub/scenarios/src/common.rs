@@ -3,7 +3,7 @@
 use core::hint::black_box;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use kernel_stub::arch::{self, Frame};
+use kernel_stub::arch::{self, TrapFrame};
 use kernel_stub::profiling::{self, PROFILER};
 use kernel_stub::thread::{self, Job, Priority};
 use kernel_stub::{options, workload};
@@ -14,7 +14,7 @@ pub const MILLISECOND: u64 = abi::CLOCK_HZ / 1000;
 static TICKS: AtomicU64 = AtomicU64::new(0);
 
 /// Samples as the kernel does, and keeps a count of its own.
-pub fn counted_tick(profiler: &Profiler, frame: &Frame) -> u64 {
+pub fn counted_tick(profiler: &Profiler, frame: &TrapFrame) -> u64 {
     let is_running = profiler.is_running();
     let interval = profiling::on_timer(profiler, frame);
     TICKS.fetch_add(is_running.into(), Relaxed);

@@ -2,7 +2,7 @@
 
 use core::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use kernel_stub::arch::{self, Frame};
+use kernel_stub::arch::{self, TrapFrame};
 use kernel_stub::profiling::{self, PROFILER, TABLES, timer_config};
 use kernel_stub::timer::{self, Source};
 use kernel_stub::{println, thread, user};
@@ -58,7 +58,7 @@ pub fn secrets() {
     }
 }
 
-fn point_at_secrets(frame: &Frame) {
+fn point_at_secrets(frame: &TrapFrame) {
     const UNMAPPED: usize = 0xffff_ffff_0000_0000;
     let (pc, is_user) = (frame.pc(), frame.registers().is_user());
     let (sp, fp) = (SECRETS.0.as_ptr().addr(), (&raw const SECRETS.0[4]).addr());

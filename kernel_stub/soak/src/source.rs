@@ -3,7 +3,7 @@
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicU64, AtomicUsize};
 
-use kernel_stub::arch::{self, Frame};
+use kernel_stub::arch::{self, TrapFrame};
 use kernel_stub::{MAX_CPUS, options, thread, timer};
 use tickprof::{Frames, Profiler, Sample};
 
@@ -112,7 +112,7 @@ pub fn interrupts() -> u64 {
 
 /// QEMU's timers bring only a thousand interrupts a second on a busy host, so they come in bursts
 /// that are due at once. The interrupted code then gets as long as the burst took.
-pub fn on_interrupt(_: &Frame) -> u64 {
+pub fn on_interrupt(_: &TrapFrame) -> u64 {
     const BURST: usize = 32;
     static IN_BURST: [AtomicUsize; MAX_CPUS] = [const { AtomicUsize::new(0) }; MAX_CPUS];
     static BURST_START: [AtomicU64; MAX_CPUS] = [const { AtomicU64::new(0) }; MAX_CPUS];

@@ -3,7 +3,7 @@
 //! | file | what |
 //! | --- | --- |
 //! | `boot.rs` | from reset to `boot::enter`, the command line, the other CPUs |
-//! | `traps.rs` | [`Frame`], the trap entry, masking interrupts |
+//! | `traps.rs` | [`TrapFrame`], the trap entry, masking interrupts |
 //! | `timer.rs` | the clock, the one-shot timer, the timer that cannot be masked |
 //! | `page_table.rs` | the form of a page table's entries |
 //! | `mod.rs` | the serial port and the power switch |

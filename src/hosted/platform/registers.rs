@@ -1,7 +1,6 @@
 //! What a system gives of a stopped thread.
 
 use crate::Registers;
-use crate::hosted::internals;
 
 const IS_X86: bool = cfg!(target_arch = "x86_64");
 const COUNT: usize = if IS_X86 { 16 } else { 32 };
@@ -65,7 +64,7 @@ impl From<&ThreadRegisters> for Registers {
     fn from(all: &ThreadRegisters) -> Self {
         let value = |number| all.get(number).unwrap_or(0);
         let link = ThreadRegisters::LINK.map_or(0, value);
-        internals::registers(all.pc, all.sp(), value(ThreadRegisters::FP), link)
+        Self::new(all.pc, all.sp(), value(ThreadRegisters::FP), link, false)
     }
 }
 

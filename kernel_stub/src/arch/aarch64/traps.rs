@@ -23,14 +23,14 @@ const FIQ: usize = 2;
 /// The registers of the code that a trap interrupted.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct Frame {
+pub struct TrapFrame {
     x: [usize; 31],
     sp_el0: usize,
     elr: usize,
     spsr: usize,
 }
 
-impl Frame {
+impl TrapFrame {
     /// At the first instruction of `entry`, as if it had been called on the empty `stack`.
     pub(crate) fn calling(
         entry: usize,
@@ -131,7 +131,7 @@ trap_vectors:
     eret
     .size trap_vectors, . - trap_vectors
     "#,
-    frame_size = const size_of::<Frame>(),
+    frame_size = const size_of::<TrapFrame>(),
     fiq = const FIQ,
     dispatch = sym dispatch,
 );
@@ -140,7 +140,7 @@ unsafe extern "C" {
     static trap_vectors: u8;
 }
 
-extern "C" fn dispatch(frame: &mut Frame, kind: usize) {
+extern "C" fn dispatch(frame: &mut TrapFrame, kind: usize) {
     const SUPERVISOR_CALL: u64 = 0x15;
     match kind {
         FIQ => set_unmaskable_timer(timer::on_unmaskable_interrupt(frame)),

@@ -23,13 +23,13 @@ const A0: usize = 10;
 /// The registers of the code that a trap interrupted.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct Frame {
+pub struct TrapFrame {
     x: [usize; 32],
     sepc: usize,
     sstatus: usize,
 }
 
-impl Frame {
+impl TrapFrame {
     /// At the first instruction of `entry`, as if it had been called on the empty `stack`.
     pub(crate) fn calling(
         entry: usize,
@@ -109,7 +109,7 @@ trap_entry:
     sret
     .size trap_entry, . - trap_entry
     "#,
-    frame_size = const size_of::<Frame>(),
+    frame_size = const size_of::<TrapFrame>(),
     dispatch = sym dispatch,
 );
 
@@ -117,7 +117,7 @@ unsafe extern "C" {
     static trap_entry: u8;
 }
 
-extern "C" fn dispatch(frame: &mut Frame) {
+extern "C" fn dispatch(frame: &mut TrapFrame) {
     const TIMER: usize = 1 << 63 | 5;
     const BREAKPOINT: usize = 3;
     const USER_CALL: usize = 8;

@@ -36,7 +36,7 @@ const INTERRUPTS_ON: usize = 1 << 9;
 /// The registers of the code that a trap interrupted.
 #[derive(Clone, Copy, Default)]
 #[repr(C)]
-pub struct Frame {
+pub struct TrapFrame {
     /// rdi, rsi, rdx and rcx.
     arguments: [usize; 4],
     rbp: usize,
@@ -50,7 +50,7 @@ pub struct Frame {
     ss: usize,
 }
 
-impl Frame {
+impl TrapFrame {
     /// At the first instruction of `entry`, as if it had been called on the empty `stack`.
     pub(crate) fn calling(
         entry: usize,
@@ -140,7 +140,7 @@ unsafe extern "C" {
     static trap_entries: [[u8; 16]; VECTORS];
 }
 
-extern "C" fn dispatch(frame: &mut Frame) {
+extern "C" fn dispatch(frame: &mut TrapFrame) {
     match frame.vector as u8 {
         NMI_VECTOR => set_unmaskable_timer(timer::on_unmaskable_interrupt(frame)),
         TIMER_VECTOR => {

@@ -4,10 +4,9 @@ use std::string::String;
 
 use super::{Failure, Mach, Port, abi, arch};
 use crate::hosted::accounting::{RunState, ThreadStatus};
-use crate::hosted::internals;
 use crate::hosted::os::suspend;
 use crate::hosted::platform::{Copied, ThreadRegisters};
-use crate::{SysError, ThreadId};
+use crate::{Registers, SysError, ThreadId};
 
 /// The bits of an address; those above them may hold a pointer's signature.
 const ADDRESS_MASK: u64 = (1 << 47) - 1;
@@ -92,7 +91,7 @@ impl<M: Mach> suspend::Thread for Thread<M> {
         let address = |offset| (state.u64_at(offset) & ADDRESS_MASK) as usize;
         let link = arch::LINK.map_or(0, address);
         let (pc, sp, fp) = (address(arch::PC), address(arch::SP), address(arch::FP));
-        Ok(internals::registers(pc, sp, fp, link).into())
+        Ok(Registers::new(pc, sp, fp, link, false).into())
     }
 
     unsafe fn copy_stack(&self, sp: usize, room: &mut [u8]) -> Copied {
