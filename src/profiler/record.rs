@@ -30,6 +30,20 @@ impl Walker for NoWalker {
     fn walk(&mut self, _: &mut Frames<'_>) {}
 }
 
+struct Lent<'a, W>(&'a mut W);
+
+impl<W: Walker> Walker for Lent<'_, W> {
+    #[inline(always)]
+    fn walk(&mut self, frames: &mut Frames<'_>) {
+        self.0.walk(frames);
+    }
+
+    #[inline(always)]
+    fn max_frames(&self) -> usize {
+        self.0.max_frames()
+    }
+}
+
 impl Profiler {
     /// Records a sample without a stack. Does nothing unless the profiler is running.
     ///
@@ -55,9 +69,13 @@ impl Profiler {
                 Some(walker) => this.record_any(sample, Some(walker), |path, sample, walker| {
                     (path.record_range)(this, sample, walker);
                 }),
-                None => this.record_any(sample, Some(black_box(walker)), |path, sample, walker| {
-                    (path.record)(this, sample, Some(walker));
-                }),
+                None => {
+                    // Lent, since a second copy would take its room on the stack.
+                    let walker = Lent(&mut black_box(walker));
+                    this.record_any(sample, Some(walker), |path, sample, walker| {
+                        (path.record)(this, sample, Some(walker.0));
+                    });
+                }
             }
             black_box(());
         }
