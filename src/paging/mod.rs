@@ -4,7 +4,9 @@
 //! for. So no entry, however wrong or however it changes meanwhile, can cause a fault or reach a
 //! device, and SMAP, PAN and SUM do not matter.
 //!
-//! A user program chooses its own registers, so a walk from them reads only what user mode may.
+//! A user program chooses its own registers, so a walk from them reads only what user mode may. It
+//! also chooses the frame pointer that the outermost frame of its system call saves. So a walk of
+//! the kernel's stack ends at a word that is no address, which could be a secret.
 
 mod aarch64;
 #[cfg(feature = "decode")]
@@ -25,6 +27,8 @@ use tree::{Page, Ram};
 const WORD: usize = size_of::<usize>();
 /// The smallest page of any architecture.
 const PAGE: usize = 4096;
+/// A word this near to the PC is taken for an address without a look at the tables.
+const NEAR: usize = 16 << 20;
 /// In place of the address of a top table. An `Option` would cost each sample a word of stack twice.
 const IN_USE: usize = usize::MAX;
 
@@ -214,6 +218,24 @@ impl StackReader for PageReader {
     #[inline]
     fn begin_walk(&mut self, is_user: Option<bool>, frames: &Frames<'_>) {
         self.restrict(is_user, frames);
+    }
+
+    #[inline]
+    fn can_return_to(&self, word: usize, pc: usize) -> bool {
+        let distance = match cfg!(target_arch = "aarch64") {
+            // The high bits may hold a signature.
+            true => (word as u32).abs_diff(pc as u32) as usize,
+            false => word.abs_diff(pc),
+        };
+        // Boot code may have run at its physical address, which is mapped no more.
+        if distance < NEAR || self.tables.ram.locate(word as u64, 1).is_some() {
+            return true;
+        }
+        let allowed = self.allowed.replace(PageAccess::Any);
+        let is_in_ram = self.turn_to(word & !(PAGE - 1)).is_some();
+        self.last.set((NO_PAGE, 0));
+        let is_kernels = self.allowed.replace(allowed) == PageAccess::Kernel;
+        is_in_ram || is_kernels || allowed == PageAccess::User
     }
 
     #[inline(always)]

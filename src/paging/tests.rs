@@ -270,6 +270,31 @@ fn a_pair_of_words_may_lie_in_two_pages() {
     assert_eq!(reader.read(address + 1), None);
 }
 
+/// A system call's outermost frame has saved a frame pointer that the program chose.
+#[test]
+fn a_walk_of_the_kernel_s_stack_keeps_no_word_that_is_no_address() {
+    use crate::{Config, Profiler, Registers};
+
+    let form = forms().find(|form| form.architecture == arch::NATIVE).expect("the host has a form");
+    let mut fake = FakeRam::new(form);
+    let (stack, pc, secret) = (form.address as usize, 0x1234_5000, 0x5ec2_e702);
+    fake.map(form.address, DATA, 0, false);
+    REGISTERS.set(Some(form.registers()));
+    let (near, mapped, physical) = (pc + 0x40, stack + 0x800, RAM as usize + 0x40);
+    for (nth, caller) in [near, mapped, physical, secret, near].into_iter().enumerate() {
+        let record = DATA + 0x100 * (nth as u64 + 1);
+        fake.write(record, (stack + 0x100 * (nth + 2)) as u64, WORD);
+        fake.write(record + WORD as u64, caller as u64, WORD);
+    }
+    let mut memory = std::vec![core::mem::MaybeUninit::new(0); 64 << 10];
+    let profiler = Profiler::in_memory(&mut memory).unwrap();
+    profiler.init(Config::new()).unwrap();
+    profiler.record_trap(Registers::new(pc, stack, stack + 0x100, 0, false), fake.tables());
+    let mut callers: Vec<usize> = Vec::new();
+    profiler.read(&mut [0; 8], |sample| callers.extend(sample.callers())).unwrap();
+    assert_eq!(callers, [near, mapped, physical]);
+}
+
 #[cfg(feature = "decode")]
 #[test]
 fn checks_of_the_code_reach_a_memory_image_and_do_not_split_counted_stacks() {

@@ -117,7 +117,11 @@ impl<R: StackReader> Start<R> {
                 break;
             }
             let Some([caller_fp, return_address]) = self.read_record(record, word) else { break };
-            if return_address == 0 || !frames.push(return_address) {
+            if return_address == 0 {
+                return None;
+            } else if !self.stack.can_return_to(return_address, frames.pc) {
+                break;
+            } else if !frames.push(return_address) {
                 return None;
             }
             (last_record, fp) = (record, caller_fp);

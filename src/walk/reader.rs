@@ -52,6 +52,13 @@ pub trait StackReader {
     #[inline]
     fn begin_walk(&mut self, _is_user: Option<bool>, _frames: &Frames<'_>) {}
 
+    /// Whether `word`, from a frame record of a sample at `pc`, can be a return address at all.
+    #[doc(hidden)]
+    #[inline]
+    fn can_return_to(&self, _word: usize, _pc: usize) -> bool {
+        true
+    }
+
     /// Now and then adds a checksum of the code that was sampled, if it can read that.
     #[doc(hidden)]
     #[inline]

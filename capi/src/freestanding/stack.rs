@@ -173,6 +173,10 @@ impl StackReader for &Reader<'_> {
     fn top_is_guess(&self) -> bool {
         true
     }
+
+    fn can_return_to(&self, word: usize, pc: usize) -> bool {
+        if let Reader::Pages(pages) = self { pages.can_return_to(word, pc) } else { true }
+    }
 }
 
 #[unsafe(no_mangle)]
