@@ -47,6 +47,7 @@ fn another_build_s_names_are_not_used() {
         xtask::gcc::tool(guest.arch, "objcopy").arg("-Obinary").arg(&elf).read().unwrap();
         let mut record =
             guest.start_record("--elf other.elf --rate 1000", &guest.qemu(Monitor::OPTION));
+        guest.await_work();
         Monitor::connect(&guest).await_samples(50);
         record.signal("INT");
         assert_eq!(record.wait().code(), Some(1), "{flags}");
@@ -65,7 +66,7 @@ fn a_guest_that_resets_is_noticed_and_no_reboot_ends_at_the_first() {
     let guest = Guest::new(Arch::X86_64, "crash");
     let qemu = guest.qemu("-boot menu=on,splash-time=200");
     let mut record = guest.start_record("--rate 1000", &qemu);
-    wait_until("it has booted again", || guest.read("record.out").matches("working").count() == 2);
+    wait_until("it has booted again", || guest.read("record.out").matches("working").count() >= 2);
     record.signal("INT");
     record.wait();
     assert!(guest.warns_of("guest_reset"));
@@ -91,22 +92,17 @@ fn a_qemu_that_is_killed_or_hangs_loses_nothing() {
 fn a_stub_that_answers_nonsense_is_named_and_the_samples_are_kept() {
     let guest = Guest::new(Arch::Riscv64, "split");
     let (_qemu, mut monitor) = guest.start_alone(STUB);
-    let all: [&[u8]; 5] = [
-        b"HTTP/1.1 400\r\n",
-        b"$zz#00",
-        b"$zz#f4$zz#f4$zz#f4$zz#f4$zz#f4",
-        b"$#00$#00$#00$#00$#00",
-        &[b'$'; 70_000],
-    ];
+    let all: [&[u8]; 5] = [b"HTTP/1.1 400\r\n", b"$zz#00", b"$zz#f4", b"$#00", &[b'$'; 70_000]];
     for (nonsense, is_late) in all.into_iter().flat_map(|of| [(of, false), (of, true)]) {
         let _ = fs::remove_file(guest.path("recording"));
         let is_broken = Arc::new(AtomicBool::new(!is_late));
         let shared = Arc::clone(&is_broken);
-        relay::start(
-            &guest,
-            || {},
-            move |text| if shared.load(SeqCst) { nonsense } else { text }.into(),
-        );
+        // One for each packet, so that no request lacks its answer, however many a read has brought.
+        let change = move |text: &[u8]| match shared.load(SeqCst) {
+            true => nonsense.repeat(text.iter().filter(|&&byte| byte == b'$').count()),
+            false => text.into(),
+        };
+        relay::start(&guest, || {}, change);
         let mut record = guest.start_record("--gdb relay --elf kernel.elf --rate 1000", &[]);
         if is_late {
             guest.await_attached_work();

@@ -22,6 +22,7 @@ fn shell(guest: &Guest, line: &str) {
 fn assert_refused(guest: &Guest, file: &str) {
     let options = format!("--elf {file} --rate 1000");
     let mut record = guest.start_record(&options, &guest.qemu(Monitor::OPTION));
+    guest.await_work();
     Monitor::connect(guest).await_samples(150);
     record.signal("INT");
     assert_eq!(record.wait().code(), Some(1), "{}", guest.read("record.err"));

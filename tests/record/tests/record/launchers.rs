@@ -114,15 +114,16 @@ fn machines_in_turn_and_side_by_side_have_a_dump_each() {
     );
     fs::write(guest.path("script"), script).unwrap();
     let mut record = start(&guest, "exec tickprof record -o recording sh script");
-    let sampled = |name| {
+    let sampled = |name, count| {
+        wait_until("it works", || guest.console().matches("working\n").count() == count);
         let mut monitor = Monitor::connect_to(&guest, name);
         monitor.await_samples(10);
         monitor
     };
-    sampled("first").ask("quit");
-    let mut second = sampled("second");
+    sampled("first", 1).ask("quit");
+    let mut second = sampled("second", 2);
     fs::write(guest.path("go"), "").unwrap();
-    sampled("third").ask("quit");
+    sampled("third", 3).ask("quit");
     second.ask("quit");
     assert!(record.wait().success(), "{}", guest.read("record.err"));
 

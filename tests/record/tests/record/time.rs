@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use xtask::arch::Arch;
 use xtask::guest;
 
-use crate::harness::{Guest, STUB, on_one_core, signal};
+use crate::harness::{Guest, STUB, on_one_core, signal, wait_until};
 use crate::monitor::Monitor;
 use crate::relay;
 
@@ -25,18 +25,21 @@ fn cpu_time(monitor: &mut Monitor) -> u64 {
 fn cpus_that_are_starved_or_suspended_get_the_time_that_the_host_gave_them() {
     let guest = Guest::new(Arch::Riscv64, "split");
     let qemu = on_one_core(guest.qemu(&format!("-S -smp 4 {STUB} {}", Monitor::OPTION)));
-    let _qemu = guest.start("qemu", &mut guest::command(&qemu));
+    let qemu = guest.start("qemu", &mut guest::command(&qemu));
     let mut monitor = Monitor::connect(&guest);
     let (before, started) = (cpu_time(&mut monitor), Instant::now());
     let mut record = guest.start_record("--gdb stub --elf kernel.elf", &[]);
     monitor.await_samples(30);
 
-    record.signal("STOP");
+    // What the guest ran while only the recorder was suspended would be in no sample.
     signal(&guest.qemu_id(), "STOP");
+    wait_until("QEMU is suspended", || qemu.is_suspended());
+    record.signal("STOP");
+    wait_until("it is suspended", || record.is_suspended());
     let suspension = Duration::from_millis(500);
     sleep(suspension);
-    signal(&guest.qemu_id(), "CONT");
     record.signal("CONT");
+    signal(&guest.qemu_id(), "CONT");
     let mut ran_after_more_samples = || {
         monitor.ask("cont");
         monitor.await_samples(20);
