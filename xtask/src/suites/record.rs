@@ -10,12 +10,13 @@ use crate::shell::{Run, cargo};
 use crate::{gcc, qemu};
 
 /// These show nothing that depends on QEMU's version, and take long.
-const ONCE: [&str; 6] = [
+const ONCE: [&str; 7] = [
     "launchers::",
     "stacks_are_whole_with",
     "stacks_are_whole_from_debug",
     "the_split_holds",
     "that_is_killed_or_hangs",
+    "that_is_busy",
     "another_build",
 ];
 

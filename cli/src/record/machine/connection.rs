@@ -105,14 +105,16 @@ impl Connection {
         gives_up: &dyn Fn(Duration) -> bool,
     ) -> Result<Option<Vec<u8>>, Fault> {
         // Counted in steps, so that the time for which we were suspended is not held against it.
-        let mut waited = Duration::ZERO;
+        let (mut waited, mut is_over) = (Duration::ZERO, false);
         loop {
             if let Some(packet) = self.take_packet()? {
                 return Ok(Some(packet));
             }
-            if gives_up(waited) {
+            if is_over {
                 return Ok(None);
             }
+            // The answer may come while this decides, so one more read follows.
+            is_over = gives_up(waited);
             let started = Instant::now();
             self.read(WAIT_STEP)?;
             waited += started.elapsed().min(WAIT_STEP);

@@ -21,8 +21,6 @@ use super::suspension;
 
 /// After this, the answers are read as they come. QEMU may have no room for more, or be paused.
 const USUAL_STOP: Duration = Duration::from_millis(1);
-/// QEMU has answered all else by then, so this many steps of waiting mean that it cannot write.
-const MOST_STEPS: usize = 50;
 
 pub struct Direct {
     memory: File,
@@ -81,7 +79,10 @@ impl Direct {
         let await_start = || _ = is_readable(&self.pipe, USUAL_STOP);
         let answers =
             stub.stop(requests, Some(Hold { request: &self.hold, await_start: &await_start }))?;
-        if answers.is_some() && !(0..MOST_STEPS).any(|_| is_readable(&self.pipe, WAIT_STEP)) {
+        let gives_up = stub.patience();
+        let mut steps = (0..).take_while(|&step| !gives_up(step * WAIT_STEP)).chain([0]);
+        // QEMU has answered all else, so a wait in vain means that it cannot write.
+        if answers.is_some() && !steps.any(|_| is_readable(&self.pipe, WAIT_STEP)) {
             stub.end_hold()?;
             return Err(Fault::nonsense("a write to our pipe", b""));
         }

@@ -69,6 +69,15 @@ pub fn is_qemu(thread: u32) -> bool {
     has_name(&words) || has_name(program.as_os_str().as_encoded_bytes())
 }
 
+/// Whether a thread of the process that has `thread` runs, or waits for a core or a disk.
+pub fn is_busy(thread: u32) -> bool {
+    let mut threads = fs::read_dir(format!("/proc/{thread}/task")).into_iter().flatten().flatten();
+    threads.any(|thread| {
+        let status = fs::read(thread.path().join("stat")).unwrap_or_default();
+        matches!(status.rsplit(|&byte| byte == b')').next(), Some([b' ', b'R' | b'D', ..]))
+    })
+}
+
 /// While this lives, our thread and QEMU's main one take a core from a guest's CPU when they wake.
 /// Else a stop would wait until that CPU halts, and miss its short bursts of work.
 pub struct PromptWakeups(Vec<u32>);

@@ -173,7 +173,7 @@ fn prepare(
         stub.resume()?;
     }
     let start = start.unwrap_or(Start { kernel: None, is_at_reset });
-    let (mut files, machine) = (files()?, Qemu::new(stub)?);
+    let (mut files, machine) = (files()?, Qemu::new(stub, options.signals.clone())?);
     if !Executable::add_found(&mut files, Path::new("."), |arch| runs(machine.model(), arch)) {
         options
             .progress

@@ -1,5 +1,6 @@
 //! QEMU as a [`Machine`], through its debugger stub and the monitor behind that.
 
+use std::rc::Rc;
 use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
@@ -18,6 +19,7 @@ use super::paging::Paged;
 use super::ram::{MemoryMap, PAGE};
 use super::stub::Stub;
 use crate::Set;
+use crate::record::system::Signals;
 
 /// QEMU reads 4,096 bytes at a time. Past these, there is room for one more CPU and for the memory.
 const ROOM_FOR_REGISTERS: usize = 1792;
@@ -51,7 +53,7 @@ pub struct Qemu {
 }
 
 impl Qemu {
-    pub fn new(mut stub: Stub) -> Result<Self, Fault> {
+    pub fn new(mut stub: Stub, signals: Signals) -> Result<Self, Fault> {
         let features = stub.ask_one("qSupported")?;
         if memchr::memmem::find(&features, b"qXfer:features:read+").is_none() {
             return Err(Fault::nonsense("its features", &features));
@@ -70,6 +72,8 @@ impl Qemu {
         let threads =
             Vec::from_iter(cpus.iter().flat_map(|cpu| Some(*all_threads.get(cpu.index)? as u32)));
         let local = threads.first().copied().filter(|&id| host::is_qemu(id));
+        stub.is_busy =
+            Rc::new(move || !signals.asked_to_stop() && local.is_some_and(host::is_busy));
         let mut version = stub.ask_monitor("info version")?;
         version.truncate(version.find(|c| !matches!(c, '0'..='9' | '.')).unwrap_or(version.len()));
         let translator = stub.ask_monitor("info jit")?;
@@ -177,7 +181,9 @@ impl Machine for Qemu {
     }
 
     fn was_ended_by_guest(&mut self) -> bool {
-        self.events.as_mut().map_or(!self.stub.may_have_been_quit(), Events::was_ended_by_guest)
+        self.events
+            .as_mut()
+            .map_or_else(|| !self.stub.may_have_been_quit(), Events::was_ended_by_guest)
     }
 
     fn describe(&self) -> Emulator<'_> {

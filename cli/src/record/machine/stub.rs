@@ -15,13 +15,16 @@
 //!
 //! In the second case no instruction runs, since the CPUs need a lock that QEMU holds meanwhile.
 
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::anyhow;
 
 use super::connection::{Connection, Fault, frame, frame_either};
 
+/// How long an answer may take, and how long while QEMU works or waits for a core of the host.
 const PATIENCE: Duration = Duration::from_secs(5);
+const PATIENCE_IF_BUSY: Duration = Duration::from_secs(60);
 /// `info mtree` of a large machine has some tens of kilobytes.
 const LONGEST_OUTPUT: usize = 4 << 20;
 /// More than a write has requests, and than a user can pause and continue while we ask.
@@ -55,6 +58,8 @@ pub struct Stub {
     is_owed: bool,
     /// The requests that detach the processes beside the first.
     detaches: Vec<String>,
+    /// Whether a QEMU that is silent is worth waiting for.
+    pub is_busy: Rc<dyn Fn() -> bool>,
 }
 
 /// The last request of a stop, which keeps QEMU waiting. It prints nothing.
@@ -77,8 +82,8 @@ impl Stub {
         connection: Connection,
         gives_up: &dyn Fn(Duration) -> bool,
     ) -> Result<Self, Fault> {
-        let mut stub =
-            Self { connection, state: State::Held, is_owed: false, detaches: Vec::new() };
+        let (state, is_busy) = (State::Held, Rc::new(|| false));
+        let mut stub = Self { connection, state, is_owed: false, detaches: Vec::new(), is_busy };
         stub.exchange(&[], None, gives_up)?;
         Ok(stub)
     }
@@ -104,15 +109,15 @@ impl Stub {
         hold: Option<Hold<'_>>,
     ) -> Result<Option<Answers>, Fault> {
         self.check()?;
-        if self.state != State::Running && self.exchange(&[], None, &is_too_long)?.is_some() {
+        if self.state != State::Running && self.exchange(&[], None, &self.patience())?.is_some() {
             return Ok(None);
         }
-        self.exchange(requests, hold, &is_too_long)
+        self.exchange(requests, hold, &self.patience())
     }
 
     /// Asks a machine that runs or stands, and leaves it so.
     pub fn ask(&mut self, requests: &[String]) -> Result<Answers, Fault> {
-        let attempt = |_| self.exchange(requests, None, &is_too_long).transpose();
+        let attempt = |_| self.exchange(requests, None, &self.patience()).transpose();
         (0..MOST_STOPS).find_map(attempt).unwrap_or(Err(Fault::nonsense("a request", STANDS.1)))
     }
 
@@ -144,8 +149,16 @@ impl Stub {
         Ok(())
     }
 
+    /// Says whether to give up after a wait of this length.
+    pub fn patience(&self) -> impl Fn(Duration) -> bool + use<> {
+        let is_busy = Rc::clone(&self.is_busy);
+        move |waited| waited >= PATIENCE && (waited >= PATIENCE_IF_BUSY || !is_busy())
+    }
+
     /// For a QEMU that has gone. One that is paused does not say how it exits.
-    pub fn may_have_been_quit(&self) -> bool {
+    pub fn may_have_been_quit(&mut self) -> bool {
+        // If a write of ours has found it gone, its last words are unread.
+        let _ = self.check();
         matches!(self.state, State::Exited | State::Paused)
     }
 
@@ -194,7 +207,8 @@ impl Stub {
 
     /// Waits until QEMU has finished the last stop's hold.
     pub fn end_hold(&mut self) -> Result<(), Fault> {
-        let answer = std::mem::take(&mut self.is_owed).then(|| self.receive(MONITOR, &is_too_long));
+        let answer =
+            std::mem::take(&mut self.is_owed).then(|| self.receive(MONITOR, &self.patience()));
         match answer.transpose()?.flatten() {
             Some(text) if !text.is_empty() => Err(Fault::nonsense("a write to our pipe", &text)),
             _ => Ok(()),
@@ -268,10 +282,6 @@ impl Stub {
         let packets = std::iter::from_fn(|| self.connection.receive(&gives_up).ok().flatten());
         packets.take(MOST_STOPS).any(|packet| is_last(&packet));
     }
-}
-
-fn is_too_long(waited: Duration) -> bool {
-    waited >= PATIENCE
 }
 
 impl Drop for Stub {

@@ -2,6 +2,9 @@
 
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
+use std::sync::mpsc;
+use std::thread::sleep;
+use std::time::Duration;
 
 use xtask::arch::Arch;
 use xtask::guest;
@@ -63,6 +66,20 @@ fn a_qemu_that_stops_answering_is_resumed_when_it_comes_back() {
         monitor.ask("info chardev").contains("disconnected:unix:stub")
     });
     assert!(monitor.is_running());
+}
+
+#[test]
+fn a_qemu_that_is_busy_is_waited_for_longer_than_one_that_is_not() {
+    let guest = Guest::new(Arch::Riscv64, "split");
+    let (_qemu, mut monitor) = guest.start_alone(STUB);
+    let (delay, delays) = mpsc::channel();
+    relay::start(&guest, move || delays.try_iter().for_each(sleep), <[u8]>::to_vec);
+    let mut record = guest.start_record("--gdb relay --elf kernel.elf", &[]);
+    guest.await_attached_work();
+    delay.send(Duration::from_secs(6)).unwrap();
+    monitor.await_samples(10);
+    record.signal("INT");
+    assert!(record.wait().success());
 }
 
 #[test]
