@@ -2,30 +2,29 @@
 //!
 //! Only our own is known to: another glibc may be older, or look for libraries in other places.
 
+use core::ffi::CStr;
 use core::mem::offset_of;
-use core::ptr;
+use std::sync::OnceLock;
 
 use libc::{Elf64_Ehdr as Header, Elf64_Phdr as Segment};
 
-use super::{Entry, Program};
+use super::program::Unread;
+use super::{Entry, Found, Program};
 
-/// A loader's first bytes include its build id.
-const HEAD_BYTES: usize = 1024;
 const DT_SONAME: u64 = 14;
+const PIECE_BYTES: usize = 128;
 
-/// Whether `program` begins as this process's loader does, at each of `offsets`.
-#[inline(never)]
-fn is_like_our_loader(program: &Program, mut offsets: impl Iterator<Item = usize>) -> bool {
-    let theirs = program.bytes::<HEAD_BYTES>(0);
-    // SAFETY: takes a plain number.
-    match unsafe { libc::getauxval(libc::AT_BASE) } as usize {
-        // The loader was itself the command.
-        0 => Program::joined(&[b"/proc/self/exe"])
-            .map(|ours| ours.bytes::<HEAD_BYTES>(0))
-            .is_some_and(|ours| offsets.all(|at| ours[at] == theirs[at])),
-        // SAFETY: the loader's first page stays mapped, where the kernel says.
-        base => offsets
-            .all(|at| unsafe { *ptr::with_exposed_provenance::<u8>(base + at) } == theirs[at]),
+/// The first KiB of this process's loader, which includes its build id.
+static OUR_LOADER: OnceLock<&[[u8; PIECE_BYTES]; 8]> = OnceLock::new();
+
+pub fn prepare() {
+    // SAFETY: zero is a valid `Dl_info`, and the loader's first page stays mapped. `AT_BASE` would
+    // not say where if the loader was itself the command.
+    unsafe {
+        let mut loader: libc::Dl_info = core::mem::zeroed();
+        if libc::dladdr(libc::dlsym(libc::RTLD_NEXT, c"_r_debug".as_ptr()), &mut loader) != 0 {
+            OUR_LOADER.get_or_init(|| &*loader.dli_fbase.cast());
+        }
     }
 }
 
@@ -50,31 +49,46 @@ impl Program {
         let tags = (0..size as usize).step_by(16).map(|entry| self.word(start, entry));
         tags.take_while(|&tag| tag != 0).any(|tag| tag == DT_SONAME)
     }
+
+    #[inline(never)]
+    fn begins_with(&self, pieces: &[[u8; PIECE_BYTES]]) -> bool {
+        pieces.iter().zip((0..).step_by(PIECE_BYTES)).all(|(piece, at)| self.bytes(at) == *piece)
+    }
+
+    /// The loader whose path is at `offset`, and whether that is a path of musl's.
+    #[inline(never)]
+    fn into_loader(self, offset: u64) -> (Found, bool) {
+        let mut path = [0; 256];
+        self.read(&mut path, offset);
+        drop(self);
+        let path = CStr::from_bytes_until_nul(&path).unwrap_or_default();
+        let is_musl = path.to_bytes().windows(7).any(|part| part == b"ld-musl");
+        (Self::open(libc::AT_FDCWD, path.as_ptr()), is_musl)
+    }
 }
 
-/// A program that cannot be read is given the benefit of the doubt.
-pub fn judge(program: Option<Program>) -> Entry {
+/// A program that is not read is given the benefit of the doubt.
+#[inline(never)]
+pub fn judge(program: Found) -> Entry {
     /// Of the size of a word, the order of its bytes, and the processor.
     const ARCHITECTURE: [usize; 4] = [4, 5, 18, 19];
-    let is_ours = |loader: &Program| is_like_our_loader(loader, 0..HEAD_BYTES);
-    let Some(program) = program.filter(|program| program.bytes(0) == *b"\x7fELF") else {
+    let (Ok(program), Some(&ours)) = (program, OUR_LOADER.get()) else { return Entry::Kept };
+    let head = program.bytes::<20>(0);
+    if !head.starts_with(b"\x7fELF") {
         return Entry::Kept;
-    };
-    if !is_like_our_loader(&program, ARCHITECTURE.into_iter()) {
+    }
+    if ARCHITECTURE.iter().any(|&at| head[at] != ours[0][at]) {
         return Entry::Removed;
     }
-    let Some((offset, _)) = program.segment(libc::PT_INTERP) else {
-        return if !program.is_loader() || is_ours(&program) {
-            Entry::Kept
-        } else {
-            Entry::Removed
-        };
+    let (loader, is_musl) = match program.segment(libc::PT_INTERP) {
+        Some((offset, _)) => program.into_loader(offset),
+        None if program.is_loader() => (Ok(program), false),
+        None => return Entry::Kept,
     };
-    let path = program.bytes::<256>(offset);
-    let path = path.split(|&byte| byte == 0).next().unwrap_or_default();
-    match Program::joined(&[path]) {
-        Some(loader) if is_ours(&loader) => Entry::Kept,
-        _ if path.windows(7).any(|part| part == b"ld-musl") => Entry::HiddenFromMusl,
+    match loader {
+        Ok(loader) if loader.begins_with(ours) => Entry::Kept,
+        _ if is_musl => Entry::HiddenFromMusl,
+        Err(Unread::Shortage | Unread::Own) => Entry::Kept,
         _ => Entry::Removed,
     }
 }

@@ -1,10 +1,12 @@
 //! Keeping the library from a child that cannot take it: a loader ends such a program, or complains.
 //!
 //! This runs between `vfork` and `exec`, and in signal handlers, so it neither allocates nor locks,
-//! and takes only a few KiB of stack.
+//! and takes little stack: each buffer is in a function of its own, which is not inlined.
 
 #[cfg(target_os = "linux")]
 pub mod elf;
+#[cfg(target_os = "linux")]
+pub mod filter;
 #[cfg(any(target_vendor = "apple", test))]
 pub mod mach_o;
 mod program;
@@ -13,6 +15,8 @@ use core::ffi::{CStr, c_char, c_void};
 use core::{ptr, slice};
 use std::sync::OnceLock;
 
+#[cfg(target_os = "linux")]
+pub use program::Found;
 pub use program::Program;
 use tickprof::hosted::__preload::file_of;
 
@@ -40,6 +44,12 @@ pub enum Entry {
 }
 
 pub fn prepare() {
+    program::prepare();
+    #[cfg(target_os = "linux")]
+    {
+        elf::prepare();
+        filter::prepare();
+    }
     // SAFETY: the name has a terminator, and both addresses are in libraries that are never unloaded.
     NEEDED.get_or_init(|| unsafe {
         let unwinder = file_of(libc::dlsym(libc::RTLD_NEXT, c"_Unwind_Backtrace".as_ptr()));
@@ -60,6 +70,10 @@ impl Change<'_> {
     /// # Safety
     /// `environment` is null or as `execve` takes it, and outlives the result.
     pub unsafe fn of(environment: Texts, judge: impl FnOnce() -> Entry) -> Option<Self> {
+        #[cfg(target_os = "linux")]
+        if filter::is_installed() {
+            return None;
+        }
         let own = OWN_ENTRY.get().filter(|_| !environment.is_null())?;
         // SAFETY: the caller vouches that a null ends the array.
         let variables = unsafe {
@@ -74,11 +88,10 @@ impl Change<'_> {
         })?;
         let start = entry.as_ptr().addr() - text.as_ptr().addr();
         let (before, after) = (&text[..start], &text[start + entry.len()..]);
-        let are_files_there =
-            || NEEDED.get().into_iter().flatten().flatten().all(program::can_read);
+        let lacks_a_file =
+            || NEEDED.get().into_iter().flatten().flatten().any(program::is_out_of_reach);
         let pieces: [&[u8]; 3] =
-            match without_cancellation(|| if are_files_there() { judge() } else { Entry::Removed })
-            {
+            match without_cancellation(|| if lacks_a_file() { Entry::Removed } else { judge() }) {
                 Entry::Kept => return None,
                 Entry::HiddenFromMusl if entry.starts_with(FOR_GLIBC_ALONE) => return None,
                 Entry::HiddenFromMusl if entry.starts_with(b"/") => {
@@ -92,13 +105,28 @@ impl Change<'_> {
     }
 
     /// Calls `start` with a copy of the environment. `None` if there is no memory for that.
-    #[inline(never)]
     fn apply_to_copy<T>(&self, start: impl FnOnce(Texts) -> T) -> Option<T> {
-        let count = self.variables.len();
         let length: usize = self.pieces.iter().map(|piece| piece.len()).sum();
         let bytes = size_of_val(self.variables) + size_of::<Text>() + length + 1;
         // On the stack if it can be: what a child of `vfork` maps stays in its parent.
-        let mut on_stack: [Text; 384] = [ptr::null(); _];
+        match bytes.div_ceil(size_of::<Text>()) {
+            ..=64 => self.copy_with_room::<64, T>(length, bytes, start),
+            65..=160 => self.copy_with_room::<160, T>(length, bytes, start),
+            161..=384 => self.copy_with_room::<384, T>(length, bytes, start),
+            _ => self.copy_with_room::<0, T>(length, bytes, start),
+        }
+    }
+
+    /// The new text has `length`, and the whole copy `bytes`.
+    #[inline(never)]
+    fn copy_with_room<const WORDS: usize, T>(
+        &self,
+        length: usize,
+        bytes: usize,
+        start: impl FnOnce(Texts) -> T,
+    ) -> Option<T> {
+        let count = self.variables.len();
+        let mut on_stack: [Text; WORDS] = [ptr::null(); _];
         let mapped = (bytes > size_of_val(&on_stack)).then(|| {
             let (access, kind) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE);
             // SAFETY: asks for a new mapping, anywhere.

@@ -2,68 +2,130 @@
 
 use core::ffi::{CStr, c_int};
 use std::fs::File;
+use std::io;
+#[cfg(target_os = "linux")]
 use std::io::Write;
 use std::os::fd::FromRawFd;
 use std::os::unix::fs::FileExt;
+use std::sync::OnceLock;
 
 use super::Text;
 
 /// How many scripts may stand before an interpreter, as on Linux.
 const MOST_SCRIPTS: usize = 4;
 
-/// A regular file that can be executed.
-pub struct Program(pub File);
+static OWN_EXECUTABLE: OnceLock<Option<Identity>> = OnceLock::new();
 
-fn open(folder: c_int, path: Text, access: c_int) -> Option<File> {
-    // SAFETY: the kernel checks the path, and on success the descriptor is new. `faccessat` leaves
-    // out the capabilities that `exec` is about to drop.
-    unsafe {
-        (!path.is_null() && libc::faccessat(folder, path, access, 0) == 0).then_some(())?;
-        let flags = libc::O_RDONLY | libc::O_CLOEXEC | libc::O_NONBLOCK | libc::O_NOCTTY;
-        let descriptor = libc::openat(folder, path, flags);
-        (descriptor >= 0).then(|| File::from_raw_fd(descriptor))
+type Identity = (libc::dev_t, libc::ino_t);
+pub type Found = Result<Program, Unread>;
+
+/// A regular file that can be executed.
+pub struct Program(File);
+
+/// Why a file was not opened.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unread {
+    Unusable,
+    /// This process is short of descriptors or memory, which says nothing of the file.
+    Shortage,
+    /// It is this process's executable. To close that would drop the program's locks on it.
+    Own,
+}
+
+fn checked(result: c_int) -> Result<c_int, Unread> {
+    match (result < 0).then(|| io::Error::last_os_error().raw_os_error()) {
+        None => Ok(result),
+        Some(Some(libc::EMFILE | libc::ENFILE | libc::ENOMEM)) => Err(Unread::Shortage),
+        Some(_) => Err(Unread::Unusable),
     }
 }
 
-pub fn can_read(path: &&CStr) -> bool {
-    open(libc::AT_FDCWD, path.as_ptr(), libc::R_OK).is_some()
+/// Only of a regular file: opening a pipe or a device has effects.
+#[inline(never)]
+fn identity(folder: c_int, path: Text) -> Result<Identity, Unread> {
+    // SAFETY: zero is a valid `stat`, and the kernel checks the path.
+    let status = unsafe {
+        let mut status: libc::stat = core::mem::zeroed();
+        checked(libc::fstatat(folder, path, &mut status, 0))?;
+        status
+    };
+    let is_regular = status.st_mode & libc::S_IFMT == libc::S_IFREG;
+    is_regular.then_some((status.st_dev, status.st_ino)).ok_or(Unread::Unusable)
+}
+
+pub fn prepare() {
+    OWN_EXECUTABLE.get_or_init(|| identity(libc::AT_FDCWD, c"/proc/self/exe".as_ptr()).ok());
+}
+
+fn open(folder: c_int, path: Text, access: c_int) -> Result<File, Unread> {
+    if path.is_null() {
+        return Err(Unread::Unusable);
+    }
+    if OWN_EXECUTABLE.get() == Some(&Some(identity(folder, path)?)) {
+        return Err(Unread::Own);
+    }
+    // SAFETY: the kernel checks the path, and on success the descriptor is new.
+    unsafe {
+        // Both leave out the capabilities that `exec` is about to drop. The loader calls `access`
+        // too, so an inherited seccomp filter allows it.
+        checked(match folder {
+            libc::AT_FDCWD => libc::access(path, access),
+            _ => libc::faccessat(folder, path, access, 0),
+        })?;
+        let flags = libc::O_RDONLY | libc::O_CLOEXEC | libc::O_NONBLOCK | libc::O_NOCTTY;
+        Ok(File::from_raw_fd(checked(libc::openat(folder, path, flags))?))
+    }
+}
+
+pub fn is_out_of_reach(path: &&CStr) -> bool {
+    open(libc::AT_FDCWD, path.as_ptr(), libc::R_OK).err() == Some(Unread::Unusable)
 }
 
 impl Program {
-    fn open(folder: c_int, path: Text) -> Option<Self> {
-        // Reading a folder fails.
-        open(folder, path, libc::X_OK).filter(|file| file.read_at(&mut [0], 0).is_ok()).map(Self)
+    pub fn open(folder: c_int, path: Text) -> Found {
+        open(folder, path, libc::X_OK).map(Self)
     }
 
     /// With zeros past its end.
     pub fn bytes<const N: usize>(&self, offset: u64) -> [u8; N] {
         let mut bytes = [0; N];
-        let _ = self.0.read_at(&mut bytes, offset);
+        self.read(&mut bytes, offset);
         bytes
     }
 
-    /// The file whose path is these pieces together.
+    /// For more than a few bytes, of which `bytes` may leave a second copy on the stack.
+    pub fn read(&self, bytes: &mut [u8], offset: u64) {
+        let _ = self.0.read_at(bytes, offset);
+    }
+
+    /// The file whose path is these pieces together, if that is shorter than `N`.
+    #[cfg(target_os = "linux")]
     #[inline(never)]
-    pub fn joined(pieces: &[&[u8]]) -> Option<Self> {
-        let mut path = [0_u8; 1024];
-        let mut room = path.split_last_mut()?.1;
-        pieces.iter().try_for_each(|piece| room.write_all(piece)).ok()?;
+    fn joined<const N: usize>(pieces: &[&[u8]]) -> Found {
+        let mut path = [0_u8; N];
+        let mut room = &mut path[..N - 1];
+        pieces.iter().try_for_each(|piece| room.write_all(piece)).or(Err(Unread::Unusable))?;
         Self::open(libc::AT_FDCWD, path.as_ptr().cast())
     }
 
     /// Itself, or the interpreter of a script.
-    fn runner(mut self) -> Option<Self> {
+    #[inline(never)]
+    fn runner(mut self) -> Found {
+        let is_gap = |byte: &u8| b" \t\n\0".contains(byte);
         for _ in 0..=MOST_SCRIPTS {
-            let head = self.bytes::<256>(0);
-            let Some(line) = head.strip_prefix(b"#!") else { return Some(self) };
-            let mut words = line.split(|byte| b" \t\n\0".contains(byte));
-            self = Self::joined(&[words.find(|word| !word.is_empty())?])?;
+            let mut head = [0; 256];
+            self.read(&mut head, 0);
+            let [b'#', b'!', line @ ..] = &mut head else { return Ok(self) };
+            let start = line.iter().take_while(|byte| is_gap(byte)).count();
+            *line[start..].iter_mut().find(|byte| is_gap(byte)).ok_or(Unread::Unusable)? = 0;
+            drop(self);
+            self = Self::open(libc::AT_FDCWD, line[start..].as_ptr().cast())?;
         }
-        None
+        Err(Unread::Unusable)
     }
 
     /// What `execve` runs.
-    pub fn at(path: Text) -> Option<Self> {
+    pub fn at(path: Text) -> Found {
         Self::open(libc::AT_FDCWD, path)?.runner()
     }
 
@@ -72,13 +134,13 @@ impl Program {
     /// # Safety
     /// `path` is null or has a terminator.
     #[cfg(target_os = "linux")]
-    pub unsafe fn in_folder(folder: c_int, path: Text) -> Option<Self> {
+    pub unsafe fn in_folder(folder: c_int, path: Text) -> Found {
         // SAFETY: the caller vouches for the path.
         if unsafe { path.as_ref() } != Some(&0) {
             return Self::open(folder, path)?.runner();
         }
         let mut path = [0_u8; 32];
-        write!(&mut path[..], "/proc/self/fd/{folder}").ok()?;
+        write!(&mut path[..], "/proc/self/fd/{folder}").or(Err(Unread::Unusable))?;
         Self::at(path.as_ptr().cast())
     }
 
@@ -87,7 +149,7 @@ impl Program {
     /// # Safety
     /// `name` has a terminator, and no other thread changes the environment.
     #[cfg(target_os = "linux")]
-    pub unsafe fn on_path(name: Text) -> Option<Self> {
+    pub unsafe fn on_path(name: Text) -> Found {
         // SAFETY: the caller vouches for both.
         let (word, folders) = unsafe {
             let folders = libc::getenv(c"PATH".as_ptr());
@@ -98,10 +160,15 @@ impl Program {
         if word.contains(&b'/') {
             return Self::at(name);
         }
-        let look = |folder: &[u8]| match folder {
-            [] => Self::joined(&[word]),
-            _ => Self::joined(&[folder, b"/", word]),
+        let look = |folder: &[u8]| {
+            let pieces: [&[u8]; 3] = [folder, if folder.is_empty() { b"" } else { b"/" }, word];
+            match folder.len() + word.len() {
+                ..255 => Self::joined::<256>(&pieces),
+                _ => Self::joined::<1024>(&pieces),
+            }
         };
-        folders.split(|&byte| byte == b':').find_map(look)?.runner()
+        let mut all = folders.split(|&byte| byte == b':').map(look);
+        let first = all.find(|found| !matches!(found, Err(Unread::Unusable)));
+        first.ok_or(Unread::Unusable)??.runner()
     }
 }

@@ -5,11 +5,12 @@ use core::ffi::c_int;
 use tickprof::hosted::__preload::before_exit;
 
 use super::original::stand_in;
+use crate::hosted::children::filter::around_leaving;
 
 unsafe fn complete_and(exit: unsafe extern "C-unwind" fn(c_int) -> !, status: c_int) -> ! {
     before_exit();
     // SAFETY: this is the call that the program asked for.
-    unsafe { exit(status) }
+    around_leaving(|| unsafe { exit(status) })
 }
 
 stand_in! {

@@ -5,6 +5,7 @@
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 mod arch;
 mod endings;
+mod filters;
 #[cfg(target_env = "gnu")]
 mod heap;
 #[cfg(target_env = "gnu")]

@@ -37,7 +37,12 @@ impl<F> Original<F> {
                 libc::dlerror();
             }
         }
-        let address = address.load(Relaxed);
+        self.found()
+    }
+
+    /// `None` also if it has not been looked for.
+    pub fn found(&self) -> Option<F> {
+        let address = self.1.load(Relaxed);
         // SAFETY: `new` was promised that this is its type.
         (!address.is_null()).then(|| unsafe { core::mem::transmute_copy(&address) })
     }

@@ -10,7 +10,8 @@ use tickprof::hosted::__preload::around_exec;
 use super::arch;
 use super::original::stand_in;
 use crate::hosted::children::elf::judge;
-use crate::hosted::children::{Change, Program, Text, Texts, start_with};
+use crate::hosted::children::filter::around_leaving;
+use crate::hosted::children::{Change, Found, Program, Text, Texts, start_with};
 
 type Opaque = *mut c_void;
 
@@ -22,11 +23,15 @@ unsafe extern "C" {
 /// `environment` is null or as `execve` takes it.
 unsafe fn spawn(
     environment: Texts,
-    program: impl FnOnce() -> Option<Program>,
+    program: impl FnOnce() -> Found,
     start: impl Fn(Texts) -> c_int,
 ) -> c_int {
     // SAFETY: the caller vouches for the environment.
     unsafe { start_with(environment, || judge(program()), start) }
+}
+
+fn leave(exec: impl FnOnce() -> c_int) -> c_int {
+    around_exec(|| around_leaving(exec))
 }
 
 /// For the calls that give a shell this process's own environment, which so has to change.
@@ -51,21 +56,21 @@ fn unsupported() -> c_int {
 
 stand_in! {
     fn execve(path: Text, words: Texts, environment: Texts) -> c_int, else unsupported(),
-    |exec| spawn(environment, || Program::at(path), |new| around_exec(|| exec(path, words, new)));
+    |exec| spawn(environment, || Program::at(path), |new| leave(|| exec(path, words, new)));
 
     fn execvpe(name: Text, words: Texts, environment: Texts) -> c_int, else unsupported(),
-    |exec| spawn(environment, || Program::on_path(name), |new| around_exec(|| exec(name, words, new)));
+    |exec| spawn(environment, || Program::on_path(name), |new| leave(|| exec(name, words, new)));
 
     fn fexecve(file: c_int, words: Texts, environment: Texts) -> c_int, else unsupported(),
     |exec| {
         let program = || Program::in_folder(file, c"".as_ptr());
-        spawn(environment, program, |new| around_exec(|| exec(file, words, new)))
+        spawn(environment, program, |new| leave(|| exec(file, words, new)))
     };
 
     fn execveat(folder: c_int, path: Text, words: Texts, environment: Texts, flags: c_int) -> c_int,
     else unsupported(), |exec| {
         let program = || Program::in_folder(folder, path);
-        spawn(environment, program, |new| around_exec(|| exec(folder, path, words, new, flags)))
+        spawn(environment, program, |new| leave(|| exec(folder, path, words, new, flags)))
     };
 
     fn posix_spawn(child: Opaque, path: Text, actions: Opaque, how: Opaque, words: Texts,

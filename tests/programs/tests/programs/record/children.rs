@@ -2,6 +2,8 @@
 
 use std::fs;
 
+use testkit::Finished;
+
 use super::{Folder, assert_time};
 use crate::harness::compile;
 
@@ -131,4 +133,48 @@ fn as_root_a_child_in_a_chroot_or_of_another_user_gets_no_message() {
     let private = "chmod 755 . child; install -m600 $TICKPROF_LIBRARY .";
     let line = format!("{private}; LD_PRELOAD=$PWD/libtickprof.so ./parent setuid child");
     assert_eq!(printed(&folder, &line), "");
+}
+
+/// Runs a scenario of `c/starting.c`. Each of its children prints its list.
+#[track_caller]
+fn starting(scenario: &str) -> Finished {
+    let folder = family("cc -static");
+    // Binding a symbol at its first call would take more stack than all else.
+    compile("starting", &folder.path("starting"), &["-Wl,-z,now"]);
+    let others = "musl-gcc child.c -o foreign; echo '#!/bin/true' >script; chmod +x script";
+    folder.run(&format!("{others}; {PRELOADED} ./starting {scenario}")).succeeded()
+}
+
+#[test]
+fn a_child_s_seccomp_filter_ends_the_checks_in_that_child_alone() {
+    let lists = starting("filters_its_children").stdout;
+    let are_changed: Vec<bool> = lists.lines().map(|list| list.starts_with("${ORIGIN}")).collect();
+    assert_eq!(are_changed, [false, false, false, false, false, false, true, true]);
+}
+
+#[test]
+fn a_process_with_a_seccomp_filter_starts_one_child_after_another() {
+    assert_eq!(starting("filters_itself").stdout.lines().count(), 3);
+}
+
+#[test]
+fn exec_takes_little_stack() {
+    let sizes = starting("measures_its_stack").stderr;
+    let sizes: Vec<u32> = sizes.lines().map(|bytes| bytes.parse().unwrap()).collect();
+    assert!(sizes.len() == 6 && sizes.iter().all(|&bytes| bytes < 1536), "{sizes:?}");
+}
+
+#[test]
+fn a_pipe_that_may_be_executed_is_not_opened() {
+    starting("starts_a_pipe");
+}
+
+#[test]
+fn a_program_that_starts_itself_keeps_its_lock_on_its_file() {
+    starting("locks_itself");
+}
+
+#[test]
+fn a_lack_of_descriptors_leaves_the_list_alone() {
+    starting("runs_out_of_descriptors");
 }
