@@ -1,6 +1,8 @@
 //! Putting off Ctrl-Z until a stop is over, since QEMU would wait for us until `fg`.
 
-use std::sync::{Once, RwLock, RwLockReadGuard};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::{Arc, Once, RwLock, RwLockReadGuard};
 use std::thread::{self, sleep};
 use std::time::Duration;
 use std::{io, mem, ptr};
@@ -28,18 +30,21 @@ pub fn put_off_during_stops() -> io::Result<()> {
 
 fn start() -> io::Result<()> {
     let usual = swap_action(None);
-    let mut signals = Signals::new([SIGTSTP, SIGCONT])?;
+    // Of a suspension and its end, the later one counts. `Signals` does not keep their order.
+    let latest = Arc::new(AtomicUsize::new(0));
+    for signal in [SIGTSTP, SIGCONT] {
+        signal_hook::flag::register_usize(signal, Arc::clone(&latest), signal as usize)?;
+    }
+    let mut signals = Signals::new([SIGTSTP])?;
     let suspend_between_stops = move || {
-        while signals.forever().any(|signal| signal == SIGTSTP) {
+        for _ in signals.forever() {
             let attempt =
                 |_| STOPS.try_write().inspect_err(|_| sleep(Duration::from_millis(1))).ok();
             let _between_stops = (0..PATIENCE_MILLIS).find_map(attempt);
-            if !signals.pending().any(|signal| signal == SIGCONT) {
+            if latest.swap(0, SeqCst) == SIGTSTP as usize {
                 let ours = swap_action(Some(&usual));
                 let _ = signal_hook::low_level::raise(SIGTSTP);
                 swap_action(Some(&ours));
-                // The signal that has woken us must not cancel the next suspension.
-                signals.pending().for_each(drop);
             }
         }
     };
