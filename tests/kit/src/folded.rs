@@ -62,10 +62,11 @@ fn has_in_order(frames: &[String], names: &[&str]) -> bool {
     names.iter().all(|name| rest.any(|frame| is_named(frame, name)))
 }
 
-/// Whether `frame` is `name`, with or without its path and the binary that tells it from a namesake.
-/// A name that ends in `*` stands for all that begin so.
+/// Whether `frame` is `name` or a closure in it, with or without its path and what tells it from a
+/// namesake. A name that ends in `*` stands for all that begin so.
 pub fn is_named(frame: &str, name: &str) -> bool {
-    let function = frame.rsplit_once(" [").map_or(frame, |(function, _binary)| function);
+    let ends = [" [", " (", "::{{closure}}"].into_iter().filter_map(|mark| frame.find(mark));
+    let function = &frame[..ends.min().unwrap_or(frame.len())];
     let ends_of_path = function.match_indices("::").map(|(place, _)| &function[place + 2..]);
     [frame, function].into_iter().chain(ends_of_path).any(|spelled| match name.strip_suffix('*') {
         Some(start) => spelled.starts_with(start),
@@ -79,7 +80,7 @@ mod tests {
 
     #[test]
     fn a_name_is_a_whole_function() {
-        for frame in ["main", "app::main", "main [sh]", "app::main [app]"] {
+        for frame in ["main", "app::main", "main [sh]", "app::main::{{closure}} (main.rs:4)"] {
             assert!(is_named(frame, "main"), "{frame}");
         }
         for frame in ["kernel_main", "main_loop", "main::helper", "app::domain", "0x40 [main]"] {

@@ -83,7 +83,7 @@ fn blocked_stacks_reach_their_root_with_and_without_frame_pointers() {
             .run("waits")
             .folded();
         let whole =
-            folded.under(&["_start", "main", "waits"]) + folded.under(&["clone", "wait_in_turns"]);
+            folded.under(&["_start", "main", "waits"]) + folded.under(&["clone*", "wait_in_turns"]);
         assert!(whole * 100 >= folded.total() * 99, "{flag}: {folded:#?}");
         assert!(
             folded.under(&["wait_in_turns", "wait_with_a_variable_frame", "poll"]) > 300_000,
