@@ -228,7 +228,7 @@ impl StackReader for PageReader {
             false => word.abs_diff(pc),
         };
         // Boot code may have run at its physical address, which is mapped no more.
-        if distance < NEAR || self.tables.ram.locate(word as u64, 1).is_some() {
+        if distance < NEAR || (self.tables.ram.start..self.tables.ram.end).contains(&word) {
             return true;
         }
         let allowed = self.allowed.replace(PageAccess::Any);

@@ -81,7 +81,9 @@ unsafe extern "C" fn tickprof_core_record_trap(
     // SAFETY: the header asks for the interrupted registers, so `sp` is a user's or on a stack.
     let stack = unsafe { Stack::new(sp, fp, link) };
     let walk = Walk { stack: Some(&stack), is_user: Some(is_user != 0) };
-    record(&Sample { pc, ..more.copied().unwrap_or_default() }, walk, None);
+    let mut sample = more.copied().unwrap_or_default();
+    sample.pc = pc;
+    record(&sample, walk, None);
 }
 
 #[unsafe(no_mangle)]
@@ -97,13 +99,14 @@ extern "C" fn tickprof_core_allocated(size: usize, sample: Option<&Sample>, stac
     let cpu = sample.map_or(0, |sample| sample.cpu);
     let Some(allocation) = profiler.choose_allocation(cpu, size) else { return };
     let mut sample = sample.copied().unwrap_or_default();
-    let mut stack = stack.copied();
+    let (mut own, mut stack) = (stack.copied().unwrap_or_default(), stack);
     if sample.pc == 0 {
         // SAFETY: the stack is walked before this function returns.
-        sample.pc = unsafe { stack.get_or_insert_default().start_at_caller(Registers::here()) };
+        sample.pc = unsafe { own.start_at_caller(Registers::here()) };
         sample.flags |= KERNEL;
+        stack = Some(&own);
     }
-    record(&sample, sample.walk(stack.as_ref()), Some(&allocation));
+    record(&sample, sample.walk(stack), Some(&allocation));
 }
 
 #[unsafe(no_mangle)]
