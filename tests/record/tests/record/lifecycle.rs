@@ -31,7 +31,7 @@ fn a_guest_s_run_is_the_recording_whatever_its_status_and_a_failed_build_is_not(
     Monitor::connect(&guest).await_samples(2);
     record.type_in(".");
     assert_eq!(record.wait().code(), Some(7));
-    assert!(is_reported(&guest, "stir"), "{}", guest.read("record.err"));
+    assert!(is_reported(&guest, "echo"), "{}", guest.read("record.err"));
 
     let machine = fs::read(guest.path("recording")).unwrap();
     assert_eq!(guest.start_record("--rate 10000", &program("2")).wait().code(), Some(2));
