@@ -22,8 +22,12 @@ extern char image_start[], image_end[];
 APART unsigned added(unsigned state) { return state * 77777 + (state >> 3); }
 #endif
 
+#if !defined(STIRS)
+#define STIRS 2000
+#endif
+
 APART unsigned stir(unsigned state) {
-    for (int turn = 0; turn < 2000; turn++) state ^= state << 13, state ^= state >> 17, state ^= state << 5;
+    for (int turn = 0; turn < STIRS; turn++) state ^= state << 13, state ^= state >> 17, state ^= state << 5;
     return state;
 }
 

@@ -130,6 +130,13 @@ impl Connection {
         self.take_packet()
     }
 
+    /// Whether any of a packet has come.
+    #[cfg(target_os = "linux")]
+    pub fn has_news(&mut self) -> Result<bool, Fault> {
+        self.read(Duration::ZERO)?;
+        Ok(self.received.contains(&b'$'))
+    }
+
     fn read(&mut self, patience: Duration) -> Result<(), Fault> {
         if !is_readable(&self.socket, patience) {
             return Ok(());

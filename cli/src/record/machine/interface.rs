@@ -12,8 +12,8 @@ pub trait Machine {
 
     fn cpus(&self) -> usize;
 
-    /// Stops the machine, shows each CPU to `look` in turn, and resumes it. `None` says that somebody
-    /// else has paused it, and it stays so.
+    /// Stops the machine, shows each CPU to `look` in turn, and resumes it. With `None`, what was
+    /// shown is no sample: somebody else has paused the machine, and it stays so, or it went on too soon.
     fn stop(&mut self, look: &mut Look<'_>) -> Result<Option<Stop>, Fault>;
 
     /// Fails if the machine has ended. It does not stop it.

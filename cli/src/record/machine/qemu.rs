@@ -100,7 +100,7 @@ impl Qemu {
         })
     }
 
-    /// Returns for how long the machine stood still, unless it is paused.
+    /// Returns for how long the machine stood still, unless the stop is no sample.
     fn stop_group(&mut self, index: usize, look: &mut Look<'_>) -> Result<Option<Duration>, Fault> {
         let Group { cpus, requests, forecast } = &mut self.groups[index];
         let mut show = |mut answers: &[Vec<u8>], physical: &mut dyn AddressSpace| {
@@ -126,12 +126,15 @@ impl Qemu {
         if let Some(mut direct) = self.direct.take() {
             let _stop = super::suspension::stop();
             let answers = direct.stop(&mut self.stub, requests)?;
+            let mut has_stood = false;
             if let Some(answers) = &answers {
                 show(answers, &mut direct)?;
+                // A signal to QEMU ends its wait, and what was read may then be of a later moment.
+                has_stood = self.stub.is_in_hold()?;
                 direct.release()?;
             }
             self.direct = Some(direct);
-            return Ok(answers.map(|_| started.elapsed()));
+            return Ok(has_stood.then(|| started.elapsed()));
         }
 
         let reads = forecast.next();

@@ -205,6 +205,12 @@ impl Stub {
         Ok(answers)
     }
 
+    /// Whether QEMU still waits in the last stop's hold. It answers that before it resumes.
+    #[cfg(target_os = "linux")]
+    pub fn is_in_hold(&mut self) -> Result<bool, Fault> {
+        Ok(self.is_owed && !self.connection.has_news()?)
+    }
+
     /// Waits until QEMU has finished the last stop's hold.
     pub fn end_hold(&mut self) -> Result<(), Fault> {
         let answer =

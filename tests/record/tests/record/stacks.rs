@@ -8,7 +8,7 @@ use xtask::gcc;
 use xtask::guest::{CODE_ALONE, DEBUG_FRAME, EH_FRAME, FRAME_POINTERS};
 use xtask::shell::Run;
 
-use crate::harness::{ARCHITECTURES, Guest, has};
+use crate::harness::{ARCHITECTURES, Guest, has, signal};
 use crate::monitor::Monitor;
 
 /// Every stack in the work is one that its code can have: `root`, and then its true callees.
@@ -74,6 +74,22 @@ fn a_kernel_that_runs_elsewhere_than_it_was_linked_is_found_by_its_code() {
         let folded = Guest::new(arch, how).record("", 50, "stir");
         assert_true_stacks(&folded, &format!("_start;kernel_main;{how};split"), &arch.to_string());
     }
+}
+
+/// A signal that QEMU handles ends its wait for us, and the guest runs on while its stack is read.
+#[test]
+fn stacks_are_true_while_qemu_gets_signals() {
+    let guest = Guest::built_with(Arch::Riscv64, "split", &format!("{EH_FRAME} -DSTIRS=1"));
+    let mut record = guest.start_record("--rate 1000", &guest.qemu(Monitor::OPTION));
+    let mut monitor = Monitor::connect(&guest);
+    guest.await_work();
+    for _ in 0..300 {
+        signal(&guest.qemu_id(), "CONT");
+        monitor.await_samples(1);
+    }
+    monitor.ask("quit");
+    assert!(record.wait().success(), "{}", guest.read("record.err"));
+    assert_true_stacks(&guest.folded(&[]), "_start;kernel_main;split", "riscv64");
 }
 
 #[test]
