@@ -7,7 +7,6 @@ use crate::arch::Arch;
 use crate::kernel::kernel_cargo;
 use crate::setup::{for_target, rust_sources, rust_targets};
 use crate::shell::{Run, cargo};
-use crate::wine;
 
 pub const BARE_METAL: &[&str] = &[
     "x86_64-unknown-none",
@@ -18,6 +17,7 @@ pub const BARE_METAL: &[&str] = &[
     "riscv32imac-unknown-none-elf",
 ];
 
+/// The first is checked with the whole workspace.
 const HOSTED: &[&str] = &[
     "x86_64-unknown-linux-gnu",
     "aarch64-unknown-linux-gnu",
@@ -32,14 +32,19 @@ const CUSTOM: &[&str] = &["xtask/targets/x86_64-custom.json", "xtask/targets/i38
 pub fn run() -> Result<()> {
     cargo("fmt --all --check").run()?;
     cargo("clippy --workspace --all-targets --all-features -- -D warnings").run()?;
-    cargo("doc --workspace --exclude tickprof-cli --no-deps --all-features")
-        // A test package depends on the command, which would build the shared library.
-        .env("TICKPROF_LIBRARY", "")
+    cargo("doc --package tickprof --package tickprof-unwind --no-deps --all-features")
         .env("RUSTDOCFLAGS", "-D warnings")
         .run()?;
     core_on_every_target()?;
-    cargo("clippy --package hosted-tests --features programs --package tickprof-capi --target")
-        .args([wine::TARGET, "--", "-D", "warnings"])
+    cargo("clippy --package hosted-tests --features programs --package tickprof-capi")
+        .args(HOSTED[1..].iter().map(|target| format!("--target={target}")))
+        .args(["--", "-D", "warnings"])
+        .run()?;
+    cargo("clippy --package tickprof-capi --all-features --target aarch64-unknown-linux-gnu")
+        .args(["--", "-D", "warnings"])
+        .run()?;
+    cargo("clippy --package tickprof-cli --target x86_64-pc-windows-gnu")
+        .args(["--target", "aarch64-apple-darwin", "--", "-D", "warnings"])
         .run()?;
     core_on_custom_targets()?;
     kernel_stub()

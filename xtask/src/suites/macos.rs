@@ -11,18 +11,19 @@ use crate::capi::{self, cargo_that_links};
 use crate::setup::{python_packages, rust_targets};
 use crate::shell::{Run, repository, target_dir};
 
-/// With the number that a Mach-O header has for each.
-const ARCHITECTURES: [(&str, u32); 2] = [("aarch64", 0x0100_000c), ("x86_64", 0x0100_0007)];
-const MACH_O_MAGIC: u32 = 0xfeed_facf;
+const ARM: &str = "aarch64-apple-darwin";
+const INTEL: &str = "x86_64-apple-darwin";
+/// How a Mach-O file for each starts.
+const ARM_HEADER: [u32; 2] = [0xfeed_facf, 0x0100_000c];
+const INTEL_HEADER: [u32; 2] = [0xfeed_facf, 0x0100_0007];
 
+/// The linker refuses any symbol that libSystem does not have. Each build takes long, so the Rust
+/// programs are linked for one processor and the C libraries for the other. `lint` checks all for both.
 pub fn run() -> Result<()> {
-    for (architecture, cpu_type) in ARCHITECTURES {
-        let target = format!("{architecture}-apple-darwin");
-        rust_targets(&[&target])?;
-        assert_layouts(architecture)?;
-        link(architecture, &target, cpu_type)?;
-    }
-    Ok(())
+    rust_targets(&[ARM, INTEL])?;
+    ["aarch64", "x86_64"].into_iter().try_for_each(assert_layouts)?;
+    link_rust()?;
+    link_c()
 }
 
 fn zig_cc(architecture: &str) -> Result<Command> {
@@ -63,18 +64,19 @@ fn assert_layouts(architecture: &str) -> Result<()> {
     zig_cc(architecture)?.arg("-c").arg(&source).arg("-o").arg(source.with_extension("o")).run()
 }
 
-/// The linker refuses any symbol that libSystem does not have.
-fn link(architecture: &str, target: &str, cpu_type: u32) -> Result<()> {
+fn link_rust() -> Result<()> {
     let output = target_dir("macos")?;
-    cargo_that_links(target, &capi::host()?)?
-        .args(["--package=hosted-tests", "--features=programs", "--target", target, "--target-dir"])
+    cargo_that_links(INTEL, &capi::host()?)?
+        .args(["--package=hosted-tests", "--features=programs", "--target", INTEL, "--target-dir"])
         .arg(&output)
         .run()?;
-    ensure_mach_o(&output.join(target).join("debug/scenarios"), cpu_type)?;
+    ensure_mach_o(&output.join(INTEL).join("debug/scenarios"), INTEL_HEADER)
+}
 
-    let (library, program) = (capi::build(Some(target))?, output.join(format!("c-{architecture}")));
+fn link_c() -> Result<()> {
+    let (library, program) = (capi::build(Some(ARM))?, target_dir("macos")?.join("c-program"));
     for name in ["libtickprof.a", "libtickprof.dylib"] {
-        zig_cc(architecture)?
+        zig_cc("aarch64")?
             .arg(repository().join("tests/hosted/c/program.c"))
             .arg(library.join(name))
             .arg("-I")
@@ -82,13 +84,13 @@ fn link(architecture: &str, target: &str, cpu_type: u32) -> Result<()> {
             .args(["-lunwind", "-o"])
             .arg(&program)
             .run()?;
-        ensure_mach_o(&program, cpu_type)?;
+        ensure_mach_o(&program, ARM_HEADER)?;
     }
     Ok(())
 }
 
-fn ensure_mach_o(path: &Path, cpu_type: u32) -> Result<()> {
-    let header = [MACH_O_MAGIC, cpu_type].map(u32::to_le_bytes);
+fn ensure_mach_o(path: &Path, header: [u32; 2]) -> Result<()> {
+    let header = header.map(u32::to_le_bytes);
     ensure!(fs::read(path)?.starts_with(header.as_flattened()), "{path:?} is not the right Mach-O");
     Ok(())
 }

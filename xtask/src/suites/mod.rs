@@ -35,7 +35,7 @@ pub const ALL: &[Part] = &[
     Part::new("stacks", "stacks at every instruction, and names from every kind of binary", stacks::run),
     Part::new("cli", "exports in Chromium, pprof and speedscope", cli::run),
     Part::new("capi", "the C library in a C kernel, and the porting guide's code", capi::run),
-    Part::new("promises", "the interfaces and dumps of the last release", promises::run),
+    Part::new("promises", "what the last release's docs show, and every release's files", promises::run),
     Part::new("install", "each way to install, from outside the checkout", install::run),
     Part::new("sample-path", "no panic, allocation or floating point on bare metal", sample_path::run).on_spare_time(),
     Part::new("qemu", "kernel_stub's profiles on three architectures", qemu::run),
