@@ -6,6 +6,9 @@ SECTIONS {
     .text : AT(LOAD_ADDRESS) {
         __image_start = .;
         KEEP(*(.text.boot))
+        /* In one page: QEMU runs a loop that spans two several times slower. */
+        . = ALIGN(1024);
+        *(.text.work)
         *(.text .text.*)
     }
     .note.pvh : { KEEP(*(.note.pvh)) }

@@ -31,6 +31,7 @@ fn finishing_touch(seed: u32) -> u32 {
 macro_rules! work {
     ($name:ident, $batches:literal) => {
         #[inline(never)]
+        #[unsafe(link_section = ".text.work")]
         fn $name(mut state: u32) -> u32 {
             for index in 0..black_box($batches) {
                 state = batch(state, index);
