@@ -9,7 +9,7 @@ mod system;
 use std::fmt;
 
 #[cfg(unix)]
-pub use newer_qemu::newer_qemu;
+pub use newer_qemu::NewerQemu;
 pub use python::python_packages;
 pub use rust::{can_abort_on_panic, for_target, rust_sources, rust_targets};
 pub use system::{MINGW, Package, system_packages};

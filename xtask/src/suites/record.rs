@@ -1,15 +1,13 @@
-//! `tickprof record` on kernels without a profiler, in `tests/record`, under two versions of QEMU.
-
-use std::env;
+//! `tickprof record` on kernels without a profiler, in `tests/record`, under three versions of QEMU.
 
 use anyhow::Result;
 
 use crate::arch::Arch;
-use crate::setup::{Package, newer_qemu, system_packages};
+use crate::setup::{NewerQemu, Package, system_packages};
 use crate::shell::{Run, cargo};
 use crate::{gcc, qemu};
 
-/// These show nothing that depends on QEMU's version, and take long.
+/// QEMU 10 runs all tests but these, which show nothing that depends on the version and take long.
 const ONCE: [&str; 7] = [
     "launchers::",
     "stacks_are_whole_with",
@@ -20,20 +18,27 @@ const ONCE: [&str; 7] = [
     "another_build",
 ];
 
+/// QEMU 11 runs only these.
+const ON_11: &[&str] = &[
+    "stacks_are_whole_from_eh_frame",
+    "a_guest_that_waits_for_a_disk",
+    "a_guest_that_switches_itself_off",
+    "a_machine_that_the_user_has_paused",
+    "no_key_is_lost_and",
+    "one_stop_serves_every_cpu",
+];
+
 pub fn run() -> Result<()> {
     Arch::ALL.into_iter().try_for_each(|arch| qemu::install(arch).and(gcc::install(arch)))?;
     system_packages(&[Package::program("make", "make")])?;
     let tests = || cargo("test --package record-tests --");
     tests().run()?;
-    match newer_qemu() {
-        Ok(folder) => {
-            let path = env::var_os("PATH").unwrap_or_default();
-            let path = env::join_paths([folder].into_iter().chain(env::split_paths(&path)))?;
-            tests().args(ONCE.iter().flat_map(|test| ["--skip", test])).env("PATH", path).run()
-        }
-        Err(error) => {
-            eprintln!("left out: the same under QEMU 10: {error:#}");
-            Ok(())
+    let on_10 = Vec::from_iter(ONCE.iter().flat_map(|test| ["--skip", test]));
+    for (version, filters) in [(NewerQemu::V10, &on_10[..]), (NewerQemu::V11, ON_11)] {
+        match version.path() {
+            Ok(path) => tests().args(filters).env("PATH", path).run()?,
+            Err(error) => eprintln!("left out: the same under QEMU {version}: {error:#}"),
         }
     }
+    Ok(())
 }
