@@ -137,7 +137,7 @@ macro_rules! choices {
 }
 
 choices! {
-    Architecture { Other, X86_64, Aarch64, Riscv64, I386, Riscv32, }
+    Architecture { Other, X86_64, Aarch64, Riscv64, I386, Riscv32, Arm, CortexM, LoongArch64, }
     /// The operating system of a hosted dump.
     System { None, Linux, Windows, MacOs, }
     TakenBy { Handler, ProfilerThread, }
@@ -166,8 +166,8 @@ impl Architecture {
     #[inline]
     pub const fn word_bytes(self) -> usize {
         match self {
-            Self::X86_64 | Self::Aarch64 | Self::Riscv64 => 8,
-            Self::I386 | Self::Riscv32 => 4,
+            Self::X86_64 | Self::Aarch64 | Self::Riscv64 | Self::LoongArch64 => 8,
+            Self::I386 | Self::Riscv32 | Self::Arm | Self::CortexM => 4,
             Self::Other => size_of::<usize>(),
         }
     }

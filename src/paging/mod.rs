@@ -181,7 +181,10 @@ impl PageReader {
             Architecture::Riscv64 | Architecture::Riscv32 => {
                 riscv::translate(architecture.word_bytes(), registers, root, ram, page)
             }
-            Architecture::Other => None,
+            Architecture::Arm
+            | Architecture::CortexM
+            | Architecture::LoongArch64
+            | Architecture::Other => None,
         }?;
         match (self.allowed.get(), is_users) {
             (PageAccess::User, false) | (PageAccess::Kernel, true) => return None,

@@ -31,7 +31,10 @@ impl Remote<'_> {
             Architecture::Riscv64 | Architecture::Riscv32 => {
                 riscv::translate(word_bytes, registers, None, read, address)
             }
-            Architecture::Other => None,
+            Architecture::Arm
+            | Architecture::CortexM
+            | Architecture::LoongArch64
+            | Architecture::Other => None,
         };
         page.map(|page| page.physical)
     }

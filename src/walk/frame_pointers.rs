@@ -75,7 +75,8 @@ impl<R: StackReader> Start<R> {
         // A record is the caller's frame pointer, then the return address.
         let record_below_fp = match architecture {
             Architecture::X86_64 | Architecture::I386 | Architecture::Aarch64 => 0,
-            Architecture::Riscv64 | Architecture::Riscv32 => 2 * word,
+            Architecture::Arm | Architecture::CortexM => 0,
+            Architecture::Riscv64 | Architecture::Riscv32 | Architecture::LoongArch64 => 2 * word,
             Architecture::Other => return frames.mark_broken(),
         };
         frames.flags |= Flags::FRAME_POINTERS;
