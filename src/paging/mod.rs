@@ -10,6 +10,10 @@
 
 mod aarch64;
 #[cfg(feature = "decode")]
+mod arm;
+#[cfg(feature = "decode")]
+mod loongarch;
+#[cfg(feature = "decode")]
 mod remote;
 mod riscv;
 #[cfg(all(test, not(loom)))]

@@ -13,6 +13,16 @@ pub trait Memory {
     }
 }
 
+impl<M: Memory> Memory for &M {
+    fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
+        (*self).read(address, buffer)
+    }
+
+    fn word(&self, address: u64, bytes: u64) -> Option<u64> {
+        (*self).word(address, bytes)
+    }
+}
+
 /// An address, and the bytes that lie there.
 pub type Region<'a> = (u64, &'a [u8]);
 

@@ -32,7 +32,7 @@ impl Reader {
     }
 
     pub(super) fn text(&self) -> Text<CachedReader> {
-        Text { arch: NATIVE, memory: self.memory() }
+        Text::new(NATIVE, self.memory())
     }
 }
 

@@ -48,7 +48,7 @@ impl Code for &Unwound {
     type Memory = Vec<Region<'static>>;
 
     fn text(&self) -> Text<Self::Memory> {
-        Text { arch: self.file.arch().unwrap(), memory: self.file.code.clone() }
+        self.file.binary().text_at(0).unwrap()
     }
 
     fn holds(&mut self, address: u64) -> bool {

@@ -12,13 +12,16 @@ use crate::code::{Control, Instruction, Target};
 
 pub const AARCH64: &Arch = &Arch {
     name: "aarch64",
+    family: "aarch64",
     word: 8,
     registers: 32,
     sp: SP,
     fp: 29,
+    other_fp: None,
     return_address: 30,
     has_link: true,
     signs_addresses: true,
+    mode_bits: 0,
     saved: &[30, 29, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28],
     record: 0,
     signal_frame: Some(SignalFrame {
@@ -31,6 +34,7 @@ pub const AARCH64: &Arch = &Arch {
             24, 25, 26, 27, 28, 29, 30, 31,
         ],
     }),
+    hardware_frame: None,
     alignment: 4,
     call_lengths: &[4],
     may_be_call: |bytes| matches!(bytes, [_, _, _, 0x94..=0x97, ..]),
@@ -141,8 +145,10 @@ pub const AARCH64_CPU: &CpuModel = &CpuModel {
     arch: AARCH64,
     narrower: None,
     stub_name: "aarch64",
+    own_register: "pc",
     other_registers: "SCTLR SCTLR_EL1 TCR_EL1 TTBR0_EL1 TTBR1_EL1 SCTLR_EL2 TCR_EL2 TTBR0_EL2 \
         TTBR1_EL2 HCR_EL2 VTCR_EL2 VTTBR_EL2 SCTLR_EL3 TCR_EL3 TTBR0_EL3",
+    needs_monitor: false,
     is_pc: false,
     read: read_cpu,
 };

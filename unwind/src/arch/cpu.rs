@@ -9,8 +9,12 @@ pub struct CpuModel {
     pub arch: &'static Arch,
     pub narrower: Option<&'static Arch>,
     pub stub_name: &'static str,
+    /// A register that tells it from another CPU of that name.
+    pub own_register: &'static str,
     /// The names of those that are needed beside the general ones. A CPU may lack some.
     pub other_registers: &'static str,
+    /// Whether some are only in what QEMU's monitor prints.
+    pub needs_monitor: bool,
     /// Whether its machines have a PC's holes in their memory.
     pub is_pc: bool,
     pub read: fn(&Registers<'_>) -> Option<(Cpu, Paging)>,

@@ -2,7 +2,11 @@
 
 #[cfg(feature = "aarch64")]
 pub mod aarch64;
+#[cfg(feature = "arm")]
+pub mod arm;
 mod cpu;
+#[cfg(feature = "loongarch")]
+pub mod loongarch;
 #[cfg(feature = "riscv")]
 pub mod riscv;
 #[cfg(feature = "x86")]
@@ -10,25 +14,33 @@ pub mod x86;
 
 pub use self::cpu::{Cpu, CpuModel, Paging, Privilege, Registers, SecondStage, X86State};
 use crate::code::{Control, Instruction};
+use crate::{Frame, Memory, Step};
 
 pub struct Arch {
     pub name: &'static str,
+    /// Those of one family run the same binaries, and count as equal.
+    pub(crate) family: &'static str,
     /// Bytes in an address.
     pub word: u64,
     /// How many general registers there are, with the return address.
     pub registers: u8,
     pub sp: u8,
     pub fp: u8,
+    /// The frame pointer of the family's other instruction set.
+    pub other_fp: Option<u8>,
     pub return_address: u8,
     /// Whether that is a real register. Otherwise a call pushes the address.
     pub has_link: bool,
     /// Whether its upper bits may hold a signature.
     pub signs_addresses: bool,
+    /// The low bits of a return address that say which instruction set it returns to.
+    pub(crate) mode_bits: u64,
     /// What functions save for their callers, on any system. The return address comes first.
     pub(crate) saved: &'static [u8],
     /// Where a frame record starts, from the frame pointer. It holds the caller's, then the link.
     pub record: i64,
     pub(crate) signal_frame: Option<SignalFrame>,
+    pub(crate) hardware_frame: Option<Unstack>,
 
     /// Instructions start at multiples of this.
     pub alignment: u64,
@@ -43,6 +55,10 @@ pub struct Arch {
     /// Whether interrupts come on one instruction late.
     pub(crate) unmasks_late: bool,
 }
+
+/// Takes a frame that has been returned to. If its address is the hardware's code for the end of a
+/// trap, gives what was interrupted.
+type Unstack = fn(&Frame, &dyn Memory) -> Option<Step>;
 
 /// What Linux leaves on the stack for a signal handler.
 #[derive(Clone, Copy)]
@@ -76,7 +92,7 @@ impl Arch {
 
 impl PartialEq for Arch {
     fn eq(&self, other: &Self) -> bool {
-        self.name == other.name
+        self.family == other.family
     }
 }
 

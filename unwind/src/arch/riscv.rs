@@ -10,16 +10,20 @@ use crate::code::{Control, Effect, Instruction, Target};
 
 pub const RISCV64: &Arch = &Arch {
     name: "riscv64",
+    family: "riscv64",
     word: 8,
     registers: 32,
     sp: 2,
     fp: 8,
+    other_fp: None,
     return_address: 1,
     has_link: true,
     signs_addresses: false,
+    mode_bits: 0,
     saved: &[1, 8, 9, 18, 19, 20, 21, 22, 23, 24, 25, 26, 27],
     record: -16,
     signal_frame: None,
+    hardware_frame: None,
     alignment: 2,
     call_lengths: &[4, 2],
     may_be_call: |_| true,
@@ -30,6 +34,7 @@ pub const RISCV64: &Arch = &Arch {
 
 pub const RISCV32: &Arch = &Arch {
     name: "riscv32",
+    family: "riscv32",
     word: 4,
     record: -8,
     decode: |bytes, address| decode(bytes, address, Xlen::Rv32),
@@ -141,7 +146,9 @@ pub const RISCV64_CPU: &CpuModel = &CpuModel {
     arch: RISCV64,
     narrower: None,
     stub_name: "riscv:rv64",
+    own_register: "pc",
     other_registers: "priv mstatus satp hgatp",
+    needs_monitor: false,
     is_pc: false,
     read: read_cpu,
 };

@@ -9,6 +9,7 @@ use crate::code::{Control, Instruction, Target};
 
 pub const X86_64: &Arch = &Arch {
     name: "x86_64",
+    family: "x86_64",
     word: 8,
     registers: 17,
     sp: 7,
@@ -28,16 +29,20 @@ pub const X86_64: &Arch = &Arch {
 
 pub const I386: &Arch = &Arch {
     name: "i386",
+    family: "i386",
     word: 4,
     registers: 9,
     sp: 4,
     fp: 5,
+    other_fp: None,
     return_address: 8,
     has_link: false,
     signs_addresses: false,
+    mode_bits: 0,
     saved: &[8, 5, 3, 6, 7],
     record: 0,
     signal_frame: None,
+    hardware_frame: None,
     alignment: 1,
     call_lengths: &[5, 6, 2, 3, 4, 7, 8],
     may_be_call: |bytes| bytes.starts_with(&[0xe8]),
@@ -201,7 +206,9 @@ pub const I386_CPU: &CpuModel = &CpuModel {
     arch: I386,
     narrower: None,
     stub_name: "i386",
+    own_register: "cr0",
     other_registers: "",
+    needs_monitor: false,
     is_pc: true,
     read: read_cpu,
 };

@@ -11,6 +11,7 @@ use crate::Memory;
 
 /// The state at `pc` of the function that starts at `start`, if it reaches that far.
 pub(crate) fn state_at(text: &Text<impl Memory>, start: u64, pc: u64) -> Option<State> {
+    let text = &text.as_at(start);
     let mut state = State::at_entry(text.arch);
     // Code after a return or a jump is the same function's only if a branch leads past that.
     let (mut reach, mut at_branch) = (start, state);

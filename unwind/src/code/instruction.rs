@@ -81,21 +81,59 @@ impl Control {
     }
 }
 
+/// Registers that are stored or loaded in a row of 32-bit words, the lowest at `base + offset`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct List {
+    pub registers: u16,
+    pub base: u8,
+    pub offset: i8,
+    pub loads: bool,
+}
+
+impl List {
+    fn effects(self) -> impl Iterator<Item = Effect> {
+        let Self { mut registers, base, offset, loads } = self;
+        let mut next = i64::from(offset);
+        std::iter::from_fn(move || {
+            let has_more = cfg!(feature = "arm") && registers != 0;
+            let (register, offset) =
+                has_more.then_some((registers.trailing_zeros() as u8, next))?;
+            (registers, next) = (registers & (registers - 1), next + 4);
+            Some(match loads {
+                true => Effect::Load { register, base, offset },
+                false => Effect::Store { register, base, offset },
+            })
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Instruction {
     pub length: u8,
     pub control: Control,
-    effects: [Option<Effect>; 4],
+    /// It comes before the other effects.
+    pub(crate) list: List,
+    pub(crate) effects: [Option<Effect>; 4],
 }
 
 impl Instruction {
     pub(crate) fn new(length: u8, control: Control, all: impl IntoIterator<Item = Effect>) -> Self {
         let mut all = all.into_iter().fuse();
-        Self { length, control, effects: std::array::from_fn(|_| all.next()) }
+        Self {
+            length,
+            control,
+            list: List::default(),
+            effects: std::array::from_fn(|_| all.next()),
+        }
     }
 
     /// In the order that they happen.
     pub fn effects(&self) -> impl Iterator<Item = Effect> + use<> {
-        self.effects.into_iter().flatten()
+        self.list.effects().chain(self.effects.into_iter().flatten())
+    }
+
+    /// Whether it returns by the link register, or the top of the stack, and does nothing else.
+    pub fn only_returns(&self) -> bool {
+        self.control == Control::Return && self.effects().next().is_none()
     }
 }

@@ -20,6 +20,9 @@ struct Visited {
     state: State,
     length: u8,
     control: Control,
+    only_returns: bool,
+    /// Whether it leaves no frame behind.
+    unwinds: bool,
 }
 
 pub struct Routine {
@@ -36,6 +39,7 @@ pub struct Routine {
 impl Routine {
     /// Reads the code in `range`. Each of `entries` is called, unless an earlier one leads to it.
     pub fn read(text: &Text<impl Memory>, range: Range<u64>, entries: &[u64]) -> Self {
+        let text = &text.as_at(range.start);
         let arch = text.arch;
         let mut search = Search {
             text,
@@ -56,7 +60,7 @@ impl Routine {
             Control::Jump(Target::Address(target)) | Control::Branch(target) => {
                 !range.contains(&target)
             }
-            Control::Return => !visited.state.is_unwound(),
+            Control::Return => !visited.unwinds,
             Control::Jump(_) | Control::ReturnFromTrap => true,
             Control::Call(_) | Control::Stop => false,
             _ => address.saturating_add(visited.length.into()) >= range.end,
@@ -78,7 +82,7 @@ impl Routine {
     /// The start of the instruction that `address` lies in, and the frame state before it runs.
     pub fn instruction_at(&self, address: u64) -> Option<(u64, FrameState)> {
         let (&start, visited) = self.visited.range(..=address).next_back()?;
-        let frame_state = visited.state.frame_state(self.arch, visited.control);
+        let frame_state = visited.state.frame_state(self.arch, visited.only_returns);
         (address - start < visited.length.into()).then_some((start, frame_state))
     }
 
@@ -151,8 +155,10 @@ impl<M: Memory> Search<'_, M> {
         }
         let Some(instruction) = self.decode(address) else { return };
         let Instruction { length, control, .. } = instruction;
-        self.visited.insert(address, Visited { state, length, control });
-        let state = state.after(&instruction, self.text);
+        let (before, state) = (state, state.after(&instruction, self.text));
+        let (only_returns, unwinds) = (instruction.only_returns(), state.is_unwound());
+        self.visited
+            .insert(address, Visited { state: before, length, control, only_returns, unwinds });
         let next = (address.wrapping_add(length.into()), state);
         match control {
             Control::Next
@@ -208,7 +214,8 @@ impl<M: Memory> Search<'_, M> {
         let mut address = self.range.start;
         while !self.at_computed_jumps.is_empty() {
             let Some(instruction) = self.decode(address) else { return };
-            let filler = matches!(instruction.control, Control::Padding | Control::Stop);
+            let filler = matches!(instruction.control, Control::Padding | Control::Stop)
+                || self.text.arch_at(address).is_none();
             if !filler && !self.visited.contains_key(&address) {
                 // A computed jump with no frame left is more likely a tail call.
                 self.at_computed_jumps.sort_by_key(State::is_unwound);

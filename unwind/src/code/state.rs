@@ -24,12 +24,21 @@ pub(crate) struct State {
     saved_fp: Option<i64>,
     saved_link: Option<i64>,
     link_intact: bool,
+    /// Where it has saved the frame pointer of the other instruction set.
+    saved_other_fp: Option<i64>,
 }
 
 impl State {
     pub fn at_entry(arch: &Arch) -> Self {
         let saved_link = (!arch.has_link).then_some(0);
-        Self { sp: 0, fp: FramePointer::Inherited, saved_fp: None, saved_link, link_intact: true }
+        Self {
+            sp: 0,
+            fp: FramePointer::Inherited,
+            saved_fp: None,
+            saved_link,
+            link_intact: true,
+            saved_other_fp: None,
+        }
     }
 
     pub fn chain(&self, arch: &Arch) -> Chain {
@@ -51,10 +60,10 @@ impl State {
         }
     }
 
-    /// The frame state just before an instruction that goes on by `control`.
-    pub fn frame_state(&self, arch: &Arch, control: Control) -> FrameState {
+    /// The frame state just before an instruction of which it is known whether it `only_returns`.
+    pub fn frame_state(&self, arch: &Arch, only_returns: bool) -> FrameState {
         let link_is_caller = match arch.has_link {
-            _ if control == Control::Return => true,
+            _ if only_returns => true,
             true => self.link_intact,
             // The target looks past the top word when that is the frame pointer.
             false if self.fp == FramePointer::Inherited && self.saved_fp == Some(self.sp) => {
@@ -78,6 +87,9 @@ impl State {
         }
         if let Some(slot) = self.saved_fp.filter(|_| self.fp != FramePointer::Inherited) {
             offsets.save(arch, arch.fp, slot - top)?;
+        }
+        if let Some((register, slot)) = arch.other_fp.zip(self.saved_other_fp) {
+            offsets.save(arch, register, slot - top)?;
         }
         Some(offsets)
     }
@@ -161,6 +173,8 @@ impl State {
                     self.saved_fp = Some(slot);
                 } else if register == arch.return_address && self.link_intact {
                     self.saved_link = Some(slot);
+                } else if Some(register) == arch.other_fp && self.link_intact {
+                    self.saved_other_fp.get_or_insert(slot);
                 }
             }
             Effect::Load { register, base, offset } => self.load(register, base, offset, arch),
@@ -172,14 +186,20 @@ impl State {
     }
 
     fn load(&mut self, register: u8, base: u8, offset: i64, arch: &Arch) {
+        if Some(register) == arch.other_fp
+            && self.saved_other_fp == self.position(base, offset, arch)
+        {
+            self.saved_other_fp = None;
+        }
         let is_link = register == arch.return_address;
         let saved =
             if is_link { self.saved_link } else { self.saved_fp.filter(|_| register == arch.fp) };
         let (Some(saved), Some(slot)) = (saved, self.position(base, offset, arch)) else {
             return self.clobber(register, arch);
         };
-        // With a record in place only the epilogue loads these, wherever the stack pointer went.
-        let framed = self.chain(arch) == Chain::Own;
+        // With a record in place only the epilogue loads the frame pointer, wherever the stack pointer
+        // went. The link register may serve for anything meanwhile.
+        let framed = self.chain(arch) == Chain::Own && !is_link;
         if !framed && slot != saved && (slot - saved).abs() < FAR / 2 {
             return self.clobber(register, arch);
         }

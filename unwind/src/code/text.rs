@@ -3,10 +3,11 @@
 use std::iter::successors;
 use std::ops::Range;
 
-use super::{Control, Effect, Instruction, Target};
+use super::{Control, Effect, Instruction, Marks, Target};
 use crate::{Arch, Memory, Region};
 
-const LONGEST_INSTRUCTION: usize = 15;
+/// With what a Thumb `it` has to know of those that follow.
+const LONGEST_INSTRUCTION: usize = 16;
 /// How many instructions a stub has, and how many stubs lie between a call and a function.
 const LONGEST_STUB: usize = 6;
 const MOST_STUBS: usize = 4;
@@ -14,9 +15,27 @@ const MOST_STUBS: usize = 4;
 pub struct Text<M> {
     pub arch: &'static Arch,
     pub memory: M,
+    pub marks: Marks,
 }
 
 impl<M: Memory> Text<M> {
+    /// One with a single instruction set.
+    pub fn new(arch: &'static Arch, memory: M) -> Self {
+        Self { arch, memory, marks: Marks::default() }
+    }
+
+    /// The instruction set at `address`. `None` for data that is marked as such.
+    pub fn arch_at(&self, address: u64) -> Option<&'static Arch> {
+        let mark = if cfg!(feature = "arm") { self.marks.at(address) } else { None };
+        mark.unwrap_or(Some(self.arch))
+    }
+
+    /// The same code, with the registers of the function at `address`.
+    pub(crate) fn as_at(&self, address: u64) -> Text<&M> {
+        let arch = self.arch_at(address).unwrap_or(self.arch);
+        Text { arch, memory: &self.memory, marks: self.marks }
+    }
+
     pub fn holds(&self, address: u64) -> bool {
         self.memory.read(address, &mut [0]) == 1
     }
@@ -24,8 +43,12 @@ impl<M: Memory> Text<M> {
     fn decode_alone(&self, address: u64) -> Option<Instruction> {
         let mut bytes = [0; LONGEST_INSTRUCTION];
         let length = self.memory.read(address, &mut bytes);
-        (self.arch.decode)(&bytes[..length], address)
-            .filter(|_| address.is_multiple_of(self.arch.alignment))
+        let instruction = match self.arch_at(address) {
+            Some(arch) => (arch.decode)(&bytes[..length], address),
+            // Only a call runs into data: of a routine that takes it for a jump table.
+            None => (length > 0).then(|| Instruction::new(2, Control::Jump(Target::Computed), [])),
+        };
+        instruction.filter(|_| address.is_multiple_of(self.arch.alignment))
     }
 
     pub fn decode(&self, address: u64) -> Option<Instruction> {

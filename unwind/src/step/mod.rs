@@ -109,12 +109,16 @@ impl<C: Code> Unwinder<'_, C> {
             Rule::NoCall if !self.is_plausible(frame.place) => Err(Stop::Broken),
             Rule::Missing | Rule::NoCall => self.leave_without_tables(frame),
         };
-        Ok(self.without_signature(caller?))
+        let caller = caller?;
+        let interrupted =
+            frame.arch.hardware_frame.and_then(|unstack| unstack(&caller, self.stack));
+        interrupted.unwrap_or_else(|| Ok(self.without_signature(caller)))
     }
 
     fn without_signature(&mut self, mut frame: Frame) -> Frame {
         let pc = frame.place.pc();
-        frame.place = frame.place.less(pc.wrapping_sub(self.code.without_signature(pc)));
+        let bare = self.code.without_signature(pc) & !frame.arch.mode_bits;
+        frame.place = frame.place.less(pc.wrapping_sub(bare));
         frame
     }
 

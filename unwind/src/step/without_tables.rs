@@ -53,7 +53,7 @@ impl<'a, C: Code> Unwinder<'a, C> {
         let text = self.code.text();
         let here = text.decode(pc);
         let control = here.map(|instruction| instruction.control);
-        if arch.has_link && control == Some(Control::Return) {
+        if arch.has_link && here.is_some_and(|of| of.only_returns()) {
             return frame.returned_to(frame.link()?, frame.sp()).ok();
         } else if arch.has_link {
             return self.called_from(frame, frame.link()?, None, false);
@@ -111,7 +111,7 @@ impl<'a, C: Code> Unwinder<'a, C> {
         sp: Option<u64>,
         may_have_record: bool,
     ) -> Option<Frame> {
-        let address = self.code.without_signature(address);
+        let address = self.code.without_signature(address) & !frame.arch.mode_bits;
         if !self.code.holds(address.wrapping_sub(1)) {
             return None;
         }
@@ -124,6 +124,7 @@ impl<'a, C: Code> Unwinder<'a, C> {
         if pc.checked_sub(start)? > MOST_FRAMELESS_CODE {
             return None;
         }
+        let arch = text.arch_at(start).unwrap_or(arch);
         let state = state_at(&text, start, pc)
             .filter(|of| may_have_record || of.chain(arch) != Chain::Own)?;
         let caller = state.offsets(arch, frame.place, false)?.follow(frame, self.stack).ok()?;

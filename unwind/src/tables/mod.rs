@@ -2,10 +2,14 @@
 
 #[cfg(feature = "dwarf")]
 mod dwarf;
+#[cfg(feature = "arm")]
+mod exidx;
 #[cfg(feature = "pe")]
 mod pe;
 
 #[cfg(feature = "dwarf")]
 pub use dwarf::{Dwarf, Kind, Section};
+#[cfg(feature = "arm")]
+pub use exidx::ArmIndex;
 #[cfg(feature = "pe")]
 pub use pe::Pe;

@@ -33,7 +33,7 @@ pub fn list(stub: &mut Stub, count: usize) -> Result<Vec<StubCpu>, Fault> {
         // Each stop chooses the CPU of `Hc` for reading too.
         stub.ask(&["Hg", "Hc"].map(|choose| format!("{choose}{}", cluster[0])))?;
         let layout = match (RegisterLayout::read(stub), cpus.first()) {
-            (Ok(layout), Some(first)) if layout.model.arch != first.layout.model.arch => {
+            (Ok(layout), Some(first)) if layout.model.arch.name != first.layout.model.arch.name => {
                 continue;
             }
             (Err(Fault::Failed(_)), Some(_)) => continue,
@@ -43,7 +43,7 @@ pub fn list(stub: &mut Stub, count: usize) -> Result<Vec<StubCpu>, Fault> {
             let number = id.rsplit('.').next().and_then(|of| usize::from_str_radix(of, 16).ok());
             let index = number.and_then(|number| number.checked_sub(1));
             let index = index.ok_or_else(|| Fault::nonsense("a list of CPUs", id.as_bytes()))?;
-            let requests = [vec![format!("Hg{id}")], layout.requests(id)].concat();
+            let requests = [vec![format!("Hg{id}")], layout.requests(id, index)].concat();
             cpus.push(StubCpu { index, layout: Rc::clone(&layout), requests });
         }
     }

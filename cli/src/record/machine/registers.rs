@@ -7,7 +7,7 @@ use tickprof_unwind::Memory as _;
 use tickprof_unwind::arch::{Cpu, CpuModel, Paging, Registers};
 
 use super::connection::Fault;
-use super::stub::Stub;
+use super::stub::{Stub, monitor};
 use crate::model::architecture;
 
 /// The longest document of a target description, and the most documents.
@@ -59,7 +59,9 @@ impl RegisterLayout {
             }
         }
         let models = architecture::ALL.map(|row| row.0);
-        let Some(model) = models.into_iter().find(|model| model.stub_name == name) else {
+        let is_it =
+            |model: &&CpuModel| model.stub_name == name && places.contains_key(model.own_register);
+        let Some(model) = models.into_iter().find(is_it) else {
             return Err(Fault::Failed(anyhow!(
                 "this machine's CPU is `{name}`, and only these can be recorded: {}; choose one \
                  with -cpu, or link the profiler in",
@@ -71,9 +73,11 @@ impl RegisterLayout {
         Ok(Self { model, places, others })
     }
 
-    /// For the CPU that the stub calls `thread`. It must have been chosen with `Hg`.
-    pub fn requests(&self, thread: &str) -> Vec<String> {
+    /// For the CPU that the stub calls `thread`, and the monitor `index`. It must have been chosen with `Hg`.
+    pub fn requests(&self, thread: &str, index: usize) -> Vec<String> {
         let others = self.others.iter().map(|(_, request)| request.clone());
+        let others = others
+            .chain(self.model.needs_monitor.then(|| monitor(&format!("info registers {index}"))));
         [format!("qThreadExtraInfo,{thread}"), "g".to_owned()].into_iter().chain(others).collect()
     }
 
@@ -87,6 +91,9 @@ impl RegisterLayout {
         let named = |name: &str| match self.others.iter().position(|(other, _)| *other == name) {
             // A CPU may refuse one that it does not use.
             Some(index) => hex::decode(&answers[2 + index]).ok().as_deref().and_then(value),
+            None if self.model.needs_monitor && !self.places.contains_key(name) => {
+                printed(answers.last()?, name)
+            }
             None => {
                 let Place { offset, bytes, .. } = *self.places.get(name)?;
                 general.get(offset..offset + bytes).and_then(value)
@@ -94,8 +101,20 @@ impl RegisterLayout {
         };
         let registers =
             Registers { model: self.model, is_halted, general: &general, named: &named };
-        (self.model.read)(&registers).ok_or_else(|| nonsense(&answers[1]))
+        (self.model.read)(&registers).ok_or_else(|| match self.model.needs_monitor {
+            true => {
+                anyhow!("this QEMU does not show the CPU's control registers; use QEMU 10 or later")
+                    .into()
+            }
+            false => nonsense(&answers[1]),
+        })
     }
+}
+
+/// The number that follows `name` in what the monitor has printed.
+fn printed(text: &[u8], name: &str) -> Option<u64> {
+    let mut words = str::from_utf8(text).ok()?.split_whitespace();
+    u64::from_str_radix(words.by_ref().find(|word| *word == name).and(words.next())?, 16).ok()
 }
 
 fn read_document(stub: &mut Stub, name: &str) -> Result<String, Fault> {

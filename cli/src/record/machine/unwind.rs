@@ -156,12 +156,8 @@ impl Code for Binaries<'_, '_> {
     type Memory = Vec<Region<'static>>;
 
     fn text(&self) -> Text<Self::Memory> {
-        let Placement { file, bias } = self.placement;
-        let code = self.locator.files[file].code.iter();
-        Text {
-            arch: self.callee.arch,
-            memory: code.map(|&(at, bytes)| (at.wrapping_add(bias), bytes)).collect(),
-        }
+        let text = self.binary(self.placement).text_at(self.placement.bias);
+        text.unwrap_or_else(|| Text::new(self.callee.arch, Vec::new()))
     }
 
     fn holds(&mut self, address: u64) -> bool {

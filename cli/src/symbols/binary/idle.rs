@@ -16,7 +16,10 @@ pub fn is_asleep_at(binary: &Binary, pc: u64) -> bool {
     // `hlt` is one byte, which may also be the last of another instruction.
     let before = match text.arch.alignment {
         1 => binary.facts(pc.wrapping_sub(1)).instruction_start,
-        _ => pc.checked_sub(4),
+        _ => [4, 2].into_iter().find_map(|length| {
+            let start = pc.checked_sub(length.into())?;
+            text.decode(start).filter(|of| of.length == length && halts(start)).map(|_| start)
+        }),
     };
     let starts_function = facts.has_caller && facts.function_start == Some(pc);
     if before.is_some_and(halts) && !starts_function {

@@ -1,5 +1,6 @@
 //! One binary with its debug information. Addresses here are the file's own.
 
+mod arm;
 mod build;
 mod build_flags;
 mod demangle;
@@ -24,8 +25,8 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
-use tickprof_unwind::code::{Facts, FrameState, Routine, Target};
-use tickprof_unwind::tables::{self, Dwarf, Section};
+use tickprof_unwind::code::{Facts, FrameState, Marks, Routine, Target};
+use tickprof_unwind::tables::{self, ArmIndex, Dwarf, Section};
 use tickprof_unwind::{Entry, Frame, Memory, Place, Region, Rule, Step};
 
 pub use self::build::{Build, Extent, Version};
@@ -77,6 +78,7 @@ pub struct Binary {
     pub text: Option<Text>,
     table: Rc<SymbolTable>,
     unwind: Dwarf,
+    arm_index: Option<ArmIndex<'static>>,
     /// Sorted, from the unwind data and the like.
     functions: Vec<Range<u64>>,
     /// Sorted: no function reaches across one of these.
@@ -95,7 +97,7 @@ impl Binary {
         let sections = file.code();
         let arch =
             file.architecture().and_then(architecture::of_file).filter(|_| !sections.is_empty());
-        let text = arch.map(|arch| Text { arch, memory: sections });
+        let text = arch.map(|arch| Text { arch, memory: sections, marks: arm::marks(objects()) });
 
         let embedded = objects().find_map(embedded_symbols);
         let mut listed: Listed = objects().chain(&embedded).map(code_symbols).collect();
@@ -127,6 +129,7 @@ impl Binary {
             pdb,
             text,
             unwind,
+            arm_index: file.object.as_ref().and_then(arm::index),
             functions,
             bounds,
             embeds_symbols: embedded.is_some(),
@@ -137,6 +140,13 @@ impl Binary {
             file,
             others,
         }
+    }
+
+    /// Its code, loaded `bias` above its own addresses.
+    pub fn text_at(&self, bias: u64) -> Option<Text> {
+        let Text { arch, memory, marks } = self.text.as_ref()?;
+        let memory = memory.iter().map(|&(at, bytes)| (at.wrapping_add(bias), bytes)).collect();
+        Some(Text { arch, memory, marks: Marks { bias, ..*marks } })
     }
 
     /// It and its debug files.
@@ -242,7 +252,8 @@ impl Binary {
         let symbol = self.table.find(address);
         let function =
             symbol.map(|symbol| symbol.range.clone()).or_else(|| self.unnamed_function(address));
-        let by_unwind_data = || FrameState::by_rule(text.arch, self.rule(Place::Before(address)));
+        let by_unwind_data =
+            || FrameState::by_rule(text.arch_at(address)?, self.rule(Place::Before(address)));
         let ends_call = text.call_before(address.wrapping_add(1));
         Facts {
             frame_state: instruction.map(|(_, frame_state)| frame_state).or_else(by_unwind_data),
@@ -258,14 +269,27 @@ impl Binary {
 
     /// What the unwind tables say of `place`.
     pub fn rule(&self, place: Place) -> Rule {
-        self.text
-            .as_ref()
-            .map_or(Rule::Missing, |text| self.unwind.rule(NO_MEMORY, text.arch, place))
+        match self.text.as_ref().map(|text| self.unwind.rule(NO_MEMORY, text.arch, place)) {
+            Some(Rule::Missing) if place.is_calling() => self.rule_for_body(place),
+            rule => rule.unwrap_or(Rule::Missing),
+        }
+    }
+
+    /// By Arm's own tables, which hold only between a function's prologue and its epilogue.
+    fn rule_for_body(&self, place: Place) -> Rule {
+        self.arm_index.as_ref().map_or(Rule::Missing, |index| index.rule(place.instruction()))
     }
 
     /// What the function's own instructions say of it.
     pub fn rule_by_code(&self, place: Place) -> Rule {
-        self.routine(place.instruction()).map_or(Rule::Missing, |routine| routine.rule(place))
+        let Some(routine) = self.routine(place.instruction()) else { return Rule::Missing };
+        match routine.rule(place) {
+            // It has made a frame whose size the instructions do not show.
+            Rule::Missing if routine.instruction_at(place.pc()).is_some() => {
+                self.rule_for_body(place)
+            }
+            rule => rule,
+        }
     }
 
     /// Follows a [`Rule::Complex`], for a frame at run time.

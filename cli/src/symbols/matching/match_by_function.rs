@@ -30,7 +30,7 @@ pub enum Change {
 /// The parts of functions that `running`, which lies at `start`, should hold.
 pub fn changes(binary: &Binary, start: u64, running: &[u8]) -> Vec<(Range<u64>, Change)> {
     let Some(text) = &binary.text else { return Vec::new() };
-    let in_memory = Text { arch: text.arch, memory: vec![(start, running)] };
+    let in_memory = Text { memory: vec![(start, running)], ..*text };
     let size = |function: &Range<u64>| function.end - function.start;
     let size_at = |at| binary.functions().find(|of| of.start == at).map(|of| size(&of));
     let judge = |function: Range<u64>| {

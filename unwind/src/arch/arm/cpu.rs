@@ -1,0 +1,68 @@
+//! How a debugger stub shows a 32-bit Arm CPU.
+
+use super::{ARM, CORTEX_M, PROCESS_SP, THUMB};
+use crate::arch::cpu::bit;
+use crate::arch::{Cpu, CpuModel, Paging, Privilege, Registers};
+
+pub const ARM_CPU: &CpuModel = &CpuModel {
+    arch: ARM,
+    narrower: None,
+    stub_name: "arm",
+    own_register: "cpsr",
+    other_registers: "SCR SCTLR SCTLR_EL1 TTBCR TTBR0 TTBR1 TTBR0_EL1 TTBR1_EL1 SCTLR_S SCTLR_EL1_S \
+        TTBCR_S TTBR0_S TTBR1_S TTBR0_EL1_S TTBR1_EL1_S SCTLR_EL2 TCR_EL2 HTTBR",
+    needs_monitor: false,
+    is_pc: false,
+    read: read_application_cpu,
+};
+
+pub const CORTEX_M_CPU: &CpuModel = &CpuModel {
+    arch: CORTEX_M,
+    own_register: "xpsr",
+    other_registers: "psp primask basepri",
+    read: read_microcontroller,
+    ..*ARM_CPU
+};
+
+fn read_application_cpu(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
+    const USER: u64 = 0x10;
+    const MONITOR: u64 = 0x16;
+    const HYPERVISOR: u64 = 0x1a;
+    const LONG_DESCRIPTORS: u64 = 1 << 31;
+    let get = |name: &str| registers.get(name);
+    let status = get("cpsr")?;
+    let (arch, mode) = (if bit(status, 5) { THUMB } else { ARM }, status & 0x1f);
+    let privilege = match mode {
+        USER => Privilege::User,
+        MONITOR => Privilege::Machine,
+        _ => Privilege::Kernel,
+    };
+    let cpu = registers.cpu(Some(arch), 0..15, get("pc")?, privilege, bit(status, 7));
+
+    // The secure state has registers of its own. Which name one has depends on the CPU and on QEMU.
+    let is_secure = mode == MONITOR || get("SCR").is_some_and(|scr| !bit(scr, 0));
+    let bank = if is_secure { "_S" } else { "" };
+    let banked = |name| get(&format!("{name}{bank}")).or_else(|| get(&format!("{name}_EL1{bank}")));
+    let registers = match mode {
+        HYPERVISOR => [
+            get("SCTLR_EL2"),
+            get("TCR_EL2").map(|of| of & 7 | LONG_DESCRIPTORS),
+            get("HTTBR"),
+            None,
+        ],
+        _ => ["SCTLR", "TTBCR", "TTBR0", "TTBR1"].map(banked),
+    };
+    // A Cortex-R has no tables, and the same bit turns on its protection unit.
+    let registers =
+        if registers[2].is_some() { registers.map(|of| of.unwrap_or(0)) } else { [0; 4] };
+    Some((cpu, Paging { arch: ARM, registers, hypervisor: None }))
+}
+
+/// Code without privilege is part of the same firmware, so all counts as the kernel.
+fn read_microcontroller(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
+    let is_set = |name: &str| registers.get(name).is_some_and(|value| value != 0);
+    let (pc, is_masked) = (registers.get("pc")?, is_set("primask") || is_set("basepri"));
+    let mut cpu = registers.cpu(Some(CORTEX_M), 0..15, pc, Privilege::Kernel, is_masked);
+    cpu.frame.iter_mut().for_each(|frame| frame.set(PROCESS_SP, registers.get("psp")));
+    Some((cpu, Paging { arch: CORTEX_M, registers: [0; 4], hypervisor: None }))
+}

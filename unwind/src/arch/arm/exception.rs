@@ -1,0 +1,50 @@
+//! A Cortex-M's exceptions. A handler is an ordinary function, whose return address is a code that
+//! says on which stack the hardware has pushed the interrupted registers, and how.
+
+use super::{LR, PROCESS_SP, SP};
+use crate::arch::cpu::bit;
+use crate::{Frame, Memory, Place, Step, Stop};
+
+/// What the link register holds at reset.
+const NO_CALLER: u64 = 0xffff_ffff;
+/// The bytes that the hardware always pushes, and those for the FPU.
+const BASIC: i64 = 8 * 4;
+const FLOATING: i64 = 18 * 4;
+/// What Armv8-M may push below those, to hide a secure state: a signature, and `r4` to `r11`.
+const HIDDEN: i64 = 10 * 4;
+
+/// The code that `handler` has interrupted, if it has returned to such a code.
+pub(super) fn interrupted(handler: &Frame, stack: &dyn Memory) -> Option<Step> {
+    let code = handler.place.pc();
+    let is_code = code >> 7 == NO_CALLER >> 7 && !bit(code, 1);
+    is_code.then(|| unstack(handler, code, stack))
+}
+
+fn unstack(handler: &Frame, code: u64, stack: &dyn Memory) -> Step {
+    let (arch, mut frame) = (handler.arch, *handler);
+    let (is_thread, has_floats) = (bit(code, 3), !bit(code, 4));
+    let (is_secure, is_handler_secure) = (bit(code, 6), bit(code, 0));
+    // Each security state has stacks of its own, and those of the other are not known.
+    if is_secure != is_handler_secure {
+        return Err(Stop::Needs(SP));
+    }
+    let mut sp = handler.get(if is_thread && bit(code, 2) { PROCESS_SP } else { SP })?;
+    if !bit(code, 5) {
+        for register in 4..12 {
+            frame.set(register, handler.load(stack, sp, 4 * (i64::from(register) - 2)).ok());
+        }
+        sp = arch.add(sp, HIDDEN);
+    }
+    for (index, register) in (0..).zip([0, 1, 2, 3, 12, LR]) {
+        frame.set(register, handler.load(stack, sp, 4 * index).ok());
+    }
+    let (pc, status) = (handler.load(stack, sp, 24)?, handler.load(stack, sp, 28)?);
+    // The status has the Thumb bit, and the number of the exception that was interrupted.
+    if !bit(status, 24) || (status & 0x1ff == 0) != is_thread {
+        return Err(Stop::Broken);
+    }
+    let padding = 4 * i64::from(bit(status, 9));
+    frame.set(SP, Some(arch.add(sp, BASIC + FLOATING * i64::from(has_floats) + padding)));
+    frame.place = Place::Before(pc & !1);
+    Ok(frame)
+}
