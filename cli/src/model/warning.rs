@@ -42,6 +42,11 @@ pub enum Warning {
     BuiltFirst { programs: Vec<String> },
     MissedMachine,
     RecordingFailed { cause: String },
+    /// Until the end. Unless it `is_whole_machine`, other CPUs went on. `machine` is one of several.
+    StandsStill {
+        machine: Option<usize>, since_seconds: f64, seconds: f64, is_whole_machine: bool,
+        places: Vec<StuckCpus>,
+    },
 
     // Files.
     EmptyFile { file: String, files: usize },
@@ -81,6 +86,25 @@ pub enum Warning {
     NoiseOverLimit { noise: f64, limit: f64 },
     EqualLengths,
     UnknownEnding,
+}
+
+/// CPUs that stay in one place.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct StuckCpus {
+    pub cpus: Vec<usize>,
+    pub stance: Stance,
+    /// Interrupts are off.
+    pub is_masked: bool,
+    /// From the innermost.
+    pub functions: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stance {
+    Panicked,
+    Spinning,
+    Halted,
 }
 
 /// Why a kernel's user program has no binary.

@@ -10,16 +10,22 @@ use anyhow::Result;
 use super::dumps::Dumps;
 use super::machine::Recorded;
 use super::{Options, Outcome, Partial};
+use crate::model::warning::Warning;
+
+/// A machine's number, and its thread.
+type Running<'scope> = (u32, ScopedJoinHandle<'scope, Result<Recorded>>);
 
 pub struct Machines<'scope, 'env> {
     scope: &'scope Scope<'scope, 'env>,
     options: &'env Options<'env>,
     dumps: Dumps,
     count: u32,
-    running: Vec<ScopedJoinHandle<'scope, Result<Recorded>>>,
+    running: Vec<Running<'scope>>,
     /// When the first began to be sampled. A QEMU that only prints an error never does.
     begun: Option<Instant>,
     were_stopped: bool,
+    /// Each with its machine's number.
+    warnings: Vec<(u32, Warning)>,
     outcome: Outcome,
 }
 
@@ -27,8 +33,8 @@ impl<'scope, 'env> Machines<'scope, 'env> {
     pub fn new(scope: &'scope Scope<'scope, 'env>, options: &'env Options<'env>) -> Result<Self> {
         let dumps = Dumps::create(&options.folder.join("machines"))?;
         let outcome = Outcome { is_of_machine: true, ..Outcome::default() };
-        let (count, running, begun, were_stopped) = Default::default();
-        Ok(Self { scope, options, dumps, count, running, begun, were_stopped, outcome })
+        let (count, running, begun, were_stopped, warnings) = Default::default();
+        Ok(Self { scope, options, dumps, count, running, begun, were_stopped, warnings, outcome })
     }
 
     /// `record` gets the path of its dump, and what is left of the duration.
@@ -40,7 +46,7 @@ impl<'scope, 'env> Machines<'scope, 'env> {
         let used = self.begun.map(|begun| begun.elapsed()).unwrap_or_default();
         let duration = self.options.duration.map(|limit| limit.saturating_sub(used));
         let (dump, options) = (self.dumps.path(self.count), Options { duration, ..*self.options });
-        self.running.push(self.scope.spawn(move || record(&dump, &options)));
+        self.running.push((self.count, self.scope.spawn(move || record(&dump, &options))));
     }
 
     /// True once, when the first has begun to be sampled.
@@ -61,7 +67,7 @@ impl<'scope, 'env> Machines<'scope, 'env> {
 
     /// Takes in those that have ended, and says whether any is left.
     pub fn are_running(&mut self) -> bool {
-        let ended = Vec::from_iter(self.running.extract_if(.., |thread| thread.is_finished()));
+        let ended = Vec::from_iter(self.running.extract_if(.., |(_, thread)| thread.is_finished()));
         ended.into_iter().for_each(|thread| self.take_in(thread));
         !self.running.is_empty()
     }
@@ -75,13 +81,13 @@ impl<'scope, 'env> Machines<'scope, 'env> {
         self.were_stopped && self.outcome.failure.is_some()
     }
 
-    fn take_in(&mut self, thread: ScopedJoinHandle<'scope, Result<Recorded>>) {
+    fn take_in(&mut self, (number, thread): Running<'scope>) {
         let recorded = thread.join().unwrap_or_else(|panic| resume_unwind(panic));
-        let Recorded { has_exited, binaries, warning, failure } = recorded
+        let Recorded { has_exited, binaries, warnings, failure } = recorded
             .unwrap_or_else(|error| Recorded { failure: Some(error), ..Default::default() });
         self.were_stopped |= !has_exited;
         self.outcome.failure = self.outcome.failure.take().or(failure);
-        self.outcome.warnings.extend(warning);
+        self.warnings.extend(warnings.into_iter().map(|warning| (number, warning)));
         let is_new = |path: &_| !self.outcome.binaries.contains(path);
         let new = Vec::from_iter(binaries.into_iter().filter(is_new));
         self.outcome.binaries.extend(new);
@@ -90,6 +96,15 @@ impl<'scope, 'env> Machines<'scope, 'env> {
     pub fn finish(mut self, partial: &mut Partial) -> Outcome {
         std::mem::take(&mut self.running).into_iter().for_each(|thread| self.take_in(thread));
         self.dumps.read_on(partial);
-        Outcome { dumps: self.dumps.paths(0), ..self.outcome }
+        let dumps = self.dumps.paths(0);
+        let numbered = |(number, mut warning): (u32, Warning)| {
+            if let Warning::StandsStill { machine, .. } = &mut warning {
+                let place = dumps.iter().position(|dump| *dump == self.dumps.path(number));
+                *machine = place.filter(|_| dumps.len() > 1).map(|place| place + 1);
+            }
+            warning
+        };
+        let warnings = self.warnings.into_iter().map(numbered).collect();
+        Outcome { dumps, warnings, ..self.outcome }
     }
 }

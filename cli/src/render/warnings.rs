@@ -13,7 +13,7 @@ use crate::model::measure::Measure;
 use crate::model::summary::Summary;
 use crate::model::tally::Z_95;
 use crate::model::units::{counted, duration, percent, thousands};
-use crate::model::warning::{Place, UnusedCpus, Warning, WhyMissed, WhyUnnamed};
+use crate::model::warning::{Place, Stance, StuckCpus, UnusedCpus, Warning, WhyMissed, WhyUnnamed};
 
 /// A warning as people and JSON get it. Paths and names in it are not escaped.
 #[derive(Clone, Serialize)]
@@ -45,6 +45,23 @@ impl fmt::Display for Warning {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
         out.write_str(&words(self, &Summary::default()))
     }
+}
+
+fn stuck_cpus(StuckCpus { cpus, stance, is_masked, functions }: &StuckCpus) -> String {
+    let rows = cpus.chunk_by(|cpu, next| cpu + 1 == *next).map(|row| match row {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => row[0].to_string(),
+    });
+    let (noun, verb) = if cpus.len() == 1 { ("CPU", "is") } else { ("CPUs", "are") };
+    let stance = match (stance, is_masked) {
+        (Stance::Panicked, _) => "",
+        (Stance::Spinning, false) => "spinning ",
+        (Stance::Spinning, true) => "spinning with interrupts off ",
+        (Stance::Halted, false) => "halted ",
+        (Stance::Halted, true) => "halted with interrupts off ",
+    };
+    let (numbers, stack) = (Vec::from_iter(rows).join(", "), functions.join(" < "));
+    format!("{noun} {numbers} {verb} {stance}in {stack}")
 }
 
 fn words(warning: &Warning, summary: &Summary) -> String {
@@ -146,6 +163,21 @@ fn words(warning: &Warning, summary: &Summary) -> String {
              command and put it before `tickprof record`; or give QEMU -s, and attach with \
              `tickprof record --gdb 1234 --elf KERNEL`"
             .into(),
+        StandsStill { machine, since_seconds, seconds, is_whole_machine, places } => {
+            let (name, choice) = machine.map_or(("the machine".into(), String::new()), |number| {
+                (format!("machine {number}"), format!("--dump {number} "))
+            });
+            let (state, since) = (
+                if *is_whole_machine { "stands still" } else { "has panicked" },
+                duration(*since_seconds),
+            );
+            let places = Vec::from_iter(places.iter().map(stuck_cpus)).join("; ");
+            format!(
+                "{name} {state} from {since} until the end, {} later: {places}. For the time \
+                 before that, give {choice}--to {since_seconds:.3}s",
+                duration(*seconds)
+            )
+        }
         BuiltFirst { programs } => format!(
             "the command built {0} before it ran it, and the build was recorded too: build first, \
              or choose with --process {0}",

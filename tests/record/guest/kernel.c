@@ -65,8 +65,9 @@ APART void split(word cpu) {
 
 /* A fixed amount of work. */
 APART void rounds(word cpu) {
+    if (cpu) return;
     say("working\n");
-    unsigned state = SEED + cpu;
+    unsigned state = SEED;
     for (int left = 10000; left > 0; left--) state = round_of_work(state);
     say("done\n");
     exit_with_7();
@@ -117,6 +118,33 @@ APART void several_cpus(word cpu) {
 }
 
 APART void asleep(word cpu) { say("working\n"), rest(), say(cpu ? "" : "never"); }
+
+APART void hang(void) {
+    for (volatile int is_held = 1; is_held;) {}
+}
+
+/* Unlike `hang`, it keeps changing its registers. */
+APART void panic(unsigned state) {
+    for (;;) state = stir(state);
+}
+
+#define THEN(name, end)                                                                            \
+    APART void name(word cpu) {                                                                    \
+        for (int left = cpu ? 0 : 300; left > 0; left--) round_of_work(left);                      \
+        if (!cpu) say("working\n"), end, say("never");                                             \
+    }
+THEN(hangs, hang())
+THEN(panics, panic(SEED))
+
+#if defined(__riscv)
+/* As kernels do, it waits with interrupts off. Its timer wakes it 20 times a second. */
+APART void ticking(word cpu) {
+    volatile unsigned long long *now = (void *)0x200bff8, *alarm = (void *)0x2004000;
+    say("working\n");
+    __asm__ volatile("csrw mie, %0" ::"r"(0x80));
+    while (!cpu) *alarm = *now + 500000, sleep();
+}
+#endif
 
 /* Waits for an event that never comes. */
 APART void listening(word cpu) {

@@ -14,7 +14,7 @@ pub struct StubCpu {
     /// As the monitor numbers it.
     pub index: usize,
     pub layout: Rc<RegisterLayout>,
-    /// The first chooses it, and the others are those of its layout.
+    /// The first asks whether it is halted, the second chooses it, and the others are its layout's.
     pub requests: Vec<String>,
 }
 
@@ -43,7 +43,8 @@ pub fn list(stub: &mut Stub, count: usize) -> Result<Vec<StubCpu>, Fault> {
             let number = id.rsplit('.').next().and_then(|of| usize::from_str_radix(of, 16).ok());
             let index = number.and_then(|number| number.checked_sub(1));
             let index = index.ok_or_else(|| Fault::nonsense("a list of CPUs", id.as_bytes()))?;
-            let requests = [vec![format!("Hg{id}")], layout.requests(id, index)].concat();
+            let own = [format!("qThreadExtraInfo,{id}"), format!("Hg{id}")];
+            let requests = own.into_iter().chain(layout.requests(index)).collect();
             cpus.push(StubCpu { index, layout: Rc::clone(&layout), requests });
         }
     }

@@ -22,6 +22,9 @@ pub const WAIT_STEP: Duration = Duration::from_millis(100);
 pub enum Fault {
     /// The emulator has exited.
     Ended,
+    /// The machine went on before the stop had read it. Only that sample is lost.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    CutShort,
     Failed(anyhow::Error),
 }
 
@@ -59,7 +62,9 @@ pub struct Connection {
 
 /// Adds `request` to a batch.
 pub fn frame(batch: &mut Vec<u8>, request: &str) {
-    write!(batch, "${request}#{:02x}", checksum(request.as_bytes())).expect("a vector takes all");
+    let mut sum = [0; 2];
+    hex::encode_to_slice([checksum(request.as_bytes())], &mut sum).expect("it has two digits");
+    [b"$", request.as_bytes(), b"#", &sum].iter().for_each(|part| batch.extend_from_slice(part));
 }
 
 /// Adds a packet that is one request to a machine that stands, and another to one that runs.
@@ -71,7 +76,7 @@ pub fn frame_either(batch: &mut Vec<u8>, if_standing: &str, if_running: &str) {
     let lacking = checksum(if_standing.as_bytes()).wrapping_add(b'$').wrapping_neg();
     // The protocol's own characters are all below 0x80.
     let pad = if lacking < 0x80 { [0x80, lacking + 0x80] } else { [0, lacking] };
-    batch.extend([b"$", if_standing.as_bytes(), b"\0", &pad].concat());
+    [b"$", if_standing.as_bytes(), b"\0", &pad].iter().for_each(|of| batch.extend_from_slice(of));
     frame(batch, if_running);
 }
 

@@ -6,6 +6,7 @@
 use std::fs::File;
 use std::io::Write;
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -39,7 +40,7 @@ enum Generation {
 
 /// One CPU at one stop.
 pub struct CpuSample {
-    pub seen: Observation,
+    pub seen: Rc<Observation>,
     pub mode: Mode,
     /// In microseconds, or 0 for one interval of the rate.
     pub weight: u64,
@@ -72,7 +73,7 @@ impl Dump {
     /// Adds one stop's sample of each CPU.
     pub fn add(&mut self, time: Duration, cpus: &[CpuSample], files: &[Executable]) -> Result<()> {
         for (index, CpuSample { seen, mode, weight }) in cpus.iter().enumerate() {
-            let Observation { cpu, stack, code, .. } = seen;
+            let Observation { cpu, stack, code, .. } = &**seen;
             let (pc, time, weight) = (cpu.pc, Some(time.as_nanos() as u64), *weight);
             let mut head = SampleHead { pc, time, weight, cpu: index as u64, ..Default::default() };
             head.flags.set(Flags::IDLE, cpu.is_halted);

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
 use tickprof::format::Emulator;
-use tickprof_unwind::arch::{Cpu, CpuModel};
+use tickprof_unwind::Frame;
+use tickprof_unwind::arch::{Cpu, CpuModel, Privilege};
 
 use super::connection::Fault;
 use super::interface::{AddressSpace, Content, Look, Machine, Stop, Unread};
@@ -31,6 +32,12 @@ impl AddressSpace for Ram {
     }
 }
 
+/// One that runs a kernel.
+pub fn cpu(frame: Frame) -> Cpu {
+    let (pc, frame, privilege) = (frame.place.pc(), Some(frame), Privilege::Kernel);
+    Cpu { pc, frame, privilege, is_halted: false, is_masked: false, x86: None }
+}
+
 /// It has two CPUs, and ends after its last stop.
 #[derive(Default)]
 pub struct Scripted {
@@ -52,7 +59,7 @@ impl Machine for Scripted {
         let Some((cpus, stop)) = self.stops.pop_front().ok_or(Fault::Ended)? else {
             return Ok(None);
         };
-        cpus.into_iter().for_each(|cpu| look(cpu, &mut self.ram));
+        cpus.into_iter().enumerate().for_each(|(index, cpu)| look(index, cpu, &mut self.ram));
         Ok(Some(stop))
     }
 

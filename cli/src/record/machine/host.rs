@@ -12,10 +12,12 @@ const SHORTEST_SLICE: u64 = 100_000;
 /// A thread that runs one or more of the guest's CPUs.
 struct CpuThread {
     statistics: File,
+    status: File,
     cpus: Vec<usize>,
-    /// The nanoseconds for which it has run, and has waited for a core: at first, and as last read.
-    first: [u64; 2],
-    last: [u64; 2],
+    /// The nanoseconds for which it has run and has waited for a core, and how often it has got one:
+    /// at first, and as last read.
+    first: [u64; 3],
+    last: [u64; 3],
 }
 
 pub struct CpuThreads(Vec<CpuThread>);
@@ -27,16 +29,17 @@ impl CpuThreads {
         ids.iter().enumerate().for_each(|(cpu, &id)| threads.entry(id).or_default().push(cpu));
         let open = |(id, cpus)| {
             let statistics = File::open(format!("/proc/{id}/schedstat")).ok()?;
-            let first = read_times(&statistics).filter(|&[ran, _]| ran > 0 && is_qemu(id))?;
-            Some(CpuThread { statistics, cpus, first, last: first })
+            let first = read_times(&statistics).filter(|&[ran, ..]| ran > 0 && is_qemu(id))?;
+            let status = File::open(format!("/proc/{id}/task/{id}/stat")).ok()?;
+            Some(CpuThread { statistics, status, cpus, first, last: first })
         };
         threads.into_iter().map(open).collect::<Option<_>>().map(Self)
     }
 
-    /// For how long each CPU has run since the last call. A thread's time goes to its busy CPUs.
-    pub fn take_times(&mut self, is_halted: &[bool]) -> Vec<Duration> {
+    /// For how long each CPU has run since it was last read. A thread's time goes to its busy CPUs.
+    pub fn take_times(&mut self, is_halted: &[bool], is_read: &[bool]) -> Vec<Duration> {
         let mut times = vec![Duration::ZERO; is_halted.len()];
-        for thread in &mut self.0 {
+        for thread in self.0.iter_mut().filter(|of| of.cpus.iter().any(|&cpu| is_read[cpu])) {
             let now = read_times(&thread.statistics).unwrap_or(thread.last);
             let ran = Duration::from_nanos(now[0].saturating_sub(thread.last[0]));
             thread.last = now;
@@ -47,6 +50,15 @@ impl CpuThreads {
         times
     }
 
+    /// Whether any has had a core since its time was last taken.
+    pub fn have_run(&self) -> bool {
+        self.0.iter().any(|thread| read_times(&thread.statistics) != Some(thread.last))
+    }
+
+    pub fn are_asleep(&self) -> bool {
+        self.0.iter().all(|thread| read_anew(&thread.status, state) == Some(b'S'))
+    }
+
     /// For how long the thread that waited most has had no core.
     pub fn starved(&self) -> Duration {
         let waited = self.0.iter().map(|thread| thread.last[1].saturating_sub(thread.first[1]));
@@ -54,11 +66,22 @@ impl CpuThreads {
     }
 }
 
-fn read_times(mut statistics: &File) -> Option<[u64; 2]> {
+fn read_anew<T>(mut file: &File, parse: fn(&[u8]) -> Option<T>) -> Option<T> {
     let mut text = [0; 64];
-    let length = statistics.rewind().and_then(|()| statistics.read(&mut text)).ok()?;
-    let mut numbers = str::from_utf8(&text[..length]).ok()?.split(' ').map(|of| of.parse().ok());
-    Some([numbers.next()??, numbers.next()??])
+    let length = file.rewind().and_then(|()| file.read(&mut text)).ok()?;
+    parse(&text[..length])
+}
+
+fn read_times(statistics: &File) -> Option<[u64; 3]> {
+    read_anew(statistics, |text| {
+        let mut numbers = str::from_utf8(text).ok()?.split_whitespace().map(|of| of.parse().ok());
+        Some([numbers.next()??, numbers.next()??, numbers.next()??])
+    })
+}
+
+/// The letter that follows a thread's name in its `stat`.
+fn state(status: &[u8]) -> Option<u8> {
+    status.rsplit(|&byte| byte == b')').next()?.get(1).copied()
 }
 
 /// A stub may be on another host, where the number is that of another thread.
@@ -74,7 +97,7 @@ pub fn is_busy(thread: u32) -> bool {
     let mut threads = fs::read_dir(format!("/proc/{thread}/task")).into_iter().flatten().flatten();
     threads.any(|thread| {
         let status = fs::read(thread.path().join("stat")).unwrap_or_default();
-        matches!(status.rsplit(|&byte| byte == b')').next(), Some([b' ', b'R' | b'D', ..]))
+        matches!(state(&status), Some(b'R' | b'D'))
     })
 }
 

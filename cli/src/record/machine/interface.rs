@@ -12,8 +12,8 @@ pub trait Machine {
 
     fn cpus(&self) -> usize;
 
-    /// Stops the machine, shows each CPU to `look` in turn, and resumes it. With `None`, what was
-    /// shown is no sample: somebody else has paused the machine, and it stays so, or it went on too soon.
+    /// Stops the machine, shows its CPUs to `look`, and resumes it. One that is not shown is halted as
+    /// it was last shown. With `None` there is no sample: somebody else has paused the machine.
     fn stop(&mut self, look: &mut Look<'_>) -> Result<Option<Stop>, Fault>;
 
     /// Fails if the machine has ended. It does not stop it.
@@ -26,17 +26,28 @@ pub trait Machine {
     fn describe(&self) -> Emulator<'_>;
 }
 
-pub type Look<'a> = dyn FnMut(Cpu, &mut dyn AddressSpace) + 'a;
+/// It is given a CPU's number, its state and its memory. The first stop shows all, in order.
+pub type Look<'a> = dyn FnMut(usize, Cpu, &mut dyn AddressSpace) + 'a;
 
 /// What a stop has found beside the CPUs' state.
 #[derive(Default)]
 pub struct Stop {
-    /// For how long the machine stood still.
+    /// For how long the machine stood still. One that sleeps need not be stopped at all.
     pub length: Duration,
     /// For how long each CPU has had a core of the host since the stop before, if that can be known.
     pub ran: Option<Vec<Duration>>,
     /// How many the guest has made so far, if this stop has asked.
     pub disk_requests: Option<u64>,
+    pub wakes: Wakes,
+}
+
+/// Whether a CPU has run since the sample before, at which all were halted.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Wakes {
+    #[default]
+    Unknown,
+    None,
+    Some,
 }
 
 /// Memory as it was at one stop. Reading it never touches a device.

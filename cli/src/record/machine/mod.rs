@@ -25,11 +25,13 @@ mod locate;
 mod memory;
 mod modes;
 mod paging;
+mod parking;
 mod qemu;
 mod ram;
 mod recorder;
 mod registers;
 mod socket;
+mod standstill;
 mod stub;
 #[cfg(target_os = "linux")]
 mod suspension;
@@ -82,7 +84,7 @@ pub struct Recorded {
     pub has_exited: bool,
     /// Those that its command line names.
     pub binaries: Vec<PathBuf>,
-    pub warning: Option<Warning>,
+    pub warnings: Vec<Warning>,
     /// What cut the recording short. The dump holds what was sampled until then.
     pub failure: Option<anyhow::Error>,
 }
@@ -199,9 +201,14 @@ fn record(recorder: &mut Recorder<Qemu>, options: &Options<'_>) -> Recorded {
     let finished = recorder.finish(length);
     say_what_was_found(&recorder.guest.locator, options);
     let has_exited = matches!(fault, Some(Fault::Ended));
+    // A guest that ends the run has moved.
+    let may_stand = !has_exited || !recorder.machine.was_ended_by_guest();
+    let standstill =
+        may_stand.then(|| recorder.standstill.warning(length, &recorder.guest.locator));
     let failure = fault.filter(|_| !has_exited).map(explain);
     let warning = failure.as_ref().map(|it| Warning::RecordingFailed { cause: format!("{it:#}") });
-    Recorded { has_exited, warning, failure: failure.or(finished.err()), binaries: Vec::new() }
+    let warnings = standstill.flatten().into_iter().chain(warning).collect();
+    Recorded { has_exited, warnings, failure: failure.or(finished.err()), binaries: Vec::new() }
 }
 
 fn say_what_was_found(locator: &Locator, options: &Options<'_>) {
@@ -224,6 +231,7 @@ fn say_what_was_found(locator: &Locator, options: &Options<'_>) {
 fn explain(fault: Fault) -> anyhow::Error {
     match fault {
         Fault::Failed(error) => error,
+        Fault::CutShort => anyhow!("a signal to QEMU has cut a stop short; record again"),
         Fault::Ended => {
             anyhow!("the debugger stub hung up; check that it is QEMU's, and still runs")
         }

@@ -8,14 +8,15 @@ use tickprof::format::Emulator;
 use tickprof_unwind::arch::{Cpu, CpuModel};
 
 use super::clusters::{self, StubCpu};
-use super::connection::{Fault, frame_either};
+use super::connection::Fault;
 #[cfg(target_os = "linux")]
 use super::direct::Direct;
 use super::events::Events;
 use super::forecast::{Forecast, Snapshot};
 use super::host::{self, CpuThreads, PromptWakeups};
-use super::interface::{AddressSpace, Content, Look, Machine, Stop};
+use super::interface::{AddressSpace, Content, Look, Machine, Stop, Wakes};
 use super::paging::Paged;
+use super::parking::Parking;
 use super::ram::{MemoryMap, PAGE};
 use super::stub::Stub;
 use crate::Set;
@@ -23,15 +24,15 @@ use crate::record::system::Signals;
 
 /// QEMU reads 4,096 bytes at a time. Past these, there is room for one more CPU and for the memory.
 const ROOM_FOR_REGISTERS: usize = 1792;
+/// What framing adds to a request.
+const FRAMING: usize = 9;
 const DISK_PERIOD: Duration = Duration::from_millis(250);
 
-/// As many CPUs as one write has room to ask about.
-#[derive(Default)]
-struct Group {
-    cpus: Vec<StubCpu>,
-    requests: Vec<String>,
-    forecast: Forecast,
-}
+/// A machine that sleeps is stopped after so many samples all the same, to see that QEMU still answers.
+const LONGEST_SLEEP: u32 = 9;
+
+/// A CPU's number, and whether a stop reads it or only asks whether it is halted.
+type Question = (usize, bool);
 
 pub struct Qemu {
     /// Dropping it lets QEMU go on, so it comes before the stub.
@@ -44,7 +45,14 @@ pub struct Qemu {
     /// With KVM or HVF, a CPU that waits is called halted only on a PC.
     hides_waits: bool,
     map: MemoryMap,
-    groups: Vec<Group>,
+    cpus: Vec<StubCpu>,
+    /// As each CPU was last found.
+    is_halted: Vec<bool>,
+    parking: Parking,
+    /// How many samples have needed no stop since the last.
+    slept: u32,
+    /// One for each write of a sample.
+    forecasts: Vec<Forecast>,
     threads: Option<CpuThreads>,
     _prompt: PromptWakeups,
     settings: Emulator<'static>,
@@ -92,7 +100,11 @@ impl Qemu {
             threads: CpuThreads::open(&threads).filter(|_| threads.len() == cpus.len()),
             _prompt: PromptWakeups::new(local),
             hides_waits: !translator.contains("Translation buffer") && !cpus[0].layout.model.is_pc,
-            groups: group(cpus),
+            is_halted: vec![false; cpus.len()],
+            parking: Parking::new(cpus.len()),
+            slept: 0,
+            forecasts: Vec::new(),
+            cpus,
             stub,
             events: None,
             map,
@@ -100,22 +112,69 @@ impl Qemu {
         })
     }
 
-    /// Returns for how long the machine stood still, unless the stop is no sample.
-    fn stop_group(&mut self, index: usize, look: &mut Look<'_>) -> Result<Option<Duration>, Fault> {
-        let Group { cpus, requests, forecast } = &mut self.groups[index];
+    /// Asks `questions` in as few writes as have room. Returns for how long the machine stood still,
+    /// unless it is paused.
+    fn ask(
+        &mut self,
+        questions: &[Question],
+        look: &mut Look<'_>,
+    ) -> Result<Option<Duration>, Fault> {
+        let (mut length, mut rest, mut write) = (Duration::ZERO, questions, 0);
+        while !rest.is_empty() {
+            let mut bytes = 0;
+            let has_room = |&&question: &&Question| {
+                let has_room = bytes <= ROOM_FOR_REGISTERS;
+                bytes += requests(&self.cpus, question)
+                    .iter()
+                    .map(|of| of.len() + FRAMING)
+                    .sum::<usize>();
+                has_room
+            };
+            let group;
+            (group, rest) = rest.split_at(rest.iter().take_while(has_room).count());
+            let Some(stopped) = self.stop_once(write, group, look)? else { return Ok(None) };
+            (length, write) = (length + stopped, write + 1);
+        }
+        Ok(Some(length))
+    }
+
+    /// A parked CPU that turns out to run is read by a further stop.
+    fn ask_all(
+        &mut self,
+        questions: &[Question],
+        look: &mut Look<'_>,
+    ) -> Result<Option<Duration>, Fault> {
+        let Some(first) = self.ask(questions, look)? else { return Ok(None) };
+        let woken = questions.iter().filter(|&&(cpu, is_read)| !is_read && !self.is_halted[cpu]);
+        let woken = Vec::from_iter(woken.map(|&(cpu, _)| (cpu, true)));
+        Ok(self.ask(&woken, look)?.map(|further| first + further))
+    }
+
+    fn stop_once(
+        &mut self,
+        write: usize,
+        questions: &[Question],
+        look: &mut Look<'_>,
+    ) -> Result<Option<Duration>, Fault> {
+        let asked = questions.iter().flat_map(|&question| requests(&self.cpus, question));
+        let asked = Vec::from_iter(asked.cloned());
         let mut show = |mut answers: &[Vec<u8>], physical: &mut dyn AddressSpace| {
-            for StubCpu { layout, requests, .. } in &*cpus {
+            for &(index, is_read) in questions {
                 let own;
-                (own, answers) = answers.split_at(requests.len());
-                match &own[0][..] {
-                    b"OK" => {}
-                    b"E22" => Err(anyhow!("a CPU has been removed from the machine"))?,
-                    other => return Err(Fault::nonsense("the choice of a CPU", other)),
+                (own, answers) = answers.split_at(requests(&self.cpus, (index, is_read)).len());
+                let is_halted = says_halted(&own[0])?;
+                self.parking.note(index, is_halted);
+                self.is_halted[index] = is_halted;
+                match own.get(1) {
+                    Some(choice) if choice == b"OK" => {}
+                    Some(other) => return Err(Fault::nonsense("the choice of a CPU", other)),
+                    None => continue,
                 }
-                let (mut cpu, paging) = layout.decode(&own[1..])?;
+                let (mut cpu, paging) = self.cpus[index].layout.decode(&own[2..], is_halted)?;
                 let memory = &mut Paged::new(paging, &self.map, physical);
                 cpu.is_halted |= self.hides_waits && follows_wait(&cpu, memory);
-                look(cpu, memory);
+                self.is_halted[index] = cpu.is_halted;
+                look(index, cpu, memory);
             }
             Ok(())
         };
@@ -125,25 +184,43 @@ impl Qemu {
         #[cfg(target_os = "linux")]
         if let Some(mut direct) = self.direct.take() {
             let _stop = super::suspension::stop();
-            let answers = direct.stop(&mut self.stub, requests)?;
-            let mut has_stood = false;
-            if let Some(answers) = &answers {
-                show(answers, &mut direct)?;
-                // A signal to QEMU ends its wait, and what was read may then be of a later moment.
-                has_stood = self.stub.is_in_hold()?;
-                direct.release()?;
-            }
+            let Some(answers) = direct.stop(&mut self.stub, &asked)? else {
+                self.direct = Some(direct);
+                return Ok(None);
+            };
+            show(&answers, &mut direct)?;
+            // A signal to QEMU ends its wait, and what was read may then be of a later moment.
+            let has_stood = self.stub.is_in_hold()?;
+            direct.release()?;
             self.direct = Some(direct);
-            return Ok(has_stood.then(|| started.elapsed()));
+            return has_stood.then(|| Some(started.elapsed())).ok_or(Fault::CutShort);
         }
 
+        self.forecasts.resize_with(self.forecasts.len().max(write + 1), Forecast::default);
+        let forecast = &mut self.forecasts[write];
         let reads = forecast.next();
-        let all = [&requests[..], &reads.requests()].concat();
+        let all = [&asked[..], &reads.requests()].concat();
         let Some(answers) = self.stub.stop(&all, None)? else { return Ok(None) };
-        let (length, (registers, memory)) = (started.elapsed(), answers.split_at(requests.len()));
+        let (length, (registers, memory)) = (started.elapsed(), answers.split_at(asked.len()));
         let mut snapshot = Snapshot::new(&mut self.stub, forecast, &reads, memory)?;
         show(registers, &mut snapshot)?;
         snapshot.fault.map_or(Ok(Some(length)), Err)
+    }
+
+    /// What the host's threads say of CPUs that were all halted, and whether they are so now.
+    fn sleeps_on(&mut self) -> Result<(Wakes, bool), Fault> {
+        let is_idle = self.is_halted.iter().all(|&is_halted| is_halted);
+        let Some(threads) = self.threads.as_ref().filter(|_| is_idle) else {
+            return Ok((Wakes::Unknown, false));
+        };
+        self.stub.check()?;
+        Ok(match self.slept {
+            _ if !self.stub.is_running() => (Wakes::Unknown, false),
+            // The last stop's resume has woken them too.
+            0 => (Wakes::Unknown, threads.are_asleep()),
+            _ if threads.have_run() => (Wakes::Some, false),
+            slept => (Wakes::None, slept < LONGEST_SLEEP),
+        })
     }
 
     fn count_disk_requests(&mut self) -> Result<Option<u64>, Fault> {
@@ -157,26 +234,33 @@ impl Qemu {
 
 impl Machine for Qemu {
     fn model(&self) -> &'static CpuModel {
-        self.groups[0].cpus[0].layout.model
+        self.cpus[0].layout.model
     }
 
     fn cpus(&self) -> usize {
-        self.groups.iter().map(|group| group.cpus.len()).sum()
+        self.cpus.len()
     }
 
     fn stop(&mut self, look: &mut Look<'_>) -> Result<Option<Stop>, Fault> {
         self.events.iter_mut().for_each(Events::read);
-        let (mut length, mut is_halted) = (Duration::ZERO, Vec::new());
-        for index in 0..self.groups.len() {
-            let stopped = self.stop_group(index, &mut |cpu, memory| {
-                is_halted.push(cpu.is_halted);
-                look(cpu, memory);
-            });
-            let Some(stopped) = stopped? else { return Ok(None) };
-            length += stopped;
+        let (wakes, is_asleep) = self.sleeps_on()?;
+        self.slept = if is_asleep { self.slept + 1 } else { 0 };
+        let (mut stop, mut is_read) = (Stop { wakes, ..Stop::default() }, vec![true; self.cpus()]);
+        if !is_asleep {
+            is_read = self.parking.next();
+            let questions = Vec::from_iter(is_read.iter().copied().enumerate());
+            let asked = self.ask_all(&questions, look);
+            if !matches!(asked, Ok(Some(_))) {
+                // What has been shown is of no use later.
+                self.is_halted.fill(false);
+                self.parking = Parking::new(self.cpus());
+            }
+            let Some(length) = asked? else { return Ok(None) };
+            (stop.length, stop.disk_requests) = (length, self.count_disk_requests()?);
+            is_read.iter_mut().zip(&self.is_halted).for_each(|(read, halted)| *read |= !halted);
         }
-        let ran = self.threads.as_mut().map(|threads| threads.take_times(&is_halted));
-        Ok(Some(Stop { length, ran, disk_requests: self.count_disk_requests()? }))
+        stop.ran = self.threads.as_mut().map(|of| of.take_times(&self.is_halted, &is_read));
+        Ok(Some(stop))
     }
 
     fn check(&mut self) -> Result<(), Fault> {
@@ -202,19 +286,20 @@ fn follows_wait(cpu: &Cpu, memory: &mut dyn AddressSpace) -> bool {
     is_read && cpu.frame.is_some_and(|frame| frame.arch.is_wait(&bytes))
 }
 
-fn group(cpus: Vec<StubCpu>) -> Vec<Group> {
-    let (mut groups, mut batch) = (Vec::<Group>::new(), Vec::new());
-    for cpu in cpus {
-        if groups.is_empty() || batch.len() > ROOM_FOR_REGISTERS {
-            groups.push(Group::default());
-            batch.clear();
+fn requests(cpus: &[StubCpu], (cpu, is_read): Question) -> &[String] {
+    let all = &cpus[cpu].requests;
+    if is_read { all } else { &all[..1] }
+}
+
+fn says_halted(answer: &[u8]) -> Result<bool, Fault> {
+    match hex::decode(answer) {
+        Ok(text) if !text.is_empty() => Ok(memchr::memmem::find(&text, b"halted").is_some()),
+        // QEMU does not know it.
+        _ if answer == b"E22" || answer.is_empty() => {
+            Err(anyhow!("a CPU has been removed from the machine").into())
         }
-        cpu.requests.iter().for_each(|request| frame_either(&mut batch, request, "c"));
-        let group = groups.last_mut().expect("one has been added");
-        group.requests.extend_from_slice(&cpu.requests);
-        group.cpus.push(cpu);
+        _ => Err(Fault::nonsense("a CPU's registers", answer)),
     }
-    groups
 }
 
 /// Reads and writes, by `info blockstats`. From QEMU 11.1 on it is a table, with bytes and then these.

@@ -1,6 +1,7 @@
 //! What happens at each tick of a machine's recording, and at its end.
 
 use std::path::Path;
+use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
@@ -14,6 +15,7 @@ use super::guest::{Guest, Observation};
 use super::interface::Machine;
 use super::locate::Locator;
 use super::modes::{Mode, Modes, Start};
+use super::standstill::Standstill;
 use super::times::{Moment, Times};
 use crate::model::architecture;
 use crate::symbols::Executable;
@@ -27,6 +29,9 @@ pub struct Recorder<M> {
     pub machine: M,
     pub guest: Guest,
     pub dump: Dump,
+    pub standstill: Standstill,
+    /// What each CPU was last seen to do.
+    cpus: Vec<Rc<Observation>>,
     times: Times,
     modes: Modes,
     /// Stops, each with its time, that wait to learn whether they were before the kernel.
@@ -51,7 +56,9 @@ impl<M: Machine> Recorder<M> {
         Ok(Self {
             machine,
             dump,
-            times: Times::default(),
+            standstill: Standstill::default(),
+            cpus: Vec::new(),
+            times: Times::at_rate(rate),
             modes: Modes::new(start, &files),
             guest: Guest::new(Locator::new(files)),
             boot: Vec::new(),
@@ -62,10 +69,14 @@ impl<M: Machine> Recorder<M> {
 
     /// Samples every CPU, and returns for how long the machine stood still, unless it is paused.
     pub fn sample(&mut self, clock: &mut dyn FnMut() -> Moment) -> Result<Option<Duration>, Fault> {
-        let mut cpus = Vec::new();
-        let stop =
-            self.machine.stop(&mut |cpu, memory| cpus.push(self.guest.observe(cpu, memory)))?;
-        let now = clock();
+        let stop = self.machine.stop(&mut |index, cpu, memory| {
+            let seen = Rc::new(self.guest.observe(cpu, memory));
+            match self.cpus.get_mut(index) {
+                Some(latest) => *latest = seen,
+                None => self.cpus.push(seen),
+            }
+        })?;
+        let (now, cpus) = (clock(), self.cpus.clone());
         let Some(stop) = stop else {
             self.times.skip_to(now);
             return Ok(None);
@@ -78,8 +89,10 @@ impl<M: Machine> Recorder<M> {
 
         if self.modes.notice_reset(&cpus[0]) {
             self.guest.locator.forget_kernel();
+            self.standstill = Standstill::default();
         }
-        let classify = |(seen, weight): (Observation, u64)| {
+        self.standstill.add(now.time, &cpus, stop.wakes);
+        let classify = |(seen, weight): (Rc<Observation>, u64)| {
             self.has_been_wide |=
                 seen.cpu.frame.is_some_and(|of| of.arch == self.machine.model().arch);
             CpuSample { mode: self.modes.classify(&seen, &self.guest.locator.files), seen, weight }
@@ -160,10 +173,10 @@ mod tests {
     use tempfile::NamedTempFile;
     use tickprof::format::{self, Flags, Record, SampleHead};
 
-    use super::super::fake::{Ram, Scripted};
+    use super::super::fake::{self, Ram, Scripted};
     use super::super::interface::Stop;
+    use tickprof_unwind::arch::Cpu;
     use tickprof_unwind::arch::aarch64::AARCH64;
-    use tickprof_unwind::arch::{Cpu, Privilege};
     use tickprof_unwind::{Frame, Place};
 
     use super::*;
@@ -176,18 +189,11 @@ mod tests {
     fn stop(micros: u64) -> Option<([Cpu; 2], Stop)> {
         let mut frame = Frame::new(AARCH64, Place::Before(0x1000));
         (0..32).for_each(|register| frame.set(register, Some(0x8000)));
-        let cpu = |is_halted| Cpu {
-            pc: 0x1000,
-            frame: Some(frame),
-            privilege: Privilege::Kernel,
-            is_halted,
-            is_masked: false,
-            x86: None,
-        };
+        let cpu = |is_halted| Cpu { is_halted, ..fake::cpu(frame) };
         let ran = Some(vec![Duration::from_micros(micros), Duration::ZERO]);
         Some((
             [cpu(false), cpu(true)],
-            Stop { length: Duration::from_micros(100), ran, disk_requests: None },
+            Stop { length: Duration::from_micros(100), ran, ..Stop::default() },
         ))
     }
 

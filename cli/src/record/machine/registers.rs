@@ -73,24 +73,22 @@ impl RegisterLayout {
         Ok(Self { model, places, others })
     }
 
-    /// For the CPU that the stub calls `thread`, and the monitor `index`. It must have been chosen with `Hg`.
-    pub fn requests(&self, thread: &str, index: usize) -> Vec<String> {
+    /// For the CPU that the monitor calls `index`. It must have been chosen with `Hg`.
+    pub fn requests(&self, index: usize) -> Vec<String> {
         let others = self.others.iter().map(|(_, request)| request.clone());
         let others = others
             .chain(self.model.needs_monitor.then(|| monitor(&format!("info registers {index}"))));
-        [format!("qThreadExtraInfo,{thread}"), "g".to_owned()].into_iter().chain(others).collect()
+        ["g".to_owned()].into_iter().chain(others).collect()
     }
 
     /// Takes the answers to [`Self::requests`].
-    pub fn decode(&self, answers: &[Vec<u8>]) -> Result<(Cpu, Paging), Fault> {
+    pub fn decode(&self, answers: &[Vec<u8>], is_halted: bool) -> Result<(Cpu, Paging), Fault> {
         let nonsense = |answer: &[u8]| Fault::nonsense("a CPU's registers", answer);
-        let bytes = |answer: &Vec<u8>| hex::decode(answer).map_err(|_| nonsense(answer));
-        let is_halted = memchr::memmem::find(&bytes(&answers[0])?, b"halted").is_some();
-        let general = bytes(&answers[1])?;
+        let general = hex::decode(&answers[0]).map_err(|_| nonsense(&answers[0]))?;
         let value = |bytes: &[u8]| (0, bytes).word(0, bytes.len() as u64);
         let named = |name: &str| match self.others.iter().position(|(other, _)| *other == name) {
             // A CPU may refuse one that it does not use.
-            Some(index) => hex::decode(&answers[2 + index]).ok().as_deref().and_then(value),
+            Some(index) => hex::decode(&answers[1 + index]).ok().as_deref().and_then(value),
             None if self.model.needs_monitor && !self.places.contains_key(name) => {
                 printed(answers.last()?, name)
             }
@@ -106,7 +104,7 @@ impl RegisterLayout {
                 anyhow!("this QEMU does not show the CPU's control registers; use QEMU 10 or later")
                     .into()
             }
-            false => nonsense(&answers[1]),
+            false => nonsense(&answers[0]),
         })
     }
 }

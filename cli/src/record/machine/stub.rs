@@ -97,6 +97,11 @@ impl Stub {
         Ok(())
     }
 
+    /// As far as QEMU has said.
+    pub fn is_running(&self) -> bool {
+        self.state == State::Running
+    }
+
     /// Leaves the machine for somebody else to start.
     pub fn note_pause(&mut self) {
         self.state = State::Paused;

@@ -14,12 +14,14 @@ use super::connection::Fault;
 use super::interface::Machine;
 use super::recorder::Recorder;
 use super::times::Moment;
-use crate::record::Options;
+use crate::record::{Options, Signals};
 
 /// A sleep is no longer than this, so that an end is noticed at any rate.
 const LONGEST_SLEEP: Duration = Duration::from_millis(50);
-/// So a longer time between two looks at the clock was a suspension, as by Ctrl-Z.
-const LONGEST_GAP: Duration = Duration::from_millis(250);
+/// A longer time between two looks at the clock may have been a suspension, as by Ctrl-Z.
+const LONGEST_GAP: Duration = Duration::from_millis(100);
+/// The signal that ends one may go to another thread, which gets so many milliseconds to count it.
+const SIGNAL_MILLIS: usize = 20;
 /// Between stops the guest runs for as long as the last one took, up to this, whatever the rate.
 const LEAST_RUN: Duration = Duration::from_micros(300);
 
@@ -49,15 +51,30 @@ impl<M: Machine> State<'_, M> {
 
 /// The host's time, without suspensions.
 struct Clock {
+    signals: Signals,
+    /// How often the process had been continued at `read_at`.
+    continuations: u32,
     read_at: Instant,
     now: Moment,
 }
 
 impl Clock {
+    fn new(signals: Signals) -> Self {
+        let (continuations, read_at) = (signals.continuations(), Instant::now());
+        Self { signals, continuations, read_at, now: Moment::default() }
+    }
+
     fn read(&mut self) -> Moment {
         let last = std::mem::replace(&mut self.read_at, Instant::now());
+        let was_continued = |_| {
+            let is_news = self.signals.continuations() != self.continuations;
+            sleep(Duration::from_millis((!is_news).into()));
+            is_news
+        };
         let gap = self.read_at - last;
-        *(if gap > LONGEST_GAP { &mut self.now.suspended } else { &mut self.now.time }) += gap;
+        let is_suspension = gap > LONGEST_GAP && (0..SIGNAL_MILLIS).any(was_continued);
+        *(if is_suspension { &mut self.now.suspended } else { &mut self.now.time }) += gap;
+        self.continuations = self.signals.continuations();
         self.now
     }
 }
@@ -70,7 +87,7 @@ pub fn run(
     recorder: &mut Recorder<impl Machine>,
     options: &Options<'_>,
 ) -> (Option<Fault>, Duration) {
-    let clock = Clock { read_at: Instant::now(), now: Moment::default() };
+    let clock = Clock::new(options.signals.clone());
     let (remote, next_stop) = (recorder.dump.remote, Duration::ZERO);
     let state = State { recorder, options, clock, next_stop, is_over: false, fault: None };
     let timer = Timer(SendWrapper::new(RefCell::new(state)));
@@ -116,6 +133,7 @@ impl<M: Machine> Sys for Timer<'_, M> {
             }
             // A machine that is paused, or gone, has no time to lose a sample of.
             Ok(None) => {}
+            Err(Fault::CutShort) => return Err(SysError::ThreadGone),
             Err(Fault::Ended) => state.fail(Fault::Ended),
             Err(fault) => {
                 state.fail(fault);

@@ -12,6 +12,8 @@ use super::interface::Stop;
 
 /// A CPU that runs in bursts is halted at most stops. Up to this much of its time waits for a busy sample.
 const MOST_OWED: Duration = Duration::from_millis(100);
+/// No sample stands for more of a busy CPU's time, unless the rate is that low.
+const LONGEST_WEIGHT: Duration = Duration::from_millis(250);
 /// A stop that takes so much longer than the shortest has waited for a core.
 const USUAL_SPREAD: Duration = Duration::from_millis(1);
 
@@ -26,10 +28,12 @@ pub struct Moment {
 
 #[derive(Default)]
 pub struct Times {
+    /// The usual time between two samples.
+    period: Duration,
     last: Moment,
     /// For each CPU, the time that it has run and no sample has been given.
     owed: Vec<Duration>,
-    /// The time that the CPUs ran while the recorder was suspended.
+    /// The time that the CPUs ran while the recorder was suspended or held up.
     pub unsampled: Duration,
     stops: u64,
     stopped: Duration,
@@ -40,6 +44,10 @@ pub struct Times {
 }
 
 impl Times {
+    pub fn at_rate(rate: u32) -> Self {
+        Self { period: Duration::from_secs(1) / rate, ..Self::default() }
+    }
+
     /// The machine has been paused until `now`.
     pub fn skip_to(&mut self, now: Moment) {
         self.last = now;
@@ -51,7 +59,8 @@ impl Times {
         let suspended = now.suspended.saturating_sub(self.last.suspended);
         // A suspension may have fallen within the stop.
         let length = stop.length.min(interval);
-        (self.last, self.stops, self.stopped) = (now, self.stops + 1, self.stopped + length);
+        (self.last, self.stopped) = (now, self.stopped + length);
+        self.stops += u64::from(!stop.length.is_zero());
         let Some(ran) = &stop.ran else {
             let shortest = self.shortest_stop.map_or(stop.length, |known| known.min(stop.length));
             self.shortest_stop = Some(shortest);
@@ -60,7 +69,8 @@ impl Times {
         };
         self.owed.resize(ran.len(), Duration::ZERO);
         let weigh = |((owed, &ran), &is_halted): ((&mut Duration, &Duration), &bool)| {
-            let unsampled = ran.saturating_sub(interval).min(suspended);
+            let sampled = interval.min(LONGEST_WEIGHT.max(2 * self.period));
+            let unsampled = ran.saturating_sub(sampled).min(suspended + interval - sampled);
             *owed += ran - unsampled;
             let busy = if is_halted { Duration::ZERO } else { interval.min(*owed) };
             *owed = (*owed - busy).min(MOST_OWED);
@@ -103,11 +113,8 @@ mod tests {
             now.time += millis(interval);
             now.suspended += millis(suspended);
             let ran = ran.map(|ran| vec![millis(ran)]);
-            times.weigh(
-                now,
-                &Stop { length: millis(length), ran, disk_requests: None },
-                &[is_halted],
-            )[0]
+            times.weigh(now, &Stop { length: millis(length), ran, ..Stop::default() }, &[is_halted])
+                [0]
         };
         (steps.iter().map(weigh).collect(), times)
     }
@@ -134,6 +141,12 @@ mod tests {
         );
         let (weights, times) = run(&[(4, 6000, 0, Some(5004), false), (4, 0, 0, Some(1), false)]);
         assert_eq!((weights, times.unsampled.as_millis()), (vec![4000, 1000], 5000));
+    }
+
+    #[test]
+    fn one_sample_does_not_stand_for_a_long_time_in_which_the_recorder_was_held_up() {
+        let (weights, times) = run(&[(2000, 0, 0, Some(2000), false)]);
+        assert_eq!((weights[0], times.unsampled.as_millis()), (250_000, 1750));
     }
 
     #[test]

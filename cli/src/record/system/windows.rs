@@ -31,6 +31,10 @@ impl Signals {
         self.asked_to_stop.load(SeqCst)
     }
 
+    pub fn continuations(&self) -> u32 {
+        0
+    }
+
     pub fn pass_on_to(&self, _: Option<u32>) {}
 
     pub fn begin_saving(&self) {}

@@ -21,8 +21,14 @@ pub fn write(
     document: &Document<'_>,
     width: Option<usize>,
 ) -> io::Result<()> {
+    // The figures of a machine that has stopped say little without this.
+    let (leading, others): (Vec<_>, Vec<_>) =
+        warnings::messages(&document.warnings, document.summary)
+            .into_iter()
+            .partition(|message| message.kind == "stands_still");
+    warnings::write(out, &leading)?;
     header::write(out, selection)?;
-    warnings::write(out, &warnings::messages(&document.warnings, document.summary))?;
+    warnings::write(out, &others)?;
     let labels = document.groups.iter().flat_map(|section| functions_in(&section.body, view));
     let tables = &Tables {
         width,

@@ -14,4 +14,5 @@ mod modes;
 mod monitor;
 mod relay;
 mod stacks;
+mod standstill;
 mod time;

@@ -59,6 +59,25 @@ fn cpus_that_are_starved_or_suspended_get_the_time_that_the_host_gave_them() {
 }
 
 #[test]
+fn a_long_stop_is_no_suspension_and_its_samples_count_as_lost() {
+    let guest = Guest::new(Arch::Riscv64, "split");
+    let mut record = guest.start_record("", &guest.qemu(Monitor::OPTION));
+    let mut monitor = Monitor::connect(&guest);
+    monitor.await_samples(10);
+    signal(&guest.qemu_id(), "STOP");
+    sleep(Duration::from_millis(600));
+    signal(&guest.qemu_id(), "CONT");
+    monitor.await_samples(10);
+    monitor.ask("quit");
+    assert!(record.wait().success());
+    let info = guest.info();
+    assert!(
+        info["duration_seconds"].as_f64() > Some(0.6) && info["lost"].as_u64() > Some(100),
+        "{info}"
+    );
+}
+
+#[test]
 fn a_distant_machine_s_samples_claim_no_time() {
     let guest = Guest::new(Arch::Riscv64, "split");
     let (_qemu, mut monitor) = guest.start_alone(STUB);

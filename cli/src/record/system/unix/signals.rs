@@ -15,7 +15,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicU32};
 use std::thread;
 
-use libc::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
+use libc::{SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::SignalsInfo;
 use signal_hook::iterator::exfiltrator::WithRawSiginfo;
 
@@ -34,6 +34,7 @@ struct State {
     /// The command's process id, or 0.
     command: AtomicU32,
     is_saving: AtomicBool,
+    continuations: AtomicU32,
 }
 
 impl State {
@@ -68,6 +69,10 @@ impl Signals {
         for signal in caught().filter(|&signal| state.is_request_to_stop(signal)) {
             signal_hook::flag::register(signal, Arc::clone(&state.asked_to_stop))?;
         }
+        let counter = Arc::clone(&state);
+        let count = move || _ = counter.continuations.fetch_add(1, SeqCst);
+        // SAFETY: the action only adds to an atomic, which a signal handler may do.
+        unsafe { signal_hook::low_level::register(SIGCONT, count) }?;
         let mut incoming = SignalsInfo::<WithRawSiginfo>::new(caught())?;
         let (shared, mut group_probe) = (Arc::clone(&state), GroupProbe::start());
         thread::Builder::new().name("signals".into()).spawn(move || {
@@ -98,6 +103,11 @@ impl Signals {
     /// Whether Ctrl-C was pressed, or a signal such as `SIGTERM` has come.
     pub fn asked_to_stop(&self) -> bool {
         self.0.asked_to_stop.load(SeqCst)
+    }
+
+    /// How often this process has been continued, as by `fg`.
+    pub fn continuations(&self) -> u32 {
+        self.0.continuations.load(SeqCst)
     }
 
     pub fn pass_on_to(&self, command: Option<u32>) {
