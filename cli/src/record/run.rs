@@ -132,6 +132,8 @@ impl<'scope, 'env> Run<'scope, 'env> {
         while let Some(launch) = catcher.next(!options.signals.asked_to_stop()) {
             self.machines.add(move |dump, options| launch.record(dump, options));
         }
-        catcher.look_for_missed(child.id());
+        if catcher.look_for_missed(child.id()) {
+            options.progress.note(&Warning::MissedMachine.to_string());
+        }
     }
 }

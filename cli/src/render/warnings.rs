@@ -158,11 +158,13 @@ fn words(warning: &Warning, summary: &Summary) -> String {
              command wait for its children",
             some(*processes)
         ),
-        MissedMachine => "the command started a QEMU that could not be caught, as behind `sudo` \
-             or with a cleared environment, so its kernel is not recorded. Take `sudo` out of the \
-             command and put it before `tickprof record`; or give QEMU -s, and attach with \
-             `tickprof record --gdb 1234 --elf KERNEL`"
-            .into(),
+        MissedMachine => {
+            "the command started a QEMU that could not be caught, as in a `sudo make` \
+             or with a cleared environment, so its kernel is not recorded. Write `sudo tickprof \
+             record -- make` in place of that; or give QEMU -s, and attach with `tickprof record \
+             --gdb 1234`"
+                .into()
+        }
         StandsStill { machine, since_seconds, seconds, is_whole_machine, places } => {
             let (name, choice) = machine.map_or(("the machine".into(), String::new()), |number| {
                 (format!("machine {number}"), format!("--dump {number} "))

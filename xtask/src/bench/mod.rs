@@ -17,5 +17,5 @@ pub const ALL: &[Part] = &[
     Part::new("report", "the command beside `perf report`, on a million samples", report::run),
     Part::new("kernel", "instructions, stack, code and serial bytes in a kernel", kernel::run),
     #[cfg(unix)]
-    Part::new("record", "stops, rate and slowdown of a kernel that is recorded from outside", record::run),
+    Part::new("record", "the cost, stops and rate of a kernel that is recorded from outside", record::run),
 ];

@@ -117,9 +117,9 @@ impl CommandLine {
         named("kernel").into_iter().chain(loaded).chain(named("bios")).collect()
     }
 
-    /// The command that starts the machine stopped, with its stub on the socket `descriptor`.
+    /// The command that starts the machine stopped, with its stub on `socket`, such as `fd=3`.
     #[cfg(unix)]
-    pub fn with_stub(&self, descriptor: i32) -> Vec<OsString> {
+    pub fn with_stub(&self, socket: &str) -> Vec<OsString> {
         let mut words = self.words.clone();
         // QEMU would otherwise hand the guest's semihosting calls to us.
         match self.positions("semihosting-config").last().and_then(|at| words.get_mut(at + 1)) {
@@ -133,8 +133,9 @@ impl CommandLine {
         let theirs = self.positions("gdb").flat_map(|at| [at, at + 1]).chain(self.positions("s"));
         let (theirs, mut places) = (Vec::from_iter(theirs), 0..);
         words.retain(|_| places.next().is_some_and(|at| !theirs.contains(&at)));
-        let added = format!("-S -chardev socket,id=tickprof,fd={descriptor} -gdb chardev:tickprof");
-        words.splice(self.program + 1..self.program + 1, added.split(' ').map(OsString::from));
+        let device = format!("socket,id=tickprof,{socket}");
+        let added = ["-S", "-chardev", &device, "-gdb", "chardev:tickprof"];
+        words.splice(self.program + 1..self.program + 1, added.map(OsString::from));
         words
     }
 }
@@ -150,7 +151,7 @@ mod tests {
     }
 
     fn with_stub(line: &str) -> String {
-        parse(line).unwrap().with_stub(7).join(OsStr::new(" ")).into_string().unwrap()
+        parse(line).unwrap().with_stub("fd=7").join(OsStr::new(" ")).into_string().unwrap()
     }
 
     #[test]

@@ -71,7 +71,8 @@ const ATTACHING: Duration = Duration::from_secs(5);
 /// A QEMU that has been given our stub, and waits for us.
 pub struct Launch {
     socket: Socket,
-    events: Socket,
+    /// One behind `sudo` has none.
+    events: Option<Socket>,
     line: CommandLine,
     /// Where the paths of its command line start.
     folder: PathBuf,
@@ -117,7 +118,13 @@ impl Launch {
             }
             recorder => recorder.map_err(explain)?,
         };
-        recorder.machine.events = Events::new(events);
+        if events.is_none() && !recorder.machine.reads_ram_directly() {
+            options.progress.note(
+                "QEMU runs as root, so some stacks will be cut; for whole ones, write `sudo \
+                 tickprof record -- COMMAND`",
+            );
+        }
+        recorder.machine.events = events.and_then(Events::new);
         if line.starts_paused() {
             options.progress.note("QEMU has -S, so the machine waits for `cont` in its monitor");
             recorder.machine.stub.note_pause();

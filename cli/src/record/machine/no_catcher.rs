@@ -22,7 +22,9 @@ impl Catcher {
         match *self {}
     }
 
-    pub fn look_for_missed(&mut self, _: u32) {}
+    pub fn look_for_missed(&mut self, _: u32) -> bool {
+        match *self {}
+    }
 
     pub fn has_missed_qemu(&self) -> bool {
         match *self {}

@@ -112,6 +112,13 @@ impl Qemu {
         })
     }
 
+    pub fn reads_ram_directly(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        return self.direct.is_some();
+        #[cfg(not(target_os = "linux"))]
+        false
+    }
+
     /// Asks `questions` in as few writes as have room. Returns for how long the machine stood still,
     /// unless it is paused.
     fn ask(

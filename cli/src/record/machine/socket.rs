@@ -85,7 +85,7 @@ pub fn spawn(line: CommandLine, signals: &Signals) -> Result<(Child, Launch)> {
     let ((socket, stub), (events, monitor)) = (pair()?, pair()?);
     let program = || std::process::Command::new(&line.start()[0]);
     let child = Child::spawn(&mut command(&line, &program, stub, monitor), signals)?;
-    Ok((child, Launch { socket, events, line, folder: Default::default() }))
+    Ok((child, Launch { socket, events: Some(events), line, folder: Default::default() }))
 }
 
 /// Runs `line` with a `stub`, and a `monitor` if it can have one. `program` gives its first word.
@@ -100,7 +100,8 @@ pub fn command(
     use std::os::unix::process::CommandExt;
 
     use rustix::io::{FdFlags, fcntl_setfd};
-    let (start, words, mut command) = (line.start(), line.with_stub(stub.as_raw_fd()), program());
+    let (start, words, mut command) =
+        (line.start(), line.with_stub(&format!("fd={}", stub.as_raw_fd())), program());
     let mut inherited = vec![OwnedFd::from(stub)];
     command.args(&start[1..]);
     if let Some((file, path)) = super::events::configure(program().args(&start[1..]), &monitor) {

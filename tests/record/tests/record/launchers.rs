@@ -177,7 +177,26 @@ fn a_qemu_that_cannot_be_caught_runs_and_is_told_of() {
     let command = "sh -c 'env -i $FULL $OPTIONS; true'";
     let line = format!("exec tickprof record -o recording --duration 2s {command}");
     assert!(start(&guest, &line).wait().success());
-    assert!(guest.warns_of("missed_machine") && guest.read("record.err").contains("`sudo`"));
+    assert!(
+        guest.warns_of("missed_machine") && guest.read("record.err").contains("`sudo tickprof")
+    );
+}
+
+#[test]
+fn a_qemu_behind_sudo_is_caught_and_any_other_command_is_left_alone() {
+    let guest = Guest::new(Arch::Riscv64, "echo");
+    // As `sudo` does, it passes on neither the environment nor a descriptor.
+    let sudo = r#"#include <unistd.h>
+        int main(int count, char **words) {
+            closefrom(3), execve(words[2], words + 2, (char *[]){0});
+        }"#;
+    fs::create_dir_all(guest.path("bin")).unwrap();
+    fs::write(guest.path("sudo.c"), sudo).unwrap();
+    assert!(start(&guest, "cc -static sudo.c -o bin/sudo").wait().success());
+    let script =
+        format!("sudo -n /bin/echo $FULL > said; sudo -E $FULL $OPTIONS {}", Monitor::OPTION);
+    assert_eq!(record_echo(&guest, &format!("sh -c '{script}'")), Some(7));
+    assert_eq!(guest.read("said").trim(), full_path().to_str().unwrap());
 }
 
 #[test]

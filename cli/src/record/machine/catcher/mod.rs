@@ -8,7 +8,9 @@
 
 mod scripts;
 pub mod stand_in;
+mod sudo;
 
+use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Write};
@@ -18,7 +20,6 @@ use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
-use std::{env, iter};
 
 use anyhow::{Context, Result};
 use socket2::Socket;
@@ -40,6 +41,9 @@ const PAUSE_PER_LOOK: u32 = 100;
 pub struct Catcher {
     listener: UnixListener,
     events: UnixListener,
+    stand_in: PathBuf,
+    /// Those behind `sudo`, which may still ask for a password.
+    awaited: Vec<(UnixListener, CommandLine, PathBuf)>,
     has_found_qemu: bool,
     has_caught: bool,
     has_seen: bool,
@@ -50,14 +54,10 @@ impl Catcher {
     /// Prepares `command`. `folder` is one that only this user can enter.
     pub fn set(command: &mut Command, folder: &Path) -> Result<Option<Self>> {
         let stand_in = std::path::absolute(folder)?.join(stand_in::NAME);
-        let listen = |name| {
-            let listener = with_socket(&stand_in, name, UnixListener::bind)?;
-            listener.set_nonblocking(true).map(|()| listener)
-        };
         let (listener, events) = std::os::unix::fs::symlink(env::current_exe()?, &stand_in)
-            .and_then(|()| Ok((listen(STUB)?, listen(EVENTS)?)))
+            .and_then(|()| Ok((listen(&stand_in, STUB)?, listen(&stand_in, EVENTS)?)))
             .context("cannot listen for QEMU in the temporary folder; check TMPDIR")?;
-        command.env(VARIABLE, stand_in);
+        command.env(VARIABLE, &stand_in);
         let (path, scripts) = (env::var_os("PATH").unwrap_or_default(), scripts::install(folder)?);
         if let Some(scripts) = &scripts {
             command.env("PATH", [scripts.as_os_str(), &path].join(OsStr::new(":")));
@@ -66,6 +66,8 @@ impl Catcher {
         Ok(Some(Self {
             listener,
             events,
+            stand_in,
+            awaited: Vec::new(),
             has_found_qemu,
             has_caught: false,
             has_seen: false,
@@ -80,22 +82,54 @@ impl Catcher {
 
     /// A QEMU that is about to start, if there is one. Unless it `is_wanted`, it runs without us.
     pub fn next(&mut self, is_wanted: bool) -> Option<Launch> {
+        let connected = |(at, (listener, ..)): (usize, &(UnixListener, _, _))| {
+            Some((at, listener.accept().ok()?.0))
+        };
+        if let Some((at, stream)) = self.awaited.iter().enumerate().find_map(connected) {
+            let (_, line, folder) = self.awaited.remove(at);
+            stream.set_nonblocking(false).ok()?;
+            return Some(Launch { socket: stream.into(), events: None, line, folder });
+        }
         let (stream, _) = self.listener.accept().ok()?;
         self.has_caught = true;
-        is_wanted.then(|| receive(stream, &self.events).ok())?
+        is_wanted.then(|| self.receive(stream).ok())??
     }
 
-    /// Now and then, looks for a machine among the descendants of `command`.
-    pub fn look_for_missed(&mut self, command: u32) {
-        let started = Instant::now();
+    /// `None` for a QEMU that will connect by itself.
+    fn receive(&mut self, mut stream: UnixStream) -> Result<Option<Launch>> {
+        stream.set_nonblocking(false)?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        let (mut length, mut message) = ([0; 4], Vec::new());
+        stream.read_exact(&mut length)?;
+        (&stream).take(u32::from_le_bytes(length).into()).read_to_end(&mut message)?;
+        let mut words = message.split(|&byte| byte == 0).map(|of| OsStr::from_bytes(of).to_owned());
+        let (socket, folder) = (words.next().unwrap_or_default(), words.next().unwrap_or_default());
+        let (words, folder) = (Vec::from_iter(words), PathBuf::from(folder));
+        let line = CommandLine::of(&words).or_else(|| CommandLine::of_qemu(words));
+        let line = line.context("it has no name")?;
+        if !socket.is_empty() {
+            self.awaited.push((listen(&self.stand_in, &socket.to_string_lossy())?, line, folder));
+            stream.write_all(b"+")?;
+            return Ok(None);
+        }
+        stream.write_all(b"+")?;
+        stream.read_exact(&mut [0])?;
+        let events = Some(self.events.accept()?.0.into());
+        Ok(Some(Launch { socket: stream.into(), events, line, folder }))
+    }
+
+    /// Now and then, looks for a machine among the descendants of `command`. True once, if it finds one.
+    pub fn look_for_missed(&mut self, command: u32) -> bool {
+        let (started, had_seen) = (Instant::now(), self.has_seen);
         if !self.has_caught && !self.has_seen && started >= self.next_look {
             let lines = process::family(command).into_iter().map(process::arguments);
             self.has_seen = lines.flat_map(|it| CommandLine::of(&it)).any(|it| it.has_machine());
             self.next_look = started + SHORTEST_PAUSE.max(started.elapsed() * PAUSE_PER_LOOK);
         }
+        self.has_seen && !had_seen
     }
 
-    /// Whether a machine ran and none was caught, as behind `sudo`.
+    /// Whether a machine ran and none was caught, as in a `sudo make`.
     pub fn has_missed_qemu(&self) -> bool {
         self.has_seen && !self.has_caught
     }
@@ -111,30 +145,28 @@ fn with_socket<T>(stand_in: &Path, name: &str, act: fn(PathBuf) -> io::Result<T>
     act(format!("/proc/self/fd/{}/{name}", folder.as_raw_fd()).into())
 }
 
-/// The stand-in's side. It sends its folder and its words, and gets one byte if it is wanted. It then
-/// connects for the monitor, and sends that byte back. Returns the sockets of the stub and the monitor.
-fn announce(stand_in: &Path, words: &[OsString]) -> io::Result<[Socket; 2]> {
-    let folder = env::current_dir()?.into_os_string();
-    let message = Vec::from_iter(iter::once(&folder).chain(words).map(|word| word.as_bytes()));
+fn listen(stand_in: &Path, name: &str) -> io::Result<UnixListener> {
+    let listener = with_socket(stand_in, name, UnixListener::bind)?;
+    listener.set_nonblocking(true).map(|()| listener)
+}
+
+/// The stand-in's side. It sends the name of the `socket` that QEMU will connect to, if any, its folder
+/// and QEMU's `words`, and gets one byte if it is wanted.
+fn tell(stand_in: &Path, socket: &str, words: &[OsString]) -> io::Result<UnixStream> {
+    let head = [socket.into(), env::current_dir()?.into_os_string()];
+    let message = Vec::from_iter(head.iter().chain(words).map(|word| word.as_bytes()));
     let (message, mut stream) =
         (message.join(&0), with_socket(stand_in, STUB, UnixStream::connect)?);
     stream.write_all(&[&(message.len() as u32).to_le_bytes(), &message[..]].concat())?;
     stream.read_exact(&mut [0])?;
+    Ok(stream)
+}
+
+/// For a QEMU that inherits its sockets: those of the stub and of the monitor. A byte says that the
+/// second has been connected.
+fn announce(stand_in: &Path, words: &[OsString]) -> io::Result<[Socket; 2]> {
+    let mut stream = tell(stand_in, "", words)?;
     let monitor = with_socket(stand_in, EVENTS, UnixStream::connect)?;
     stream.write_all(b"+")?;
     Ok([stream.into(), monitor.into()])
-}
-
-fn receive(mut stream: UnixStream, events: &UnixListener) -> Result<Launch> {
-    stream.set_nonblocking(false)?;
-    stream.set_read_timeout(Some(PATIENCE))?;
-    let (mut length, mut message) = ([0; 4], Vec::new());
-    stream.read_exact(&mut length)?;
-    (&stream).take(u32::from_le_bytes(length).into()).read_to_end(&mut message)?;
-    let mut words = message.split(|&byte| byte == 0).map(|word| OsStr::from_bytes(word).to_owned());
-    let folder = words.next().unwrap_or_default().into();
-    let line = CommandLine::of_qemu(words.collect()).context("it has no name")?;
-    stream.write_all(b"+")?;
-    stream.read_exact(&mut [0])?;
-    Ok(Launch { socket: stream.into(), events: events.accept()?.0.into(), line, folder })
 }

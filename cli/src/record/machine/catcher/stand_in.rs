@@ -8,26 +8,45 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::{CommandLine, VARIABLE, announce};
+use super::{CommandLine, VARIABLE, announce, sudo, tell};
 use crate::record::machine::socket;
 use crate::record::program;
 
 pub const NAME: &str = "record-qemu";
+/// The longest path of a socket that all systems take.
+const LONGEST_ADDRESS: usize = 100;
 
-/// `arguments` are QEMU's file, and then its words from the zeroth on.
+/// `arguments` are the file of QEMU or of `sudo`, and then its words from the zeroth on.
 pub fn run(own_path: &Path, mut arguments: impl Iterator<Item = OsString>) -> Result<Infallible> {
     let (file, words) = (arguments.next().unwrap_or_default(), Vec::from_iter(arguments));
     let line = CommandLine::of_qemu(words.clone()).context("no QEMU was named")?;
     let program = || {
-        let mut qemu = Command::new(&file);
-        program::leave_out(qemu.arg0(&words[0]).env_remove(VARIABLE));
-        qemu
+        let mut command = Command::new(&file);
+        program::leave_out(command.arg0(&words[0]).env_remove(VARIABLE));
+        command
+    };
+    let caught = if Path::new(&file).ends_with(sudo::NAME) {
+        behind_sudo(own_path, &words).map(|words| with_words(program(), &words))
+    } else {
+        let sockets = line.has_machine().then(|| announce(own_path, &words).ok()).flatten();
+        sockets.map(|[stub, monitor]| socket::command(&line, &program, stub, monitor))
     };
     // If `record` is gone or does not want it, QEMU runs as it was asked to.
-    let mut qemu = program();
-    match line.has_machine().then(|| announce(own_path, &words).ok()).flatten() {
-        Some([stub, monitor]) => qemu = socket::command(&line, &program, stub, monitor),
-        None => _ = qemu.args(&words[1..]),
-    }
-    Err(qemu.exec()).with_context(|| format!("cannot run {}", file.display()))
+    let mut command = caught.unwrap_or_else(|| with_words(program(), &words));
+    Err(command.exec()).with_context(|| format!("cannot run {}", file.display()))
+}
+
+fn with_words(mut command: Command, words: &[OsString]) -> Command {
+    command.args(&words[1..]);
+    command
+}
+
+/// The `words` of a `sudo`, with a stub for its QEMU.
+fn behind_sudo(own_path: &Path, words: &[OsString]) -> Option<Vec<OsString>> {
+    let ((start, line), name) = (sudo::machine_in(words)?, format!("stub-{}", std::process::id()));
+    let path = own_path.with_file_name(&name);
+    let path = path.to_str().filter(|path| path.len() <= LONGEST_ADDRESS)?;
+    tell(own_path, &name, &words[start..]).ok()?;
+    // A comma in a value is written twice.
+    Some([&words[..start], &line.with_stub(&format!("path={}", path.replace(',', ",,")))].concat())
 }

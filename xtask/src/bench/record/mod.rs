@@ -1,12 +1,15 @@
 //! What recording from outside costs a guest, and whether its shares are the linked-in profiler's.
 
+mod cost;
+mod linux;
+
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Write};
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
@@ -19,7 +22,6 @@ use crate::{gcc, qemu};
 
 /// Has QEMU log each stop and resume, with its time.
 const TRACE: &str = "-msg timestamp=on -trace runstate_set -D states";
-const PAIRS: usize = 11;
 const WORK: [&str; 3] = ["work_60", "work_30", "work_10"];
 
 struct Bench {
@@ -33,8 +35,9 @@ pub fn run() -> Result<()> {
     let tickprof = target_dir("release")?.join("tickprof");
     let bench = Bench { tickprof, folder: target_dir("bench/record")? };
 
-    println!("| guest | floor | stop (1.2 ×) | with programs | of 1000 Hz (95%) | slower (15%) |");
-    println!("| --- | --- | --- | --- | --- | --- |");
+    bench.costs()?;
+    println!("\n| guest | floor | stop (1.2 ×) | with programs | of 1000 Hz (95%) |");
+    println!("| --- | --- | --- | --- | --- |");
     for arch in Arch::ALL {
         let split = bench.kernel(arch, "split", "")?;
         let floor = bench.floor(arch, &split)?;
@@ -42,8 +45,7 @@ pub fn run() -> Result<()> {
         let (steady, rate) = (stop(bench.stop("", &split)?), bench.rate(&split)?);
         let changing =
             stop(bench.stop("--elf alpha --elf beta --elf stranger", &bench.programs(arch)?)?);
-        let slower = bench.slowdown(arch)?;
-        println!("| {arch} | {floor:.0} µs | {steady} | {changing} | {rate:.1}% | {slower:.1}% |");
+        println!("| {arch} | {floor:.0} µs | {steady} | {changing} | {rate:.1}% |");
     }
     println!("\n| demo | from outside (60/30/10, ±2) | linked in (±2) |\n| --- | --- | --- |");
     Arch::ALL.into_iter().try_for_each(|arch| bench.demo(arch))
@@ -122,14 +124,6 @@ impl Bench {
         Ok(info["rate_achieved"].as_f64().context("the recording has no rate")? / 10.0)
     }
 
-    /// In percent, at the default rate: the median of runs with and without, taken in turn.
-    fn slowdown(&self, arch: Arch) -> Result<f64> {
-        let qemu = self.kernel(arch, "rounds", "")?;
-        let ratio =
-            |_| Ok(working_time(self.record("", &qemu))? / working_time(guest::command(&qemu))?);
-        Ok(100.0 * (median((0..PAIRS).map(ratio).collect::<Result<_>>()?)? - 1.0))
-    }
-
     /// Both profilers sample one run, without `-icount`.
     fn demo(&self, arch: Arch) -> Result<()> {
         fs::copy(Image::DEMO.build(arch)?, self.folder.join("demo"))?;
@@ -176,22 +170,4 @@ fn bare_stops(path: &Path, address: u64) -> Result<()> {
         ["\x03", &registers, &memory].into_iter().try_for_each(|request| ask(request, b'#'))?;
     }
     Ok(())
-}
-
-/// The seconds between the guest's "working" and its "done", by the host's clock.
-fn working_time(mut command: Command) -> Result<f64> {
-    let (output, input) = std::io::pipe()?;
-    let mut child =
-        command.stdin(Stdio::null()).stdout(input.try_clone()?).stderr(input).spawn()?;
-    drop(command);
-    let (mut started, mut seconds) = (None, None);
-    for line in BufReader::new(output).lines() {
-        match line?.trim() {
-            "working" => started = Some(Instant::now()),
-            "done" => seconds = started.map(|started| started.elapsed().as_secs_f64()),
-            _ => {}
-        }
-    }
-    child.wait()?;
-    seconds.context("the guest did not finish its work")
 }
