@@ -39,6 +39,8 @@ pub const AARCH64: &Arch = &Arch {
     call_lengths: &[4],
     may_be_call: |bytes| matches!(bytes, [_, _, _, 0x94..=0x97, ..]),
     decode,
+    #[cfg(feature = "print")]
+    print: |bytes| Some(InstDecoder::default().decode(&mut U8Reader::new(bytes)).ok()?.to_string()),
     wakes_masked: true,
     unmasks_late: false,
 };

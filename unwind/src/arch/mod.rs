@@ -50,6 +50,9 @@ pub struct Arch {
     pub(crate) may_be_call: fn(&[u8]) -> bool,
     /// Takes the instruction's bytes and its address.
     pub(crate) decode: fn(&[u8], u64) -> Option<Instruction>,
+    /// Its text. Where a direct jump or call leads must be the last word.
+    #[cfg(feature = "print")]
+    pub(crate) print: fn(&[u8]) -> Option<String>,
     /// Whether a CPU that sleeps also wakes with interrupts off.
     pub wakes_masked: bool,
     /// Whether interrupts come on one instruction late.
@@ -105,6 +108,23 @@ impl std::fmt::Debug for Arch {
 #[cfg(all(test, feature = "aarch64", feature = "riscv", feature = "x86"))]
 mod tests {
     use super::*;
+
+    #[test]
+    #[cfg(feature = "print")]
+    fn instructions_print_as_assemblers_write_them() {
+        let cases: [(&Arch, &[u8], &str); 7] = [
+            (x86::X86_64, b"\x48\x8b\x47\x08", "mov rax, qword [rdi + 0x8]"),
+            (x86::I386, b"\x40", "inc eax"),
+            (aarch64::AARCH64, &0x9100_0420_u32.to_le_bytes(), "add x0, x1, #0x1"),
+            (riscv::RISCV64, &0x0081_3503_u32.to_le_bytes(), "ld a0, 8(sp)"),
+            (riscv::RISCV64, &0x02b5_0db3_u32.to_le_bytes(), "mul s11, a0, a1"),
+            (riscv::RISCV32, &0x00b5_4533_u32.to_le_bytes(), "xor a0, a0, a1"),
+            (riscv::RISCV32, b"\x82\x80", "ret"),
+        ];
+        for (arch, bytes, text) in cases {
+            assert_eq!((arch.print)(bytes).as_deref(), Some(text));
+        }
+    }
 
     #[test]
     fn every_instruction_that_waits_is_known_and_its_neighbours_are_not() {

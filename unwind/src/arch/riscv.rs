@@ -28,6 +28,8 @@ pub const RISCV64: &Arch = &Arch {
     call_lengths: &[4, 2],
     may_be_call: |_| true,
     decode: |bytes, address| decode(bytes, address, Xlen::Rv64),
+    #[cfg(feature = "print")]
+    print: |bytes| print(bytes, "RV64"),
     wakes_masked: true,
     unmasks_late: false,
 };
@@ -38,6 +40,8 @@ pub const RISCV32: &Arch = &Arch {
     word: 4,
     record: -8,
     decode: |bytes, address| decode(bytes, address, Xlen::Rv32),
+    #[cfg(feature = "print")]
+    print: |bytes| print(bytes, "RV32"),
     ..*RISCV64
 };
 
@@ -86,6 +90,37 @@ fn decode(bytes: &[u8], address: u64, xlen: Xlen) -> Option<Instruction> {
         _ => None,
     };
     Some(Instruction::new(length as u8, control, effect))
+}
+
+/// With the names of registers, and the shorthands, that assemblers use.
+#[cfg(feature = "print")]
+fn print(bytes: &[u8], base: &str) -> Option<String> {
+    const NAMES: &str = "zero ra sp gp tp t0 t1 t2 s0 s1 a0 a1 a2 a3 a4 a5 a6 a7 s2 s3 s4 s5 s6 s7 \
+                         s8 s9 s10 s11 t3 t4 t5 t6";
+    let set = format!("{base}IMAFDQCZicsr_Zifencei_Zawrs_Zfh_Zba_Zbb_Zbc_Zbkb_Zbs").parse().ok()?;
+    let set = riscv_isa::Target { privileged: true, supervisor_mode: true, ..set };
+    let text = match riscv_isa::decode_le_bytes(bytes, &set)?.0 {
+        UNIMP => return None,
+        JALR { rd: 0, rs1: 1, offset: 0 } => "ret".into(),
+        JAL { rd: 0, offset } => format!("j {offset}"),
+        JAL { rd: 1, offset } => format!("jal {offset}"),
+        ADDI { rd: 0, rs1: 0, imm: 0 } => "nop".into(),
+        ADDI { rd, rs1: 0, imm } => format!("li x{rd}, {imm}"),
+        ADDI { rd, rs1: from, imm: 0 } | ADD { rd, rs1: 0, rs2: from } => {
+            format!("mv x{rd}, x{from}")
+        }
+        LUI { rd, imm } => format!("lui x{rd}, {:#x}", imm & 0xf_ffff),
+        AUIPC { rd, imm } => format!("auipc x{rd}, {:#x}", imm & 0xf_ffff),
+        other => other.to_string(),
+    };
+    let named = |word: &str| {
+        let (number, rest) = word.strip_prefix('x').map(|word| {
+            word.split_at(word.find(|c: char| !c.is_ascii_digit()).unwrap_or(word.len()))
+        })?;
+        Some(format!("{}{rest}", NAMES.split(' ').nth(number.parse().ok()?)?))
+    };
+    let words = text.split_inclusive([' ', '(']);
+    Some(words.map(|word| named(word).unwrap_or_else(|| word.into())).collect())
 }
 
 fn add(to: u32, from: u32, offset: i32) -> Option<Effect> {

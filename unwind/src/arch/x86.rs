@@ -24,6 +24,8 @@ pub const X86_64: &Arch = &Arch {
         registers: &[8, 9, 10, 11, 12, 13, 14, 15, 5, 4, 6, 3, 1, 0, 2, 7],
     }),
     decode: long_mode::decode,
+    #[cfg(feature = "print")]
+    print: long_mode::print,
     ..*I386
 };
 
@@ -47,6 +49,8 @@ pub const I386: &Arch = &Arch {
     call_lengths: &[5, 6, 2, 3, 4, 7, 8],
     may_be_call: |bytes| bytes.starts_with(&[0xe8]),
     decode: protected_mode::decode,
+    #[cfg(feature = "print")]
+    print: protected_mode::print,
     wakes_masked: false,
     unmasks_late: true,
 };
@@ -108,6 +112,11 @@ macro_rules! mode {
                     Decoded::AbsoluteU32 { addr } => Absolute(addr.into()),
                     _ => Other,
                 }
+            }
+
+            #[cfg(feature = "print")]
+            pub(super) fn print(bytes: &[u8]) -> Option<String> {
+                Some(InstDecoder::default().decode_slice(bytes).ok()?.to_string())
             }
 
             pub(super) fn decode(bytes: &[u8], address: u64) -> Option<Instruction> {

@@ -66,6 +66,14 @@ impl<M: Memory> Text<M> {
         Some(instruction)
     }
 
+    /// The instruction at `address` as an assembler takes it.
+    #[cfg(feature = "print")]
+    pub fn print(&self, address: u64) -> Option<String> {
+        let mut bytes = [0; LONGEST_INSTRUCTION];
+        let length = self.memory.read(address, &mut bytes);
+        (self.arch.print)(&bytes[..length])
+    }
+
     /// The instructions that start in `range` with their addresses, up to the first that is none.
     pub fn instructions(&self, range: Range<u64>) -> impl Iterator<Item = (u64, Instruction)> {
         let Range { start, end } = range;
