@@ -65,6 +65,7 @@ record_enum!(
     Location<'a>,
     Stack<'a>,
     Warning<'a>,
+    Listing<'a>,
     SourceFile
 );
 

@@ -33,6 +33,8 @@ records! {
         one_run: u64,
         /// Texts: the files that should have held a dump.
         empty_files: List<'a, u64>,
+        /// A text: what `record` ran.
+        command: u64,
     }
     /// One of the recording's dumps.
     33 Member {
@@ -97,6 +99,15 @@ records! {
         checksum: u64,
         /// In nanoseconds since 1970.
         built: u64,
+    }
+    /// The instructions of a hot function.
+    43 Listing<'a> {
+        /// A text: the path of its binary.
+        binary: u64,
+        start: u64,
+        end: u64,
+        /// JSON, packed by DEFLATE.
+        body: Bytes<'a>,
     }
 }
 

@@ -32,6 +32,7 @@ pub fn profile(mut dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) ->
         catalog: Catalog::default(),
         main_binary: None,
         source_versions: SourceVersions::of(&dumps),
+        code: Box::new(symbolizer.code().clone()),
         entries: Vec::new(),
         timeline: Timeline::default(),
         was_idle_at_end: false,
@@ -65,6 +66,7 @@ pub fn profile(mut dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) ->
             profile.timeline = Timeline::default();
         }
     }
+    profile.code = Box::new(symbolizer.code().clone());
     profile.was_idle_at_end = activity.was_idle_at_end();
     profile.catalog.tell_functions_apart();
     profile.summary.language = code_owner::language(&profile);

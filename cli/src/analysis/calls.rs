@@ -10,6 +10,7 @@ use super::rows::{Cost, LeftOut, Row};
 use super::short_names::is_short_for;
 use crate::Map;
 use crate::model::catalog::{Catalog, FunctionId};
+use crate::model::name_parts::Name;
 use crate::model::warning::Warning;
 use crate::symbols::is_named;
 
@@ -77,6 +78,14 @@ pub fn choose(selection: &Selection<'_>, pattern: &str) -> Result<(FunctionId, O
     }
     let name = |id: FunctionId| &*catalog.function(id).name;
     let label = |id: FunctionId| &*catalog.function(id).label;
+    // A Rust program's `main` is called by one that the compiler made.
+    let is_rust_main = |id: &FunctionId| {
+        Name::parse(name(*id)).is_some_and(|of| of.is_rust() && of.parts.len() == 2)
+            && name(*id).ends_with("::main")
+    };
+    let binary = |id: &FunctionId| &catalog.function(*id).binary;
+    let of_rust = Vec::from_iter(costs.keys().filter(|id| is_rust_main(id)).map(binary));
+    costs.retain(|id, _| name(*id) != "main" || !of_rust.contains(&binary(id)));
     let looseness = |id: FunctionId| {
         let is_exact = name(id) == pattern || label(id) == pattern;
         let fits = [is_exact, is_short_for(pattern, label(id)), is_named(name(id), pattern), true];

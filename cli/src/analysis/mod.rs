@@ -3,6 +3,7 @@
 mod activity;
 pub mod advice;
 pub mod appearance;
+pub mod assembly;
 pub mod build;
 pub mod built_first;
 pub mod calls;
@@ -21,6 +22,7 @@ pub mod rows;
 pub mod short_names;
 pub mod snapshots;
 pub mod source;
+pub mod spots;
 pub mod times;
 mod tree;
 pub mod warnings;

@@ -12,7 +12,7 @@ use super::group::Group;
 use super::pattern::Matches;
 use super::plumbing::{Plumbing, plumbing};
 use super::rows::{LeftOut, Row};
-use super::source::Listing;
+use super::source::{Listing, Sources};
 use super::{tree, warnings};
 use crate::Set;
 use crate::model::catalog::FunctionId;
@@ -34,6 +34,7 @@ pub struct View {
     pub inverted: bool,
     pub calls: Option<String>,
     pub source: Option<String>,
+    pub asm: Option<String>,
     pub source_dir: Vec<PathBuf>,
     pub sort: Sort,
     pub min_percent: Option<f64>,
@@ -120,10 +121,13 @@ impl View {
         let (profile, catalog) = (selection.profile, &selection.profile.catalog);
         let mut warnings = warnings::about_selection(selection);
         let mut function = None;
-        if let Some(pattern) = self.calls.as_ref().or(self.source.as_ref()) {
+        if let Some(pattern) = self.calls.as_ref().or(self.source.as_ref()).or(self.asm.as_ref()) {
             let (chosen, doubt) = calls::choose(selection, pattern)?;
             function = Some(chosen);
             warnings.extend(doubt);
+        }
+        if self.source.is_some() || self.asm.is_some() || self.by == Some(RowKey::Line) {
+            warnings.extend(warnings::about_lines(&profile.summary));
         }
         let wants_all = for_json || self.limit.is_some() || self.calls.is_some();
         let min_percent =
@@ -138,7 +142,8 @@ impl View {
             }
             Some(function) => {
                 let most = self.limit.unwrap_or(HOTTEST_ADDRESSES);
-                Body::Listing(Listing::new(profile, group, function, &self.source_dir, most))
+                let sources = &mut Sources::new(profile, &self.source_dir);
+                Body::Listing(Listing::new(sources, group, function, most, self.asm.is_some()))
             }
             None if self.is_overview() && !for_json => overview(flat.rows(group), &shown),
             None => {

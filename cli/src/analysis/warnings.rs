@@ -55,6 +55,11 @@ pub fn about_selection(selection: &Selection<'_>) -> Vec<Warning> {
     profile.warnings.iter().cloned().chain(own.into_iter().flatten()).collect()
 }
 
+/// For a view of lines or instructions.
+pub fn about_lines(summary: &Summary) -> Option<Warning> {
+    summary.lands_after_blocks().then_some(Warning::LandsAfterBlocks)
+}
+
 pub fn about_timeline(selection: &Selection<'_>) -> Option<Warning> {
     selection.untimed().any(|of| !of.entry.context.is_unsampled).then_some(Warning::NoTimes)
 }

@@ -51,7 +51,7 @@ fn check_recording(bytes: &[u8]) -> Result<()> {
     let request = Request::of(Detail::Lines);
     let dumps = input::read_bytes(bytes, &request)?;
     let mut recording = Vec::new();
-    Draft::new(&dumps, &mut Symbolizer::without_files(), false)?.write(&mut recording)?;
+    Draft::new(&dumps, &mut Symbolizer::without_files(), false, true)?.write(&mut recording)?;
     let stacks = |dumps| {
         let profile = build::profile(dumps, &mut Symbolizer::without_files(), Inline::All).ok()?;
         let selection = Filter::default().select(&profile, Idle::Include).ok()?;

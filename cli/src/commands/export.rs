@@ -9,7 +9,7 @@ use clap::{Args, ValueEnum, ValueHint};
 use super::appearance::AppearanceFlags;
 use super::overwrite;
 use super::selection::{FilterFlags, GroupingFlags};
-use super::shared::{Binaries, Files, detail_for, warn_on_stderr};
+use super::shared::{Binaries, Code, Files, detail_for, warn_on_stderr};
 use crate::analysis::filter::{Filter, Idle, Selection};
 use crate::analysis::group::{Grouper, Grouping};
 use crate::analysis::plumbing::Inline;
@@ -51,6 +51,8 @@ pub struct Export {
     /// The profile's title [default: the names of the files]
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
+    #[command(flatten)]
+    code: Code,
     #[command(flatten)]
     filter: FilterFlags,
     #[command(flatten)]
@@ -133,7 +135,7 @@ impl Export {
         if format == Format::Tickprof {
             let is_plain = filter == Filter::default() && grouping.group_by.is_empty();
             ensure!(is_plain && self.title.is_none(), WHOLE);
-            return write_recording(&self.files, &self.binaries, path);
+            return write_recording(&self.files, &self.binaries, &self.code, path);
         }
         let detail = match format {
             Format::Firefox => Detail::Timeline,
@@ -151,10 +153,15 @@ impl Export {
     }
 }
 
-fn write_recording(files: &Files, binaries: &Binaries, path: Option<&Path>) -> Result<()> {
+fn write_recording(
+    files: &Files,
+    binaries: &Binaries,
+    code: &Code,
+    path: Option<&Path>,
+) -> Result<()> {
     let mut symbolizer = binaries.open(&[])?;
     let dumps = files.read(Subject::Samples, Detail::Lines)?;
-    let draft = Draft::new(&dumps, &mut symbolizer, false)?;
+    let draft = Draft::new(&dumps, &mut symbolizer, false, !code.no_code)?;
     let profile = build::profile(dumps, &mut symbolizer, Inline::default())?;
     output::to(path, |out| draft.write(out))?;
     warn_on_stderr(&messages(&profile.warnings, &profile.summary));

@@ -11,8 +11,8 @@ use anyhow::{Context, Result, anyhow};
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, ValueHint};
 
-use super::recording;
-use super::shared::Binaries;
+use super::recording::{self, Contents};
+use super::shared::{Binaries, Code};
 use super::values::parse_duration;
 use crate::analysis::filter::{Filter, Idle};
 use crate::analysis::group::Grouping;
@@ -70,6 +70,8 @@ pub struct Record {
     clock: Option<Clock>,
     #[command(flatten)]
     binaries: Binaries,
+    #[command(flatten)]
+    code: Code,
 }
 
 fn parse_length(text: &str) -> Result<Duration, String> {
@@ -86,6 +88,12 @@ impl Record {
     pub fn run(self) -> Result<ExitCode> {
         let destination = Destination::new(self.output)?;
         self.binaries.open(&[])?;
+        let words = self.command.iter().map(|word| word.to_string_lossy());
+        let contents = Contents {
+            binaries: &self.binaries,
+            command: shell_words::join(words),
+            keeps_code: !self.code.no_code,
+        };
         let progress = Progress::new(self.gdb.is_none());
         let command = if self.as_program { Target::Program } else { Target::Command };
         let target = self.gdb.map_or(command(self.command), Target::Stub);
@@ -112,7 +120,7 @@ impl Record {
             outcome.warnings.iter().for_each(|warning| say(&warning.to_string()));
             let nothing = || anyhow!("nothing was recorded");
             outcome.failure = outcome.failure.or_else(|| Some(nothing()));
-        } else if let Err(error) = keep(&mut outcome, &self.binaries, folder.path(), &destination) {
+        } else if let Err(error) = keep(&mut outcome, &contents, folder.path(), &destination) {
             outcome.failure.inspect(|failure| say(&format!("{failure:#}")));
             return Err(
                 error.context(format!("the samples are left in {}", folder.keep().display()))
@@ -142,14 +150,14 @@ fn private_folder() -> io::Result<tempfile::TempDir> {
 /// Makes the recording in `folder`, moves it to its place, and says what it holds.
 fn keep(
     outcome: &mut Outcome,
-    binaries: &Binaries,
+    contents: &Contents<'_>,
     folder: &Path,
     destination: &Destination,
 ) -> Result<()> {
     // The report is headed by its name.
     let draft = folder.join("draft").join(destination.path().file_name().unwrap_or_default());
     fs::create_dir(folder.join("draft"))?;
-    if let Err(error) = recording::save(outcome, binaries, &draft) {
+    if let Err(error) = recording::save(outcome, contents, &draft) {
         if !draft.exists() {
             return Err(error);
         }

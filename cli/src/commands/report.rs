@@ -22,6 +22,7 @@ Examples:
   tickprof report app.tickprof
   tickprof report app.tickprof --tree --focus parse --thread worker
   tickprof report app.tickprof --source checksum
+  tickprof report app.tickprof --asm checksum
   tickprof report serial.log --elf kernel.elf --group-by cpu
   qemu-system-x86_64 ... -serial stdio | tickprof report - --elf kernel.elf --console";
 
@@ -61,17 +62,20 @@ pub struct ViewFlags {
     #[arg(long, value_name = "FUNCTION", group = "kind")]
     calls: Option<String>,
     /// One function's source with its samples by line, and its hottest addresses
-    #[arg(long, value_name = "FUNCTION", group = "kind")]
+    #[arg(long, value_name = "FUNCTION", groups = ["kind", "listing"])]
     source: Option<String>,
+    /// One function's instructions among their source lines, with the samples of each
+    #[arg(long, value_name = "FUNCTION", groups = ["kind", "listing"], conflicts_with = "limit")]
+    asm: Option<String>,
     /// Where to look for source files that have moved; repeatable
-    #[arg(long, value_name = "DIR", requires = "source", value_hint = ValueHint::DirPath)]
+    #[arg(long, value_name = "DIR", requires = "listing", value_hint = ValueHint::DirPath)]
     source_dir: Vec<PathBuf>,
     /// The order of a flat table
     #[arg(long, value_name = "SHARE", default_value = "self")]
-    #[arg(conflicts_with_all = ["tree", "inverted", "calls", "source"])]
+    #[arg(conflicts_with_all = ["tree", "inverted", "calls", "listing"])]
     sort: Sort,
     /// Leave out rows whose total is smaller [default: 0.5, or 0 with --limit, --calls or --json]
-    #[arg(long, value_name = "PERCENT", value_parser = parse_percent, conflicts_with = "source")]
+    #[arg(long, value_name = "PERCENT", value_parser = parse_percent, conflicts_with = "listing")]
     min_percent: Option<f64>,
     /// Show at most this many rows of a table or tree, callers and callees, or hottest addresses
     #[arg(long, value_name = "ROWS")]
@@ -86,6 +90,7 @@ impl From<ViewFlags> for View {
             inverted: flags.inverted,
             calls: flags.calls,
             source: flags.source,
+            asm: flags.asm,
             source_dir: flags.source_dir,
             sort: flags.sort,
             min_percent: flags.min_percent,

@@ -89,6 +89,13 @@ pub struct Binaries {
 }
 
 #[derive(Args)]
+pub struct Code {
+    /// Keep the instructions of hot functions out of a recording, and all code out of a page
+    #[arg(long)]
+    pub no_code: bool,
+}
+
+#[derive(Args)]
 pub struct UnusedBinaries {
     /// Accepted and not needed, so that one set of arguments serves every command
     #[arg(long, value_name = "PATH", hide = true)]

@@ -102,6 +102,8 @@ impl<'a> Reader<'a> {
         {
             let names = recording.head.empty_files.iter().filter_map(|&id| recording.text(id));
             self.dumps.empty_files.extend(names.map(|name| name.to_string()));
+            let command = recording.text(recording.head.command).map(|text| text.to_string());
+            self.dumps.command = self.dumps.command.take().or(command);
             self.dumps.warnings.extend_from_slice(recording.warnings(WHOLE_RUN));
         }
         let defaults = defaults(&dumps, subject);

@@ -14,6 +14,8 @@ pub struct Dumps {
     pub empty_files: Vec<String>,
     /// What `record` had to say of the runs.
     pub warnings: Vec<Warning>,
+    /// What it ran, or the first of them.
+    pub command: Option<String>,
     /// Whether `record` has just seen the run ended from outside.
     pub is_interrupted: bool,
     /// When `record` began that run.

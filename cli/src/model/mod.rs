@@ -9,6 +9,7 @@ pub mod event;
 pub mod function;
 pub mod layout;
 pub mod losses;
+pub mod machine_code;
 pub mod measure;
 pub mod name_parts;
 pub mod process;

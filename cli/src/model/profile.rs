@@ -7,6 +7,7 @@ use tickprof::format::Flags;
 use super::catalog::{Catalog, StackId};
 use super::event::Event;
 use super::function::Binary;
+use super::machine_code::MachineCode;
 use super::measure::{Measure, Unit};
 use super::process::{Process, Thread};
 use super::source_versions::SourceVersions;
@@ -21,6 +22,7 @@ pub struct Profile {
     /// The kernel, or the main program of the dump with the most samples.
     pub main_binary: Option<Binary>,
     pub source_versions: SourceVersions,
+    pub code: Box<dyn MachineCode>,
     pub entries: Vec<Entry>,
     /// Each timed sample, if the input was read with its timeline.
     pub timeline: Timeline,

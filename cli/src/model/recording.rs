@@ -6,6 +6,7 @@ use std::rc::Rc;
 use foldhash::{HashMap, HashSet};
 use tickprof::format::{self, Function, Location, Member, Record, SourceFile, Stack};
 
+use super::machine_code::Body;
 use super::stack::RawStack;
 use super::warning::Warning;
 use crate::Map;
@@ -24,6 +25,7 @@ pub struct Recording {
     stacks: HashMap<u64, Stack<'static>>,
     warnings: HashMap<u64, Vec<Warning>>,
     source_files: Vec<SourceFile>,
+    listings: Vec<format::Listing<'static>>,
     binaries_with_lines: OnceCell<HashSet<Rc<str>>>,
 }
 
@@ -69,6 +71,10 @@ impl Recording {
                 self.warnings.entry(record.dump).or_default().push(Warning::read(&record));
             }
             Record::SourceFile(file) => self.source_files.push(file),
+            Record::Listing(listing) => {
+                let body = listing.body.into_owned().into();
+                self.listings.push(format::Listing { body, ..listing });
+            }
             _ => {}
         }
     }
@@ -76,6 +82,12 @@ impl Recording {
     /// `None` for 0. A text whose line was lost still differs from the others.
     pub fn text(&self, id: u64) -> Option<Rc<str>> {
         (id != 0).then(|| self.texts.get(&id).cloned().unwrap_or_else(|| format!("#{id}").into()))
+    }
+
+    /// The function at `address` of the binary with this path, if its code was kept.
+    pub fn body(&self, binary: &str, address: u64) -> Option<Body> {
+        let mut there = self.listings.iter().filter(|of| (of.start..of.end).contains(&address));
+        Body::unpack(&there.find(|of| self.text(of.binary).as_deref() == Some(binary))?.body)
     }
 
     pub fn warnings(&self, dump: u64) -> &[Warning] {

@@ -81,6 +81,7 @@ pub enum Warning {
 
     // One view.
     SeveralFunctions { pattern: String, functions: usize, other: String },
+    LandsAfterBlocks,
     NoTimes,
     WeightsScaled { divisor: f64 },
     NoiseOverLimit { noise: f64, limit: f64 },

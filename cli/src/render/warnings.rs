@@ -307,6 +307,12 @@ fn words(warning: &Warning, summary: &Summary) -> String {
             "`{pattern}` matches {functions} functions, such as `{other}`; this is the heaviest: \
              for another, give that name"
         ),
+        LandsAfterBlocks => {
+            "on an emulator's clock, a sample lands just after the block of instructions that took \
+             the time, so only whole blocks have true shares, as --source and --asm show them: for \
+             each line's own, record with --clock instructions"
+                .into()
+        }
         NoTimes => format!(
             "samples without a time are laid end to end, so their order on the timeline means \
              nothing: {}",

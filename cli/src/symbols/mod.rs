@@ -28,8 +28,8 @@ pub use self::matching::{
     Alias, Change, Debuginfod, Executable, changes, debug_files_beside, split_program,
 };
 use self::matching::{Library, LoadedCode, Matcher};
+use self::naming::{CodeAtHand, FrameTable, Identities, RecordedNames};
 pub use self::naming::{FrameId, FrameKind, LocationId, NamedFrame, Resolved, Resolver};
-use self::naming::{FrameTable, Identities, RecordedNames};
 use crate::model::dump::{Dump, Stack};
 pub use crate::model::function::Definition;
 pub use crate::model::layout::CodeLayout;
@@ -80,10 +80,16 @@ impl Symbolizer {
         self.resolver(layout, None)
     }
 
+    /// That of the frames which have been named so far.
+    pub(crate) fn code(&self) -> &CodeAtHand {
+        &self.identities.code
+    }
+
     /// One that has surveyed the dump's stacks, and uses the names that were recorded with them.
     pub(crate) fn for_stacks_of<'a>(&'a mut self, dump: &'a Dump) -> Result<Resolver<'a>> {
         let has_binaries = self.library.has_given;
         let recorded = dump.recorded.as_ref().map(|of| RecordedNames::new(of, has_binaries));
+        dump.recorded.iter().for_each(|of| self.identities.code.add_recording(&of.recording));
         let needs_survey = recorded.is_none() || has_binaries;
         let mut resolver = self.resolver(&dump.layout, recorded)?;
         if needs_survey {

@@ -57,7 +57,9 @@ fn name_record(random: &mut Rng, keys: &[u64]) -> Record<'static> {
     let (first, second) = (list(), list());
     let key = random.choice(keys).copied().unwrap_or(id);
     match random.u8(..9) {
-        0 => Record::Recording(Recording { version: 1, one_run: a, empty_files: first }),
+        0 => {
+            Record::Recording(Recording { version: 1, one_run: a, empty_files: first, command: b })
+        }
         1 => Record::Member(Member {
             dump: id,
             lines: a,

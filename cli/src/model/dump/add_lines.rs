@@ -161,6 +161,7 @@ impl Dump {
             | Record::Location(_)
             | Record::Stack(_)
             | Record::SourceFile(_)
+            | Record::Listing(_)
             | Record::Warning(_) => self.recording.get_or_insert_default().add(record),
             Record::Unload(_) | Record::Code(_) | Record::CodeMove(_) | Record::CodeRetire(_) => {}
         }

@@ -56,6 +56,8 @@ pub struct Summary {
     /// Of the first dump that was recorded from outside an emulator.
     pub emulator: Option<Emulator>,
     pub build_id: Option<String>,
+    /// What `record` ran.
+    pub command: Option<String>,
     /// Known only once functions have names.
     #[serde(skip)]
     pub language: Option<Language>,
@@ -169,6 +171,7 @@ impl Summary {
                 .find_map(|dump| Some(Emulator::of(dump.emulator.as_ref()?, dump.has_weights()))),
             weight_unit: time_unit(dumps)?,
             dumps: dumps.found.iter().map(DumpSummary::new).collect(),
+            command: dumps.command.clone(),
             empty_files: dumps.empty_files.clone(),
             warnings: dumps.warnings.clone(),
             ..Self::default()
@@ -186,6 +189,11 @@ impl Summary {
 
     pub fn is_hosted(&self) -> bool {
         self.system.is_some()
+    }
+
+    /// Whether samples were taken only between the blocks that an emulator runs as one.
+    pub fn lands_after_blocks(&self) -> bool {
+        self.source == Some(SourceKind::Emulator)
     }
 
     pub fn is_wall_time(&self) -> bool {

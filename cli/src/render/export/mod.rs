@@ -2,6 +2,7 @@
 
 pub mod firefox;
 pub mod folded;
+mod hot_code;
 pub mod pprof;
 pub mod recording;
 pub mod svg;

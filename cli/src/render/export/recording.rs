@@ -7,15 +7,17 @@ use std::rc::Rc;
 
 use anyhow::{Context, Result};
 use tickprof::format::{
-    self, End, Function, Location, Member, Name, Origin, RECORDING_VERSION, Record, Sample,
-    SampleHead, SourceFile, Stack, Unmasking, Writer,
+    self, End, Flags, Function, Listing, Location, Member, Name, Origin, RECORDING_VERSION, Record,
+    Sample, SampleHead, SourceFile, Stack, Unmasking, Writer,
 };
 
+use super::hot_code::HotCode;
 use crate::input::magic::RECORDING_START;
 use crate::input::source_code;
 use crate::model::dump::Dump;
 use crate::model::dumps::Dumps;
 use crate::model::layout::file_name;
+use crate::model::machine_code::MachineCode;
 use crate::model::recording::{Recorded, Version, WHOLE_RUN};
 use crate::model::source_versions::SourceVersions;
 use crate::model::stack::RawStack;
@@ -44,7 +46,12 @@ enum DumpText {
 impl Draft {
     /// Names the stacks of the `dumps` that are used, which must have been read with their lines.
     /// `is_one_run` says that they were taken side by side.
-    pub fn new(dumps: &Dumps, symbolizer: &mut Symbolizer, is_one_run: bool) -> Result<Self> {
+    pub fn new(
+        dumps: &Dumps,
+        symbolizer: &mut Symbolizer,
+        is_one_run: bool,
+        keeps_code: bool,
+    ) -> Result<Self> {
         let spool = dumps.spool.as_ref().context("the lines were not kept")?.try_clone()?;
         let mut taken = Set::default();
         let mut free_id = |wanted: u32| {
@@ -61,6 +68,7 @@ impl Draft {
             version: RECORDING_VERSION,
             one_run: (is_one_run || dumps.is_one_run()).into(),
             empty_files,
+            command: names.text(&dumps.command.as_deref().unwrap_or_default().into()),
         });
         names.records.insert(0, head.clone());
         dumps.warnings.iter().for_each(|warning| names.add_warning(WHOLE_RUN, warning));
@@ -73,6 +81,9 @@ impl Draft {
             });
         }
         names.add_source_files(&SourceVersions::of(dumps));
+        if keeps_code {
+            names.add_listings(symbolizer.code());
+        }
         Ok(Self { names: names.finish(&repeated), dumps: lines, spool })
     }
 
@@ -129,15 +140,25 @@ struct Names {
     texts: Set<Rc<str>>,
     /// Frames without their places.
     functions: Set<NamedFrame>,
+    /// Each with the function that its frames lie in.
     locations: Map<LocationId, u64>,
+    hot_code: HotCode,
     /// The path of a binary for each source file.
     source_files: Map<Rc<str>, Rc<str>>,
 }
 
 impl Names {
     fn new(id: u32) -> Self {
-        let (records, texts, functions, locations, source_files) = Default::default();
-        Self { writer: Writer::new(id), records, texts, functions, locations, source_files }
+        let (records, texts, functions, locations, hot_code, source_files) = Default::default();
+        Self {
+            writer: Writer::new(id),
+            records,
+            texts,
+            functions,
+            locations,
+            hot_code,
+            source_files,
+        }
     }
 
     /// Returns the record that lists the dump.
@@ -167,7 +188,7 @@ impl Names {
         self.records.push(member.clone());
         for (stack, samples) in dump.stacks_with_samples() {
             resolver.resolve(&stack, samples, &mut Vec::new());
-            self.add_stack(&resolver, &stack, id);
+            self.add_stack(&resolver, &stack, id, samples);
             if self.records.len() >= BATCH {
                 self.writer.write(&std::mem::take(&mut self.records));
             }
@@ -195,13 +216,27 @@ impl Names {
         }
     }
 
-    fn add_stack(&mut self, resolver: &Resolver<'_>, raw: &RawStack<'_>, dump: u32) {
+    fn add_listings(&mut self, code: &dyn MachineCode) {
+        for (binary, body) in std::mem::take(&mut self.hot_code).bodies(code) {
+            let (binary, start, end) = (self.text(&binary), body.start, body.end());
+            let body = body.pack().into();
+            self.records.push(Record::Listing(Listing { binary, start, end, body }));
+        }
+    }
+
+    fn add_stack(&mut self, resolver: &Resolver<'_>, raw: &RawStack<'_>, dump: u32, samples: u64) {
         let named = resolver.last_stack();
         let [(ending, locations), (user_ending, user_locations)] =
             named.parts.each_ref().map(|part| {
-                let locations = part.locations.iter().map(|&id| self.location(resolver, id));
+                let locations = part.locations.iter().enumerate();
+                let locations =
+                    locations.map(|(depth, &id)| self.location(resolver, id, depth == 0));
                 (part.ending.bits().into(), locations.collect())
             });
+        if !named.is_idle && !raw.flags.contains(Flags::IDLE) {
+            let locations = named.parts.iter().flat_map(|part| &part.locations);
+            self.hot_code.add_stack(locations.map(|id| self.locations[id]), samples);
+        }
         self.records.push(Record::Stack(Stack {
             key: raw.key(dump),
             idle: named.is_idle.into(),
@@ -217,9 +252,9 @@ impl Names {
         }));
     }
 
-    fn location(&mut self, resolver: &Resolver<'_>, known_as: LocationId) -> u64 {
-        if let Some(&id) = self.locations.get(&known_as) {
-            return id;
+    fn location(&mut self, resolver: &Resolver<'_>, known_as: LocationId, is_leaf: bool) -> u64 {
+        if let Some(index) = self.locations.get_index_of(&known_as) {
+            return index as u64 + 1;
         }
         let (location, id) = (resolver.location(known_as), self.locations.len() as u64 + 1);
         let frames = location.frames.iter().map(|&frame| resolver.frame(frame));
@@ -234,7 +269,10 @@ impl Names {
         let address = resolver.frame(location.frames[0]).address;
         let handles_traps = location.handles_traps.into();
         self.records.push(Record::Location(Location { id, address, handles_traps, frames }));
-        self.locations.insert(known_as, id);
+        let outermost = resolver.frame(location.frames[location.frames.len() - 1]);
+        let function = self.function(outermost);
+        self.hot_code.add_location(function, outermost, is_leaf);
+        self.locations.insert(known_as, function);
         id
     }
 

@@ -9,4 +9,4 @@ pub mod info;
 pub mod report;
 mod rows;
 pub mod snapshots;
-mod source;
+pub mod source;

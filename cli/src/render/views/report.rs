@@ -46,6 +46,9 @@ pub fn write(
         }
         match body {
             Body::Calls(calls) => calls::write(out, calls, tables)?,
+            Body::Listing(source) if view.asm.is_some() => {
+                source::write_assembly(out, source, tables)?
+            }
             Body::Listing(source) => source::write(out, source, tables)?,
             Body::Rows { rows, by_total, left_out } => {
                 write_table(out, view, rows, tables)?;

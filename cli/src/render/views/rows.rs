@@ -21,14 +21,10 @@ pub struct Tables<'a> {
 
 pub const FUNCTION_COLUMN: (&str, Column) = ("function", Column::Name);
 
-pub const SHARE_COLUMNS: [(&str, Column); 6] = [
-    ("self", Column::Number),
-    ("", Column::Number),
-    ("time", Column::Number),
-    ("total", Column::Number),
-    ("", Column::Number),
-    ("time", Column::Number),
-];
+/// Those of [`Tables::share_cells`], for each of `titles`.
+pub fn share_columns<const N: usize>(titles: [&str; N]) -> impl Iterator<Item = (&str, Column)> {
+    titles.into_iter().flat_map(|title| [title, "", "time"]).map(|title| (title, Column::Number))
+}
 
 impl Tables<'_> {
     /// A share, its error and its time; blank where there is nothing.
@@ -63,7 +59,7 @@ impl Tables<'_> {
         let show_modules = modules.iter().filter(|module| !module.is_empty()).count() > 1;
         let amounts = ["samples", "bytes", "allocations"].map(|title| (title, Column::Number));
         let names = [what, FUNCTION_COLUMN, ("module", Column::Name)];
-        let mut table = Table::new(SHARE_COLUMNS.into_iter().chain(amounts).chain(names));
+        let mut table = Table::new(share_columns(["self", "total"]).chain(amounts).chain(names));
         for (index, row) in rows.iter().enumerate() {
             let amount = amount(row);
             let shown = |text: Option<String>| {

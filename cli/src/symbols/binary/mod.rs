@@ -4,6 +4,7 @@ mod arm;
 mod build;
 mod build_flags;
 mod demangle;
+mod disassembly;
 mod dwarf;
 mod elf32;
 mod file;
@@ -32,6 +33,7 @@ use tickprof_unwind::{Entry, Frame, Memory, Place, Region, Rule, Step};
 pub use self::build::{Build, Extent, Version};
 pub use self::build_flags::{has_unoptimized_rust, is_unoptimized_gcc, is_written_in_rust};
 use self::demangle::{demangle, is_cold_part};
+pub use self::disassembly::Disassembler;
 use self::dwarf::DebugInfo;
 pub use self::file::{File, build_ids, code_address, section_reader};
 pub use self::idle::{is_asleep_at, is_named};
@@ -327,13 +329,18 @@ impl Binary {
         self.functions[..after].last().filter(|function| function.contains(&address)).cloned()
     }
 
+    fn extent_of_routine(&self, address: u64) -> Option<Range<u64>> {
+        let symbols = self.table.routine(address).unwrap_or_default();
+        match (symbols.first(), symbols.last()) {
+            (Some(first), Some(last)) => Some(first.range.start..last.range.end),
+            _ => self.unnamed_function(address),
+        }
+    }
+
     fn routine(&self, address: u64) -> Option<Rc<Routine>> {
         let text = self.text.as_ref()?;
         let symbols = self.table.routine(address).unwrap_or_default();
-        let range = match (symbols.first(), symbols.last()) {
-            (Some(first), Some(last)) => first.range.start..last.range.end,
-            _ => self.unnamed_function(address)?,
-        };
+        let range = self.extent_of_routine(address)?;
         let read = || {
             let labels = symbols.iter().skip(1).map(|symbol| symbol.range.start);
             let entries: Vec<u64> = [range.start].into_iter().chain(labels).collect();

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use foldhash::HashMap;
 
+use super::code_at_hand::CodeAtHand;
 use super::frame::NamedFrame;
 use crate::model::function::Definition;
 use crate::symbols::binary::Binary;
@@ -15,6 +16,8 @@ pub struct Identities {
     paths: HashMap<Vec<u8>, Rc<str>>,
     /// How many symbols of each name a binary has.
     symbols: HashMap<*const Binary, HashMap<Box<str>, u32>>,
+    /// That of the binaries and recordings that have named a frame.
+    pub code: CodeAtHand,
 }
 
 impl Identities {
@@ -23,6 +26,7 @@ impl Identities {
         match place {
             Place::Region(region, image) => {
                 frame.binary = self.path(loaded.regions[region].origin, image);
+                image.inspect(|image| self.code.add_binary(&frame.binary, &image.binary));
                 frame.has_unique_name = frame.definition.is_some()
                     && image.is_some_and(|image| self.count(&image.binary, &frame.name) == 1);
             }

@@ -2,6 +2,7 @@
 
 mod advice;
 mod aliases;
+mod assembly;
 mod cut_stacks;
 mod functions;
 mod idle;

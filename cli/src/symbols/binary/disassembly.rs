@@ -1,0 +1,117 @@
+//! A function's instructions, with their lines, and names for where they lead.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+use std::rc::Rc;
+
+use foldhash::HashMap;
+use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
+use tickprof_unwind::Memory;
+use tickprof_unwind::code::{Control, Target};
+
+use super::demangle::demangle;
+use super::{Binary, LONGEST_ROUTINE, Text};
+use crate::Set;
+use crate::model::machine_code::{Body, Flow, Instruction, Place};
+
+pub struct Disassembler {
+    binary: Rc<Binary>,
+    /// What the loader puts into each slot.
+    relocations: OnceCell<HashMap<u64, (RelocationTarget, u64)>>,
+}
+
+impl Disassembler {
+    pub fn new(binary: Rc<Binary>) -> Self {
+        Self { binary, relocations: OnceCell::new() }
+    }
+
+    pub fn body(&self, address: u64) -> Option<Body> {
+        let text = self.binary.text.as_ref().filter(|text| text.holds(address))?;
+        let range = self.binary.extent_of_routine(address)?;
+        if range.end - range.start > LONGEST_ROUTINE {
+            return None;
+        }
+        let (mut texts, mut places) = (Set::<Rc<str>>::default(), Set::default());
+        let mut index = |text: Option<String>| Some(texts.insert_full(text?.into()).0);
+        let (mut at, mut instructions) = (range.start, Vec::new());
+        while at < range.end && text.holds(at) {
+            let sources = self.binary.sources(at).into_iter().rev();
+            let place = sources.fold(None, |inlined_into, source| {
+                let (function, file) = (index(source.name), index(source.file));
+                let line = source.line.filter(|&line| line != 0);
+                Some(places.insert_full(Place { function, file, line, inlined_into }).0)
+            });
+            let (instruction, callee) = self.instruction(text, at, &range);
+            at = at.saturating_add(instruction.length.into());
+            instructions.push(Instruction { callee: index(callee), place: place?, ..instruction });
+        }
+        let (places, texts) = (Vec::from_iter(places), Vec::from_iter(texts));
+        Some(Body { start: range.start, instructions, places, texts })
+    }
+
+    /// With the name of the other function that it leads to.
+    fn instruction(
+        &self,
+        code: &Text,
+        at: u64,
+        body: &Range<u64>,
+    ) -> (Instruction, Option<String>) {
+        let decoded = code.decode(at);
+        let length = decoded.map_or(code.arch.alignment as u8, |decoded| decoded.length);
+        let (flow, target) = match decoded.map_or(Control::Next, |decoded| decoded.control) {
+            Control::Call(target) | Control::Borrow(target) => (Flow::Call, Some(target)),
+            Control::Jump(target) => (Flow::Jump, Some(target)),
+            Control::Branch(to) => (Flow::Branch, Some(Target::Address(to))),
+            Control::Return | Control::ReturnFromTrap | Control::Stop => (Flow::Leave, None),
+            _ => (Flow::Next, None),
+        };
+        let mut text = decoded.and_then(|_| code.print(at)).unwrap_or_else(|| {
+            let bits = code.memory.word(at, length.into()).unwrap_or(0);
+            format!(".{length}byte {bits:#x}").replace(".1", ".")
+        });
+        let (to, callee) = match target {
+            Some(Target::Address(to)) => {
+                text.truncate(text.rfind(' ').unwrap_or(text.len()));
+                match body.contains(&to) && (flow, to) != (Flow::Call, body.start) {
+                    true => (Some(to - body.start), None),
+                    false => (None, Some(self.name(to).unwrap_or_else(|| format!("{to:#x}")))),
+                }
+            }
+            Some(Target::Slot(slot)) => {
+                let callee = self.in_slot(slot, code.arch.word);
+                text += if callee.is_some() { " ;" } else { "" };
+                (None, callee)
+            }
+            _ => (None, None),
+        };
+        (Instruction { length, text, flow, to, callee: None, place: 0 }, callee)
+    }
+
+    fn name(&self, address: u64) -> Option<String> {
+        let name = self.binary.sources(address).pop()?.name?;
+        Some(match self.binary.table.find(address).map_or(0, |of| address - of.range.start) {
+            0 => name,
+            offset => format!("{name}+{offset:#x}"),
+        })
+    }
+
+    /// The function that the loader puts there. What the file itself has there may change.
+    fn in_slot(&self, slot: u64, word: u64) -> Option<String> {
+        let object = self.binary.file.object.as_ref()?;
+        let relocations = self.relocations.get_or_init(|| {
+            let all = object.dynamic_relocations().into_iter().flatten();
+            all.map(|(slot, of)| (slot, (of.target(), of.addend() as u64))).collect()
+        });
+        match relocations.get(&slot) {
+            Some(&(RelocationTarget::Symbol(index), _)) => {
+                let symbol = object.dynamic_symbol_table()?.symbol_by_index(index).ok()?;
+                Some(demangle(symbol.name().ok()?))
+            }
+            Some(&(_, address)) => self.name(address),
+            None => {
+                let table = object.section_by_name(".got")?;
+                self.name((table.address(), table.data().ok()?).word(slot, word)?)
+            }
+        }
+    }
+}
