@@ -70,7 +70,12 @@ fn name_record() -> impl Strategy<Value = Record<'static>> {
     parts.prop_map(|(kind, n, list, text)| {
         let (id, module, binary, list, text) = (n[0], n[1], n[2], list.into(), text.into());
         match kind {
-            32 => Record::Recording(Recording { version: n[0], one_run: n[1], empty_files: list }),
+            32 => Record::Recording(Recording {
+                version: n[0],
+                one_run: n[1],
+                empty_files: list,
+                command: n[2],
+            }),
             33 => Record::Member(Member {
                 dump: id,
                 origin: Origin::AddressList,

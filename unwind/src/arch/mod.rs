@@ -112,7 +112,7 @@ mod tests {
     #[test]
     #[cfg(feature = "print")]
     fn instructions_print_as_assemblers_write_them() {
-        let cases: [(&Arch, &[u8], &str); 7] = [
+        let cases: [(&Arch, &[u8], &str); 13] = [
             (x86::X86_64, b"\x48\x8b\x47\x08", "mov rax, qword [rdi + 0x8]"),
             (x86::I386, b"\x40", "inc eax"),
             (aarch64::AARCH64, &0x9100_0420_u32.to_le_bytes(), "add x0, x1, #0x1"),
@@ -120,6 +120,12 @@ mod tests {
             (riscv::RISCV64, &0x02b5_0db3_u32.to_le_bytes(), "mul s11, a0, a1"),
             (riscv::RISCV32, &0x00b5_4533_u32.to_le_bytes(), "xor a0, a0, a1"),
             (riscv::RISCV32, b"\x82\x80", "ret"),
+            (riscv::RISCV64, b"\x02\x16", "slli a2, a2, 32"),
+            (riscv::RISCV64, b"\x6d\x8d", "and a0, a0, a1"),
+            (arm::ARM, &0xe1a0_0001_u32.to_le_bytes(), "mov r0, r1"),
+            (arm::CORTEX_M, b"\x70\x47", "bx lr"),
+            (loongarch::LOONGARCH64, &0x02ff_c063_u32.to_le_bytes(), "addi.d $sp, $sp, -16"),
+            (loongarch::LOONGARCH64, &0x5800_0885_u32.to_le_bytes(), "beq $a0, $a1, 8"),
         ];
         for (arch, bytes, text) in cases {
             assert_eq!((arch.print)(bytes).as_deref(), Some(text));

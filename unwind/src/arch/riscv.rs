@@ -99,8 +99,16 @@ fn print(bytes: &[u8], base: &str) -> Option<String> {
                          s8 s9 s10 s11 t3 t4 t5 t6";
     let set = format!("{base}IMAFDQCZicsr_Zifencei_Zawrs_Zfh_Zba_Zbb_Zbc_Zbkb_Zbs").parse().ok()?;
     let set = riscv_isa::Target { privileged: true, supervisor_mode: true, ..set };
-    let text = match riscv_isa::decode_le_bytes(bytes, &set)?.0 {
-        UNIMP => return None,
+    let decode = |bytes: &[u8]| Some(riscv_isa::decode_le_bytes(bytes, &set)?.0);
+    let text = match decode(bytes)? {
+        // The decoder misreads bit 12 of a compressed `and`, and of a shift by 32 or more.
+        UNIMP => match decode(&[bytes[0], bytes[1] ^ 0x10])? {
+            and @ AND { .. } => and.to_string(),
+            SLLI { rd, rs1, shamt } => SLLI { rd, rs1, shamt: shamt + 32 }.to_string(),
+            SRLI { rd, rs1, shamt } => SRLI { rd, rs1, shamt: shamt + 32 }.to_string(),
+            SRAI { rd, rs1, shamt } => SRAI { rd, rs1, shamt: shamt + 32 }.to_string(),
+            _ => return None,
+        },
         JALR { rd: 0, rs1: 1, offset: 0 } => "ret".into(),
         JAL { rd: 0, offset } => format!("j {offset}"),
         JAL { rd: 1, offset } => format!("jal {offset}"),

@@ -71,7 +71,7 @@ impl<M: Memory> Text<M> {
     pub fn print(&self, address: u64) -> Option<String> {
         let mut bytes = [0; LONGEST_INSTRUCTION];
         let length = self.memory.read(address, &mut bytes);
-        (self.arch.print)(&bytes[..length])
+        (self.arch_at(address)?.print)(&bytes[..length])
     }
 
     /// The instructions that start in `range` with their addresses, up to the first that is none.

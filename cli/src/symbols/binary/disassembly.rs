@@ -69,9 +69,16 @@ impl Disassembler {
             let bits = code.memory.word(at, length.into()).unwrap_or(0);
             format!(".{length}byte {bits:#x}").replace(".1", ".")
         });
+        let bare = |text| Instruction { length, text, flow, to: None, callee: None, place: 0 };
         let (to, callee) = match target {
             Some(Target::Address(to)) => {
-                text.truncate(text.rfind(' ').unwrap_or(text.len()));
+                // What only may be skipped, as on Arm, has no distance to replace.
+                let is_distance = |word: &str| word.starts_with(|c| "$-0123456789".contains(c));
+                match text.rsplit_once(' ') {
+                    Some((start, last)) if is_distance(last) => text.truncate(start.len()),
+                    _ if text.starts_with('.') => text += " ;",
+                    _ => return (bare(text), None),
+                }
                 match body.contains(&to) && (flow, to) != (Flow::Call, body.start) {
                     true => (Some(to - body.start), None),
                     false => (None, Some(self.name(to).unwrap_or_else(|| format!("{to:#x}")))),
@@ -84,7 +91,7 @@ impl Disassembler {
             }
             _ => (None, None),
         };
-        (Instruction { length, text, flow, to, callee: None, place: 0 }, callee)
+        (Instruction { to, ..bare(text) }, callee)
     }
 
     fn name(&self, address: u64) -> Option<String> {

@@ -55,7 +55,7 @@ pub(super) fn thumb(bytes: &[u8], address: u64) -> Option<Instruction> {
     })
 }
 
-fn by_crate(bytes: &[u8], is_thumb: bool) -> Option<Decoded> {
+pub(super) fn by_crate(bytes: &[u8], is_thumb: bool) -> Option<Decoded> {
     // It panics at a pair of registers that starts with the PC.
     if let ([low @ 0x90..=0xff, high, _, top, ..], false) = (bytes, is_thumb)
         && top & 0x0e == 0

@@ -37,11 +37,20 @@ pub const ARM: &Arch = &Arch {
         matches!(bytes, [_, 0xf0..=0xf7, _, 0xc0..=0xff, ..] | [_, _, _, 0xeb | 0xfa | 0xfb, ..])
     },
     decode: decode::arm,
+    #[cfg(feature = "print")]
+    print: |bytes| Some(decode::by_crate(bytes, false)?.to_string()),
     wakes_masked: true,
     unmasks_late: false,
 };
 
-pub const THUMB: &Arch = &Arch { fp: 7, other_fp: Some(11), decode: decode::thumb, ..*ARM };
+pub const THUMB: &Arch = &Arch {
+    fp: 7,
+    other_fp: Some(11),
+    decode: decode::thumb,
+    #[cfg(feature = "print")]
+    print: |bytes| Some(decode::by_crate(bytes, true)?.to_string()),
+    ..*ARM
+};
 
 pub const CORTEX_M: &Arch =
     &Arch { name: "cortex-m", hardware_frame: Some(exception::interrupted), ..*THUMB };

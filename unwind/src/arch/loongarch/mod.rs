@@ -1,5 +1,8 @@
 //! LoongArch64. No crate decodes it, and its formats are few.
 
+#[cfg(feature = "print")]
+mod print;
+
 use super::cpu::bit;
 use super::{Arch, Cpu, CpuModel, Paging, Privilege, Registers};
 use crate::code::Effect::{Add, Clobber, Load, Set, Store};
@@ -25,6 +28,8 @@ pub const LOONGARCH64: &Arch = &Arch {
     call_lengths: &[4],
     may_be_call: |bytes| matches!(bytes, [_, _, _, 0x4c..=0x4f | 0x54..=0x57, ..]),
     decode,
+    #[cfg(feature = "print")]
+    print: print::print,
     wakes_masked: true,
     unmasks_late: false,
 };
