@@ -59,6 +59,7 @@ record_enum!(
     Unsampled,
     Source,
     Emulator<'a>,
+    Section,
     Recording<'a>,
     Member,
     Function<'a>,

@@ -353,6 +353,16 @@ records! {
         /// For how long the host ran the CPUs, and how much of that the samples and stops explain.
         ran_micros: u64,
         seen_micros: u64,
+        /// The path of the file that is the kernel, or empty.
+        kernel: Bytes<'a>,
+    }
+    /// The module of this generation at `start` is one section of its file.
+    29 Section {
+        generation: u64,
+        program: u64,
+        start: u64,
+        /// How far above the file's lowest segment the section starts.
+        offset: u64,
     }
 }
 

@@ -47,6 +47,11 @@ pub fn program(arch: Arch, name: &str, turns: u32, address: u64, folder: &Path) 
     Ok(elf)
 }
 
+/// Builds a module of the kernel, as the relocatable file `elf`.
+pub fn module(arch: Arch, flags: &str, elf: &Path) -> Result<()> {
+    build(arch, &["module.c"], &format!("-c {flags}"), 0, elf)
+}
+
 /// `flags` come last, so they can move it elsewhere than `address`.
 fn build(arch: Arch, files: &[&str], flags: &str, address: u64, elf: &Path) -> Result<()> {
     let sources = repository().join("tests/record/guest");

@@ -1,10 +1,14 @@
 //! Whose code each function is.
 
+use std::rc::Rc;
+
+use tickprof::format::Flags;
+
 use super::plumbing::is_standard_source;
 use crate::Set;
 use crate::model::function::Function;
 use crate::model::name_parts::Name;
-use crate::model::profile::Profile;
+use crate::model::profile::{Entry, Profile};
 use crate::model::summary::Language;
 
 /// Parts of the paths that Cargo and other package managers keep sources in.
@@ -46,6 +50,7 @@ pub fn owners(profile: &Profile) -> Vec<Owner> {
     let is_other_crate = |name: &Name<'_>| {
         !own_crates.is_empty() && rust_crate(name).is_some_and(|of| !own_crates.contains(of))
     };
+    let kernels = kernel_binaries(profile);
     let owner = |((function, name), file): ((&Function, &Option<Name<'_>>), Option<&str>)| {
         let is_library = name.as_ref().is_some_and(is_library)
             || file.map_or(name.as_ref().is_some_and(is_other_crate), is_library_source);
@@ -55,11 +60,27 @@ pub fn owners(profile: &Profile) -> Vec<Owner> {
             "[generated]" if function.name.starts_with('[') && name.is_none() => Owner::Marker,
             binary if binary.contains("vdso") => Owner::Kernel,
             binary if is_library || is_shared_library(binary) => Owner::Library,
-            _ if is_main(profile, function) && !profile.summary.is_hosted() => Owner::Kernel,
+            _ if profile.summary.is_hosted() => Owner::Own,
+            _ if is_main(profile, function) || kernels.contains(&function.binary.path) => {
+                Owner::Kernel
+            }
             _ => Owner::Own,
         }
     };
     functions().zip(files(profile)).map(owner).collect()
+}
+
+/// The paths of the binaries that ran in a kernel's mode: its modules, and what a boot loader loaded.
+fn kernel_binaries(profile: &Profile) -> Set<&Rc<str>> {
+    let is_kernel = |entry: &&Entry| !entry.context.flags.contains(Flags::USER);
+    let entries = profile.entries.iter().filter(|_| !profile.summary.is_hosted()).filter(is_kernel);
+    let frames = entries.flat_map(|entry| {
+        // Below the first frame, those of the program that it works for may follow.
+        let is_alone = entry.context.program == 0 && profile.summary.emulator.is_some();
+        profile.catalog.stack(entry.stack).iter().take(if is_alone { usize::MAX } else { 1 })
+    });
+    let binary = |&frame| &profile.catalog.function(profile.catalog.frame(frame).function).binary;
+    frames.map(|frame| &binary(frame).path).filter(|path| !path.is_empty()).collect()
 }
 
 /// What the kernel or the main program is written in, by most of its sampled functions.

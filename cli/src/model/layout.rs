@@ -67,8 +67,12 @@ pub struct CodeLayout {
     pub first_module: Option<Module>,
     /// A file that a recording from outside found not to be the code that ran.
     pub wrong_binary: Option<String>,
+    /// The file that such a recording found to be the kernel.
+    pub kernel: Option<String>,
     /// Program, start and generation.
     unloads: BTreeSet<(u64, u64, u64)>,
+    /// By the same, how far into its file a module starts that is only a section of that.
+    offsets: BTreeMap<(u64, u64, u64), u64>,
     /// By generation, change and the address that it applies to.
     changes: BTreeMap<(u64, Change, u64), Option<Generated>>,
     /// By user program; `None` is the kernel, or the process itself.
@@ -114,8 +118,13 @@ impl CodeLayout {
                 }
                 self.modules.insert(module);
             }
-            Record::Emulator(emulator) if !emulator.wrong_binary.is_empty() => {
-                self.wrong_binary = Some(text(&emulator.wrong_binary));
+            &Record::Section(format::Section { generation, program, start, offset }) => {
+                self.offsets.insert((program, start, generation), offset);
+            }
+            Record::Emulator(emulator) => {
+                let path = |bytes: &[u8]| Some(text(bytes)).filter(|path| !path.is_empty());
+                (self.wrong_binary, self.kernel) =
+                    (path(&emulator.wrong_binary), path(&emulator.kernel));
             }
             Record::Unload(unload) => {
                 self.unloads.insert((unload.program, unload.start, unload.generation));
@@ -160,6 +169,16 @@ impl CodeLayout {
 
     pub fn is_hosted(&self) -> bool {
         self.host.as_ref().is_some_and(|host| host.is_hosted)
+    }
+
+    /// Whether it was recorded from outside of a machine, which then has no profiler in it.
+    pub fn is_of_machine(&self) -> bool {
+        self.host.as_ref().is_some_and(|host| !host.is_hosted && host.anchor == 0)
+    }
+
+    /// How far above its file's lowest segment `module` starts.
+    pub fn offset_of(&self, module: &Module) -> u64 {
+        self.offsets.get(&(module.program, module.start, module.generation)).copied().unwrap_or(0)
     }
 
     /// The generation in which `module` was unloaded.

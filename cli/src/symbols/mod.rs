@@ -25,7 +25,8 @@ use anyhow::Result;
 
 pub use self::binary::{Binary, Build, Extent, is_named};
 pub use self::matching::{
-    Alias, Change, Debuginfod, Executable, changes, debug_files_beside, split_program,
+    Alias, Change, CodeIndex, Debuginfod, Executable, Placement, changes, debug_files_beside,
+    split_program,
 };
 use self::matching::{Library, LoadedCode, Matcher};
 use self::naming::{CodeAtHand, FrameTable, Identities, RecordedNames};

@@ -179,6 +179,18 @@ APART void mapped(word cpu) {
     STAY();
 }
 
+#if defined(MODULES)
+/* Three images lie further up. Two of them take turns at one place. */
+APART void modules(word cpu) {
+    say("working\n");
+    for (unsigned turn = 0; !cpu; turn = (turn + 1) % 3) {
+        char *image = (char *)MODULES + 0x20000 + turn * 0x2000, *place = (char *)MODULES + turn / 2 * 0x10000;
+        copy(place, image, image + 0x2000);
+        ((unsigned (*)(unsigned))place)(SEED);
+    }
+}
+#endif
+
 #if defined(PROGRAMS)
 #define PROGRAM(name)                                                                              \
     extern const char name[], name##_end[];                                                        \

@@ -125,7 +125,9 @@ impl Dump {
             Record::Emulator(emulator) => {
                 let version = emulator.version.to_vec().into();
                 let wrong_binary = emulator.wrong_binary.to_vec().into();
-                self.emulator = Some(format::Emulator { version, wrong_binary, ..emulator });
+                let kernel = emulator.kernel.into_owned().into();
+                self.emulator =
+                    Some(format::Emulator { version, wrong_binary, kernel, ..emulator });
             }
             Record::End(_) => self.has_ended = true,
             Record::Module(format::Module {
@@ -163,7 +165,8 @@ impl Dump {
             | Record::SourceFile(_)
             | Record::Listing(_)
             | Record::Warning(_) => self.recording.get_or_insert_default().add(record),
-            Record::Unload(_) | Record::Code(_) | Record::CodeMove(_) | Record::CodeRetire(_) => {}
+            Record::Unload(_) | Record::Section(_) => {}
+            Record::Code(_) | Record::CodeMove(_) | Record::CodeRetire(_) => {}
         }
     }
 

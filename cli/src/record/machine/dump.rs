@@ -132,6 +132,11 @@ impl Dump {
                         code_checksum: 0,
                         modified: file.modified_nanos(),
                     }))?;
+                    if file.is_module() {
+                        let offset = extent.start - file.binary().base;
+                        let section = format::Section { generation, program, start, offset };
+                        define(Record::Section(section))?;
+                    }
                     define(Record::Unload(format::Unload { generation: next, program, start }))?;
                 }
             }

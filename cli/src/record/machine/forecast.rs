@@ -114,6 +114,10 @@ impl<'a> Snapshot<'a> {
 }
 
 impl AddressSpace for Snapshot<'_> {
+    fn is_slow(&self) -> bool {
+        true
+    }
+
     fn read(&mut self, address: u64, bytes: &mut [u8], content: Content) -> Result<(), Unread> {
         let from_here = (address & !(BLOCK - 1)..=address | (PAGE - 1)).step_by(BLOCK as usize);
         let count = (address % BLOCK + bytes.len() as u64).div_ceil(BLOCK) as usize;

@@ -29,7 +29,7 @@ impl Guest {
 
     pub fn observe(&mut self, cpu: Cpu, space: &mut dyn AddressSpace) -> Observation {
         let is_user = cpu.privilege == Privilege::User;
-        let memory = GuestMemory::new(space);
+        let memory = GuestMemory { arch: cpu.frame.map(|of| of.arch), ..GuestMemory::new(space) };
         let code = self.locator.locate(&memory, cpu.pc, is_user);
         let is_in_rom = code.placement().is_none()
             && !is_user

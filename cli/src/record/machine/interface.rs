@@ -55,6 +55,16 @@ pub trait AddressSpace {
     /// Fills `bytes`, which lie within one page.
     fn read(&mut self, address: u64, bytes: &mut [u8], content: Content) -> Result<(), Unread>;
 
+    /// Where the code at `address` lies in the machine's memory.
+    fn physical(&mut self, address: u64) -> Option<u64> {
+        Some(address)
+    }
+
+    /// Whether reading code may take a further stop.
+    fn is_slow(&self) -> bool {
+        false
+    }
+
     /// Whether `address` lies in ROM or flash.
     fn is_read_only(&mut self, _address: u64) -> bool {
         false

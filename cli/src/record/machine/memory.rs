@@ -2,24 +2,39 @@
 
 use std::cell::{Cell, RefCell};
 
-use tickprof_unwind::Memory;
+use tickprof_unwind::{Arch, Memory};
 
 use super::interface::{AddressSpace, Content, Unread};
 use super::ram::PAGE;
+use crate::symbols::Placement;
 
 /// Code is told by aligned pieces of this size.
 pub const CHUNK: u64 = 256;
 pub type Chunk = [u8; CHUNK as usize];
 
+/// One address space at one moment.
 pub struct GuestMemory<'a> {
     pub space: RefCell<&'a mut dyn AddressSpace>,
     /// A word of the stack was not at hand. None is given after it, or a walk could skip a frame.
     pub is_cut: Cell<bool>,
+    /// The instruction set that its CPU runs, if that is known.
+    pub arch: Option<&'static Arch>,
+    /// The kernel and the modules that have been found in it.
+    pub proven: RefCell<Vec<Placement>>,
 }
 
 impl<'a> GuestMemory<'a> {
     pub fn new(space: &'a mut dyn AddressSpace) -> Self {
-        Self { space: RefCell::new(space), is_cut: Cell::new(false) }
+        let (is_cut, arch, proven) = Default::default();
+        Self { space: RefCell::new(space), is_cut, arch, proven }
+    }
+
+    pub fn physical(&self, address: u64) -> Option<u64> {
+        self.space.borrow_mut().physical(address)
+    }
+
+    pub fn is_slow(&self) -> bool {
+        self.space.borrow().is_slow()
     }
 
     /// The aligned piece of code that holds `address`: a chunk, or a page.

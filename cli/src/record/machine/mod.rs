@@ -8,6 +8,7 @@
 
 #[cfg_attr(not(unix), path = "no_catcher.rs")]
 mod catcher;
+mod census;
 mod clusters;
 mod command_line;
 mod connection;
@@ -228,7 +229,7 @@ fn say_what_was_found(locator: &Locator, options: &Options<'_>) {
         {
             options
                 .progress
-                .note("no ELF below this folder has the machine's code: add --elf KERNEL");
+                .note("no file below this folder has the machine's code: add --elf KERNEL");
         }
         found if found.is_empty() => {}
         found => options.progress.note(&format!("found by their code: {found}")),

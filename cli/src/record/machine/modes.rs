@@ -1,6 +1,4 @@
-//! Telling firmware from the kernel, and the build that runs from another.
-
-use std::collections::BTreeMap;
+//! Telling firmware from the kernel, by what runs.
 
 use tickprof_unwind::arch::Privilege;
 
@@ -8,12 +6,6 @@ use super::guest::Observation;
 use super::locate::CodeMatch;
 use crate::Set;
 use crate::symbols::Executable;
-
-/// So many busy samples in unknown code, and none in any binary, mean that the binaries are wrong.
-const MANY_UNKNOWN: u64 = 100;
-/// So many at a binary's addresses and not in its code, if that is also this part of all.
-const MANY_DIFFERENT: u64 = 5;
-const DIFFERENT_PERCENT: u64 = 2;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Mode {
@@ -43,17 +35,12 @@ pub struct Modes {
     has_run_kernel: bool,
     has_paged: bool,
     pub resets: u64,
-    /// Samples by the file that they were in, and by the one whose addresses alone they had.
-    matched: BTreeMap<usize, u64>,
-    rebuilt: BTreeMap<usize, u64>,
-    covered: BTreeMap<usize, u64>,
-    unknown: u64,
 }
 
 impl Modes {
     pub fn new(start: &Start, files: &[Executable]) -> Self {
         Self {
-            is_booting: start.is_at_reset && !files.is_empty(),
+            is_booting: start.is_at_reset && files.iter().any(|file| !file.is_module()),
             kernels: Set::from_iter(start.kernel),
             ..Self::default()
         }
@@ -88,8 +75,8 @@ impl Modes {
             };
         self.has_paged |= x86.is_paging;
         if is_reset {
+            self.is_booting |= self.has_run_kernel;
             (self.has_paged, self.has_run_kernel) = (false, false);
-            self.is_booting = !self.matched.is_empty();
             self.resets += 1;
         }
         is_reset
@@ -97,9 +84,6 @@ impl Modes {
 
     pub fn classify(&mut self, seen: &Observation, files: &[Executable]) -> Mode {
         let cpu = &seen.cpu;
-        if let CodeMatch::Known(placement) = seen.code {
-            *self.matched.entry(placement.file).or_default() += 1;
-        }
         let is_real_mode = cpu.x86.is_some_and(|x86| x86.is_real_mode);
         let is_machine_mode = cpu.privilege == Privilege::Machine;
         self.has_supervisor |= cpu.privilege == Privilege::Kernel;
@@ -108,23 +92,14 @@ impl Modes {
                 self.is_booting = false;
                 return Mode::User;
             }
-            CodeMatch::Known(placement) => placement.file,
+            // A boot loader has modules too.
+            CodeMatch::Known(placement) if !files[placement.file].is_module() => placement.file,
+            CodeMatch::Firmware => return Mode::Firmware,
             _ if seen.is_in_rom || is_real_mode || cpu.is_in_bios() => return Mode::Firmware,
-            CodeMatch::Rebuilt(file) => {
-                *self.rebuilt.entry(file).or_default() += 1;
-                file
-            }
-            CodeMatch::Unknown => {
-                let covers = |file: &Executable| file.is_named && file.has_code_at(cpu.pc);
-                let covering = files.iter().position(covers);
-                if is_machine_mode && self.has_supervisor && covering.is_none() {
-                    return Mode::Firmware;
-                }
-                covering.into_iter().for_each(|file| *self.covered.entry(file).or_default() += 1);
-                self.unknown += u64::from(!cpu.is_halted);
-                let is_early = self.is_booting || (is_machine_mode && !self.has_run_kernel);
-                return if is_early { Mode::Boot } else { Mode::Kernel };
-            }
+            CodeMatch::Rebuilt(file) => file,
+            _ if self.is_booting || (is_machine_mode && !self.has_run_kernel) => return Mode::Boot,
+            CodeMatch::Unknown if is_machine_mode && self.has_supervisor => return Mode::Firmware,
+            CodeMatch::Known(_) | CodeMatch::Unknown => return Mode::Kernel,
         };
         if is_machine_mode && !self.kernels.is_empty() && !self.kernels.contains(&file) {
             return Mode::Firmware;
@@ -140,21 +115,5 @@ impl Modes {
         let is_above_kernel = privilege == Privilege::Machine && self.has_supervisor;
         let is_firmware = self.has_run_kernel || self.resets > 0 || is_above_kernel;
         if is_firmware { Mode::Firmware } else { Mode::Kernel }
-    }
-
-    /// A file that was given for the kernel, and is not what ran.
-    pub fn wrong_file(&self, files: &[Executable]) -> Option<usize> {
-        let most = |counts: &BTreeMap<usize, u64>| {
-            let (&file, &samples) = counts.iter().max_by_key(|(_, samples)| **samples)?;
-            let matched = self.matched.get(&file).unwrap_or(&0);
-            (samples >= MANY_DIFFERENT && samples * 100 >= matched * DIFFERENT_PERCENT)
-                .then_some(file)
-        };
-        // A boot loader may run at the kernel's addresses, so these count only if nothing fitted.
-        let unseen = || {
-            let named = self.kernel().or(files.iter().position(|file| file.is_named));
-            most(&self.covered).or(named.filter(|_| self.unknown >= MANY_UNKNOWN))
-        };
-        most(&self.rebuilt).or_else(|| unseen().filter(|_| self.matched.is_empty()))
     }
 }

@@ -77,6 +77,14 @@ impl AddressSpace for Paged<'_> {
         self.read_physical(physical, bytes, content)
     }
 
+    fn physical(&mut self, address: u64) -> Option<u64> {
+        self.translate(address, Content::Code).ok()
+    }
+
+    fn is_slow(&self) -> bool {
+        self.physical.is_slow()
+    }
+
     fn is_read_only(&mut self, address: u64) -> bool {
         let page = self.translate(address & !(PAGE - 1), Content::Code).ok();
         matches!(page.and_then(|page| self.map.kind(page)), Some(Kind::Rom | Kind::Flash))

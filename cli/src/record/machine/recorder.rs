@@ -9,6 +9,7 @@ use tickprof::format::Emulator;
 use tickprof_unwind::Arch;
 use tickprof_unwind::arch::CpuModel;
 
+use super::census::Census;
 use super::connection::Fault;
 use super::dump::{CpuSample, Dump};
 use super::guest::{Guest, Observation};
@@ -34,6 +35,7 @@ pub struct Recorder<M> {
     cpus: Vec<Rc<Observation>>,
     times: Times,
     modes: Modes,
+    census: Census,
     /// Stops, each with its time, that wait to learn whether they were before the kernel.
     boot: Vec<(Duration, Vec<CpuSample>)>,
     /// The first and the latest count since the boot. Loading the kernel is not its wait for a disk.
@@ -60,6 +62,7 @@ impl<M: Machine> Recorder<M> {
             cpus: Vec::new(),
             times: Times::at_rate(rate),
             modes: Modes::new(start, &files),
+            census: Census::default(),
             guest: Guest::new(Locator::new(files)),
             boot: Vec::new(),
             disk_requests: None,
@@ -95,7 +98,9 @@ impl<M: Machine> Recorder<M> {
         let classify = |(seen, weight): (Rc<Observation>, u64)| {
             self.has_been_wide |=
                 seen.cpu.frame.is_some_and(|of| of.arch == self.machine.model().arch);
-            CpuSample { mode: self.modes.classify(&seen, &self.guest.locator.files), seen, weight }
+            let mode = self.modes.classify(&seen, &self.guest.locator.files);
+            self.census.add(&seen, mode, &self.guest.locator.files);
+            CpuSample { mode, seen, weight }
         };
         let cpus = Vec::from_iter(cpus.into_iter().zip(weights).map(classify));
         let is_open = now.time < LONGEST_FIRMWARE && cpus.iter().any(|of| of.mode == Mode::Boot);
@@ -130,11 +135,13 @@ impl<M: Machine> Recorder<M> {
         if let Some(narrower) = narrower.filter(|_| is_narrow && !self.has_been_wide) {
             self.dump.remote.set_architecture(architecture::in_dump(narrower));
         }
-        let wrong = self.modes.wrong_file(files).map(|file| files[file].path());
+        let wrong = self.census.wrong_file(self.modes.kernel(), files).map(|of| files[of].path());
+        let kernel = self.census.kernel().and_then(|of| std::path::absolute(files[of].path()).ok());
         let emulator = Emulator {
             resets: self.modes.resets,
             disk_requests: self.disk_requests.map_or(0, |(first, last)| last.saturating_sub(first)),
             wrong_binary: wrong.unwrap_or(Path::new("")).as_os_str().as_encoded_bytes().into(),
+            kernel: kernel.unwrap_or_default().into_os_string().into_encoded_bytes().into(),
             ..self.times.record(length, self.machine.describe())
         };
         self.dump.finish(emulator, self.times.unsampled)?;
@@ -155,12 +162,13 @@ pub fn runs(machine: &CpuModel, code: &Arch) -> bool {
 
 fn check_architectures(machine: &CpuModel, files: &[Executable]) -> Result<()> {
     for file in files.iter().filter(|file| file.is_named) {
-        if file.arch().is_none_or(|of| !runs(machine, of)) {
+        if let Some(architecture) = file.architecture()
+            && file.arch().is_none_or(|of| !runs(machine, of))
+        {
             bail!(
                 "wrong architecture: {} is for {}, but the machine is {}; give the binary that it runs",
                 file.path().display(),
-                file.architecture()
-                    .map_or("none".to_owned(), |of| format!("{of:?}").to_lowercase()),
+                format!("{architecture:?}").to_lowercase(),
                 machine.arch.name
             );
         }

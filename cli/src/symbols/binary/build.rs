@@ -174,13 +174,19 @@ fn large_sections(file: &fs::File) -> Option<Vec<(Extent, Range<u64>)>> {
     let header = elf::FileHeader64::<Endianness>::parse(data).ok()?;
     let endian = header.endian().ok()?;
     let table = header.sections(endian, data).ok()?;
+    let is_module = header.e_type(endian) == elf::ET_REL;
     let describe = |section: &elf::SectionHeader64<Endianness>| {
         let (start, size) = section.file_range(endian).filter(|at| at.1 >= SMALLEST_HOLE)?;
         let (name, flags) = (table.section_name(endian, section).ok()?, section.sh_flags(endian));
-        let extent = match str::from_utf8(name).ok()? {
+        let name = str::from_utf8(name).ok()?;
+        let extent = match name {
             _ if flags.contains(elf::SHF_EXECINSTR) => Extent::Code,
             _ if flags.contains(elf::SHF_ALLOC) => Extent::Symbols,
             ".shstrtab" => Extent::Code,
+            // A module's relocations go with their sections, and need the symbols.
+            ".rela.debug_frame" if is_module => Extent::Symbols,
+            _ if is_module && name.starts_with(".rela.debug_") => Extent::DebugInfo,
+            _ if is_module && !name.contains("debug_") => Extent::Code,
             ".symtab" | ".strtab" | ".gnu_debugdata" | ".debug_frame" => Extent::Symbols,
             name if is_read_as_dwarf(name) => Extent::DebugInfo,
             _ => Extent::Everything,

@@ -7,20 +7,32 @@ use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use object::read::macho::{FatArch, MachOFatFile32, MachOFatFile64};
 use object::read::pe::{ImageNtHeaders, ImageOptionalHeader, PeFile};
 use object::{
     Architecture, FileKind, LittleEndian, Object, ObjectKind, ObjectSection, ObjectSegment,
-    ReadCache, ReadRef,
+    ReadCache, ReadRef, pe,
 };
 use pdb_addr2line::pdb::{PDB, Source};
 
+use tickprof_unwind::Arch;
+
 use super::build::{Build, Extent};
-use super::elf32;
 use super::sections::code;
 pub use super::sections::{Reader, is_code, section_reader};
+use super::{elf32, listing, module};
 use crate::input::magic::{PDB_MAGIC, is_binary};
+use crate::model::architecture;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Form {
+    Linked,
+    /// A relocatable ELF. Its addresses are made up, and each section may lie anywhere.
+    Module,
+    /// A `System.map`, or what `nm` prints.
+    Listing,
+}
 
 /// A binary, one architecture of a fat binary, or a debug file.
 pub struct File {
@@ -30,7 +42,14 @@ pub struct File {
     pub object: Option<object::File<'static>>,
     /// As in a dump's module records. Empty when there is none.
     pub build_id: Vec<u8>,
+    pub form: Form,
+    /// The bytes of a module's code that a loader fills in.
+    relocated: Vec<Range<u64>>,
+    /// How much of it `object` has.
+    extent: Option<Extent>,
     code_checksum: OnceCell<Option<u32>>,
+    /// What a CPU has run its code as, where the file does not say that.
+    pub run_as: Option<&'static Arch>,
     /// For a debug file, the code that a machine's memory has at its addresses.
     pub borrowed_code: Option<Vec<(u64, &'static [u8])>>,
 }
@@ -45,10 +64,11 @@ impl File {
         let (path, name) = (&build.version.path, build.version.path.display());
         let damaged =
             |cause: String| anyhow!("{name} is damaged ({cause}); build or copy it again");
+        let start = first_bytes(build).map_err(|cause| unreadable(path, cause))?;
         ensure!(
-            is_binary(&first_bytes(build).map_err(|cause| unreadable(path, cause))?),
-            "{name} is not an ELF, PE, Mach-O or PDB file; --elf takes the linker's output, not a \
-             dump, a disk image or a flat binary"
+            is_binary(&start) || listing::is_listing(&start),
+            "{name} is not an ELF, PE, Mach-O or PDB file, nor a listing as `nm` prints it; --elf \
+             takes the linker's output, not a dump, a disk image or a flat binary"
         );
         let build = build.copied(extent).map_err(|cause| unreadable(path, cause))?;
         let bytes = build.bytes();
@@ -57,7 +77,11 @@ impl File {
             build: build.clone(),
             object,
             build_id,
+            form: Form::Linked,
+            relocated: Vec::new(),
+            extent: build.extent(),
             code_checksum: OnceCell::new(),
+            run_as: None,
             borrowed_code: None,
         };
         if bytes.starts_with(PDB_MAGIC) {
@@ -65,26 +89,35 @@ impl File {
                 pdb_id(Cursor::new(bytes)).map_err(|cause| damaged(cause.to_string()))?;
             return Ok(vec![file(None, build_id)]);
         }
+        let object = |bytes| object::File::parse(bytes).map_err(|cause| damaged(cause.to_string()));
+        if !is_binary(&start) {
+            let elf = listing::as_elf(bytes).with_context(|| {
+                format!("{name} gives no function an address; list the linked kernel with `nm -n`")
+            })?;
+            let listed = file(Some(object(&*elf.leak())?), Vec::new());
+            return Ok(vec![Self { form: Form::Listing, ..listed }]);
+        }
         let parse = |bytes| {
-            let restored = elf32::restore(bytes).map_or(bytes, |restored| restored.leak());
-            let object =
-                object::File::parse(restored).map_err(|cause| damaged(cause.to_string()))?;
-            let build_id = object_id(&object).unwrap_or_default();
+            let read = object(elf32::restore(bytes).map_or(bytes, |restored| restored.leak()))?;
+            let build_id = object_id(&read).unwrap_or_default();
             // What `dwz` takes out of debug files has the type of an object file too.
-            let is_supplement = !build_id.is_empty() && code(&object).is_empty();
-            ensure!(
-                object.kind() != ObjectKind::Relocatable || is_supplement,
-                "{name} is an object file, whose code has no addresses yet; give --elf the linked \
-                 program"
-            );
-            Ok(file(Some(object), build_id))
+            let has_code = read.sections().any(|section| is_code(&section));
+            if read.kind() != ObjectKind::Relocatable || !(has_code || build_id.is_empty()) {
+                return Ok(file(Some(read), build_id));
+            }
+            let linked = module::link(&read, extent).with_context(|| {
+                format!("{name} is an object file, and no module; give --elf the linked program")
+            })?;
+            let module = file(Some(object(&*linked.elf.leak())?), build_id);
+            let extent = if extent == Extent::Code { Some(extent) } else { module.extent };
+            Ok(Self { form: Form::Module, relocated: linked.relocated, extent, ..module })
         };
         slices(bytes).map_err(|cause| damaged(cause.to_string()))?.into_iter().map(parse).collect()
     }
 
     /// The same file with at least `extent` read, unless it has been rebuilt since.
     pub fn with(self: &Rc<Self>, extent: Extent) -> Rc<Self> {
-        let more = (self.build.extent() < Some(extent)).then(|| Self::read(&self.build, extent));
+        let more = (self.extent < Some(extent)).then(|| Self::read(&self.build, extent));
         more.and_then(|files| files.ok()?.pop()).map_or_else(|| self.clone(), Rc::new)
     }
 
@@ -123,7 +156,27 @@ impl File {
     }
 
     pub fn architecture(&self) -> Option<Architecture> {
-        self.object.as_ref().map(Object::architecture)
+        match self.form {
+            Form::Listing => architecture::ALL
+                .iter()
+                .find(|row| Some(row.0.arch) == self.run_as)
+                .map(|row| row.2),
+            Form::Linked | Form::Module => self.object.as_ref().map(Object::architecture),
+        }
+    }
+
+    /// The instruction set of its code.
+    pub fn arch(&self) -> Option<&'static Arch> {
+        self.run_as.or_else(|| architecture::of_file(self.architecture()?))
+    }
+
+    /// The bytes of its code that depend on where it is loaded, in order.
+    pub fn relocated(&self) -> Vec<Range<u64>> {
+        match &self.object {
+            Some(object::File::Pe32(pe)) => base_relocations(pe, 4),
+            Some(object::File::Pe64(pe)) => base_relocations(pe, 8),
+            _ => self.relocated.clone(),
+        }
     }
 
     /// The address and content of each section that holds code. A debug file has none.
@@ -137,15 +190,32 @@ impl File {
         sections.map(|of| of.address()..of.address().saturating_add(of.size())).collect()
     }
 
-    /// Where the file loads its build id.
-    pub fn build_id_address(&self) -> Option<u64> {
-        let is_note = |section: &object::Section| section.kind() == object::SectionKind::Note;
-        let mut notes =
-            self.object.as_ref()?.sections().filter(|of| is_note(of) && of.address() != 0);
-        notes.find_map(|note| {
-            let offset = memchr::memmem::find(note.data().ok()?, &self.build_id)?;
-            (!self.build_id.is_empty()).then(|| note.address().wrapping_add(offset as u64))
+    /// Where the file loads its build id, and the four bytes that come before that.
+    pub fn build_id_place(&self) -> Option<(u64, &'static [u8])> {
+        let object = self.object.as_ref().filter(|_| !self.build_id.is_empty())?;
+        let is_pe = object.format() == object::BinaryFormat::Pe;
+        let mark: &[u8] = if is_pe { b"RSDS" } else { b"GNU\0" };
+        let marked = [mark, &self.build_id].concat();
+        let may_hold = |of: &object::Section| is_pe || of.kind() == object::SectionKind::Note;
+        object.sections().filter(|of| may_hold(of) && of.address() != 0).find_map(|section| {
+            let offset = memchr::memmem::find(section.data().ok()?, &marked)?;
+            Some((section.address().wrapping_add(offset as u64), mark))
         })
+    }
+
+    /// Whether it is a PE file that UEFI runs.
+    pub fn is_for_firmware(&self) -> bool {
+        let subsystem = match &self.object {
+            Some(object::File::Pe32(pe)) => pe.nt_headers().optional_header().subsystem(),
+            Some(object::File::Pe64(pe)) => pe.nt_headers().optional_header().subsystem(),
+            _ => return false,
+        };
+        (pe::IMAGE_SUBSYSTEM_EFI_APPLICATION..=pe::IMAGE_SUBSYSTEM_EFI_ROM).contains(&subsystem)
+    }
+
+    /// Whether this is where firmware calls it, which is the root of its stacks.
+    pub fn is_entered_at(&self, address: u64) -> bool {
+        self.is_for_firmware() && self.object.as_ref().is_some_and(|of| of.entry() == address)
     }
 
     pub fn has_debug_info(&self) -> bool {
@@ -196,9 +266,10 @@ fn unreadable(path: &Path, cause: io::Error) -> anyhow::Error {
 }
 
 fn first_bytes(build: &Build) -> io::Result<Vec<u8>> {
-    let mut start = Vec::from_iter(build.bytes().iter().copied().take(64));
+    let length = listing::ENOUGH_BYTES;
+    let mut start = Vec::from_iter(build.bytes().iter().copied().take(length as usize));
     if build.extent().is_none() {
-        build.peek(|file| file.take(64).read_to_end(&mut start))?;
+        build.peek(|file| file.take(length).read_to_end(&mut start))?;
     }
     Ok(start)
 }
@@ -221,6 +292,7 @@ pub fn build_ids(build: &Build) -> Vec<Vec<u8>> {
             _ if data.read_bytes_at(0, PDB_MAGIC.len() as u64) == Ok(PDB_MAGIC) => {
                 pdb_id(&*file).into_iter().collect()
             }
+            _ if first_bytes(build).is_ok_and(|of| listing::is_listing(&of)) => vec![Vec::new()],
             _ => Vec::new(),
         })
     };
@@ -256,6 +328,18 @@ fn object_id<'a, Data: ReadRef<'a>>(object: &object::File<'a, Data>) -> Option<V
 fn time_and_size<'a>(pe: &PeFile<'a, impl ImageNtHeaders, impl ReadRef<'a>>) -> Vec<u8> {
     let time = pe.nt_headers().file_header().time_date_stamp.get(LittleEndian);
     [time, pe.nt_headers().optional_header().size_of_image()].map(u32::to_le_bytes).concat()
+}
+
+fn base_relocations<'a>(
+    pe: &PeFile<'a, impl ImageNtHeaders, &'a [u8]>,
+    word: u64,
+) -> Vec<Range<u64>> {
+    let blocks = pe.data_directories().relocation_blocks(pe.data(), &pe.section_table());
+    let all = blocks.ok().flatten().into_iter().flatten().map_while(Result::ok).flatten();
+    let start = |offset: u32| pe.relative_address_base().saturating_add(offset.into());
+    let mut starts = Vec::from_iter(all.map(|relocation| start(relocation.virtual_address)));
+    starts.sort_unstable();
+    starts.into_iter().map(|start| start..start.saturating_add(word)).collect()
 }
 
 fn pdb_id<'a>(source: impl Source<'a> + Send + 'a) -> Result<Vec<u8>, pdb_addr2line::pdb::Error> {

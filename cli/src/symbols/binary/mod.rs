@@ -13,11 +13,15 @@ mod intervals;
 mod itanium;
 mod listed_functions;
 mod listed_symbols;
+mod listing;
+mod module;
 mod pdb;
+mod relocations;
 mod sections;
 mod split_debug_paths;
 mod stubs;
 mod table;
+mod written_elf;
 
 use std::cell::{OnceCell, RefCell};
 use std::ops::Range;
@@ -35,13 +39,13 @@ pub use self::build_flags::{has_unoptimized_rust, is_unoptimized_gcc, is_written
 use self::demangle::{demangle, is_cold_part};
 pub use self::disassembly::Disassembler;
 use self::dwarf::DebugInfo;
-pub use self::file::{File, build_ids, code_address, section_reader};
+pub use self::file::{File, Form, build_ids, code_address, section_reader};
 pub use self::idle::{is_asleep_at, is_named};
 use self::listed_symbols::{Listed, code_symbols, embedded_symbols};
+pub use self::listing::is_listing;
 use self::pdb::Pdb;
 pub use self::split_debug_paths::SplitDebugPaths;
 use self::table::{Kind, SymbolTable};
-use crate::model::architecture;
 use crate::model::function::Definition;
 
 /// Code longer than this under one name is not read: it is not a compiler's function.
@@ -97,8 +101,7 @@ impl Binary {
         let files = || others.debug.iter().chain([&file]);
         let objects = || files().filter_map(|file| file.object.as_ref());
         let sections = file.code();
-        let arch =
-            file.architecture().and_then(architecture::of_file).filter(|_| !sections.is_empty());
+        let arch = file.arch().filter(|_| !sections.is_empty());
         let text = arch.map(|arch| Text { arch, memory: sections, marks: arm::marks(objects()) });
 
         let embedded = objects().find_map(embedded_symbols);
@@ -109,11 +112,21 @@ impl Binary {
 
         let mut functions: Vec<_> =
             objects().flat_map(listed_functions::listed_functions).collect();
+        let pdb = files()
+            .find(|file| file.object.is_none())
+            .and_then(|file| Pdb::read(file.build.bytes()));
+        // Firmware's applications are often built without unwind data.
+        let in_pdb = pdb.iter().filter(|_| file.is_for_firmware());
+        functions.extend(in_pdb.flat_map(|pdb| pdb.functions(file.base())));
         // What follows a listed function is another, or one that is not listed.
         let mut bounds: Vec<_> = functions.iter().map(|function| function.end).collect();
         let unwind = unwind_tables(objects(), &mut functions);
         functions.sort_by_key(|function| function.start);
         bounds.extend(functions.iter().map(|function| function.start));
+        // Where symbols have no sizes and nothing lists the functions, each is taken for one.
+        if file.is_for_firmware() || files().any(|file| file.form == Form::Listing) {
+            bounds.extend(listed.symbols.iter().map(|symbol| symbol.range.start));
+        }
         bounds.retain(|bound| !listed.inner_labels.contains(bound));
         bounds.sort_unstable();
 
@@ -121,9 +134,6 @@ impl Binary {
         let extent =
             |found: object::Segment| found.address()..found.address().saturating_add(found.size());
         let segments = segments.map(extent).collect();
-        let pdb = files()
-            .find(|file| file.object.is_none())
-            .and_then(|file| Pdb::read(file.build.bytes()));
         Self {
             base: file.base(),
             segments,
@@ -164,6 +174,10 @@ impl Binary {
     /// From the lowest address that the file loads to the highest.
     pub fn extent(&self) -> Range<u64> {
         self.base..self.segments.iter().map(|segment| segment.end).max().unwrap_or(self.base)
+    }
+
+    pub fn has_names(&self) -> bool {
+        self.pdb.is_some() || self.symbols().next().is_some()
     }
 
     /// Whether it knows no more names than a program needs to run.
@@ -264,6 +278,7 @@ impl Binary {
             ends_call,
             call_confines: ends_call.and_then(|callee| self.called(callee)?.confines),
             has_caller: symbol.is_none_or(|symbol| symbol.kind == Kind::Function)
+                && !function.as_ref().is_some_and(|of| self.file.is_entered_at(of.start))
                 && routine.map_or(function.is_some(), |routine| routine.returns),
             handles_traps: routine.is_some_and(|routine| routine.returns_from_trap),
         }

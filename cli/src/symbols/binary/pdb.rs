@@ -1,6 +1,7 @@
 //! Functions, inlined calls, files and lines from a PDB.
 
 use std::io::Cursor;
+use std::ops::Range;
 
 use pdb_addr2line::pdb::PDB;
 use pdb_addr2line::{Context, ContextPdbData, TypeFormatterFlags};
@@ -16,6 +17,12 @@ impl Pdb {
         let data = ContextPdbData::try_from_pdb(PDB::open(Cursor::new(bytes)).ok()?).ok()?;
         let flags = TypeFormatterFlags::default() | TypeFormatterFlags::NO_ARGUMENTS;
         Box::leak(Box::new(data)).make_context_with_formatter_flags(flags).ok().map(Self)
+    }
+
+    /// The addresses of each function, in an image at `base`.
+    pub fn functions(&self, base: u64) -> impl Iterator<Item = Range<u64>> {
+        let address = move |offset: u32| base.wrapping_add(offset.into());
+        self.0.functions().filter_map(move |of| Some(address(of.start_rva)..address(of.end_rva?)))
     }
 
     /// The functions at `offset` from the image's base, the innermost inlined one first, and the

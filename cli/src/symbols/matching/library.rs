@@ -9,10 +9,11 @@ use foldhash::HashMap;
 use object::Object;
 
 use super::debuginfod::{DEBUG_INFO, Debuginfod, EXECUTABLE};
+use super::match_by_function::calls_fit_symbols;
 use super::search_paths::{by_build_id, files_below, in_bundle, usual_debug_paths};
 use crate::model::layout::{Module, file_name, program_name};
 use crate::symbols::binary::{
-    Binary, Build, DebugFiles, Extent, File, SplitDebugPaths, Version, build_ids,
+    Binary, Build, DebugFiles, Extent, File, Form, SplitDebugPaths, Version, build_ids,
 };
 
 /// A file named on the command line.
@@ -102,9 +103,10 @@ impl Library {
         Self { in_directories: Listed::all(builds.into_iter()).into(), ..Self::default() }
     }
 
-    /// The files given without a program.
+    /// The files given without a program, that have addresses.
     pub fn untied(&self) -> impl Iterator<Item = Rc<File>> {
-        self.given.iter().filter(|given| given.program.is_none()).map(|given| given.file.clone())
+        let untied = self.given.iter().filter(|given| given.program.is_none());
+        untied.map(|given| given.file.clone()).filter(|file| file.form != Form::Module)
     }
 
     fn is_given(&self, file: &File) -> bool {
@@ -173,7 +175,14 @@ impl Library {
             let supplement = self.supplement(debug.as_ref().unwrap_or(file));
             let paths = [file].into_iter().chain(&debug).map(|file| file.path.as_path());
             let split_paths = self.split_paths.around(paths, &self.directories);
-            Rc::new(Binary::new(file.clone(), DebugFiles { debug, supplement, split_paths }))
+            let with = |debug| {
+                let (supplement, split_paths) = (supplement.clone(), split_paths.clone());
+                Binary::new(file.clone(), DebugFiles { debug, supplement, split_paths })
+            };
+            let binary = with(debug);
+            let is_nameless = binary.text.is_some() && !binary.has_names();
+            let listings = self.untied().filter(|of| is_nameless && of.form == Form::Listing);
+            Rc::new(listings.map(Some).map(with).find(calls_fit_symbols).unwrap_or(binary))
         };
         loaded.entry(Rc::as_ptr(file)).or_insert_with(load).clone()
     }
@@ -230,7 +239,8 @@ pub fn drop_copies(files: &mut Vec<Rc<File>>) {
     files.retain(|file| !file.code().is_empty());
     files.sort_by_cached_key(|file| {
         let has_hash = program_name(&file.name()) != file.name();
-        (file.code(), !file.has_debug_info(), !file.has_symbol_table(), has_hash)
+        let is_part = file.form == Form::Module && file.name().ends_with(".o");
+        (file.code(), !file.has_debug_info(), !file.has_symbol_table(), has_hash, is_part)
     });
     files.dedup_by_key(|file| file.code());
 }

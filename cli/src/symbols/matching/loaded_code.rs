@@ -255,7 +255,11 @@ impl<'a> LoadedCode<'a> {
     /// That of the kernel, or of a process's main program.
     pub fn main_region(&self) -> Option<usize> {
         let layout = self.matcher.layout;
-        let is_main = |region: &Region<'_>| matches!(region.origin, Origin::Module(module) if Some(module) == layout.first_module.as_ref());
+        let is_main = |region: &Region<'_>| match (region.origin, &layout.kernel) {
+            (Origin::Module(module), Some(kernel)) => module.path == *kernel,
+            (Origin::Module(module), None) => Some(module) == layout.first_module.as_ref(),
+            _ => false,
+        };
         let host = self.hosts.first().copied();
         let first = self.regions.iter().position(is_main);
         if layout.is_hosted() { first.or(host) } else { host.or(first) }

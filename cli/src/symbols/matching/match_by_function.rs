@@ -4,11 +4,14 @@
 //! lies elsewhere than the binary says. Addresses here are the binary's own.
 
 use std::ops::Range;
+use std::rc::Rc;
 
-use tickprof_unwind::Memory;
+use foldhash::{HashMap, HashSet};
+use object::{Object, ObjectSymbol};
 use tickprof_unwind::code::{Control, Instruction, Target, Text};
+use tickprof_unwind::{Arch, Memory};
 
-use crate::symbols::binary::Binary;
+use crate::symbols::binary::{Binary, Extent, File, code_address};
 
 /// A patch changes this many bytes of a function, or one byte in `PATCHED_PART`.
 const PATCH_BYTES: usize = 8;
@@ -16,6 +19,8 @@ const PATCHED_PART: usize = 4;
 /// How many functions show whether symbols fit code, and how many calls must lead to a symbol.
 const ENOUGH_FUNCTIONS: usize = 2000;
 const FEWEST_CALLS: usize = 3;
+/// A kernel is moved by whole pages.
+const PAGE: u64 = 4096;
 
 /// How a function in memory differs from the binary's.
 #[derive(Clone, Copy, PartialEq)]
@@ -61,7 +66,8 @@ pub fn changes(binary: &Binary, start: u64, running: &[u8]) -> Vec<(Range<u64>, 
         };
         Some((part, change))
     };
-    binary.functions().filter_map(judge).collect()
+    let end = start.saturating_add(running.len() as u64);
+    binary.functions().take_while(|function| function.start < end).filter_map(judge).collect()
 }
 
 /// For a binary whose code was taken from memory: whether its direct calls lead to its symbols.
@@ -75,6 +81,39 @@ pub fn calls_fit_symbols(binary: &Binary) -> bool {
     let (right, wrong): (Vec<u64>, _) =
         targets.filter(|&to| text.holds(to)).partition(|to| starts.binary_search(to).is_ok());
     right.len() >= FEWEST_CALLS && wrong.len() * 50 <= right.len()
+}
+
+/// Where the symbols of a file without code start, by their offsets in a page.
+pub struct FunctionStarts(HashMap<u64, Vec<u64>>);
+
+impl FunctionStarts {
+    pub fn of(file: &Rc<File>) -> Self {
+        let (file, mut starts) = (file.with(Extent::Symbols), HashMap::default());
+        let symbols = file.object.iter().flat_map(Object::symbols);
+        let addresses = symbols.map(|of| code_address(file.architecture(), of.address()));
+        let sections = file.code_sections();
+        let addresses = addresses.filter(|at| sections.iter().any(|of| of.contains(at)));
+        for address in HashSet::from_iter(addresses) {
+            Vec::push(starts.entry(address % PAGE).or_default(), address);
+        }
+        Self(starts)
+    }
+
+    /// The bias at which most of the functions that `code` calls start at a symbol, if enough do.
+    pub fn bias(&self, arch: &'static Arch, code: Vec<(u64, &[u8])>) -> Option<u64> {
+        let mut votes: HashMap<u64, usize> = HashMap::default();
+        for target in HashSet::from_iter(Text::new(arch, code).call_targets()) {
+            for start in self.0.get(&(target % PAGE)).into_iter().flatten() {
+                *votes.entry(target.wrapping_sub(*start)).or_default() += 1;
+            }
+        }
+        let mut votes = Vec::from_iter(votes);
+        votes.sort_unstable_by_key(|&(_, votes)| votes);
+        let (bias, most) = votes.pop()?;
+        // Among thousands of symbols, any bias gets a few votes.
+        let by_chance = votes.pop().map_or(0, |(_, votes)| votes);
+        (most >= FEWEST_CALLS && most >= 2 * by_chance).then_some(bias)
+    }
 }
 
 fn callee(instruction: Instruction) -> Option<u64> {

@@ -14,7 +14,7 @@ use super::match_by_code::CodeChecks;
 use super::match_by_samples::{Verdict, weigh};
 use crate::model::layout::{CodeLayout, Host, Module};
 use crate::model::warning::WhyUnnamed;
-use crate::symbols::binary::{Binary, Extent, File, code_address};
+use crate::symbols::binary::{Binary, Extent, File, Form, code_address};
 
 const LANDMARK: &str = "tickprof_landmark";
 const SMALLEST_PAGE: u64 = 4096;
@@ -59,10 +59,20 @@ pub struct Matcher<'a> {
 }
 
 impl Matcher<'_> {
-    /// Fails if files were given and none is for the dump's architecture.
+    /// Fails if files were given and none can be for the dump.
     pub fn check_architecture(&self) -> Result<()> {
         let files = || self.library.given.iter().map(|given| &given.file);
         let profiled = self.layout.host.as_ref().and_then(|host| host.architecture);
+        let lists_modules = self.layout.is_of_machine() || !self.layout.modules.is_empty();
+        if let Some(module) = files().next().filter(|_| !lists_modules)
+            && files().all(|file| file.form == Form::Module)
+        {
+            bail!(
+                "{} is an object file, and the dump does not say where it was loaded; give --elf \
+                 the linked program",
+                module.path.display()
+            );
+        }
         let first = files().find_map(|file| Some((file, file.architecture()?)));
         if let (Some(profiled), Some((file, found))) = (profiled, first)
             && !files().any(|file| self.could_run(file))
@@ -143,10 +153,13 @@ impl Matcher<'_> {
     }
 
     pub fn as_module(&self, file: &Rc<File>, module: &Module) -> Result<Image, &'static str> {
-        let same_build = compare_ids(&module.build_id, file)? || compare_code(module, file)?;
+        let same_build = compare_ids(&module.build_id, file)?
+            || compare_code(module, file)?
+            || self.was_found_by_its_code(module, file);
         let binary = self.library.load(file);
         let as_linked = (module.start, module.end) == (0, 0);
-        let bias = if as_linked { 0 } else { module.start.wrapping_sub(binary.base) };
+        let own_start = binary.base.wrapping_add(self.layout.offset_of(module));
+        let bias = if as_linked { 0 } else { module.start.wrapping_sub(own_start) };
         let image = Image { binary, bias };
         if same_build {
             return Ok(image);
@@ -173,6 +186,11 @@ impl Matcher<'_> {
         } else {
             Ok(image)
         }
+    }
+
+    /// Whether the recorder of a machine has compared this very file with the machine's memory.
+    fn was_found_by_its_code(&self, module: &Module, file: &File) -> bool {
+        self.layout.is_of_machine() && module.modified == file.build.version.modified_nanos()
     }
 
     pub fn weigh(

@@ -1,5 +1,6 @@
 //! Finding binaries, and matching each to the code that ran.
 
+mod code_index;
 mod debuginfod;
 mod executable;
 mod library;
@@ -13,8 +14,9 @@ mod second_mappings;
 mod user_programs;
 mod working_folder;
 
+pub use self::code_index::CodeIndex;
 pub use self::debuginfod::Debuginfod;
-pub use self::executable::Executable;
+pub use self::executable::{Executable, Placement};
 pub use self::library::{Library, split_program};
 pub use self::loaded_code::{LoadedCode, Origin, Place, Region, Space};
 pub use self::match_by_function::{Change, changes};

@@ -8,7 +8,7 @@ use super::matcher::{Image, Matcher, NOT_FOUND, OTHER_INSTRUCTIONS, WhyMissing, 
 use crate::model::layout::{Module, file_name};
 use crate::model::stack::RawStack;
 use crate::model::warning::WhyUnnamed;
-use crate::symbols::binary::File;
+use crate::symbols::binary::{File, Form};
 
 /// A name of this length or more may have been cut to fit a kernel's table.
 const MAY_BE_CUT: usize = 7;
@@ -111,7 +111,8 @@ impl Matcher<'_> {
     }
 
     fn untied(&self) -> impl Iterator<Item = Rc<File>> {
-        self.library.untied().chain(self.library.searched())
+        let searched = self.library.searched().into_iter();
+        self.library.untied().chain(searched.filter(|file| file.form == Form::Linked))
     }
 
     /// Without the kernel.

@@ -2,76 +2,112 @@
 
 use std::cmp::Reverse;
 use std::collections::VecDeque;
+use std::ffi::{OsStr, OsString};
 use std::fs::{self, DirEntry, Metadata};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use object::{BinaryFormat, Object, ObjectKind, ObjectSection, ReadCache};
 use tickprof_unwind::Arch;
 
+use crate::input::magic::is_binary;
 use crate::model::architecture;
-use crate::symbols::binary::Build;
+use crate::symbols::binary::{Build, is_listing};
 
 /// The folder may be a whole home, or on a slow disk.
 const PATIENCE: Duration = Duration::from_secs(5);
 /// Of all files together. Only the code of a large one is read, so it counts as `LARGE`.
 const MOST_BYTES: u64 = 256 << 20;
 const LARGE: u64 = 8 << 20;
+/// A module may be called `.o`. But most such files are parts of another, so only so many are taken.
+const MOST_OBJECTS: usize = 512;
+const MOST_BYTES_OF_OBJECTS: u64 = 32 << 20;
+/// Opening every file would take too long. After so many with one ending that were no binaries, the
+/// rest are opened only if they are executable, as linkers mark theirs.
+const MOST_MISSES: u32 = 256;
+const ALWAYS_OPENED: [&str; 7] = ["", "debug", "efi", "elf", "ko", "map", "sym"];
 /// Reading a file of these can block, or work a device.
 const NEVER_ENTERED: [&str; 3] = ["/dev", "/proc", "/sys"];
 
-/// The ELFs for an architecture that `runs`, the newest first, and whether they are all there are.
+/// Those for an architecture that `runs`, the newest first, and whether they are all there are.
 pub fn binaries_below(folder: &Path, runs: impl Fn(&Arch) -> bool) -> (Vec<Build>, bool) {
-    let (started, mut builds) = (Instant::now(), Vec::new());
+    let (started, mut builds, mut objects) = (Instant::now(), Vec::new(), Vec::new());
+    let mut misses: HashMap<OsString, u32> = HashMap::default();
     let mut folders = VecDeque::from_iter(std::path::absolute(folder));
     while let Some(below) = folders.pop_front_if(|_| started.elapsed() < PATIENCE) {
         for entry in fs::read_dir(below).into_iter().flatten().flatten() {
-            let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+            let name = PathBuf::from(entry.file_name());
+            let ending = name.extension().unwrap_or_default();
             match entry.file_type() {
-                _ if is_hidden => {}
+                _ if name.as_os_str().as_encoded_bytes().starts_with(b".") => {}
                 Ok(kind) if kind.is_dir() => folders.extend(Some(entry.path()).filter(is_entered)),
-                Ok(kind) if kind.is_file() && may_be_linked(&entry) => {
-                    builds.extend(Build::at(&entry.path()).ok().filter(|of| can_run(of, &runs)));
+                Ok(kind) if !kind.is_file() => {}
+                _ if ending == "o" => objects.extend(Build::at(&entry.path())),
+                _ if may_be_binary(&entry, ending, misses.get(ending)) => {
+                    match is_candidate(&entry.path(), &runs) {
+                        true => builds.extend(Build::at(&entry.path())),
+                        false => *misses.entry(ending.into()).or_default() += 1,
+                    }
                 }
                 _ => {}
             }
         }
     }
-    builds.sort_by_cached_key(|of| (Reverse(of.version.modified), of.version.path.clone()));
+    let is_complete = keep_newest(&mut builds, MOST_BYTES) && folders.is_empty();
+    keep_newest(&mut objects, MOST_BYTES_OF_OBJECTS);
+    objects.truncate(MOST_OBJECTS);
+    builds.extend(objects.into_iter().filter(|of| is_candidate(&of.version.path, &runs)));
+    (builds, is_complete)
+}
+
+/// Sorts them, and says whether all are left.
+fn keep_newest(builds: &mut Vec<Build>, most_bytes: u64) -> bool {
+    let age = |of: &Build| Reverse(of.version.modified);
+    builds.sort_by(|a, b| age(a).cmp(&age(b)).then_with(|| a.version.path.cmp(&b.version.path)));
     let mut bytes = 0;
     builds.retain(|build| {
         bytes += build.version.length.min(LARGE);
-        bytes <= MOST_BYTES
+        bytes <= most_bytes
     });
-    (builds, folders.is_empty() && bytes <= MOST_BYTES)
+    bytes <= most_bytes
 }
 
 fn is_entered(folder: &PathBuf) -> bool {
     !NEVER_ENTERED.iter().any(|never| folder == Path::new(never))
 }
 
-/// Opening every file would take too long. Linkers mark theirs as executable.
-fn may_be_linked(entry: &DirEntry) -> bool {
+fn may_be_binary(entry: &DirEntry, ending: &OsStr, misses: Option<&u32>) -> bool {
     #[cfg(unix)]
     let is_executable = |file: Metadata| std::os::unix::fs::MetadataExt::mode(&file) & 0o111 != 0;
     #[cfg(not(unix))]
     let is_executable = |_: Metadata| false;
-    let name = PathBuf::from(entry.file_name());
-    name.extension().is_none_or(|end| ["elf", "sym", "debug"].iter().any(|known| end == *known))
+    misses.is_none_or(|&misses| misses < MOST_MISSES)
+        || ALWAYS_OPENED.iter().any(|known| ending == *known)
         || entry.metadata().is_ok_and(is_executable)
 }
 
-fn can_run(build: &Build, runs: impl Fn(&Arch) -> bool) -> bool {
-    let by_headers = |file: &mut fs::File| {
-        let data = &ReadCache::new(file);
-        let Ok(object) = object::File::parse(data) else { return Ok(false) };
-        // Such are the build's own tools, which can be many and large.
-        let strings = object.section_by_name(".dynstr").and_then(|section| section.data().ok());
-        let needs_glibc = memchr::memmem::find(strings.unwrap_or(&[]), b"libc.so.6\0").is_some();
-        Ok(object.format() == BinaryFormat::Elf
-            && matches!(object.kind(), ObjectKind::Executable | ObjectKind::Dynamic)
-            && architecture::of_file(object.architecture()).is_some_and(runs)
-            && !needs_glibc)
+fn is_candidate(path: &Path, runs: impl Fn(&Arch) -> bool) -> bool {
+    let mut start = [0; 512];
+    let Ok(mut file) = fs::File::open(path) else { return false };
+    let length = file.read(&mut start).unwrap_or(0);
+    if !is_binary(&start[..length]) {
+        return is_listing(&start[..length]);
+    }
+    let data = &ReadCache::new(file);
+    let Ok(object) = object::File::parse(data) else { return false };
+    // The build's own tools can be many and large.
+    let has = |section: &str, text: &[u8]| {
+        let bytes = object.section_by_name(section).and_then(|section| section.data().ok());
+        memchr::memmem::find(bytes.unwrap_or(&[]), text).is_some()
     };
-    build.peek(by_headers).unwrap_or(false)
+    let is_of_host = match object.format() {
+        BinaryFormat::Elf => has(".dynstr", b"libc.so.6\0"),
+        BinaryFormat::Pe => [".idata", ".rdata"].iter().any(|of| has(of, b"KERNEL32.dll\0")),
+        _ => true,
+    };
+    !is_of_host
+        && object.kind() != ObjectKind::Core
+        && architecture::of_file(object.architecture()).is_some_and(runs)
 }

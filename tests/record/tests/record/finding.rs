@@ -11,10 +11,11 @@ use crate::monitor::Monitor;
 const ARCH: Arch = Arch::Riscv64;
 const WHOLE: [&str; 6] = ["_start", "kernel_main", "split", "round_of_work", "work_60", "batch"];
 
-/// Runs a line of the shell, in which `$OBJCOPY` is the guest's.
+/// Runs a line of the shell, in which `$OBJCOPY` and `$NM` are the guest's.
 fn shell(guest: &Guest, line: &str) {
     let mut shell = std::process::Command::new("sh");
     shell.args(["-ec", line]).env("OBJCOPY", xtask::gcc::tool(ARCH, "objcopy").get_program());
+    shell.env("NM", xtask::gcc::tool(ARCH, "nm").get_program());
     assert!(guest.start("sh", &mut shell).wait().success(), "{}", guest.read("sh.err"));
 }
 
@@ -76,6 +77,28 @@ fn a_kernel_is_found_for_a_flat_binary_also_if_only_its_debug_file_is_left() {
         assert!(folded.under(&WHOLE) > 0, "{keep} {options}: {folded:?}");
         assert_eq!(folded.under(&WHOLE[..4]), folded.under(&["round_of_work"]));
         assert_eq!(guest.read("record.err").contains("their code: os.sym\n"), options.is_empty());
+    }
+}
+
+#[test]
+fn a_listing_or_a_debug_file_names_a_kernel_also_where_that_has_moved() {
+    for (scenario, make, options) in [
+        ("split", "$NM -n kernel.elf | sed 's/$/\\r/' >System.map", ""),
+        ("split", "$NM -SC kernel.elf >.names", "--elf .names"),
+        ("moved", "$NM kernel.elf >names.txt", ""),
+        ("moved", "$OBJCOPY --only-keep-debug kernel.elf os.sym", ""),
+    ] {
+        let guest = Guest::new(ARCH, scenario);
+        guest.build(scenario, &format!("{EH_FRAME} -DSHIFTED"), "stale");
+        let boot = if options.is_empty() { "-Obinary" } else { "--strip-all" };
+        shell(&guest, &format!("{make}; $OBJCOPY {boot} kernel.elf; $NM stale >old.map; rm stale"));
+        let folded = guest.record_past(options, &guest.qemu(""), "working\n", 60);
+        assert!(folded.under(&WHOLE[2..]) > 0, "{make}: {folded:?}");
+        assert_eq!(
+            folded.under(&WHOLE[2..4]),
+            folded.under(&["stir"]).max(folded.under(&WHOLE[3..4]))
+        );
+        assert!(scenario == "moved" || folded.under(&WHOLE) > 0, "{make}: {folded:?}");
     }
 }
 

@@ -11,6 +11,7 @@ mod harness;
 mod launchers;
 mod lifecycle;
 mod modes;
+mod modules;
 mod monitor;
 mod relay;
 mod stacks;
