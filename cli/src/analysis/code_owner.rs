@@ -107,7 +107,7 @@ fn is_main(profile: &Profile, function: &Function) -> bool {
 }
 
 /// The source file of each function: that of its first frame with any.
-fn files(profile: &Profile) -> Vec<Option<&str>> {
+pub fn files(profile: &Profile) -> Vec<Option<&str>> {
     let mut files = Vec::from_iter(profile.catalog.functions().map(|_| None));
     for frame in profile.catalog.frames() {
         let file = &mut files[frame.function.0 as usize];
@@ -121,12 +121,12 @@ fn is_library_source(path: &str) -> bool {
     is_standard_source(&path) || PACKAGE_SOURCES.iter().any(|part| path.contains(part))
 }
 
-fn is_shared_library(name: &str) -> bool {
+pub fn is_shared_library(name: &str) -> bool {
     name.to_lowercase().split('.').skip(1).any(|ending| matches!(ending, "so" | "dll" | "dylib"))
 }
 
 /// The first word of its path, or of its trait's where its type has no path.
-fn namespace<'a>(name: &Name<'a>) -> &'a str {
+pub fn namespace<'a>(name: &Name<'a>) -> &'a str {
     let path = name.parts[0].as_trait.unwrap_or(name.parts[0].word);
     path.split_once("::").map_or(path, |(first, _)| first)
 }

@@ -64,6 +64,20 @@ impl Grouping {
         Ok(())
     }
 
+    /// For a tree or a flame graph, in which several programs get a root each unless told.
+    pub fn or_by_program(self, selection: &Selection<'_>) -> Self {
+        let mut programs = selection.chosen.iter().filter_map(|chosen| {
+            let Context { program, process, .. } = &*chosen.entry.context;
+            let name = process.as_ref().map(|process| &process.name);
+            (*program != 0 || name.is_some()).then_some((program, name))
+        });
+        let has_several = programs.next().is_some_and(|first| programs.any(|other| other != first));
+        match self.group_by.is_empty() && has_several {
+            true => Self { group_by: vec![Key::Program], ..self },
+            false => self,
+        }
+    }
+
     pub fn split(&self, selection: &Selection<'_>) -> Result<Vec<Group>> {
         Ok(self.grouper(selection)?.split(selection))
     }
@@ -83,7 +97,7 @@ impl Grouping {
 }
 
 /// The next 1, 2 or 5 times a power of ten.
-fn round_step(seconds: f64) -> f64 {
+pub fn round_step(seconds: f64) -> f64 {
     let steps = (-6..12).flat_map(|power| [1.0, 2.0, 5.0].map(|digit| digit * 10f64.powi(power)));
     steps.into_iter().find(|&step| step >= seconds).unwrap_or(seconds)
 }

@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::calls::{self, Calls};
 use super::filter::Selection;
 use super::flat::{Flat, RowKey};
-use super::group::Group;
+use super::group::{Group, Grouping};
 use super::pattern::Matches;
 use super::plumbing::{Plumbing, plumbing};
 use super::rows::{LeftOut, Row};
@@ -136,6 +136,12 @@ impl View {
         let show = Matches::of(catalog, &self.show)?;
         let shown = catalog.labels().zip(0..).filter(|&(_, id)| show.contains(FunctionId(id)));
         let shown = Set::from_iter(shown.map(|(label, _)| label));
+        let programs = match groups {
+            [all] if self.tree && all.names.is_empty() => {
+                Grouping::default().or_by_program(selection).split(selection)?
+            }
+            _ => Vec::new(),
+        };
         let body = |group: &Group| match function {
             Some(function) if self.calls.is_some() => {
                 Body::Calls(Calls::new(catalog, group, function, min_percent, self.limit))
@@ -148,7 +154,7 @@ impl View {
             None if self.is_overview() && !for_json => overview(flat.rows(group), &shown),
             None => {
                 let (mut rows, all) = if self.tree || self.inverted {
-                    tree::rows(catalog, group, self.inverted, min_percent)
+                    tree::rows(catalog, group, &programs, self.inverted, min_percent)
                 } else {
                     self.sorted(flat.rows(group), min_percent)
                 };

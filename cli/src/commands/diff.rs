@@ -10,9 +10,9 @@ use clap::{Args, ValueEnum, ValueHint};
 
 use super::appearance::AppearanceFlags;
 use super::selection::FilterFlags;
-use super::shared::{Binaries, Presentation, detail_for, latest, warn_on_stderr};
+use super::shared::{Binaries, Code, Presentation, detail_for, is_stream, latest, warn_on_stderr};
 use super::values::{parse_count, parse_growth};
-use super::{export, overwrite};
+use super::{export, overwrite, page};
 use crate::analysis::diff::{Comparison, Run, Work};
 use crate::analysis::filter::Filter;
 use crate::analysis::group::Grouping;
@@ -30,7 +30,7 @@ const GREW: u8 = 3;
 const EXAMPLES: &str = "\
 Examples:
   tickprof diff                                    the last two recordings
-  tickprof diff old.tickprof new.tickprof -o diff.svg
+  tickprof diff old.tickprof new.tickprof -o diff.html
   tickprof diff --old old*.tickprof --new new*.tickprof --fail-over 5%
   tickprof diff old.log new.log --old-elf old.elf --new-elf new.elf --old-work 120 --new-work 480
   tickprof diff serial.log serial.log --old-dump 1 --new-dump 2 --elf kernel.elf";
@@ -82,12 +82,14 @@ pub struct Diff {
     /// Which of a new log's dumps to read [default: the last with samples]
     #[arg(long, value_name = "N", value_delimiter = ',')]
     new_dump: Vec<NonZeroUsize>,
-    /// What to write [default: svg if OUT ends so, else table]
+    /// What to write [default: svg or html if OUT ends so, else table]
     #[arg(long, conflicts_with = "json")]
     format: Option<Format>,
     /// Where to write it [default: standard output]
     #[arg(short, long, value_name = "OUT", value_hint = ValueHint::FilePath)]
     output: Option<PathBuf>,
+    #[command(flatten)]
+    code: Code,
     #[command(flatten)]
     filter: FilterFlags,
     #[command(flatten)]
@@ -102,6 +104,8 @@ enum Format {
     Table,
     /// The new flame graph, red where it grew and blue where it shrank
     Svg,
+    /// The page of the new run, as `view` makes it, with the changes
+    Html,
 }
 
 impl Diff {
@@ -111,11 +115,16 @@ impl Diff {
         let work = self.work([old.len(), new.len()])?;
         let binaries = self.binaries.elf.iter().chain(&self.old_elf).chain(&self.new_elf);
         overwrite::check(self.output.as_deref(), old.iter().chain(&new), binaries)?;
-        let old = self.load(&filter, &old, &self.old_elf, &self.old_dump)?;
-        let new = self.load(&filter, &new, &self.new_elf, &self.new_dump)?;
+        let detail = detail_to_compare(&filter);
+        // With a timeline, samples that did not fit in memory are not made up for.
+        let has_page = self.format() == Format::Html && !is_stream(&new[0]);
+        let timed =
+            self.load(Detail::Timeline, &new[..has_page.into()], &self.new_elf, &self.new_dump)?;
+        let old = self.load(detail, &old, &self.old_elf, &self.old_dump)?;
+        let new = self.load(detail, &new, &self.new_elf, &self.new_dump)?;
         let comparison = Comparison::new(runs(&filter, &old)?, runs(&filter, &new)?, &work)?;
         let document = Document::new(&comparison, self.fail_over)?;
-        let written = self.write(&comparison, &document);
+        let written = self.write(&comparison, &document, timed.first().unwrap_or(&new[0]), &filter);
         if !document.fail_over.as_ref().is_some_and(|check| check.failed) {
             return written.map(|()| ExitCode::SUCCESS);
         }
@@ -156,49 +165,70 @@ impl Diff {
 
     fn load(
         &self,
-        filter: &Filter,
+        detail: Detail,
         files: &[PathBuf],
         own: &[PathBuf],
         numbers: &[NonZeroUsize],
     ) -> Result<Vec<Profile>> {
-        let detail = detail_for(filter, &Grouping::default()).max(Detail::Ending);
         let request = Request { numbers, ..Request::of(detail) };
         let load = |file: &PathBuf| {
             let read = || input::read(&[latest(file, false)], &request);
             let mut profile = self.binaries.load(own, read)?;
-            self.appearance.apply(&mut profile, self.is_svg())?;
+            self.appearance.apply(&mut profile, self.format() != Format::Table)?;
             Ok(profile)
         };
         files.iter().map(load).collect()
     }
 
-    fn is_svg(&self) -> bool {
-        let named = self.output.as_deref().and_then(export::Format::of_file);
-        let is_named_so = named == Some(export::Format::Svg) && !self.presentation.json;
-        self.format.map_or(is_named_so, |format| format == Format::Svg)
+    fn format(&self) -> Format {
+        self.format.unwrap_or(match self.output.as_deref().and_then(export::Format::of_file) {
+            _ if self.presentation.json => Format::Table,
+            Some(export::Format::Svg) => Format::Svg,
+            Some(export::Format::Html) => Format::Html,
+            _ => Format::Table,
+        })
     }
 
-    fn write(&self, comparison: &Comparison<'_>, document: &Document<'_>) -> Result<()> {
-        let path = self.output.as_deref();
-        if self.is_svg() {
-            let warnings = document.all_warnings();
-            output::to(path, |out| svg::write_differential(out, comparison, &warnings))?;
-            warn_on_stderr(&warnings);
-        } else {
-            let text =
-                |out: &mut dyn io::Write, width| diff::write(out, comparison, document, width);
-            self.presentation.show(path, document, text)?;
+    /// A page is of `profile` and `filter`.
+    fn write(
+        &self,
+        comparison: &Comparison<'_>,
+        document: &Document<'_>,
+        profile: &Profile,
+        filter: &Filter,
+    ) -> Result<()> {
+        let (path, warnings) = (self.output.as_deref(), document.all_warnings());
+        match self.format() {
+            Format::Svg => {
+                output::to(path, |out| svg::write_differential(out, comparison, &warnings))?;
+                warn_on_stderr(&warnings);
+            }
+            Format::Html => {
+                let (source_dirs, comparison) =
+                    ((!self.code.no_code).then_some(&[][..]), Some((comparison, warnings)));
+                let extras = page::Extras { title: None, source_dirs, comparison };
+                page::write(path, profile, (filter, Grouping::default()), extras)?;
+            }
+            Format::Table => {
+                let text =
+                    |out: &mut dyn io::Write, width| diff::write(out, comparison, document, width);
+                self.presentation.show(path, document, text)?;
+            }
         }
         // A log of CI must say why it failed, wherever the result went.
-        if let Some(check) = document.fail_over.as_ref().filter(|_| self.is_svg() || path.is_some())
-        {
+        let is_elsewhere = self.format() != Format::Table || path.is_some();
+        if let Some(check) = document.fail_over.as_ref().filter(|_| is_elsewhere) {
             _ = diff::write_check(&mut anstream::stderr(), comparison, check);
         }
         Ok(())
     }
 }
 
-fn runs<'a>(filter: &Filter, profiles: &'a [Profile]) -> Result<Vec<Run<'a>>> {
+pub fn detail_to_compare(filter: &Filter) -> Detail {
+    detail_for(filter, &Grouping::default()).max(Detail::Ending)
+}
+
+pub fn runs<'a>(filter: &Filter, profiles: &'a [Profile]) -> Result<Vec<Run<'a>>> {
     let run =
         |profile: &'a Profile| Run::new(filter, profile).with_context(|| profile.summary.title());
     profiles.iter().map(run).collect()

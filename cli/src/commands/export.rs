@@ -7,19 +7,26 @@ use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum, ValueHint};
 
 use super::appearance::AppearanceFlags;
+use super::diff::{detail_to_compare, runs};
 use super::overwrite;
+use super::page::{self, Extras};
 use super::selection::{FilterFlags, GroupingFlags};
 use super::shared::{Binaries, Code, Files, detail_for, warn_on_stderr};
+use crate::analysis::diff::{Comparison, Work};
 use crate::analysis::filter::{Filter, Idle, Selection};
 use crate::analysis::group::{Grouper, Grouping};
 use crate::analysis::plumbing::Inline;
 use crate::analysis::{build, warnings};
-use crate::input::Subject;
+use crate::input::{self, Request, Subject};
 use crate::model::dump::Detail;
+use crate::model::dumps::Dumps;
+use crate::model::profile::Profile;
+use crate::render::export::html::Page;
 use crate::render::export::recording::Draft;
 use crate::render::export::svg;
 use crate::render::export::{firefox, folded, pprof};
 use crate::render::output;
+use crate::render::views::diff_json::Document;
 use crate::render::views::header;
 use crate::render::warnings::{Message, messages};
 
@@ -34,25 +41,35 @@ Examples:
 const WHOLE: &str = "a recording keeps every sample, and has no title: give the flags that choose, \
                      group or name to the command that reads it";
 
-/// Write a flame graph, a file for another viewer, or a recording that needs no binary
+/// Write a page, a flame graph, a file for another viewer, or a recording that needs no binary
 #[derive(Args)]
 #[command(after_help = EXAMPLES)]
 pub struct Export {
-    #[command(flatten)]
-    files: Files,
-    #[command(flatten)]
-    binaries: Binaries,
     /// What to write [default: by the ending of OUT]
     #[arg(long)]
     format: Option<Format>,
     /// Where to write it [default: standard output]
     #[arg(short, long, value_name = "OUT", value_hint = ValueHint::FilePath)]
     output: Option<PathBuf>,
-    /// The profile's title [default: the names of the files]
+    #[command(flatten)]
+    contents: Contents,
+}
+
+// What goes into an export, or into the page of `view`.
+#[derive(Args)]
+pub struct Contents {
+    #[command(flatten)]
+    pub files: Files,
+    #[command(flatten)]
+    pub binaries: Binaries,
+    /// The profile's title [default: the names of the files; on a page, the recorded command]
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
     #[command(flatten)]
     code: Code,
+    /// Where to look for a page's source files that have moved; repeatable
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath, conflicts_with = "no_code")]
+    source_dir: Vec<PathBuf>,
     #[command(flatten)]
     filter: FilterFlags,
     #[command(flatten)]
@@ -67,6 +84,8 @@ pub enum Format {
     Folded,
     /// A flame graph that zooms and searches in a browser (.svg)
     Svg,
+    /// The page of `view`: flame graph, timeline, source and assembly (.html)
+    Html,
     /// For pprof and speedscope (.pb.gz, .pprof)
     Pprof,
     /// For the Firefox Profiler, with threads, timeline and markers (.json)
@@ -81,6 +100,8 @@ impl Format {
         let endings = [
             (".folded", Self::Folded),
             (".svg", Self::Svg),
+            (".html", Self::Html),
+            (".htm", Self::Html),
             (".pb.gz", Self::Pprof),
             (".pprof", Self::Pprof),
             (".json", Self::Firefox),
@@ -112,6 +133,12 @@ impl Format {
                 let more = warnings::about_timeline(selection).into_iter().chain(scaled);
                 warnings.extend(messages(&Vec::from_iter(more), &profile.summary));
             }
+            Self::Html => {
+                let (title, source_dirs, comparison) = (title.to_owned(), None, None);
+                let page =
+                    Page { title, shown: selection, all: selection, source_dirs, comparison };
+                warnings = page.write(out, grouper)?;
+            }
             Self::Tickprof => return Err(io::Error::other(WHOLE)),
         }
         Ok(warnings)
@@ -120,36 +147,77 @@ impl Format {
 
 impl Export {
     pub fn run(self) -> Result<()> {
-        let (filter, grouping): (Filter, Grouping) = (self.filter.into(), self.grouping.into());
-        let path = self.output.as_deref();
+        let (path, contents) = (self.output.as_deref(), self.contents);
         let format = self.format.or(path.and_then(Format::of_file));
         let format = format
-            .context("say what to write: --format folded, svg, pprof, firefox or tickprof")?;
+            .context("say what to write: --format html, svg, folded, pprof, firefox or tickprof")?;
         ensure!(
             format != Format::Pprof || path.is_some() || !io::stdout().is_terminal(),
             "pprof's format is binary: write it to a file, with -o profile.pb.gz"
         );
-        grouping.check()?;
-        overwrite::check(path, &self.files.files, &self.binaries.elf)?;
-
+        overwrite::check(path, &contents.files.files, &contents.binaries.elf)?;
+        if format == Format::Html {
+            return contents.write_page(path, None);
+        }
+        let (filter, grouping) = contents.choice()?;
         if format == Format::Tickprof {
             let is_plain = filter == Filter::default() && grouping.group_by.is_empty();
-            ensure!(is_plain && self.title.is_none(), WHOLE);
-            return write_recording(&self.files, &self.binaries, &self.code, path);
+            ensure!(is_plain && contents.title.is_none(), WHOLE);
+            return write_recording(&contents.files, &contents.binaries, &contents.code, path);
         }
         let detail = match format {
             Format::Firefox => Detail::Timeline,
             _ => detail_for(&filter, &grouping),
         };
-        let mut profile = self.binaries.load(&[], || self.files.read(Subject::Samples, detail))?;
-        self.appearance.apply(&mut profile, format == Format::Svg)?;
+        let read = || contents.files.read(Subject::Samples, detail);
+        let profile = contents.load(read, format == Format::Svg)?;
         let selection = filter.select(&profile, Idle::Include)?;
-        let title = self.title.unwrap_or_else(|| profile.summary.title());
+        let title = contents.title.unwrap_or_else(|| profile.summary.title());
         selection.require_samples()?;
+        let grouping =
+            if format == Format::Svg { grouping.or_by_program(&selection) } else { grouping };
         let grouper = grouping.grouper(&selection)?;
         let warnings = output::to(path, |out| format.render(out, &selection, grouper, &title))?;
         warn_on_stderr(&warnings);
         Ok(())
+    }
+}
+
+impl Contents {
+    fn choice(&self) -> Result<(Filter, Grouping)> {
+        let grouping = Grouping::from(self.grouping.clone());
+        grouping.check()?;
+        Ok((self.filter.clone().into(), grouping))
+    }
+
+    fn load(&self, read: impl FnOnce() -> Result<Dumps>, is_tree: bool) -> Result<Profile> {
+        let mut profile = self.binaries.load(&[], read)?;
+        self.appearance.apply(&mut profile, is_tree)?;
+        Ok(profile)
+    }
+
+    /// With what changed since the profile in `old`, if there is one.
+    pub fn write_page(&self, path: Option<&Path>, old: Option<&Path>) -> Result<()> {
+        let (filter, grouping) = self.choice()?;
+        ensure!(
+            old.is_none() || !self.files.has_stream(),
+            "--against reads the new profile twice: save it to a file, and give that"
+        );
+        let load = |detail| self.load(|| self.files.read(Subject::Samples, detail), true);
+        let profile = load(Detail::Timeline)?;
+        let source_dirs = (!self.code.no_code).then_some(&self.source_dir[..]);
+        let extras = Extras { title: self.title.clone(), source_dirs, comparison: None };
+        let Some(old) = old else {
+            return page::write(path, &profile, (&filter, grouping), extras);
+        };
+
+        let detail = detail_to_compare(&filter);
+        let old = [self.load(|| input::read(&[old.to_owned()], &Request::of(detail)), true)?];
+        let new = [load(detail)?];
+        let comparison =
+            Comparison::new(runs(&filter, &old)?, runs(&filter, &new)?, &Work::Unknown)?;
+        let comparison = Some((&comparison, Document::new(&comparison, None)?.all_warnings()));
+        page::write(path, &profile, (&filter, grouping), Extras { comparison, ..extras })
     }
 }
 

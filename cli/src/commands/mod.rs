@@ -7,6 +7,7 @@ mod exercise;
 mod export;
 mod info;
 mod overwrite;
+mod page;
 mod record;
 mod recording;
 mod report;
@@ -14,6 +15,7 @@ mod selection;
 mod shared;
 mod snapshots;
 mod values;
+mod view;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -32,7 +34,7 @@ Examples:
   tickprof record -- ./app                         the same for a program and its children
   tickprof report                                  where the time went in that recording
   tickprof report serial.log --elf kernel.elf      the same from a kernel's serial log
-  tickprof export app.tickprof -o flame.svg        a flame graph
+  tickprof view                                    a flame graph and a timeline, in a browser
   tickprof diff old.tickprof new.tickprof          what a change did
 
 `tickprof COMMAND --help` has each command's flags and more examples.";
@@ -50,6 +52,7 @@ struct Arguments {
 enum Command {
     Record(record::Record),
     Report(report::Report),
+    View(view::View),
     Export(export::Export),
     Diff(diff::Diff),
     Info(info::Info),
@@ -67,6 +70,7 @@ impl Command {
         let done = match self {
             Self::Record(record) => return record.run(),
             Self::Report(report) => report.run(),
+            Self::View(view) => view.run(),
             Self::Export(export) => export.run(),
             Self::Diff(diff) => return diff.run(),
             Self::Info(info) => info.run(),

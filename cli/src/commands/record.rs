@@ -24,6 +24,7 @@ use crate::record::{
     Clock, Destination, Guard, Merit, Options, Outcome, Partial, Placement, Progress, Saved,
     Signals, Target, end_like, say,
 };
+use crate::render::output;
 use crate::render::views::report;
 
 const EXAMPLES: &str = "\
@@ -185,10 +186,8 @@ fn show_top_functions(profile: &Profile) -> Result<()> {
     let selection = Filter::default().select(profile, Idle::Exclude)?;
     let view = View { limit: Some(TOP_FUNCTIONS), ..View::default() };
     let document = view.build(&selection, &Grouping::default().split(&selection)?, false)?;
-    let width = terminal_size::terminal_size_of(io::stderr()).map(|(columns, _)| columns.0.into());
-    let mut out = anstream::stderr();
-    report::write(&mut out, &view, &selection, &document, width)?;
-    Ok(writeln!(out)?)
+    output::fitted_to_stderr(|out, width| report::write(out, &view, &selection, &document, width))?;
+    Ok(writeln!(io::stderr())?)
 }
 
 fn say_what_comes_next(saved: &Saved, destination: &Destination, samples: u64) {
@@ -211,8 +210,6 @@ fn say_what_comes_next(saved: &Saved, destination: &Destination, samples: u64) {
             _ => format!(" {}", shell_words::quote(&name)),
         };
         let diff = if has_previous { ", `tickprof diff`" } else { "" };
-        say(&format!(
-            "next: `tickprof report{file}`{diff} or `tickprof export{file} -o flame.svg`"
-        ));
+        say(&format!("next: `tickprof report{file}`{diff} or `tickprof view{file}`"));
     }
 }

@@ -45,7 +45,7 @@ pub struct FilterFlags {
     /// Keep samples that have this flag
     #[arg(long)]
     flag: Option<Flag>,
-    /// What to do with idle samples [default: include for export, else exclude]
+    /// What to do with idle samples [default: include for export, else exclude; a page has a switch]
     #[arg(long, value_name = "HOW")]
     idle: Option<Idle>,
     /// Keep samples from this time on, counted from the start of the dump, such as 1.5s
@@ -81,7 +81,7 @@ impl From<FilterFlags> for Filter {
     }
 }
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 #[command(next_help_heading = "Grouping")]
 pub struct GroupingFlags {
     /// Give each thread, CPU and so on its own table, or its own root in an export

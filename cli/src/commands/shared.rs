@@ -37,6 +37,11 @@ pub struct Files {
 }
 
 impl Files {
+    /// Whether one of them can be read only once.
+    pub fn has_stream(&self) -> bool {
+        self.files.iter().any(|file| is_stream(file))
+    }
+
     pub fn read(&self, subject: Subject, detail: Detail) -> Result<Dumps> {
         let request = Request { numbers: &self.dump, console: self.console, subject, detail };
         match &self.files[..] {
@@ -46,6 +51,10 @@ impl Files {
             files => input::read(files, &request),
         }
     }
+}
+
+pub fn is_stream(file: &Path) -> bool {
+    file == Path::new("-") || file.metadata().is_ok_and(|found| !found.is_file())
 }
 
 /// What to read for `file`, to which `record` may have a later run on the way. That is read where
@@ -128,7 +137,7 @@ pub struct Presentation {
     /// Print JSON
     #[arg(long)]
     pub json: bool,
-    /// Shorten names to fit this many columns; 0 never does [default: the terminal's]
+    /// Fit every line into this many columns; 0 leaves all as long as they are [default: the terminal's]
     #[arg(long, value_name = "COLUMNS")]
     width: Option<usize>,
 }
@@ -148,7 +157,7 @@ impl Presentation {
             .then(terminal_size::terminal_size)
             .flatten();
         let width = self.width.or(terminal.map(|(columns, _)| columns.0.into()));
-        output::styled_to(path, |out| text(out, width.filter(|&columns| columns > 0)))
+        output::styled_to(path, |out| output::fitted(out, width, text))
     }
 }
 
@@ -163,5 +172,5 @@ pub struct WithWarnings<'a, T> {
 /// For output that has no place for warnings.
 pub fn warn_on_stderr(warnings: &[Message]) {
     // A closed standard error must not cost the export.
-    let _ = warnings::write(&mut anstream::stderr(), warnings);
+    let _ = output::fitted_to_stderr(|out, _| warnings::write(out, warnings));
 }

@@ -83,6 +83,7 @@ pub enum Warning {
     SeveralFunctions { pattern: String, functions: usize, other: String },
     LandsAfterBlocks,
     NoTimes,
+    RareStacks { percent: f64 },
     WeightsScaled { divisor: f64 },
     NoiseOverLimit { noise: f64, limit: f64 },
     EqualLengths,

@@ -7,6 +7,8 @@ use std::path::Path;
 use anstream::{AutoStream, ColorChoice};
 use anyhow::{Context, Result};
 
+use super::text::wrap;
+
 /// Runs `write` on the file at `path`, or on standard output for none or `-`.
 pub fn to<T>(
     path: Option<&Path>,
@@ -18,6 +20,26 @@ pub fn to<T>(
             format!("cannot write {} (check its folder, permissions and space)", path.display())
         }),
     }
+}
+
+/// Runs `write` on `out`, with no line wider than `width`.
+pub fn fitted(
+    out: &mut dyn Write,
+    width: Option<usize>,
+    write: impl FnOnce(&mut dyn Write, Option<usize>) -> io::Result<()>,
+) -> io::Result<()> {
+    let Some(columns) = width.filter(|&columns| columns > 0) else { return write(out, None) };
+    let mut text = Vec::new();
+    write(&mut text, Some(columns))?;
+    out.write_all(wrap(&String::from_utf8_lossy(&text), columns).as_bytes())
+}
+
+/// The same for standard error, and the width of its terminal.
+pub fn fitted_to_stderr(
+    write: impl FnOnce(&mut dyn Write, Option<usize>) -> io::Result<()>,
+) -> io::Result<()> {
+    let width = terminal_size::terminal_size_of(io::stderr()).map(|(columns, _)| columns.0.into());
+    fitted(&mut anstream::stderr(), width, write)
 }
 
 /// Like [`to`], for styled text: styles reach only a terminal that wants them.

@@ -1,5 +1,6 @@
 //! Aligned columns that fit the terminal. Every cell is escaped on its way in.
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use anstyle::Style;
@@ -9,7 +10,10 @@ use super::HEADING;
 use super::text::{cut, cut_start, escape, shorten};
 
 /// Below this a name says nothing, so the line is left to wrap.
-const NARROWEST: usize = 16;
+const NARROWEST: usize = 8;
+/// No column is dropped to show more than this of a path, or of prose.
+const ENOUGH_PATH: usize = 28;
+const ENOUGH_PROSE: usize = 64;
 /// With no width to fit, a longer name overflows its own row instead of padding all the others.
 const WIDEST_PADDED: usize = 60;
 const GAP: &str = "  ";
@@ -20,12 +24,29 @@ pub enum Column {
     Number,
     /// Aligned left, never shortened.
     Word,
+    /// A number and a word that are left out before a name is shortened, the lowest rank first.
+    Detail(u8),
+    Remark(u8),
     /// Loses its generic arguments and its middle when space is short.
     Name,
     /// Loses its start when space is short.
     Path,
     /// Loses its end when space is short.
     Prose,
+}
+
+impl Column {
+    fn rank(self) -> Option<u8> {
+        if let Self::Detail(rank) | Self::Remark(rank) = self { Some(rank) } else { None }
+    }
+
+    fn enough(self) -> usize {
+        match self {
+            Self::Path => ENOUGH_PATH,
+            Self::Prose => ENOUGH_PROSE,
+            _ => usize::MAX,
+        }
+    }
 }
 
 #[derive(Default)]
@@ -81,7 +102,7 @@ impl Table {
                 }
                 let width = if may_overflow { width.max(cell.width()) } else { width };
                 // However deep a tree is, some of the name stays.
-                let kept = cell.text.width().min(NARROWEST / 2);
+                let kept = cell.text.width().min(NARROWEST);
                 let indent = cut(&cell.indent, width.saturating_sub(kept));
                 let room = width.saturating_sub(indent.width());
                 let text = match column {
@@ -90,7 +111,8 @@ impl Table {
                     _ => shorten(&cell.text, room),
                 };
                 let padding = room.saturating_sub(text.width());
-                let before = if *column == Column::Number { padding } else { 0 };
+                let is_number = matches!(column, Column::Number | Column::Detail(_));
+                let before = if is_number { padding } else { 0 };
                 spaces += before;
                 if !text.is_empty() {
                     let (style, blank) = (cell.style, " ".repeat(std::mem::take(&mut spaces)));
@@ -115,15 +137,32 @@ impl Table {
             }
         };
         let mut widths: Vec<usize> = (0..self.columns.len()).map(natural).collect();
-        let used: usize = widths.iter().filter(|&&w| w > 0).map(|w| w + GAP.len()).sum();
-        let excess = limit.map_or(0, |limit| used.saturating_sub(GAP.len() + limit));
-        for _ in 0..excess {
-            let elastic = (widths.iter_mut().zip(&self.columns)).filter(|(_, column)| {
-                matches!(column, Column::Name | Column::Path | Column::Prose)
-            });
-            match elastic.map(|(width, _)| width).max() {
-                Some(widest) if *widest > NARROWEST => *widest -= 1,
-                _ => break,
+        let Some(limit) = limit else { return widths };
+        let excess = |widths: &[usize]| {
+            let used: usize = widths.iter().filter(|&&w| w > 0).map(|w| w + GAP.len()).sum();
+            used.saturating_sub(GAP.len() + limit)
+        };
+        let needs = |widths: &[usize]| {
+            Vec::from_iter(
+                widths.iter().zip(&self.columns).map(|(&width, of)| width.min(of.enough())),
+            )
+        };
+        for rank in BTreeSet::from_iter(self.columns.iter().filter_map(|column| column.rank())) {
+            if excess(&needs(&widths)) > 0 {
+                let columns = widths.iter_mut().zip(&self.columns);
+                columns.filter(|(_, of)| of.rank() == Some(rank)).for_each(|(width, _)| *width = 0);
+            }
+        }
+        let needs = needs(&widths);
+        for _ in 0..excess(&widths) {
+            let is_elastic = |&at: &usize| {
+                matches!(self.columns[at], Column::Name | Column::Path | Column::Prose)
+                    && widths[at] > NARROWEST
+            };
+            let elastic = (0..widths.len()).filter(is_elastic);
+            match elastic.max_by_key(|&at| (widths[at] > needs[at], widths[at])) {
+                Some(widest) => widths[widest] -= 1,
+                None => break,
             }
         }
         widths

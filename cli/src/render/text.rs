@@ -5,6 +5,8 @@ use std::fmt::Write;
 use std::sync::LazyLock;
 
 use regex_lite::Regex;
+use textwrap::core::display_width;
+use textwrap::{Options, WordSplitter};
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 
 /// Whether `c` would act on a terminal, reorder the text around it, or be illegal in XML.
@@ -69,6 +71,25 @@ pub fn cut(text: &str, columns: usize) -> Cow<'_, str> {
         return text.into();
     }
     take_columns(text.chars(), columns.saturating_sub(1)).chain(['…']).collect()
+}
+
+/// Breaks the lines of styled `text` that are wider than `columns`. One that opens with a short
+/// styled label goes on below what follows that.
+pub fn wrap(text: &str, columns: usize) -> String {
+    const LONGEST_LABEL: usize = 10;
+    let wrap = |line: &str| {
+        if display_width(line) <= columns {
+            return format!("{line}\n");
+        }
+        let label = line.split_once("\x1b[0m").filter(|_| line.starts_with('\x1b'));
+        let label = label.map(|(_, rest)| display_width(line) - display_width(rest.trim_start()));
+        let indent =
+            " ".repeat(label.filter(|&of| of <= LONGEST_LABEL.min(columns / 4)).unwrap_or(2));
+        let options = Options::new(columns).word_splitter(WordSplitter::NoHyphenation);
+        textwrap::fill(line, options.subsequent_indent(&indent[..indent.len().min(columns / 2)]))
+            + "\n"
+    };
+    text.lines().map(wrap).collect()
 }
 
 fn take_columns(chars: impl Iterator<Item = char>, mut room: usize) -> impl Iterator<Item = char> {

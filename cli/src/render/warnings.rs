@@ -313,6 +313,10 @@ fn words(warning: &Warning, summary: &Summary) -> String {
              each line's own, record with --clock instructions"
                 .into()
         }
+        RareStacks { percent } => format!(
+            "the page has no room for every stack, so {percent:.1}% have [rare callers] in place of \
+             some, whose totals are then too low: choose fewer samples, as with --from or --focus"
+        ),
         NoTimes => format!(
             "samples without a time are laid end to end, so their order on the timeline means \
              nothing: {}",

@@ -6,6 +6,7 @@ mod pairing;
 pub mod programs;
 mod run;
 
+use std::cmp::Reverse;
 use std::rc::Rc;
 
 use anyhow::{Result, bail, ensure};
@@ -121,6 +122,26 @@ impl<'a> Comparison<'a> {
     /// The old runs and the new.
     pub fn sides(&self) -> [&[Run<'a>]; 2] {
         self.runs.split_at(self.old_runs).into()
+    }
+
+    /// The functions that changed beyond the noise: those that did so themselves, and then those
+    /// that only contain a change, the nearest to it first.
+    pub fn changed(&self) -> impl Iterator<Item = &Difference> {
+        let mut depths = vec![0; self.pairing.functions.len()];
+        for (run, indices) in self.runs.iter().zip(&self.pairing.indices) {
+            for &stack in run.group.stacks.keys() {
+                for (depth, function) in
+                    run.selection.profile.catalog.calls(stack).rev().enumerate()
+                {
+                    let deepest = &mut depths[indices[function.0 as usize]];
+                    *deepest = depth.max(*deepest);
+                }
+            }
+        }
+        let has = |part: usize| move |row: &&Difference| row.on(self.basis)[part].significant;
+        let mut callers = Vec::from_iter(self.rows.iter().filter(has(1)).filter(|of| !has(0)(of)));
+        callers.sort_by_key(|row| Reverse(depths[row.function]));
+        self.rows.iter().filter(has(0)).chain(callers)
     }
 
     /// Whether the whole grew by more than `limit` percent, and by more than the noise.

@@ -3,6 +3,7 @@
 pub mod firefox;
 pub mod folded;
 mod hot_code;
+pub mod html;
 pub mod pprof;
 pub mod recording;
 pub mod svg;

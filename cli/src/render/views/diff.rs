@@ -6,7 +6,7 @@ use super::diff_json::{Check, Document};
 use super::header;
 use crate::analysis::advice::Advice;
 use crate::analysis::diff::programs::{Apart, Reason};
-use crate::analysis::diff::{Basis, Change, Comparison, Difference, FixedLength, Run};
+use crate::analysis::diff::{Basis, Change, Comparison, FixedLength, Run};
 use crate::analysis::short_names::ShortNames;
 use crate::model::measure::Measure;
 use crate::model::units::{bytes, counted, duration, three_digits};
@@ -160,15 +160,40 @@ pub fn write_check(
     }
 }
 
+pub const COLUMNS: [(&str, Column); 8] = [
+    ("self old", Column::Detail(3)),
+    ("new", Column::Detail(3)),
+    ("change", Column::Number),
+    ("", Column::Detail(4)),
+    ("total old", Column::Detail(1)),
+    ("new", Column::Detail(1)),
+    ("total change", Column::Number),
+    ("", Column::Detail(2)),
+];
+
 fn write_table(
     out: &mut dyn Write,
     comparison: &Comparison<'_>,
     width: Option<usize>,
 ) -> io::Result<()> {
-    let basis = comparison.basis;
-    let has_changed = |row: &&Difference| row.on(basis).iter().any(|change| change.significant);
-    let rows = Vec::from_iter(comparison.rows.iter().filter(has_changed));
-    let (what, unit) = match (basis, comparison.measure) {
+    let rows = Vec::from_iter(comparison.changed());
+    if rows.is_empty() {
+        return writeln!(out, "{}", footer(comparison));
+    }
+    let catalog = &comparison.runs[0].selection.profile.catalog;
+    let names = ShortNames::in_view_of(catalog, rows.iter().map(|row| &*row.label));
+    let mut table = Table::new(COLUMNS.into_iter().chain([("function", Column::Name)]));
+    for row in &rows {
+        let changes = row.on(comparison.basis).iter().flat_map(|change| cells(comparison, change));
+        table.push(changes.chain([Cell::new(names.of(&row.label))]));
+    }
+    table.write(out, width)?;
+    writeln!(out, "{FAINT}{}{FAINT:#}", footer(comparison))
+}
+
+/// What stands below the table of changes, or in its place.
+pub fn footer(comparison: &Comparison<'_>) -> String {
+    let (what, unit) = match (comparison.basis, comparison.measure) {
         (Basis::Shares, _) => ("share", "Changes are in points of share; "),
         (_, Measure::Time) => ("time", ""),
         _ => ("allocation", ""),
@@ -177,21 +202,13 @@ fn write_table(
         2 => "sampling noise",
         _ => "the noise between runs",
     };
-    if rows.is_empty() {
-        return writeln!(out, "No function's {what} changed by more than {noise}.");
+    match comparison.changed().count() {
+        0 => format!("No function's {what} changed by more than {noise}."),
+        changed => {
+            let unchanged = counted((comparison.rows.len() - changed) as u64, "function");
+            format!("{unit}~ is within {noise} (±). Unchanged: {unchanged}.")
+        }
     }
-    let catalog = &comparison.runs[0].selection.profile.catalog;
-    let names = ShortNames::in_view_of(catalog, rows.iter().map(|row| &*row.label));
-    let titles = ["self old", "new", "change", "", "total old", "new", "change", ""];
-    let columns = titles.map(|title| (title, Column::Number));
-    let mut table = Table::new(columns.into_iter().chain([("function", Column::Name)]));
-    for row in &rows {
-        let changes = row.on(basis).iter().flat_map(|change| cells(comparison, change));
-        table.push(changes.chain([Cell::new(names.of(&row.label))]));
-    }
-    table.write(out, width)?;
-    let unchanged = counted((comparison.rows.len() - rows.len()) as u64, "function");
-    writeln!(out, "{FAINT}{unit}~ is within {noise} (±). Unchanged: {unchanged}.{FAINT:#}")
 }
 
 fn cells(comparison: &Comparison<'_>, of: &Change) -> [Cell; 4] {
@@ -200,6 +217,12 @@ fn cells(comparison: &Comparison<'_>, of: &Change) -> [Cell; 4] {
         true => COOL,
         false => FAINT,
     };
+    let [old, new, change, noise] = texts(comparison, of).map(Cell::new);
+    [old, new, change.styled(style), noise.styled(FAINT)]
+}
+
+/// The old value, the new one, the change and the noise.
+pub fn texts(comparison: &Comparison<'_>, of: &Change) -> [String; 4] {
     let amount = |value| amount(comparison.measure, value);
     let [old, new, change, noise] = match comparison.basis {
         Basis::Shares => [
@@ -213,12 +236,7 @@ fn cells(comparison: &Comparison<'_>, of: &Change) -> [Cell; 4] {
             [amount(of.old), amount(of.new), change, amount(of.noise)]
         }
     };
-    [
-        Cell::new(old),
-        Cell::new(new),
-        Cell::new(if of.significant { &change } else { "~" }).styled(style),
-        Cell::new(format!("±{noise}")).styled(FAINT),
-    ]
+    [old, new, if of.significant { change } else { "~".into() }, format!("±{noise}")]
 }
 
 /// `value` is in milliseconds, bytes or allocations.

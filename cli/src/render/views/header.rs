@@ -18,6 +18,12 @@ use crate::render::{FAINT, HEADING};
 pub fn write(out: &mut dyn Write, selection: &Selection<'_>) -> io::Result<()> {
     let summary = &selection.profile.summary;
     writeln!(out, "{HEADING}{}{HEADING:#}: {}", escape(&summary.title()), setting(summary))?;
+    facts(selection).try_for_each(|(name, text)| write_fact(out, name, Some(text)))
+}
+
+/// The lines below the title, each with its name.
+pub fn facts(selection: &Selection<'_>) -> impl Iterator<Item = (&'static str, String)> {
+    let summary = &selection.profile.summary;
     let made_up = summary.counts(selection.measure).has_made_up();
     let lines = [
         ("source", source(summary)),
@@ -32,7 +38,7 @@ pub fn write(out: &mut dyn Write, selection: &Selection<'_>) -> io::Result<()> {
         ("of which", breakdown(selection)),
         ("also", also(summary, selection.measure)),
     ];
-    lines.into_iter().try_for_each(|(name, text)| write_fact(out, name, text))
+    lines.into_iter().filter_map(|(name, text)| Some((name, text?)))
 }
 
 /// A line of a header, if there is something to say.

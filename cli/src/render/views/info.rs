@@ -10,7 +10,7 @@ use crate::model::summary::Summary;
 use crate::model::tokens::{self, Token};
 use crate::model::units::{bytes, counted, duration, percent, thousands};
 use crate::render::HEADING;
-use crate::render::table::Column::{self, Name, Number, Path, Word};
+use crate::render::table::Column::{self, Name, Number, Path, Remark, Word};
 use crate::render::table::{Cell, Table};
 use crate::render::text::escape;
 
@@ -78,7 +78,8 @@ pub fn write(out: &mut dyn Write, summary: &Summary, width: Option<usize>) -> io
             module.path.clone(),
         ]
     });
-    let columns = [("start", Number), ("program", Number), ("build id", Word), ("module", Path)];
+    let columns =
+        [("start", Number), ("program", Number), ("build id", Remark(1)), ("module", Path)];
     write_table(out, columns, modules, width)?;
 
     let dumps = summary.dumps.iter().filter(|_| summary.dumps.len() > 1).map(|dump| {
@@ -95,11 +96,11 @@ pub fn write(out: &mut dyn Write, summary: &Summary, width: Option<usize>) -> io
     let columns = [
         ("dump", Number),
         ("samples", Number),
-        ("kind", Word),
+        ("kind", Remark(1)),
         ("", Word),
         ("", Word),
         ("file", Path),
-        ("binary", Word),
+        ("binary", Name),
     ];
     write_table(out, columns, dumps, width)
 }

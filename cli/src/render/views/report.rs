@@ -29,6 +29,16 @@ pub fn write(
     warnings::write(out, &leading)?;
     header::write(out, selection)?;
     warnings::write(out, &others)?;
+    write_tables(out, view, selection, document, width)
+}
+
+pub fn write_tables(
+    out: &mut dyn Write,
+    view: &View,
+    selection: &Selection<'_>,
+    document: &Document<'_>,
+    width: Option<usize>,
+) -> io::Result<()> {
     let labels = document.groups.iter().flat_map(|section| functions_in(&section.body, view));
     let tables = &Tables {
         width,

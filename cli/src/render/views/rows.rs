@@ -21,9 +21,12 @@ pub struct Tables<'a> {
 
 pub const FUNCTION_COLUMN: (&str, Column) = ("function", Column::Name);
 
-/// Those of [`Tables::share_cells`], for each of `titles`.
+/// Those of [`Tables::share_cells`], for each of `titles`. The first keeps its details longest.
 pub fn share_columns<const N: usize>(titles: [&str; N]) -> impl Iterator<Item = (&str, Column)> {
-    titles.into_iter().flat_map(|title| [title, "", "time"]).map(|title| (title, Column::Number))
+    titles.into_iter().enumerate().flat_map(|(index, title)| {
+        let [error, time] = if index == 0 { [6, 5] } else { [3, 1] }.map(Column::Detail);
+        [(title, Column::Number), ("", error), ("time", time)]
+    })
 }
 
 impl Tables<'_> {
@@ -57,8 +60,9 @@ impl Tables<'_> {
     ) -> io::Result<()> {
         let modules: Set<&str> = rows.iter().map(|row| &*row.module).collect();
         let show_modules = modules.iter().filter(|module| !module.is_empty()).count() > 1;
-        let amounts = ["samples", "bytes", "allocations"].map(|title| (title, Column::Number));
-        let names = [what, FUNCTION_COLUMN, ("module", Column::Name)];
+        let amounts = [("samples", 2), ("bytes", 5), ("allocations", 3)];
+        let amounts = amounts.map(|(title, rank)| (title, Column::Detail(rank)));
+        let names = [what, FUNCTION_COLUMN, ("module", Column::Remark(4))];
         let mut table = Table::new(share_columns(["self", "total"]).chain(amounts).chain(names));
         for (index, row) in rows.iter().enumerate() {
             let amount = amount(row);

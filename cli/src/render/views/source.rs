@@ -55,7 +55,7 @@ fn cells(tables: &Tables<'_>, share: Option<&Share>) -> [Cell; 3] {
     share.filter(|of| !of.is_empty()).map_or_else(Default::default, |of| tables.share_cells(of))
 }
 
-fn code(text: Option<&str>) -> String {
+pub fn shown_line(text: Option<&str>) -> String {
     text.unwrap_or_default().replace('\t', "    ")
 }
 
@@ -81,7 +81,10 @@ fn write_file(
         };
         let number = Cell::new(line.line.to_string()).styled(FAINT);
         table.push(
-            shares.into_iter().flatten().chain([number, Cell::new(code(line.text.as_deref()))]),
+            shares
+                .into_iter()
+                .flatten()
+                .chain([number, Cell::new(shown_line(line.text.as_deref()))]),
         );
     }
     table.write(out, tables.width)
@@ -96,7 +99,7 @@ fn write_addresses(out: &mut dyn Write, source: &Listing, tables: &Tables<'_>) -
         ("address", Column::Word),
         ("line", Column::Path),
         ("instruction", Column::Prose),
-        ("inlined", Column::Name),
+        ("inlined", Column::Remark(1)),
     ];
     let mut table = Table::new(share_columns(["self"]).chain(names));
     for hot in &source.addresses {
@@ -182,6 +185,6 @@ fn heading(instruction: &Instruction<Share>, files: &[File<Share>]) -> Option<St
     let lines = files.iter().filter(|file| file.path == *path).flat_map(|file| &file.lines);
     let text = lines.into_iter().find(|line| line.line == number).and_then(|of| of.text.as_deref());
     let inlined = instruction.inlined.as_ref().map(|name| format!("  [in {name}]"));
-    let line = format!("{}:{number}  {}", file_name(path), code(text).trim());
+    let line = format!("{}:{number}  {}", file_name(path), shown_line(text).trim());
     Some(line.trim_end().to_owned() + &inlined.unwrap_or_default())
 }

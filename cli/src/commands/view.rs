@@ -1,0 +1,77 @@
+//! `tickprof view`
+
+use std::fs::File;
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Result, ensure};
+use clap::{Args, ValueHint};
+
+use super::export::Contents;
+use super::overwrite;
+use crate::input;
+use crate::record::say;
+use crate::render::export::html::PAGE_START;
+
+const EXAMPLES: &str = "\
+Examples:
+  tickprof view                                    the last recording
+  tickprof view --against                          with what changed since the one before
+  tickprof view serial.log --elf kernel.elf
+
+The environment's BROWSER says what opens it. `tickprof export -o FILE.html` only writes it.";
+
+/// Open a page to explore: flame graph, timeline, callers, source and assembly, in one HTML file
+#[derive(Args)]
+#[command(after_help = EXAMPLES)]
+pub struct View {
+    /// Where to write it [default: here, named after FILE, such as profile.html]
+    #[arg(short, long, value_name = "OUT", value_hint = ValueHint::FilePath)]
+    output: Option<PathBuf>,
+    /// Also show what changed since this profile, as `diff` does [default: profile.old.tickprof]
+    #[arg(long, value_name = "OLD", num_args = 0..=1, default_missing_value = input::PREVIOUS_FILE)]
+    #[arg(value_hint = ValueHint::FilePath)]
+    against: Option<PathBuf>,
+    #[command(flatten)]
+    contents: Contents,
+}
+
+impl View {
+    pub fn run(self) -> Result<()> {
+        let files = &self.contents.files.files;
+        let path = self.output.map_or_else(|| default_output(&files[0]), Ok)?;
+        ensure!(path != Path::new("-"), "a browser opens a file: give -o its name");
+        overwrite::check(
+            Some(&path),
+            files.iter().chain(&self.against),
+            &self.contents.binaries.elf,
+        )?;
+        self.contents.write_page(Some(&path), self.against.as_deref())?;
+        say(&format!("wrote {}", path.display()));
+        let path = std::path::absolute(&path)?;
+        let opened = match std::env::var("BROWSER").ok().filter(|name| !name.is_empty()) {
+            Some(browser) => open::with_detached(path, browser),
+            None => open::that_detached(path),
+        };
+        if let Err(error) = opened {
+            say(&format!("cannot start a browser ({error}): open it yourself, or set BROWSER"));
+        }
+        Ok(())
+    }
+}
+
+/// Nobody asked for this name, so it replaces only an earlier page.
+fn default_output(input: &Path) -> Result<PathBuf> {
+    let stem = input.file_stem().filter(|_| input != Path::new("-")).unwrap_or("profile".as_ref());
+    let (path, mut start) = (PathBuf::from(stem).with_added_extension("html"), Vec::new());
+    if path.is_file() {
+        _ = File::open(&path)
+            .map(|file| file.take(PAGE_START.len() as u64).read_to_end(&mut start));
+    }
+    ensure!(
+        !path.exists() || start == PAGE_START.as_bytes(),
+        "{} is not a page of tickprof's, and would be overwritten: name another file with -o",
+        path.display()
+    );
+    Ok(path)
+}
