@@ -49,7 +49,7 @@ pub struct Record {
     #[arg(value_name = "COMMAND", group = "target", trailing_var_arg = true)]
     #[arg(value_hint = ValueHint::CommandWithArguments)]
     command: Vec<OsString>,
-    /// Attach to the debugger stub of a QEMU, such as localhost:1234, and leave it running
+    /// Attach to the debugger stub of a QEMU or a debug probe, such as localhost:1234, and leave it running
     #[arg(long, value_name = "ADDRESS", group = "target", conflicts_with = "clock")]
     gdb: Option<String>,
     /// Record the command's own processes, even if it starts a machine

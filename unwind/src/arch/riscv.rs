@@ -200,13 +200,14 @@ pub const RISCV32_CPU: &CpuModel =
 
 fn read_cpu(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
     let (get, arch) = (|name: &str| registers.get(name), registers.model.arch);
-    let level = get("priv")?;
+    // probe-rs shows neither the level nor the status, and its chips run in machine mode.
+    let level = get("priv").unwrap_or(3);
     let (privilege, enabling_bit) = match level & 3 {
         0 => (Privilege::User, 0),
         3 => (Privilege::Machine, 3),
         _ => (Privilege::Kernel, 1),
     };
-    let is_masked = !bit(get("mstatus")?, enabling_bit);
+    let is_masked = get("mstatus").is_some_and(|status| !bit(status, enabling_bit));
     let cpu = registers.cpu(Some(arch), 0..32, get("pc")?, privilege, is_masked);
     let satp = get("satp").filter(|_| privilege != Privilege::Machine).unwrap_or(0);
     let hgatp = get("hgatp").filter(|&hgatp| bit(level, 2) && hgatp != 0);

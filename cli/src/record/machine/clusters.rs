@@ -32,13 +32,16 @@ pub fn list(stub: &mut Stub, count: usize) -> Result<Vec<StubCpu>, Fault> {
     for cluster in ids.chunk_by(|id, next| process(id) == process(next)) {
         // Each stop chooses the CPU of `Hc` for reading too.
         stub.ask(&["Hg", "Hc"].map(|choose| format!("{choose}{}", cluster[0])))?;
-        let layout = match (RegisterLayout::read(stub), cpus.first()) {
-            (Ok(layout), Some(first)) if layout.model.arch.name != first.layout.model.arch.name => {
-                continue;
-            }
-            (Err(Fault::Failed(_)), Some(_)) => continue,
-            (layout, _) => Rc::new(layout?),
-        };
+        let layout =
+            match (RegisterLayout::read(&mut |request| stub.ask_one(request)), cpus.first()) {
+                (Ok(layout), Some(first))
+                    if layout.model.arch.name != first.layout.model.arch.name =>
+                {
+                    continue;
+                }
+                (Err(Fault::Failed(_)), Some(_)) => continue,
+                (layout, _) => Rc::new(layout?),
+            };
         for id in cluster {
             let number = id.rsplit('.').next().and_then(|of| usize::from_str_radix(of, 16).ok());
             let index = number.and_then(|number| number.checked_sub(1));

@@ -33,7 +33,7 @@ impl Fault {
         let start = text[..text.len().min(40)].escape_ascii();
         Self::Failed(anyhow!(
             "the debugger stub sent \"{start}\" for {what}; check that it is that of a \
-             qemu-system-*, version 7.2 or later"
+             qemu-system-*, version 7.2 or later, or of a debug probe"
         ))
     }
 }
@@ -86,7 +86,7 @@ pub fn is_readable(source: &impl AsFd, patience: Duration) -> bool {
     poll(&mut [PollFd::new(source, PollFlags::IN)], patience.as_ref()).is_ok_and(|ready| ready > 0)
 }
 
-fn checksum(body: &[u8]) -> u8 {
+pub fn checksum(body: &[u8]) -> u8 {
     body.iter().fold(0, |sum, &byte| sum.wrapping_add(byte))
 }
 

@@ -56,13 +56,13 @@ pub struct Dump {
 }
 
 impl Dump {
-    pub fn create(path: &Path, cpus: usize, rate: u32) -> Result<Self> {
+    pub fn create(path: &Path, source: SourceKind, cpus: usize, rate: u32) -> Result<Self> {
         let memory = Box::new_uninit_slice(cpus * BYTES_PER_CPU + 2 * NAMES_KIB * 1024);
         let profiler = Profiler::in_memory(Box::leak(memory))?;
         let config = Config::new().cpus(cpus).rate(rate).depth(DEPTH).seed(std::process::id());
         let config = config.names_kib(NAMES_KIB).when_full(WhenFull::Refuse);
         let remote = Remote::new(profiler, config)?;
-        let source = format::Source { source: SourceKind::Emulator, ..Default::default() };
+        let source = format::Source { source, ..Default::default() };
         remote.define(&Record::Source(source))?;
         let file =
             File::create(path).with_context(|| format!("cannot create {}", path.display()))?;

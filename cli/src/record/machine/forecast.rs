@@ -24,6 +24,8 @@ type Blocks = BTreeMap<u64, [u8; BLOCK as usize]>;
 
 #[derive(Default)]
 pub struct Forecast {
+    /// Whether memory is read as the CPU sees it. Its protection unit may then refuse a part.
+    pub is_virtual: bool,
     stops: u64,
     /// The stop at which each block was last wanted.
     wanted: BTreeMap<u64, u64>,
@@ -39,19 +41,23 @@ impl Forecast {
         for (_, block) in blocks.iter().rev().skip(MOST_BLOCKS) {
             self.wanted.remove(block);
         }
-        Reads::of(self.wanted.keys().copied())
+        Reads::of(self.wanted.keys().copied(), self.is_virtual)
     }
 }
 
-/// Each one's start, and its number of blocks.
-pub struct Reads(Vec<(u64, usize)>);
+pub struct Reads {
+    /// Each one's start, and its number of blocks.
+    rows: Vec<(u64, usize)>,
+    is_virtual: bool,
+}
 
 impl Reads {
     /// `blocks` are in order.
-    fn of(blocks: impl Iterator<Item = u64>) -> Self {
+    fn of(blocks: impl Iterator<Item = u64>, is_virtual: bool) -> Self {
         let blocks = Vec::from_iter(blocks);
         let rows = blocks.chunk_by(|block, next| next - block == BLOCK);
-        Self(rows.flat_map(|row| row.chunks(LONGEST_READ)).map(|row| (row[0], row.len())).collect())
+        let rows = rows.flat_map(|row| row.chunks(LONGEST_READ)).map(|row| (row[0], row.len()));
+        Self { rows: rows.collect(), is_virtual }
     }
 
     /// They leave the stub reading virtual addresses, as the next debugger expects.
@@ -59,12 +65,19 @@ impl Reads {
         let read =
             |&(start, blocks): &(u64, usize)| format!("m{start:x},{:x}", blocks as u64 * BLOCK);
         let mode = |is_physical: u8| [format!("Qqemu.PhyMemMode:{is_physical}")];
-        mode(1).into_iter().chain(self.0.iter().map(read)).chain(mode(0)).collect()
+        mode((!self.is_virtual).into())
+            .into_iter()
+            .chain(self.rows.iter().map(read))
+            .chain(mode(0))
+            .collect()
     }
 
     fn take(&self, answers: &[Vec<u8>]) -> Result<Blocks, Fault> {
         let mut blocks = Blocks::new();
-        for (&(start, count), answer) in self.0.iter().zip(&answers[1..]) {
+        for (&(start, count), answer) in self.rows.iter().zip(&answers[1..]) {
+            if self.is_virtual && answer.starts_with(b"E") {
+                continue;
+            }
             let bytes = hex::decode(answer).ok().filter(|of| of.len() == count * BLOCK as usize);
             let bytes = bytes.ok_or_else(|| Fault::nonsense("memory", answer))?;
             let addresses = (start..=u64::MAX).step_by(BLOCK as usize);
@@ -103,8 +116,8 @@ impl<'a> Snapshot<'a> {
 
     fn fetch(&mut self, blocks: impl Iterator<Item = u64>) {
         let is_new = |at: &u64| !self.at_stop.contains_key(at) && !self.later.contains_key(at);
-        let reads = Reads::of(blocks.filter(is_new));
-        if !reads.0.is_empty() && self.fault.is_none() {
+        let reads = Reads::of(blocks.filter(is_new), self.forecast.is_virtual);
+        if !reads.rows.is_empty() && self.fault.is_none() {
             match self.stub.ask(&reads.requests()).and_then(|answers| reads.take(&answers)) {
                 Ok(blocks) => self.later.extend(blocks),
                 Err(fault) => self.fault = Some(fault),

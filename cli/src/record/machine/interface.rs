@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use tickprof::format::Emulator;
+use tickprof::format::{Emulator, SourceKind};
 use tickprof_unwind::arch::{Cpu, CpuModel};
 
 use super::connection::Fault;
@@ -11,6 +11,15 @@ pub trait Machine {
     fn model(&self) -> &'static CpuModel;
 
     fn cpus(&self) -> usize;
+
+    fn source(&self) -> SourceKind {
+        SourceKind::Emulator
+    }
+
+    /// Whether it has run for long enough since its last stop. If not, a tick is passed over.
+    fn is_due(&self) -> bool {
+        true
+    }
 
     /// Stops the machine, shows its CPUs to `look`, and resumes it. One that is not shown is halted as
     /// it was last shown. With `None` there is no sample: somebody else has paused the machine.

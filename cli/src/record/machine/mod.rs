@@ -1,4 +1,4 @@
-//! Sampling an emulated machine from outside, through QEMU's debugger stub.
+//! Sampling a machine from outside, through QEMU's debugger stub or a `plain` one.
 //!
 //! ```text
 //! timer ─▶ recorder ─▶ guest ─▶ unwind, locate ─▶ memory ─▶ interface
@@ -27,6 +27,7 @@ mod memory;
 mod modes;
 mod paging;
 mod parking;
+mod plain;
 mod qemu;
 mod ram;
 mod recorder;
@@ -39,12 +40,13 @@ mod suspension;
 mod timer;
 mod times;
 mod unwind;
+mod waits;
 
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Result, anyhow};
 use socket2::Socket;
 
 pub use self::catcher::Catcher;
@@ -56,6 +58,7 @@ use self::events::Events;
 use self::interface::Machine;
 use self::locate::Locator;
 use self::modes::Start;
+use self::plain::{Link, Plain};
 use self::qemu::Qemu;
 use self::recorder::{Recorder, runs};
 pub use self::socket::spawn;
@@ -136,13 +139,40 @@ impl Launch {
     }
 }
 
-/// Samples the QEMU that is running at `address`, and leaves it so.
+/// Samples the machine that is running at `address`, and leaves it so.
 pub fn attach(address: &str, dump: &Path, options: &Options<'_>) -> Result<Recorded> {
     let socket = socket::connect(address, options)?;
+    let (halted_at, at_address) =
+        (Instant::now(), |fault| explain(fault).context(address.to_owned()));
+    let mut link = Link::new(socket.try_clone()?).map_err(at_address)?;
+    if !plain::is_qemu(&mut link).map_err(at_address)? {
+        let _guard = plain::resume_if_killed(&socket)?;
+        return record_plain(Plain::new(link, halted_at).map_err(at_address)?, dump, options);
+    }
+    link.hand_over();
     // They may have been built during the wait.
     let files = || executables(options.binaries);
-    let recorder = prepare(socket, ATTACHING, files, None, dump, options).map_err(explain);
-    Ok(record(&mut recorder.with_context(|| address.to_owned())?, options))
+    let recorder = prepare(socket, ATTACHING, files, None, dump, options);
+    Ok(record(&mut recorder.map_err(at_address)?, options))
+}
+
+fn record_plain(mut machine: Plain, dump: &Path, options: &Options<'_>) -> Result<Recorded> {
+    let mut files = executables(options.binaries)?;
+    machine.allow(&files)?;
+    add_found(&mut files, &machine, options);
+    let rate = options.rate.unwrap_or(DEFAULT_RATE).min(machine.highest_rate());
+    let mut recorder = Recorder::new(machine, files, &Start::default(), dump, rate)?;
+    options.progress.start(&format!("the machine at up to {rate} Hz"));
+    let (fault, length) = timer::run(&mut recorder, options);
+    Ok(finish(&mut recorder, fault, length, options))
+}
+
+fn add_found(files: &mut Vec<Executable>, machine: &impl Machine, options: &Options<'_>) {
+    if !Executable::add_found(files, Path::new("."), |arch| runs(machine.model(), arch)) {
+        options
+            .progress
+            .note("this folder is too large to search it all: if names are missing, add --elf");
+    }
 }
 
 /// It reaches a QEMU that has left the command's family, too.
@@ -184,11 +214,7 @@ fn prepare(
     }
     let start = start.unwrap_or(Start { kernel: None, is_at_reset });
     let (mut files, machine) = (files()?, Qemu::new(stub, options.signals.clone())?);
-    if !Executable::add_found(&mut files, Path::new("."), |arch| runs(machine.model(), arch)) {
-        options
-            .progress
-            .note("this folder is too large to search it all: if names are missing, add --elf");
-    }
+    add_found(&mut files, &machine, options);
     let rate = options.rate.unwrap_or(DEFAULT_RATE);
     let recorder = Recorder::new(machine, files, &start, dump, rate)?;
     if recorder.machine.describe().icount != 0 {
@@ -206,6 +232,15 @@ fn record(recorder: &mut Recorder<Qemu>, options: &Options<'_>) -> Recorded {
         Ok(()) => timer::run(recorder, options),
         Err(fault) => (Some(fault), Duration::ZERO),
     };
+    finish(recorder, fault, length, options)
+}
+
+fn finish(
+    recorder: &mut Recorder<impl Machine>,
+    fault: Option<Fault>,
+    length: Duration,
+    options: &Options<'_>,
+) -> Recorded {
     let finished = recorder.finish(length);
     say_what_was_found(&recorder.guest.locator, options);
     let has_exited = matches!(fault, Some(Fault::Ended));
@@ -241,7 +276,7 @@ fn explain(fault: Fault) -> anyhow::Error {
         Fault::Failed(error) => error,
         Fault::CutShort => anyhow!("a signal to QEMU has cut a stop short; record again"),
         Fault::Ended => {
-            anyhow!("the debugger stub hung up; check that it is QEMU's, and still runs")
+            anyhow!("the debugger stub hung up; check that it still runs")
         }
     }
 }

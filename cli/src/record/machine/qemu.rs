@@ -5,7 +5,8 @@ use std::time::{Duration, Instant};
 
 use anyhow::anyhow;
 use tickprof::format::Emulator;
-use tickprof_unwind::arch::{Cpu, CpuModel};
+use tickprof_unwind::arch::CpuModel;
+use tickprof_unwind::arch::arm::CORTEX_M;
 
 use super::clusters::{self, StubCpu};
 use super::connection::Fault;
@@ -14,11 +15,12 @@ use super::direct::Direct;
 use super::events::Events;
 use super::forecast::{Forecast, Snapshot};
 use super::host::{self, CpuThreads, PromptWakeups};
-use super::interface::{AddressSpace, Content, Look, Machine, Stop, Wakes};
+use super::interface::{AddressSpace, Look, Machine, Stop, Wakes};
 use super::paging::Paged;
 use super::parking::Parking;
-use super::ram::{MemoryMap, PAGE};
+use super::ram::MemoryMap;
 use super::stub::Stub;
+use super::waits::follows_wait;
 use crate::Set;
 use crate::record::system::Signals;
 
@@ -75,7 +77,10 @@ impl Qemu {
         let all_threads = Vec::from_iter(numbers(&listing, "thread_id="));
         let cpus = clusters::list(&mut stub, listing.lines().count())?;
         let regions = stub.ask_monitor("info mtree -f")?;
-        let map = MemoryMap::parse(&regions, cpus[0].layout.model.is_pc)
+        let model = cpus[0].layout.model;
+        let map = (model.arch.name == CORTEX_M.name).then(|| MemoryMap::of_cpu(&regions)).flatten();
+        let map = map
+            .or_else(|| MemoryMap::parse(&regions, model.is_pc))
             .ok_or_else(|| Fault::nonsense("the machine's RAM", regions.as_bytes()))?;
         let threads =
             Vec::from_iter(cpus.iter().flat_map(|cpu| Some(*all_threads.get(cpu.index)? as u32)));
@@ -94,7 +99,9 @@ impl Qemu {
         };
         Ok(Self {
             #[cfg(target_os = "linux")]
-            direct: local.map_or(Ok(None), |thread| Direct::open(&mut stub, &map, thread))?,
+            direct: local
+                .filter(|_| !map.is_cpus_own)
+                .map_or(Ok(None), |thread| Direct::open(&mut stub, &map, thread))?,
             disks_due: (!stub.ask_monitor("info blockstats")?.trim().is_empty()).then(Instant::now),
             cpus_left_out: listing.lines().count().saturating_sub(cpus.len()),
             threads: CpuThreads::open(&threads).filter(|_| threads.len() == cpus.len()),
@@ -205,6 +212,7 @@ impl Qemu {
 
         self.forecasts.resize_with(self.forecasts.len().max(write + 1), Forecast::default);
         let forecast = &mut self.forecasts[write];
+        forecast.is_virtual = self.map.is_cpus_own;
         let reads = forecast.next();
         let all = [&asked[..], &reads.requests()].concat();
         let Some(answers) = self.stub.stop(&all, None)? else { return Ok(None) };
@@ -284,13 +292,6 @@ impl Machine for Qemu {
         let starved = self.threads.as_ref().map_or(Duration::ZERO, CpuThreads::starved);
         Emulator { starved_micros: starved.as_micros() as u64, ..self.settings.clone() }
     }
-}
-
-/// An accelerator leaves a CPU that waits behind the instruction, which has four bytes.
-fn follows_wait(cpu: &Cpu, memory: &mut dyn AddressSpace) -> bool {
-    let (start, mut bytes) = (cpu.pc.wrapping_sub(4), [0; 4]);
-    let is_read = start % PAGE <= PAGE - 4 && memory.read(start, &mut bytes, Content::Code).is_ok();
-    is_read && cpu.frame.is_some_and(|frame| frame.arch.is_wait(&bytes))
 }
 
 fn requests(cpus: &[StubCpu], (cpu, is_read): Question) -> &[String] {

@@ -17,25 +17,37 @@ pub enum Kind {
 pub struct MemoryMap {
     regions: Vec<(RangeInclusive<u64>, Kind)>,
     is_pc: bool,
+    /// The regions are not in the machine's own space, which is the one that QEMU calls physical.
+    pub is_cpus_own: bool,
 }
 
 impl MemoryMap {
     /// From what QEMU's `info mtree -f` prints. `None` if that shows no RAM.
     pub fn parse(text: &str, is_pc: bool) -> Option<Self> {
-        let view = text.split("FlatView #").find(|view| view.contains("AS \"memory\""))?;
-        let region = |line: &str| {
-            let (range, rest) = line.trim_start().split_once(" (prio ")?;
-            let (first, last) = range.split_once('-')?;
-            let kind = match rest.split_once(", ")?.1.split_once(')')?.0 {
-                "ram" | "nv-ram" => Kind::Ram,
-                "rom" => Kind::Rom,
-                "romd" => Kind::Flash,
-                _ => return None,
-            };
-            Some((u64::from_str_radix(first, 16).ok()?..=u64::from_str_radix(last, 16).ok()?, kind))
+        let kind = |kind: &str, _: &str| match kind {
+            "ram" | "nv-ram" => Some(Kind::Ram),
+            "rom" => Some(Kind::Rom),
+            "romd" => Some(Kind::Flash),
+            _ => None,
         };
-        let regions = Vec::from_iter(view.lines().filter_map(region));
-        regions.iter().any(|(_, kind)| *kind == Kind::Ram).then_some(Self { regions, is_pc })
+        Some(Self { regions: regions(text, "memory", kind)?, is_pc, is_cpus_own: false })
+    }
+
+    /// That of a Cortex-M, if it sees memory that the machine's space lacks. Its addresses are physical.
+    pub fn of_cpu(text: &str) -> Option<Self> {
+        let kind = |kind: &str, name: &str| match kind {
+            "ram" => Some(Kind::Ram),
+            "rom" | "romd" => Some(Kind::Rom),
+            // RAM behind TrustZone's controller.
+            _ => name.contains("tz-mpc-upstream").then_some(Kind::Ram),
+        };
+        let (regions, shared) = (regions(text, "cpu-memory-0", kind)?, Self::parse(text, false));
+        let is_shared = |region| shared.as_ref().is_some_and(|of| of.regions.contains(region));
+        (!regions.iter().all(is_shared)).then_some(Self {
+            regions,
+            is_pc: false,
+            is_cpus_own: true,
+        })
     }
 
     /// What fills all of the page that starts at `page`. `None` is a device, or nothing.
@@ -55,6 +67,24 @@ impl MemoryMap {
     pub fn is_readable(&self, page: u64) -> bool {
         matches!(self.kind(page), Some(Kind::Ram | Kind::Rom))
     }
+}
+
+/// Those of the address `space` that have a kind, by QEMU's own kind and their name. `None` without RAM.
+fn regions(
+    text: &str,
+    space: &str,
+    kind: fn(&str, &str) -> Option<Kind>,
+) -> Option<Vec<(RangeInclusive<u64>, Kind)>> {
+    let view = text.split("FlatView #").find(|view| view.contains(&format!("AS \"{space}\"")))?;
+    let region = |line: &str| {
+        let (range, rest) = line.trim_start().split_once(" (prio ")?;
+        let (first, last) = range.split_once('-')?;
+        let (own_kind, name) = rest.split_once(", ")?.1.split_once(')')?;
+        let range = u64::from_str_radix(first, 16).ok()?..=u64::from_str_radix(last, 16).ok()?;
+        Some((range, kind(own_kind, name)?))
+    };
+    let regions = Vec::from_iter(view.lines().filter_map(region));
+    regions.iter().any(|(_, kind)| *kind == Kind::Ram).then_some(regions)
 }
 
 #[cfg(test)]

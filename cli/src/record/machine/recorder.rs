@@ -53,7 +53,7 @@ impl<M: Machine> Recorder<M> {
         rate: u32,
     ) -> Result<Self> {
         check_architectures(machine.model(), &files)?;
-        let dump = Dump::create(path, machine.cpus(), rate)?;
+        let dump = Dump::create(path, machine.source(), machine.cpus(), rate)?;
         dump.remote.set_architecture(architecture::in_dump(machine.model().arch));
         Ok(Self {
             machine,

@@ -7,12 +7,17 @@ use tickprof_unwind::Memory as _;
 use tickprof_unwind::arch::{Cpu, CpuModel, Paging, Registers};
 
 use super::connection::Fault;
-use super::stub::{Stub, monitor};
+use super::stub::monitor;
 use crate::model::architecture;
 
 /// The longest document of a target description, and the most documents.
 const LONGEST_DOCUMENT: usize = 1 << 20;
 const MOST_DOCUMENTS: usize = 64;
+/// How much of one is asked for at once. A stub may give less.
+const USUAL_PART: u64 = 0x7f0;
+
+/// Gives the stub's answer to a request.
+pub type Ask<'a> = dyn FnMut(&str) -> Result<Vec<u8>, Fault> + 'a;
 
 #[derive(Clone, Copy)]
 struct Place {
@@ -32,14 +37,15 @@ pub struct RegisterLayout {
 
 impl RegisterLayout {
     /// From the stub's target description, since the numbers differ between versions and CPUs.
-    pub fn read(stub: &mut Stub) -> Result<Self, Fault> {
+    pub fn read(ask: &mut Ask<'_>) -> Result<Self, Fault> {
         let (mut name, mut places) = (String::new(), HashMap::new());
         let (mut number, mut offset) = (0, 0_usize);
         let mut documents = vec!["target.xml".to_owned()];
         for index in 0..MOST_DOCUMENTS {
             let Some(document) = documents.get(index) else { break };
             // QEMU uses this prefix without declaring it.
-            let text = read_document(stub, document)?.replace("<xi:", "<");
+            let text = read_document(ask, &format!("features:read:{document}"), USUAL_PART)?
+                .replace("<xi:", "<");
             let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
             let xml = roxmltree::Document::parse_with_options(&text, options)
                 .map_err(|_| Fault::nonsense("a list of registers", text.as_bytes()))?;
@@ -50,8 +56,11 @@ impl RegisterLayout {
                     "include" => documents.push(attribute("href").to_owned()),
                     "reg" => {
                         number = attribute("regnum").parse().unwrap_or(number);
-                        let bytes = attribute("bitsize").parse::<u16>().map_or(0, usize::from) / 8;
-                        places.insert(attribute("name").into(), Place { number, offset, bytes });
+                        let bytes =
+                            attribute("bitsize").parse::<u16>().map_or(0, usize::from).div_ceil(8);
+                        // OpenOCD had this one in mixed case.
+                        let name = attribute("name").replace("xPSR", "xpsr");
+                        places.insert(name, Place { number, offset, bytes });
                         (number, offset) = (number.wrapping_add(1), offset + bytes);
                     }
                     _ => {}
@@ -59,8 +68,10 @@ impl RegisterLayout {
             }
         }
         let models = architecture::ALL.map(|row| row.0);
-        let is_it =
-            |model: &&CpuModel| model.stub_name == name && places.contains_key(model.own_register);
+        // probe-rs names the version too, as in `armv7e-m`.
+        let is_it = |model: &&CpuModel| {
+            name.starts_with(model.stub_name) && places.contains_key(model.own_register)
+        };
         let Some(model) = models.into_iter().find(is_it) else {
             return Err(Fault::Failed(anyhow!(
                 "this machine's CPU is `{name}`, and only these can be recorded: {}; choose one \
@@ -83,20 +94,41 @@ impl RegisterLayout {
 
     /// Takes the answers to [`Self::requests`].
     pub fn decode(&self, answers: &[Vec<u8>], is_halted: bool) -> Result<(Cpu, Paging), Fault> {
-        let nonsense = |answer: &[u8]| Fault::nonsense("a CPU's registers", answer);
-        let general = hex::decode(&answers[0]).map_err(|_| nonsense(&answers[0]))?;
-        let value = |bytes: &[u8]| (0, bytes).word(0, bytes.len() as u64);
-        let named = |name: &str| match self.others.iter().position(|(other, _)| *other == name) {
+        let other = |name: &str| match self.others.iter().position(|(other, _)| *other == name) {
             // A CPU may refuse one that it does not use.
-            Some(index) => hex::decode(&answers[1 + index]).ok().as_deref().and_then(value),
-            None if self.model.needs_monitor && !self.places.contains_key(name) => {
-                printed(answers.last()?, name)
-            }
-            None => {
-                let Place { offset, bytes, .. } = *self.places.get(name)?;
-                general.get(offset..offset + bytes).and_then(value)
-            }
+            Some(index) => number(&hex::decode(&answers[1 + index]).ok()?),
+            None => printed(answers.last().filter(|_| self.model.needs_monitor)?, name),
         };
+        self.decode_with(&answers[0], is_halted, &other)
+    }
+
+    /// Takes the answer to `g`, and asks for just those other registers that turn out to be needed.
+    pub fn decode_asking(
+        &self,
+        general: &[u8],
+        ask: &dyn Fn(&str) -> Option<Vec<u8>>,
+    ) -> Result<Cpu, Fault> {
+        let other = |name: &str| {
+            number(&hex::decode(ask(&format!("p{:x}", self.places.get(name)?.number))?).ok()?)
+        };
+        Ok(self.decode_with(general, false, &other)?.0)
+    }
+
+    fn decode_with(
+        &self,
+        answer: &[u8],
+        is_halted: bool,
+        other: &dyn Fn(&str) -> Option<u64>,
+    ) -> Result<(Cpu, Paging), Fault> {
+        let nonsense = || Fault::nonsense("a CPU's registers", answer);
+        // One that the stub cannot read comes as `x`s.
+        let known = answer.split(|&digit| digit == b'x').next().unwrap_or_default();
+        let general = hex::decode(known).map_err(|_| nonsense())?;
+        let in_general = |name: &str| {
+            let Place { offset, bytes, .. } = *self.places.get(name)?;
+            number(general.get(offset..offset + bytes)?)
+        };
+        let named = |name: &str| in_general(name).or_else(|| other(name));
         let registers =
             Registers { model: self.model, is_halted, general: &general, named: &named };
         (self.model.read)(&registers).ok_or_else(|| match self.model.needs_monitor {
@@ -104,9 +136,13 @@ impl RegisterLayout {
                 anyhow!("this QEMU does not show the CPU's control registers; use QEMU 10 or later")
                     .into()
             }
-            false => nonsense(&answers[0]),
+            false => nonsense(),
         })
     }
+}
+
+fn number(bytes: &[u8]) -> Option<u64> {
+    (0, bytes).word(0, bytes.len() as u64).filter(|_| !bytes.is_empty())
 }
 
 /// The number that follows `name` in what the monitor has printed.
@@ -115,10 +151,11 @@ fn printed(text: &[u8], name: &str) -> Option<u64> {
     u64::from_str_radix(words.by_ref().find(|word| *word == name).and(words.next())?, 16).ok()
 }
 
-fn read_document(stub: &mut Stub, name: &str) -> Result<String, Fault> {
+/// The one that `qXfer` calls `name`, in parts of up to `part` bytes.
+pub fn read_document(ask: &mut Ask<'_>, name: &str, part: u64) -> Result<String, Fault> {
     let mut text = Vec::new();
     loop {
-        let answer = stub.ask_one(&format!("qXfer:features:read:{name}:{:x},7f0", text.len()))?;
+        let answer = ask(&format!("qXfer:{name}:{:x},{part:x}", text.len()))?;
         let (more, part) = match &answer[..] {
             [b'm', part @ ..] if !part.is_empty() && text.len() < LONGEST_DOCUMENT => (true, part),
             [b'l', part @ ..] => (false, part),

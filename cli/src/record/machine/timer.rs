@@ -127,6 +127,9 @@ impl<M: Machine> Sys for Timer<'_, M> {
 
     fn signal(&self, _: ThreadId) -> Result<(), SysError> {
         let state = &mut *self.0.borrow_mut();
+        if !state.recorder.machine.is_due() {
+            return Ok(());
+        }
         match state.recorder.sample(&mut || state.clock.read()) {
             Ok(Some(length)) => {
                 state.next_stop = state.clock.read().time + length.min(LEAST_RUN);

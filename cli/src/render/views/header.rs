@@ -112,6 +112,7 @@ pub fn source(summary: &Summary) -> Option<String> {
                 ", as the sampling signal is a real-time one: another, or no TICKPROF_SIGNAL, gives \
                  the full rate"
             }
+            (SourceKind::Stub, _) => ": a debugger halted the target for each sample",
             (SourceKind::Emulator, _) => {
                 ": this is QEMU's time, in which calls, traps and devices cost more than on hardware"
             }

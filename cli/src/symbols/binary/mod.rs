@@ -11,6 +11,7 @@ mod file;
 mod idle;
 mod intervals;
 mod itanium;
+mod layout;
 mod listed_functions;
 mod listed_symbols;
 mod listing;
@@ -29,7 +30,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
-use object::{Object, ObjectSection, ObjectSegment, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSymbol};
 use tickprof_unwind::code::{Facts, FrameState, Marks, Routine, Target};
 use tickprof_unwind::tables::{self, ArmIndex, Dwarf, Section};
 use tickprof_unwind::{Entry, Frame, Memory, Place, Region, Rule, Step};
@@ -130,10 +131,7 @@ impl Binary {
         bounds.retain(|bound| !listed.inner_labels.contains(bound));
         bounds.sort_unstable();
 
-        let segments = file.object.iter().flat_map(Object::segments);
-        let extent =
-            |found: object::Segment| found.address()..found.address().saturating_add(found.size());
-        let segments = segments.map(extent).collect();
+        let segments = file.segments().map(|(range, _)| range).collect();
         Self {
             base: file.base(),
             segments,

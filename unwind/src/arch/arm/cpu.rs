@@ -63,6 +63,9 @@ fn read_microcontroller(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
     let is_set = |name: &str| registers.get(name).is_some_and(|value| value != 0);
     let (pc, is_masked) = (registers.get("pc")?, is_set("primask") || is_set("basepri"));
     let mut cpu = registers.cpu(Some(CORTEX_M), 0..15, pc, Privilege::Kernel, is_masked);
-    cpu.frame.iter_mut().for_each(|frame| frame.set(PROCESS_SP, registers.get("psp")));
+    // Only a handler has the other stack to go on to, and a probe takes long over each register.
+    let is_handler = registers.get("xpsr")? & 0x1ff != 0;
+    let process_sp = is_handler.then(|| registers.get("psp")).flatten();
+    cpu.frame.iter_mut().for_each(|frame| frame.set(PROCESS_SP, process_sp));
     Some((cpu, Paging { arch: CORTEX_M, registers: [0; 4], hypervisor: None }))
 }
