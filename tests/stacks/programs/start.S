@@ -13,6 +13,16 @@
 #define WORD .quad
 #define START adrp x29, boot_frame; add x29, x29, :lo12:boot_frame; mov sp, x29; bl root
 #define STAY b
+#elif defined(__arm__)
+#define WORD .long
+#define START ldr r0, =boot_frame; mov sp, r0; mov r7, r0; mov r11, r0; bl root
+#define STAY b
+        .syntax unified
+        .type _start, %function
+#elif defined(__loongarch__)
+#define WORD .quad
+#define START la.local $sp, boot_frame; la.local $fp, boot_frame_end; bl root
+#define STAY b
 #else
 #if __riscv_xlen == 64
 #define WORD .quad
@@ -31,6 +41,13 @@ finished:
         STAY finished
 tickprof_landmark:
         STAY tickprof_landmark
+
+#ifdef __arm__
+/* Each entry of `.ARM.exidx` names one of these, which would bring in all of GCC's unwinder. */
+        .globl __aeabi_unwind_cpp_pr0, __aeabi_unwind_cpp_pr1
+        __aeabi_unwind_cpp_pr0 = tickprof_landmark
+        __aeabi_unwind_cpp_pr1 = tickprof_landmark
+#endif
 
         .data
         .globl anchor, stack_top

@@ -22,6 +22,8 @@ pub struct Stop {
     pub pc: u64,
     pub sp: u64,
     pub fp: u64,
+    /// On 32-bit Arm `fp` is `r7`, and this is `r11`.
+    pub other_fp: u64,
     pub link: u64,
     /// Memory from `sp` to the top of the stack.
     pub stack: Vec<u8>,
@@ -38,11 +40,20 @@ pub fn single_step(target: Target, program: &Program) -> Vec<Stop> {
         Architecture::X86_64 => [16, 7, 6, 0],
         Architecture::I386 => [8, 4, 5, 0],
         Architecture::Aarch64 => [32, 31, 29, 30],
+        Architecture::Arm | Architecture::CortexM => [15, 13, 7, 14],
+        Architecture::LoongArch64 => [33, 3, 22, 1],
         _ => [32, 2, 8, 1],
     };
+    let is_arm = pc_at == 15;
+    let without_thumb_bit = |address: u64| address & !u64::from(is_arm);
     let object = program.object();
     let functions = object.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text);
-    let entries: Vec<u64> = functions.map(|symbol| symbol.address()).collect();
+    let entries: Vec<u64> = functions.map(|symbol| without_thumb_bit(symbol.address())).collect();
+    let switches =
+        object.symbols().filter(|of| of.name().is_ok_and(|name| name.contains("thumb1_case")));
+    let switches =
+        Vec::from_iter(switches.map(|of| of.address() & !1..(of.address() & !1) + of.size()));
+    let in_switch = |pc: u64| switches.iter().any(|of| of.contains(&pc));
     let (finished, top) = (program.address("finished"), program.address("stack_top"));
 
     let mut stub = Stub::start(target, program);
@@ -57,12 +68,15 @@ pub fn single_step(target: Target, program: &Program) -> Vec<Stop> {
         if pc == finished {
             return stops;
         }
-        if calls.last() == Some(&(pc, sp)) {
+        // A Cortex-M0's `switch` calls a routine that returns to one of the cases.
+        let is_switch =
+            |&(_, at): &(u64, u64)| at == sp && in_switch(previous_pc) && !in_switch(pc);
+        if calls.last().is_some_and(|call| *call == (pc, sp) || is_switch(call)) {
             calls.pop();
         } else if entries.contains(&pc) {
             let call = match calls_push {
                 true => (number(&stub.read(sp, sp + word as u64)), sp + word as u64),
-                false => (register(link_at), sp),
+                false => (without_thumb_bit(register(link_at)), sp),
             };
             // A jump to a function leaves an older return address, and is no call.
             if (previous_pc + 1..previous_pc + 9).contains(&call.0) && calls.last() != Some(&call) {
@@ -73,7 +87,15 @@ pub fn single_step(target: Target, program: &Program) -> Vec<Stop> {
         if !calls.is_empty() {
             let callers = calls.iter().rev().map(|&(address, _)| address).collect();
             let (fp, link, stack) = (register(fp_at), register(link_at), stub.read(sp, top));
-            stops.push(Stop { pc, sp, fp, link, stack, callers });
+            stops.push(Stop {
+                pc,
+                sp,
+                fp,
+                other_fp: if is_arm { register(11) } else { 0 },
+                link,
+                stack,
+                callers,
+            });
         }
     }
     panic!("{} did not finish", program.path.display());

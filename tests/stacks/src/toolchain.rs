@@ -21,19 +21,20 @@ pub fn run(command: &mut Command) {
 
 /// Clang and LLD, for every system.
 pub fn zig() -> Command {
-    let programs = xtask::setup::python_packages(&["ziglang==0.15.2"]).unwrap();
-    let cache = xtask::shell::target_dir("zig-cache").unwrap();
-    let mut zig = Command::new(programs.join("python"));
-    zig.args(["-m", "ziglang"])
-        .env("ZIG_GLOBAL_CACHE_DIR", &cache)
-        .env("ZIG_LOCAL_CACHE_DIR", cache);
-    zig
+    xtask::gcc::zig().unwrap()
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Toolchain {
+    Gcc(Arch),
+    Arm,
+    Zig,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct Target {
     pub architecture: Architecture,
-    toolchain: Arch,
+    toolchain: Toolchain,
     gcc_flags: &'static str,
     rust: &'static str,
     pub qemu: &'static str,
@@ -42,7 +43,7 @@ pub struct Target {
 impl Target {
     pub const X86_64: Self = Self {
         architecture: Architecture::X86_64,
-        toolchain: Arch::X86_64,
+        toolchain: Toolchain::Gcc(Arch::X86_64),
         gcc_flags: "-m64",
         rust: Arch::X86_64.triple(),
         qemu: "qemu-x86_64",
@@ -56,14 +57,14 @@ impl Target {
     };
     pub const AARCH64: Self = Self {
         architecture: Architecture::Aarch64,
-        toolchain: Arch::Aarch64,
+        toolchain: Toolchain::Gcc(Arch::Aarch64),
         gcc_flags: "",
         rust: Arch::Aarch64.triple(),
         qemu: "qemu-aarch64",
     };
     pub const RISCV64: Self = Self {
         architecture: Architecture::Riscv64,
-        toolchain: Arch::Riscv64,
+        toolchain: Toolchain::Gcc(Arch::Riscv64),
         gcc_flags: "-march=rv64imac_zicsr -mabi=lp64 -mcmodel=medany -mno-relax",
         rust: Arch::Riscv64.triple(),
         qemu: "qemu-riscv64",
@@ -75,9 +76,36 @@ impl Target {
         qemu: "qemu-riscv32",
         ..Self::RISCV64
     };
+    pub const ARM: Self = Self {
+        architecture: Architecture::Arm,
+        toolchain: Toolchain::Arm,
+        gcc_flags: "-march=armv7-a -marm",
+        rust: "armv7a-none-eabi",
+        qemu: "qemu-arm",
+    };
+    pub const THUMB: Self =
+        Self { gcc_flags: "-march=armv7-a -mthumb", rust: "thumbv7m-none-eabi", ..Self::ARM };
+    /// What a Cortex-M0 runs.
+    pub const THUMB1: Self = Self {
+        architecture: Architecture::CortexM,
+        gcc_flags: "-march=armv6s-m -mthumb",
+        rust: "thumbv6m-none-eabi",
+        ..Self::ARM
+    };
+    pub const LOONGARCH64: Self = Self {
+        architecture: Architecture::LoongArch64,
+        toolchain: Toolchain::Zig,
+        gcc_flags: "-Dnoipa=noinline",
+        rust: "loongarch64-unknown-none-softfloat",
+        qemu: "qemu-loongarch64",
+    };
 
     pub fn tool(self, name: &str) -> Command {
-        xtask::gcc::tool(self.toolchain, name)
+        match self.toolchain {
+            Toolchain::Gcc(arch) => xtask::gcc::tool(arch, name),
+            Toolchain::Arm => xtask::gcc::arm_tool(name),
+            Toolchain::Zig => xtask::gcc::loongarch_compiler().unwrap(),
+        }
     }
 }
 
@@ -122,7 +150,9 @@ impl BuildFolder {
     /// Links `start.S` with the sources in `arguments`.
     #[track_caller]
     pub fn kernel(&self, target: Target, name: &str, arguments: &str) -> Program {
-        self.gcc(target, &format!("start.S {arguments} -o {name}"));
+        // A Cortex-M0's `switch` calls a routine of the compiler's.
+        let library = if matches!(target.toolchain, Toolchain::Arm) { "-lgcc" } else { "" };
+        self.gcc(target, &format!("start.S {arguments} {library} -o {name}"));
         self.program(name)
     }
 

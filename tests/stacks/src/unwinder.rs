@@ -29,7 +29,9 @@ impl Unwound {
         let arch = self.file.arch().unwrap();
         let mut frame = Frame::new(arch, Place::Before(stop.pc));
         frame.set(arch.sp, Some(stop.sp));
-        frame.set(arch.fp, Some(stop.fp));
+        // An Arm binary's own is that of Arm code.
+        arch.other_fp.inspect(|_| frame.set(arch.fp, Some(stop.other_fp)));
+        frame.set(arch.other_fp.unwrap_or(arch.fp), Some(stop.fp));
         frame.set(arch.return_address, Some(stop.link).filter(|_| arch.has_link));
         let stack = (stop.sp, &stop.stack[..]);
         let mut unwinder = Unwinder { code: self, stack: &stack, cut_copy: None };

@@ -8,7 +8,9 @@ use crate::shell::{Run, cargo};
 use crate::{gcc, qemu};
 
 /// QEMU 10 runs all tests but these, which show nothing that depends on the version and take long.
-const ONCE: [&str; 7] = [
+const ONCE: [&str; 9] = [
+    "boards::",
+    "probe::",
     "launchers::",
     "stacks_are_whole_with",
     "stacks_are_whole_from_debug",
@@ -30,9 +32,10 @@ const ON_11: &[&str] = &[
 
 pub fn run() -> Result<()> {
     Arch::ALL.into_iter().try_for_each(|arch| qemu::install(arch).and(gcc::install(arch)))?;
-    system_packages(&[Package::program("make", "make")])?;
+    system_packages(&[Package::program("make", "make"), gcc::ARM])?;
     let tests = || cargo("test --package record-tests --");
-    tests().run()?;
+    let needs_10 = NewerQemu::V10.programs().is_err().then_some(["--skip", "on_qemu_10"]);
+    tests().args(needs_10.iter().flatten()).run()?;
     let on_10 = Vec::from_iter(ONCE.iter().flat_map(|test| ["--skip", test]));
     for (version, filters) in [(NewerQemu::V10, &on_10[..]), (NewerQemu::V11, ON_11)] {
         match version.path() {

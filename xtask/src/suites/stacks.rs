@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::arch::Arch;
 use crate::gcc;
-use crate::setup::{MINGW, Package, python_packages, rust_targets, system_packages};
+use crate::setup::{MINGW, Package, rust_targets, system_packages};
 use crate::shell::{Run, cargo};
 
 pub fn run() -> Result<()> {
@@ -12,6 +12,7 @@ pub fn run() -> Result<()> {
     system_packages(&[
         Package::program("qemu-riscv32", "qemu-user"),
         MINGW,
+        gcc::ARM,
         Package::program("dsymutil", "llvm"),
         Package::program("nasm", "nasm"),
         Package::program("g++", "g++"),
@@ -24,6 +25,7 @@ pub fn run() -> Result<()> {
     ])?;
     rust_targets(&Arch::ALL.map(Arch::triple))?;
     rust_targets(&["riscv32imac-unknown-none-elf", "aarch64-apple-darwin"])?;
-    python_packages(&["ziglang==0.15.2"])?;
+    rust_targets(&["armv7a-none-eabi", "thumbv6m-none-eabi", "thumbv7m-none-eabi"])?;
+    gcc::zig()?;
     cargo("test --package stacks").run()
 }

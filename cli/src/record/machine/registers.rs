@@ -38,7 +38,7 @@ pub struct RegisterLayout {
 impl RegisterLayout {
     /// From the stub's target description, since the numbers differ between versions and CPUs.
     pub fn read(ask: &mut Ask<'_>) -> Result<Self, Fault> {
-        let (mut name, mut places) = (String::new(), HashMap::new());
+        let (mut name, mut places) = ("unnamed".to_owned(), HashMap::new());
         let (mut number, mut offset) = (0, 0_usize);
         let mut documents = vec!["target.xml".to_owned()];
         for index in 0..MOST_DOCUMENTS {

@@ -33,8 +33,13 @@ fn a_command_that_cannot_be_recorded_is_refused() {
     assert_fails(&guest, "--elf text", &qemu, "text is not an ELF");
     assert_fails(&guest, "--elf other.elf", &qemu, "wrong architecture");
     assert_fails(&guest, "--gdb text/stub", &[], "no debugger stub is at text/stub");
-    let arm = "qemu-system-aarch64 -machine virt -cpu cortex-a15 -display none -nic none";
-    assert_fails(&guest, "", &Vec::from_iter(arm.split(' ').map(String::from)), "CPU is `arm`");
+    let other = "qemu-system-m68k -machine virt -display none -nic none";
+    assert_fails(
+        &guest,
+        "",
+        &Vec::from_iter(other.split(' ').map(String::from)),
+        "only these can be recorded",
+    );
     assert!(!guest.path("recording").exists());
 }
 

@@ -3,6 +3,7 @@
 
 mod attach;
 mod biases;
+mod boards;
 mod endings;
 mod errors;
 mod finding;
@@ -13,6 +14,7 @@ mod lifecycle;
 mod modes;
 mod modules;
 mod monitor;
+mod probe;
 mod relay;
 mod stacks;
 mod standstill;

@@ -6,7 +6,6 @@ mod memory;
 use std::cell::RefCell;
 use std::time::{Duration, Instant};
 
-use anyhow::anyhow;
 use socket2::Socket;
 use tickprof::format::{Emulator, SourceKind};
 use tickprof_unwind::arch::CpuModel;
@@ -58,9 +57,10 @@ impl Plain {
         let features = String::from_utf8_lossy(&link.ask("qSupported")?).into_owned();
         let has = |feature: &str| features.split(';').find_map(|of| of.strip_prefix(feature));
         if has("qXfer:features:read+").is_none() {
-            return Err(Fault::Failed(anyhow!(
-                "the debugger stub does not describe its registers; turn its target description on"
-            )));
+            return Err(Fault::nonsense(
+                "its features, with a target description",
+                features.as_bytes(),
+            ));
         }
         let size = has("PacketSize=").and_then(|digits| u64::from_str_radix(digits, 16).ok());
         let size = size.unwrap_or(0).clamp(PACKET_SIZES.0, PACKET_SIZES.1) - 8;

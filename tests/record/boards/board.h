@@ -1,0 +1,15 @@
+/* How each board traps. */
+
+#if __ARM_ARCH_PROFILE == 'M'
+#define SYSTEM_CALL() __asm__ volatile("svc 0" ::: "memory")
+/* Makes SysTick pending. */
+#define RAISE_INTERRUPT() do { *(volatile unsigned *)0xe000ed04 = 1 << 26; __asm__ volatile("dsb; isb"); } while (0)
+#elif defined(__arm__)
+#define SYSTEM_CALL() __asm__ volatile("svc 0" ::: "memory")
+/* Sends this CPU an interrupt through the GIC, and lets it in. */
+#define RAISE_INTERRUPT() do { *(volatile unsigned *)0x08000f00 = 2 << 24; __asm__ volatile("cpsie i; isb; cpsid i"); } while (0)
+#else
+#define SYSTEM_CALL() __asm__ volatile("syscall 0" ::: "memory")
+/* Sets a software interrupt's bit in ESTAT, and lets it in. */
+#define RAISE_INTERRUPT() __asm__ volatile("li.w $t0, 1; csrwr $t0, 5; li.w $t0, 4; csrxchg $t0, $t0, 0; li.w $t0, 4; csrxchg $zero, $t0, 0" ::: "$t0", "memory")
+#endif
