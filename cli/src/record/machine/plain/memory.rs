@@ -123,6 +123,10 @@ impl Halted<'_> {
 }
 
 impl AddressSpace for Halted<'_> {
+    fn is_slow(&self) -> bool {
+        true
+    }
+
     /// Code is asked for in whole pages, of which a binary may fill only a part. The rest reads as zeros.
     fn read(&mut self, address: u64, bytes: &mut [u8], content: Content) -> Result<(), Unread> {
         let (mut done, mut has_any) = (0, false);

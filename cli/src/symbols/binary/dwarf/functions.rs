@@ -6,6 +6,7 @@ use std::ops::{ControlFlow, Range};
 use gimli::{DW_TAG_inlined_subroutine, DW_TAG_subprogram};
 
 use super::units::{EntryId, Units, line, number, ranges, visit};
+use crate::symbols::binary::code_address;
 use crate::symbols::binary::intervals::Intervals;
 
 pub struct Function {
@@ -44,7 +45,11 @@ impl Function {
         let (whole, mut functions) = (units.whole(unit), Vec::new());
         visit(whole, None, &[DW_TAG_subprogram], |entry| {
             if entry.tag == DW_TAG_subprogram {
-                let ranges: Vec<_> = ranges(whole.die_ranges(entry)).collect();
+                // GNU's assembler leaves the Thumb bit in.
+                let bare = |address: u64| code_address(units.architecture, address);
+                let ranges: Vec<_> = ranges(whole.die_ranges(entry))
+                    .map(|of| bare(of.start)..bare(of.end))
+                    .collect();
                 if !ranges.is_empty() {
                     let entry = EntryId { unit, offset: entry.offset };
                     functions.push(Self { entry, ranges, inlined: OnceCell::new() });

@@ -40,6 +40,7 @@ pub struct Units {
     /// In the order given, and then the supplement.
     pub parts: Vec<Part>,
     pub split_files: SplitFiles,
+    pub architecture: Option<object::Architecture>,
 }
 
 impl Units {
@@ -50,8 +51,10 @@ impl Units {
         split_files: SplitFiles,
     ) -> Self {
         let supplement = supplement.map(|object| Arc::new(sections(object)));
+        let mut objects = objects.peekable();
+        let architecture = objects.peek().map(|object| object::Object::architecture(*object));
         let main = objects.map(|object| Sections { sup: supplement.clone(), ..sections(object) });
-        let mut all = Self { units: Vec::new(), parts: Vec::new(), split_files };
+        let mut all = Self { units: Vec::new(), parts: Vec::new(), split_files, architecture };
         for sections in main.map(Arc::new).chain(supplement.clone()) {
             let (first, part) = (all.units.len(), all.parts.len());
             let mut headers = sections.units();
