@@ -28,7 +28,39 @@ fn main() -> Result<()> {
         Err(VarError::NotPresent) => Vec::new(),
         Err(error) => return Err(format!("TICKPROF_LIBRARY: {error}").into()),
     };
+    build_catcher(&out)?;
     Ok(fs::write(out.join("library"), library)?)
+}
+
+/// The library that is all that enters a program which is recorded from outside.
+fn build_catcher(out: &Path) -> Result<()> {
+    println!("cargo::rerun-if-changed=catcher.rs");
+    let (target, file) = (env::var("TARGET")?, out.join("catcher"));
+    fs::write(&file, [])?;
+    let is_native = target.starts_with("x86_64-") || target.starts_with("aarch64-");
+    if !is_native || !target.contains("-linux-") {
+        return Ok(());
+    }
+    // Under clippy it is linted too.
+    let mut words = ["RUSTC_WORKSPACE_WRAPPER", "RUSTC"].map(env::var).into_iter().flatten();
+    let mut rustc = Command::new(words.find(|word| !word.is_empty()).ok_or("RUSTC is not set")?);
+    rustc.args(words).args([
+        "catcher.rs",
+        "--edition=2024",
+        "--crate-type=cdylib",
+        "--target",
+        &target,
+    ]);
+    rustc.args(["-Copt-level=s", "-Cpanic=abort", "-Clto", "-Cstrip=symbols", "-Crelro-level=off"]);
+    rustc.args(["-Ctarget-feature=-crt-static", "-Clink-args=-nostdlib -Wl,-z,defs"]);
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    if env::var_os("CLIPPY_ARGS").is_some()
+        || (target != env::var("HOST")? && env::var("PROFILE")? != "release")
+    {
+        rustc.arg("--emit=metadata");
+    }
+    let is_built = rustc.arg("-o").arg(file).status()?.success();
+    if is_built { Ok(()) } else { Err("cannot build the library that catches QEMU".into()) }
 }
 
 fn is_wanted() -> Result<bool> {

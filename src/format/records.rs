@@ -152,7 +152,7 @@ choices! {
         Interrupted,
     }
     /// What interrupts a hosted program's threads, or stops a machine.
-    SourceKind { Unknown, Events, Timers, Signals, Suspension, Emulator, Stub, }
+    SourceKind { Unknown, Events, Timers, Signals, Suspension, Emulator, Stub, Outside, }
     /// Why `auto` took timers in place of events.
     Fallback { None, Forbidden, Seccomp, Unsupported, Signal, }
 }

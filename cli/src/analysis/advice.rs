@@ -350,6 +350,12 @@ impl<'a> Advice<'a> {
                 "truncated",
                 format!("they are deeper than the limit; raise {}", self.setting("depth")),
             ),
+            (_, Target::Program) if self.summary.source == Some(SourceKind::Outside) => (
+                "truncated",
+                "the kernel copies 64 KiB of a stack at most, and less at a low `ulimit -l`; \
+                 TICKPROF_STACK_KIB=1024 preloads, and copies more"
+                    .to_owned(),
+            ),
             (_, Target::Program) => (
                 "truncated",
                 "they are larger or deeper than the limit; raise TICKPROF_STACK_KIB, or \
@@ -368,7 +374,18 @@ impl<'a> Advice<'a> {
         let each = if time.samples == 0 { f64::MAX } else { sampled / time.samples as f64 };
         let blocked = time.lost_to(Reason::Unanswered) as f64 * each;
         let is_linux = self.summary.system == Some(System::Linux);
-        if is_linux && 2.0 * blocked >= self.summary.unsampled_seconds() {
+        let is_outside = self.summary.source == Some(SourceKind::Outside);
+        if is_outside && 2.0 * time.lost as f64 * each >= self.summary.unsampled_seconds() {
+            format!("stacks that came faster than they were unwound; {}", self.fewer_samples())
+        } else if is_outside && self.summary.is_wall_time() {
+            "new threads that waited for a CPU, or waits that came too fast for their stacks to be \
+             copied"
+                .to_owned()
+        } else if is_outside {
+            "threads or processes that were too brief: root, or `sysctl \
+             kernel.perf_event_paranoid=0`, samples those too"
+                .to_owned()
+        } else if is_linux && 2.0 * blocked >= self.summary.unsampled_seconds() {
             format!("threads that block the sampling signal: {UNBLOCK}")
         } else {
             format!(

@@ -58,7 +58,9 @@ pub fn owners(profile: &Profile) -> Vec<Owner> {
             "" | "[foreign]" => Owner::Marker,
             // Such as `[firmware]`, and a runtime's phases.
             "[generated]" if function.name.starts_with('[') && name.is_none() => Owner::Marker,
-            binary if binary.contains("vdso") => Owner::Kernel,
+            binary if binary.contains("vdso") || binary == crate::model::layout::LINUX => {
+                Owner::Kernel
+            }
             binary if is_library || is_shared_library(binary) => Owner::Library,
             _ if profile.summary.is_hosted() => Owner::Own,
             _ if is_main(profile, function) || kernels.contains(&function.binary.path) => {

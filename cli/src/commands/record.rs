@@ -22,7 +22,7 @@ use crate::model::measure::Measure;
 use crate::model::profile::Profile;
 use crate::record::{
     Clock, Destination, Guard, Merit, Options, Outcome, Partial, Placement, Progress, Saved,
-    Signals, Target, end_like, say,
+    Signals, Target, Way, end_like, say,
 };
 use crate::render::output;
 use crate::render::views::report;
@@ -34,6 +34,7 @@ Examples:
   tickprof record --elf kernel.elf --elf user/ -- qemu-system-i386 -hda disk.img
   tickprof record --gdb localhost:1234 --elf kernel.elf --duration 5s
   tickprof record -- ./my-program its arguments
+  tickprof record --pid 1234 --duration 10s
   tickprof record --clock wall -o build.tickprof -- make -j8
 
 Then `tickprof report` shows where the time went, and `tickprof diff` compares the last two.
@@ -52,6 +53,16 @@ pub struct Record {
     /// Attach to the debugger stub of a QEMU or a debug probe, such as localhost:1234, and leave it running
     #[arg(long, value_name = "ADDRESS", group = "target", conflicts_with = "clock")]
     gdb: Option<String>,
+    /// Attach to a running Linux process and its threads, and leave it running
+    #[arg(short, long, value_name = "PID", group = "target", conflicts_with = "preload")]
+    pid: Option<u32>,
+    /// Sample a Linux program through perf events, with nothing of ours inside it [default: where
+    /// the kernel gives samples of system time too, or the program cannot be preloaded]
+    #[arg(long, conflicts_with_all = ["gdb", "preload"])]
+    outside: bool,
+    /// Sample a program with a profiler that is preloaded into each of its processes
+    #[arg(long, conflicts_with = "gdb")]
+    preload: bool,
     /// Record the command's own processes, even if it starts a machine
     #[arg(long, conflicts_with = "gdb")]
     as_program: bool,
@@ -95,9 +106,10 @@ impl Record {
             command: shell_words::join(words),
             keeps_code: !self.code.no_code,
         };
-        let progress = Progress::new(self.gdb.is_none());
+        let progress = Progress::new(!self.command.is_empty());
         let command = if self.as_program { Target::Program } else { Target::Command };
-        let target = self.gdb.map_or(command(self.command), Target::Stub);
+        let running = self.gdb.map(Target::Stub).or(self.pid.map(Target::Process));
+        let target = running.unwrap_or(command(self.command));
         let signals = Signals::catch().context("cannot catch signals")?;
         let folder = private_folder().context("cannot make a temporary folder; check TMPDIR")?;
         let guard = Guard::of_folder(folder.path())?;
@@ -107,6 +119,7 @@ impl Record {
         let options = Options {
             rate: self.rate,
             clock: self.clock,
+            way: self.outside.then_some(Way::Outside).or(self.preload.then_some(Way::Preload)),
             duration: self.duration,
             binaries: &self.binaries.elf,
             folder: folder.path(),

@@ -11,6 +11,9 @@ use super::architecture;
 use super::sampled_addresses::Evidence;
 use super::stack::RawStack;
 
+/// The path of the module that stands for the kernel below a program. Code records name its functions.
+pub const LINUX: &str = "[kernel]";
+
 /// The image that holds the profiler, from the dump's header.
 #[derive(Clone)]
 pub struct Host {

@@ -72,6 +72,7 @@ pub enum Mode {
 impl Context {
     pub fn mode(&self, hosted: bool) -> Mode {
         match self.flags {
+            flags if flags.contains(Flags::SYSTEM) => Mode::Kernel,
             flags if hosted || flags.contains(Flags::USER) => Mode::User,
             flags if flags.contains(Flags::FIRMWARE) => Mode::Firmware,
             _ => Mode::Kernel,

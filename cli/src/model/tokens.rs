@@ -34,7 +34,7 @@ tokens! {
     Clock { Ticks = "timer", Cpu = "cpu", Wall = "wall" }
     SourceKind {
         Unknown = "unknown", Events = "events", Timers = "timers", Signals = "signals",
-        Suspension = "suspension", Emulator = "emulator", Stub = "stub"
+        Suspension = "suspension", Emulator = "emulator", Stub = "stub", Outside = "outside"
     }
     Fallback {
         None = "none", Forbidden = "forbidden", Seccomp = "seccomp", Unsupported = "unsupported",

@@ -26,6 +26,8 @@ pub enum Warning {
     Unoptimized { binary: String, is_rust: bool },
     InterruptPileUp { percent: u64, function: String },
     ForeignCode { percent: u64, page: u64 },
+    /// The `runtime` made that code, if it is a known one.
+    UnnamedCode { percent: u64, runtime: Option<Runtime> },
     NoIdleFunction { function: String },
     LostNames { percent: u64 },
     /// The `warning` is of one of several dumps, and `more` have one like it.
@@ -122,6 +124,15 @@ pub enum WhyUnnamed {
     Mixed,
 }
 
+/// One that names the code it makes, if it is asked to.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Runtime {
+    Java,
+    Node,
+    DotNet,
+}
+
 /// Why a kernel's timer ticks never arrived.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum WhyMissed {
@@ -181,6 +192,7 @@ impl Warning {
             | Self::NoFramePointers { percent, .. }
             | Self::InterruptPileUp { percent, .. }
             | Self::ForeignCode { percent, .. }
+            | Self::UnnamedCode { percent, .. }
             | Self::LostNames { percent } => *percent = 0,
             Self::Worded { message, .. } if message.contains('%') => {
                 message.retain(|character| !character.is_ascii_digit());

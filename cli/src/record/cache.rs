@@ -18,19 +18,29 @@ pub const SEPARATORS: &[u8] = if IS_MACOS { b":" } else { b": " };
 /// The user's cache comes first: a process that outlives the recording passes the paths on to its
 /// own children, which complain if the files are gone.
 pub fn install(files: &[(PathBuf, Vec<u8>)], temporary: &Path) -> Result<PathBuf> {
+    let cached = cache().and_then(|cache| write(files, &cache.join(version(files)), 0o700).ok());
+    cached
+        .map_or_else(|| write(files, temporary, 0o700), Ok)
+        .context("set XDG_CACHE_HOME or TMPDIR to a folder of your own")
+}
+
+/// As [`install`], but root's go where a child that has become another user can still read them.
+#[cfg(target_os = "linux")]
+pub fn install_for_all(files: &[(PathBuf, Vec<u8>)], temporary: &Path) -> Result<PathBuf> {
+    let shared = || write(files, &Path::new("/var/cache").join(version(files)), 0o755).ok();
+    let shared = rustix::process::geteuid().is_root().then(shared).flatten();
+    shared.map_or_else(|| install(files, temporary), Ok)
+}
+
+fn version(files: &[(PathBuf, Vec<u8>)]) -> String {
     let mut version = crc32fast::Hasher::new();
     files.iter().for_each(|(_, content)| version.update(content));
-    let write = |folder: &Path| -> Result<PathBuf> {
-        files
-            .iter()
-            .try_for_each(|(path, content)| write_privately(content, &folder.join(path)))?;
-        Ok(folder.canonicalize()?)
-    };
-    let version = format!("tickprof/{:08x}", version.finalize());
-    let cached = cache().and_then(|cache| write(&cache.join(version)).ok());
-    cached
-        .map_or_else(|| write(temporary), Ok)
-        .context("set XDG_CACHE_HOME or TMPDIR to a folder of your own")
+    format!("tickprof/{:08x}", version.finalize())
+}
+
+fn write(files: &[(PathBuf, Vec<u8>)], folder: &Path, mode: u32) -> Result<PathBuf> {
+    files.iter().try_for_each(|(path, content)| write_one(content, &folder.join(path), mode))?;
+    Ok(folder.canonicalize()?)
 }
 
 fn cache() -> Option<PathBuf> {
@@ -40,12 +50,15 @@ fn cache() -> Option<PathBuf> {
     named.into_iter().chain(in_home()).find(|cache| cache.is_absolute())
 }
 
-fn write_privately(content: &[u8], path: &Path) -> Result<()> {
+/// Nobody else can change it, whatever the `mode` lets them read.
+fn write_one(content: &[u8], path: &Path, mode: u32) -> Result<()> {
     let folder = path.parent().unwrap_or(path);
     // Before making anything, or `sudo` would leave folders of root's in the user's home.
     let existing = folder.ancestors().find(|folder| folder.exists());
     check_private(&existing.unwrap_or(folder).canonicalize()?)?;
     DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    let mut new = folder.ancestors().take_while(|&folder| Some(folder) != existing);
+    new.try_for_each(|folder| fs::set_permissions(folder, Permissions::from_mode(mode)))?;
     let folder = folder.canonicalize()?;
     check_private(&folder)?;
     ensure!(
@@ -57,7 +70,7 @@ fn write_privately(content: &[u8], path: &Path) -> Result<()> {
     if !fs::symlink_metadata(path).is_ok_and(is_ours) || fs::read(path)? != content {
         let mut draft = tempfile::NamedTempFile::new_in(&folder)?;
         draft.write_all(content)?;
-        draft.as_file().set_permissions(Permissions::from_mode(0o700))?;
+        draft.as_file().set_permissions(Permissions::from_mode(mode))?;
         draft.persist(path)?;
     }
     // SAFETY: the mapping is never read.

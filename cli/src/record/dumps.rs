@@ -1,6 +1,7 @@
 //! A folder of dumps that are being written, and following them.
 //!
-//! Each is `<number>.tickprof`, by the id of its process or the number of its machine.
+//! Each is `<number>.tickprof`, by the id of its process or the number of its machine. All that are
+//! recorded from outside share the number 0.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -99,6 +100,11 @@ impl Dumps {
         let mut processes: Vec<u32> = written.map(|(&process, _)| process).collect();
         processes.sort_by_key(|process| process.wrapping_sub(first));
         processes.into_iter().map(|process| self.path(process)).collect()
+    }
+
+    /// How many programs have run, as far as they have left dumps.
+    pub fn count(&self) -> usize {
+        self.files.values().map(|file| file.ids.len()).sum()
     }
 
     /// What the dumps account for, unless they count real time.

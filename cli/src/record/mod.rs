@@ -7,6 +7,8 @@ mod destination;
 mod dumps;
 mod machine;
 mod machines;
+#[cfg(all(target_os = "linux", any(target_arch = "x86_64", target_arch = "aarch64")))]
+mod outside;
 mod partial;
 mod program;
 mod progress;
@@ -37,6 +39,15 @@ pub enum Target {
     Program(Vec<OsString>),
     /// The debugger stub of an emulator that is already running.
     Stub(String),
+    /// A process that is already running.
+    Process(u32),
+}
+
+/// How a program is sampled.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Way {
+    Outside,
+    Preload,
 }
 
 #[derive(Clone, Copy)]
@@ -51,6 +62,7 @@ pub struct Options<'a> {
     pub rate: Option<u32>,
     /// For programs only.
     pub clock: Option<Clock>,
+    pub way: Option<Way>,
     pub duration: Option<Duration>,
     /// The arguments of `--elf`, as the user gave them.
     pub binaries: &'a [PathBuf],
@@ -84,6 +96,7 @@ impl Target {
             Self::Command(words) => run::command(words, false, options, partial),
             Self::Program(words) => run::command(words, true, options, partial),
             Self::Stub(address) => run::stub(address, options, partial),
+            Self::Process(id) => run::process(*id, options, partial),
         }
     }
 }

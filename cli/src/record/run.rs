@@ -14,10 +14,13 @@ use super::child::Child;
 use super::machine::{self, Catcher, CommandLine};
 use super::machines::Machines;
 use super::program::Programs;
+use super::system::process;
 use super::{Options, Outcome, Partial};
 use crate::model::warning::Warning;
 
 const POLL: Duration = Duration::from_millis(10);
+/// For programs, which may well be idle.
+const LONGEST_POLL: Duration = Duration::from_millis(100);
 const REDRAW: Duration = Duration::from_secs(1);
 
 struct Run<'scope, 'env> {
@@ -51,8 +54,10 @@ pub fn command(
                 run.catcher = Catcher::set(&mut command, options.folder)?;
             }
             let may_start_machine = run.catcher.as_ref().is_some_and(Catcher::has_found_qemu);
-            run.programs = Some(Programs::prepare(&mut command, may_start_machine, options)?);
-            run.child = Some(Child::spawn(&mut command, options.signals)?);
+            let mut programs = Programs::prepare(&mut command, may_start_machine, options)?;
+            let child = Child::spawn(&mut command, options.signals)?;
+            programs.follow(child.id());
+            (run.programs, run.child) = (Some(programs), Some(child));
         }
         Ok(run.finish(options, partial))
     })
@@ -67,6 +72,15 @@ pub fn stub(address: &str, options: &Options<'_>, partial: &mut Partial) -> Resu
     })
 }
 
+/// Records a process that somebody else has started, and leaves it running.
+pub fn process(id: u32, options: &Options<'_>, partial: &mut Partial) -> Result<Outcome> {
+    thread::scope(|scope| {
+        let mut run = Run::new(Machines::new(scope, options)?);
+        run.programs = Some(Programs::attach(id, options)?);
+        Ok(run.finish(options, partial))
+    })
+}
+
 impl<'scope, 'env> Run<'scope, 'env> {
     fn new(machines: Machines<'scope, 'env>) -> Self {
         Self { child: None, programs: None, catcher: None, machines }
@@ -76,9 +90,7 @@ impl<'scope, 'env> Run<'scope, 'env> {
         let waited = self.wait(options, partial);
         let has_missed_qemu = self.catcher.take().is_some_and(|catcher| catcher.has_missed_qemu());
         let status = waited.as_ref().ok().copied().flatten();
-        let of_programs = self.programs.zip(self.child.as_ref());
-        let of_programs =
-            of_programs.map(|(all, child)| all.finish(child, status, options, partial));
+        let of_programs = self.programs.map(|all| all.finish(status, options, partial));
         let ended = self.child.as_mut().map(Child::end).transpose();
         let of_machines = self.machines.finish(partial);
         let mut outcome = match of_programs {
@@ -116,14 +128,24 @@ impl<'scope, 'env> Run<'scope, 'env> {
                 options.duration.is_some_and(|limit| begun.unwrap_or(started).elapsed() >= limit);
             // A program may go on after Ctrl-C. The recording of a machine does not.
             let is_asked = options.signals.must_end_command()
-                || (begun.is_some() && options.signals.asked_to_stop());
-            let has_ended = status.is_some() || self.child.is_none();
+                || ((begun.is_some() || self.child.is_none()) && options.signals.asked_to_stop());
+            let first = self.programs.as_ref().map(Programs::first);
+            let has_ended =
+                status.is_some() || (self.child.is_none() && !first.is_some_and(process::is_alive));
             if self.machines.have_failed() || (!are_running && self.machines.were_stopped()) {
                 return Ok(None);
             } else if !are_running && (has_ended || is_time_up || is_asked) {
                 return Ok(status);
             }
-            sleep(POLL);
+            let left = options.duration.map(|limit| limit.saturating_sub(started.elapsed()));
+            match first.filter(|_| !are_running && status.is_none()) {
+                Some(first) => {
+                    let pause = (started.elapsed() / 10).min(left.unwrap_or(Duration::MAX));
+                    let sockets = self.catcher.iter().flat_map(Catcher::sockets);
+                    process::wait_for_end(first, sockets, pause.clamp(POLL, LONGEST_POLL));
+                }
+                None => sleep(POLL),
+            }
         }
     }
 

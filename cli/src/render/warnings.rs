@@ -13,7 +13,9 @@ use crate::model::measure::Measure;
 use crate::model::summary::Summary;
 use crate::model::tally::Z_95;
 use crate::model::units::{counted, duration, percent, thousands};
-use crate::model::warning::{Place, Stance, StuckCpus, UnusedCpus, Warning, WhyMissed, WhyUnnamed};
+use crate::model::warning::{
+    Place, Runtime, Stance, StuckCpus, UnusedCpus, Warning, WhyMissed, WhyUnnamed,
+};
 
 /// A warning as people and JSON get it. Paths and names in it are not escaped.
 #[derive(Clone, Serialize)]
@@ -124,6 +126,19 @@ fn words(warning: &Warning, summary: &Summary) -> String {
             "{percent}% of the samples are outside every binary, most in the page at {page:#x}; {}",
             advice.on_foreign_code(*page)
         ),
+        UnnamedCode { percent, runtime } => format!(
+            "{percent}% of the samples are in code that was made at run time, and has no names; {}",
+            match runtime {
+                Some(Runtime::Java) => {
+                    "run java with -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit \
+                     -XX:+PreserveFramePointer. If it runs on, call `jcmd PID Compiler.perfmap` before \
+                     the recording ends"
+                }
+                Some(Runtime::Node) => "run node with --perf-basic-prof",
+                Some(Runtime::DotNet) => "set DOTNET_PerfMapEnabled=1",
+                None => "have its runtime write /tmp/perf-PID.map, or call `register_code`",
+            }
+        ),
         NoIdleFunction { function } => format!(
             "no sample is in `{function}`, so --idle-in did nothing; give the name that the report \
              shows"
@@ -147,9 +162,12 @@ fn words(warning: &Warning, summary: &Summary) -> String {
             duration(*used_micros as f64 / 1e6),
             duration(*recorded_micros as f64 / 1e6),
             match is_of_starts {
-                true => format!("starting and ending {} and their profilers", some(*processes)),
+                true => format!(
+                    "starting and ending {} and their profilers; --outside starts none",
+                    some(*processes)
+                ),
                 false => "programs that are static or set-uid, run as another user or have a \
-                          cleared environment"
+                          cleared environment; --outside sees those"
                     .into(),
             }
         ),

@@ -29,7 +29,10 @@ pub fn run() -> Result<()> {
     let is_root = Command::new("id").arg("-u").read()?.trim() == "0";
     let paranoia: i32 =
         fs::read_to_string("/proc/sys/kernel/perf_event_paranoid")?.trim().parse()?;
-    let is_filtered = !fs::read_to_string("/proc/self/status")?.contains("Seccomp:\t0");
+    let status = fs::read_to_string("/proc/self/status")?;
+    let is_filtered = !status.contains("Seccomp:\t0");
+    let capabilities = status.lines().find_map(|line| line.strip_prefix("CapEff:\t"));
+    let is_admin = u64::from_str_radix(capabilities.unwrap_or("0"), 16)? >> 21 & 1 == 1;
     for (prefix, can_run, reason) in [
         ("as_root_", is_root, "they need root"),
         (
@@ -37,6 +40,8 @@ pub fn run() -> Result<()> {
             (is_root || paranoia <= 2) && !is_filtered,
             "perf events are forbidden here",
         ),
+        ("as_admin_", is_root && is_admin && !is_filtered, "they need root outside a container"),
+        ("at_paranoia_2_", paranoia == 2, "kernel.perf_event_paranoid is not 2"),
     ] {
         if !can_run {
             eprintln!("left out: {prefix}*: {reason}");

@@ -48,7 +48,10 @@ impl Timing {
         let overflowed = dump.lost([Loss::Overwritten, Loss::Full]) > 0.0;
         let measured = if overflowed { span.or(active) } else { active.or(span) };
         // The kernel's own timers take these samples, each thread's at a pace of its own.
-        let is_unpaced = matches!(dump.source.source, SourceKind::Events | SourceKind::Timers);
+        let is_unpaced = matches!(
+            dump.source.source,
+            SourceKind::Events | SourceKind::Timers | SourceKind::Outside
+        );
         let estimate = dump.rate().filter(|_| counts.samples > 0 && !is_unpaced).map(|rate| {
             let cpus = crate::Set::from_iter(dump.contexts.iter().map(|context| context.cpu));
             counts.samples as f64 / f64::from(rate) / cpus.len() as f64

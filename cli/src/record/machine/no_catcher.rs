@@ -14,6 +14,10 @@ impl Catcher {
         Ok(None)
     }
 
+    pub fn sockets(&self) -> Option<()> {
+        None
+    }
+
     pub fn has_found_qemu(&self) -> bool {
         match *self {}
     }

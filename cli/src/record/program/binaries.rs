@@ -20,7 +20,18 @@ const LARGE: u64 = 16 << 20;
 const OLD: Duration = Duration::from_secs(7 * 24 * 3600);
 
 /// Answers requests until it is dropped.
-pub struct Keeper(Option<(Sender<()>, JoinHandle<()>)>);
+pub struct Keeper {
+    orders: Sender<Order>,
+    thread: Option<JoinHandle<()>>,
+}
+
+#[cfg_attr(not(target_os = "linux"), allow(dead_code, reason = "only Linux sends the others"))]
+enum Order {
+    /// There may be requests.
+    Look,
+    Keep(Build),
+    End,
+}
 
 impl Keeper {
     /// `dumps` is the folder that the processes are told of, and `given` has the arguments of `--elf`.
@@ -36,11 +47,17 @@ impl Keeper {
             .flat_map(|of| of.copied(Extent::DebugInfo))
             .for_each(|of| of.keep());
 
-        let (running, ended) = mpsc::channel();
+        let (orders, received) = mpsc::channel();
+        let pause =
+            watch(&shelf.folder.join("wanted"), orders.clone()).map_or(POLL, |_| Duration::MAX);
         let thread = thread::Builder::new().spawn(move || {
             let (mut request, mut goes_on) = (Vec::new(), true);
             while goes_on {
-                goes_on = ended.recv_timeout(POLL) == Err(RecvTimeoutError::Timeout);
+                match received.recv_timeout(pause) {
+                    Ok(Order::Keep(build)) => shelf.keep_with_debug_files(build),
+                    Ok(Order::Look) | Err(RecvTimeoutError::Timeout) => {}
+                    Ok(Order::End) | Err(RecvTimeoutError::Disconnected) => goes_on = false,
+                }
                 let mut wanted = Vec::new();
                 while requests.read_until(0, &mut request).is_ok() && request.ends_with(&[0]) {
                     // All are opened before any is copied, which takes time.
@@ -50,17 +67,40 @@ impl Keeper {
                 wanted.into_iter().for_each(|(answer, build)| shelf.answer(&answer, build));
             }
         })?;
-        Ok(Self(Some((running, thread))))
+        Ok(Self { orders, thread: Some(thread) })
+    }
+
+    /// Takes builds that the command has found by itself.
+    #[cfg(target_os = "linux")]
+    pub fn inbox(&self) -> impl Fn(Build) + Send + use<> {
+        let orders = self.orders.clone();
+        move |build| _ = orders.send(Order::Keep(build))
     }
 }
 
 impl Drop for Keeper {
     fn drop(&mut self) {
-        if let Some((running, thread)) = self.0.take() {
-            drop(running);
-            let _ = thread.join();
-        }
+        let _ = self.orders.send(Order::End);
+        self.thread.take().map(JoinHandle::join);
     }
+}
+
+/// Says when the file is written to, so that nobody need look while a program is idle.
+#[cfg(target_os = "linux")]
+fn watch(file: &Path, orders: Sender<Order>) -> io::Result<JoinHandle<()>> {
+    use rustix::fs::inotify::{self, CreateFlags, WatchFlags};
+    let changes = inotify::init(CreateFlags::CLOEXEC)?;
+    inotify::add_watch(&changes, file, WatchFlags::MODIFY)?;
+    // The file's removal wakes it a last time.
+    thread::Builder::new().spawn(move || {
+        let wait = || rustix::io::retry_on_intr(|| rustix::io::read(&changes, &mut [0; 256]));
+        while wait().is_ok() && orders.send(Order::Look).is_ok() {}
+    })
+}
+
+#[cfg(not(target_os = "linux"))]
+fn watch(_: &Path, _: Sender<Order>) -> io::Result<JoinHandle<()>> {
+    Err(io::ErrorKind::Unsupported.into())
 }
 
 struct Shelf {
@@ -84,13 +124,15 @@ impl Shelf {
     }
 
     fn answer(&mut self, answer: &Path, build: Option<Build>) {
-        if let Some(copied) = build.and_then(|build| self.keep(build)) {
-            for path in debug_files_beside(&copied) {
-                Build::hold(&path, &path).map(|build| self.keep(build)).ok();
-            }
-        }
+        build.into_iter().for_each(|build| self.keep_with_debug_files(build));
         // Without it, the process only waits a little longer.
         let _ = File::create(answer);
+    }
+
+    fn keep_with_debug_files(&mut self, build: Build) {
+        for path in self.keep(build).iter().flat_map(debug_files_beside) {
+            Build::hold(&path, &path).map(|build| self.keep(build)).ok();
+        }
     }
 
     /// Returns the copy, if it made one.

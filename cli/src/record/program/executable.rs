@@ -24,7 +24,7 @@ const NATIVE: Architecture =
 /// Why a program cannot be preloaded, and what to do instead.
 struct NotPreloadable(&'static str, &'static str);
 
-const LINK_IT_IN: &str = "Link tickprof in and call `tickprof_init()`, or use `perf record`";
+const LINK_IT_IN: &str = "Use --outside, or link tickprof in and call `tickprof_init()`";
 
 /// False for a program that cannot be preloaded but links tickprof, and an error for one that
 /// cannot be recorded at all. What cannot be read is given the benefit of the doubt.
@@ -58,6 +58,12 @@ fn interpreter(script: &Path) -> Option<PathBuf> {
     let line = content.strip_prefix(b"#!")?.split(|&byte| byte == b'\n').next()?;
     let mut words = line.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty());
     Some(OsStr::from_bytes(words.next()?).into())
+}
+
+/// Whether it runs as another user or group.
+#[cfg(target_os = "linux")]
+pub fn is_privileged(program: &Path) -> bool {
+    privileged(program).is_some()
 }
 
 fn privileged(program: &Path) -> Option<NotPreloadable> {
@@ -104,7 +110,7 @@ fn is_foreign_mach_o(content: &[u8], own: Architecture) -> bool {
 fn foreign(content: &[u8]) -> Option<NotPreloadable> {
     const IS_FOREIGN: NotPreloadable = NotPreloadable(
         "is a 32-bit program or for another architecture",
-        "Build it for this machine, or use `perf record`. For a kernel, put its `qemu-system-*` \
+        "Use --outside, or build it for this machine. For a kernel, put its `qemu-system-*` \
          command after `--`",
     );
     if FileKind::parse(content).ok()? == FileKind::Elf32 || is_foreign_mach_o(content, NATIVE) {
@@ -124,8 +130,8 @@ fn foreign(content: &[u8]) -> Option<NotPreloadable> {
         }
         None if !is_loader() => Some(NotPreloadable(
             "is statically linked",
-            "Link it dynamically, or link tickprof in and call `tickprof_init()`, or use `perf \
-             record`. To record only the programs that it starts, put `env` before it",
+            "Use --outside, or link it dynamically, or link tickprof in and call \
+             `tickprof_init()`. To record only the programs that it starts, put `env` before it",
         )),
         _ => None,
     }

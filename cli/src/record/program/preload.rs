@@ -15,35 +15,37 @@ use crate::record::cache::SEPARATORS;
 
 const IS_MACOS: bool = cfg!(target_os = "macos");
 const PRELOAD_LIST: &str = if IS_MACOS { "DYLD_INSERT_LIBRARIES" } else { "LD_PRELOAD" };
+/// The library that only catches QEMU.
+pub const CATCHER: &str = "libtickprof-catcher.so";
 
-/// AddressSanitizer ends a program in which another library comes before its own. ThreadSanitizer
-/// cannot see the profiler's atomics, and would report races in it.
-const SANITIZER_OPTIONS: [(&str, &str); 2] = [
-    ("ASAN_OPTIONS", "verify_asan_link_order=0"),
-    ("TSAN_OPTIONS", "ignore_noninstrumented_modules=1"),
-];
+/// Without this, it ends a program in which another library comes before its own.
+pub const ADDRESS_SANITIZER: (&str, &str) = ("ASAN_OPTIONS", "verify_asan_link_order=0");
+/// It cannot see the profiler's atomics, and would report races in it.
+const THREAD_SANITIZER: (&str, &str) = ("TSAN_OPTIONS", "ignore_noninstrumented_modules=1");
 
 pub const WHY_NO_DUMP: &str = if IS_MACOS {
     "no process left a dump. macOS preloads nothing into a program that is signed with the hardened \
      runtime: record a build without it, or link tickprof in"
 } else {
     "no process left a dump: the command ended before its libraries were loaded, or its loader \
-     ignores LD_PRELOAD. In that case link tickprof in, or use `perf record`"
+     ignores LD_PRELOAD. In that case link tickprof in, or use --outside"
 };
 
 /// `program` is the file that `command` runs.
 pub fn prepare(command: &mut Command, program: &Path, options: &Options<'_>) -> Result<()> {
-    if !executable::takes_preloading(program)? {
-        return Ok(());
+    if executable::takes_preloading(program)? {
+        add(command, &library::find(options.folder)?, &[ADDRESS_SANITIZER, THREAD_SANITIZER]);
     }
-    let library = library::find(options.folder)?;
+    Ok(())
+}
+
+pub fn add(command: &mut Command, library: &Path, sanitizer_options: &[(&str, &str)]) {
     command.env(PRELOAD_LIST, [others(), vec![library.into()]].concat().join(OsStr::new(":")));
-    for (name, option) in SANITIZER_OPTIONS {
+    for (name, option) in sanitizer_options {
         let mut options = OsString::from(format!("{option}:"));
         options.push(env::var_os(name).unwrap_or_default());
         command.env(name, options);
     }
-    Ok(())
 }
 
 /// For a `command` that a recorded process starts.
@@ -63,7 +65,7 @@ pub fn changes_user(program: &Path) -> bool {
 fn others() -> Vec<OsString> {
     let list = env::var_os(PRELOAD_LIST).unwrap_or_default();
     let entries = list.as_bytes().split(|byte| SEPARATORS.contains(byte)).map(OsStr::from_bytes);
-    let is_other =
-        |entry: &&OsStr| Path::new(entry).file_name().is_some_and(|it| it != library::NAME);
+    let is_ours = |name: &OsStr| name == library::NAME || name == CATCHER;
+    let is_other = |entry: &&OsStr| Path::new(entry).file_name().is_some_and(|it| !is_ours(it));
     entries.filter(is_other).map(OsStr::to_owned).collect()
 }

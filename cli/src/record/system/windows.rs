@@ -65,6 +65,10 @@ pub mod process {
 
     pub fn end_family(_: u32, _: impl FnMut()) {}
 
+    pub fn wait_for_end(_: u32, _: impl Iterator<Item = ()>, longest: Duration) {
+        std::thread::sleep(longest.min(Duration::from_millis(10)));
+    }
+
     pub fn cpu_time_of_children() -> Option<Duration> {
         None
     }

@@ -113,6 +113,11 @@ pub fn source(summary: &Summary) -> Option<String> {
                  the full rate"
             }
             (SourceKind::Stub, _) => ": a debugger halted the target for each sample",
+            (SourceKind::Outside, Some(Fallback::Forbidden)) => {
+                "; system time has no stacks: root, or `sysctl kernel.perf_event_paranoid=1`, \
+                 looks inside"
+            }
+            (SourceKind::Outside, _) => "",
             (SourceKind::Emulator, _) => {
                 ": this is QEMU's time, in which calls, traps and devices cost more than on hardware"
             }
@@ -218,6 +223,7 @@ fn breakdown(selection: &Selection<'_>) -> Option<String> {
         user.as_ref().or(firmware.as_ref()).and_then(|_| share("kernel", &is_kernel)),
         user,
         firmware,
+        flagged("system time", Flags::SYSTEM),
         flagged("idle", Flags::IDLE),
         flagged("interrupts off", Flags::MASKED),
         share("in a phase", &|context| context.phase.is_some()),

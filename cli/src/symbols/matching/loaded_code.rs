@@ -12,7 +12,7 @@ use super::match_by_samples::{Fit, fit};
 use super::matcher::{Image, Matcher, NOT_FOUND, WhyMissing};
 use super::second_mappings::{Alias, ForeignAddresses, Mapping};
 use crate::model::address_map::{AddressMap, Span};
-use crate::model::layout::{Generated, Module, file_name, program_name};
+use crate::model::layout::{Generated, LINUX, Module, file_name, program_name};
 use crate::model::stack::RawStack;
 use crate::model::warning::{Warning, WhyUnnamed};
 
@@ -322,6 +322,11 @@ impl<'a> LoadedCode<'a> {
     /// Why files could not be fetched from servers.
     pub fn fetch_failures(&self) -> Vec<Warning> {
         self.matcher.library.servers.failures()
+    }
+
+    pub fn is_in_linux(&self, address: u64) -> bool {
+        let module = self.modules.get(&0).and_then(|modules| modules.find(address, 0));
+        module.is_some_and(|span| self.regions[span.value].name == LINUX)
     }
 
     /// What lay at `address` in `space`.

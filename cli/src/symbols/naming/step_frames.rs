@@ -1,6 +1,7 @@
 //! The frames that one step of a stack stands for.
 
 use super::frame::{FrameKind, FrameTable, MOST_ALIASES, NamedFrame};
+use crate::model::layout::LINUX;
 use crate::symbols::matching::{Image, LoadedCode, Origin, Place};
 use crate::symbols::repair::Step;
 
@@ -23,6 +24,9 @@ pub fn name(
         Place::Foreign => {
             let name = format!("[foreign {address:#x}]");
             vec![table.plain(FrameKind::Foreign, &name, "[foreign]", address)]
+        }
+        Place::Generated { code, .. } if loaded.is_in_linux(address) => {
+            vec![table.plain(FrameKind::Function, &code.name, LINUX, address)]
         }
         Place::Generated { code, start } => vec![NamedFrame {
             file: code.file.as_deref().map(|file| table.text(file)),

@@ -10,7 +10,7 @@ use tickprof::format::Flags;
 
 use crate::Map;
 use crate::model::layout::CodeLayout;
-use crate::model::warning::{Warning, WhyUnnamed};
+use crate::model::warning::{Runtime, Warning, WhyUnnamed};
 use crate::symbols::binary::{
     Binary, has_unoptimized_rust, is_unoptimized_gcc, is_written_in_rust,
 };
@@ -121,7 +121,7 @@ impl SampleCounts {
             self.without_frame_pointers(regions),
             self.unoptimized(regions),
             sees_interrupts.then(|| self.pile_up(regions)).flatten(),
-            self.foreign().filter(|_| !layout.is_hosted()),
+            self.foreign(regions, layout),
         ];
         let unseen = idle_functions.iter().filter(|name| !self.idled_in.contains(*name));
         let all = (regions.iter().filter_map(wrong))
@@ -178,12 +178,20 @@ impl SampleCounts {
         by_reason.into_values().filter_map(warning).collect()
     }
 
-    fn foreign(&self) -> Option<Warning> {
+    fn foreign(&self, regions: &[Region<'_>], layout: &CodeLayout) -> Option<Warning> {
         let (page, _) = self.foreign.iter().max_by_key(|(_, samples)| **samples)?;
         let samples = self.foreign.values().copied().fold(0, u64::saturating_add);
         let percent = self.leaves.percent(samples);
-        (samples >= SMALLEST_PILE && percent >= NOTABLE_PERCENT)
-            .then_some(Warning::ForeignCode { percent, page: *page })
+        let runtime = |region: &Region<'_>| match region.name.split('.').next()? {
+            "libjvm" => Some(Runtime::Java),
+            "node" | "nodejs" | "libnode" => Some(Runtime::Node),
+            "libcoreclr" => Some(Runtime::DotNet),
+            _ => None,
+        };
+        (samples >= SMALLEST_PILE && percent >= NOTABLE_PERCENT).then(|| match layout.is_hosted() {
+            true => Warning::UnnamedCode { percent, runtime: regions.iter().find_map(runtime) },
+            false => Warning::ForeignCode { percent, page: *page },
+        })
     }
 
     fn stripped(&self, regions: &[Region<'_>], layout: &CodeLayout) -> Option<Warning> {

@@ -14,7 +14,7 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::AsRawFd;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
@@ -78,6 +78,11 @@ impl Catcher {
     /// Whether any is on the `PATH`.
     pub fn has_found_qemu(&self) -> bool {
         self.has_found_qemu
+    }
+
+    /// One of these can be read when a QEMU is about to start.
+    pub fn sockets(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.awaited.iter().map(|awaited| &awaited.0).chain([&self.listener]).map(AsFd::as_fd)
     }
 
     /// A QEMU that is about to start, if there is one. Unless it `is_wanted`, it runs without us.

@@ -1,9 +1,12 @@
 //! What Linux knows of processes and signals.
 
 use std::ffi::{OsStr, OsString, c_int};
+use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::{fs, io};
+
+use rustix::process::{Pid, PidfdFlags, pidfd_open};
 
 /// A process's state and parent.
 fn stat(process: u32) -> Option<(u8, u32)> {
@@ -15,7 +18,15 @@ fn stat(process: u32) -> Option<(u8, u32)> {
 }
 
 pub fn is_alive(process: u32) -> bool {
-    stat(process).is_some_and(|(state, _)| state != b'Z')
+    // A first thread that has ended shows so while the others run on.
+    let has_threads =
+        || fs::read_dir(format!("/proc/{process}/task")).is_ok_and(|all| all.count() > 1);
+    stat(process).is_some_and(|(state, _)| state != b'Z' || has_threads())
+}
+
+/// It can be read once the process has ended.
+pub fn end_of(process: u32) -> Option<OwnedFd> {
+    pidfd_open(Pid::from_raw(process.cast_signed())?, PidfdFlags::empty()).ok()
 }
 
 /// Each process with its parent.

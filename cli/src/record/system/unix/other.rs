@@ -43,3 +43,7 @@ pub fn is_from_kernel(signal: &libc::siginfo_t) -> bool {
     // SAFETY: the field is a plain number, whatever the signal.
     unsafe { signal.si_pid() == 0 }
 }
+
+pub fn end_of(_: u32) -> Option<std::os::fd::OwnedFd> {
+    None
+}

@@ -1,10 +1,13 @@
 //! Finding and ending processes, and ending like one.
 
 use std::ffi::c_int;
+use std::os::fd::BorrowedFd;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{ExitCode, ExitStatus};
 use std::thread;
 use std::time::{Duration, Instant};
+
+use rustix::event::{PollFd, PollFlags, poll};
 
 use super::native;
 pub use super::native::{arguments, is_alive};
@@ -42,6 +45,21 @@ pub fn end_family(process: u32, mut reap: impl FnMut()) {
         members.retain(|&member| is_alive(member));
     }
     members.into_iter().flat_map(family).for_each(|member| send(member, libc::SIGKILL));
+}
+
+/// Returns early if the process ends, or one of `others` can be read. Where the system cannot say when
+/// a process ends, it soon returns anyway.
+pub fn wait_for_end<'a>(
+    process: u32,
+    others: impl Iterator<Item = BorrowedFd<'a>>,
+    longest: Duration,
+) {
+    let end = native::end_of(process);
+    let longest = if end.is_some() { longest } else { longest.min(Duration::from_millis(10)) };
+    let mut all =
+        Vec::from_iter(others.map(|other| PollFd::from_borrowed_fd(other, PollFlags::IN)));
+    all.extend(end.iter().map(|end| PollFd::new(end, PollFlags::IN)));
+    let _ = poll(&mut all, longest.try_into().ok().as_ref());
 }
 
 /// Of the children that have been waited for, and of those that they waited for.

@@ -3,6 +3,7 @@
 mod children;
 mod files;
 mod killed;
+mod outside;
 mod preloading;
 mod processes;
 mod rebuilds;
@@ -39,7 +40,7 @@ impl Folder {
         compile("recorded", &self.path(name), flags);
     }
 
-    /// A line for the shell, in which `tickprof` is the command.
+    /// A line for the shell, in which `tickprof` is the command. Naming its library has it preload.
     fn shell(&self, line: &str) -> Command {
         let folders = format!("{}:/usr/bin:/bin", tickprof_path().parent().unwrap().display());
         let mut shell = Command::new("/bin/sh");

@@ -14,9 +14,9 @@ fn a_static_program_is_refused_with_what_to_do_instead() {
     folder.build("static-pie", &["-static-pie"]);
     fs::write(folder.path("script"), "#!./static brief\n").unwrap();
     for command in ["./static brief", "./static-pie brief", "./script"] {
-        let run = folder.run(&format!("chmod +x script; tickprof record -- {command}"));
+        let run = folder.run(&format!("chmod +x script; tickprof record --preload -- {command}"));
         assert_eq!(run.status.code(), Some(1));
-        assert_says(&run, &["is statically linked", "Link it dynamically", "tickprof_init"]);
+        assert_says(&run, &["is statically linked", "--outside", "tickprof_init"]);
         assert!(run.stderr.lines().last().unwrap().contains("statically"), "{}", run.stderr);
     }
     assert!(!folder.path(RECORDING).exists());
@@ -27,7 +27,8 @@ fn as_root_a_set_uid_program_is_refused_unless_it_is_the_user_s_own() {
     let folder = Folder::new();
     folder.run("chmod u+s program; tickprof record -- ./program brief").succeeded();
     assert_time(&folder.folded(&[]), "early", 200);
-    let run = folder.run("chown 1 program; chmod u+s program; tickprof record -- ./program brief");
+    let run = folder
+        .run("chown 1 program; chmod u+s program; tickprof record --preload -- ./program brief");
     assert_eq!(run.status.code(), Some(1));
     assert_says(&run, &["is set-uid", "Record a plain copy"]);
 }
