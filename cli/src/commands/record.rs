@@ -26,6 +26,7 @@ use crate::record::{
 };
 use crate::render::output;
 use crate::render::views::report;
+use crate::symbols::Symbolizer;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -99,7 +100,7 @@ fn parse_clock(word: String) -> Clock {
 impl Record {
     pub fn run(self) -> Result<ExitCode> {
         let destination = Destination::new(self.output)?;
-        self.binaries.open(&[])?;
+        Symbolizer::check(&self.binaries.elf)?;
         let words = self.command.iter().map(|word| word.to_string_lossy());
         let contents = Contents {
             binaries: &self.binaries,

@@ -61,6 +61,11 @@ impl Symbolizer {
         Ok(Self::of(Library::new(binaries, Build::kept())?))
     }
 
+    /// Fails as [`Self::new`] would, and is quick.
+    pub fn check(binaries: &[PathBuf]) -> Result<()> {
+        Library::before_run(binaries).map(drop)
+    }
+
     /// Names only generated code, and opens no file that a dump names.
     pub fn without_files() -> Self {
         Self::of(Library::without_files())

@@ -63,12 +63,16 @@ APART void split(word cpu) {
     for (unsigned state = SEED + cpu;;) state = round_of_work(state);
 }
 
+#if !defined(ROUNDS)
+#define ROUNDS 10000
+#endif
+
 /* A fixed amount of work. */
 APART void rounds(word cpu) {
     if (cpu) return;
     say("working\n");
     unsigned state = SEED;
-    for (int left = 10000; left > 0; left--) state = round_of_work(state);
+    for (int left = ROUNDS; left > 0; left--) state = round_of_work(state);
     say("done\n");
     exit_with_7();
 }

@@ -8,10 +8,13 @@ use socket2::Socket;
 
 /// This many of the latest bytes are kept. All but the last few events are of our own stops.
 const KEPT: usize = 4096;
+/// The socket has room for the events of several times as many.
+const STOPS_PER_READ: u64 = 16;
 
 pub struct Events {
     socket: Socket,
     latest: Vec<u8>,
+    stops: u64,
 }
 
 impl Events {
@@ -19,11 +22,18 @@ impl Events {
     pub fn new(mut socket: Socket) -> Option<Self> {
         socket.write_all(br#"{"execute":"qmp_capabilities"}"#).ok()?;
         socket.set_nonblocking(true).ok()?;
-        Some(Self { socket, latest: Vec::new() })
+        Some(Self { socket, latest: Vec::new(), stops: 0 })
     }
 
-    /// Takes in what has come, or QEMU would keep it.
-    pub fn read(&mut self) {
+    /// Now and then takes in what has come, or QEMU would keep it.
+    pub fn note_stop(&mut self) {
+        self.stops += 1;
+        if self.stops.is_multiple_of(STOPS_PER_READ) {
+            self.read();
+        }
+    }
+
+    fn read(&mut self) {
         self.latest.drain(..self.latest.len().saturating_sub(KEPT));
         // It fails when it would have to wait.
         let _ = self.socket.read_to_end(&mut self.latest);

@@ -257,7 +257,7 @@ impl Machine for Qemu {
     }
 
     fn stop(&mut self, look: &mut Look<'_>) -> Result<Option<Stop>, Fault> {
-        self.events.iter_mut().for_each(Events::read);
+        self.events.iter_mut().for_each(Events::note_stop);
         let (wakes, is_asleep) = self.sleeps_on()?;
         self.slept = if is_asleep { self.slept + 1 } else { 0 };
         let (mut stop, mut is_read) = (Stop { wakes, ..Stop::default() }, vec![true; self.cpus()]);
@@ -303,9 +303,7 @@ fn says_halted(answer: &[u8]) -> Result<bool, Fault> {
     match hex::decode(answer) {
         Ok(text) if !text.is_empty() => Ok(memchr::memmem::find(&text, b"halted").is_some()),
         // QEMU does not know it.
-        _ if answer == b"E22" || answer.is_empty() => {
-            Err(anyhow!("a CPU has been removed from the machine").into())
-        }
+        _ if answer == b"E22" => Err(anyhow!("a CPU has been removed from the machine").into()),
         _ => Err(Fault::nonsense("a CPU's registers", answer)),
     }
 }

@@ -44,7 +44,7 @@ impl Keeper {
         let given = given.iter().map(|argument| split_program(argument).1);
         given
             .flat_map(Build::at)
-            .flat_map(|of| of.copied(Extent::DebugInfo))
+            .flat_map(|of| of.copied(of.early_extent()))
             .for_each(|of| of.keep());
 
         let (orders, received) = mpsc::channel();

@@ -21,6 +21,9 @@ const SMALLEST_HOLE: u64 = 1 << 20;
 /// A larger copy goes into a temporary file, of which only the pages that are read take memory.
 const LARGEST_IN_MEMORY: u64 = 8 << 20;
 
+/// A larger file's debug information is not copied while a machine waits. The file is held open instead.
+const LARGEST_COPIED_EARLY: u64 = 64 << 20;
+
 /// The builds that stay at hand, whatever becomes of their files. The latest is last.
 static KEPT: Mutex<Vec<Build>> = Mutex::new(Vec::new());
 
@@ -94,6 +97,12 @@ impl Build {
         }
     }
 
+    /// What to copy before a machine runs it. If a large one is then overwritten in place, and not
+    /// replaced as by a linker, its functions keep their names and lose their lines.
+    pub fn early_extent(&self) -> Extent {
+        if self.version.length > LARGEST_COPIED_EARLY { Extent::Symbols } else { Extent::DebugInfo }
+    }
+
     pub fn kept() -> Vec<Self> {
         lock_kept().clone()
     }
@@ -133,14 +142,20 @@ impl Build {
             return Ok(known.clone());
         }
         let length = self.version.length;
-        let (extent, bytes) = self.peek(|file| {
+        let read = self.peek(|file| {
             let (extent, parts) = parts_to_copy(file, length, wanted);
             let on_disk = (length > LARGEST_IN_MEMORY).then(|| on_disk(file, length, &parts));
             let in_memory = || in_memory(file, length, &parts);
-            Ok((extent, on_disk.and_then(Result::ok).map_or_else(in_memory, Ok)?))
-        })?;
-        let copied = Self { held: None, copy: Some((extent, bytes)), ..self.clone() };
-        if length > LARGEST_IN_MEMORY && wanted >= Extent::DebugInfo {
+            let bytes = on_disk.and_then(Result::ok).map_or_else(in_memory, Ok)?;
+            let is_held = wanted == self.early_extent() && extent < Extent::DebugInfo;
+            Ok((extent, bytes, is_held.then(|| file.try_clone().map(Arc::new)).transpose()?))
+        });
+        let (extent, bytes, held) = match read {
+            Err(_) if self.extent() >= Some(self.early_extent()) => return Ok(self.clone()),
+            read => read?,
+        };
+        let copied = Self { held, copy: Some((extent, bytes)), ..self.clone() };
+        if length > LARGEST_IN_MEMORY && wanted >= self.early_extent() {
             // So that it is copied only once.
             copied.keep();
         }

@@ -57,7 +57,13 @@ pub struct File {
 impl File {
     /// Opens `path`, which gives several files when it is a fat binary.
     pub fn open(path: &Path) -> Result<Vec<Self>> {
-        Self::read(&Build::at(path).map_err(|cause| unreadable(path, cause))?, Extent::DebugInfo)
+        Self::open_to(path, |_| Extent::DebugInfo)
+    }
+
+    /// The same, with as much copied as `extent` says.
+    pub fn open_to(path: &Path, extent: fn(&Build) -> Extent) -> Result<Vec<Self>> {
+        let build = Build::at(path).map_err(|cause| unreadable(path, cause))?;
+        Self::read(&build, extent(&build))
     }
 
     pub fn read(build: &Build, extent: Extent) -> Result<Vec<Self>> {

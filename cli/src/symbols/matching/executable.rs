@@ -43,7 +43,7 @@ impl Executable {
     /// Those of `--elf`'s `arguments`. Of files with the same code, the one that knows most names.
     /// Those that are named, or are seen to run, are [kept](super::Build::keep). Modules come last.
     pub fn all(arguments: &[PathBuf]) -> Result<Vec<Self>> {
-        let library = Rc::new(Library::new(arguments, Vec::new())?);
+        let library = Rc::new(Library::before_run(arguments)?);
         library.given.iter().for_each(|given| given.file.build.keep());
         Ok(Self::in_library(&library, false))
     }
@@ -251,7 +251,7 @@ impl Executable {
     pub fn binary(&self) -> &Binary {
         self.binary.get_or_init(|| {
             let binary = self.library.load(&self.file);
-            binary.files().for_each(|file| file.with(Extent::DebugInfo).build.keep());
+            binary.files().for_each(|file| file.with(file.build.early_extent()).build.keep());
             binary
         })
     }

@@ -68,7 +68,20 @@ impl Library {
     }
 
     /// Where a path of `arguments` has builds among those `kept`, it stands for the last.
-    pub fn new(arguments: &[PathBuf], mut kept: Vec<Build>) -> Result<Self> {
+    pub fn new(arguments: &[PathBuf], kept: Vec<Build>) -> Result<Self> {
+        Self::copying(arguments, kept, |_| Extent::DebugInfo)
+    }
+
+    /// For a run that is about to start, and should not wait.
+    pub fn before_run(arguments: &[PathBuf]) -> Result<Self> {
+        Self::copying(arguments, Vec::new(), Build::early_extent)
+    }
+
+    fn copying(
+        arguments: &[PathBuf],
+        mut kept: Vec<Build>,
+        extent: fn(&Build) -> Extent,
+    ) -> Result<Self> {
         let mut library = Self { has_given: !arguments.is_empty(), ..Self::default() };
         for argument in arguments {
             let (program, path) = split_program(argument);
@@ -84,8 +97,8 @@ impl Library {
             };
             for path in paths {
                 let last = kept.iter().rfind(|kept| kept.version.path == path);
-                let last = last.and_then(|build| File::read(build, Extent::DebugInfo).ok());
-                let files = last.map_or_else(|| File::open(&path), Ok)?;
+                let last = last.and_then(|build| File::read(build, extent(build)).ok());
+                let files = last.map_or_else(|| File::open_to(&path, extent), Ok)?;
                 library.given.extend(files.into_iter().map(|file| GivenFile {
                     file: Rc::new(file),
                     program: program.map(String::from),

@@ -151,6 +151,28 @@ fn a_kernel_that_is_rebuilt_while_it_runs_keeps_its_names() {
 }
 
 #[test]
+fn a_large_kernel_keeps_its_lines_if_it_is_replaced_and_its_names_in_any_case() {
+    for (script, has_lines) in [("rm kernel.elf", true), (": > kernel.elf", false)] {
+        let guest = Guest::built_with(Arch::Riscv64, "split", xtask::guest::DEBUG_FRAME);
+        fs::File::create(guest.path("zeros")).unwrap().set_len(65 << 20).unwrap();
+        let mut objcopy = xtask::gcc::tool(guest.arch, "objcopy");
+        objcopy.args(["--add-section", ".debug_more=zeros", "kernel.elf"]);
+        assert!(guest.start("objcopy", &mut objcopy).wait().success());
+        let mut record = guest.start_record("", &guest.qemu(Monitor::OPTION));
+        guest.await_work();
+        Monitor::connect(&guest).await_samples(20);
+        let mut shell = std::process::Command::new("sh");
+        assert!(guest.start("sh", shell.args(["-c", script])).wait().success());
+        record.signal("INT");
+        record.wait();
+        assert_true_stacks(&guest.folded(&[]), "_start;kernel_main;split", script);
+        let recording = guest.path("recording");
+        let lines = testkit::tickprof(["report", "--by", "line", recording.to_str().unwrap()]);
+        assert!(!has_lines || lines.stdout.contains("kernel.c:"), "{}", lines.stdout);
+    }
+}
+
+#[test]
 fn the_recording_reads_after_its_kernel_is_gone() {
     let guest = Guest::new(Arch::Aarch64, "split");
     let before = guest.record("", 20, "stir");

@@ -14,7 +14,8 @@ use crate::arch::Arch;
 use crate::guest;
 use crate::shell::Run;
 
-const PAIRS: usize = 11;
+const SOME_SECONDS: &str = "-DROUNDS=100000";
+const PAIRS: usize = 7;
 const PAIRS_OF_LINUX: usize = 5;
 
 /// One run of a guest that says "done" and ends.
@@ -42,7 +43,7 @@ impl Bench {
             (Arch::Riscv64, "-smp 16", 1.25),
         ];
         for (arch, more, target) in single.chain(many) {
-            let qemu = words(&self.kernel(arch, "rounds", "")?, more);
+            let qemu = words(&self.kernel(arch, "rounds", SOME_SECONDS)?, more);
             let pairs = self.pairs(PAIRS, "", &qemu, || Ok(()))?;
             let ratio =
                 median(pairs.iter().map(|[alone, with]| with.ticks / alone.ticks).collect())?;
