@@ -57,3 +57,38 @@ pub(super) fn translate(
         _ => within(entry, 20),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_size_of_page_is_found_under_either_root() {
+        let entries = [
+            (0x4000, 0x5000_0002),
+            (0x4004, 0x6004_0002),
+            (0x8000 + 4 * 0xc00, 0x9001),
+            (0x9004, 0x7000_0002),
+            (0x9000 + 4 * 0x12, 0x7100_0001),
+            (0xa000 + 8, 0x1_0020_0001),
+        ];
+        let read =
+            |at: u64, _: usize| Some(entries.iter().find(|of| of.0 == at).map_or(0, |of| of.1));
+        let short = |address: u32| translate([1, 1, 0x4059, 0x8059], read, address);
+        let found =
+            [0x1234, 0x12_3456, 0xc000_1234, 0xc001_2345, 0xc000_0000, 0x20_0000].map(short);
+        assert_eq!(
+            found,
+            [
+                Some(0x5000_1234),
+                Some(0x6012_3456),
+                Some(0x7000_0234),
+                Some(0x7100_2345),
+                None,
+                None
+            ]
+        );
+        let long = [1, LONG_DESCRIPTORS | 2 << 16, 0, 0xa000];
+        assert_eq!(translate(long, read, 0xc021_2345), Some(0x1_0021_2345));
+    }
+}

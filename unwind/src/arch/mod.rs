@@ -112,7 +112,7 @@ mod tests {
     #[test]
     #[cfg(feature = "print")]
     fn instructions_print_as_assemblers_write_them() {
-        let cases: [(&Arch, &[u8], &str); 13] = [
+        let cases: [(&Arch, &[u8], &str); 15] = [
             (x86::X86_64, b"\x48\x8b\x47\x08", "mov rax, qword [rdi + 0x8]"),
             (x86::I386, b"\x40", "inc eax"),
             (aarch64::AARCH64, &0x9100_0420_u32.to_le_bytes(), "add x0, x1, #0x1"),
@@ -123,6 +123,8 @@ mod tests {
             (riscv::RISCV64, b"\x02\x16", "slli a2, a2, 32"),
             (riscv::RISCV64, b"\x6d\x8d", "and a0, a0, a1"),
             (arm::ARM, &0xe1a0_0001_u32.to_le_bytes(), "mov r0, r1"),
+            (arm::ARM, &0xe320_f003_u32.to_le_bytes(), "wfi"),
+            (arm::CORTEX_M, b"\xef\xf3\x09\x80", "mrs r0, psp"),
             (arm::CORTEX_M, b"\x70\x47", "bx lr"),
             (loongarch::LOONGARCH64, &0x02ff_c063_u32.to_le_bytes(), "addi.d $sp, $sp, -16"),
             (loongarch::LOONGARCH64, &0x5800_0885_u32.to_le_bytes(), "beq $a0, $a1, 8"),
@@ -150,5 +152,9 @@ mod tests {
         check(aarch64::AARCH64, &waits, &[0xd503_203f, 0xd503_209f]);
         // `wfi`, `wrs.nto` and `wrs.sto`; `ecall` and `pause`.
         check(riscv::RISCV32, &[0x1050_0073, 0x00d0_0073, 0x01d0_0073], &[0x73, 0x0100_000f]);
+        // `wfe`, `wfi` and Armv6's; `yield`. Then `idle` and `ertn`.
+        check(arm::ARM, &[0xe320_f002, 0xe320_f003, 0xee07_0f90], &[0xe320_f001]);
+        check(loongarch::LOONGARCH64, &[0x0648_8000], &[0x0648_3800]);
+        assert!(arm::THUMB.is_wait(b"\x30\xbf") && !arm::THUMB.is_wait(b"\x10\xbf"));
     }
 }

@@ -21,11 +21,7 @@ fn relative(address: u64, word: u32) -> u64 {
 }
 
 impl ArmIndex<'_> {
-    /// Where each entry's code starts. Linkers give neighbours that unwind alike one entry.
-    pub fn starts(&self) -> impl Iterator<Item = u64> {
-        (0..self.index.1.len() as u64 / 8).map(|entry| self.start(entry))
-    }
-
+    /// Where an entry's code starts. Linkers give neighbours that unwind alike one entry.
     fn start(&self, entry: u64) -> u64 {
         let at = self.index.0.wrapping_add(8 * entry);
         relative(at, self.index.word(at, 4).unwrap_or(0) as u32) & !1
@@ -119,4 +115,33 @@ fn number(code: &mut impl Iterator<Item = u8>) -> Option<i64> {
         }
     }
     None
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn offsets(base: u8, distance: i64, saved: &[(u8, i64)]) -> Rule {
+        let mut offsets = Offsets::new(base, distance).unwrap();
+        saved.iter().for_each(|&(register, at)| offsets.save(ARM, register, at).unwrap());
+        Rule::Offsets(offsets)
+    }
+
+    #[test]
+    fn each_form_of_entry_gives_its_rule() {
+        // Functions at 0x100, 0x200 and so on; the index at 0x1000, and the table at 0x2000.
+        let entries = [0x8001_a9b0, CANNOT_UNWIND, 0x2000 - 0x1014, 0x2008 - 0x101c, 0x8080_00b0];
+        let start = |index: u32| (0x100 * (index + 1)).wrapping_sub(0x1000 + 8 * index) & !COMPACT;
+        let bytes =
+            |words: &[u32]| Vec::from_iter(words.iter().flat_map(|word| word.to_le_bytes()));
+        let index = bytes(&Vec::from_iter((0..).zip(entries).flat_map(|(at, of)| [start(at), of])));
+        let table = bytes(&[0x8101_b281, 0x01c9_81a8, 0x1234, 0x0197_4084, 0x08b0_b0b0]);
+        let index = ArmIndex { index: (0x1000, &index), loaded: vec![(0x2000, &table)] };
+        assert_eq!(index.rule(0xff), Rule::Missing);
+        assert_eq!(index.rule(0x100), offsets(13, 20, &[(4, -12), (5, -8), (14, -4)]));
+        assert_eq!(index.rule(0x2ff), Rule::Missing);
+        assert_eq!(index.rule(0x300), offsets(13, 0x204 + 4 * 129 + 16 + 8, &[(4, -8), (14, -4)]));
+        assert_eq!(index.rule(0x400), offsets(7, 4, &[(7, -8), (14, -4)]));
+        assert_eq!(index.rule(0x500), Rule::Missing, "it refuses");
+    }
 }

@@ -282,3 +282,43 @@ fn several(
         moves.then_some(Add { to: base, from: base, offset: if adds { bytes } else { -bytes } });
     (List { registers: list & !(1 << PC), base, offset: lowest as i8, loads }, [pc, moved, None])
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The decoder counts each kind's distance from another place.
+    #[test]
+    fn each_kind_of_branch_leads_where_the_assembler_meant() {
+        use Control::{Branch, Call, Jump};
+        let cases: [(&[u8], u64, Control); 8] = [
+            (b"\xfe\xe7", 0, Jump(Target::Address(0))),
+            (b"\xfd\xd0", 2, Branch(0)),
+            (b"\xff\xf7\xfc\xff", 4, Call(Target::Address(0))),
+            (b"\x00\xf0\xec\xe8", 10, Call(Target::Address(0x1e4))),
+            (b"\x20\xb1", 0x180, Branch(0x18c)),
+            (b"\x3f\xf4\x3a\xaf", 0x188, Branch(0)),
+            // `itt eq`, over an instruction of each length.
+            (b"\x04\xbf\x08\x46\xbd\xe8\x10\x81", 0, Branch(8)),
+            (b"\x10\xbd", 0, Control::Return),
+        ];
+        for (bytes, address, control) in cases {
+            assert_eq!(thumb(bytes, address).unwrap().control, control, "{bytes:x?}");
+        }
+        let control = |bits: u32| arm(&bits.to_le_bytes(), 12).unwrap().control;
+        assert_eq!(control(0xfb00_007e), Call(Target::Address(0x20e)));
+        assert_eq!(control(0x0aff_fffb), Branch(0));
+        assert_eq!(control(0x08bd_8010), Branch(16), "a return with a condition");
+    }
+
+    #[test]
+    fn no_word_makes_the_decoder_panic() {
+        for high in 0..0x2000_u32 {
+            for low in [0xf0df, 0xf0ff, 0x0f9f, 0xff20] {
+                let word = (high | 0xe000) << 16 | low;
+                assert!(arm(&word.to_le_bytes(), 0).is_some());
+                assert!(thumb(&word.rotate_left(16).to_le_bytes(), 0).is_some());
+            }
+        }
+    }
+}

@@ -48,3 +48,43 @@ fn unstack(handler: &Frame, code: u64, stack: &dyn Memory) -> Step {
     frame.place = Place::Before(pc & !1);
     Ok(frame)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::super::CORTEX_M;
+    use super::*;
+
+    /// The PC and the stack pointer behind `code`, with a frame that has `status` at `at` on both stacks.
+    fn behind(
+        code: u64,
+        at: usize,
+        status: u32,
+        process_sp: Option<u64>,
+    ) -> Option<Result<(u64, u64), Stop>> {
+        let mut stack = [0; 256];
+        stack[at + 24..][..8].copy_from_slice(&[0x400_u32, status].map(u32::to_le_bytes).concat());
+        let mut handler = Frame::new(CORTEX_M, Place::Returning(code));
+        handler.set(SP, Some(0x1000));
+        handler.set(PROCESS_SP, process_sp);
+        let step = interrupted(&handler, &vec![(0x1000, &stack[..]), (0x2000, &stack[..])]);
+        step.map(|step| step.map(|frame| (frame.place.pc(), frame.sp())))
+    }
+
+    #[test]
+    fn the_code_says_which_stack_has_the_frame_and_how_large_it_is() {
+        let (thread, psp) = (1 << 24, Some(0x2000));
+        for (code, at, status, sp) in [
+            (0xffff_fff9, 0, thread, 0x1020),
+            (0xffff_fff1, 0, thread | 11, 0x1020),
+            (0xffff_fffd, 0, thread | 1 << 9, 0x2024),
+            (0xffff_ffed, 0, thread, 0x2068),
+            (0xffff_ffbc, 0, thread, 0x2020),
+            (0xffff_ffd9, 40, thread, 0x1048),
+        ] {
+            assert_eq!(behind(code, at, status, psp), Some(Ok((0x400, sp))), "{code:x}");
+        }
+        assert_eq!(behind(0xffff_fffd, 0, thread, None), Some(Err(Stop::Needs(PROCESS_SP))));
+        assert_eq!(behind(0xffff_fff9, 0, thread | 11, psp), Some(Err(Stop::Broken)));
+        assert_eq!(behind(NO_CALLER, 0, thread, psp), None);
+    }
+}

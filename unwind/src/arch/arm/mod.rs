@@ -3,6 +3,8 @@
 mod cpu;
 mod decode;
 mod exception;
+#[cfg(feature = "print")]
+mod print;
 
 pub use self::cpu::{ARM_CPU, CORTEX_M_CPU};
 use super::Arch;
@@ -38,7 +40,7 @@ pub const ARM: &Arch = &Arch {
     },
     decode: decode::arm,
     #[cfg(feature = "print")]
-    print: |bytes| Some(decode::by_crate(bytes, false)?.to_string()),
+    print: print::arm,
     wakes_masked: true,
     unmasks_late: false,
 };
@@ -48,7 +50,7 @@ pub const THUMB: &Arch = &Arch {
     other_fp: Some(11),
     decode: decode::thumb,
     #[cfg(feature = "print")]
-    print: |bytes| Some(decode::by_crate(bytes, true)?.to_string()),
+    print: print::thumb,
     ..*ARM
 };
 

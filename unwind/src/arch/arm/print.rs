@@ -1,0 +1,33 @@
+//! The text of an instruction: the decoder's, but for the few that it lacks or mistakes.
+
+use super::decode::by_crate;
+
+pub(super) fn arm(bytes: &[u8]) -> Option<String> {
+    let hint = u32::from_le_bytes(*bytes.first_chunk()?).wrapping_sub(0xe320_f000);
+    match ["nop", "yield", "wfe", "wfi", "sev"].get(hint as usize) {
+        Some(&name) => Some(name.to_owned()),
+        None => Some(by_crate(bytes, false)?.to_string()),
+    }
+}
+
+pub(super) fn thumb(bytes: &[u8]) -> Option<String> {
+    let special = |number: u8| match number {
+        8..=11 => Some(["msp", "psp", "msplim", "psplim"][usize::from(number) - 8]),
+        16..=20 => Some(
+            ["primask", "basepri", "basepri_max", "faultmask", "control"][usize::from(number) - 16],
+        ),
+        5 => Some("ipsr"),
+        _ => None,
+    };
+    // A Cortex-M numbers its special registers in bits that other CPUs leave clear.
+    match *bytes {
+        [0xef, 0xf3, number @ 1..=31, to @ 0x80..=0x8f, ..] => {
+            Some(format!("mrs r{}, {}", to & 15, special(number)?))
+        }
+        [from @ 0x80..=0x8f, 0xf3, number @ 1..=31, 0x88, ..] => {
+            Some(format!("msr {}, r{}", special(number)?, from & 15))
+        }
+        [0x7f, 0xe9, 0x7f, 0xe9, ..] => Some("sg".to_owned()),
+        _ => Some(by_crate(bytes, true)?.to_string()),
+    }
+}
