@@ -8,6 +8,7 @@ use anyhow::Result;
 use clap::{Args, ValueHint};
 use serde::Serialize;
 
+use crate::Set;
 use crate::analysis::build;
 use crate::analysis::filter::Filter;
 use crate::analysis::group::Grouping;
@@ -16,7 +17,7 @@ use crate::input::{self, Request, Subject};
 use crate::model::dump::Detail;
 use crate::model::dumps::Dumps;
 use crate::model::profile::Profile;
-use crate::record::say;
+use crate::record::{found_note, say};
 use crate::render::warnings::{self, Message};
 use crate::render::{json, output};
 use crate::symbols::{Alias, Debuginfod, Hints, Symbolizer};
@@ -125,7 +126,9 @@ impl Binaries {
 
     /// Opens these binaries and `more`.
     pub fn open(&self, more: &[PathBuf]) -> Result<Symbolizer> {
-        let hints = Hints { aliases: self.alias.clone(), idle_functions: self.idle_in.clone() };
+        let (aliases, idle_functions) = (self.alias.clone(), self.idle_in.clone());
+        let on_found = |paths: Set<&Path>| found_note(paths).iter().for_each(|note| say(note));
+        let hints = Hints { aliases, idle_functions, on_found: Some(on_found) };
         let symbolizer = Symbolizer::new(&[more, &self.elf].concat())?;
         Ok(symbolizer.with(hints, Debuginfod::from_environment()))
     }

@@ -24,7 +24,7 @@ use anyhow::Result;
 pub use child::NotStarted;
 pub use destination::{Destination, Merit, Placement, Saved};
 pub use partial::Partial;
-pub use progress::{Progress, say};
+pub use progress::{Progress, found_note, say};
 pub use system::Signals;
 pub use system::guard::Guard;
 pub use system::process::end_like;

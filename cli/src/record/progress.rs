@@ -4,6 +4,7 @@
 //! then goes into the terminal's title, which moves no cursor and changes no text.
 
 use std::io::{self, Write};
+use std::path::Path;
 use std::sync::{Once, OnceLock};
 use std::time::Instant;
 
@@ -67,6 +68,14 @@ impl Drop for Progress {
             let _ = io::stderr().write_all(RESTORE_TITLE.as_bytes());
         }
     }
+}
+
+/// What to say of the files that were used, and that nobody had given.
+pub fn found_note<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Option<String> {
+    let here = std::env::current_dir().unwrap_or_default();
+    let short = |path: &Path| path.strip_prefix(&here).unwrap_or(path).display().to_string();
+    let paths = Vec::from_iter(paths.into_iter().map(short));
+    (!paths.is_empty()).then(|| format!("found by their code: {}", paths.join(", ")))
 }
 
 /// A line on standard error that is plainly not the command's. A closed one must not cost the run.

@@ -30,7 +30,7 @@ pub use self::matching::{
 };
 use self::matching::{Library, LoadedCode, Matcher};
 use self::naming::{CodeAtHand, FrameTable, Identities, RecordedNames};
-pub use self::naming::{FrameId, FrameKind, LocationId, NamedFrame, Resolved, Resolver};
+pub use self::naming::{FrameId, FrameKind, Hints, LocationId, NamedFrame, Resolved, Resolver};
 use crate::model::dump::{Dump, Stack};
 pub use crate::model::function::Definition;
 pub use crate::model::layout::CodeLayout;
@@ -44,14 +44,6 @@ pub struct Symbolizer {
     table: FrameTable,
     identities: Identities,
     hints: Hints,
-}
-
-/// What the user knows and the binaries do not say.
-#[derive(Default)]
-pub struct Hints {
-    pub aliases: Vec<Alias>,
-    /// The names of idle loops that spin.
-    pub idle_functions: Vec<String>,
 }
 
 impl Symbolizer {
@@ -111,11 +103,15 @@ impl Symbolizer {
     ) -> Result<Resolver<'a>> {
         let needs_files = recorded.as_ref().is_none_or(|recorded| recorded.has_binaries);
         let library = if needs_files { &self.library } else { &self.no_files };
+        let is_linked_in = layout.host.is_some() && !layout.is_hosted() && !layout.is_of_machine();
+        library
+            .looks_around
+            .set(is_linked_in && recorded.is_none() && self.hints.on_found.is_some());
         let matcher = Matcher { library, layout, programs: OnceCell::new() };
         matcher.check_architecture()?;
         let mut loaded = LoadedCode::new(matcher);
         self.hints.aliases.iter().try_for_each(|alias| loaded.add_alias(alias))?;
-        let idle = &self.hints.idle_functions;
-        Ok(Resolver::new(layout, loaded, &mut self.table, &mut self.identities, idle, recorded))
+        let (table, identities) = (&mut self.table, &mut self.identities);
+        Ok(Resolver::new(layout, loaded, table, identities, &self.hints, recorded))
     }
 }

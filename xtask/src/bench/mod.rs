@@ -5,6 +5,7 @@ pub mod kernel;
 #[cfg(unix)]
 mod record;
 mod report;
+mod search;
 mod stacks;
 
 use crate::parts::Part;
@@ -18,4 +19,5 @@ pub const ALL: &[Part] = &[
     Part::new("kernel", "instructions, stack, code and serial bytes in a kernel", kernel::run),
     #[cfg(unix)]
     Part::new("record", "the cost, stops and rate of a kernel that is recorded from outside", record::run),
+    Part::new("search", "finding a kernel among 100,000 files and stale builds", search::run),
 ];

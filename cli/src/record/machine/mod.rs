@@ -63,7 +63,7 @@ use self::qemu::Qemu;
 use self::recorder::{Recorder, runs};
 pub use self::socket::spawn;
 use self::stub::Stub;
-use super::{Guard, Options};
+use super::{Guard, Options, found_note};
 use crate::model::warning::Warning;
 use crate::symbols::Executable;
 
@@ -216,7 +216,11 @@ fn prepare(
     let (mut files, machine) = (files()?, Qemu::new(stub, options.signals.clone())?);
     add_found(&mut files, &machine, options);
     let rate = options.rate.unwrap_or(DEFAULT_RATE);
-    let recorder = Recorder::new(machine, files, &start, dump, rate)?;
+    let model = machine.model();
+    let mut around = Some(move || Executable::around(Path::new("."), |arch| runs(model, arch)));
+    files.extend(around.take_if(|_| files.is_empty()).into_iter().flat_map(|look| look()));
+    let mut recorder = Recorder::new(machine, files, &start, dump, rate)?;
+    recorder.guest.locator.look_further = around.map(|look| Box::new(look) as _);
     if recorder.machine.describe().icount != 0 {
         options.progress.note("-icount makes samples gather at device accesses: leave it out");
     }
@@ -255,20 +259,11 @@ fn finish(
 }
 
 fn say_what_was_found(locator: &Locator, options: &Options<'_>) {
-    let here = std::env::current_dir().unwrap_or_default();
-    let found = locator.files_seen().filter(|file| file.is_found).map(Executable::path);
-    let found = found.map(|path| path.strip_prefix(&here).unwrap_or(path).display().to_string());
-    match Vec::from_iter(found).join(", ") {
-        _ if locator.files.iter().all(|file| !file.is_named)
-            && locator.files_seen().count() == 0 =>
-        {
-            options
-                .progress
-                .note("no file below this folder has the machine's code: add --elf KERNEL");
-        }
-        found if found.is_empty() => {}
-        found => options.progress.note(&format!("found by their code: {found}")),
+    if locator.files.iter().all(|file| !file.is_named) && locator.files_seen().count() == 0 {
+        options.progress.note("no file below this folder has the machine's code: add --elf KERNEL");
     }
+    let found = locator.files_seen().filter(|file| file.is_found).map(Executable::path);
+    found_note(found).inspect(|note| options.progress.note(note));
 }
 
 fn explain(fault: Fault) -> anyhow::Error {

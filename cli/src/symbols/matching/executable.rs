@@ -11,7 +11,7 @@ use tickprof_unwind::{Arch, Memory};
 
 use super::library::{Library, drop_copies};
 use super::match_by_function::{FunctionStarts, calls_fit_symbols};
-use super::working_folder::binaries_below;
+use super::working_folder::{binaries_around, binaries_below};
 use crate::model::layout::program_name;
 use crate::symbols::binary::{Binary, Extent, File, Form};
 
@@ -75,7 +75,7 @@ impl Executable {
 
     /// Adds those below `folder` whose architecture `runs`. False if there were too many to add all.
     pub fn add_found(all: &mut Vec<Self>, folder: &Path, runs: impl Fn(&Arch) -> bool) -> bool {
-        let (builds, is_complete) = binaries_below(folder, runs);
+        let (builds, is_complete) = binaries_below(folder, &runs);
         let (known, library) = (all.len(), Rc::new(Library::of_builds(builds)));
         for found in Self::in_library(&library, true) {
             let is_copy = |of: &&mut Self| match found.code[..] {
@@ -93,6 +93,11 @@ impl Executable {
             }
         }
         is_complete
+    }
+
+    /// Those in the rest of `folder`'s project.
+    pub fn around(folder: &Path, runs: impl Fn(&Arch) -> bool) -> Vec<Self> {
+        Self::in_library(&Rc::new(Library::of_builds(binaries_around(folder, &runs))), true)
     }
 
     /// What a loader moves as a whole: all of a linked file, or each section of a module.

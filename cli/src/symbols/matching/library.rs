@@ -1,16 +1,17 @@
 //! Finding files: those the user gave, those a dump names, and their separate debug files.
 
-use std::cell::{OnceCell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::Result;
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use object::Object;
 
 use super::debuginfod::{DEBUG_INFO, Debuginfod, EXECUTABLE};
 use super::match_by_function::calls_fit_symbols;
 use super::search_paths::{by_build_id, files_below, in_bundle, usual_debug_paths};
+use super::working_folder::binaries_below;
 use crate::model::layout::{Module, file_name, program_name};
 use crate::symbols::binary::{
     Binary, Build, DebugFiles, Extent, File, Form, SplitDebugPaths, Version, build_ids,
@@ -55,6 +56,9 @@ pub struct Library {
     /// Those that were kept, and later ones of the files given.
     other_builds: Vec<Listed>,
     in_directories: OnceCell<Vec<Listed>>,
+    /// Those below the working folder, and whether the dump that is being named may use them.
+    nearby: OnceCell<Vec<Listed>>,
+    pub looks_around: Cell<bool>,
     opened: RefCell<HashMap<Version, Vec<Rc<File>>>>,
     loaded: RefCell<HashMap<*const File, Rc<Binary>>>,
     /// Whether the user gave any file or directory.
@@ -126,17 +130,33 @@ impl Library {
         self.given.iter().any(|given| given.file.path == file.path)
     }
 
-    fn in_directories(&self) -> &[Listed] {
-        self.in_directories.get_or_init(|| {
+    /// Those of the directories given, and then those below the working folder.
+    fn in_directories(&self) -> impl Iterator<Item = &Listed> {
+        let given = self.in_directories.get_or_init(|| {
             let paths = self.directories.iter().flat_map(|found| files_below(found));
             Listed::all(paths.flat_map(|path| Build::at(&path)))
-        })
+        });
+        let search = move || {
+            let absolute = |path: &Path| std::path::absolute(path).ok();
+            let known = self.given.iter().map(|of| &of.file.path);
+            let known = known.chain(given.iter().map(|of| &of.build.version.path));
+            let known = HashSet::from_iter(known.filter_map(|path| absolute(path)));
+            let builds = binaries_below(Path::new("."), &|_| true).0.into_iter();
+            Listed::all(builds.filter(|build| !known.contains(&build.version.path)))
+        };
+        let nearby = self.looks_around.get().then_some(search).into_iter();
+        given.iter().chain(nearby.flat_map(|search| self.nearby.get_or_init(search)))
     }
 
-    /// The files in the directories given. Those with code come first.
+    /// Whether `file` was found below the working folder, and not given.
+    pub fn is_nearby(&self, file: &File) -> bool {
+        self.nearby.get().into_iter().flatten().any(|of| of.build.version.path == file.path)
+    }
+
+    /// The files in the directories. Those with code come first.
     pub fn searched(&self) -> Vec<Rc<File>> {
         let read = |listed: &Listed| self.read(&listed.build, Extent::Code);
-        let mut files = Vec::from_iter(self.in_directories().iter().flat_map(read));
+        let mut files = Vec::from_iter(self.in_directories().flat_map(read));
         files.sort_by_cached_key(|file| file.code().is_empty());
         files
     }

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::path::Path;
 use std::rc::Rc;
 
 use anyhow::{Context, Result};
@@ -11,6 +12,7 @@ use foldhash::HashSet;
 use super::match_by_samples::{Fit, fit};
 use super::matcher::{Image, Matcher, NOT_FOUND, WhyMissing};
 use super::second_mappings::{Alias, ForeignAddresses, Mapping};
+use crate::Set;
 use crate::model::address_map::{AddressMap, Span};
 use crate::model::layout::{Generated, LINUX, Module, file_name, program_name};
 use crate::model::stack::RawStack;
@@ -317,6 +319,13 @@ impl<'a> LoadedCode<'a> {
             self.matcher.weigh(image, program, counts)?.code.doubt(&image.binary)
         };
         self.regions.iter().enumerate().filter_map(doubt).collect()
+    }
+
+    /// The files in use that were found below the working folder.
+    pub fn found_nearby(&self) -> Set<&Path> {
+        let images = self.regions.iter().filter_map(|region| region.found()?.as_ref().ok());
+        let files = images.map(|image| &image.binary.file);
+        files.filter(|file| self.matcher.library.is_nearby(file)).map(|file| &*file.path).collect()
     }
 
     /// Why files could not be fetched from servers.

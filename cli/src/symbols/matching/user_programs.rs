@@ -63,7 +63,8 @@ impl Matcher<'_> {
         let weighed = |image: Image| Some((self.weigh(&image, Some(program), |_| true)?, image));
         let mut fitting = Vec::from_iter(files.iter().filter_map(place).filter_map(weighed));
         fitting.retain(|(verdict, _)| verdict.has_samples() && !verdict.is_elsewhere());
-        let is_alone = self.layout.evidence.keys().flatten().count() == 1 && fitting.len() == 1;
+        let is_alone = self.layout.evidence.keys().flatten().count() == 1
+            && matches!(&fitting[..], [(_, only)] if !self.library.is_nearby(&only.binary.file));
         if fitting.iter().any(|(verdict, _)| verdict.is_confirmed()) {
             fitting.retain(|(verdict, _)| verdict.is_confirmed());
         }

@@ -21,9 +21,12 @@ const PATIENCE: Duration = Duration::from_secs(5);
 /// Of all files together. Only the code of a large one is read, so it counts as `LARGE`.
 const MOST_BYTES: u64 = 256 << 20;
 const LARGE: u64 = 8 << 20;
-/// A module may be called `.o`. But most such files are parts of another, so only so many are taken.
+/// The same two for the rest of the project.
+const QUICK_LOOK: (Duration, u64) = (Duration::from_millis(500), 128 << 20);
+/// A module may be called `.o`. But most such files are parts of another, so only so many are taken,
+/// and only for this part of the bytes.
 const MOST_OBJECTS: usize = 512;
-const MOST_BYTES_OF_OBJECTS: u64 = 32 << 20;
+const OBJECTS_PART: u64 = 8;
 /// Opening every file would take too long. After so many with one ending that were no binaries, the
 /// rest are opened only if they are executable, as linkers mark theirs.
 const MOST_MISSES: u32 = 256;
@@ -31,12 +34,41 @@ const ALWAYS_OPENED: [&str; 7] = ["", "debug", "efi", "elf", "ko", "map", "sym"]
 /// Reading a file of these can block, or work a device.
 const NEVER_ENTERED: [&str; 3] = ["/dev", "/proc", "/sys"];
 
+/// The files that may make a folder the top of a project that is not in Git.
+const BUILD_FILES: [&str; 5] =
+    ["Makefile", "CMakeLists.txt", "Cargo.toml", "meson.build", "build.zig"];
+
 /// Those for an architecture that `runs`, the newest first, and whether they are all there are.
-pub fn binaries_below(folder: &Path, runs: impl Fn(&Arch) -> bool) -> (Vec<Build>, bool) {
+pub fn binaries_below(folder: &Path, runs: &dyn Fn(&Arch) -> bool) -> (Vec<Build>, bool) {
+    search(folder, None, runs, (PATIENCE, MOST_BYTES))
+}
+
+/// Those in the rest of `folder`'s project, as far as a quick look goes. A kernel is often run from its
+/// own folder or the build's, and its programs lie beside that.
+pub fn binaries_around(folder: &Path, runs: &dyn Fn(&Arch) -> bool) -> Vec<Build> {
+    let Ok(folder) = std::path::absolute(folder) else { return Vec::new() };
+    let home = std::env::home_dir();
+    let mut above =
+        folder.ancestors().take_while(|of| of.parent().is_some() && Some(*of) != home.as_deref());
+    let is_top = |of: &&Path| BUILD_FILES.iter().any(|name| of.join(name).is_file());
+    let in_git = above.clone().find(|of| of.join(".git").exists());
+    let top = in_git.or_else(|| above.nth(1).filter(is_top)).filter(|top| *top != folder);
+    top.map_or(Vec::new(), |top| search(top, Some(&folder), runs, QUICK_LOOK).0)
+}
+
+fn search(
+    folder: &Path,
+    left_out: Option<&Path>,
+    runs: &dyn Fn(&Arch) -> bool,
+    (patience, most_bytes): (Duration, u64),
+) -> (Vec<Build>, bool) {
     let (started, mut builds, mut objects) = (Instant::now(), Vec::new(), Vec::new());
     let mut misses: HashMap<OsString, u32> = HashMap::default();
     let mut folders = VecDeque::from_iter(std::path::absolute(folder));
-    while let Some(below) = folders.pop_front_if(|_| started.elapsed() < PATIENCE) {
+    let is_entered = |folder: &PathBuf| {
+        !NEVER_ENTERED.iter().map(Path::new).chain(left_out).any(|never| folder == never)
+    };
+    while let Some(below) = folders.pop_front_if(|_| started.elapsed() < patience) {
         for entry in fs::read_dir(below).into_iter().flatten().flatten() {
             let name = PathBuf::from(entry.file_name());
             let ending = name.extension().unwrap_or_default();
@@ -46,7 +78,7 @@ pub fn binaries_below(folder: &Path, runs: impl Fn(&Arch) -> bool) -> (Vec<Build
                 Ok(kind) if !kind.is_file() => {}
                 _ if ending == "o" => objects.extend(Build::at(&entry.path())),
                 _ if may_be_binary(&entry, ending, misses.get(ending)) => {
-                    match is_candidate(&entry.path(), &runs) {
+                    match is_candidate(&entry.path(), runs) {
                         true => builds.extend(Build::at(&entry.path())),
                         false => *misses.entry(ending.into()).or_default() += 1,
                     }
@@ -55,10 +87,10 @@ pub fn binaries_below(folder: &Path, runs: impl Fn(&Arch) -> bool) -> (Vec<Build
             }
         }
     }
-    let is_complete = keep_newest(&mut builds, MOST_BYTES) && folders.is_empty();
-    keep_newest(&mut objects, MOST_BYTES_OF_OBJECTS);
+    let is_complete = keep_newest(&mut builds, most_bytes) && folders.is_empty();
+    keep_newest(&mut objects, most_bytes / OBJECTS_PART);
     objects.truncate(MOST_OBJECTS);
-    builds.extend(objects.into_iter().filter(|of| is_candidate(&of.version.path, &runs)));
+    builds.extend(objects.into_iter().filter(|of| is_candidate(&of.version.path, runs)));
     (builds, is_complete)
 }
 
@@ -74,10 +106,6 @@ fn keep_newest(builds: &mut Vec<Build>, most_bytes: u64) -> bool {
     bytes <= most_bytes
 }
 
-fn is_entered(folder: &PathBuf) -> bool {
-    !NEVER_ENTERED.iter().any(|never| folder == Path::new(never))
-}
-
 fn may_be_binary(entry: &DirEntry, ending: &OsStr, misses: Option<&u32>) -> bool {
     #[cfg(unix)]
     let is_executable = |file: Metadata| std::os::unix::fs::MetadataExt::mode(&file) & 0o111 != 0;
@@ -88,7 +116,7 @@ fn may_be_binary(entry: &DirEntry, ending: &OsStr, misses: Option<&u32>) -> bool
         || entry.metadata().is_ok_and(is_executable)
 }
 
-fn is_candidate(path: &Path, runs: impl Fn(&Arch) -> bool) -> bool {
+fn is_candidate(path: &Path, runs: &dyn Fn(&Arch) -> bool) -> bool {
     let mut start = [0; 512];
     let Ok(mut file) = fs::File::open(path) else { return false };
     let length = file.read(&mut start).unwrap_or(0);

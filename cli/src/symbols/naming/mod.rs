@@ -13,4 +13,4 @@ pub use self::code_at_hand::CodeAtHand;
 pub use self::frame::{FrameId, FrameKind, FrameTable, LocationId, NamedFrame};
 pub use self::identity::Identities;
 pub use self::recorded::RecordedNames;
-pub use self::resolver::{Resolved, Resolver};
+pub use self::resolver::{Hints, Resolved, Resolver};

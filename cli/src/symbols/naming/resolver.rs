@@ -1,5 +1,6 @@
 //! Naming the stacks of one dump.
 
+use std::path::Path;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
@@ -11,11 +12,12 @@ use super::identity::Identities;
 use super::recorded::RecordedNames;
 use super::step_frames::name;
 use super::warnings::SampleCounts;
+use crate::Set;
 use crate::model::layout::CodeLayout;
 use crate::model::stack::{ENDINGS, RawStack};
 use crate::model::warning::Warning;
 use crate::symbols::binary::{is_asleep_at, is_named};
-use crate::symbols::matching::{Image, LoadedCode, Origin, Place, Space};
+use crate::symbols::matching::{Alias, Image, LoadedCode, Origin, Place, Space};
 use crate::symbols::repair::{Outcome, Site, Step, as_found, repaired};
 
 /// Where threads of programs begin. Some lack the unwind data that says so.
@@ -30,6 +32,17 @@ const THREAD_ENTRIES: &[&str] = &[
     "start_wqthread",
     "RtlUserThreadStart",
 ];
+
+/// What the user knows and the binaries do not say.
+#[derive(Default)]
+pub struct Hints {
+    pub aliases: Vec<Alias>,
+    /// The names of idle loops that spin.
+    pub idle_functions: Vec<String>,
+    /// With this, a kernel's files are also looked for below the working folder. It is told which
+    /// were used.
+    pub on_found: Option<fn(Set<&Path>)>,
+}
 
 /// What the code says of a sample.
 #[derive(Clone, Copy)]
@@ -56,6 +69,7 @@ pub struct Resolver<'a> {
     table: &'a mut FrameTable,
     identities: &'a mut Identities,
     idle_functions: &'a [String],
+    on_found: Option<fn(Set<&Path>)>,
     named: HashMap<Key, LocationId>,
     /// By region and PC: whether a CPU sleeps there, and whether interrupts have just come on.
     sleep_facts: HashMap<(usize, u64), (bool, bool)>,
@@ -76,7 +90,7 @@ impl<'a> Resolver<'a> {
         mut loaded: LoadedCode<'a>,
         table: &'a mut FrameTable,
         identities: &'a mut Identities,
-        idle_functions: &'a [String],
+        hints: &'a Hints,
         recorded: Option<RecordedNames<'a>>,
     ) -> Self {
         let (named, sleep_facts, steps, stack, counts, excused) = Default::default();
@@ -86,7 +100,8 @@ impl<'a> Resolver<'a> {
             loaded,
             table,
             identities,
-            idle_functions,
+            idle_functions: &hints.idle_functions,
+            on_found: hints.on_found,
             named,
             sleep_facts,
             steps,
@@ -359,6 +374,7 @@ impl<'a> Resolver<'a> {
     /// What the stacks resolved so far give reason to warn about.
     pub fn finish(mut self) -> Vec<Warning> {
         self.excused.iter().for_each(|&region| self.loaded.excuse(region));
+        self.on_found.inspect(|tell| tell(self.loaded.found_nearby()));
         let found = self.counts.warnings(&self.loaded, self.layout, self.idle_functions);
         match self.recorded {
             Some(recorded) => recorded.finish(found),

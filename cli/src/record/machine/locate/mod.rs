@@ -55,8 +55,11 @@ struct Finding {
     otherwise: CodeMatch,
 }
 
+#[derive(Default)]
 pub struct Locator {
     pub files: Vec<Executable>,
+    /// Gives further files, when a user program turns out to be in none of these.
+    pub look_further: Option<Box<dyn FnOnce() -> Vec<Executable>>>,
     index: CodeIndex,
     /// Those that have been seen to run, and their files by [id](Executable::file_id).
     placements: Set<Placement>,
@@ -75,22 +78,15 @@ pub struct Locator {
 
 impl Locator {
     pub fn new(files: Vec<Executable>) -> Self {
-        let files = Vec::from_iter(files.into_iter().flat_map(Executable::into_parts));
-        let mut index = CodeIndex::default();
-        files.iter().enumerate().for_each(|(number, file)| index.add(number, file));
-        let (placements, seen, chunks, kernel_pages, differences, builds, drivers, tries) =
-            Default::default();
-        Self {
-            files,
-            index,
-            placements,
-            seen,
-            chunks,
-            kernel_pages,
-            differences,
-            builds,
-            drivers,
-            tries,
+        let mut locator = Self::default();
+        locator.add(files);
+        locator
+    }
+
+    fn add(&mut self, files: Vec<Executable>) {
+        for part in files.into_iter().flat_map(Executable::into_parts) {
+            self.index.add(self.files.len(), &part);
+            self.files.push(part);
         }
     }
 
@@ -117,6 +113,12 @@ impl Locator {
 
     pub fn locate(&mut self, memory: &GuestMemory<'_>, address: u64, is_user: bool) -> CodeMatch {
         if is_user {
+            let code = self.locate_by_chunk(memory, address, true);
+            let Some(look) = self.look_further.take_if(|_| code.placement().is_none()) else {
+                return code;
+            };
+            self.add(look());
+            self.forget_findings();
             return self.locate_by_chunk(memory, address, true);
         }
         // A kernel is loaded as a whole, so one chunk of it vouches for its callers.
