@@ -1,25 +1,20 @@
-//! The Firefox Profiler's format: a track for each thread, with events as markers.
+//! The Firefox Profiler's processed format: a track for each thread, with events as markers.
 
-mod samples;
+mod tables;
 
 use std::io::{self, Write};
 
-use fxprof_processed_profile::{
-    self as fx, CategoryColor, CategoryHandle, CpuDelta, FrameFlags, FrameInfo, MarkerFieldFlags,
-    MarkerFieldFormat, MarkerLocations, MarkerTiming, ProcessHandle, ReferenceTimestamp,
-    SamplingInterval, StaticSchemaMarker, StaticSchemaMarkerField, StringHandle, ThreadHandle,
-    Timestamp, WeightType,
-};
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::{Value, json};
 use tickprof::format::Flags;
 
-use self::samples::Row;
+use self::tables::{Column, Tables};
 use super::root;
-use crate::analysis::events::payload;
 use crate::analysis::filter::Selection;
 use crate::analysis::group::Grouper;
 use crate::analysis::times::ChosenSamples;
-use crate::model::catalog::{FunctionId, NEVER_SAMPLED, StackId};
-use crate::model::event::{Event, EventKind};
+use crate::model::catalog::{NEVER_SAMPLED, StackId};
+use crate::model::function::Binary;
 use crate::model::measure::Measure;
 use crate::model::process::Thread;
 use crate::model::profile::{Context, Mode};
@@ -29,6 +24,8 @@ use crate::render::json;
 use crate::render::text::escape;
 use crate::{Map, Set};
 
+/// The viewer brings older versions up to its own.
+const VERSION: u32 = 55;
 /// Stands in where the dump has no rate.
 const DEFAULT_RATE: u32 = 1000;
 
@@ -40,30 +37,44 @@ const MOST_PIECES: f64 = 65_536.0;
 /// A dump's thread; or its CPU, where samples name no thread; or neither, for threads never seen.
 type TrackKey = (usize, Option<Thread>, Option<u64>);
 
+#[derive(Default)]
 struct Track<'a> {
-    handle: ThreadHandle,
-    /// Each with its category and its group.
-    stacks: Set<(StackId, CategoryHandle, usize)>,
+    tables: Tables,
+    /// The index in those of each stack, with its category and its group.
+    stacks: Map<(StackId, usize, usize), u32>,
     /// Places on the profile's timeline, each with the index of its stack.
     timed: Vec<(u32, u32)>,
     /// These are laid end to end, after the others.
     untimed: Vec<(ChosenSamples<'a>, u32)>,
 }
 
+#[derive(Clone, Copy)]
+struct Row {
+    stack: u32,
+    nanos: u64,
+    weight: i32,
+    cpu_micros: u64,
+}
+
 struct Builder<'a> {
-    profile: fx::Profile,
     selection: &'a Selection<'a>,
     grouper: Grouper<'a>,
-    processes: Map<usize, ProcessHandle>,
     tracks: Map<TrackKey, Track<'a>>,
-    /// The index of each one's track, and its category.
-    contexts: Map<*const Context, (usize, CategoryHandle)>,
-    categories: Map<&'static str, CategoryHandle>,
-    /// By function.
-    labels: Map<FunctionId, StringHandle>,
+    /// The index of each one's track, and of its category.
+    contexts: Map<*const Context, (usize, usize)>,
+    /// Each with its colour.
+    categories: Set<(&'static str, &'static str)>,
+    libraries: Set<Binary>,
     interval: f64,
     /// Weights are divided by this.
     divisor: f64,
+}
+
+#[derive(serde::Serialize)]
+struct Document<T> {
+    #[serde(flatten)]
+    head: Value,
+    threads: T,
 }
 
 /// Returns a warning if the weights had to be scaled.
@@ -74,25 +85,10 @@ pub fn write(
     title: &str,
 ) -> io::Result<Option<Warning>> {
     let interval = 1.0 / f64::from(selection.profile.summary.rate_asked.unwrap_or(DEFAULT_RATE));
-    let mut profile = fx::Profile::new(
-        &escape(title),
-        ReferenceTimestamp::from_millis_since_unix_epoch(0.0),
-        SamplingInterval::from_nanos((interval * 1e9) as u64),
-    );
-    profile.set_symbolicated(true);
-    let (processes, tracks, contexts, categories, labels) = Default::default();
-    let mut builder = Builder {
-        profile,
-        selection,
-        grouper,
-        processes,
-        tracks,
-        contexts,
-        categories,
-        labels,
-        interval,
-        divisor: 1.0,
-    };
+    let (tracks, contexts, libraries) = Default::default();
+    let (categories, divisor) = (Set::from_iter([("Other", "grey")]), 1.0);
+    let mut builder =
+        Builder { selection, grouper, tracks, contexts, categories, libraries, interval, divisor };
     let warning = builder.fit_weights();
 
     for (place, sample) in selection.timed() {
@@ -109,20 +105,20 @@ pub fn write(
         track.timed.sort_by(|a, b| seconds(a).total_cmp(&seconds(b)));
     }
     for event in &selection.events {
-        builder.add_marker(event);
+        let Some(seconds) = event.seconds else { continue };
+        let key = (event.dump, event.thread.clone(), event.thread.is_none().then_some(0));
+        builder.tracks.entry(key).or_default().tables.add_marker(event, seconds);
     }
-    let mut json = Vec::new();
-    json::write(&mut json, &builder.profile)?;
-    samples::write(out, &json, |track| builder.rows(&builder.tracks[track]))?;
+    builder.tracks.sort_by_cached_key(|(dump, thread, cpu), _| {
+        (*dump, thread.as_ref().map(|thread| thread.id).or(*cpu).unwrap_or(u64::MAX))
+    });
+    let threads = builder.threads();
+    json::write(out, &Document { head: builder.head(title), threads })?;
     Ok(warning)
 }
 
 fn nanos(seconds: f64) -> u64 {
     (seconds * 1e9).round() as u64
-}
-
-fn at(seconds: f64) -> Timestamp {
-    Timestamp::from_nanos_since_reference(nanos(seconds))
 }
 
 impl<'a> Builder<'a> {
@@ -151,49 +147,15 @@ impl<'a> Builder<'a> {
     }
 
     /// Its index.
-    fn track(&mut self, key: TrackKey) -> usize {
-        let Self { profile, selection, processes, tracks, .. } = self;
-        let entry = tracks.entry(key);
-        let index = entry.index();
-        entry.or_insert_with_key(|(dump, thread, cpu)| {
-            let is_first = !processes.contains_key(dump);
-            let process = *processes.entry(*dump).or_insert_with(|| {
-                let mut used = selection.profile.summary.used();
-                let used = used.nth(*dump).expect("samples come from dumps that are used");
-                let id = used.process_id.unwrap_or(*dump as u64 + 1);
-                let name = used.process_name.as_deref().unwrap_or(&used.file);
-                profile.add_process(&escape(name), id as u32, at(0.0))
-            });
-            let (name, id) = match (thread, cpu) {
-                (Some(Thread { name: Some(name), id }), _) => (name.to_string(), *id as u32),
-                (Some(Thread { id, .. }), _) => (format!("thread {id}"), *id as u32),
-                (None, Some(cpu)) => (format!("cpu {cpu}"), *cpu as u32),
-                (None, None) => (NEVER_SAMPLED.to_owned(), 0),
-            };
-            // A main thread would be shown under its process's name instead of its own.
-            let handle = profile.add_thread(process, id, at(0.0), false);
-            profile.set_thread_name(handle, &escape(&name));
-            profile.set_thread_show_markers_in_timeline(handle, true);
-            if is_first {
-                profile.add_initial_selected_thread(handle);
-            }
-            if selection.measure == Measure::Bytes {
-                profile.set_thread_samples_weight_type(handle, WeightType::Bytes);
-            }
-            Track { handle, stacks: Set::default(), timed: Vec::new(), untimed: Vec::new() }
-        });
-        index
-    }
-
-    fn category(&mut self, context: &Context) -> CategoryHandle {
-        let (name, colour) = match context.mode(self.selection.profile.summary.is_hosted()) {
-            _ if context.flags.contains(Flags::IDLE) => ("Idle", CategoryColor::Transparent),
-            _ if context.flags.contains(Flags::MASKED) => ("Interrupts off", CategoryColor::Red),
-            Mode::Kernel => ("Kernel", CategoryColor::Orange),
-            Mode::Firmware => ("Firmware", CategoryColor::Gray),
-            Mode::User => ("User", CategoryColor::Yellow),
+    fn category(&mut self, context: &Context) -> usize {
+        let category = match context.mode(self.selection.profile.summary.is_hosted()) {
+            _ if context.flags.contains(Flags::IDLE) => ("Idle", "transparent"),
+            _ if context.flags.contains(Flags::MASKED) => ("Interrupts off", "red"),
+            Mode::Kernel => ("Kernel", "orange"),
+            Mode::Firmware => ("Firmware", "grey"),
+            Mode::User => ("User", "yellow"),
         };
-        *self.categories.entry(name).or_insert_with(|| self.profile.add_category(name, colour))
+        self.categories.insert_full(category).0
     }
 
     /// Returns the sample's track, and the index of its stack there.
@@ -202,31 +164,21 @@ impl<'a> Builder<'a> {
         let known = self.contexts.get(&std::ptr::from_ref(context)).copied();
         let (number, category) = known.unwrap_or_else(|| {
             let cpu = (context.thread.is_none() && !context.is_unsampled).then_some(context.cpu);
-            let found =
-                (self.track((context.dump, context.thread.clone(), cpu)), self.category(context));
+            let track = self.tracks.entry((context.dump, context.thread.clone(), cpu));
+            let number = track.index();
+            track.or_default();
+            let found = (number, self.category(context));
             self.contexts.insert(context, found);
             found
         });
-        let Self { profile, selection, grouper, tracks, labels, .. } = self;
-        let (track, group) = (&mut tracks[number], grouper.group_of(chosen));
-        let (index, is_new) = track.stacks.insert_full((chosen.entry.stack, category, group));
-        if is_new {
-            let catalog = &selection.profile.catalog;
-            let mut text = |name: &str| profile.intern_string(&escape(name));
-            let mut names =
-                Vec::from_iter(grouper.names(group).iter().map(|name| text(&root(name))));
-            names.extend(catalog.calls(chosen.entry.stack).rev().map(|function| {
-                *labels.entry(function).or_insert_with(|| text(&catalog.function(function).label))
-            }));
-            let stack = names.into_iter().fold(None, |parent, name| {
-                let (frame, flags) = (fx::Frame::Label(name), FrameFlags::empty());
-                let info = FrameInfo { frame, category_pair: category.into(), flags };
-                let frame = profile.intern_frame(track.handle, info);
-                Some(profile.intern_stack(track.handle, parent, frame))
-            });
-            profile.add_sample(track.handle, at(0.0), stack, CpuDelta::ZERO, number as i32);
-        }
-        (track, index as u32)
+        let Self { selection, grouper, tracks, libraries, .. } = self;
+        let (track, group, stack) =
+            (&mut tracks[number], grouper.group_of(chosen), chosen.entry.stack);
+        let index = *track.stacks.entry((stack, category, group)).or_insert_with(|| {
+            let roots = grouper.names(group).iter().map(|name| root(name));
+            track.tables.add_stack((&selection.profile.catalog, libraries), roots, stack, category)
+        });
+        (track, index)
     }
 
     fn rows(&self, track: &Track<'a>) -> impl Iterator<Item = Row> {
@@ -253,57 +205,129 @@ impl<'a> Builder<'a> {
         })
     }
 
-    fn add_marker(&mut self, event: &Event) {
-        let Some(start) = event.seconds else { return };
-        let instant = MarkerTiming::Instant(at(start));
-        let (name, text, timing) = match &event.kind {
-            EventKind::Data { code, bytes } => (format!("event {code}"), payload(bytes), instant),
-            EventKind::Mark(text) => (text.to_string(), text.to_string(), instant),
-            EventKind::Frame { seconds } => {
-                let span = |length: f64| MarkerTiming::Interval(at(start), at(start + length));
-                ("frame".to_owned(), String::new(), seconds.map_or(instant, span))
+    /// All but the threads.
+    fn head(&self, title: &str) -> Value {
+        let categories = self.categories.iter();
+        let categories = categories.map(
+            |(name, colour)| json!({ "name": name, "color": colour, "subcategories": ["Other"] }),
+        );
+        let libraries = self.libraries.iter().map(|of| {
+            let (name, path) = (escape(&of.name), escape(&of.path));
+            json!({
+                "name": name, "path": path, "debugName": name, "debugPath": path,
+                "breakpadId": "0".repeat(33), "codeId": null, "arch": null,
+            })
+        });
+        let marker = json!({
+            "name": "tickprof",
+            "display": ["marker-chart", "marker-table", "timeline-overview"],
+            "chartLabel": "{marker.data.text}",
+            "tableLabel": "{marker.data.text}",
+            "fields": [{ "key": "text", "label": "Text", "format": "unique-string", "searchable": true }],
+        });
+        let heaviest = self.tracks.values().enumerate().max_by_key(|(_, track)| track.timed.len());
+        let meta = json!({
+            "version": 24,
+            "preprocessedProfileVersion": VERSION,
+            "product": escape(title),
+            "interval": self.interval * 1e3,
+            "startTime": 0.0,
+            "processType": 0,
+            "debug": false,
+            "symbolicated": true,
+            "usesOnlyOneStackType": true,
+            "sourceCodeIsNotOnSearchfox": true,
+            "categories": Vec::from_iter(categories),
+            "markerSchema": [marker],
+            "sampleUnits": { "time": "ms", "eventDelay": "ms", "threadCPUDelta": "µs" },
+            "extensions": { "length": 0, "baseURL": [], "id": [], "name": [] },
+            "pausedRanges": [],
+            "initialSelectedThreads": heaviest.map(|(index, _)| index).as_slice(),
+        });
+        let libraries = Vec::from_iter(libraries);
+        json!({ "meta": meta, "libs": libraries, "pages": [], "profilerOverhead": [], "counters": [] })
+    }
+
+    fn threads(&self) -> Vec<ThreadObject<'_, 'a>> {
+        // The viewer tells processes, and threads, apart by their ids alone.
+        fn unique(taken: &mut Map<u64, u32>, id: u64) -> String {
+            match *taken.entry(id).and_modify(|uses| *uses += 1).or_default() {
+                0 => id.to_string(),
+                earlier => format!("{id}.{earlier}"),
             }
+        }
+        let (mut process_ids, mut thread_ids) = Default::default();
+        let processes =
+            Vec::from_iter(self.selection.profile.summary.used().zip(1..).map(|(dump, number)| {
+                let id = unique(&mut process_ids, dump.process_id.unwrap_or(number));
+                (id, escape(dump.process_name.as_deref().unwrap_or(&dump.file)))
+            }));
+        Vec::from_iter(self.tracks.iter().map(|((dump, thread, cpu), track)| {
+            let (name, id) = match (thread, cpu) {
+                (Some(Thread { name: Some(name), id }), _) => (name.to_string(), *id),
+                (Some(Thread { id, .. }), _) => (format!("thread {id}"), *id),
+                (None, Some(cpu)) => (format!("cpu {cpu}"), *cpu),
+                (None, None) => (NEVER_SAMPLED.to_owned(), 0),
+            };
+            let head = json!({
+                "name": escape(&name),
+                "tid": unique(&mut thread_ids, id),
+                "pid": processes[*dump].0,
+                "processName": processes[*dump].1,
+                "processType": "default",
+                // A main thread would be shown under its process's name instead of its own.
+                "isMainThread": false,
+                "showMarkersInTimeline": true,
+                "processStartupTime": 0.0,
+                "processShutdownTime": null,
+                "registerTime": 0.0,
+                "unregisterTime": null,
+                "pausedRanges": [],
+                "nativeSymbols": { "length": 0, "address": [], "functionSize": [], "libIndex": [], "name": [] },
+            });
+            ThreadObject { builder: self, track, head }
+        }))
+    }
+}
+
+struct ThreadObject<'b, 'a> {
+    builder: &'b Builder<'a>,
+    track: &'b Track<'a>,
+    head: Value,
+}
+
+#[derive(serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Samples<A, B, C, D> {
+    weight_type: &'static str,
+    length: usize,
+    stack: A,
+    time_deltas: B,
+    weight: C,
+    #[serde(rename = "threadCPUDelta")]
+    cpu_micros: D,
+}
+
+impl Serialize for ThreadObject<'_, '_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut thread = serializer.serialize_map(None)?;
+        let mut head = self.head.as_object().into_iter().flatten();
+        head.try_for_each(|(name, value)| thread.serialize_entry(name, value))?;
+        self.track.tables.write(&mut thread)?;
+        let rows = || self.builder.rows(self.track);
+        let milliseconds = |last: &mut u64, row: Row| {
+            Some(row.nanos.saturating_sub(std::mem::replace(last, row.nanos)) as f64 / 1e6)
         };
-        let cpu = event.thread.is_none().then_some(0);
-        let track = self.track((event.dump, event.thread.clone(), cpu));
-        let thread = self.tracks[track].handle;
-        let [name, text] = [name, text].map(|text| self.profile.intern_string(&escape(&text)));
-        self.profile.add_marker(thread, timing, Marker { name, text });
-    }
-}
-
-struct Marker {
-    name: StringHandle,
-    text: StringHandle,
-}
-
-impl StaticSchemaMarker for Marker {
-    const UNIQUE_MARKER_TYPE_NAME: &'static str = "tickprof";
-    const LOCATIONS: MarkerLocations = MarkerLocations::MARKER_CHART
-        .union(MarkerLocations::MARKER_TABLE)
-        .union(MarkerLocations::TIMELINE_OVERVIEW);
-    const CHART_LABEL: Option<&'static str> = Some("{marker.data.text}");
-    const TABLE_LABEL: Option<&'static str> = Some("{marker.data.text}");
-    const FIELDS: &'static [StaticSchemaMarkerField] = &[StaticSchemaMarkerField {
-        key: "text",
-        label: "Text",
-        format: MarkerFieldFormat::String,
-        flags: MarkerFieldFlags::SEARCHABLE,
-    }];
-
-    fn name(&self, _: &mut fx::Profile) -> StringHandle {
-        self.name
-    }
-
-    fn category(&self, _: &mut fx::Profile) -> CategoryHandle {
-        CategoryHandle::OTHER
-    }
-
-    fn string_field_value(&self, _: u32) -> StringHandle {
-        self.text
-    }
-
-    fn number_field_value(&self, _: u32) -> f64 {
-        unreachable!("the only field is text")
+        let is_bytes = self.builder.selection.measure == Measure::Bytes;
+        let samples = Samples {
+            weight_type: if is_bytes { "bytes" } else { "samples" },
+            length: rows().count(),
+            stack: Column(|| rows().map(|row| row.stack)),
+            time_deltas: Column(|| rows().scan(0, milliseconds)),
+            weight: Column(|| rows().map(|row| row.weight)),
+            cpu_micros: Column(|| rows().map(|row| row.cpu_micros)),
+        };
+        thread.serialize_entry("samples", &samples)?;
+        thread.end()
     }
 }
