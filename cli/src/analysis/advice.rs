@@ -34,6 +34,8 @@ impl<'a> Advice<'a> {
     pub fn new(summary: &'a Summary) -> Self {
         let target = match summary.emulator {
             Some(_) => Target::Machine,
+            // A recording that still grows does not describe its emulator yet.
+            None if summary.source == Some(SourceKind::Emulator) => Target::Machine,
             None if summary.is_hosted() => Target::Program,
             None => Target::Kernel,
         };

@@ -12,7 +12,7 @@ use super::{code_owner, events, warnings};
 use crate::Map;
 use crate::model::catalog::{Catalog, FrameId, NEVER_SAMPLED, StackFrame, StackId};
 use crate::model::dump::{self, Detail, Dump};
-use crate::model::dumps::Dumps;
+use crate::model::dumps::{Dumps, Found};
 use crate::model::function::{Binary, Function};
 use crate::model::measure::Measure;
 use crate::model::profile::{Context, Entry, Profile, Snapshot};
@@ -24,7 +24,17 @@ use crate::model::timeline::Timeline;
 use crate::model::warning::Warning;
 use crate::symbols::{self, Resolved, Symbolizer};
 
-pub fn profile(mut dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) -> Result<Profile> {
+pub fn profile(dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) -> Result<Profile> {
+    passing_on(dumps, symbolizer, inline, drop)
+}
+
+/// The same. Each dump that is used goes to `done` as soon as it has been added.
+pub fn passing_on(
+    mut dumps: Dumps,
+    symbolizer: &mut Symbolizer,
+    inline: Inline,
+    mut done: impl FnMut(Found),
+) -> Result<Profile> {
     let summary = Summary::new(&dumps)?;
     let mut profile = Profile {
         warnings: Vec::new(),
@@ -44,9 +54,8 @@ pub fn profile(mut dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) ->
     let (mut gaps, mut findings) = (TickGaps::default(), Vec::new());
     let mut activity = Activity::default();
     let used = std::mem::take(&mut dumps.found).into_iter().filter(|found| found.usage.is_used());
-    // Each is dropped once it has been added.
-    for (index, mut dump) in used.map(|found| found.dump).enumerate() {
-        let (timeline, dump) = (std::mem::take(&mut dump.timeline), &dump);
+    for (index, mut source) in used.enumerate() {
+        let (timeline, dump) = (std::mem::take(&mut source.dump.timeline), &source.dump);
         let (stacks, found) =
             name_stacks(&mut profile, dump, symbolizer, inline, Some(index) == main)?;
         findings.push(found);
@@ -65,6 +74,7 @@ pub fn profile(mut dumps: Dumps, symbolizer: &mut Symbolizer, inline: Inline) ->
         if dump.detail != Detail::Timeline {
             profile.timeline = Timeline::default();
         }
+        done(source);
     }
     profile.code = Box::new(symbolizer.code().clone());
     profile.was_idle_at_end = activity.was_idle_at_end();

@@ -19,6 +19,7 @@ pub mod parts;
 pub mod paths;
 mod pattern;
 pub mod plumbing;
+pub mod recent;
 pub mod report;
 pub mod rows;
 pub mod short_names;

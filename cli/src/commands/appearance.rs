@@ -20,7 +20,7 @@ pub struct AppearanceFlags {
     fold: bool,
     /// Keep generic arguments, parameters and whole paths in text and flame graphs
     #[arg(long)]
-    full_names: bool,
+    pub full_names: bool,
 }
 
 impl AppearanceFlags {

@@ -14,6 +14,7 @@ mod report;
 mod selection;
 mod shared;
 mod snapshots;
+mod top;
 mod values;
 mod view;
 
@@ -35,6 +36,7 @@ Examples:
   tickprof report                                  where the time went in that recording
   tickprof report serial.log --elf kernel.elf      the same from a kernel's serial log
   tickprof view                                    a flame graph and a timeline, in a browser
+  tickprof top                                     the same as it happens, in a second terminal
   tickprof diff old.tickprof new.tickprof          what a change did
 
 `tickprof COMMAND --help` has each command's flags and more examples.";
@@ -53,6 +55,7 @@ enum Command {
     Record(record::Record),
     Report(report::Report),
     View(view::View),
+    Top(top::Top),
     Export(export::Export),
     Diff(diff::Diff),
     Info(info::Info),
@@ -71,6 +74,7 @@ impl Command {
             Self::Record(record) => return record.run(),
             Self::Report(report) => report.run(),
             Self::View(view) => view.run(),
+            Self::Top(top) => top.run(),
             Self::Export(export) => export.run(),
             Self::Diff(diff) => return diff.run(),
             Self::Info(info) => info.run(),

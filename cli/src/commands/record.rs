@@ -1,5 +1,6 @@
 //! `tickprof record`
 
+use std::borrow::Cow;
 use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Write};
@@ -102,9 +103,14 @@ impl Record {
         let destination = Destination::new(self.output)?;
         Symbolizer::check(&self.binaries.elf)?;
         let words = self.command.iter().map(|word| word.to_string_lossy());
+        // A shell would not need `CPUS=2` in quotes.
+        let quoted = |word: Cow<'_, str>| match shell_words::quote(&word.replace('=', "-")) {
+            Cow::Borrowed(_) => word.into_owned(),
+            Cow::Owned(_) => shell_words::quote(&word).into_owned(),
+        };
         let contents = Contents {
             binaries: &self.binaries,
-            command: shell_words::join(words),
+            command: Vec::from_iter(words.map(quoted)).join(" "),
             keeps_code: !self.code.no_code,
         };
         let progress = Progress::new(!self.command.is_empty());

@@ -95,7 +95,7 @@ pub struct Binaries {
     idle_in: Vec<String>,
     /// Which inlined functions get frames; the others count as part of their callers
     #[arg(long, value_name = "WHICH", default_value = "own")]
-    inline: Inline,
+    pub inline: Inline,
 }
 
 #[derive(Args)]

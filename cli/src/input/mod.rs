@@ -2,6 +2,7 @@
 
 mod addresses;
 mod console;
+mod follow;
 mod lines;
 mod log;
 pub mod magic;
@@ -18,6 +19,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 
+pub use self::follow::Follower;
 pub use self::places::{DEFAULT_FILE, PREVIOUS_FILE};
 use self::spool::Spool;
 use crate::model::dump::{Detail, Dump};

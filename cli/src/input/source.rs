@@ -118,7 +118,7 @@ fn read_some(reader: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
 }
 
 /// Names the files that people give by mistake, from their first bytes.
-fn refuse_other_kinds(start: &[u8]) -> Result<()> {
+pub fn refuse_other_kinds(start: &[u8]) -> Result<()> {
     let is_core =
         start.starts_with(b"\x7fELF") && matches!(start.get(16..18), Some([4, 0] | [0, 4]));
     if is_binary(start) && !is_core {

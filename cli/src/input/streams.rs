@@ -73,6 +73,16 @@ impl<'a> Streams<'a> {
         self.dumps.push_mut(Dump::new(kind, self.detail))
     }
 
+    /// Those so far, for a reader who does not wait for the end.
+    pub fn dumps_mut(&mut self) -> &mut [Dump] {
+        &mut self.dumps
+    }
+
+    pub fn forget_samples(&mut self, dump: usize) {
+        self.frames -= self.dumps[dump].frames;
+        self.dumps[dump].forget_samples();
+    }
+
     pub fn add_broken(&mut self) {
         self.broken += 1;
     }

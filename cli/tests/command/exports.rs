@@ -198,3 +198,54 @@ fn names_that_look_like_folded_syntax_keep_their_weight() {
         ["# root (300 samples, 75.00%)", "stage 2 (300 samples, 75.00%)", "[u8; 4]::eq (100"];
     assert_has(&folder.run("export log --format svg"), &titles);
 }
+
+#[test]
+fn firefox_frames_have_their_files_lines_and_libraries() {
+    let profile = firefox(&Dump::new().add("main > parse", 5).add("main", 1));
+    let thread = &profile["threads"][0];
+    let index = |value: &Value| value.as_u64().unwrap() as usize;
+    let (frames, functions) = (&thread["frameTable"], &thread["funcTable"]);
+    let frame = |at: usize| {
+        let function = index(&frames["func"][at]);
+        let [name, file] =
+            ["name", "fileName"].map(|of| &thread["stringArray"][index(&functions[of][function])]);
+        let library = &thread["resourceTable"]["lib"][index(&functions["resource"][function])];
+        format!(
+            "{name} {file} {} {} {}",
+            frames["line"][at],
+            frames["address"][at],
+            profile["libs"][index(library)]["name"]
+        )
+    };
+    let expected = [("main", 20, 0x2028), ("parse", 10, 0x1010), ("main", 10, 0x2010)];
+    let expected = expected.map(|(name, line, at)| {
+        format!(r#""{name}" "/built/src/app.c" {line} {at} "[generated]""#)
+    });
+    assert_eq!(Vec::from_iter((0..index(&frames["length"])).map(frame)), expected);
+}
+
+#[test]
+#[cfg(unix)]
+fn view_opens_its_page_and_replaces_no_other_file() {
+    let folder = Folder::of(&Dump::usual()).and("browser", "#!/bin/sh\necho \"$1\" > opened\n");
+    let executable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
+    std::fs::set_permissions(folder.path("browser"), executable).unwrap();
+    let view = |browser: &str| folder.command("view log").env("BROWSER", browser).output().unwrap();
+    let without = view("./none");
+    assert!(without.status.success());
+    assert_has(
+        &String::from_utf8(without.stderr).unwrap(),
+        &["wrote log.html", "open it yourself"],
+    );
+    let page = std::fs::read_to_string(folder.path("log.html")).unwrap();
+    assert_eq!(page, folder.run("export log --format html"));
+    assert_has(&page, &["<title>log</title>", "450  lex"]);
+
+    // The browser is not waited for, so this waits at a pipe.
+    assert!(
+        std::process::Command::new("mkfifo").arg(folder.path("opened")).status().unwrap().success()
+    );
+    assert!(view("./browser").status.success());
+    assert!(std::fs::read_to_string(folder.path("opened")).unwrap().ends_with("/log.html\n"));
+    folder.and("log.html", "mine").fails("view log", &["log.html", "overwritten", "-o"]);
+}

@@ -16,10 +16,9 @@ fn keys(value: &Value) -> Vec<&String> {
 
 #[test]
 fn every_field_is_documented() {
-    let pages =
-        [include_str!("../../../docs/command.md"), include_str!("../../../docs/comparing.md")];
-    let sections = pages.iter().flat_map(|page| page.split("\n## "));
-    let section = String::from_iter(sections.filter(|section| section.starts_with("JSON")));
+    let sections = include_str!("../../../docs/comparing.md").split("\n## ");
+    let of_diff = sections.filter(|section| section.starts_with("JSON"));
+    let section = String::from_iter(of_diff.chain([include_str!("../../../docs/json.md")]));
     let mut dump = game()
         .add_with("main", 1, |head| {
             (head.flags, head.size, head.weight) = (Flags::ALLOCATION, 8, 64)

@@ -6,6 +6,7 @@ mod clocks;
 mod diff;
 mod errors;
 mod exports;
+mod fitting;
 mod fixtures;
 mod hosted;
 mod images;

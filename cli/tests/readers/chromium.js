@@ -1,9 +1,8 @@
 // Uses a flame graph as a person does. Its arguments are the file, a long name in it, and a name
-// that is full of markup, which is also its title. CHROMIUM is the browser's path.
+// that is full of markup, which is also its title.
 
 const assert = require("node:assert/strict");
 const { pathToFileURL } = require("node:url");
-const { chromium } = require("playwright-core");
 
 const [file, longName, markup] = process.argv.slice(2);
 
@@ -69,11 +68,4 @@ async function use(page) {
     assert.deepEqual(errors, []);
 }
 
-(async () => {
-    const browser = await chromium.launch({ executablePath: process.env.CHROMIUM });
-    try {
-        await use(await browser.newPage({ viewport: { width: 1000, height: 600 } }));
-    } finally {
-        await browser.close();
-    }
-})();
+require("./browser.js")({ width: 1000, height: 600 }, use);

@@ -3,15 +3,18 @@
 #[allow(dead_code, reason = "shared with the tests of the command")]
 #[path = "../command/support.rs"]
 mod support;
+#[cfg(unix)]
+mod terminal;
 
 use std::path::Path;
 use std::process::Command;
 
 use support::{Dump, Folder, assert_has};
 use tickprof::Loss;
-use tickprof::format::Flags;
+use tickprof::format::{Flags, Mark, Record};
 
 const RUST_NAME: &str = "<Vec<[u8; 4]> as Drop>::drop";
+const MARKUP: &str = r#"</title></text>]]><script>alert("&amp;")</script><a href='x'><!--"#;
 
 fn folder() -> Folder {
     let dump = Dump::usual()
@@ -43,8 +46,32 @@ fn node(script: &str) -> Command {
 }
 
 #[test]
+fn the_page_works_in_chromium() {
+    let mark = Mark { time: Some(5_200_000), thread: None, text: support::bytes(MARKUP) };
+    let dump = (Dump::new().frame().add("main > parse > lex", 600).add("main > parse", 200))
+        .add("main > parse > walk > parse > walk", 200)
+        .frame()
+        .add(&format!("main > {MARKUP}"), 500)
+        .frame()
+        .add_with("shell", 500, |head| (head.cpu, head.flags) = (1, Flags::USER))
+        .add_with("wait", 1000, |head| (head.cpu, head.flags) = (1, Flags::IDLE))
+        .record(Record::Mark(mark))
+        .lose(Loss::Overwritten, 1000);
+    let work = |samples| Dump::new().add("main > hash", samples).add("main > parse", 500).text();
+    let folder = Folder::of(&dump).and("app.c", "\n".repeat(9) + MARKUP);
+    let folder = folder.and("old", work(1000)).and("new", work(3000));
+    let mut export = folder.command("export log -o page.html --source-dir . --title");
+    assert!(export.arg(MARKUP).output().unwrap().status.success());
+    folder.run("diff old new --same-work -o diff.html");
+    let [all, half] =
+        ["--from 0s", "--to 1.5s"].map(|of| folder.run(&format!("report log --json {of}")));
+    let folder = folder.and("all.json", all).and("half.json", half);
+    read(node("page.js").arg(folder.path("")).arg(MARKUP));
+}
+
+#[test]
 fn the_flame_graph_works_in_chromium() {
-    let markup = r#"</title></text>]]><script>alert("&amp;")</script><a href='x'>"#;
+    let markup = MARKUP;
     let dump = Dump::usual()
         .add(&format!("main > parse > {RUST_NAME}"), 500)
         .add(&format!("main > {markup}"), 500)

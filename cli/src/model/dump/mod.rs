@@ -212,6 +212,14 @@ impl Dump {
         Self { kind, detail, has_ended: kind == Origin::AddressList, ..Self::default() }
     }
 
+    /// Drops its samples and events, and keeps their counts and all that later ones need.
+    pub fn forget_samples(&mut self) {
+        (self.stacks, self.callers, self.frames, self.contexts) = Default::default();
+        (self.entries, self.known_entries, self.timeline) = Default::default();
+        (self.events, self.snapshots, self.unsampled_micros, self.pace.intervals) =
+            Default::default();
+    }
+
     /// Whether merging the two would count samples twice.
     pub fn is_copy_of(&self, other: &Self) -> bool {
         self.fingerprint == other.fingerprint || self.identity.overlaps(&other.identity)

@@ -10,3 +10,4 @@ pub mod report;
 mod rows;
 pub mod snapshots;
 pub mod source;
+pub mod top;

@@ -93,7 +93,7 @@ export function flameGraph(state, change) {
             const [name, room] = [page.functions[box.id]?.name ?? "all", Math.floor((width - 7) / letter)];
             if (room < Math.min(4, name.length)) continue;
             // The end of a path says more than its start.
-            const shown = name.length <= room ? name : name.slice(name.lastIndexOf("::", name.length - 14) + 1).replace(/^:/, "");
+            const shown = name.length <= room ? name : name.replace(/^.*::(?!\{)/, "");
             brush.fillStyle = ink;
             brush.fillText(shown.length <= room ? shown : `${shown.slice(0, room - 1)}…`, left + 4, top + 13, width - 6);
         }

@@ -84,8 +84,8 @@ const HUES = [55, 245, 150, 345, 100, 295, 195, 25, 125, 270, 320, 220];
 
 /** `shade` sets neighbours apart. @param {number | null} part */
 export function colourOfPart(part, shade = 0) {
-    const lightness = (isDark() ? 0.5 : 0.83) + shade;
-    if (part === null) return `oklch(${lightness + (isDark() ? -0.11 : 0.06)} 0.005 260)`;
+    const lightness = (isDark() ? 0.53 : 0.83) + shade;
+    if (part === null) return `oklch(${lightness + (isDark() ? -0.14 : 0.06)} 0.005 260)`;
     return `oklch(${lightness} ${page.parts[part].isLibrary ? 0.045 : 0.115} ${HUES[part % HUES.length]})`;
 }
 

@@ -111,7 +111,7 @@ export function tables(state, change) {
             const rows = sorted.slice(0, most).map(([id, { total }]) => rowOf(id, [...shareCells(total, false), nameCell(id)]));
             const rest = costs.size > most ? ` (${most} of ${thousands(costs.size)})` : "";
             const titles = ["total", "", page.unit.noun].map(text => make("th", "", text));
-            return rows.length ? [tableOf([...titles, make("th", "name", title + rest)], rows)] : [];
+            return rows.length ? [make("div", "", tableOf([...titles, make("th", "name", title + rest)], rows))] : [];
         };
         const { name } = page.functions[state.selected];
         calls.replaceChildren(...part(`callers of ${name}`, callers), ...part(`called by ${name}`, callees));
