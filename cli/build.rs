@@ -1,4 +1,4 @@
-//! Builds the shared library that `tickprof record` preloads, for the command to hold.
+//! Builds the shared libraries that `tickprof record` preloads and gives to QEMU, for the command to hold.
 //!
 //! `cargo install` installs executables only, and stable cargo cannot depend on a `cdylib`. So a
 //! second cargo builds it, in a folder of its own, where it never waits for the first one's lock.
@@ -14,6 +14,8 @@ type Result<T> = std::result::Result<T, Box<dyn Error>>;
 /// What the library is built from, in a checkout.
 const SOURCES: [&str; 5] =
     ["../capi/Cargo.toml", "../capi/src", "../src", "../unwind", "../Cargo.toml"];
+/// The part of the command that the plugin is built from too.
+const PROTOCOL: &str = "src/record/machine/counting/protocol.rs";
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-env-changed=TICKPROF_LIBRARY");
@@ -29,7 +31,31 @@ fn main() -> Result<()> {
         Err(error) => return Err(format!("TICKPROF_LIBRARY: {error}").into()),
     };
     build_catcher(&out)?;
-    Ok(fs::write(out.join("library"), library)?)
+    fs::write(out.join("library"), library)?;
+    build_alone("plugin/lib.rs", &["plugin", PROTOCOL], &out.join("plugin"))
+}
+
+/// A library that needs nothing but `std`, from the file `root`. It is empty where none could be loaded.
+fn build_alone(root: &str, sources: &[&str], library: &Path) -> Result<()> {
+    sources.iter().for_each(|source| println!("cargo::rerun-if-changed={source}"));
+    let target = env::var("TARGET")?;
+    if !(target.ends_with("-linux-gnu") || target.ends_with("-apple-darwin")) || is_check()? {
+        return Ok(fs::write(library, "")?);
+    }
+    let mut rustc = Command::new(env::var("RUSTC")?);
+    rustc
+        .args([root, "--edition=2024", "--crate-type=cdylib", "--target", &target, "-o"])
+        .arg(library);
+    rustc.args(["-Copt-level=3", "-Clto", "-Ccodegen-units=1", "-Cpanic=abort", "-Cstrip=symbols"]);
+    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
+    if rustc.status()?.success() { Ok(()) } else { Err(format!("cannot build {root}").into()) }
+}
+
+/// These builds never record.
+fn is_check() -> Result<bool> {
+    Ok(env::var_os("CLIPPY_ARGS").is_some()
+        || env::var_os("CARGO_CFG_FUZZING").is_some()
+        || (env::var("TARGET")? != env::var("HOST")? && env::var("PROFILE")? != "release"))
 }
 
 /// The library that is all that enters a program which is recorded from outside.
@@ -69,11 +95,7 @@ fn is_wanted() -> Result<bool> {
         && (target.ends_with("-linux-gnu") || target.ends_with("-apple-darwin"));
     // The packaged crate has no sources beside it.
     let has_sources = SOURCES.iter().all(|source| Path::new(source).exists());
-    // These builds never record a program.
-    let is_check = env::var_os("CLIPPY_ARGS").is_some()
-        || env::var_os("CARGO_CFG_FUZZING").is_some()
-        || (target != env::var("HOST")? && env::var("PROFILE")? != "release");
-    Ok(can_preload && has_sources && !is_check)
+    Ok(can_preload && has_sources && !is_check()?)
 }
 
 /// With the flags of `cargo xtask capi`, but without debug information.

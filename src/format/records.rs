@@ -142,7 +142,7 @@ choices! {
     System { None, Linux, Windows, MacOs, }
     TakenBy { Handler, ProfilerThread, }
     /// What samples are spread evenly over.
-    Clock { Ticks, Cpu, Wall, }
+    Clock { Ticks, Cpu, Wall, Instructions, }
     /// Whether the profiler was sampling, and if not, why.
     State {
         Running, Paused, Stopped, StoppedFull, StoppedAtLimit,
@@ -363,6 +363,43 @@ records! {
         start: u64,
         /// How far above the file's lowest segment the section starts.
         offset: u64,
+    }
+    /// Instructions in a row that have each run `count` times. A later record of one replaces the earlier.
+    #[allow(dead_code, reason = "only the command writes it")]
+    20 Executed<'a> {
+        cpu: u64,
+        program: u64,
+        generation: u64,
+        flags: u64,
+        /// 1 for what ran after the guest had come to rest.
+        at_rest: u64,
+        pc: u64,
+        count: u64,
+        /// How often the first has entered its function from outside.
+        calls: u64,
+        /// Of each, in bytes.
+        lengths: Bytes<'a>,
+    }
+    /// The counts are complete. Its fields say whether another run would have the same.
+    #[allow(dead_code, reason = "only the command writes it")]
+    21 Counting<'a> {
+        /// 1 if the guest's clock depended on nothing but its instructions.
+        steady_clock: u64,
+        typed_input: u64,
+        /// The path of a disk that the run has changed, or empty.
+        changed_disk: Bytes<'a>,
+        /// 1 if a disk has answered at the host's pace.
+        slow_disk: u64,
+        /// 1 if the run was cut off when it had nothing left to do.
+        at_rest: u64,
+    }
+    /// The functions between whose entries a machine was recorded. Either may be empty.
+    #[allow(dead_code, reason = "only the command writes it")]
+    22 Window<'a> {
+        start: Bytes<'a>,
+        stop: Bytes<'a>,
+        /// 0 if the window never began, 1 if it did, and 2 if it reached `stop`.
+        edges_reached: u64,
     }
 }
 

@@ -45,6 +45,11 @@ impl<'a> Remote<'a> {
         self.0.header().settings.architecture.set(architecture as usize);
     }
 
+    /// Says that the samples' weights are instructions.
+    pub fn count_instructions(self) {
+        self.0.header().settings.clock.set(Clock::Instructions as usize);
+    }
+
     /// Runs the profiler thread until the profiler is stopped. At each tick, [`Sys::signal`] is to
     /// stop the machine, [`post`](Self::post) for each CPU and resume it, or else to fail.
     pub fn run(self, sys: &impl Sys) {

@@ -8,7 +8,7 @@ use tickprof::format::Flags;
 use super::activity::Activity;
 use super::missed_ticks::{TickGaps, Ticks};
 use super::plumbing::{Inline, is_allocator};
-use super::{code_owner, events, warnings};
+use super::{code_owner, counted, events, warnings};
 use crate::Map;
 use crate::model::catalog::{Catalog, FrameId, NEVER_SAMPLED, StackFrame, StackId};
 use crate::model::dump::{self, Detail, Dump};
@@ -51,6 +51,8 @@ pub fn passing_on(
     };
     let samples = |dump: &Dump| dump.samples[0].saturating_add(dump.samples[1]);
     let main = dumps.used().enumerate().max_by_key(|(_, dump)| samples(dump)).map(|of| of.0);
+    let has_rested = |dump: &Dump| dump.counting.as_ref().is_some_and(|of| of.at_rest != 0);
+    let was_at_rest = dumps.used().last().is_some_and(has_rested);
     let (mut gaps, mut findings) = (TickGaps::default(), Vec::new());
     let mut activity = Activity::default();
     let used = std::mem::take(&mut dumps.found).into_iter().filter(|found| found.usage.is_used());
@@ -65,6 +67,7 @@ pub fn passing_on(
         let seconds = |time| dump.seconds_from_start(time);
         profile.timeline.append(timeline, first_entry, |of, is| scale.apply(of, is), seconds);
         add_samples(&mut profile, index, dump, &stacks, &scale);
+        add_counts(&mut profile, (index, first_entry), dump, &stacks);
         add_unsampled(&mut profile, index, dump);
         // Dumps that share no clock came one after the other.
         if dump.run().is_none() && dump.span.is_some() {
@@ -77,7 +80,7 @@ pub fn passing_on(
         done(source);
     }
     profile.code = Box::new(symbolizer.code().clone());
-    profile.was_idle_at_end = activity.was_idle_at_end();
+    profile.was_idle_at_end = was_at_rest || activity.was_idle_at_end();
     profile.catalog.tell_functions_apart();
     profile.summary.language = code_owner::language(&profile);
     profile.warnings = warnings::about_dumps(&profile.summary, gaps.cause());
@@ -169,6 +172,52 @@ fn add_samples(profile: &mut Profile, index: usize, dump: &Dump, stacks: &[Named
     }));
 }
 
+/// The dump's samples, from `first_entry` on, then weigh nothing but on the timeline.
+fn add_counts(
+    profile: &mut Profile,
+    (index, first_entry): (usize, usize),
+    dump: &Dump,
+    stacks: &[Named],
+) {
+    if dump.executed.is_empty() {
+        return;
+    }
+    let waits = |stack: u32| dump.stacks[stack as usize].as_raw().flags.contains(Flags::IDLE);
+    let take = |(entry, &(stack, _)): (&mut Entry, &(u32, u32))| {
+        let only_counted = Tally { samples: entry.tally.samples, ..Tally::default() };
+        let sample = counted::Named {
+            stack: entry.stack,
+            context: entry.context.clone(),
+            waits: waits(stack),
+        };
+        (sample, std::mem::replace(&mut entry.tally, only_counted))
+    };
+    let samples = Vec::from_iter(
+        profile.entries[first_entry..].iter_mut().zip(dump.entries.keys()).map(take),
+    );
+    let mut contexts = Map::default();
+    let instructions = dump.executed.iter().map(|(&(raw, cpu, is_at_rest), &executed)| {
+        let ((stack, Resolved { flags, .. }), program) =
+            (stacks[raw as usize], dump.stacks[raw as usize].as_raw().program);
+        let make = || {
+            let program_name = dump.layout.program_name(program).map(Rc::from);
+            Rc::new(Context {
+                dump: index,
+                cpu,
+                program,
+                program_name,
+                flags,
+                is_at_rest,
+                ..Context::default()
+            })
+        };
+        let context =
+            contexts.entry((cpu, program, flags, is_at_rest)).or_insert_with(make).clone();
+        (counted::Named { stack, context, waits: waits(raw) }, executed)
+    });
+    counted::add(profile, samples.into_iter(), instructions);
+}
+
 /// Without this time, the shares of what was sampled would be too large.
 fn add_unsampled(profile: &mut Profile, index: usize, dump: &Dump) {
     for (&id, &micros) in dump.unsampled_micros.iter().filter(|(_, micros)| **micros > 0) {
@@ -221,7 +270,7 @@ fn context(index: usize, dump: &Dump, raw: &dump::Context, flags: Flags) -> Cont
         label: name(raw.label),
         phase: name(raw.phase),
         flags,
-        is_unsampled: false,
+        ..Context::default()
     }
 }
 

@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::filter::Selection;
 use super::group::Group;
 use super::pattern::Matches;
-use super::rows::{Cost, LeftOut, Row};
+use super::rows::{Cost, Counted, LeftOut, Row};
 use super::short_names::is_short_for;
 use crate::Map;
 use crate::model::catalog::{Catalog, FunctionId};
@@ -61,7 +61,13 @@ impl Calls {
         let mut left_out = LeftOut::small(all - callers.len() - callees.len());
         left_out.limit(&mut callers, limit);
         left_out.limit(&mut callees, limit);
-        Self { function: row(function, &itself), callers, callees, left_out }
+        let function = Counted::of(catalog, group).row(
+            catalog.function(function),
+            Some(function),
+            &itself,
+            group,
+        );
+        Self { function, callers, callees, left_out }
     }
 }
 

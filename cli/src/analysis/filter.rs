@@ -61,6 +61,8 @@ pub struct Selection<'a> {
     is_chosen: Vec<bool>,
     times: Times,
     pub total: Tally,
+    /// Whether instructions were counted, and chosen by nothing that only samples know.
+    pub is_exact: bool,
     /// Everything of this measure, chosen or not.
     pub unfiltered: Tally,
     /// What the filter would have kept had it not been idle.
@@ -89,17 +91,25 @@ impl<'a> Selection<'a> {
         ChosenSamples { entry, seconds: Some(tick.time), tally: timeline.tally(tick) }
     }
 
-    /// Leaves out the samples of the dumps whose indices `keep` refuses.
-    pub fn keep_dumps(&mut self, keep: impl Fn(usize) -> bool) {
+    /// False if the kernel's work was given to programs, which only samples can do.
+    pub fn knows_programs(&self) -> bool {
+        let mut contexts = self.chosen.iter().map(|chosen| &chosen.entry.context);
+        contexts.all(|of| of.program == 0 || of.flags.contains(Flags::USER))
+    }
+
+    /// Leaves out the samples whose contexts `keep` refuses.
+    pub fn keep(&mut self, keep: impl Fn(&Context) -> bool) {
         let entries = self.is_chosen.iter_mut().zip(&self.profile.entries);
-        entries.for_each(|(is_chosen, entry)| *is_chosen &= keep(entry.context.dump));
-        self.chosen.retain(|chosen| keep(chosen.entry.context.dump));
+        entries.for_each(|(is_chosen, entry)| *is_chosen &= keep(&entry.context));
+        self.chosen.retain(|chosen| keep(&chosen.entry.context));
         self.total = self.chosen.iter().map(|chosen| chosen.tally).sum();
     }
 
     /// The chosen entries that are not on the timeline.
     pub fn untimed(&self) -> impl Iterator<Item = ChosenSamples<'a>> + Clone {
-        self.chosen.iter().copied().filter(|chosen| chosen.seconds.is_none())
+        // The samples on it stand for the counts.
+        let is_covered = self.profile.summary.is_counted() && !self.profile.timeline.is_empty();
+        self.chosen.iter().copied().filter(move |chosen| chosen.seconds.is_none() && !is_covered)
     }
 
     /// What was chosen, without the time that no sample stands for.
@@ -123,7 +133,7 @@ impl<'a> Selection<'a> {
     pub fn require_samples(&self) -> Result<()> {
         if self.total.weight >= 0.5 {
             Ok(())
-        } else if self.idle_left_out.samples > 0 {
+        } else if !self.idle_left_out.is_empty() {
             bail!("every sample is idle: add --idle include, or profile under load")
         } else {
             bail!("the dump has no samples: {}", Advice::new(&self.profile.summary).why_empty())
@@ -152,6 +162,7 @@ impl Filter {
             chosen: Vec::new(),
             is_chosen: vec![false; profile.entries.len()],
             total: Tally::default(),
+            is_exact: false,
             unfiltered: profile.entries.iter().filter(of_measure).map(|entry| entry.tally).sum(),
             idle_left_out: Tally::default(),
             unsampled_left_out: Tally::default(),
@@ -182,11 +193,27 @@ impl Filter {
                 }
             }
         }
-        let found = !selection.total.is_empty() || selection.idle_left_out.samples > 0;
-        if !found && selection.unfiltered.samples > 0 {
+        selection.is_exact = self.keeps_counts(&selection, idle);
+        let found = !selection.total.is_empty() || !selection.idle_left_out.is_empty();
+        if !found && !selection.unfiltered.is_empty() {
             bail!("no sample passes the filters: {}", self.advice(profile));
         }
         Ok(selection)
+    }
+
+    fn keeps_counts(&self, selection: &Selection<'_>, idle: Idle) -> bool {
+        let Profile { summary, catalog, entries, .. } = selection.profile;
+        let is_by_samples = [&self.focus, &self.ignore, &self.thread, &self.process]
+            .iter()
+            .any(|of| !of.is_empty());
+        let has_own_leaf = |of: &ChosenSamples<'_>| {
+            catalog.calls(of.entry.stack).next() == catalog.all_calls(of.entry.stack).next()
+        };
+        summary.counting.as_ref().is_some_and(|counting| counting.exact)
+            && !(is_by_samples || self.flag.is_some() || self.needs_timeline())
+            && (self.program.is_empty() || selection.knows_programs())
+            && (idle == Idle::Include || !entries.iter().any(|of| of.context.is_idle_by_callers))
+            && selection.chosen.iter().all(has_own_leaf)
     }
 
     /// Whether `event` is of the threads, and begins in the range, that were asked for.

@@ -3,8 +3,8 @@
 use std::rc::Rc;
 
 use super::group::Group;
-use super::rows::{Cost, Row};
-use crate::model::catalog::{Catalog, StackFrame};
+use super::rows::{Cost, Counted, Row};
+use crate::model::catalog::{Catalog, FunctionId, StackFrame};
 use crate::model::function::Function;
 use crate::{Map, Set};
 
@@ -22,6 +22,8 @@ pub struct Flat<'a> {
     /// What a row is about, and the function that it is in.
     subjects: Set<(Function, Option<Rc<str>>)>,
     subject_of_frame: Vec<usize>,
+    /// By subject, where those are functions.
+    functions: Map<usize, FunctionId>,
 }
 
 impl<'a> Flat<'a> {
@@ -49,7 +51,9 @@ impl<'a> Flat<'a> {
                 .or_insert_with(|| subjects.insert_full(subject(frame)).0)
         };
         let subject_of_frame = catalog.frames().map(index).collect();
-        Self { catalog, subjects, subject_of_frame }
+        let functions =
+            known.into_iter().filter(|_| by == RowKey::Function).map(|((id, _), at)| (at, id));
+        Self { catalog, subjects, subject_of_frame, functions: functions.collect() }
     }
 
     /// In no order.
@@ -60,10 +64,12 @@ impl<'a> Flat<'a> {
                 costs[self.subject_of_frame[frame.0 as usize]].add(number, depth == 0, tally);
             }
         }
-        let seen = self.subjects.iter().zip(&costs).filter(|(_, cost)| !cost.total.is_empty());
-        seen.map(|((subject, function), cost)| Row {
+        let counted = Counted::of(self.catalog, group);
+        let seen =
+            self.subjects.iter().zip(&costs).enumerate().filter(|(_, of)| !of.1.total.is_empty());
+        seen.map(|(index, ((subject, function), cost))| Row {
             function: function.clone(),
-            ..Row::new(subject, cost, group)
+            ..counted.row(subject, self.functions.get(&index).copied(), cost, group)
         })
         .collect()
     }

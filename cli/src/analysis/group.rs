@@ -7,7 +7,7 @@ use super::times::{ChosenSamples, require_timeline};
 use crate::Map;
 use crate::model::catalog::StackId;
 use crate::model::profile::{Context, Mode};
-use crate::model::tally::Tally;
+use crate::model::tally::{Share, Tally};
 
 #[derive(Debug, Default)]
 pub struct Grouping {
@@ -35,18 +35,26 @@ pub struct Group {
     pub total: Tally,
     /// How long a weight of 1 is, if it is a time and that is known.
     pub seconds_per_weight: Option<f64>,
+    /// Whether the weight of each instruction, over all its stacks, is exact.
+    pub is_exact: bool,
 }
 
 impl Group {
     /// All that was chosen, as one.
     pub fn of(selection: &Selection<'_>) -> Self {
-        let mut group = Self { total: selection.total, ..Self::default() };
+        let mut group =
+            Self { total: selection.total, is_exact: selection.is_exact, ..Self::default() };
         group.seconds_per_weight = selection.seconds_per_weight();
         selection
             .chosen
             .iter()
             .for_each(|of| *group.stacks.entry(of.entry.stack).or_default() += of.tally);
         group
+    }
+
+    /// For the `tally` of all the stacks of some instructions.
+    pub fn own_share(&self, tally: Tally) -> Share {
+        tally.share_of(&self.total).exact_if(self.is_exact)
     }
 }
 
@@ -123,9 +131,15 @@ impl Grouper<'_> {
             groups[index].total += chosen.tally;
         });
         let seconds_per_weight = selection.seconds_per_weight();
+        let is_counted = |key: &Key| match key {
+            Key::Cpu | Key::Mode | Key::Label | Key::Phase => true,
+            Key::Program | Key::Process | Key::Thread => selection.knows_programs(),
+            Key::Time => false,
+        };
+        let is_exact = selection.is_exact && self.keys.iter().all(is_counted);
         let named = groups.into_iter().zip(self.groups);
         let mut groups = Vec::from_iter(named.map(|(group, (names, places))| {
-            (places, Group { names, seconds_per_weight, ..group })
+            (places, Group { names, seconds_per_weight, is_exact, ..group })
         }));
         groups.sort_by(|(a_places, a), (b_places, b)| {
             let heavier = b.total.weight.total_cmp(&a.total.weight);

@@ -8,6 +8,7 @@ pub mod build;
 pub mod built_first;
 pub mod calls;
 pub mod code_owner;
+mod counted;
 pub mod diff;
 pub mod events;
 pub mod filter;

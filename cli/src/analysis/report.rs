@@ -121,6 +121,10 @@ impl View {
         let (profile, catalog) = (selection.profile, &selection.profile.catalog);
         let mut warnings = warnings::about_selection(selection);
         let mut function = None;
+        warnings.extend(
+            (selection.is_exact && groups.iter().any(|of| !of.is_exact))
+                .then_some(Warning::Estimated),
+        );
         if let Some(pattern) = self.calls.as_ref().or(self.source.as_ref()).or(self.asm.as_ref()) {
             let (chosen, doubt) = calls::choose(selection, pattern)?;
             function = Some(chosen);
@@ -166,7 +170,7 @@ impl View {
         let section = |group: &Group| Section {
             name: (!group.names.is_empty()).then(|| group.names.join(", ")),
             keys: group.names.clone(),
-            share: group.total.share_of(&selection.total),
+            share: group.total.share_of(&selection.total).exact_if(group.is_exact),
             body: body(group),
         };
         Ok(Document {
@@ -174,7 +178,7 @@ impl View {
             warnings,
             measure: selection.measure,
             unit: profile.unit(selection.measure),
-            shown: selection.total.share_of(&selection.unfiltered),
+            shown: selection.total.share_of(&selection.unfiltered).exact_if(selection.is_exact),
             groups: groups.iter().map(section).collect(),
         })
     }

@@ -6,6 +6,8 @@ use std::rc::Rc;
 use serde::Serialize;
 
 use super::group::Group;
+use crate::Map;
+use crate::model::catalog::{Catalog, FunctionId, NO_CALLERS};
 use crate::model::function::Function;
 use crate::model::tally::{Share, Tally};
 
@@ -48,8 +50,85 @@ pub struct Row {
     /// In milliseconds, where a weight is a known time.
     pub self_time: Option<f64>,
     pub total_time: Option<f64>,
+    /// Of a function whose instructions were counted, unless it is always inlined.
+    #[serde(flatten)]
+    pub calls: Option<PerCall>,
     #[serde(skip)]
     pub sibling: Sibling,
+}
+
+/// Inlined copies of the function are in none of these.
+#[derive(Clone, Copy, Serialize)]
+pub struct PerCall {
+    pub calls: u64,
+    pub self_per_call: Option<f64>,
+    pub total_per_call: Option<f64>,
+}
+
+/// What only counting knows of a group's functions.
+#[derive(Default)]
+pub struct Counted {
+    functions: Map<FunctionId, (u64, Cost)>,
+    /// The part of the whole whose callers are not known.
+    without_callers: f64,
+}
+
+impl Counted {
+    pub fn of(catalog: &Catalog, group: &Group) -> Self {
+        let mut counted = Self::default();
+        for (number, (&stack, &tally)) in group.stacks.iter().enumerate().filter(|_| group.is_exact)
+        {
+            for (depth, frame) in
+                catalog.stack(stack).iter().map(|&id| catalog.frame(id)).enumerate()
+            {
+                let function = catalog.function(frame.function);
+                if &*function.name == NO_CALLERS {
+                    counted.without_callers += tally.weight / group.total.weight;
+                } else if !frame.inlined && !function.is_marker() {
+                    counted.functions.entry(frame.function).or_default().1.add(
+                        number,
+                        depth == 0,
+                        tally,
+                    );
+                }
+            }
+            if let Some(function) =
+                catalog.physical_function(stack).and_then(|id| counted.functions.get_mut(&id))
+            {
+                function.0 += tally.calls;
+            }
+        }
+        counted
+    }
+
+    /// For a `cost` that has all the stacks of what it is of, such as `function`.
+    pub fn row(
+        &self,
+        of: &Function,
+        function: Option<FunctionId>,
+        cost: &Cost,
+        group: &Group,
+    ) -> Row {
+        let mut row = Row::new(of, cost, group);
+        if group.is_exact {
+            let Cost { own, total, .. } = *cost;
+            let below = Tally {
+                weight: total.weight - own.weight,
+                variance: total.variance - own.variance,
+                ..total
+            };
+            row.own = group.own_share(own);
+            row.total.error =
+                below.share_of(&group.total).error + self.without_callers * row.total.percent;
+        }
+        row.calls = function.and_then(|id| self.functions.get(&id)).map(
+            |&(calls, Cost { own, total, .. })| {
+                let each = |tally: Tally| (calls > 0).then(|| tally.weight / calls as f64);
+                PerCall { calls, self_per_call: each(own), total_per_call: each(total) }
+            },
+        );
+        row
+    }
 }
 
 /// A row's place among its parent's children.
@@ -73,6 +152,7 @@ impl Row {
             total: cost.total.share_of(&group.total),
             self_time: time(cost.own),
             total_time: time(cost.total),
+            calls: None,
             sibling: Sibling::Only,
         }
     }

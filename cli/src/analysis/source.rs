@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::assembly::Assembly;
 use super::flat::place;
 use super::group::Group;
-use super::rows::{Cost, Row};
+use super::rows::{Cost, Counted, Row};
 use super::spots::{Role, Spots, Sums};
 use crate::Map;
 use crate::input::source_code::{self, Found};
@@ -81,7 +81,12 @@ impl Listing {
     ) -> Self {
         let (profile, catalog) = (sources.profile, &sources.profile.catalog);
         let sums = Sums::new(catalog, group, function);
-        let share = |spots: &[u32]| sums.over(spots).share_of(&group.total);
+        let is_own = |spot: &u32| sums.spots.all[*spot as usize].1 != Role::Caller;
+        let share = |spots: &[u32]| {
+            sums.over(spots)
+                .share_of(&group.total)
+                .exact_if(group.is_exact && spots.iter().all(is_own))
+        };
         let mut itself = Cost::default();
         let mut leaves: Map<_, Tally> = Map::default();
         for (number, (&stack, &tally)) in group.stacks.iter().enumerate() {
@@ -103,12 +108,17 @@ impl Listing {
                 address: format!("{:#x}", frame.address),
                 place: place(frame),
                 function: catalog.function(frame.function).label.clone(),
-                own: tally.share_of(&group.total),
+                own: group.own_share(*tally),
             }
         });
         let assembly = Assembly::new(profile, &sums.spots, function);
         Self {
-            function: Row::new(catalog.function(function), &itself, group),
+            function: Counted::of(catalog, group).row(
+                catalog.function(function),
+                Some(function),
+                &itself,
+                group,
+            ),
             files: sources.files(&sums.spots, function, &assembly, lists_all, share),
             addresses: addresses.collect(),
             assembly: assembly.summed(share),

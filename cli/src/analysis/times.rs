@@ -44,6 +44,10 @@ impl Times {
             && self.in_slow_frame(dump, seconds)
     }
 
+    pub fn keeps_all(&self) -> bool {
+        self.range.is_none() && self.slow_frames.is_none()
+    }
+
     /// What each of the profile's entries has in these times, if anything.
     pub fn of_entries<'a>(
         &self,
@@ -63,6 +67,9 @@ impl Times {
         }
         entries.iter().zip(is_timed).enumerate().map(move |(index, (entry, is_timed))| {
             let (seconds, tally) = if is_timed { sums[index] } else { (None, entry.tally) };
+            // Where instructions were counted, those have the weight.
+            let tally =
+                if profile.summary.is_counted() && self.keeps_all() { entry.tally } else { tally };
             let is_kept =
                 if is_timed { seconds.is_some() } else { self.keeps(entry.context.dump, None) };
             is_kept.then_some(ChosenSamples { entry, seconds, tally })

@@ -37,8 +37,14 @@ pub fn about_dumps(summary: &Summary, cause: WhyMissed) -> Vec<Warning> {
         unsampled_time(summary),
         (records > 0).then_some(Warning::NamesRefused { records }),
     ];
-    let of_emulator = summary.emulator.iter().flat_map(about_emulator);
-    let found = of_emulator.chain(about_input(summary)).chain(own).flatten();
+    // What bends an emulator's time leaves its counts as they are.
+    let holds = |of: &Option<Warning>| {
+        !summary.is_counted()
+            || matches!(of, Some(Warning::OtherCodeRan { .. } | Warning::GuestReset { .. }))
+    };
+    let of_emulator = summary.emulator.iter().flat_map(about_emulator).filter(holds);
+    let found =
+        of_emulator.chain(about_counting(summary)).chain(about_input(summary)).chain(own).flatten();
     summary.warnings.iter().cloned().chain(found).collect()
 }
 
@@ -51,7 +57,10 @@ pub fn about_selection(selection: &Selection<'_>) -> Vec<Warning> {
     let profile = selection.profile;
     // Events were kept only if the view depends on them.
     let refused = events_refused(&profile.summary).filter(|_| !profile.events.is_empty());
-    let own = [cut_stacks(selection), few_samples(selection), refused];
+    let estimated =
+        (profile.summary.is_counted() && !selection.is_exact).then_some(Warning::Estimated);
+    let few = few_samples(selection).filter(|_| !profile.summary.is_counted());
+    let own = [cut_stacks(selection), few, estimated, refused];
     profile.warnings.iter().cloned().chain(own.into_iter().flatten()).collect()
 }
 
@@ -61,6 +70,9 @@ pub fn about_lines(summary: &Summary) -> Option<Warning> {
 }
 
 pub fn about_timeline(selection: &Selection<'_>) -> Option<Warning> {
+    if selection.is_exact {
+        return Some(Warning::Estimated);
+    }
     selection.untimed().any(|of| !of.entry.context.is_unsampled).then_some(Warning::NoTimes)
 }
 
@@ -112,6 +124,16 @@ fn about_emulator(emulator: &Emulator) -> [Option<Warning>; 8] {
         over(emulator.stopped_percent, LONG_WAIT).map(|percent| Warning::LongStops { percent }),
         uses_disks.then_some(Warning::DiskWaits { requests }),
         (resets > 0).then_some(Warning::GuestReset { resets }),
+    ]
+}
+
+fn about_counting(summary: &Summary) -> [Option<Warning>; 2] {
+    let causes = summary.counting.as_ref().map(|counting| counting.varies_by.clone());
+    let open = summary.window.as_ref().filter(|window| !window.reached_stop);
+    [
+        causes.filter(|causes| !causes.is_empty()).map(|causes| Warning::MayNotRepeat { causes }),
+        open.and_then(|window| window.stop_at.clone())
+            .map(|function| Warning::StopNotReached { function }),
     ]
 }
 

@@ -8,9 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::time::{Duration, SystemTime};
 
-use anyhow::{Context, Result, anyhow};
-use clap::builder::{PossibleValuesParser, TypedValueParser};
-use clap::{ArgGroup, Args, ValueHint};
+use anyhow::{Context, Result, anyhow, ensure};
+use clap::{ArgGroup, Args, ValueEnum, ValueHint};
 
 use super::recording::{self, Contents};
 use super::shared::{Binaries, Code};
@@ -23,7 +22,7 @@ use crate::model::measure::Measure;
 use crate::model::profile::Profile;
 use crate::record::{
     Clock, Destination, Guard, Merit, Options, Outcome, Partial, Placement, Progress, Saved,
-    Signals, Target, Way, end_like, say,
+    Signals, Target, Way, Window, end_like, say,
 };
 use crate::render::output;
 use crate::render::views::report;
@@ -35,6 +34,7 @@ Examples:
   tickprof record -- qemu-system-x86_64 -kernel kernel.elf
   tickprof record --elf kernel.elf --elf user/ -- qemu-system-i386 -hda disk.img
   tickprof record --gdb localhost:1234 --elf kernel.elf --duration 5s
+  tickprof record --clock instructions --stop-at shell_main -- make run
   tickprof record -- ./my-program its arguments
   tickprof record --pid 1234 --duration 10s
   tickprof record --clock wall -o build.tickprof -- make -j8
@@ -79,9 +79,15 @@ pub struct Record {
     /// machine [default: when it ends, or on Ctrl-C]
     #[arg(long, value_name = "TIME", value_parser = parse_length)]
     duration: Option<Duration>,
-    /// For a program: CPU time, or real time, which also shows where it waits [default: cpu]
-    #[arg(long, value_parser = PossibleValuesParser::new(["cpu", "wall"]).map(parse_clock))]
-    clock: Option<Clock>,
+    /// What to measure [default: cpu]
+    #[arg(long)]
+    clock: Option<Measured>,
+    /// For a machine: record only from this function's first entry
+    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["gdb", "as_program"])]
+    start_at: Option<String>,
+    /// For a machine: end the run at this function's next entry
+    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["gdb", "as_program"])]
+    stop_at: Option<String>,
     #[command(flatten)]
     binaries: Binaries,
     #[command(flatten)]
@@ -94,12 +100,28 @@ fn parse_length(text: &str) -> Result<Duration, String> {
     length.filter(|it| lengths.contains(it)).ok_or_else(|| "give from 1ms to a year".into())
 }
 
-fn parse_clock(word: String) -> Clock {
-    if word == "wall" { Clock::Wall } else { Clock::Cpu }
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Measured {
+    /// A program's CPU time
+    Cpu,
+    /// A program's real time, which also shows where it waits
+    Wall,
+    /// A machine's instructions and calls, counted exactly, in a run that repeats
+    Instructions,
 }
 
 impl Record {
     pub fn run(self) -> Result<ExitCode> {
+        let counts = self.clock == Some(Measured::Instructions);
+        let window = Window([&self.start_at, &self.stop_at].map(Option::as_deref));
+        ensure!(
+            !counts || self.rate.is_none(),
+            "--rate is for time: leave it out to count instructions"
+        );
+        ensure!(
+            !(counts && self.as_program),
+            "only a machine's instructions are counted: leave out --as-program"
+        );
         let destination = Destination::new(self.output)?;
         Symbolizer::check(&self.binaries.elf)?;
         let words = self.command.iter().map(|word| word.to_string_lossy());
@@ -125,7 +147,13 @@ impl Record {
         let began = SystemTime::now();
         let options = Options {
             rate: self.rate,
-            clock: self.clock,
+            clock: self.clock.and_then(|clock| match clock {
+                Measured::Cpu => Some(Clock::Cpu),
+                Measured::Wall => Some(Clock::Wall),
+                Measured::Instructions => None,
+            }),
+            counts,
+            window,
             way: self.outside.then_some(Way::Outside).or(self.preload.then_some(Way::Preload)),
             duration: self.duration,
             binaries: &self.binaries.elf,
@@ -134,6 +162,13 @@ impl Record {
             signals: &signals,
         };
         let mut outcome = target.record(&options, &mut partial)?;
+        if options.needs_plugin() && !outcome.is_of_machine {
+            outcome.dumps.clear();
+            outcome.failure = Some(anyhow!(
+                "the command started no QEMU that could be caught, and --clock instructions, \
+                 --start-at and --stop-at are for machines"
+            ));
+        }
         drop(progress);
         signals.begin_saving();
         outcome.began = Some(began);
@@ -186,7 +221,9 @@ fn keep(
         outcome.failure.get_or_insert(error);
     }
     let profile = recording::load(&draft)?;
-    let samples = profile.summary.counts(Measure::Time).samples;
+    // However short a run is, its counts are whole.
+    let counted = profile.summary.counting.as_ref().map_or(0, |counting| counting.instructions);
+    let samples = profile.summary.counts(Measure::Time).samples.max(counted);
     let has_failed = outcome.failure.is_some() || outcome.status.is_some_and(|it| !it.success());
     let merit = Merit { samples, is_of_machine: outcome.is_of_machine, has_failed };
     let saved = destination.save(&draft, &merit)?;

@@ -41,7 +41,7 @@ pub enum Subject {
 impl Subject {
     fn is_in(self, dump: &Dump) -> bool {
         match self {
-            Self::Samples => !dump.entries.is_empty(),
+            Self::Samples => !dump.entries.is_empty() || !dump.executed.is_empty(),
             Self::Events => dump.event_counts != [0; 3],
             Self::Snapshots => !dump.snapshots.is_empty(),
         }

@@ -7,6 +7,8 @@ use crate::{Map, Set};
 
 /// The only frame of time that no sample stands for.
 pub const NEVER_SAMPLED: &str = "[never sampled]";
+/// Stands for the callers of a function that was counted, and that no sample fell in.
+pub const NO_CALLERS: &str = "[callers not sampled]";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct FunctionId(pub u32);
@@ -105,6 +107,13 @@ impl Catalog {
     /// The functions of a stack, leaf first.
     pub fn calls(&self, id: StackId) -> impl DoubleEndedIterator<Item = FunctionId> {
         self.stack(id).iter().map(|&frame| self.frame(frame).function)
+    }
+
+    /// The function whose code a stack's instruction lies in, unless that is hidden.
+    pub fn physical_function(&self, id: StackId) -> Option<FunctionId> {
+        let frames = self.stacks[id.0 as usize].iter().map(|&frame| self.frame(frame));
+        let function = frames.into_iter().find(|frame| !frame.inlined)?.function;
+        self.calls(id).find(|&shown| shown == function)
     }
 
     /// Like [`Self::calls`], with those that are hidden.

@@ -19,6 +19,8 @@ pub const LINUX: &str = "[kernel]";
 pub struct Host {
     pub architecture: Option<Architecture>,
     pub is_hosted: bool,
+    /// Its instructions were counted, so none stands for a sleep.
+    pub is_counted: bool,
     pub anchor: u64,
     pub landmark: u64,
     pub build_id: Vec<u8>,
@@ -225,6 +227,7 @@ impl Host {
         Self {
             architecture: architecture::in_file(header.architecture),
             is_hosted: header.system != System::None,
+            is_counted: header.clock == format::Clock::Instructions,
             anchor: header.anchor,
             landmark: header.landmark,
             build_id: header.build_id.to_vec(),

@@ -19,6 +19,7 @@ pub enum Unit {
     #[default]
     Samples,
     Microseconds,
+    Instructions,
     Bytes,
     Allocations,
 }
@@ -28,6 +29,7 @@ impl Unit {
         match self {
             Self::Samples => "samples",
             Self::Microseconds => "µs",
+            Self::Instructions => "instructions",
             Self::Bytes => "bytes",
             Self::Allocations => "allocations",
         }

@@ -57,6 +57,10 @@ pub struct Context {
     pub flags: Flags,
     /// It is of time that no sample stands for, of which only the process and thread can be known.
     pub is_unsampled: bool,
+    /// These instructions ran after the guest had come to rest.
+    pub is_at_rest: bool,
+    /// That these instructions are idle was not counted, but estimated from stacks.
+    pub is_idle_by_callers: bool,
 }
 
 /// The flags of a stack that did not reach its root.

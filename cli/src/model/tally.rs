@@ -20,6 +20,8 @@ pub struct Tally {
     /// Estimated, for allocation samples only.
     pub bytes: f64,
     pub allocations: f64,
+    /// Where instructions are counted: how often these have entered their function.
+    pub calls: u64,
 }
 
 /// A part of a profile, with the half width of its 95% interval in percentage points.
@@ -33,6 +35,9 @@ pub struct Share {
     pub bytes: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub allocations: Option<u64>,
+    /// It was counted, and has no error.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub exact: bool,
 }
 
 impl Tally {
@@ -56,7 +61,7 @@ impl Tally {
         let size = size.max(1.0);
         // An allocation so large that it is always sampled stands for itself and adds no noise.
         let variance = bytes * (bytes / samples.max(1) as f64 - size).max(0.0);
-        Self { samples, weight: bytes, variance, bytes, allocations: bytes / size }
+        Self { samples, weight: bytes, variance, bytes, allocations: bytes / size, calls: 0 }
     }
 
     /// The same samples in another unit.
@@ -95,11 +100,16 @@ impl Tally {
             weight: self.weight.round() as u64,
             bytes: allocated(self.bytes),
             allocations: allocated(self.allocations),
+            exact: false,
         }
     }
 }
 
 impl Share {
+    pub fn exact_if(self, exact: bool) -> Self {
+        Self { exact, error: if exact { 0.0 } else { self.error }, ..self }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.samples == 0 && self.weight == 0
     }
@@ -112,7 +122,8 @@ impl Share {
 
 impl fmt::Display for Share {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{:.1}% ±{:.1}", self.percent, self.shown_error())
+        write!(out, "{:.1}%", self.percent)?;
+        if self.exact { Ok(()) } else { write!(out, " ±{:.1}", self.shown_error()) }
     }
 }
 
@@ -123,6 +134,7 @@ impl AddAssign for Tally {
         self.variance += other.variance;
         self.bytes += other.bytes;
         self.allocations += other.allocations;
+        self.calls = self.calls.saturating_add(other.calls);
     }
 }
 

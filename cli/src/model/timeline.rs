@@ -29,7 +29,7 @@ pub struct Timeline {
 
 impl RawTimeline {
     pub fn add(&mut self, time: u64, entry: u32, tally: Tally, is_in_intervals: bool) {
-        let Tally { samples, weight, variance, bytes, allocations } = tally;
+        let Tally { samples, weight, variance, bytes, allocations, .. } = tally;
         let [a, b, c, d] = [weight, variance, bytes, allocations].map(f64::to_bits);
         let key = ([samples, a, b, c, d], is_in_intervals);
         let last = self.ticks.last().map(|tick| tick.tally);
@@ -53,7 +53,7 @@ impl Timeline {
         let (first_entry, first_tally) = (first_entry as u32, self.tallies.len() as u32);
         self.tallies.extend(raw.tallies.into_iter().map(|([samples, bits @ ..], in_intervals)| {
             let [weight, variance, bytes, allocations] = bits.map(f64::from_bits);
-            let tally = Tally { samples, weight, variance, bytes, allocations };
+            let tally = Tally { samples, weight, variance, bytes, allocations, calls: 0 };
             scale(tally, in_intervals)
         }));
         // This reuses the memory.

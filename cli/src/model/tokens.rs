@@ -31,7 +31,7 @@ tokens! {
     }
     System { None = "none", Linux = "linux", Windows = "windows", MacOs = "macos" }
     TakenBy { Handler = "handler", ProfilerThread = "profiler_thread" }
-    Clock { Ticks = "timer", Cpu = "cpu", Wall = "wall" }
+    Clock { Ticks = "timer", Cpu = "cpu", Wall = "wall", Instructions = "instructions" }
     SourceKind {
         Unknown = "unknown", Events = "events", Timers = "timers", Signals = "signals",
         Suspension = "suspension", Emulator = "emulator", Stub = "stub", Outside = "outside"

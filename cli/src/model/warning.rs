@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use tickprof::format;
 
 use super::losses::Reason;
+use super::summary::counting::Variation;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "snake_case")]
@@ -80,12 +81,15 @@ pub enum Warning {
     LongStops { percent: f64 },
     DiskWaits { requests: u64 },
     GuestReset { resets: u64 },
+    MayNotRepeat { causes: Vec<Variation> },
+    StopNotReached { function: String },
 
     // One view.
     SeveralFunctions { pattern: String, functions: usize, other: String },
     LandsAfterBlocks,
     NoTimes,
     RareStacks { percent: f64 },
+    Estimated,
     WeightsScaled { divisor: f64 },
     NoiseOverLimit { noise: f64, limit: f64 },
     EqualLengths,

@@ -146,6 +146,7 @@ impl Totals {
                 self.samples = self.samples.saturating_add(sample.head.count);
                 self.micros = self.micros.saturating_add(sample.head.weight);
             }
+            Record::Executed(_) => self.samples = self.samples.max(1),
             Record::Unsampled(time) => self.micros = self.micros.saturating_add(time.micros),
             Record::Header(header) => self.has_wall_clock |= header.clock == format::Clock::Wall,
             _ => {}

@@ -23,6 +23,7 @@ use std::time::Duration;
 use anyhow::Result;
 pub use child::NotStarted;
 pub use destination::{Destination, Merit, Placement, Saved};
+pub use machine::Window;
 pub use partial::Partial;
 pub use progress::{Progress, found_note, say};
 pub use system::Signals;
@@ -63,6 +64,9 @@ pub struct Options<'a> {
     /// For programs only.
     pub clock: Option<Clock>,
     pub way: Option<Way>,
+    /// For machines only: whether instructions are counted, and from where to where.
+    pub counts: bool,
+    pub window: Window<'a>,
     pub duration: Option<Duration>,
     /// The arguments of `--elf`, as the user gave them.
     pub binaries: &'a [PathBuf],
@@ -70,6 +74,12 @@ pub struct Options<'a> {
     pub folder: &'a Path,
     pub progress: &'a Progress,
     pub signals: &'a Signals,
+}
+
+impl Options<'_> {
+    pub fn needs_plugin(&self) -> bool {
+        self.counts || self.window.is_given()
+    }
 }
 
 /// What a recording that got under way left behind.

@@ -37,14 +37,17 @@ pub fn command(
     options: &Options<'_>,
     partial: &mut Partial,
 ) -> Result<Outcome> {
+    #[cfg(unix)]
+    machine::prepare_plugin(options)?;
     thread::scope(|scope| {
         let mut run = Run::new(Machines::new(scope, options)?);
         if let Some(line) = CommandLine::of(words).filter(|_| !is_program) {
             ensure!(
                 options.clock.is_none(),
-                "--clock is for programs: leave it out, as an emulator is sampled by the host's clock"
+                "that --clock is for programs: leave it out to sample an emulator by the host's clock, or \
+                 give --clock instructions"
             );
-            let (child, launch) = machine::spawn(line, options.signals)?;
+            let (child, launch) = machine::spawn(line, options)?;
             run.child = Some(child);
             run.machines.add(move |dump, options| launch.record(dump, options));
         } else {

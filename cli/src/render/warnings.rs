@@ -11,6 +11,7 @@ use super::text::escape;
 use crate::analysis::advice::Advice;
 use crate::model::measure::Measure;
 use crate::model::summary::Summary;
+use crate::model::summary::counting::Variation;
 use crate::model::tally::Z_95;
 use crate::model::units::{counted, duration, percent, thousands};
 use crate::model::warning::{
@@ -335,6 +336,19 @@ fn words(warning: &Warning, summary: &Summary) -> String {
             "the page has no room for every stack, so {percent:.1}% have [rare callers] in place of \
              some, whose totals are then too low: choose fewer samples, as with --from or --focus"
         ),
+        MayNotRepeat { causes } => format!(
+            "the counts are exact, but another run's may differ: {}",
+            Vec::from_iter(causes.iter().map(variation)).join("; ")
+        ),
+        StopNotReached { function } => format!(
+            "the run ended before it entered `{function}`, so the recording goes to its end: let it \
+             run for longer, or give --stop-at a function that it reaches"
+        ),
+        Estimated => {
+            "only samples know callers and times, so these figures are estimates, and not \
+             the exact counts: for those, see a plain `tickprof report`"
+                .into()
+        }
         NoTimes => format!(
             "samples without a time are laid end to end, so their order on the timeline means \
              nothing: {}",
@@ -356,6 +370,18 @@ fn words(warning: &Warning, summary: &Summary) -> String {
         UnknownEnding => "a run does not say whether its program finished or caught a Ctrl-C, and \
              time tells speed only if it finished: record it again, or say so with --same-work"
             .into(),
+    }
+}
+
+fn variation(cause: &Variation) -> String {
+    match cause {
+        Variation::SeveralCpus => "it has several CPUs (give it -smp 1)".into(),
+        Variation::HostClock => "its -icount follows the host's clock (leave it out)".into(),
+        Variation::TypedInput => "it read typed input (have the guest start its work by itself)".into(),
+        Variation::ChangedDisk { path } => format!("it changed the disk {path} (give QEMU -snapshot)"),
+        Variation::SlowDisk => {
+            "it waited for a disk of the host's (use virtio, AHCI or NVMe, or a --start-at after that)".into()
+        }
     }
 }
 

@@ -263,6 +263,10 @@ APART void firmware_calls(word cpu) {
 }
 #endif
 
+#if defined(COUNTED)
+#include "counted.h"
+#endif
+
 APART void kernel_main(word cpu) {
     SCENARIO(cpu);
     rest();

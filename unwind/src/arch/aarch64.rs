@@ -6,7 +6,7 @@ use yaxpeax_arm::armv8::a64::Operand::{self, *};
 use yaxpeax_arm::armv8::a64::{InstDecoder, SizeCode};
 
 use super::cpu::bit;
-use super::{Arch, Cpu, CpuModel, Paging, Privilege, Registers, SecondStage, SignalFrame};
+use super::{Arch, Cpu, CpuModel, Opcodes, Paging, Privilege, Registers, SecondStage, SignalFrame};
 use crate::code::Effect::{self, Add, Clobber, Compare, Load, Set, Store};
 use crate::code::{Control, Instruction, Target};
 
@@ -152,6 +152,7 @@ pub const AARCH64_CPU: &CpuModel = &CpuModel {
         TTBR1_EL2 HCR_EL2 VTCR_EL2 VTTBR_EL2 SCTLR_EL3 TCR_EL3 TTBR0_EL3",
     needs_monitor: false,
     is_pc: false,
+    opcodes: OPCODES,
     read: read_cpu,
 };
 
@@ -187,3 +188,14 @@ pub fn second_stage([vtcr, vttbr]: [u64; 2], address: u64) -> ([u64; 4], u64) {
     let root = vttbr.wrapping_add(address >> bits << page_bits);
     ([1, granule << 14 | (64 - bits), root, 0], address & !(u64::MAX << bits))
 }
+
+const OPCODES: &Opcodes = &Opcodes::plain(
+    &[
+        [0x1c00_0000, 0x1000_0000, 0], // arithmetic with a constant
+        [0x1e00_0000, 0x0a00_0000, 0], // with registers
+        [0x5e00_0000, 0x1a00_0000, 0], // conditions, division, multiplication
+        [0x5f80_0000, 0x5a00_0000, 0], // the rest, but for checks of signatures
+        [!0, 0xd503_201f, 0],          // `nop`
+    ],
+    &[[!0, 0xd503_207f, 0], [!0, 0xd503_205f, 0], [!0, 0x1400_0000, 0]],
+);

@@ -1,6 +1,6 @@
 //! A CPU that a debugger stub has stopped, in terms that hold for every architecture.
 
-use super::Arch;
+use super::{Arch, Opcodes};
 use crate::{Frame, Memory, Place};
 
 /// How a stub shows a CPU. It is apart from [`Arch`], so that a profiled program links none of it.
@@ -17,6 +17,7 @@ pub struct CpuModel {
     pub needs_monitor: bool,
     /// Whether its machines have a PC's holes in their memory.
     pub is_pc: bool,
+    pub opcodes: &'static Opcodes,
     pub read: fn(&Registers<'_>) -> Option<(Cpu, Paging)>,
 }
 
@@ -59,7 +60,7 @@ pub(super) fn bit(value: u64, number: u32) -> bool {
     value >> number & 1 == 1
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Privilege {
     User,
     Kernel,

@@ -7,12 +7,14 @@ pub mod arm;
 mod cpu;
 #[cfg(feature = "loongarch")]
 pub mod loongarch;
+mod opcodes;
 #[cfg(feature = "riscv")]
 pub mod riscv;
 #[cfg(feature = "x86")]
 pub mod x86;
 
 pub use self::cpu::{Cpu, CpuModel, Paging, Privilege, Registers, SecondStage, X86State};
+pub use self::opcodes::Opcodes;
 use crate::code::{Control, Instruction};
 use crate::{Frame, Memory, Step};
 

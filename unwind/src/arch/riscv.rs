@@ -4,7 +4,7 @@ use riscv_isa::Instruction::*;
 use riscv_isa::Xlen;
 
 use super::cpu::bit;
-use super::{Arch, Cpu, CpuModel, Paging, Privilege, Registers, SecondStage};
+use super::{Arch, Cpu, CpuModel, Opcodes, Paging, Privilege, Registers, SecondStage};
 use crate::code::Effect::{Add, Clobber, Load, Set, Store};
 use crate::code::{Control, Effect, Instruction, Target};
 
@@ -193,6 +193,7 @@ pub const RISCV64_CPU: &CpuModel = &CpuModel {
     other_registers: "priv mstatus satp hgatp",
     needs_monitor: false,
     is_pc: false,
+    opcodes: OPCODES,
     read: read_cpu,
 };
 pub const RISCV32_CPU: &CpuModel =
@@ -223,3 +224,14 @@ pub fn second_stage([hgatp, word]: [u64; 2], address: u64) -> ([u64; 4], u64) {
     let canonical = (address << (64 - bits)).cast_signed() >> (64 - bits);
     ([hgatp.wrapping_add(address >> bits), 0, 0, 0], canonical.cast_unsigned())
 }
+
+const OPCODES: &Opcodes = &Opcodes::plain(
+    &[
+        [0x57, 0x13, 0],     // arithmetic
+        [0x5f, 0x17, 0],     // `lui`, `auipc`
+        [0x3, 0x1, 0],       // compressed: arithmetic and jumps
+        [0xe001, 0x0000, 0], // `c.addi4spn`, `c.slli`
+        [0xe003, 0x8002, 0], // `c.mv`, `c.add`
+    ],
+    &[[!0, 0x1050_0073, 0], [!0, 0x6f, 0], [!0, 0xa001, 0]],
+);

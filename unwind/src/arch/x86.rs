@@ -3,7 +3,7 @@
 use yaxpeax_arch::LengthedInstruction as _;
 
 use super::cpu::bit;
-use super::{Arch, Cpu, CpuModel, Paging, Privilege, Registers, SignalFrame, X86State};
+use super::{Arch, Cpu, CpuModel, Opcodes, Paging, Privilege, Registers, SignalFrame, X86State};
 use crate::code::Effect::{self, Add, Clobber, Compare, Load, PushConstant, Store};
 use crate::code::{Control, Instruction, Target};
 
@@ -219,6 +219,7 @@ pub const I386_CPU: &CpuModel = &CpuModel {
     other_registers: "",
     needs_monitor: false,
     is_pc: true,
+    opcodes: OPCODES,
     read: read_cpu,
 };
 
@@ -241,3 +242,45 @@ fn read_cpu(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
     cpu.x86 = Some(X86State { is_real_mode, is_paging: bit(cr0, 31), has_page_tables: cr3 != 0 });
     Some((cpu, Paging { arch, registers: [cr0, cr3, get("cr4")?, 0], hypervisor: None }))
 }
+
+/// Where a pattern has 0xc0 in the byte after the opcode, both operands are registers.
+const OPCODES: &Opcodes = &Opcodes {
+    prefixes: b"\x26\x2e\x36\x3e\x64\x65\x66\x67\xf2\xf3@ABCDEFGHIJKLMNO",
+    harmless: &[
+        [!0, 0, 1],                // `inc` and `dec`, which in 64 bits are prefixes
+        [0xc0c4, 0xc000, 0],       // arithmetic
+        [0xc6, 0x04, 0],           // with a constant and `eax`
+        [0xc0f8, 0xc080, 0],       // with a constant; `test`, `xchg`
+        [0xc0fc, 0xc088, 0],       // `mov`
+        [0xff, 0x8d, 0],           // `lea`
+        [0xf8, 0x90, 0],           // `nop`, `xchg`
+        [0xfe, 0x98, 0],           // extending `eax`
+        [0xfe, 0xa8, 0],           // `test`
+        [0xf0, 0xb0, 0],           // `mov` of a constant
+        [0xc0fe, 0xc0c6, 0],       // the same
+        [0xc0fe, 0xc0c0, 0],       // shifts
+        [0xc0fc, 0xc0d0, 0],       // the same
+        [0xc0ff, 0xc063, 0],       // `movsxd`
+        [0xc0fd, 0xc069, 0],       // `imul`
+        [0xe0fe, 0xc0f6, 0],       // `test`, `not`, `neg`
+        [0xf0fe, 0xe0f6, 0],       // `mul`
+        [0xf0fe, 0xc0fe, 0],       // `inc`, `dec`
+        [0xfeff, 0x1e0f, 0],       // `endbr`, `nop`
+        [0xc0_f0ff, 0xc0_400f, 0], // `cmov`
+        [0xc0_f0ff, 0xc0_900f, 0], // `set`
+        [0xc0_ffff, 0xc0_af0f, 0], // `imul`
+        [0xc0_f6ff, 0xc0_b60f, 0], // `movzx`, `movsx`
+    ],
+    naps: &[[0xff, 0xf4, 0], [0xff_ffff, 0xc9_010f, 0], [0xffff, 0xfeeb, 0]],
+    repeat_prefixes: b"\xf2\xf3",
+    // `ins`, `outs`, `movs`, `cmps`, `stos`, `lods` and `scas`. QEMU writes twice for the first.
+    repeatable: &[
+        [0xfe, 0x6c, 2],
+        [0xfe, 0x6e, 1],
+        [0xfe, 0xa4, 2],
+        [0xfe, 0xa6, 2],
+        [0xfe, 0xaa, 1],
+        [0xfe, 0xac, 1],
+        [0xfe, 0xae, 1],
+    ],
+};

@@ -16,7 +16,7 @@ use tickprof::format::Clock;
 pub use self::fixed_length::FixedLength;
 use self::fixed_length::are_equally_long;
 pub use self::noise::Change;
-use self::noise::{Estimate, threshold};
+use self::noise::{Estimate, are_steady, threshold};
 use self::pairing::Pairing;
 use self::programs::Apart;
 pub use self::run::Run;
@@ -71,8 +71,10 @@ pub struct Difference {
     pub label: Rc<str>,
     /// Of its own share and of its total, in percent and percentage points.
     pub shares: [Change; 2],
-    /// The same in milliseconds, bytes or allocations.
+    /// The same in milliseconds, instructions, bytes or allocations.
     pub amounts: Option<[Change; 2]>,
+    /// Where instructions were counted.
+    pub calls: Option<Change>,
 }
 
 impl Difference {
@@ -87,6 +89,13 @@ impl<'a> Comparison<'a> {
     pub fn new(old: Vec<Run<'a>>, new: Vec<Run<'a>>, work: &Work) -> Result<Self> {
         let (old_runs, mut runs) = (old.len(), Vec::from_iter(old.into_iter().chain(new)));
         check_alike(&runs)?;
+        let wholes = runs.iter().map(|run| {
+            run.amount(run.selection.unfiltered).filter(|_| !run.summary().is_counted())
+        });
+        let is_steady = wholes
+            .collect::<Option<Vec<_>>>()
+            .is_some_and(|all| are_steady(all.split_at(old_runs).into()));
+        runs.iter_mut().for_each(|run| run.is_steady = is_steady);
         let pairing = Pairing::new(&Vec::from_iter(runs.iter().map(|run| run.selection.profile)));
         let mut comparison = Self {
             programs_apart: programs::set_apart(&mut runs, old_runs, &pairing),
@@ -114,6 +123,7 @@ impl<'a> Comparison<'a> {
         comparison.basis = comparison.count_work(work);
         comparison.is_work_assumed = matches!(work, Work::Unknown)
             && comparison.basis == Basis::PerRun
+            && !comparison.is_counted()
             && comparison.runs.iter().any(|run| run.frames.is_none());
         comparison.measure_changes(&costs);
         Ok(comparison)
@@ -144,6 +154,15 @@ impl<'a> Comparison<'a> {
         self.rows.iter().filter(has(0)).chain(callers)
     }
 
+    pub fn is_counted(&self) -> bool {
+        self.runs[0].summary().is_counted()
+    }
+
+    /// Whether the whole, and what each function ran itself, are counts with no sampling in them.
+    pub fn is_exact(&self) -> bool {
+        self.basis != Basis::Shares && self.runs.iter().all(|run| run.group.is_exact)
+    }
+
     /// Whether the whole grew by more than `limit` percent, and by more than the noise.
     pub fn grew_over(&self, limit: f64) -> Result<bool> {
         let Some(whole) = self.whole else {
@@ -154,6 +173,11 @@ impl<'a> Comparison<'a> {
             !self.is_starved,
             "the host held a guest back, so --fail-over cannot judge its time: record again with a \
              free core for each guest CPU"
+        );
+        ensure!(
+            self.basis != Basis::Shares || !self.is_counted(),
+            "a run was cut off before its work was done, so --fail-over cannot judge its count: let \
+             the guest exit, or end the run with `record --stop-at FUNCTION`"
         );
         ensure!(
             self.basis != Basis::Shares,
@@ -191,20 +215,40 @@ impl<'a> Comparison<'a> {
         self.runs.iter().zip(&self.pairing.indices).map(of_run).collect()
     }
 
+    /// For each run, how often each paired function was called.
+    fn calls(&self) -> Vec<Vec<u64>> {
+        let of_run = |(run, indices): (&Run<'_>, &Vec<usize>)| {
+            let mut calls = vec![0; self.pairing.functions.len()];
+            for (&stack, tally) in run.group.stacks.iter().filter(|(_, tally)| tally.calls > 0) {
+                let function = run.selection.profile.catalog.physical_function(stack);
+                function.into_iter().for_each(|id| calls[indices[id.0 as usize]] += tally.calls);
+            }
+            calls
+        };
+        self.runs.iter().zip(&self.pairing.indices).map(of_run).collect()
+    }
+
     fn measure_changes(&mut self, costs: &[Vec<Cost>]) {
         let has_samples = |&function: &usize| costs.iter().any(|of| !of[function].total.is_empty());
         let functions = Vec::from_iter((0..self.pairing.functions.len()).filter(has_samples));
-        let z = threshold(2 * functions.len());
+        let (z, calls) = (threshold(2 * functions.len()), self.calls());
         let difference = |function: usize| {
             let parts: [fn(&Cost) -> Tally; 2] = [|cost| cost.own, |cost| cost.total];
             let parts =
                 parts.map(|part| Vec::from_iter(costs.iter().map(|of| part(&of[function]))));
-            let [own, total] = parts.each_ref().map(|parts| self.amounts(parts, z));
+            let own = self.amounts(z, |index, run| run.own_amount(parts[0][index]));
+            let total = self
+                .amounts(z, |index, run| run.amount_with(parts[1][index], Some(parts[0][index])));
+            let count = |index: usize, run: &Run<'_>| {
+                let value = calls[index][function] as f64 / run.work.value;
+                run.group.is_exact.then_some(Estimate { value, variance: 0.0 })
+            };
             Difference {
                 function,
                 label: self.pairing.functions[function].label.clone(),
                 shares: parts.each_ref().map(|parts| self.shares(parts, z)),
                 amounts: own.zip(total).map(Into::into),
+                calls: self.amounts(z, count),
             }
         };
         let mut rows: Vec<Difference> = functions.into_iter().map(difference).collect();
@@ -215,8 +259,7 @@ impl<'a> Comparison<'a> {
                 .then_with(|| a.label.cmp(&b.label))
         });
         self.rows = rows;
-        self.whole =
-            self.amounts(&Vec::from_iter(self.runs.iter().map(|run| run.group.total)), Z_95);
+        self.whole = self.amounts(Z_95, |_, run| run.own_amount(run.group.total));
     }
 
     /// `parts` has a tally for each run.
@@ -225,8 +268,13 @@ impl<'a> Comparison<'a> {
         Change::between(shares.split_at(self.old_runs).into(), z)
     }
 
-    fn amounts(&self, parts: &[Tally], z: f64) -> Option<Change> {
-        let amounts = self.runs.iter().zip(parts).map(|(run, &part)| run.amount(part));
+    /// `amount` is given each run with its index.
+    fn amounts(
+        &self,
+        z: f64,
+        amount: impl Fn(usize, &Run<'_>) -> Option<Estimate>,
+    ) -> Option<Change> {
+        let amounts = self.runs.iter().enumerate().map(|(index, run)| amount(index, run));
         let amounts: Vec<Estimate> = amounts.collect::<Option<_>>()?;
         let change = Change::between(amounts.split_at(self.old_runs).into(), z);
         // Where shares are compared, amounts say nothing of speed.
@@ -261,6 +309,11 @@ fn check_alike(runs: &[Run<'_>]) -> Result<()> {
     ensure!(
         runs.iter().all(|run| run.selection.measure == measure),
         "one profile is of time and the other of allocations: compare two of one kind"
+    );
+    ensure!(
+        runs.iter().all(|run| run.summary().is_counted() == runs[0].summary().is_counted()),
+        "one profile counts instructions and the other is of time: record both with --clock \
+         instructions, or neither"
     );
     let mut clocks = runs.iter().filter_map(|run| Some(run.summary().clock? == Clock::Wall));
     let first = clocks.next();

@@ -82,6 +82,16 @@ impl RunStatistics {
     }
 }
 
+/// Whether runs of the same side agree far better than independent samples would let them, as under
+/// a timer that instructions drive. Chance does so less than once in a hundred.
+pub fn are_steady(sides: [&[Estimate]; 2]) -> bool {
+    let [old, new] = sides.map(RunStatistics::of);
+    let (freedom, sampling) = (old.runs + new.runs - 2.0, old.sampling.min(new.sampling));
+    // Below this, by the first term of the series of chi-squared.
+    let unlikely = 0.01_f64.powf(2.0 / freedom) * freedom * 0.73;
+    old.runs >= 2.0 && new.runs >= 2.0 && old.squares + new.squares < unlikely * sampling
+}
+
 /// The standard errors past which, with 95% confidence, none of `comparisons` falls by chance.
 ///
 /// Bonferroni's bound, with the normal tail inverted by its asymptotic form.

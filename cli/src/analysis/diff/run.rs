@@ -20,24 +20,35 @@ const STARVED: f64 = 10.0;
 pub struct Run<'a> {
     pub selection: Selection<'a>,
     pub group: Group,
-    /// The milliseconds, bytes or allocations that a weight of 1 stands for. `None` for time at an
+    /// The milliseconds, instructions, bytes or allocations that a weight of 1 stands for. `None` for time at an
     /// unknown rate.
     pub scale: Option<f64>,
     /// How many frames it has among the chosen times, if that is known and at least two.
     pub frames: Option<u64>,
     /// Whether `--to` ended it early.
     pub is_cut_by_filter: bool,
+    /// Whether the instructions from after its guest had come to rest are left out.
+    pub has_rested: bool,
+    /// Whether equal runs have shown that the number of its samples does not vary by chance.
+    pub is_steady: bool,
     /// What its amounts are divided by.
     pub work: Estimate,
 }
 
 impl<'a> Run<'a> {
     pub fn new(filter: &Filter, profile: &'a Profile) -> Result<Self> {
-        let selection = filter.select(profile, Idle::Exclude)?;
+        let mut selection = filter.select(profile, Idle::Exclude)?;
+        // How long it was left to idle says nothing of its work.
+        let has_rested = selection.chosen.iter().any(|chosen| chosen.entry.context.is_at_rest);
+        selection.keep(|context| !context.is_at_rest);
         selection.require_samples()?;
-        ensure!(selection.total.samples > 0, "all of its time was never sampled: run for longer");
+        ensure!(
+            selection.total.samples > 0 || selection.is_exact,
+            "all of its time was never sampled: run for longer"
+        );
         let summary = &profile.summary;
         let scale = match selection.measure {
+            Measure::Time if summary.is_counted() => Some(1.0),
             Measure::Time => summary.seconds_per_weight().map(|seconds| seconds * 1e3),
             Measure::Bytes | Measure::Allocations => Some(1.0),
         };
@@ -52,6 +63,8 @@ impl<'a> Run<'a> {
             scale,
             frames: (frames >= 2 && summary.events_refused == 0).then_some(frames),
             is_cut_by_filter: filter.to.is_some_and(|to| Some(to) < summary.duration_seconds),
+            has_rested,
+            is_steady: false,
             work: Estimate { value: 1.0, variance: 0.0 },
             selection,
         })
@@ -62,7 +75,7 @@ impl<'a> Run<'a> {
     }
 
     pub fn keep_dumps(&mut self, keep: impl Fn(usize) -> bool) {
-        self.selection.keep_dumps(keep);
+        self.selection.keep(|context| keep(context.dump));
         self.group = Group::of(&self.selection);
     }
 
@@ -76,7 +89,7 @@ impl<'a> Run<'a> {
         let (summary, warnings) = (self.summary(), &self.selection.profile.warnings);
         let is_much = |part: u64, whole: u64| percent(part as f64, whole as f64) >= STARVED;
         match &summary.emulator {
-            _ if self.selection.measure != Measure::Time => false,
+            _ if self.selection.measure != Measure::Time || summary.is_counted() => false,
             Some(emulator) if emulator.knows_run_time => false,
             Some(emulator) => {
                 emulator.starved_percent >= STARVED
@@ -104,11 +117,30 @@ impl<'a> Run<'a> {
     /// Samples are taken as independent, so a count varies by its square root. One more of typical
     /// weight keeps an amount of 0 from claiming to be exact.
     pub fn amount(&self, part: Tally) -> Option<Estimate> {
+        self.amount_with(part, None)
+    }
+
+    /// The same for a `part` that has all the stacks of the instructions of `own`, and maybe more.
+    pub fn amount_with(&self, part: Tally, own: Option<Tally>) -> Option<Estimate> {
         let typical = self.group.total.variance / self.group.total.weight;
-        let variance = if part.samples == 0 { part.weight * typical } else { part.variance };
+        let variance = match own.filter(|_| self.group.is_exact) {
+            Some(own) => (part.variance - own.variance).max(0.0),
+            None if part.samples == 0 => part.weight * typical,
+            // Only how the samples divide is left to chance.
+            None if self.is_steady => {
+                part.variance * (1.0 - part.weight / self.selection.unfiltered.weight).max(0.0)
+            }
+            None => part.variance,
+        };
         let scale = self.scale? / self.work.value;
         let value = part.weight * scale;
         let from_work = self.work.variance * (value / self.work.value).powi(2);
         Some(Estimate { value, variance: (variance + typical.powi(2)) * scale.powi(2) + from_work })
+    }
+
+    /// The same for all the stacks of some instructions, whose count is exact if they were counted.
+    pub fn own_amount(&self, own: Tally) -> Option<Estimate> {
+        let estimate = self.amount(own)?;
+        Some(if self.group.is_exact { Estimate { variance: 0.0, ..estimate } } else { estimate })
     }
 }

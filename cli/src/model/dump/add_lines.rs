@@ -9,7 +9,7 @@ use tickprof::format::{
 };
 
 use super::wrapping_clock::{Order, Track};
-use super::{Context, Detail, Dump, Module, Repeated, Stack, Stamped, Top};
+use super::{Context, Detail, Dump, Executed, Module, Repeated, Stack, Stamped, Top};
 use crate::model::event::EventKind;
 use crate::model::tally::Tally;
 
@@ -129,6 +129,15 @@ impl Dump {
                 self.emulator =
                     Some(format::Emulator { version, wrong_binary, kernel, ..emulator });
             }
+            Record::Executed(executed) => self.add_executed(&executed),
+            Record::Counting(counting) => {
+                let changed_disk = counting.changed_disk.to_vec().into();
+                self.counting = Some(format::Counting { changed_disk, ..counting });
+            }
+            Record::Window(window) => {
+                let [start, stop] = [&window.start, &window.stop].map(|name| name.to_vec().into());
+                self.window = Some(format::Window { start, stop, ..window });
+            }
             Record::End(_) => self.has_ended = true,
             Record::Module(format::Module {
                 path,
@@ -208,6 +217,19 @@ impl Dump {
         }
         if self.pending.len() >= MOST_PENDING {
             self.flush();
+        }
+    }
+
+    fn add_executed(&mut self, record: &format::Executed<'_>) {
+        let &format::Executed { cpu, program, generation, mut pc, count, mut calls, .. } = record;
+        let flags = Flags::from_bits_truncate(record.flags as u16)
+            & (Flags::USER | Flags::FIRMWARE | Flags::IDLE);
+        for &length in record.lengths.iter() {
+            let head =
+                SampleHead { pc, program, generation, flags, count: 1, ..SampleHead::default() };
+            let key = (self.stack(&Sample { head, callers: &[] }), cpu, record.at_rest != 0);
+            self.executed.insert(key, Executed { count, calls: std::mem::take(&mut calls) });
+            pc = pc.wrapping_add(length.into());
         }
     }
 

@@ -66,6 +66,10 @@ pub struct Dump {
     pub status: Status,
     pub source: format::Source,
     pub emulator: Option<format::Emulator<'static>>,
+    pub counting: Option<format::Counting<'static>>,
+    pub window: Option<format::Window<'static>>,
+    /// By the index of a stack that is an instruction alone, its CPU, and whether that was at rest.
+    pub executed: Map<(u32, u64, bool), Executed>,
     /// The latest counts of time samples and of allocation samples.
     pub counts: [format::Counts<'static>; 2],
     /// How many of each it has.
@@ -108,6 +112,12 @@ pub struct Dump {
     pub events: Vec<Stamped<EventKind>>,
     /// Each with the index of its stack.
     pub snapshots: Vec<Stamped<u32>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Executed {
+    pub count: u64,
+    pub calls: u64,
 }
 
 #[derive(Default)]
@@ -227,7 +237,7 @@ impl Dump {
 
     pub fn rate(&self) -> Option<u32> {
         let rate = u32::try_from(self.header.as_ref()?.rate).ok()?;
-        (rate > 0).then_some(rate)
+        (rate > 0 && !self.is_counted()).then_some(rate)
     }
 
     pub fn thread(&self, id: Option<u64>) -> Option<Thread> {
@@ -248,15 +258,23 @@ impl Dump {
         self.part_of.as_ref().filter(|recording| recording.head.one_run != 0).map(Rc::as_ptr)
     }
 
-    /// Each of `stacks` with how many samples had it. That of a snapshot counts as one.
+    /// Each of `stacks` with how many samples had it. That of a snapshot counts as one, and
+    /// an instruction that was counted as its count.
     pub fn stacks_with_samples(&self) -> impl Iterator<Item = (RawStack<'_>, u64)> {
         let mut samples = vec![0u64; self.stacks.len()];
         for (&(stack, context), tally) in &self.entries {
-            if !self.contexts[context as usize].counts_allocations {
+            if !self.contexts[context as usize].counts_allocations && self.executed.is_empty() {
                 samples[stack as usize] = samples[stack as usize].saturating_add(tally.samples);
             }
         }
+        for (&(stack, ..), executed) in &self.executed {
+            samples[stack as usize] = samples[stack as usize].saturating_add(executed.count);
+        }
         self.stacks.iter().zip(samples).map(|(stack, samples)| (stack.as_raw(), samples.max(1)))
+    }
+
+    pub fn is_counted(&self) -> bool {
+        self.header.as_ref().is_some_and(|header| header.clock == format::Clock::Instructions)
     }
 
     pub fn continues(&self) -> bool {

@@ -1,5 +1,6 @@
 //! What the dumps say about themselves, added up. This is `info --json`.
 
+pub mod counting;
 pub mod emulator;
 pub mod ending;
 pub mod parts;
@@ -13,6 +14,7 @@ use anyhow::Result;
 use serde::Serialize;
 use tickprof::format::{Clock, Fallback, Header, SourceKind, System, TakenBy};
 
+use self::counting::{Counting, Window};
 use self::emulator::Emulator;
 use self::ending::{Ending, Stop};
 use self::parts::Parts;
@@ -55,6 +57,8 @@ pub struct Summary {
     pub source_fallback: Option<Fallback>,
     /// Of the first dump that was recorded from outside an emulator.
     pub emulator: Option<Emulator>,
+    pub counting: Option<Counting>,
+    pub window: Option<Window>,
     pub build_id: Option<String>,
     /// What `record` ran.
     pub command: Option<String>,
@@ -169,6 +173,8 @@ impl Summary {
             emulator: dumps
                 .used()
                 .find_map(|dump| Some(Emulator::of(dump.emulator.as_ref()?, dump.has_weights()))),
+            counting: Counting::of(dumps),
+            window: dumps.used().find_map(|dump| dump.window.as_ref().map(Window::of)),
             weight_unit: time_unit(dumps)?,
             dumps: dumps.found.iter().map(DumpSummary::new).collect(),
             command: dumps.command.clone(),
@@ -193,7 +199,11 @@ impl Summary {
 
     /// Whether samples were taken only between the blocks that an emulator runs as one.
     pub fn lands_after_blocks(&self) -> bool {
-        self.source == Some(SourceKind::Emulator)
+        self.source == Some(SourceKind::Emulator) && !self.is_counted()
+    }
+
+    pub fn is_counted(&self) -> bool {
+        self.counting.is_some()
     }
 
     pub fn is_wall_time(&self) -> bool {

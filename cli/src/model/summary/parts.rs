@@ -68,13 +68,17 @@ impl Parts {
             for &id in dump.thread_names.keys() {
                 threads.entry(dump.thread(Some(id))).or_default();
             }
+            for (&(_, cpu, _), executed) in &dump.executed {
+                cpus.entry(cpu).or_default().weight += executed.count as f64;
+            }
             for (&id, &micros) in &dump.unsampled_micros {
                 add(&mut parts.unsampled_microseconds, micros);
                 add(&mut process.1, micros);
                 add(&mut threads.entry(dump.thread(id)).or_default().1, micros);
             }
             for (context, tally) in dump.tallies_by_context().filter(|of| !of.0.is_allocation()) {
-                let tally = scale.apply(tally, context.is_in_intervals());
+                let mut tally = scale.apply(tally, context.is_in_intervals());
+                tally.weight *= f64::from(u8::from(dump.executed.is_empty()));
                 process.0 += tally;
                 threads.entry(dump.thread(context.thread)).or_default().0 += tally;
                 *cpus.entry(context.cpu).or_default() += tally;

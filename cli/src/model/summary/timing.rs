@@ -41,6 +41,10 @@ pub fn lengths(dumps: &Dumps, timings: &[Timing]) -> Vec<Option<f64>> {
 impl Timing {
     pub fn new(dump: &Dump, counts: &Counts) -> Self {
         let Some(header) = &dump.header else { return Self::default() };
+        if dump.is_counted() {
+            let whole = dump.emulator.as_ref().map(|emulator| emulator.micros as f64 / 1e6);
+            return Self { seconds: whole.or(dump.seconds_to_end()), ..Self::default() };
+        }
         let active =
             (dump.status.active_micros > 0).then(|| dump.status.active_micros as f64 / 1e6);
         let span = dump.span.and_then(|(first, last)| dump.seconds(last - first));

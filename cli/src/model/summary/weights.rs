@@ -14,8 +14,15 @@ pub fn common<T: PartialEq>(mut values: impl Iterator<Item = T>) -> Option<T> {
     values.next().filter(|first| values.all(|value| value == *first))
 }
 
-/// Samples where all weigh the same, else microseconds.
+/// Instructions where they were counted, samples where all weigh the same, else microseconds.
 pub fn time_unit(dumps: &Dumps) -> Result<Unit> {
+    if dumps.used().any(Dump::is_counted) {
+        ensure!(
+            dumps.used().all(Dump::is_counted),
+            "some dumps count instructions and others time, which do not add up: read them apart"
+        );
+        return Ok(Unit::Instructions);
+    }
     let clocks = dumps.used().filter_map(|dump| Some(dump.header.as_ref()?.clock == Clock::Wall));
     ensure!(
         clocks.clone().next().is_none() || common(clocks).is_some(),
@@ -59,6 +66,10 @@ impl Scale {
         // Samples stay a count. It is their length that makes up for the lost ones.
         let (interval, time) =
             if unit == Unit::Samples { (1.0, 1.0) } else { (micros, time_factor(dump)) };
+        // Samples that are placed in time come to what was counted.
+        let counted: f64 = dump.executed.values().map(|of| of.count as f64).sum();
+        let sampled = || dump.entries.values().map(|tally| tally.weight).sum::<f64>().max(1.0);
+        let time = if counted > 0.0 { counted / sampled() } else { time };
         Self { interval, time, allocations: loss_factor(dump, 1) }
     }
 

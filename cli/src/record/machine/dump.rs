@@ -23,6 +23,7 @@ use crate::symbols::Executable;
 
 /// Each CPU's ring holds this many of the deepest stacks, twice over.
 const STOPS_PER_DRAIN: usize = 64;
+const RECORDS_PER_DRAIN: usize = 512;
 const BYTES_PER_CPU: usize = 4 * STOPS_PER_DRAIN * DEPTH * size_of::<usize>();
 /// What a recorder that is killed can lose.
 const DRAIN_PERIOD: Duration = Duration::from_millis(100);
@@ -40,9 +41,10 @@ enum Generation {
 
 /// One CPU at one stop.
 pub struct CpuSample {
+    pub cpu: usize,
     pub seen: Rc<Observation>,
     pub mode: Mode,
-    /// In microseconds, or 0 for one interval of the rate.
+    /// In microseconds or instructions, or 0 for one interval of the rate.
     pub weight: u64,
 }
 
@@ -52,6 +54,7 @@ pub struct Dump {
     file: File,
     generations: Set<Generation>,
     stops_in_memory: usize,
+    records_in_memory: usize,
     next_drain: Duration,
 }
 
@@ -66,16 +69,25 @@ impl Dump {
         remote.define(&Record::Source(source))?;
         let file =
             File::create(path).with_context(|| format!("cannot create {}", path.display()))?;
-        let (generations, stops_in_memory, next_drain) = Default::default();
-        Ok(Self { remote, profiler, file, generations, stops_in_memory, next_drain })
+        let (generations, stops_in_memory, records_in_memory, next_drain) = Default::default();
+        Ok(Self {
+            remote,
+            profiler,
+            file,
+            generations,
+            stops_in_memory,
+            records_in_memory,
+            next_drain,
+        })
     }
 
-    /// Adds one stop's sample of each CPU.
+    /// Adds one stop's samples.
     pub fn add(&mut self, time: Duration, cpus: &[CpuSample], files: &[Executable]) -> Result<()> {
-        for (index, CpuSample { seen, mode, weight }) in cpus.iter().enumerate() {
+        for CpuSample { cpu: index, seen, mode, weight } in cpus {
             let Observation { cpu, stack, code, .. } = &**seen;
             let (pc, time, weight) = (cpu.pc, Some(time.as_nanos() as u64), *weight);
-            let mut head = SampleHead { pc, time, weight, cpu: index as u64, ..Default::default() };
+            let mut head =
+                SampleHead { pc, time, weight, cpu: *index as u64, ..Default::default() };
             head.flags.set(Flags::IDLE, cpu.is_halted);
             head.flags.set(Flags::MASKED, cpu.is_masked);
             head.flags.set(Flags::USER, cpu.privilege == Privilege::User);
@@ -98,9 +110,44 @@ impl Dump {
         self.stops_in_memory += 1;
         if self.stops_in_memory == STOPS_PER_DRAIN || time >= self.next_drain {
             self.next_drain = time + DRAIN_PERIOD;
-            self.write(|profiler, text| profiler.drain(text))?;
+            self.drain()?;
         }
         Ok(())
+    }
+
+    /// What a sample with no callers has that is in the code of `placement`, but for its PC.
+    pub fn head_of(
+        &mut self,
+        mode: Mode,
+        placement: Option<Placement>,
+        files: &[Executable],
+    ) -> Result<SampleHead> {
+        let program =
+            placement.filter(|_| mode == Mode::User).map_or(0, |of| FIRST_PROGRAM + of.file as u64);
+        let generation = match (mode, placement) {
+            (Mode::Firmware, None) => Generation::Firmware,
+            _ => Generation::Binaries { program, placements: Vec::from_iter(placement) },
+        };
+        let mut flags = Flags::empty();
+        flags.set(Flags::USER, mode == Mode::User);
+        flags.set(Flags::FIRMWARE, mode == Mode::Firmware);
+        Ok(SampleHead {
+            program,
+            flags,
+            generation: self.generation(generation, files)?,
+            ..Default::default()
+        })
+    }
+
+    /// Adds one of many records, for which the profiler would have no room.
+    pub fn define_many(&mut self, record: &Record<'_>) -> Result<()> {
+        self.remote.define(record)?;
+        self.records_in_memory += 1;
+        if self.records_in_memory == RECORDS_PER_DRAIN { self.drain() } else { Ok(()) }
+    }
+
+    pub fn drain(&mut self) -> Result<()> {
+        self.write(|profiler, text| profiler.drain(text))
     }
 
     /// Its number, after recording it if it is new.
@@ -159,7 +206,7 @@ impl Dump {
     ) -> Result<()> {
         let mut text = String::new();
         take(self.profiler, &mut text)?;
-        self.stops_in_memory = 0;
+        (self.stops_in_memory, self.records_in_memory) = (0, 0);
         self.file.write_all(text.as_bytes()).context("cannot write the samples; free some space")
     }
 }

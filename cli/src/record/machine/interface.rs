@@ -25,6 +25,9 @@ pub trait Machine {
     /// it was last shown. With `None` there is no sample: somebody else has paused the machine.
     fn stop(&mut self, look: &mut Look<'_>) -> Result<Option<Stop>, Fault>;
 
+    /// Has the next stop show every CPU, since one that was halted may run.
+    fn forget_halts(&mut self) {}
+
     /// Fails if the machine has ended. It does not stop it.
     fn check(&mut self) -> Result<(), Fault>;
 

@@ -12,6 +12,7 @@ mod census;
 mod clusters;
 mod command_line;
 mod connection;
+mod counting;
 #[cfg(target_os = "linux")]
 mod direct;
 mod dump;
@@ -54,6 +55,10 @@ pub use self::catcher::Catcher;
 pub use self::catcher::stand_in;
 pub use self::command_line::CommandLine;
 use self::connection::{Connection, Fault};
+use self::counting::Counting;
+pub use self::counting::Window;
+#[cfg(unix)]
+pub use self::counting::equip::prepare as prepare_plugin;
 use self::events::Events;
 use self::interface::Machine;
 use self::locate::Locator;
@@ -133,9 +138,10 @@ impl Launch {
             options.progress.note("QEMU has -S, so the machine waits for `cont` in its monitor");
             recorder.machine.stub.note_pause();
         }
-        let recorded = record(&mut recorder, options);
+        let recorded = Counting::prepare(&mut recorder, (&line, &folder), options)
+            .map(|counting| record(&mut recorder, counting, options));
         recorder.machine.stub.quit();
-        Ok(Recorded { binaries, ..recorded })
+        Ok(Recorded { binaries, ..recorded.map_err(explain)? })
     }
 }
 
@@ -153,7 +159,7 @@ pub fn attach(address: &str, dump: &Path, options: &Options<'_>) -> Result<Recor
     // They may have been built during the wait.
     let files = || executables(options.binaries);
     let recorder = prepare(socket, ATTACHING, files, None, dump, options);
-    Ok(record(&mut recorder.map_err(at_address)?, options))
+    Ok(record(&mut recorder.map_err(at_address)?, None, options))
 }
 
 fn record_plain(mut machine: Plain, dump: &Path, options: &Options<'_>) -> Result<Recorded> {
@@ -163,7 +169,7 @@ fn record_plain(mut machine: Plain, dump: &Path, options: &Options<'_>) -> Resul
     let rate = options.rate.unwrap_or(DEFAULT_RATE).min(machine.highest_rate());
     let mut recorder = Recorder::new(machine, files, &Start::default(), dump, rate)?;
     options.progress.start(&format!("the machine at up to {rate} Hz"));
-    let (fault, length) = timer::run(&mut recorder, options);
+    let (fault, length) = timer::run(&mut recorder, None, options);
     Ok(finish(&mut recorder, fault, length, options))
 }
 
@@ -221,20 +227,27 @@ fn prepare(
     files.extend(around.take_if(|_| files.is_empty()).into_iter().flat_map(|look| look()));
     let mut recorder = Recorder::new(machine, files, &start, dump, rate)?;
     recorder.guest.locator.look_further = around.map(|look| Box::new(look) as _);
-    if recorder.machine.describe().icount != 0 {
+    if recorder.machine.describe().icount != 0 && !options.counts {
         options.progress.note("-icount makes samples gather at device accesses: leave it out");
     }
     if let left_out @ 1.. = recorder.machine.cpus_left_out {
         options.progress.note(&format!("{left_out} CPUs of another architecture are not sampled"));
     }
-    options.progress.start(&format!("the machine at {rate} Hz"));
+    if !options.needs_plugin() {
+        options.progress.start(&format!("the machine at {rate} Hz"));
+    }
     Ok(recorder)
 }
 
-fn record(recorder: &mut Recorder<Qemu>, options: &Options<'_>) -> Recorded {
-    let (fault, length) = match recorder.machine.stub.resume() {
-        Ok(()) => timer::run(recorder, options),
-        Err(fault) => (Some(fault), Duration::ZERO),
+fn record(
+    recorder: &mut Recorder<Qemu>,
+    counting: Option<Counting<'_>>,
+    options: &Options<'_>,
+) -> Recorded {
+    let (fault, length) = match (recorder.machine.stub.resume(), counting) {
+        (Ok(()), Some(mut counting)) => counting.run(recorder, options),
+        (Ok(()), None) => timer::run(recorder, None, options),
+        (Err(fault), _) => (Some(fault), Duration::ZERO),
     };
     finish(recorder, fault, length, options)
 }

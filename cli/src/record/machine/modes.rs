@@ -7,7 +7,7 @@ use super::locate::CodeMatch;
 use crate::Set;
 use crate::symbols::Executable;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Mode {
     User,
     Kernel,

@@ -267,8 +267,7 @@ impl Machine for Qemu {
             let asked = self.ask_all(&questions, look);
             if !matches!(asked, Ok(Some(_))) {
                 // What has been shown is of no use later.
-                self.is_halted.fill(false);
-                self.parking = Parking::new(self.cpus());
+                self.forget_halts();
             }
             let Some(length) = asked? else { return Ok(None) };
             (stop.length, stop.disk_requests) = (length, self.count_disk_requests()?);
@@ -276,6 +275,11 @@ impl Machine for Qemu {
         }
         stop.ran = self.threads.as_mut().map(|of| of.take_times(&self.is_halted, &is_read));
         Ok(Some(stop))
+    }
+
+    fn forget_halts(&mut self) {
+        self.is_halted.fill(false);
+        self.parking = Parking::new(self.cpus());
     }
 
     fn check(&mut self) -> Result<(), Fault> {

@@ -7,13 +7,13 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use tickprof::format::Emulator;
 use tickprof_unwind::Arch;
-use tickprof_unwind::arch::CpuModel;
+use tickprof_unwind::arch::{Cpu, CpuModel, Privilege};
 
 use super::census::Census;
 use super::connection::Fault;
 use super::dump::{CpuSample, Dump};
 use super::guest::{Guest, Observation};
-use super::interface::Machine;
+use super::interface::{AddressSpace, Machine};
 use super::locate::Locator;
 use super::modes::{Mode, Modes, Start};
 use super::standstill::Standstill;
@@ -40,6 +40,9 @@ pub struct Recorder<M> {
     boot: Vec<(Duration, Vec<CpuSample>)>,
     /// The first and the latest count since the boot. Loading the kernel is not its wait for a disk.
     disk_requests: Option<(u64, u64)>,
+    pub has_used_disks: bool,
+    /// For how long each CPU has run before those stops since the last sample that were none.
+    ran_between: Vec<Duration>,
     /// Whether a CPU has been in its widest mode.
     has_been_wide: bool,
 }
@@ -66,6 +69,8 @@ impl<M: Machine> Recorder<M> {
             guest: Guest::new(Locator::new(files)),
             boot: Vec::new(),
             disk_requests: None,
+            has_used_disks: false,
+            ran_between: Vec::new(),
             has_been_wide: false,
         })
     }
@@ -80,36 +85,94 @@ impl<M: Machine> Recorder<M> {
             }
         })?;
         let (now, cpus) = (clock(), self.cpus.clone());
-        let Some(stop) = stop else {
+        let Some(mut stop) = stop else {
             self.times.skip_to(now);
             return Ok(None);
         };
         if let Some(count) = stop.disk_requests.filter(|_| !self.modes.is_booting()) {
             self.disk_requests.get_or_insert((count, count)).1 = count;
         }
+        let between = self.ran_between.drain(..);
+        stop.ran.iter_mut().flatten().zip(between).for_each(|(ran, more)| *ran += more);
         let is_halted = Vec::from_iter(cpus.iter().map(|seen| seen.cpu.is_halted));
         let weights = self.times.weigh(now, &stop, &is_halted);
 
-        if self.modes.notice_reset(&cpus[0]) {
+        self.notice_reset(&cpus[0]);
+        self.standstill.add(now.time, &cpus, stop.wakes);
+        let classify = |(cpu, (seen, weight)): (usize, (Rc<Observation>, u64))| CpuSample {
+            cpu,
+            mode: self.classify(&seen),
+            seen,
+            weight,
+        };
+        let cpus = Vec::from_iter(cpus.into_iter().zip(weights).enumerate().map(classify));
+        self.keep(now.time, cpus)?;
+        Ok(Some(stop.length))
+    }
+
+    /// A stop that is no tick of the timer's. It shows every CPU, and says whether what it has shown holds.
+    pub fn stop_for_plugin(
+        &mut self,
+        look: &mut dyn FnMut(&mut Guest, usize, Cpu, &mut dyn AddressSpace),
+    ) -> Result<bool, Fault> {
+        self.machine.forget_halts();
+        let stop =
+            self.machine.stop(&mut |index, cpu, memory| look(&mut self.guest, index, cpu, memory));
+        self.machine.forget_halts();
+        let stop = match stop {
+            Ok(Some(stop)) => stop,
+            Ok(None) | Err(Fault::CutShort) => return Ok(false),
+            Err(fault) => return Err(fault),
+        };
+        self.has_used_disks |= stop.disk_requests > Some(0);
+        self.ran_between.resize(self.machine.cpus(), Duration::ZERO);
+        self.ran_between
+            .iter_mut()
+            .zip(stop.ran.into_iter().flatten())
+            .for_each(|(all, ran)| *all += ran);
+        Ok(true)
+    }
+
+    /// Has the next sample stand for no time before now.
+    pub fn forget_times(&mut self) -> Result<(), Fault> {
+        self.stop_for_plugin(&mut |_, _, _, _| {})?;
+        self.ran_between.clear();
+        Ok(())
+    }
+
+    /// Takes what the first CPU was seen to do.
+    pub fn notice_reset(&mut self, first: &Observation) {
+        if self.modes.notice_reset(first) {
             self.guest.locator.forget_kernel();
             self.standstill = Standstill::default();
         }
-        self.standstill.add(now.time, &cpus, stop.wakes);
-        let classify = |(seen, weight): (Rc<Observation>, u64)| {
-            self.has_been_wide |=
-                seen.cpu.frame.is_some_and(|of| of.arch == self.machine.model().arch);
-            let mode = self.modes.classify(&seen, &self.guest.locator.files);
-            self.census.add(&seen, mode, &self.guest.locator.files);
-            CpuSample { mode, seen, weight }
-        };
-        let cpus = Vec::from_iter(cpus.into_iter().zip(weights).map(classify));
-        let is_open = now.time < LONGEST_FIRMWARE && cpus.iter().any(|of| of.mode == Mode::Boot);
-        self.boot.push((now.time, cpus));
+    }
+
+    pub fn classify(&mut self, seen: &Observation) -> Mode {
+        self.has_been_wide |= seen.cpu.frame.is_some_and(|of| of.arch == self.machine.model().arch);
+        let mode = self.modes.classify(seen, &self.guest.locator.files);
+        self.census.add(seen, mode, &self.guest.locator.files);
+        mode
+    }
+
+    pub fn is_booting(&self) -> bool {
+        self.modes.is_booting()
+    }
+
+    /// What [`Mode::Boot`] has turned out to be.
+    pub fn settle(&self, mode: Mode, privilege: Privilege) -> Mode {
+        if mode == Mode::Boot { self.modes.settle(privilege) } else { mode }
+    }
+
+    /// Stores one stop's samples, or holds them until it is known whose they are.
+    pub fn keep(&mut self, time: Duration, cpus: Vec<CpuSample>) -> Result<()> {
+        let is_open = time < LONGEST_FIRMWARE && cpus.iter().any(|of| of.mode == Mode::Boot);
+        self.boot.push((time, cpus));
         let is_held = is_open || self.modes.is_booting();
         if !is_held || self.boot.len() * self.machine.cpus() > LONGEST_BOOT {
             self.store()?;
         }
-        Ok(Some(stop.length))
+        Ok(())
     }
 
     fn store(&mut self) -> Result<()> {
@@ -183,7 +246,6 @@ mod tests {
 
     use super::super::fake::{self, Ram, Scripted};
     use super::super::interface::Stop;
-    use tickprof_unwind::arch::Cpu;
     use tickprof_unwind::arch::aarch64::AARCH64;
     use tickprof_unwind::{Frame, Place};
 

@@ -10,8 +10,8 @@ use anyhow::{Context, Result, bail};
 use socket2::{Domain, SockAddr, Socket, Type};
 
 use super::{CommandLine, Launch};
+use crate::record::Options;
 use crate::record::child::Child;
-use crate::record::{Options, Signals};
 
 /// How long a stub is waited for, where nobody is at a terminal to give up.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -80,11 +80,14 @@ pub fn connect(text: &str, options: &Options<'_>) -> Result<Socket> {
 
 /// Starts QEMU on sockets that have no name, so that nobody else can reach them.
 #[cfg(unix)]
-pub fn spawn(line: CommandLine, signals: &Signals) -> Result<(Child, Launch)> {
+pub fn spawn(line: CommandLine, options: &Options<'_>) -> Result<(Child, Launch)> {
+    let mut qemu = std::process::Command::new(&line.start()[0]);
+    qemu.args(&line.start()[1..]);
+    let line = super::counting::equip::equip(line, qemu, options.folder)?;
     let pair = || Socket::pair(Domain::UNIX, Type::STREAM, None);
     let ((socket, stub), (events, monitor)) = (pair()?, pair()?);
     let program = || std::process::Command::new(&line.start()[0]);
-    let child = Child::spawn(&mut command(&line, &program, stub, monitor), signals)?;
+    let child = Child::spawn(&mut command(&line, &program, stub, monitor), options.signals)?;
     Ok((child, Launch { socket, events: Some(events), line, folder: Default::default() }))
 }
 
@@ -117,7 +120,7 @@ pub fn command(
 }
 
 #[cfg(not(unix))]
-pub fn spawn(_: CommandLine, _: &Signals) -> Result<(Child, Launch)> {
+pub fn spawn(_: CommandLine, _: &Options<'_>) -> Result<(Child, Launch)> {
     bail!(
         "on this system QEMU cannot be given a private socket; start it yourself with -S -gdb \
          tcp:127.0.0.1:1234, and attach with `tickprof record --gdb 1234 --elf KERNEL`"

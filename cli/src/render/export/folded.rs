@@ -35,7 +35,9 @@ pub fn write(out: &mut dyn Write, catalog: &Catalog, groups: &[Group]) -> io::Re
         for same in stacks.chunk_by(|a, b| a.0 == b.0) {
             let calls = catalog.calls(same[0].1).rev().map(|function| &*names[function.0 as usize]);
             let weight = same.iter().map(|&(.., weight)| weight).sum::<f64>().round() as u64;
-            writeln!(out, "{}{} {weight}", alike[0].0, Vec::from_iter(calls).join(";"))?;
+            if weight > 0 {
+                writeln!(out, "{}{} {weight}", alike[0].0, Vec::from_iter(calls).join(";"))?;
+            }
         }
     }
     Ok(())

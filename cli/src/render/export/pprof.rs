@@ -192,6 +192,9 @@ fn columns(selection: &Selection<'_>) -> Vec<Column> {
     match (selection.measure, summary.seconds_per_weight()) {
         (Measure::Bytes, _) => vec![objects, space],
         (Measure::Allocations, _) => vec![space, objects],
+        (Measure::Time, None) if summary.is_counted() => {
+            vec![samples, (("instructions", "count"), Box::new(|tally| tally.weight))]
+        }
         (Measure::Time, None) => vec![samples],
         (Measure::Time, Some(seconds)) => {
             vec![samples, ((clock, "nanoseconds"), Box::new(move |t| t.weight * seconds * 1e9))]

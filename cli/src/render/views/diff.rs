@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::diff_json::{Check, Document};
-use super::header;
+use super::{diff_counts, header};
 use crate::analysis::advice::Advice;
 use crate::analysis::diff::programs::{Apart, Reason};
 use crate::analysis::diff::{Basis, Change, Comparison, FixedLength, Run};
@@ -36,7 +36,10 @@ pub fn write(
         warnings::write(out, &side.warnings)?;
     }
     writeln!(out)?;
-    write_table(out, comparison, width)?;
+    match comparison.is_exact() {
+        true => diff_counts::write_table(out, comparison, width)?,
+        false => write_table(out, comparison, width)?,
+    }
     warnings::write(out, &document.warnings)?;
     document.fail_over.as_ref().map_or(Ok(()), |check| write_check(out, comparison, check))
 }
@@ -47,10 +50,11 @@ pub fn headline(comparison: &Comparison<'_>) -> Vec<String> {
         let rate = Advice::new(comparison.runs[0].summary()).setting("rate");
         return vec![format!("A run has no rate, so shares are compared. For time, set {rate}.")];
     };
-    let [old, new] = [whole.old, whole.new].map(|of| amount(comparison.measure, of));
-    let change = signed_amount(comparison.measure, whole.change);
+    let [old, new] = [whole.old, whole.new].map(|of| amount(comparison, of));
+    let change = signed_amount(comparison, whole.change);
     let verdict = match comparison.measure {
         _ if !whole.significant => ", within the noise",
+        Measure::Time if comparison.is_counted() => "",
         Measure::Bytes | Measure::Allocations => "",
         Measure::Time if whole.change > 0.0 => ", slower",
         Measure::Time => ", faster",
@@ -58,13 +62,19 @@ pub fn headline(comparison: &Comparison<'_>) -> Vec<String> {
     let (percent, noise) = (whole.percent(), whole.noise_percent());
     let verdict = match comparison.basis {
         Basis::Shares => "no verdict".to_owned(),
+        _ if comparison.is_exact() => diff_counts::verdict(&whole),
         _ => format!("{change} ({percent:+.1}% ±{noise:.1}){verdict}"),
     };
     let has_losses = |run: &Run<'_>| run.summary().counts(comparison.measure).has_made_up();
     let losses =
         if comparison.runs.iter().any(has_losses) { "; lost samples are made up for" } else { "" };
     let first = format!("{}: {old} → {new}, {verdict}{losses}", subject(comparison));
-    [first].into_iter().chain(explanation(comparison)).chain(programs_apart(comparison)).collect()
+    let largest = comparison.is_exact().then(|| diff_counts::largest_change(comparison)).flatten();
+    let rest = comparison.runs.iter().any(|run| run.has_rested).then(|| {
+        "A run that was cut off while it idled counts only until its guest came to rest.".to_owned()
+    });
+    let more = [largest, rest, explanation(comparison), programs_apart(comparison)];
+    [first].into_iter().chain(more.into_iter().flatten()).collect()
 }
 
 fn programs_apart(comparison: &Comparison<'_>) -> Option<String> {
@@ -73,7 +83,7 @@ fn programs_apart(comparison: &Comparison<'_>) -> Option<String> {
         .split_at_checked(MOST_APART)
         .unwrap_or((&comparison.programs_apart, &[]));
     let describe = |of: &Apart| {
-        let [old, new] = [of.old, of.new].map(|of| of.map(|of| amount(comparison.measure, of)));
+        let [old, new] = [of.old, of.new].map(|of| of.map(|of| amount(comparison, of)));
         Some(match (old, new, of.reason) {
             (Some(old), None, _) => format!("{} (old only, {old})", of.name),
             (None, Some(new), _) => format!("{} (new only, {new})", of.name),
@@ -93,6 +103,7 @@ fn programs_apart(comparison: &Comparison<'_>) -> Option<String> {
 
 fn subject(comparison: &Comparison<'_>) -> String {
     let what = match comparison.measure {
+        Measure::Time if comparison.is_counted() => "instructions",
         Measure::Time => "busy time",
         Measure::Bytes => "bytes allocated",
         Measure::Allocations => "allocations",
@@ -129,6 +140,10 @@ fn explanation(comparison: &Comparison<'_>) -> Option<String> {
              compared. To compare time, record again with a free core for each guest CPU."
                 .to_owned(),
         ),
+        Basis::Shares if comparison.is_counted() => Some(format!(
+            "{cause}, so shares are compared. For counts, let the guest exit, or end the run with \
+             `record --stop-at FUNCTION`."
+        )),
         Basis::Shares => Some(format!(
             "{cause}, so shares are compared, and when one shrinks the others grow. To compare \
              time, mark frames, or give --old-work and --new-work (or --same-work)."
@@ -150,13 +165,18 @@ pub fn write_check(
     check: &Check,
 ) -> io::Result<()> {
     let (what, limit) = (subject(comparison), check.percent);
+    let is_exact = comparison.is_exact() && comparison.whole.is_some_and(|of| of.noise == 0.0);
+    let noise = if is_exact { "" } else { " and the noise" };
+    let growth = |of: f64| {
+        if comparison.is_exact() { diff_counts::percent(of) } else { format!("{of:.1}%") }
+    };
     match comparison.whole.filter(|_| check.failed) {
         Some(whole) => writeln!(
             out,
-            "{ERROR}failed:{ERROR:#} {what} grew by {:.1}%, more than {limit}% and the noise",
-            whole.percent()
+            "{ERROR}failed:{ERROR:#} {what} grew by {}, more than {limit}%{noise}",
+            growth(whole.percent())
         ),
-        None => writeln!(out, "passed: {what} did not grow by more than {limit}% and the noise"),
+        None => writeln!(out, "passed: {what} did not grow by more than {limit}%{noise}"),
     }
 }
 
@@ -223,7 +243,7 @@ fn cells(comparison: &Comparison<'_>, of: &Change) -> [Cell; 4] {
 
 /// The old value, the new one, the change and the noise.
 pub fn texts(comparison: &Comparison<'_>, of: &Change) -> [String; 4] {
-    let amount = |value| amount(comparison.measure, value);
+    let amount = |value| amount(comparison, value);
     let [old, new, change, noise] = match comparison.basis {
         Basis::Shares => [
             format!("{:.1}%", of.old),
@@ -232,24 +252,25 @@ pub fn texts(comparison: &Comparison<'_>, of: &Change) -> [String; 4] {
             format!("{:.1}", of.noise),
         ],
         _ => {
-            let change = signed_amount(comparison.measure, of.change);
+            let change = signed_amount(comparison, of.change);
             [amount(of.old), amount(of.new), change, amount(of.noise)]
         }
     };
     [old, new, if of.significant { change } else { "~".into() }, format!("±{noise}")]
 }
 
-/// `value` is in milliseconds, bytes or allocations.
-fn amount(measure: Measure, value: f64) -> String {
-    match measure {
+/// `value` is in milliseconds, instructions, bytes or allocations.
+fn amount(comparison: &Comparison<'_>, value: f64) -> String {
+    match comparison.measure {
+        Measure::Time if comparison.is_counted() => diff_counts::count(value),
         Measure::Time => duration(value / 1e3),
         Measure::Bytes => bytes(value),
         Measure::Allocations => number(value),
     }
 }
 
-pub fn signed_amount(measure: Measure, change: f64) -> String {
-    format!("{}{}", if change < 0.0 { '-' } else { '+' }, amount(measure, change.abs()))
+pub fn signed_amount(comparison: &Comparison<'_>, change: f64) -> String {
+    format!("{}{}", if change < 0.0 { '-' } else { '+' }, amount(comparison, change.abs()))
 }
 
 fn number(value: f64) -> String {

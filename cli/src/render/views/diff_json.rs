@@ -21,6 +21,10 @@ pub struct Document<'a> {
     busy_time: Option<Change>,
     #[serde(skip_serializing_if = "Option::is_none")]
     allocated: Option<Change>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    instructions: Option<Change>,
+    /// Whether that, and each function's own instructions and calls, were counted.
+    exact: bool,
     pub fail_over: Option<Check>,
     /// About the comparison, and not one run.
     pub warnings: Vec<Message>,
@@ -63,6 +67,12 @@ struct Row<'a> {
     self_allocated: Option<Change>,
     #[serde(skip_serializing_if = "Option::is_none")]
     total_allocated: Option<Change>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    self_instructions: Option<Change>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    total_instructions: Option<Change>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    calls: Option<Change>,
 }
 
 impl<'a> Document<'a> {
@@ -70,12 +80,17 @@ impl<'a> Document<'a> {
     pub fn new(comparison: &'a Comparison<'_>, limit: Option<f64>) -> Result<Self> {
         let check = |percent| anyhow::Ok(Check { percent, failed: comparison.grew_over(percent)? });
         let fail_over = limit.map(check).transpose()?;
-        let is_time = comparison.measure == Measure::Time;
-        let split = |change: Option<Change>| if is_time { (change, None) } else { (None, change) };
+        let split = |change: Option<Change>| match comparison.measure {
+            Measure::Time if comparison.is_counted() => (None, None, change),
+            Measure::Time => (change, None, None),
+            Measure::Bytes | Measure::Allocations => (None, change, None),
+        };
         let row = |difference: &'a Difference| {
             let function = &comparison.pairing.functions[difference.function];
-            let (self_time, self_allocated) = split(difference.amounts.map(|[own, _]| own));
-            let (total_time, total_allocated) = split(difference.amounts.map(|[_, total]| total));
+            let (self_time, self_allocated, self_instructions) =
+                split(difference.amounts.map(|[own, _]| own));
+            let (total_time, total_allocated, total_instructions) =
+                split(difference.amounts.map(|[_, total]| total));
             Row {
                 name: &function.name,
                 label: &function.label,
@@ -86,10 +101,13 @@ impl<'a> Document<'a> {
                 total_time,
                 self_allocated,
                 total_allocated,
+                self_instructions,
+                total_instructions,
+                calls: difference.calls,
             }
         };
         let [old, new] = comparison.sides().map(|runs| Side::new(runs, comparison.basis));
-        let (busy_time, allocated) = split(comparison.whole);
+        let (busy_time, allocated, instructions) = split(comparison.whole);
         let passed = fail_over.as_ref().filter(|check| !check.failed);
         let doubts = comparison.doubts(passed.map(|check| check.percent));
         Ok(Self {
@@ -99,6 +117,8 @@ impl<'a> Document<'a> {
             programs_apart: &comparison.programs_apart,
             busy_time,
             allocated,
+            instructions,
+            exact: comparison.is_exact(),
             warnings: messages(&doubts, old.summary),
             old,
             new,

@@ -7,9 +7,10 @@ use tickprof::format::{Fallback, Flags, SourceKind, System};
 use crate::analysis::filter::Selection;
 use crate::model::measure::Measure;
 use crate::model::profile::{CUT, Context};
+use crate::model::summary::counting::Counting;
 use crate::model::summary::ending::Stop;
 use crate::model::summary::{DumpSummary, Summary};
-use crate::model::tally::Tally;
+use crate::model::tally::{Share, Tally};
 use crate::model::tokens::{self, Token};
 use crate::model::units::{bytes, counted, duration, hertz, percent, thousands};
 use crate::render::text::escape;
@@ -27,6 +28,8 @@ pub fn facts(selection: &Selection<'_>) -> impl Iterator<Item = (&'static str, S
     let made_up = summary.counts(selection.measure).has_made_up();
     let lines = [
         ("source", source(summary)),
+        ("counted", count(summary)),
+        ("window", window(summary)),
         ("duration", Some(length_and_rates(summary))),
         ("samples", Some(kept_and_lost(summary, selection.measure))),
         ("", made_up.then(|| "the kept ones make up for the lost, in proportion".to_owned())),
@@ -53,8 +56,12 @@ pub fn one_line(selection: &Selection<'_>) -> String {
     let samples =
         format!("{} kept, {} lost", counted(counts.samples, "sample"), thousands(counts.lost));
     let parts = [
-        Some(length_and_rates(summary)),
-        summary.source.map(|source| format!("from {}", source.token())),
+        count(summary).or_else(|| Some(length_and_rates(summary))),
+        window(summary),
+        summary
+            .source
+            .filter(|_| !summary.is_counted())
+            .map(|source| format!("from {}", source.token())),
         Some(samples),
         allocated(selection),
         idle(selection).map(|idle| format!("idle {idle}")),
@@ -118,6 +125,9 @@ pub fn source(summary: &Summary) -> Option<String> {
                  looks inside"
             }
             (SourceKind::Outside, _) => "",
+            (SourceKind::Emulator, _) if summary.is_counted() => {
+                ": figures without ± are exact, and how they divide among callers is sampled"
+            }
             (SourceKind::Emulator, _) => {
                 ": this is QEMU's time, in which calls, traps and devices cost more than on hardware"
             }
@@ -128,13 +138,35 @@ pub fn source(summary: &Summary) -> Option<String> {
     summary.sources().into_iter().map(describe).reduce(|all, next| format!("{all}; {next}"))
 }
 
+pub fn count(summary: &Summary) -> Option<String> {
+    summary.counting.as_ref().map(|counting| {
+        let remark = match counting {
+            Counting { exact: false, .. } => "and more that are missing",
+            Counting { repeats: true, .. } => "in a run that repeats",
+            Counting { repeats: false, .. } => "in a run that may not repeat",
+        };
+        format!("{}, {remark}", counted(counting.instructions, "instruction"))
+    })
+}
+
+pub fn window(summary: &Summary) -> Option<String> {
+    summary.window.as_ref().map(|window| {
+        let stop = window.stop_at.as_deref().filter(|_| window.reached_stop);
+        format!(
+            "from {} to {}",
+            window.start_at.as_deref().unwrap_or("the start"),
+            stop.unwrap_or("the end")
+        )
+    })
+}
+
 pub fn length_and_rates(summary: &Summary) -> String {
     let length = match summary.duration_seconds {
         Some(seconds) if summary.duration_is_estimate => format!("about {}", duration(seconds)),
         Some(seconds) => duration(seconds),
         None => "unknown time".to_owned(),
     };
-    format!("{length}; {}", rates(summary))
+    if summary.is_counted() { length } else { format!("{length}; {}", rates(summary)) }
 }
 
 fn rates(summary: &Summary) -> String {
@@ -184,9 +216,9 @@ fn allocated(selection: &Selection<'_>) -> Option<String> {
 fn idle(selection: &Selection<'_>) -> Option<String> {
     let mut with_idle = selection.total;
     with_idle += selection.idle_left_out;
-    (selection.idle_left_out.samples > 0).then(|| {
-        let idle = selection.idle_left_out.share_of(&with_idle);
-        let busy = counted(selection.total.samples, "sample");
+    (!selection.idle_left_out.is_empty()).then(|| {
+        let idle = selection.idle_left_out.share_of(&with_idle).exact_if(selection.is_exact);
+        let busy = size(selection, &selection.total.share_of(&with_idle));
         format!("{idle}; shares are of busy time, {busy}")
     })
 }
@@ -197,9 +229,17 @@ fn filtered(selection: &Selection<'_>) -> Option<String> {
     // Time that was never sampled has only its weight, and sums in another order round otherwise.
     let all = &selection.unfiltered;
     (passed.samples < all.samples || passed.weight < all.weight * (1.0 - 1e-9)).then(|| {
-        let share = selection.total.share_of(&selection.unfiltered);
-        format!("{}, {share} of all; shares are of these", counted(share.samples, "sample"))
+        let share = selection.total.share_of(&selection.unfiltered).exact_if(selection.is_exact);
+        format!("{}, {share} of all; shares are of these", size(selection, &share))
     })
+}
+
+/// In samples, or in instructions where those were counted.
+pub fn size(selection: &Selection<'_>, share: &Share) -> String {
+    match selection.profile.summary.is_counted() {
+        true => counted(share.weight, "instruction"),
+        false => counted(share.samples, "sample"),
+    }
 }
 
 fn unsampled_left_out(selection: &Selection<'_>) -> Option<String> {
@@ -213,7 +253,9 @@ fn breakdown(selection: &Selection<'_>) -> Option<String> {
     let share = |name: &str, keep: &dyn Fn(&Context) -> bool| {
         let kept = selection.chosen.iter().filter(|chosen| keep(&chosen.entry.context));
         let tally: Tally = kept.map(|chosen| chosen.tally).sum();
-        (!tally.is_empty()).then(|| format!("{name} {}", tally.share_of(&selection.total)))
+        let is_exact = selection.is_exact && ["kernel", "user", "firmware", "idle"].contains(&name);
+        (!tally.is_empty())
+            .then(|| format!("{name} {}", tally.share_of(&selection.total).exact_if(is_exact)))
     };
     let flagged = |name, flag| share(name, &|context| context.flags.intersects(flag));
     let user = flagged("user", Flags::USER).filter(|_| !selection.profile.summary.is_hosted());

@@ -105,7 +105,7 @@ pub fn write(out: &mut dyn Write, summary: &Summary, width: Option<usize>) -> io
     write_table(out, columns, dumps, width)
 }
 
-fn facts(summary: &Summary) -> [(&'static str, Option<String>); 12] {
+fn facts(summary: &Summary) -> [(&'static str, Option<String>); 14] {
     let some = |count: u64, what| (count > 0).then(|| counted(count, what));
     let flags = summary.parts.flags.iter().filter(|(_, count)| **count > 0);
     let allocations = &summary.allocations;
@@ -139,6 +139,8 @@ fn facts(summary: &Summary) -> [(&'static str, Option<String>); 12] {
     [
         ("taken by", summary.taken_by.map(Token::words)),
         ("source", header::source(summary)),
+        ("counted", header::count(summary)),
+        ("window", header::window(summary)),
         ("duration", Some(header::length_and_rates(summary))),
         ("samples", Some(header::kept_and_lost(summary, Measure::Time))),
         (

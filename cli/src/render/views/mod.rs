@@ -2,6 +2,7 @@
 
 mod calls;
 pub mod diff;
+mod diff_counts;
 pub mod diff_json;
 pub mod events;
 pub mod header;

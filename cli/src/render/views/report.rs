@@ -9,7 +9,7 @@ use crate::analysis::flat::RowKey;
 use crate::analysis::report::{Body, Document, Section, Sort, View};
 use crate::analysis::rows::Row;
 use crate::analysis::short_names::ShortNames;
-use crate::model::units::{counted, duration};
+use crate::model::units::duration;
 use crate::render::table::Column;
 use crate::render::text::escape;
 use crate::render::{HEADING, warnings};
@@ -43,12 +43,13 @@ pub fn write_tables(
     let tables = &Tables {
         width,
         seconds_per_weight: selection.seconds_per_weight(),
+        is_counted: document.summary.is_counted(),
         names: ShortNames::in_view_of(&selection.profile.catalog, labels),
     };
     for Section { name, share, body, .. } in &document.groups {
         writeln!(out)?;
         if let Some(name) = name {
-            let (name, samples) = (escape(name), counted(share.samples, "sample"));
+            let (name, samples) = (escape(name), header::size(selection, share));
             let time =
                 tables.seconds_per_weight.map(|of| duration(share.weight as f64 * of) + ", ");
             let time = time.unwrap_or_default();

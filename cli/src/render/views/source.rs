@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::rows::{FUNCTION_COLUMN, Tables, share_columns};
+use super::rows::{FUNCTION_COLUMN, Tables};
 use crate::Set;
 use crate::analysis::assembly::Instruction;
 use crate::analysis::source::{File, Listing};
@@ -68,7 +68,7 @@ fn write_file(
     writeln!(out, "{HEADING}{}{HEADING:#}{}", escape(&file.path), missing(file))?;
     let titles = if has_blocks { ["at most", "in calls"] } else { ["self", "total"] };
     let text = [("line", Column::Number), ("", Column::Prose)];
-    let mut table = Table::new(share_columns(titles).chain(text));
+    let mut table = Table::new(tables.share_columns(titles).chain(text));
     let mut previous = None;
     for line in &file.lines {
         if file.found && previous.replace(line.line).is_some_and(|last| last + 1 < line.line) {
@@ -101,7 +101,7 @@ fn write_addresses(out: &mut dyn Write, source: &Listing, tables: &Tables<'_>) -
         ("instruction", Column::Prose),
         ("inlined", Column::Remark(1)),
     ];
-    let mut table = Table::new(share_columns(["self"]).chain(names));
+    let mut table = Table::new(tables.share_columns(["self"]).chain(names));
     for hot in &source.addresses {
         let inlined = if hot.function == source.function.label { "" } else { &hot.function };
         let instruction = source.assembly.instructions.iter().find(|of| of.address == hot.address);
@@ -122,7 +122,7 @@ fn write_blocks(out: &mut dyn Write, source: &Listing, tables: &Tables<'_>) -> i
     hot.sort_by(|a, b| b.1.at_most.percent.total_cmp(&a.1.at_most.percent));
     writeln!(out, "\n{HEADING}Hottest blocks{HEADING:#}")?;
     let names = [("address", Column::Word), ("lines", Column::Prose)];
-    let mut table = Table::new(share_columns(["self", "at most"]).chain(names));
+    let mut table = Table::new(tables.share_columns(["self", "at most"]).chain(names));
     for (instructions, block) in hot.into_iter().take(HOTTEST_BLOCKS) {
         let mut lines = Set::from_iter(instructions.iter().filter_map(|of| of.line));
         lines.sort();
@@ -148,7 +148,7 @@ pub(super) fn write_assembly(
         writeln!(out, "{HEADING}{}{HEADING:#}{}", escape(&file.path), missing(file))?;
     }
     let names = [("address", Column::Word), ("instruction", Column::Prose)];
-    let mut table = Table::new(share_columns(["self", "at most", "in calls"]).chain(names));
+    let mut table = Table::new(tables.share_columns(["self", "at most", "in calls"]).chain(names));
     let mut push = |shares: [Option<&Share>; 3], address: &str, text: Cell| {
         let shares = shares.into_iter().flat_map(|share| cells(tables, share));
         table.push(shares.chain([Cell::new(address).styled(FAINT), text]));

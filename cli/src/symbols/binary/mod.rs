@@ -8,6 +8,7 @@ mod disassembly;
 mod dwarf;
 mod elf32;
 mod file;
+mod flow;
 mod idle;
 mod intervals;
 mod itanium;

@@ -273,6 +273,7 @@ impl<'a> Resolver<'a> {
         self.stack.is_idle |= self.is_in_idle_function(stack);
         match self.loaded.place(space, stack.generation, stack.pc) {
             _ if self.layout.is_hosted() || stack.flags.contains(Flags::ALLOCATION) => {}
+            _ if self.layout.host.as_ref().is_some_and(|host| host.is_counted) => {}
             _ if space != Space::Own => self.stack.follows_unmasking = Some(false),
             // The recording has the word of the binary that ran.
             _ if self.stack.follows_unmasking.is_some() => {}

@@ -4,6 +4,7 @@
 mod attach;
 mod biases;
 mod boards;
+mod counts;
 mod endings;
 mod errors;
 mod finding;

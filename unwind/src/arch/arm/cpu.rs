@@ -2,7 +2,7 @@
 
 use super::{ARM, CORTEX_M, PROCESS_SP, THUMB};
 use crate::arch::cpu::bit;
-use crate::arch::{Cpu, CpuModel, Paging, Privilege, Registers};
+use crate::arch::{Cpu, CpuModel, Opcodes, Paging, Privilege, Registers};
 
 pub const ARM_CPU: &CpuModel = &CpuModel {
     arch: ARM,
@@ -13,6 +13,7 @@ pub const ARM_CPU: &CpuModel = &CpuModel {
         TTBCR_S TTBR0_S TTBR1_S TTBR0_EL1_S TTBR1_EL1_S SCTLR_EL2 TCR_EL2 HTTBR",
     needs_monitor: false,
     is_pc: false,
+    opcodes: OPCODES,
     read: read_application_cpu,
 };
 
@@ -20,6 +21,7 @@ pub const CORTEX_M_CPU: &CpuModel = &CpuModel {
     arch: CORTEX_M,
     own_register: "xpsr",
     other_registers: "psp primask basepri",
+    opcodes: THUMB_OPCODES,
     read: read_microcontroller,
     ..*ARM_CPU
 };
@@ -69,3 +71,39 @@ fn read_microcontroller(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
     cpu.frame.iter_mut().for_each(|frame| frame.set(PROCESS_SP, process_sp));
     Some((cpu, Paging { arch: CORTEX_M, registers: [0; 4], hypervisor: None }))
 }
+
+/// Arm and Thumb instructions of four bytes cannot be told apart, but that bit 15 is set in all of Thumb's.
+const OPCODES: &Opcodes = &Opcodes::plain(
+    &[
+        [0xc000, 0x0000, 2],           // Thumb: shifts, and arithmetic with a constant
+        [0xf800, 0x4000, 2],           // with registers
+        [0xf000, 0xa000, 2],           // addresses
+        [0xff00, 0xb200, 2],           // extending
+        [0xff00, 0xbf00, 2],           // `it` and hints
+        [0xfe00_8000, 0xe200_0000, 4], // Arm: arithmetic with a constant
+        [0xfe00_8010, 0xe000_0000, 4], // with registers
+    ],
+    NAPS,
+);
+
+const THUMB_OPCODES: &Opcodes = &Opcodes::plain(
+    &[
+        [0xc000, 0x0000, 2],
+        [0xf800, 0x4000, 2],
+        [0xf000, 0xa000, 2],
+        [0xff00, 0xb200, 2],
+        [0xff00, 0xbf00, 2],
+        // Arithmetic of four bytes, into one of the first eight registers.
+        [0x0800_fe00, 0xea00, 4],
+        [0x8800_f800, 0xf000, 4],
+    ],
+    NAPS,
+);
+
+const NAPS: &[[u32; 3]] = &[
+    [!0, 0xbf30, 2],
+    [!0, 0xbf20, 2],
+    [!0, 0xe7fe, 2],
+    [!1, 0xe320_f002, 4],
+    [!0, 0xeaff_fffe, 4],
+];

@@ -4,7 +4,7 @@
 mod print;
 
 use super::cpu::bit;
-use super::{Arch, Cpu, CpuModel, Paging, Privilege, Registers};
+use super::{Arch, Cpu, CpuModel, Opcodes, Paging, Privilege, Registers};
 use crate::code::Effect::{Add, Clobber, Load, Set, Store};
 use crate::code::{Control, Effect, Instruction, Target};
 
@@ -142,6 +142,7 @@ pub const LOONGARCH64_CPU: &CpuModel = &CpuModel {
     other_registers: "",
     needs_monitor: true,
     is_pc: false,
+    opcodes: OPCODES,
     read: read_cpu,
 };
 
@@ -158,3 +159,14 @@ fn read_cpu(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
     let registers = [if is_paging { direct } else { 0xffff }, shape, get("PGDL")?, get("PGDH")?];
     Some((cpu, Paging { arch: LOONGARCH64, registers, hypervisor: None }))
 }
+
+const OPCODES: &Opcodes = &Opcodes::plain(
+    &[
+        [0xfff0_0000, 0x0010_0000, 0], // arithmetic with registers
+        [0xffc0_0000, 0x0040_0000, 0], // shifts
+        [0xff80_0000, 0x0080_0000, 0], // fields of bits
+        [0xfe00_0000, 0x0200_0000, 0], // arithmetic with a constant
+        [0xf000_0000, 0x1000_0000, 0], // upper parts of constants
+    ],
+    &[[0xffff_8000, 0x0648_8000, 0], [!0, 0x5000_0000, 0]],
+);

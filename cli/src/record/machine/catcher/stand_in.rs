@@ -9,6 +9,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use super::{CommandLine, VARIABLE, announce, sudo, tell};
+use crate::record::machine::counting::equip::equip;
 use crate::record::machine::socket;
 use crate::record::program;
 
@@ -26,9 +27,10 @@ pub fn run(own_path: &Path, mut arguments: impl Iterator<Item = OsString>) -> Re
         command
     };
     let caught = if Path::new(&file).ends_with(sudo::NAME) {
-        behind_sudo(own_path, &words).map(|words| with_words(program(), &words))
+        behind_sudo(own_path, &words)?.map(|words| with_words(program(), &words))
     } else {
-        let sockets = line.has_machine().then(|| announce(own_path, &words).ok()).flatten();
+        let line = equip(line, program(), &own_path.with_file_name(""))?;
+        let sockets = line.has_machine().then(|| announce(own_path, line.words()).ok()).flatten();
         sockets.map(|[stub, monitor]| socket::command(&line, &program, stub, monitor))
     };
     // If `record` is gone or does not want it, QEMU runs as it was asked to.
@@ -42,11 +44,15 @@ fn with_words(mut command: Command, words: &[OsString]) -> Command {
 }
 
 /// The `words` of a `sudo`, with a stub for its QEMU.
-fn behind_sudo(own_path: &Path, words: &[OsString]) -> Option<Vec<OsString>> {
-    let ((start, line), name) = (sudo::machine_in(words)?, format!("stub-{}", std::process::id()));
-    let path = own_path.with_file_name(&name);
-    let path = path.to_str().filter(|path| path.len() <= LONGEST_ADDRESS)?;
-    tell(own_path, &name, &words[start..]).ok()?;
+fn behind_sudo(own_path: &Path, words: &[OsString]) -> Result<Option<Vec<OsString>>> {
+    let Some((start, line)) = sudo::machine_in(words) else { return Ok(None) };
+    let (qemu, name) =
+        (Command::new(line.name().to_string()), format!("stub-{}", std::process::id()));
+    let (line, path) =
+        (equip(line, qemu, &own_path.with_file_name(""))?, own_path.with_file_name(&name));
+    let path = path.to_str().filter(|path| path.len() <= LONGEST_ADDRESS);
+    let path = path.filter(|_| tell(own_path, &name, line.words()).is_ok());
     // A comma in a value is written twice.
-    Some([&words[..start], &line.with_stub(&format!("path={}", path.replace(',', ",,")))].concat())
+    let stub = path.map(|path| line.with_stub(&format!("path={}", path.replace(',', ",,"))));
+    Ok(stub.map(|line| [&words[..start], &line].concat()))
 }

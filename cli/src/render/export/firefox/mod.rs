@@ -183,7 +183,8 @@ impl<'a> Builder<'a> {
 
     fn rows(&self, track: &Track<'a>) -> impl Iterator<Item = Row> {
         let is_time = self.selection.measure == Measure::Time;
-        let is_cpu_time = is_time && !self.selection.profile.summary.is_wall_time();
+        let summary = &self.selection.profile.summary;
+        let is_cpu_time = is_time && !summary.is_wall_time() && !summary.is_counted();
         let timed = track.timed.iter();
         let timed = timed.map(|&(place, stack)| (self.selection.sample_at(place as usize), stack));
         // Weights are whole numbers, so what rounding drops is carried to the next sample.

@@ -80,7 +80,7 @@ pub fn write_differential(
         note: match comparison.basis {
             _ if flame.about == 0.0 => "; 0.00%".to_owned(),
             Basis::Shares => format!("; {:+.2}%", flame.about),
-            _ => format!("; {}", diff::signed_amount(comparison.measure, flame.about)),
+            _ => format!("; {}", diff::signed_amount(comparison, flame.about)),
         },
     };
     draw::write(out, &page, &flames, style)

@@ -1,5 +1,7 @@
 //! QEMU's command line: what it says of the machine, and what recording adds to it.
 
+mod plugin;
+
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 
@@ -63,6 +65,11 @@ impl CommandLine {
     #[cfg(unix)]
     pub fn start(&self) -> &[OsString] {
         &self.words[..=self.program]
+    }
+
+    #[cfg(unix)]
+    pub fn words(&self) -> &[OsString] {
+        &self.words
     }
 
     pub fn name(&self) -> impl std::fmt::Display {
