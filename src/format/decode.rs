@@ -63,6 +63,7 @@ record_enum!(
     Counting<'a>,
     Window<'a>,
     Section,
+    Process<'a>,
     Recording<'a>,
     Member,
     Function<'a>,

@@ -32,7 +32,7 @@ pub use {
     digits::Malformed,
     line::{Damage, Line, Lines, MARKER, lines},
     recording::*,
-    sample::{UserStack, split_at_user},
+    sample::{Marker, UserStack, split_at_user},
     samples::{MAX_FRAMES, Sample},
 };
 

@@ -332,6 +332,14 @@ records! {
         parent: u64,
     }
 
+    /// A process of a machine that was sampled from outside. Its samples have `id` as their thread.
+    #[allow(dead_code, reason = "only the command writes it")]
+    23 Process<'a> {
+        id: u64,
+        /// Its program's, or empty.
+        name: Bytes<'a>,
+    }
+
     /// What may bias a recording of an emulated machine. The one with the highest sequence number holds.
     #[allow(dead_code, reason = "only the command writes it")]
     19 Emulator<'a> {

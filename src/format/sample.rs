@@ -39,6 +39,42 @@ bitflags::bitflags! {
     }
 }
 
+/// Stands among the callers of a sample from outside. After a trap's comes the interrupted address.
+#[cfg(feature = "decode")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Marker {
+    SystemCall,
+    FirmwareCall,
+    Fault,
+    Interrupt,
+    /// One whose kind is not known.
+    Trap,
+    /// The last function has come from another stack.
+    StackSwitch,
+}
+
+#[cfg(feature = "decode")]
+impl Marker {
+    pub const ALL: [Self; 6] = [
+        Self::SystemCall,
+        Self::FirmwareCall,
+        Self::Fault,
+        Self::Interrupt,
+        Self::Trap,
+        Self::StackSwitch,
+    ];
+
+    /// No call returns to these. Small numbers would not do, since programs start at 0.
+    pub fn as_caller(self) -> u64 {
+        u64::MAX - 0xff + self as u64
+    }
+
+    pub fn of(caller: u64) -> Option<Self> {
+        let index = usize::try_from(caller.checked_sub(Self::SystemCall.as_caller())?).ok()?;
+        Self::ALL.get(index).copied()
+    }
+}
+
 /// The stack of the user program that a sample of the kernel was working for.
 #[cfg(feature = "decode")]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -60,6 +60,9 @@ impl<'a> Remote<'a> {
     pub fn post(self, head: &SampleHead, callers: &[u64]) {
         let mut sample = Sample::new(head.pc as usize).cpu(head.cpu as usize);
         sample.flags = head.flags;
+        if let Some(thread) = head.thread {
+            sample = sample.thread(ThreadId(thread as usize));
+        }
         head.time.into_iter().for_each(|time| sample.set_time(time));
         sample.set(Field::Weight, head.weight as usize);
         sample.set(Field::Program, head.program as usize);

@@ -5,6 +5,7 @@
 //! code     what a function's instructions do to the stack, and which calls can lead to it
 //! tables   unwind tables, each format read into the one kind of `Rule`
 //! step     from a `Frame` to its caller's, or to the reason why there is none
+//! trap     the same for a whole machine, where the next frame may be one that a trap has interrupted
 //! ```
 //!
 //! It makes no system call, opens no file and has no global state. A step allocates nothing, since
@@ -19,6 +20,7 @@ mod memory;
 mod rule;
 mod step;
 pub mod tables;
+pub mod trap;
 
 pub use arch::Arch;
 pub use frame::{Frame, Place, Step, Stop};

@@ -42,9 +42,38 @@ pub fn program(arch: Arch, name: &str, turns: u32, address: u64, folder: &Path) 
         address,
         &elf,
     )?;
-    let mut objcopy = gcc::tool(arch, "objcopy");
-    objcopy.args(["-Obinary", "-j.text"]).arg(&elf).arg(elf.with_extension("bin")).read()?;
+    flatten(arch, &elf)?;
     Ok(elf)
+}
+
+/// Builds `kernel.elf`, which takes traps of every kind, and its program `caller`, in `folder`.
+/// `flags` give `STIRS`, the length of each piece of work.
+pub fn with_traps(arch: Arch, flags: &str, folder: &Path) -> Result<[PathBuf; 2]> {
+    let [kernel, program] = ["kernel.elf", "caller"].map(|name| folder.join(name));
+    // Only there has a program page tables of its own.
+    let is_riscv = matches!(arch, Arch::Riscv64 | Arch::Riscv32);
+    let address = if is_riscv { 0 } else { load_address(arch) } + 0x40_0000;
+    // The helpers of `-msave-restore` are in a library, which GCC finds by these exact options.
+    let helpers = match arch {
+        Arch::Riscv64 => {
+            "-march=rv64imac -misa-spec=2.2 -Wl,-u,__riscv_save_0,-u,__riscv_restore_0 -lgcc"
+        }
+        Arch::Riscv32 => {
+            "-march=rv32imac -misa-spec=2.2 -Wl,-u,__riscv_save_0,-u,__riscv_restore_0 -lgcc"
+        }
+        _ => "",
+    };
+    let flags = format!("{flags} {helpers} -DPROGRAM={address:#x}");
+    build(arch, &["caller.c"], &flags, address, &program)?;
+    flatten(arch, &program)?;
+    build(arch, &["traps.S", "traps.c"], &flags, load_address(arch), &kernel)?;
+    Ok([kernel, program])
+}
+
+/// Makes the copy of a program's code that a kernel takes in.
+fn flatten(arch: Arch, elf: &Path) -> Result<()> {
+    let mut objcopy = gcc::tool(arch, "objcopy");
+    objcopy.args(["-Obinary", "-j.text"]).arg(elf).arg(elf.with_extension("bin")).read().map(drop)
 }
 
 /// Builds a module of the kernel, as the relocatable file `elf`.

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use anyhow::Result;
-use tickprof::format::Flags;
+use tickprof::format::{Flags, SourceKind};
 
 use super::activity::Activity;
 use super::missed_ticks::{TickGaps, Ticks};
@@ -158,9 +158,14 @@ fn add_samples(profile: &mut Profile, index: usize, dump: &Dump, stacks: &[Named
     let mut contexts = Map::default();
     profile.entries.reserve(dump.entries.len());
     for (&(stack, raw), tally) in &dump.entries {
+        let is_met = dump.source.source == SourceKind::Emulator
+            && dump.stacks[stack as usize].as_raw().is_in_interrupt();
         let (stack, Resolved { flags, .. }) = stacks[stack as usize];
-        let make = || Rc::new(context(index, dump, &dump.contexts[raw as usize], flags));
-        let context = contexts.entry((raw, flags)).or_insert_with(make).clone();
+        let mut of = dump.contexts[raw as usize];
+        // An interrupt is not charged to the program that it has met.
+        of.program = if is_met { 0 } else { of.program };
+        let make = || Rc::new(context(index, dump, &of, flags));
+        let context = contexts.entry((raw, flags, is_met)).or_insert_with(make).clone();
         let tally = scale.apply(*tally, dump.contexts[raw as usize].is_in_intervals());
         profile.entries.push(Entry { stack, context, tally });
     }
@@ -262,7 +267,7 @@ fn context(index: usize, dump: &Dump, raw: &dump::Context, flags: Flags) -> Cont
             true => Measure::Bytes,
         },
         dump: index,
-        process: dump.process(),
+        process: dump.process_of(raw.thread),
         thread: dump.thread(raw.thread),
         cpu: raw.cpu,
         program: raw.program,

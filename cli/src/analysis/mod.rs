@@ -20,6 +20,7 @@ pub mod parts;
 pub mod paths;
 mod pattern;
 pub mod plumbing;
+pub mod programs;
 pub mod recent;
 pub mod report;
 pub mod rows;

@@ -11,6 +11,7 @@ use super::flat::{Flat, RowKey};
 use super::group::{Group, Grouping};
 use super::pattern::Matches;
 use super::plumbing::{Plumbing, plumbing};
+use super::programs::{self, ProgramTime};
 use super::rows::{LeftOut, Row};
 use super::source::{Listing, Sources};
 use super::{tree, warnings};
@@ -24,6 +25,7 @@ use crate::model::warning::Warning;
 const MIN_PERCENT_IN_TEXT: f64 = 0.5;
 /// Rows in each of the overview's two tables.
 const OVERVIEW_ROWS: usize = 15;
+const OVERVIEW_PROGRAMS: usize = 5;
 const HOTTEST_ADDRESSES: usize = 10;
 
 /// Which table to make. With nothing chosen, an overview by function.
@@ -59,6 +61,8 @@ pub struct Document<'a> {
     pub unit: Unit,
     /// Of everything that was measured.
     pub shown: Share,
+    /// Of a kernel that has run any. In text, only the overview has them.
+    pub programs: Vec<ProgramTime>,
     pub groups: Vec<Section>,
 }
 
@@ -179,6 +183,13 @@ impl View {
             measure: selection.measure,
             unit: profile.unit(selection.measure),
             shown: selection.total.share_of(&selection.unfiltered).exact_if(selection.is_exact),
+            programs: match (function, groups) {
+                _ if for_json => programs::times(selection, usize::MAX),
+                (None, [all]) if self.is_overview() && all.names.is_empty() => {
+                    programs::times(selection, OVERVIEW_PROGRAMS)
+                }
+                _ => Vec::new(),
+            },
             groups: groups.iter().map(section).collect(),
         })
     }

@@ -1,12 +1,14 @@
 //! Noticing what makes a profile less than it seems.
 
-use tickprof::format::Flags;
+use tickprof::format::{Flags, Marker};
 
 use super::filter::Selection;
+use super::times::ChosenSamples;
 use crate::model::dumps::Usage;
 use crate::model::losses::Reason;
 use crate::model::measure::Measure;
 use crate::model::profile::CUT;
+use crate::model::stack::marker_name;
 use crate::model::summary::emulator::Emulator;
 use crate::model::summary::ending::Stop;
 use crate::model::summary::{DumpSummary, Summary};
@@ -60,8 +62,14 @@ pub fn about_selection(selection: &Selection<'_>) -> Vec<Warning> {
     let estimated =
         (profile.summary.is_counted() && !selection.is_exact).then_some(Warning::Estimated);
     let few = few_samples(selection).filter(|_| !profile.summary.is_counted());
-    let own = [cut_stacks(selection), few, estimated, refused];
-    profile.warnings.iter().cloned().chain(own.into_iter().flatten()).collect()
+    let own = [unseen_calls(selection), few, estimated, refused];
+    profile
+        .warnings
+        .iter()
+        .cloned()
+        .chain(cut_stacks(selection))
+        .chain(own.into_iter().flatten())
+        .collect()
 }
 
 /// For a view of lines or instructions.
@@ -189,15 +197,47 @@ fn ticks_missed(summary: &Summary, cause: WhyMissed) -> Option<Warning> {
     is_heavy.then_some(Warning::TicksMissed { missed, due, cause })
 }
 
-fn cut_stacks(selection: &Selection<'_>) -> Option<Warning> {
-    let percent = percent(selection.flagged(CUT).weight, selection.total.weight);
-    let weight = |flag: &Flags| selection.flagged(*flag).weight;
-    let main =
-        CUT.iter().max_by(|a, b| weight(a).total_cmp(&weight(b))).filter(|_| percent >= VISIBLE)?;
+/// One for each reason that takes other advice.
+fn cut_stacks(selection: &Selection<'_>) -> Vec<Warning> {
     let catalog = &selection.profile.catalog;
-    let cut = selection.chosen.iter().filter(|chosen| chosen.entry.context.flags.contains(main));
-    let depth = cut.map(|chosen| catalog.all_calls(chosen.entry.stack).count()).max().unwrap_or(0);
-    Some(Warning::CutStacks { percent, flag: main.bits(), depth })
+    let is_trap = |name: &str| Marker::ALL.into_iter().any(|marker| marker_name(marker) == name);
+    let (mut in_traps, mut in_programs, mut others) = (0.0, 0.0, Vec::new());
+    for chosen in selection.chosen.iter().filter(|of| of.entry.context.flags.intersects(CUT)) {
+        let (flags, weight) = (chosen.entry.context.flags, chosen.tally.weight);
+        let names = catalog.all_calls(chosen.entry.stack).map(|id| &*catalog.function(id).name);
+        match Vec::from_iter(names)[..] {
+            [_, .., root] if is_trap(root) => in_traps += weight,
+            [_, .., trap, address, "[unknown]"] if is_trap(trap) && address.contains("0x") => {
+                in_programs += weight
+            }
+            ref all => others.push((flags, weight, all.len())),
+        }
+    }
+    let visible =
+        |weight: f64| Some(percent(weight, selection.total.weight)).filter(|&of| of >= VISIBLE);
+    let with = |flag: Flags| others.iter().filter(move |of| of.0.intersects(flag));
+    let weight = |flag: &Flags| with(*flag).map(|of| of.1).sum::<f64>();
+    let main = CUT.iter().max_by(|a, b| weight(a).total_cmp(&weight(b)));
+    let usual = visible(weight(&CUT)).zip(main).map(|(percent, main)| Warning::CutStacks {
+        percent,
+        flag: main.bits(),
+        depth: with(main).map(|of| of.2).max().unwrap_or(0),
+    });
+    let at_traps = [(in_traps, false), (in_programs, true)].map(|(weight, lacks_program)| {
+        visible(weight).map(|percent| Warning::CutAtTraps { percent, lacks_program })
+    });
+    [usual].into_iter().chain(at_traps).flatten().collect()
+}
+
+fn unseen_calls(selection: &Selection<'_>) -> Option<Warning> {
+    let catalog = &selection.profile.catalog;
+    let is_unseen = |chosen: &&ChosenSamples<'_>| {
+        let leaf = catalog.all_calls(chosen.entry.stack).next();
+        leaf.is_some_and(|leaf| *catalog.function(leaf).name == *marker_name(Marker::SystemCall))
+    };
+    let weight = selection.chosen.iter().filter(is_unseen).map(|chosen| chosen.tally.weight).sum();
+    let percent = percent(weight, selection.total.weight);
+    (percent >= HEAVY).then_some(Warning::UnseenCalls { percent })
 }
 
 fn unsampled_time(summary: &Summary) -> Option<Warning> {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::SystemTime;
 
 use object::Architecture;
-use tickprof::format::{self, Record, Sample, SourceLine, System};
+use tickprof::format::{self, Flags, Record, Sample, SourceKind, SourceLine, System};
 
 use super::address_map::{AddressMap, Span};
 use super::architecture;
@@ -74,6 +74,8 @@ pub struct CodeLayout {
     pub wrong_binary: Option<String>,
     /// The file that such a recording found to be the kernel.
     pub kernel: Option<String>,
+    /// Whether samples can be taken while interrupts are off.
+    pub sees_masked_code: bool,
     /// Program, start and generation.
     unloads: BTreeSet<(u64, u64, u64)>,
     /// By the same, how far into its file a module starts that is only a section of that.
@@ -93,6 +95,7 @@ impl CodeLayout {
         match record {
             Record::Header(header) => self.host = Some(Host::of(header)),
             Record::Sample(sample) | Record::Snapshot(sample) => {
+                self.sees_masked_code |= sample.head.flags.contains(Flags::MASKED);
                 for part in RawStack::of(sample).parts() {
                     self.evidence.entry(part.user_program()).or_default().add(&part);
                 }
@@ -131,6 +134,7 @@ impl CodeLayout {
                 (self.wrong_binary, self.kernel) =
                     (path(&emulator.wrong_binary), path(&emulator.kernel));
             }
+            Record::Source(of) => self.sees_masked_code |= of.source == SourceKind::Emulator,
             Record::Unload(unload) => {
                 self.unloads.insert((unload.program, unload.start, unload.generation));
             }

@@ -1,10 +1,27 @@
 //! A stack as a sample has it, and its parts in the kernel and in a user program.
 
-use tickprof::format::{ELIDED, Flags, Sample, USER_ENTRY, split_at_user, stack_key};
+use tickprof::format::{ELIDED, Flags, Marker, Sample, USER_ENTRY, split_at_user, stack_key};
 
 /// The flags that say how a walk ended.
 pub const ENDINGS: Flags =
     Flags::TRUNCATED.union(Flags::OUT_OF_BOUNDS).union(Flags::BROKEN).union(Flags::LOOSE_END);
+
+/// Whether the work above `marker` may be nobody's that lies below it.
+pub fn interrupts(marker: Marker) -> bool {
+    matches!(marker, Marker::Interrupt | Marker::Trap)
+}
+
+/// The name of its frame.
+pub fn marker_name(marker: Marker) -> &'static str {
+    match marker {
+        Marker::SystemCall => "[system call]",
+        Marker::FirmwareCall => "[firmware call]",
+        Marker::Fault => "[fault]",
+        Marker::Interrupt => "[interrupt]",
+        Marker::Trap => "[trap]",
+        Marker::StackSwitch => "[stack switch]",
+    }
+}
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RawStack<'a> {
@@ -30,6 +47,17 @@ impl<'a> RawStack<'a> {
     pub fn key(&self, dump: u32) -> u64 {
         let top = [self.pc, self.link, self.program, self.generation];
         stack_key(dump, top, self.flags, self.callers)
+    }
+
+    /// What `caller`, one of its own, marks. A kernel's own walk has none, but can hold any junk.
+    pub fn marker(&self, caller: u64) -> Option<Marker> {
+        Marker::of(caller)
+            .filter(|_| !self.flags.intersects(Flags::FRAME_POINTERS | Flags::GUESSED))
+    }
+
+    /// Whether its program is only one that an interrupt has met.
+    pub fn is_in_interrupt(&self) -> bool {
+        self.callers.iter().filter_map(|&caller| self.marker(caller)).any(interrupts)
     }
 
     /// The user program that all of a part is in.

@@ -68,6 +68,10 @@ pub enum Warning {
     EventsRefused { events: u64 },
     /// Most have the `flag`, and the deepest of those has `depth` frames.
     CutStacks { percent: f64, flag: u16, depth: usize },
+    /// They end in a trap's marker, or just past it in a program that has no binary.
+    CutAtTraps { percent: f64, lacks_program: bool },
+    /// Their ticks had to wait for the end of a system call.
+    UnseenCalls { percent: f64 },
     NoSamples { are_idle: bool },
     /// They are as precise as `worth` equal ones. `is_range` says that the user chose their times.
     FewSamples { samples: u64, worth: f64, of_allocations: bool, is_range: bool },
@@ -181,6 +185,7 @@ impl Warning {
             Self::OtherCodeRan { .. } => "wrong_binary".into(),
             Self::FetchFailed { .. } => "missing_debug_file".into(),
             Self::OverlappingDumps { .. } => "several_dumps".into(),
+            Self::CutAtTraps { .. } => "cut_stacks".into(),
             Self::NoSamples { .. } => "few_samples".into(),
             _ => serde_json::json!(self)["is"].as_str().unwrap_or_default().into(),
         }

@@ -273,6 +273,19 @@ fn words(warning: &Warning, summary: &Summary) -> String {
             "{percent:.0}% of the stacks did not reach their root, and begin with {}",
             advice.on_cut_stacks(Flags::from_bits_truncate(*flag), *depth)
         ),
+        CutAtTraps { percent, lacks_program: false } => format!(
+            "{percent:.0}% of the stacks begin at a trap, as the kernel's entry code did not show \
+             what it interrupted: their time is charged to no program"
+        ),
+        CutAtTraps { percent, lacks_program: true } => format!(
+            "{percent:.0}% of the stacks lead into a program whose binary was not found, and begin \
+             with [unknown] there: record again with its ELF as --elf"
+        ),
+        UnseenCalls { percent } => format!(
+            "{percent:.0}% of the time is in calls that run with interrupts off, of which this timer \
+             sees only the end, as [system call]: to see inside, use `tickprof record` from outside, \
+             or a timer that cannot be masked"
+        ),
         NoSamples { are_idle: true } => {
             "every sample is idle: add --idle include, or profile under load".into()
         }

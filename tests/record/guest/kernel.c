@@ -165,6 +165,38 @@ APART void wild_stack(word cpu) {
     for (;;) spin_with_stack_at(DEVICE + cpu, 100000), spin_with_stack_at(DEVICE + 64, 100000);
 }
 
+/* Calls `entry` on the stack that ends at `top`, and never comes back. */
+APART void start_thread(void (*entry)(word), word *top) {
+#if defined(__x86_64__)
+    __asm__ volatile("mov %0, %%rsp; call *%1; ud2" ::"r"(top), "r"(entry));
+#elif defined(__i386__)
+    __asm__ volatile("mov %0, %%esp; call *%1; ud2" ::"r"(top), "r"(entry));
+#elif defined(__aarch64__)
+    __asm__ volatile("mov sp, %0; blr %1; udf 0" ::"r"(top), "r"(entry));
+#elif defined(__riscv)
+    __asm__ volatile("mv sp, %0; jalr %1; unimp" ::"r"(top), "r"(entry));
+#endif
+}
+
+static word thread_stacks[3][512] __attribute__((aligned(16)));
+static unsigned turn;
+static void helper(word);
+
+/* Two workers and a helper take turns, each on a stack of its own. */
+APART static void worker(word unused) {
+    turn = (turn + 1) % 3, round_of_work(1);
+    start_thread(turn == 2 ? helper : worker, thread_stacks[turn] + 500);
+    STAY();
+}
+
+APART static void helper(word unused) {
+    turn = 0, round_of_work(1);
+    start_thread(worker, thread_stacks[0] + 500);
+    STAY();
+}
+
+APART void threads(word cpu) { say("working\n"), start_thread(worker, thread_stacks[cpu] + 500), say("never"); }
+
 static void copy(volatile char *to, const char *from, const char *end) {
     while (from < end) *to++ = *from++;
 }

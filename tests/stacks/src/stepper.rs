@@ -3,6 +3,7 @@
 
 use std::io::{BufRead, BufReader, Read, Write};
 use std::os::unix::net::UnixStream;
+use std::path::Path;
 use std::process::{Child, Command};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
@@ -105,7 +106,7 @@ pub(crate) fn number(bytes: &[u8]) -> u64 {
     bytes.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
 }
 
-fn unhex(text: &[u8]) -> Vec<u8> {
+pub(crate) fn unhex(text: &[u8]) -> Vec<u8> {
     let digit = |digit: u8| char::from(digit).to_digit(16).expect("a hex digit") as u8;
     text.as_chunks().0.iter().map(|&[high, low]| digit(high) << 4 | digit(low)).collect()
 }
@@ -119,7 +120,7 @@ impl Drop for Qemu {
     }
 }
 
-struct Stub {
+pub(crate) struct Stub {
     _qemu: Qemu,
     connection: BufReader<UnixStream>,
 }
@@ -127,11 +128,15 @@ struct Stub {
 impl Stub {
     fn start(target: Target, program: &Program) -> Self {
         let socket = program.path.with_extension("socket");
-        let qemu = Command::new(target.qemu).arg("-g").arg(&socket).arg(&program.path).spawn();
-        let qemu = Qemu(qemu.expect("`cargo xtask test stacks` installs QEMU"));
+        Self::connect(Command::new(target.qemu).arg("-g").arg(&socket).arg(&program.path), &socket)
+    }
+
+    /// Starts a `qemu` that listens at `socket`.
+    pub fn connect(qemu: &mut Command, socket: &Path) -> Self {
+        let qemu = Qemu(qemu.spawn().expect("`cargo xtask test stacks` installs QEMU"));
         let started = Instant::now();
         let connection = loop {
-            match UnixStream::connect(&socket) {
+            match UnixStream::connect(socket) {
                 Ok(connection) => break connection,
                 Err(error) => {
                     assert!(started.elapsed() < PATIENCE, "QEMU does not listen: {error}")
@@ -143,7 +148,7 @@ impl Stub {
         Self { _qemu: qemu, connection: BufReader::new(connection) }
     }
 
-    fn ask(&mut self, request: &str) -> Vec<u8> {
+    pub fn ask(&mut self, request: &str) -> Vec<u8> {
         let checksum = request.bytes().fold(0, u8::wrapping_add);
         self.connection
             .get_mut()
@@ -158,7 +163,7 @@ impl Stub {
         answer
     }
 
-    fn read(&mut self, start: u64, end: u64) -> Vec<u8> {
+    pub fn read(&mut self, start: u64, end: u64) -> Vec<u8> {
         let starts = (start..end).step_by(CHUNK as usize);
         starts
             .flat_map(|at| unhex(&self.ask(&format!("m{at:x},{:x}", CHUNK.min(end - at)))))

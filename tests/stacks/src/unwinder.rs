@@ -1,5 +1,6 @@
 //! Gives the unwinder a program and one of its stops.
 
+use std::ops::Range;
 use std::path::Path;
 
 use tickprof_cli::symbols::Executable;
@@ -59,6 +60,10 @@ impl Code for &Unwound {
 
     fn file_at(&mut self, address: u64) -> Option<u64> {
         self.holds(address).then_some(0)
+    }
+
+    fn function(&mut self, address: u64) -> Option<Range<u64>> {
+        self.file.binary().function_at(address)
     }
 
     fn rule(&mut self, place: Place) -> Rule {

@@ -1,5 +1,7 @@
 //! aarch64.
 
+mod traps;
+
 use yaxpeax_arch::{Decoder as _, U8Reader};
 use yaxpeax_arm::armv8::a64::Opcode::{self, *};
 use yaxpeax_arm::armv8::a64::Operand::{self, *};
@@ -41,6 +43,11 @@ pub const AARCH64: &Arch = &Arch {
     decode,
     #[cfg(feature = "print")]
     print: |bytes| Some(InstDecoder::default().decode(&mut U8Reader::new(bytes)).ok()?.to_string()),
+    // `svc`, `hvc` and `smc`.
+    system_call_before: |bytes| {
+        matches!(u32::from_le_bytes(bytes) & 0xffe0_001f, 0xd400_0001..=0xd400_0003)
+            .then_some((4, 0))
+    },
     wakes_masked: true,
     unmasks_late: false,
 };
@@ -149,7 +156,8 @@ pub const AARCH64_CPU: &CpuModel = &CpuModel {
     stub_name: "aarch64",
     own_register: "pc",
     other_registers: "SCTLR SCTLR_EL1 TCR_EL1 TTBR0_EL1 TTBR1_EL1 SCTLR_EL2 TCR_EL2 TTBR0_EL2 \
-        TTBR1_EL2 HCR_EL2 VTCR_EL2 VTTBR_EL2 SCTLR_EL3 TCR_EL3 TTBR0_EL3",
+        TTBR1_EL2 HCR_EL2 VTCR_EL2 VTTBR_EL2 SCTLR_EL3 TCR_EL3 TTBR0_EL3 VBAR VBAR_EL1 ELR_EL1 \
+        SPSR_EL1 SP_EL0 SP_EL1 TPIDR_EL1 VBAR_EL2 ELR_EL2 SPSR_EL2 VBAR_EL3 ELR_EL3 SPSR_EL3",
     needs_monitor: false,
     is_pc: false,
     opcodes: OPCODES,
@@ -167,14 +175,15 @@ fn read_cpu(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
             3 => (Privilege::Machine, 3),
             level => (Privilege::Kernel, level),
         };
-    let cpu = registers.cpu(arch, 0..32, get("pc")?, privilege, bit(status, 7));
+    let mut cpu = registers.cpu(arch, 0..32, get("pc")?, privilege, bit(status, 7));
     // Older versions give EL1's SCTLR no level.
     let of_level = |name| get(&format!("{name}_EL{level}")).or_else(|| get(name)).unwrap_or(0);
-    let registers = ["SCTLR", "TCR", "TTBR0", "TTBR1"].map(of_level);
+    let tables = ["SCTLR", "TCR", "TTBR0", "TTBR1"].map(of_level);
+    cpu.system = Some(traps::system(registers, status, level, tables));
     let is_guest = level == 1 && (bit(hcr, 0) || bit(hcr, 12));
     let stage = get("VTCR_EL2").zip(get("VTTBR_EL2")).filter(|_| is_guest);
     let hypervisor = stage.map(|of| SecondStage { registers: of.into(), tree: second_stage });
-    Some((cpu, Paging { arch: AARCH64, registers, hypervisor }))
+    Some((cpu, Paging { arch: AARCH64, registers: tables, hypervisor }))
 }
 
 pub fn second_stage([vtcr, vttbr]: [u64; 2], address: u64) -> ([u64; 4], u64) {

@@ -1,6 +1,7 @@
 //! A CPU that a debugger stub has stopped, in terms that hold for every architecture.
 
 use super::{Arch, Opcodes};
+use crate::trap::System;
 use crate::{Frame, Memory, Place};
 
 /// How a stub shows a CPU. It is apart from [`Arch`], so that a profiled program links none of it.
@@ -52,7 +53,7 @@ impl Registers<'_> {
             frame
         });
         let is_masked = is_masked && privilege != Privilege::User;
-        Cpu { pc, frame, privilege, is_halted: self.is_halted, is_masked, x86: None }
+        Cpu { pc, frame, privilege, is_halted: self.is_halted, is_masked, x86: None, system: None }
     }
 }
 
@@ -78,6 +79,8 @@ pub struct Cpu {
     /// Interrupts are off.
     pub is_masked: bool,
     pub x86: Option<X86State>,
+    /// `None` where no way through its traps is known.
+    pub system: Option<System>,
 }
 
 /// What tells a PC's BIOS from the kernel.

@@ -55,6 +55,8 @@ pub struct Arch {
     /// Its text. Where a direct jump or call leads must be the last word.
     #[cfg(feature = "print")]
     pub(crate) print: fn(&[u8]) -> Option<String>,
+    /// The length and the number of the system call instruction that these bytes end in.
+    pub system_call_before: fn([u8; 4]) -> Option<(u64, u8)>,
     /// Whether a CPU that sleeps also wakes with interrupts off.
     pub wakes_masked: bool,
     /// Whether interrupts come on one instruction late.

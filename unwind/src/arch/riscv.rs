@@ -1,5 +1,7 @@
 //! riscv64 and riscv32.
 
+mod traps;
+
 use riscv_isa::Instruction::*;
 use riscv_isa::Xlen;
 
@@ -30,6 +32,7 @@ pub const RISCV64: &Arch = &Arch {
     decode: |bytes, address| decode(bytes, address, Xlen::Rv64),
     #[cfg(feature = "print")]
     print: |bytes| print(bytes, "RV64"),
+    system_call_before: |bytes| (bytes == [0x73, 0, 0, 0]).then_some((4, 0)),
     wakes_masked: true,
     unmasks_late: false,
 };
@@ -45,6 +48,20 @@ pub const RISCV32: &Arch = &Arch {
     ..*RISCV64
 };
 
+/// The decoder misreads bit 12 of a compressed `and`, and of a shift by 32 or more.
+fn read(bytes: &[u8], set: &riscv_isa::Target) -> Option<(riscv_isa::Instruction, usize)> {
+    let decoded = riscv_isa::decode_le_bytes(bytes, set)?;
+    let (UNIMP, 2) = decoded else { return Some(decoded) };
+    let mended = match riscv_isa::decode_le_bytes(&[bytes[0], bytes[1] ^ 0x10], set)?.0 {
+        and @ AND { .. } => and,
+        SLLI { rd, rs1, shamt } => SLLI { rd, rs1, shamt: shamt + 32 },
+        SRLI { rd, rs1, shamt } => SRLI { rd, rs1, shamt: shamt + 32 },
+        SRAI { rd, rs1, shamt } => SRAI { rd, rs1, shamt: shamt + 32 },
+        _ => UNIMP,
+    };
+    Some((mended, 2))
+}
+
 fn decode(bytes: &[u8], address: u64, xlen: Xlen) -> Option<Instruction> {
     // `wrs.nto` and `wrs.sto`, which the decoder lacks.
     if let [0x73, 0, 0xd0, 0 | 1, ..] = bytes {
@@ -53,7 +70,7 @@ fn decode(bytes: &[u8], address: u64, xlen: Xlen) -> Option<Instruction> {
     let (c, zicsr, privileged, supervisor_mode) = (true, true, true, true);
     let set =
         riscv_isa::Target { xlen, c, zicsr, privileged, supervisor_mode, ..Default::default() };
-    let (decoded, length) = riscv_isa::decode_le_bytes(bytes, &set)?;
+    let (decoded, length) = read(bytes, &set)?;
     let control =
         if bytes.starts_with(&[0, 0]) { Control::Stop } else { control(decoded, address) };
     let is_wide = xlen == Xlen::Rv64;
@@ -99,16 +116,8 @@ fn print(bytes: &[u8], base: &str) -> Option<String> {
                          s8 s9 s10 s11 t3 t4 t5 t6";
     let set = format!("{base}IMAFDQCZicsr_Zifencei_Zawrs_Zfh_Zba_Zbb_Zbc_Zbkb_Zbs").parse().ok()?;
     let set = riscv_isa::Target { privileged: true, supervisor_mode: true, ..set };
-    let decode = |bytes: &[u8]| Some(riscv_isa::decode_le_bytes(bytes, &set)?.0);
-    let text = match decode(bytes)? {
-        // The decoder misreads bit 12 of a compressed `and`, and of a shift by 32 or more.
-        UNIMP => match decode(&[bytes[0], bytes[1] ^ 0x10])? {
-            and @ AND { .. } => and.to_string(),
-            SLLI { rd, rs1, shamt } => SLLI { rd, rs1, shamt: shamt + 32 }.to_string(),
-            SRLI { rd, rs1, shamt } => SRLI { rd, rs1, shamt: shamt + 32 }.to_string(),
-            SRAI { rd, rs1, shamt } => SRAI { rd, rs1, shamt: shamt + 32 }.to_string(),
-            _ => return None,
-        },
+    let text = match read(bytes, &set)?.0 {
+        UNIMP => return None,
         JALR { rd: 0, rs1: 1, offset: 0 } => "ret".into(),
         JAL { rd: 0, offset } => format!("j {offset}"),
         JAL { rd: 1, offset } => format!("jal {offset}"),
@@ -190,7 +199,7 @@ pub const RISCV64_CPU: &CpuModel = &CpuModel {
     narrower: None,
     stub_name: "riscv:rv64",
     own_register: "pc",
-    other_registers: "priv mstatus satp hgatp",
+    other_registers: "priv mstatus satp hgatp stvec sepc scause sscratch mtvec mepc mcause mscratch",
     needs_monitor: false,
     is_pc: false,
     opcodes: OPCODES,
@@ -209,8 +218,10 @@ fn read_cpu(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
         _ => (Privilege::Kernel, 1),
     };
     let is_masked = get("mstatus").is_some_and(|status| !bit(status, enabling_bit));
-    let cpu = registers.cpu(Some(arch), 0..32, get("pc")?, privilege, is_masked);
+    let mut cpu = registers.cpu(Some(arch), 0..32, get("pc")?, privilege, is_masked);
     let satp = get("satp").filter(|_| privilege != Privilege::Machine).unwrap_or(0);
+    // A hypervisor's guest has registers of its own for its traps.
+    cpu.system = (!bit(level, 2)).then(|| traps::system(registers, level, [satp, 0, 0, 0]));
     let hgatp = get("hgatp").filter(|&hgatp| bit(level, 2) && hgatp != 0);
     let hypervisor = hgatp.map(|of| SecondStage { registers: [of, arch.word], tree: second_stage });
     Some((cpu, Paging { arch, registers: [satp, 0, 0, 0], hypervisor }))

@@ -1,5 +1,7 @@
 //! x86_64 and i386.
 
+mod traps;
+
 use yaxpeax_arch::LengthedInstruction as _;
 
 use super::cpu::bit;
@@ -51,6 +53,11 @@ pub const I386: &Arch = &Arch {
     decode: protected_mode::decode,
     #[cfg(feature = "print")]
     print: protected_mode::print,
+    system_call_before: |bytes| match bytes {
+        [.., 0xcd, number] => Some((2, number)),
+        [.., 0x0f, 0x05 | 0x34] => Some((2, 0)),
+        _ => None,
+    },
     wakes_masked: false,
     unmasks_late: true,
 };
@@ -94,7 +101,7 @@ macro_rules! mode {
                 }
             }
 
-            fn operand(decoded: Decoded, next: u64) -> Operand {
+            pub(super) fn operand(decoded: Decoded, next: u64) -> Operand {
                 let at = |base: RegSpec, offset: i32| match register(base) {
                     Whole(base) => At(base, offset.into()),
                     Part(_) => Other,
@@ -191,6 +198,14 @@ macro_rules! mode {
                     (MOV, At(base, offset), Whole(register)) => {
                         does(&[Store { register, base, offset }])
                     }
+                    (MOV | LEA | XCHG, Whole(to) | Part(to), _) | (XCHG, _, Whole(to)) if to == sp => {
+                        let other = [first, second].into_iter().find_map(|operand| match operand {
+                            Whole(other) if other != sp && decoded.opcode() == XCHG => Some(Clobber(other)),
+                            _ => None,
+                        });
+                        let effects = [Clobber(sp), Effect::SwitchStack].into_iter().chain(other);
+                        Instruction::new(length, Control::Next, effects)
+                    }
                     (CMP, Whole(one), Whole(other)) => does(&[Compare(one), Compare(other)]),
                     (CMP, Whole(one), _) | (CMP, _, Whole(one)) => does(&[Compare(one)]),
                     (CMP | TEST | BT | MUL | DIV | IDIV, ..) => does(&[]),
@@ -240,7 +255,9 @@ fn read_cpu(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
     let (mode, pc) = if is_16_bit { (None, ip.wrapping_add(cs << 4)) } else { (Some(arch), ip) };
     let mut cpu = registers.cpu(mode, numbers.iter().copied(), pc, privilege, !bit(flags, 9));
     cpu.x86 = Some(X86State { is_real_mode, is_paging: bit(cr0, 31), has_page_tables: cr3 != 0 });
-    Some((cpu, Paging { arch, registers: [cr0, cr3, get("cr4")?, 0], hypervisor: None }))
+    let tables = [cr0, cr3, get("cr4")?, 0];
+    cpu.system = Some(traps::system(registers, arch, privilege, tables));
+    Some((cpu, Paging { arch, registers: tables, hypervisor: None }))
 }
 
 /// Where a pattern has 0xc0 in the byte after the opcode, both operands are registers.

@@ -61,6 +61,10 @@ pub struct Facts {
     /// A whole function that returns, so it surely has a caller.
     pub has_caller: bool,
     pub handles_traps: bool,
+    /// The function has gone over to another stack, and no frame pointer leads back.
+    pub has_switched: bool,
+    /// It returns with another stack pointer than it was called with, as shared epilogues do.
+    pub shifts_stack: bool,
 }
 
 impl Facts {

@@ -30,6 +30,8 @@ pub enum Effect {
     Compare(u8),
     /// This is now on top of the stack.
     PushConstant(i64),
+    /// What the stack pointer has just got does not come from its old value.
+    SwitchStack,
 }
 
 /// Where a call or a jump leads.

@@ -30,6 +30,8 @@ pub struct Routine {
     visited: BTreeMap<u64, Visited>,
     pub returns: bool,
     pub returns_from_trap: bool,
+    /// Whether it can return with more or less on the stack than it was called with.
+    pub shifts_stack: bool,
     /// The addresses that it stays within until it returns, if it makes no tail call.
     pub confines: Option<(u64, u64)>,
     /// Interrupts come on as it returns, so a pending one arrives in its caller.
@@ -62,6 +64,10 @@ impl Routine {
             }
             Control::Return => !visited.unwinds,
             Control::Jump(_) | Control::ReturnFromTrap => true,
+            // A call of its own middle is a jump by other means, as in a retpoline.
+            Control::Call(Target::Address(target)) => {
+                target != range.start && range.contains(&target)
+            }
             Control::Call(_) | Control::Stop => false,
             _ => address.saturating_add(visited.length.into()) >= range.end,
         };
@@ -73,6 +79,7 @@ impl Routine {
             returns,
             confines: (returns && !visited.iter().any(leaves)).then_some((range.start, range.end)),
             returns_from_trap: controls().any(|control| control == Control::ReturnFromTrap),
+            shifts_stack: visited.values().any(|of| of.control == Control::Return && !of.unwinds),
             returns_unmasking: arch.unmasks_late
                 && pairs.any(|pair| pair == (Control::Unmask, Control::Return)),
             visited,
@@ -84,6 +91,12 @@ impl Routine {
         let (&start, visited) = self.visited.range(..=address).next_back()?;
         let frame_state = visited.state.frame_state(self.arch, visited.only_returns);
         (address - start < visited.length.into()).then_some((start, frame_state))
+    }
+
+    /// Whether only running on can tell where the caller of the instruction at `address` is.
+    pub fn has_switched_at(&self, address: u64) -> bool {
+        self.instruction_at(address)
+            .is_some_and(|(start, _)| self.visited[&start].state.is_elsewhere())
     }
 
     pub fn rule(&self, place: Place) -> Rule {
@@ -117,7 +130,17 @@ struct Search<'a, M> {
 
 impl<M: Memory> Search<'_, M> {
     fn decode(&self, address: u64) -> Option<Instruction> {
-        self.range.contains(&address).then(|| self.text.decode(address))?
+        let mut instruction =
+            self.range.contains(&address).then(|| self.text.decode(address))??;
+        // A kernel may have all its functions share one return, which it can patch.
+        if let Control::Jump(Target::Address(to)) = instruction.control
+            && !self.range.contains(&to)
+            && !self.text.arch.has_link
+            && self.text.decode(to).is_some_and(|of| of.only_returns())
+        {
+            instruction.control = Control::Return;
+        }
+        Some(instruction)
     }
 
     fn spread(&mut self, start: u64, state: State) {

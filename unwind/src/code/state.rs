@@ -1,5 +1,7 @@
 //! What a function has done to its stack frame so far.
 
+use std::num::NonZeroI16;
+
 use super::{Chain, Control, Effect, FrameState, Instruction, Target, Text};
 use crate::{Arch, Memory, Offsets, Place};
 
@@ -24,8 +26,9 @@ pub(crate) struct State {
     saved_fp: Option<i64>,
     saved_link: Option<i64>,
     link_intact: bool,
-    /// Where it has saved the frame pointer of the other instruction set.
-    saved_other_fp: Option<i64>,
+    /// Where it has saved the others, in words and in the order of the architecture's `saved`.
+    saved: [Option<NonZeroI16>; 13],
+    has_switched: bool,
 }
 
 impl State {
@@ -37,7 +40,8 @@ impl State {
             saved_fp: None,
             saved_link,
             link_intact: true,
-            saved_other_fp: None,
+            saved: [None; 13],
+            has_switched: false,
         }
     }
 
@@ -88,8 +92,10 @@ impl State {
         if let Some(slot) = self.saved_fp.filter(|_| self.fp != FramePointer::Inherited) {
             offsets.save(arch, arch.fp, slot - top)?;
         }
-        if let Some((register, slot)) = arch.other_fp.zip(self.saved_other_fp) {
-            offsets.save(arch, register, slot - top)?;
+        for (&register, words) in arch.saved.iter().zip(self.saved) {
+            if let Some(words) = words {
+                offsets.save(arch, register, i64::from(words.get()) * arch.word as i64 - top)?;
+            }
         }
         Some(offsets)
     }
@@ -114,6 +120,11 @@ impl State {
 
     pub fn has_lost_sp(&self) -> bool {
         self.sp < -FAR / 2
+    }
+
+    /// Whether it runs on another stack than it was called on, with no frame pointer into that.
+    pub fn is_elsewhere(&self) -> bool {
+        self.has_switched && !matches!(self.fp, FramePointer::At(fp) if fp > -FAR / 2)
     }
 
     pub fn losing_sp(self) -> Self {
@@ -162,6 +173,15 @@ impl State {
 
     fn apply(&mut self, effect: Effect, arch: &Arch) {
         match effect {
+            Effect::Add { to, from, .. } if to == arch.sp && from != to => {
+                self.has_switched = self.position(from, 0, arch).is_none();
+            }
+            Effect::Load { register, .. } | Effect::Set { register, .. } => {
+                self.has_switched |= register == arch.sp;
+            }
+            _ => self.has_switched |= effect == Effect::SwitchStack,
+        }
+        match effect {
             Effect::Add { to, from, offset } => match self.position(from, offset, arch) {
                 Some(position) if to == arch.sp => self.sp = position,
                 Some(position) if to == arch.fp => self.fp = FramePointer::At(position),
@@ -173,23 +193,38 @@ impl State {
                     self.saved_fp = Some(slot);
                 } else if register == arch.return_address && self.link_intact {
                     self.saved_link = Some(slot);
-                } else if Some(register) == arch.other_fp && self.link_intact {
-                    self.saved_other_fp.get_or_insert(slot);
+                } else if let Some((saved @ None, here)) = self.other_saved(register, slot, arch) {
+                    *saved = here;
                 }
             }
             Effect::Load { register, base, offset } => self.load(register, base, offset, arch),
             Effect::Set { register, .. } | Effect::Clobber(register) => {
                 self.clobber(register, arch)
             }
-            Effect::Compare(_) | Effect::PushConstant(_) => {}
+            Effect::Compare(_) | Effect::PushConstant(_) | Effect::SwitchStack => {}
         }
     }
 
+    /// Where `register` is saved, if it is one that has no field of its own; and `slot` in that form.
+    fn other_saved(
+        &mut self,
+        register: u8,
+        slot: i64,
+        arch: &Arch,
+    ) -> Option<(&mut Option<NonZeroI16>, Option<NonZeroI16>)> {
+        let is_other = ![arch.return_address, arch.fp, arch.sp].contains(&register);
+        let index = arch.saved.iter().position(|&of| of == register).filter(|_| is_other)?;
+        let words = i16::try_from(slot / arch.word as i64)
+            .ok()
+            .filter(|words| (-0x7000..0).contains(words));
+        Some((&mut self.saved[index], words.and_then(NonZeroI16::new)))
+    }
+
     fn load(&mut self, register: u8, base: u8, offset: i64, arch: &Arch) {
-        if Some(register) == arch.other_fp
-            && self.saved_other_fp == self.position(base, offset, arch)
+        if let Some(slot) = self.position(base, offset, arch)
+            && let Some((saved, here)) = self.other_saved(register, slot, arch)
         {
-            self.saved_other_fp = None;
+            saved.take_if(|saved| Some(*saved) == here);
         }
         let is_link = register == arch.return_address;
         let saved =

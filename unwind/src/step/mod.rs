@@ -25,7 +25,7 @@ pub trait Code {
     /// A number for the file that has code at `address`.
     fn file_at(&mut self, address: u64) -> Option<u64>;
 
-    /// The extent of the function at `address`. Only [`Unwinder::search_caller_of`] needs it.
+    /// The extent of the function at `address`. Only a search and a trap need it.
     fn function(&mut self, _address: u64) -> Option<Range<u64>> {
         None
     }
@@ -42,6 +42,11 @@ pub trait Code {
     /// What the function's instructions say, for a caller that has the time and the memory to read them.
     fn reading(&mut self, _place: Place) -> Option<Reading> {
         None
+    }
+
+    /// Whether a call returns to `address` that a kernel has patched, so that its file has another there.
+    fn has_patched_call(&mut self, _address: u64) -> bool {
+        false
     }
 
     /// Whether its file has a direct call of the function at `address`. Needed only with readings.
@@ -115,7 +120,7 @@ impl<C: Code> Unwinder<'_, C> {
         interrupted.unwrap_or_else(|| Ok(self.without_signature(caller)))
     }
 
-    fn without_signature(&mut self, mut frame: Frame) -> Frame {
+    pub(crate) fn without_signature(&mut self, mut frame: Frame) -> Frame {
         let pc = frame.place.pc();
         let bare = self.code.without_signature(pc) & !frame.arch.mode_bits;
         frame.place = frame.place.less(pc.wrapping_sub(bare));
@@ -145,8 +150,8 @@ impl<C: Code> Unwinder<'_, C> {
             (Rule::Missing, only) | (only, Rule::Missing) => {
                 [Some(only).filter(|&only| only != Rule::Missing), None]
             }
-            // With a link register, tables often leave the epilogue out.
-            (_, by_code) if frame.link().is_some() && !by_tables.is_trap() => {
+            // Tables often leave the epilogue out, and a trap writes over what that has popped.
+            (_, by_code) if !frame.place.is_calling() && !by_tables.is_trap() => {
                 [Some(by_code), Some(by_tables)]
             }
             (_, by_code) => [Some(by_tables), Some(by_code)],
@@ -170,7 +175,10 @@ impl<C: Code> Unwinder<'_, C> {
                     .code
                     .reading(Place::Before(address))
                     .and_then(|of| of.facts.function_start);
-                start != Some(address.wrapping_sub(reading.bias)) && self.code.is_called(here)
+                let follows_call = |code: &mut C| code.text().call_before(address).is_some();
+                start != Some(address.wrapping_sub(reading.bias))
+                    && (self.code.is_called(here)
+                        || facts.has_caller && follows_call(&mut self.code))
             }
             // It may be called through a pointer, by code whose file was not given.
             Some(address) => {
@@ -179,16 +187,26 @@ impl<C: Code> Unwinder<'_, C> {
             }
             None => facts.has_caller || self.code.is_called(here),
         };
+        // Of code that is in no known function, nothing says that it has no caller.
+        let has_caller =
+            has_caller || (facts.function_start.is_none() && return_address != Some(0));
         Err(if has_caller { Stop::Broken } else { Stop::Root })
     }
 
-    fn has_called(&mut self, caller: &Frame, callee: &Frame, may_leave_file: bool) -> bool {
+    pub(crate) fn has_called(
+        &mut self,
+        caller: &Frame,
+        callee: &Frame,
+        may_leave_file: bool,
+    ) -> bool {
         let (from, to) = (caller.place, callee.place);
         if from.is_calling() && to.is_calling() && caller.sp() == callee.sp() {
             return false;
         }
         let Some(Reading { facts, bias, .. }) = self.code.reading(from) else { return false };
-        (!from.is_calling() || facts.may_lead_to(Some(to.instruction().wrapping_sub(bias))))
+        (!from.is_calling()
+            || facts.may_lead_to(Some(to.instruction().wrapping_sub(bias)))
+            || self.code.has_patched_call(from.pc()))
             && (may_leave_file
                 || self.code.file_at(from.instruction()) == self.code.file_at(to.instruction()))
     }

@@ -3,12 +3,12 @@
 use anyhow::Result;
 
 use crate::arch::Arch;
-use crate::gcc;
 use crate::setup::{MINGW, Package, rust_targets, system_packages};
 use crate::shell::{Run, cargo};
+use crate::{gcc, qemu};
 
 pub fn run() -> Result<()> {
-    Arch::ALL.into_iter().try_for_each(gcc::install)?;
+    Arch::ALL.into_iter().try_for_each(|arch| qemu::install(arch).and(gcc::install(arch)))?;
     system_packages(&[
         Package::program("qemu-riscv32", "qemu-user"),
         MINGW,

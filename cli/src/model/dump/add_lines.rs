@@ -152,6 +152,10 @@ impl Dump {
                 self.modules.insert(Module { path, build_id, start, end, program, modified });
             }
             Record::Thread(thread) => _ = self.thread_names.insert(thread.id, text(&thread.name)),
+            Record::Process(process) => {
+                self.thread_names.insert(process.id, text(&process.name));
+                self.processes.insert(process.id);
+            }
             Record::Name(name) => _ = self.names.insert(name.id, text(&name.text)),
             Record::Unsampled(unsampled) => {
                 let sum = self.unsampled_micros.entry(unsampled.thread).or_default();

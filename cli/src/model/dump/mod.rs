@@ -77,6 +77,8 @@ pub struct Dump {
     pub layout: CodeLayout,
     pub modules: Set<Module>,
     pub thread_names: Map<u64, Rc<str>>,
+    /// The threads of a machine that are its processes.
+    processes: Set<u64>,
     pub names: Map<u64, Rc<str>>,
     pub unsampled_micros: Map<Option<u64>, u64>,
 
@@ -251,6 +253,13 @@ impl Dump {
         let executable = self.layout.first_module.as_ref().map(|module| file_name(&module.path));
         let main_thread = self.thread_names.get(&id).map(|name| &**name);
         (id != 0).then(|| Process::new(id, main_thread, executable))
+    }
+
+    /// The dump's own, or that of a machine which `thread` is.
+    pub fn process_of(&self, thread: Option<u64>) -> Option<Process> {
+        let of_machine =
+            |id: u64| Process::new(id, None, self.thread_names.get(&id).map(|name| &**name));
+        thread.filter(|id| self.processes.contains(id)).map(of_machine).or_else(|| self.process())
     }
 
     /// The same for dumps that were recorded side by side, on one clock.

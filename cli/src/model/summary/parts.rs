@@ -63,7 +63,7 @@ impl Parts {
         let mut threads: Sums<Option<Thread>> = Map::default();
         let mut cpus: BTreeMap<u64, Tally> = BTreeMap::new();
         for dump in dumps.used() {
-            let process = processes.entry(dump.process()).or_default();
+            processes.entry(dump.process()).or_default();
             let scale = Scale::new(dump, unit);
             for &id in dump.thread_names.keys() {
                 threads.entry(dump.thread(Some(id))).or_default();
@@ -73,13 +73,13 @@ impl Parts {
             }
             for (&id, &micros) in &dump.unsampled_micros {
                 add(&mut parts.unsampled_microseconds, micros);
-                add(&mut process.1, micros);
+                add(&mut processes.entry(dump.process()).or_default().1, micros);
                 add(&mut threads.entry(dump.thread(id)).or_default().1, micros);
             }
             for (context, tally) in dump.tallies_by_context().filter(|of| !of.0.is_allocation()) {
                 let mut tally = scale.apply(tally, context.is_in_intervals());
                 tally.weight *= f64::from(u8::from(dump.executed.is_empty()));
-                process.0 += tally;
+                processes.entry(dump.process_of(context.thread)).or_default().0 += tally;
                 threads.entry(dump.thread(context.thread)).or_default().0 += tally;
                 *cpus.entry(context.cpu).or_default() += tally;
                 for (name, _) in FLAGS.iter().filter(|(_, flag)| context.flags.contains(*flag)) {

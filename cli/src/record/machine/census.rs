@@ -32,7 +32,8 @@ impl Census {
         let is_linked = |file: &usize| !files[*file].is_module();
         match seen.code {
             CodeMatch::Known(_) => {
-                let linked = seen.stack.placements.iter().map(|of| of.file).filter(is_linked);
+                let linked =
+                    seen.stack.placements.iter().flatten().map(|of| of.file).filter(is_linked);
                 for file in linked {
                     *self.matched.entry(file).or_default() += u64::from(mode == Mode::Kernel);
                 }

@@ -10,15 +10,17 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use tickprof::format::{self, Flags, Record, SampleHead, SourceKind};
+use tickprof::format::{self, Flags, Marker, Record, SampleHead, SourceKind};
 use tickprof::{Config, Profiler, Remote, WhenFull};
 use tickprof_unwind::arch::Privilege;
 
 use super::guest::Observation;
 use super::locate::Placement;
 use super::modes::Mode;
+use super::owners::Owners;
 use super::unwind::DEPTH;
 use crate::Set;
+use crate::model::stack::interrupts;
 use crate::symbols::Executable;
 
 /// Each CPU's ring holds this many of the deepest stacks, twice over.
@@ -31,12 +33,16 @@ const NAMES_KIB: usize = 1024;
 /// From here on, a program is shown by its name and not its number.
 const FIRST_PROGRAM: u64 = 1 << 29;
 const FIRMWARE: &str = "[firmware]";
+/// So much around the PC is called that, in a stack that goes on in other code.
+const FIRMWARE_STRETCH: u64 = 1 << 16;
 
 /// What lies in memory for the samples of one generation.
 #[derive(PartialEq, Eq, Hash)]
-enum Generation {
-    Firmware,
-    Binaries { program: u64, placements: Vec<Placement> },
+struct Generation {
+    /// The start and the size of firmware that has no binary.
+    firmware: Option<(u64, u64)>,
+    /// Each with the program that it is of, or 0.
+    placements: Vec<(u64, Placement)>,
 }
 
 /// One CPU at one stop.
@@ -53,6 +59,7 @@ pub struct Dump {
     profiler: &'static Profiler,
     file: File,
     generations: Set<Generation>,
+    owners: Owners,
     stops_in_memory: usize,
     records_in_memory: usize,
     next_drain: Duration,
@@ -69,12 +76,14 @@ impl Dump {
         remote.define(&Record::Source(source))?;
         let file =
             File::create(path).with_context(|| format!("cannot create {}", path.display()))?;
-        let (generations, stops_in_memory, records_in_memory, next_drain) = Default::default();
+        let (generations, owners, stops_in_memory, records_in_memory, next_drain) =
+            Default::default();
         Ok(Self {
             remote,
             profiler,
             file,
             generations,
+            owners,
             stops_in_memory,
             records_in_memory,
             next_drain,
@@ -92,19 +101,35 @@ impl Dump {
             head.flags.set(Flags::MASKED, cpu.is_masked);
             head.flags.set(Flags::USER, cpu.privilege == Privilege::User);
             head.flags.set(Flags::FIRMWARE, *mode == Mode::Firmware);
-            if *mode == Mode::Firmware && code.placement().is_none() {
-                head.generation = self.generation(Generation::Firmware, files)?;
-                self.remote.post(&head, &[]);
+            head.link = stack.link;
+            let firmware = (*mode == Mode::Firmware && code.placement().is_none())
+                .then_some((pc & !(FIRMWARE_STRETCH - 1), FIRMWARE_STRETCH));
+            let mut markers =
+                stack.callers.iter().filter_map(|&caller| Marker::of(caller)).peekable();
+            // Frame pointers in firmware lead to nothing that could be named.
+            if firmware.is_some() && markers.peek().is_none() {
+                head.generation = self.head_of(Mode::Firmware, None, files)?.generation;
+                self.remote.post(&SampleHead { link: 0, ..head }, &[]);
                 continue;
             }
-            // A library's callers are its program's.
-            let outermost = stack.placements.last().filter(|_| *mode == Mode::User);
-            head.program = outermost.map_or(0, |placement| FIRST_PROGRAM + placement.file as u64);
-            let mut placements = Vec::from_iter(stack.placements.iter().copied());
+            if (markers.peek().is_some() || *mode != Mode::Firmware)
+                && !markers.any(interrupts)
+                && let Some((thread, record)) =
+                    self.owners.thread(stack.base, stack.program(), files)
+            {
+                head.thread = Some(thread);
+                record
+                    .map_or(Ok(()), |of| self.remote.define(&of))
+                    .context("too many threads have run")?;
+            }
+            head.program = stack.program().map_or(0, |file| FIRST_PROGRAM + file as u64);
+            let of_programs = [0, head.program].into_iter().zip(&stack.placements);
+            let mut placements = Vec::from_iter(
+                of_programs.flat_map(|(of, all)| all.iter().map(move |&it| (of, it))),
+            );
             placements.sort_unstable();
-            let generation = Generation::Binaries { program: head.program, placements };
-            head.generation = self.generation(generation, files)?;
-            (head.link, head.flags) = (stack.link, head.flags | stack.flags);
+            head.generation = self.generation(Generation { firmware, placements }, files)?;
+            head.flags |= stack.flags;
             self.remote.post(&head, &stack.callers);
         }
         self.stops_in_memory += 1;
@@ -124,9 +149,9 @@ impl Dump {
     ) -> Result<SampleHead> {
         let program =
             placement.filter(|_| mode == Mode::User).map_or(0, |of| FIRST_PROGRAM + of.file as u64);
-        let generation = match (mode, placement) {
-            (Mode::Firmware, None) => Generation::Firmware,
-            _ => Generation::Binaries { program, placements: Vec::from_iter(placement) },
+        let generation = Generation {
+            firmware: (mode == Mode::Firmware && placement.is_none()).then_some((0, u64::MAX)),
+            placements: Vec::from_iter(placement.map(|placement| (program, placement))),
         };
         let mut flags = Flags::empty();
         flags.set(Flags::USER, mode == Mode::User);
@@ -155,38 +180,41 @@ impl Dump {
         let (index, is_new) = self.generations.insert_full(generation);
         let (generation, next) = (index as u64 + 1, index as u64 + 2);
         let define = |record| self.remote.define(&record).context("too many binaries have run");
-        match &self.generations[index] {
-            _ if !is_new => {}
-            Generation::Firmware => {
-                let name = FIRMWARE.as_bytes().into();
-                let everything =
-                    format::Code { generation, size: u64::MAX, name, ..Default::default() };
-                define(Record::Code(everything))?;
-                define(Record::CodeRetire(format::CodeRetire { generation: next, start: 0 }))?;
+        if !is_new {
+            return Ok(generation);
+        }
+        let Generation { firmware, placements } = &self.generations[index];
+        if let &Some((start, size)) = firmware {
+            let name = FIRMWARE.as_bytes().into();
+            define(Record::Code(format::Code {
+                generation,
+                start,
+                size,
+                name,
+                ..Default::default()
+            }))?;
+            define(Record::CodeRetire(format::CodeRetire { generation: next, start }))?;
+        }
+        for &(program, Placement { file, bias }) in placements {
+            let (file, extent) = (&files[file], files[file].extent());
+            let start = extent.start.wrapping_add(bias);
+            let path = std::path::absolute(file.path())?;
+            define(Record::Module(format::Module {
+                generation,
+                program,
+                start,
+                end: start.saturating_add(extent.end - extent.start),
+                build_id: file.build_id().into(),
+                path: path.into_os_string().into_encoded_bytes().into(),
+                code_checksum: 0,
+                modified: file.modified_nanos(),
+            }))?;
+            if file.is_module() {
+                let offset = extent.start - file.binary().base;
+                let section = format::Section { generation, program, start, offset };
+                define(Record::Section(section))?;
             }
-            &Generation::Binaries { program, ref placements } => {
-                for &Placement { file, bias } in placements {
-                    let (file, extent) = (&files[file], files[file].extent());
-                    let start = extent.start.wrapping_add(bias);
-                    let path = std::path::absolute(file.path())?;
-                    define(Record::Module(format::Module {
-                        generation,
-                        program,
-                        start,
-                        end: start.saturating_add(extent.end - extent.start),
-                        build_id: file.build_id().into(),
-                        path: path.into_os_string().into_encoded_bytes().into(),
-                        code_checksum: 0,
-                        modified: file.modified_nanos(),
-                    }))?;
-                    if file.is_module() {
-                        let offset = extent.start - file.binary().base;
-                        let section = format::Section { generation, program, start, offset };
-                        define(Record::Section(section))?;
-                    }
-                    define(Record::Unload(format::Unload { generation: next, program, start }))?;
-                }
-            }
+            define(Record::Unload(format::Unload { generation: next, program, start }))?;
         }
         Ok(generation)
     }

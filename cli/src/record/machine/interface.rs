@@ -77,6 +77,16 @@ pub trait AddressSpace {
         false
     }
 
+    /// Reads through these page tables from now on, and says whether they are other ones.
+    fn use_tables(&mut self, _registers: [u64; 4]) -> bool {
+        false
+    }
+
+    /// A number that tells the program whose stack is at `sp` from all others that run now.
+    fn identity(&mut self, _sp: u64) -> Option<u64> {
+        None
+    }
+
     /// Whether `address` lies in ROM or flash.
     fn is_read_only(&mut self, _address: u64) -> bool {
         false

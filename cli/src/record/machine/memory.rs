@@ -2,6 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
+use tickprof_unwind::trap::Space;
 use tickprof_unwind::{Arch, Memory};
 
 use super::interface::{AddressSpace, Content, Unread};
@@ -62,5 +63,13 @@ impl Memory for GuestMemory<'_> {
         }
         self.is_cut.set(self.is_cut.get() || read == Err(Unread::Missed));
         (read.is_ok() && !self.is_cut.get()).then_some(u64::from_le_bytes(word))
+    }
+}
+
+impl Space for GuestMemory<'_> {
+    fn use_tables(&self, registers: [u64; 4]) {
+        if self.space.borrow_mut().use_tables(registers) {
+            self.proven.borrow_mut().clear();
+        }
     }
 }

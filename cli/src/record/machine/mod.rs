@@ -26,6 +26,7 @@ mod interface;
 mod locate;
 mod memory;
 mod modes;
+mod owners;
 mod paging;
 mod parking;
 mod plain;

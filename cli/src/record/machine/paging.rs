@@ -17,11 +17,13 @@ pub struct Paged<'a> {
     physical: &'a mut dyn AddressSpace,
     /// Physical pages by virtual ones, apart for what may be read late and what may not.
     pages: HashMap<(u64, bool), Result<u64, Unread>>,
+    /// The tables that the last walk has read, from the top.
+    tables: Vec<u64>,
 }
 
 impl<'a> Paged<'a> {
     pub fn new(paging: Paging, map: &'a MemoryMap, physical: &'a mut dyn AddressSpace) -> Self {
-        Self { paging, map, physical, pages: HashMap::default() }
+        Self { paging, map, physical, pages: HashMap::default(), tables: Vec::new() }
     }
 
     fn translate(&mut self, address: u64, content: Content) -> Result<u64, Unread> {
@@ -43,6 +45,7 @@ impl<'a> Paged<'a> {
     ) -> Result<u64, Unread> {
         let (architecture, mut why) = (architecture::in_dump(self.paging.arch), Unread::Absent);
         let found = Remote::translate(architecture, registers, address, &mut |at, bytes| {
+            self.tables.extend((registers == self.paging.registers).then_some(at & !(PAGE - 1)));
             let mut entry = [0; 8];
             let at = self.behind(outer, at, content);
             let read = at.and_then(|at| self.read_physical(at, &mut entry[..bytes], content));
@@ -83,6 +86,23 @@ impl AddressSpace for Paged<'_> {
 
     fn is_slow(&self) -> bool {
         self.physical.is_slow()
+    }
+
+    fn use_tables(&mut self, registers: [u64; 4]) -> bool {
+        let is_new = std::mem::replace(&mut self.paging.registers, registers) != registers;
+        if is_new {
+            self.pages.clear();
+        }
+        is_new
+    }
+
+    /// The top table; of four the second, since a kernel may keep a top one for each side of a trap.
+    fn identity(&mut self, sp: u64) -> Option<u64> {
+        let Paging { registers, hypervisor, .. } = self.paging;
+        self.tables.clear();
+        // An empty stack's pointer lies past its end.
+        self.walk(registers, hypervisor, sp.wrapping_sub(1) & !(PAGE - 1), Content::Stack).ok()?;
+        Some(self.tables.get(usize::from(self.tables.len() >= 4)).copied().unwrap_or(0))
     }
 
     fn is_read_only(&mut self, address: u64) -> bool {

@@ -19,7 +19,8 @@ use super::interface::{AddressSpace, Look, Machine, Stop, Wakes};
 use super::paging::Paged;
 use super::parking::Parking;
 use super::ram::MemoryMap;
-use super::stub::Stub;
+use super::registers::printed;
+use super::stub::{Stub, monitor};
 use super::waits::follows_wait;
 use crate::Set;
 use crate::record::system::Signals;
@@ -32,6 +33,9 @@ const DISK_PERIOD: Duration = Duration::from_millis(250);
 
 /// A machine that sleeps is stopped after so many samples all the same, to see that QEMU still answers.
 const LONGEST_SLEEP: u32 = 9;
+
+/// Where a PC's vectors are is asked so often. Only the monitor tells, and slowly.
+const VECTOR_PERIOD: Duration = Duration::from_millis(100);
 
 /// A CPU's number, and whether a stop reads it or only asks whether it is halted.
 type Question = (usize, bool);
@@ -53,6 +57,11 @@ pub struct Qemu {
     parking: Parking,
     /// How many samples have needed no stop since the last.
     slept: u32,
+    /// The address of a PC's interrupt table, and when to ask for it next.
+    interrupt_table: Option<u64>,
+    vectors_due: Instant,
+    /// Whether a CPU has had interrupts on outside real mode, for which it needs such a table.
+    has_unmasked: bool,
     /// One for each write of a sample.
     forecasts: Vec<Forecast>,
     threads: Option<CpuThreads>,
@@ -110,6 +119,9 @@ impl Qemu {
             is_halted: vec![false; cpus.len()],
             parking: Parking::new(cpus.len()),
             slept: 0,
+            interrupt_table: None,
+            vectors_due: Instant::now(),
+            has_unmasked: false,
             forecasts: Vec::new(),
             cpus,
             stub,
@@ -171,8 +183,14 @@ impl Qemu {
         look: &mut Look<'_>,
     ) -> Result<Option<Duration>, Fault> {
         let asked = questions.iter().flat_map(|&question| requests(&self.cpus, question));
-        let asked = Vec::from_iter(asked.cloned());
+        let asks_vectors = self.model().is_pc && self.vectors_due <= Instant::now();
+        let asked =
+            Vec::from_iter(asked.cloned().chain(asks_vectors.then(|| monitor("info registers"))));
         let mut show = |mut answers: &[Vec<u8>], physical: &mut dyn AddressSpace| {
+            if asks_vectors {
+                self.vectors_due = Instant::now() + VECTOR_PERIOD;
+                self.interrupt_table = printed(&answers[asked.len() - 1], "IDT=");
+            }
             for &(index, is_read) in questions {
                 let own;
                 (own, answers) = answers.split_at(requests(&self.cpus, (index, is_read)).len());
@@ -185,6 +203,15 @@ impl Qemu {
                     None => continue,
                 }
                 let (mut cpu, paging) = self.cpus[index].layout.decode(&own[2..], is_halted)?;
+                if !self.has_unmasked
+                    && !cpu.is_masked
+                    && cpu.x86.is_some_and(|of| !of.is_real_mode)
+                {
+                    (self.has_unmasked, self.vectors_due) = (true, Instant::now());
+                }
+                if let (Some(system), Some(table)) = (&mut cpu.system, self.interrupt_table) {
+                    system.set_vectors(table);
+                }
                 let memory = &mut Paged::new(paging, &self.map, physical);
                 cpu.is_halted |= self.hides_waits && follows_wait(&cpu, memory);
                 self.is_halted[index] = cpu.is_halted;

@@ -146,7 +146,7 @@ fn number(bytes: &[u8]) -> Option<u64> {
 }
 
 /// The number that follows `name` in what the monitor has printed.
-fn printed(text: &[u8], name: &str) -> Option<u64> {
+pub fn printed(text: &[u8], name: &str) -> Option<u64> {
     let mut words = str::from_utf8(text).ok()?.split_whitespace();
     u64::from_str_radix(words.by_ref().find(|word| *word == name).and(words.next())?, 16).ok()
 }

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
+use tickprof::format;
 use tickprof_unwind::arch::{Cpu, Privilege};
 
 use super::guest::Observation;
@@ -172,13 +173,14 @@ fn registers(cpu: &Cpu) -> u64 {
 
 /// An address within each frame's instruction, from the innermost, after the PC itself.
 fn addresses(seen: &Observation) -> impl Iterator<Item = u64> {
-    [seen.cpu.pc].into_iter().chain(seen.stack.callers.iter().map(|at| at.wrapping_sub(1)))
+    let own = seen.stack.callers.iter().take_while(|&&caller| caller != format::USER_ENTRY);
+    [seen.cpu.pc].into_iter().chain(own.map(|at| at.wrapping_sub(1)))
 }
 
 fn names(locator: &Locator, seen: &Observation, address: u64) -> impl Iterator<Item = String> {
     // A halted CPU stands behind its instruction, which may be the last of a function.
     let address = address.wrapping_sub((seen.cpu.is_halted && address == seen.cpu.pc).into());
-    let placement = seen.stack.placements.iter().find(|&&of| locator.holds(of, address));
+    let placement = seen.stack.placements.iter().flatten().find(|&&of| locator.holds(of, address));
     let sources =
         placement.map(|of| locator.files[of.file].binary().sources(address.wrapping_sub(of.bias)));
     sources.into_iter().flatten().filter_map(|source| source.name)

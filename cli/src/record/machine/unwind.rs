@@ -1,18 +1,19 @@
 //! Walking the stack of a stopped CPU.
 
 use std::cell::Cell;
+use std::ops::Range;
 
 use foldhash::HashMap;
-use tickprof::format::Flags;
+use tickprof::format::{Flags, Marker, USER_ENTRY};
 use tickprof::{FramePointers, Remote};
 use tickprof_unwind::arch::{Cpu, Privilege};
-use tickprof_unwind::code::Text;
-use tickprof_unwind::{
-    Code, Entry, Frame, Memory, Place, Reading, Region, Rule, Step, Stop, Unwinder,
-};
+use tickprof_unwind::code::{Control, Target, Text};
+use tickprof_unwind::trap::{End, Kind, Space, Traps, Walk};
+use tickprof_unwind::{Code, Entry, Frame, Memory, Place, Reading, Region, Rule, Step, Unwinder};
 
 use super::locate::{Locator, Placement};
 use super::memory::GuestMemory;
+use super::owners::{Base, Function};
 use super::ram::PAGE;
 use crate::Set;
 use crate::model::architecture;
@@ -20,30 +21,54 @@ use crate::symbols::Binary;
 
 /// The most frames in a stack, the PC included.
 pub const DEPTH: usize = 256;
+/// The most that a trap adds to the callers: its marker, and the start of a program's stack.
+const LONGEST_TRAP: usize = 4;
 /// The largest frame that a frame pointer in unknown code is believed to cross.
 const LARGEST_FRAME: u64 = 1 << 20;
 
 #[derive(Default)]
 pub struct Stack {
-    /// Return addresses, innermost first.
+    /// As a dump has them: innermost first, with a marker for each trap.
     pub callers: Vec<u64>,
     pub link: u64,
     /// How the walk went and ended.
     pub flags: Flags,
-    /// The binaries that it is in, from the innermost.
-    pub placements: Set<Placement>,
+    /// The binaries that it is in, from the innermost: outside user mode, and in it.
+    pub placements: [Set<Placement>; 2],
+    pub base: Base,
 }
 
 impl Stack {
     /// One that has its PC alone.
-    pub fn cut(placement: Option<Placement>) -> Self {
-        Self { flags: Flags::BROKEN, placements: Set::from_iter(placement), ..Self::default() }
+    fn cut() -> Self {
+        Self { flags: Flags::BROKEN, ..Self::default() }
+    }
+
+    /// The file of the program that it stands on. A library's callers are its program's.
+    pub fn program(&self) -> Option<usize> {
+        self.placements[1].last().map(|placement| placement.file)
+    }
+
+    fn add_trap(&mut self, kind: Kind) {
+        let marker = match kind {
+            Kind::SystemCall => Marker::SystemCall,
+            Kind::FirmwareCall => Marker::FirmwareCall,
+            Kind::Fault => Marker::Fault,
+            Kind::Interrupt => Marker::Interrupt,
+            Kind::Unknown => Marker::Trap,
+        };
+        self.callers.push(marker.as_caller());
     }
 }
 
 /// Remembers what the tables and the instructions say, by a file and a place in it.
+type Rules = HashMap<(usize, Place), (Rule, Rule)>;
+
 #[derive(Default)]
-pub struct GuestUnwinder(HashMap<(usize, Place), (Rule, Rule)>);
+pub struct GuestUnwinder {
+    rules: Rules,
+    traps: Traps,
+}
 
 impl GuestUnwinder {
     /// `placement` is that of the code at the PC, if it is known.
@@ -54,41 +79,118 @@ impl GuestUnwinder {
         cpu: &Cpu,
         placement: Option<Placement>,
     ) -> Stack {
-        let suits_file = |frame: &Frame| {
-            placement.is_none_or(|of| locator.files[of.file].arch() == Some(frame.arch))
-        };
-        let Some(frame) = cpu.frame.filter(suits_file) else {
-            // A kernel's first instructions run in a narrower mode, and have no callers.
-            let is_boot = cpu.privilege != Privilege::User && placement.is_some();
-            let flags = if is_boot { Flags::empty() } else { Flags::BROKEN };
-            return Stack { flags, ..Stack::cut(placement) };
-        };
         let is_user = cpu.privilege == Privilege::User;
-        let Some(placement) = placement else {
-            return unknown_code(locator, memory, is_user, &frame);
+        let walk = self.traps.start(cpu);
+        let suits_file = |walk: &Walk| placement.is_none_or(|of| suits(locator, of, walk));
+        let Some(mut walk) = walk.filter(suits_file) else {
+            let mut stack = Stack::cut();
+            // A kernel's first instructions run in a narrower mode, and have no callers.
+            stack.flags.set(Flags::BROKEN, is_user || placement.is_none());
+            stack.placements[usize::from(is_user)].extend(placement);
+            return stack;
         };
-        let code = Binaries { known: self, locator, memory, is_user, placement, callee: frame };
-        known_code(Unwinder { code, stack: memory, cut_copy: None })
+        let frame = *walk.frame();
+        let base = if is_user { program_at(memory, &frame) } else { Base::Unknown };
+        let mut stack = Stack { base, ..Stack::default() };
+        let out_of_firmware = || {
+            let is_firmware = cpu.privilege == Privilege::Machine && !locator.files.is_empty();
+            stack.add_trap(is_firmware.then(|| self.traps.leave_firmware(memory, &mut walk))??);
+            add_interrupted(&mut stack, locator, memory, &walk)
+        };
+        let Some(placement) = placement.or_else(out_of_firmware) else {
+            cpu.system.inspect(|system| memory.use_tables(system.tables()));
+            return Stack { base, ..unknown_code(locator, memory, is_user, &frame) };
+        };
+        let (is_user, callee) = (walk.privilege == Privilege::User, *walk.frame());
+        let code = Binaries { rules: &mut self.rules, locator, memory, is_user, placement, callee };
+        let unwinder = Unwinder { code, stack: memory, cut_copy: None };
+        stack.flags = known_code(&mut stack, &mut self.traps, unwinder, walk);
+        stack
     }
 }
 
-fn known_code(mut unwinder: Unwinder<'_, Binaries<'_, '_>>) -> Stack {
-    let (mut stack, mut frame) = (Stack::default(), unwinder.code.callee);
-    stack.flags = loop {
-        stack.placements.insert(unwinder.code.placement);
-        frame = match unwinder.caller_of(&frame) {
-            Ok(_) if stack.callers.len() + 1 == DEPTH => break Flags::TRUNCATED,
-            Ok(caller) => caller,
-            Err(Stop::Root) => break Flags::empty(),
-            Err(_) => break Flags::BROKEN,
+fn suits(locator: &Locator, placement: Placement, walk: &Walk) -> bool {
+    locator.files[placement.file].arch() == Some(walk.frame().arch)
+}
+
+fn program_at(memory: &GuestMemory<'_>, frame: &Frame) -> Base {
+    Base::Program { space: memory.space.borrow_mut().identity(frame.sp()) }
+}
+
+/// Adds the frame that a trap has interrupted, and gives where its code is. An address that is in no
+/// binary stays only if it is a program's, which the trap itself has proved.
+fn add_interrupted(
+    stack: &mut Stack,
+    locator: &mut Locator,
+    memory: &GuestMemory<'_>,
+    walk: &Walk,
+) -> Option<Placement> {
+    let (pc, is_user) = (walk.frame().place.pc(), walk.privilege == Privilege::User);
+    let placement = locator.locate(memory, pc, is_user).placement();
+    let placement = placement.filter(|&of| suits(locator, of, walk));
+    if is_user {
+        stack.base = program_at(memory, walk.frame());
+        stack.callers.extend([USER_ENTRY, pc, 0]);
+    } else if placement.is_some() {
+        stack.callers.push(pc);
+    }
+    placement
+}
+
+/// Adds the callers of the frame that `walk` has reached, and gives the flag of how they end.
+fn known_code(
+    stack: &mut Stack,
+    traps: &mut Traps,
+    mut unwinder: Unwinder<'_, Binaries<'_, '_>>,
+    mut walk: Walk,
+) -> Flags {
+    let memory = unwinder.code.memory;
+    // The outermost frames that are on one stack, the root first.
+    let mut outermost = [None; 3];
+    loop {
+        let Binaries { placement, is_user, callee, .. } = unwinder.code;
+        stack.placements[usize::from(is_user)].insert(placement);
+        outermost = [Some((placement, callee.place)), outermost[0], outermost[1]];
+        let step = traps.step(&mut unwinder, memory, &mut walk);
+        let room = match step {
+            Err(End::Root | End::Broken) => 0,
+            Ok(Some(_)) => LONGEST_TRAP,
+            Ok(None) | Err(_) => 1,
         };
-        let (code, address) = (&mut unwinder.code, frame.place.instruction());
-        let Some(placement) = code.placement_of(address) else { break Flags::BROKEN };
-        (code.placement, code.callee) = (placement, frame);
-        // A reader takes each for a return address, and names the byte before it.
-        stack.callers.push(address.wrapping_add(1));
-    };
-    stack
+        if stack.callers.len() + room >= DEPTH {
+            return Flags::TRUNCATED;
+        }
+        let (code, frame) = (&mut unwinder.code, *walk.frame());
+        let next = match step {
+            Ok(None) => {
+                let address = frame.place.instruction();
+                // A reader takes each for a return address, and names the byte before it.
+                code.placement_of(address).inspect(|_| stack.callers.push(address.wrapping_add(1)))
+            }
+            Ok(Some(kind)) => {
+                outermost = [None; 3];
+                stack.add_trap(kind);
+                add_interrupted(stack, code.locator, memory, &walk)
+            }
+            Err(End::Trap(kind)) => {
+                stack.add_trap(kind);
+                None
+            }
+            Err(End::Broken) => None,
+            Err(end @ (End::Root | End::Switched)) => {
+                stack
+                    .callers
+                    .extend((end == End::Switched).then(|| Marker::StackSwitch.as_caller()));
+                if !is_user {
+                    stack.base = code.kernel_thread(frame.sp(), outermost).unwrap_or_default();
+                }
+                return Flags::empty();
+            }
+        };
+        let Some(next) = next else { return Flags::BROKEN };
+        (code.placement, code.callee, code.is_user) =
+            (next, frame, walk.privilege == Privilege::User);
+    }
 }
 
 /// By a kernel's own walker. The command repairs such a stack if it is given the binary later.
@@ -109,17 +211,20 @@ fn unknown_code(
     let walker = walker.of_architecture(architecture::in_dump(arch));
     let (callers, link, flags) = Remote::walk::<{ DEPTH - 1 }>(pc, walker);
     let locate = |&address: &u64| locator.locate(memory, address - 1, is_user).placement();
-    let stack =
-        Stack { placements: callers.iter().filter_map(locate).collect(), callers, link, flags };
+    let mut placements: [Set<Placement>; 2] = Default::default();
+    placements[usize::from(is_user)].extend(callers.iter().filter_map(locate));
     // A binary that spans the PC would lend its names to code that is not its own.
     let spans_pc =
         |of: &Placement| locator.files[of.file].extent().contains(&pc.wrapping_sub(of.bias));
-    if stack.placements.iter().any(spans_pc) { Stack::cut(None) } else { stack }
+    match placements.iter().flatten().any(spans_pc) {
+        true => Stack::cut(),
+        false => Stack { callers, link, flags, placements, base: Base::Unknown },
+    }
 }
 
 /// The binaries in a CPU's memory, as seen from the frame that is being left.
 struct Binaries<'a, 'b> {
-    known: &'a mut GuestUnwinder,
+    rules: &'a mut Rules,
     locator: &'a mut Locator,
     memory: &'a GuestMemory<'b>,
     is_user: bool,
@@ -148,7 +253,28 @@ impl Binaries<'_, '_> {
         let (binary, place) =
             (self.locator.files[placement.file].binary(), place.less(placement.bias));
         let read = || (binary.rule(place), binary.rule_by_code(place));
-        *self.known.0.entry((placement.file, place)).or_insert_with(read)
+        *self.rules.entry((placement.file, place)).or_insert_with(read)
+    }
+
+    /// The thread whose root has `sp`. Its entry is the first function past the assembly that it starts
+    /// in, and past one that only calls it through a pointer.
+    fn kernel_thread(
+        &mut self,
+        sp: u64,
+        outermost: [Option<(Placement, Place)>; 3],
+    ) -> Option<Base> {
+        let (root, mut index) = (outermost[0]?, 0);
+        let is_assembly = matches!(self.rules(root.0, root.1).0, Rule::Missing | Rule::Root);
+        let facts = |(of, place): (Placement, Place)| {
+            self.binary(of).facts(place.less(of.bias).instruction())
+        };
+        let function = |frame: (Placement, Place)| -> Option<Function> {
+            Some((frame.0, facts(frame).function_start?))
+        };
+        let is_direct = |frame| matches!(facts(frame).ends_call, Some(Target::Address(_)));
+        index += usize::from(is_assembly && outermost[1].is_some());
+        index += usize::from(!is_direct(outermost[index]?) && outermost[index + 1].is_some());
+        Some(Base::Kernel { sp, root: function(root)?, entry: function(outermost[index]?)? })
     }
 }
 
@@ -166,6 +292,12 @@ impl Code for Binaries<'_, '_> {
 
     fn file_at(&mut self, address: u64) -> Option<u64> {
         Some(self.placement_of(address)?.file as u64)
+    }
+
+    fn function(&mut self, address: u64) -> Option<Range<u64>> {
+        let Placement { bias, .. } = self.placement;
+        let function = self.binary(self.placement).function_at(address.wrapping_sub(bias))?;
+        Some(function.start.wrapping_add(bias)..function.end.wrapping_add(bias))
     }
 
     fn rule(&mut self, place: Place) -> Rule {
@@ -188,6 +320,24 @@ impl Code for Binaries<'_, '_> {
         let placement = self.placement_of(place.instruction())?;
         let facts = self.binary(placement).facts(place.less(placement.bias).instruction());
         Some(Reading { facts, bias: placement.bias, rule: self.rules(placement, place).1 })
+    }
+
+    fn has_patched_call(&mut self, address: u64) -> bool {
+        let Some(placement) = self.placement_of(address.wrapping_sub(1)).filter(|_| !self.is_user)
+        else {
+            return false;
+        };
+        let binary = self.binary(placement);
+        let start =
+            binary.facts(address.wrapping_sub(placement.bias).wrapping_sub(1)).instruction_start;
+        let calls = |(start, text): (u64, Text<Self::Memory>)| {
+            let Control::Call(in_file) = text.decode(start.wrapping_add(placement.bias))?.control
+            else {
+                return None;
+            };
+            Some(Text::new(text.arch, self.memory).call_before(address)? != in_file)
+        };
+        start.zip(binary.text_at(placement.bias)).and_then(calls) == Some(true)
     }
 
     fn is_called(&mut self, address: u64) -> bool {

@@ -7,6 +7,7 @@ pub mod diff_json;
 pub mod events;
 pub mod header;
 pub mod info;
+mod programs;
 pub mod report;
 mod rows;
 pub mod snapshots;

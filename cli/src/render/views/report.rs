@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use super::rows::{FUNCTION_COLUMN, Tables, tree_guides, write_left_out};
-use super::{calls, header, source};
+use super::{calls, header, programs, source};
 use crate::analysis::filter::Selection;
 use crate::analysis::flat::RowKey;
 use crate::analysis::report::{Body, Document, Section, Sort, View};
@@ -46,6 +46,9 @@ pub fn write_tables(
         is_counted: document.summary.is_counted(),
         names: ShortNames::in_view_of(&selection.profile.catalog, labels),
     };
+    if !document.programs.is_empty() {
+        programs::write(out, &document.programs, tables)?;
+    }
     for Section { name, share, body, .. } in &document.groups {
         writeln!(out)?;
         if let Some(name) = name {

@@ -53,6 +53,9 @@ use crate::model::function::Definition;
 /// Code longer than this under one name is not read: it is not a compiler's function.
 const LONGEST_ROUTINE: u64 = 1 << 20;
 
+/// The most code at a file's entry point that is taken for one function, if nothing names it.
+const LONGEST_START: u64 = 256;
+
 /// Every section is at hand, so tables need no memory to be read from.
 const NO_MEMORY: &Region<'_> = &(0, &[]);
 
@@ -207,6 +210,17 @@ impl Binary {
         functions.map(|symbol| symbol.range.clone())
     }
 
+    /// The addresses of the function at `address`, if its symbol is known to be a whole one.
+    pub fn function_at(&self, address: u64) -> Option<Range<u64>> {
+        let function = self.table.find(address).filter(|symbol| symbol.kind == Kind::Function);
+        function.map(|symbol| symbol.range.clone())
+    }
+
+    /// The demangled name of the symbol at `address`. It needs no debug information.
+    pub fn symbol_at(&self, address: u64) -> Option<String> {
+        self.table.find(address).map(|symbol| demangle(&symbol.name))
+    }
+
     pub fn producer(&self, address: u64) -> Option<String> {
         self.dwarf()?.producer(address)
     }
@@ -267,6 +281,13 @@ impl Binary {
         let symbol = self.table.find(address);
         let function =
             symbol.map(|symbol| symbol.range.clone()).or_else(|| self.unnamed_function(address));
+        // A stripped file still says where it starts.
+        let function = function.or_else(|| {
+            let entry = (address.saturating_sub(LONGEST_START)..=address)
+                .find(|&at| self.file.is_entered_at(at))?;
+            Some(entry..text.end_of_function(entry, address.saturating_add(1)))
+                .filter(|of| of.contains(&address))
+        });
         let by_unwind_data =
             || FrameState::by_rule(text.arch_at(address)?, self.rule(Place::Before(address)));
         let ends_call = text.call_before(address.wrapping_add(1));
@@ -280,6 +301,8 @@ impl Binary {
                 && !function.as_ref().is_some_and(|of| self.file.is_entered_at(of.start))
                 && routine.map_or(function.is_some(), |routine| routine.returns),
             handles_traps: routine.is_some_and(|routine| routine.returns_from_trap),
+            has_switched: routine.is_some_and(|routine| routine.has_switched_at(address)),
+            shifts_stack: routine.is_some_and(|routine| routine.shifts_stack),
         }
     }
 
@@ -327,6 +350,21 @@ impl Binary {
         let after_call = || self.called(self.text.as_ref()?.call_before(pc)?);
         self.routine(pc).is_some_and(|routine| routine.follows_unmasking(pc))
             || after_call().is_some_and(|callee| callee.returns_unmasking)
+    }
+
+    /// Whether `pc` is where a system call returns to.
+    pub fn follows_system_call(&self, pc: u64) -> bool {
+        let call = || {
+            let text = self.text.as_ref()?;
+            let half = |at: u64| text.memory.word(pc.wrapping_sub(at), 2).unwrap_or(0) as u32;
+            (text.arch_at(pc.wrapping_sub(1))?.system_call_before)(
+                (half(2) << 16 | half(4)).to_le_bytes(),
+            )
+        };
+        // Its bytes may also be the end of another instruction.
+        let start = || self.facts(pc.wrapping_sub(1)).instruction_start;
+        call()
+            .is_some_and(|(length, _)| start().is_none_or(|start| start == pc.wrapping_sub(length)))
     }
 
     fn called(&self, target: Target) -> Option<Rc<Routine>> {

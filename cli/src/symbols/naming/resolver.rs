@@ -4,7 +4,7 @@ use std::path::Path;
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
-use tickprof::format::Flags;
+use tickprof::format::{Flags, Marker};
 
 use super::caller_cache::{CallerCache, Callers};
 use super::frame::{FrameId, FrameTable, Location, LocationId, NamedFrame, NamedPart, NamedStack};
@@ -14,7 +14,7 @@ use super::step_frames::name;
 use super::warnings::SampleCounts;
 use crate::Set;
 use crate::model::layout::CodeLayout;
-use crate::model::stack::{ENDINGS, RawStack};
+use crate::model::stack::{ENDINGS, RawStack, marker_name};
 use crate::model::warning::Warning;
 use crate::symbols::binary::{is_asleep_at, is_named};
 use crate::symbols::matching::{Alias, Image, LoadedCode, Origin, Place, Space};
@@ -142,6 +142,9 @@ impl<'a> Resolver<'a> {
             frames.extend_from_slice(&self.table.location(location).frames);
         }
         let mut flags = stack.flags - ENDINGS;
+        if self.is_in_system_call() {
+            flags -= Flags::USER;
+        }
         flags |= if first.ending.is_empty() { second.ending } else { first.ending };
         flags |= if *is_idle { Flags::IDLE } else { Flags::empty() };
         let follows_unmasking = follows_unmasking.map(|does| does && !flags.contains(Flags::IDLE));
@@ -185,6 +188,29 @@ impl<'a> Resolver<'a> {
                 self.counts.called_from(place, count);
             }
         }
+        if self.has_waited_for_system_call(stack) && !self.is_in_system_call() {
+            let marker = self.name(Step::Marked(Marker::SystemCall), Space::Own, 0);
+            self.stack.parts[0].locations.insert(0, marker);
+        }
+    }
+
+    /// A tick that falls due while a call has interrupts off arrives just as that returns.
+    fn has_waited_for_system_call(&self, stack: &RawStack<'_>) -> bool {
+        if self.layout.is_hosted()
+            || self.layout.sees_masked_code
+            || stack.flags.contains(Flags::ALLOCATION)
+        {
+            return false;
+        }
+        let place = self.loaded.place(self.loaded.space(stack), stack.generation, stack.pc);
+        let Place::Region(_, Some(Image { binary, bias })) = place else { return false };
+        binary.follows_system_call(stack.pc.wrapping_sub(*bias))
+    }
+
+    /// Whether that is all that `self.stack` knows of its innermost frame.
+    fn is_in_system_call(&self) -> bool {
+        let leaf = self.stack.parts[0].locations.first().map(|&id| self.table.outermost(id));
+        leaf.is_some_and(|leaf| *leaf.name == *marker_name(Marker::SystemCall))
     }
 
     /// Merges `recorded` into `named`, which is of `steps`. Returns whether the leaf has its
@@ -258,7 +284,10 @@ impl<'a> Resolver<'a> {
             let is_root = ending == Flags::BROKEN && self.ends_in_thread_entry(stack, space);
             Outcome { ending: if is_root { Flags::empty() } else { ending }, frameless: None }
         };
-        self.steps.extend(Step::marker(outcome.ending));
+        // A trap that leads nowhere is its own marker.
+        if outcome.ending != Flags::BROKEN || !matches!(self.steps.last(), Some(Step::Marked(_))) {
+            self.steps.extend(Step::marker(outcome.ending));
+        }
         outcome
     }
 
@@ -335,8 +364,8 @@ impl<'a> Resolver<'a> {
             };
             let frames = frames.into_iter().map(add).collect();
             let in_kernel = step.instruction().filter(|_| !self.layout.is_hosted());
-            let handles_traps =
-                in_kernel.is_some_and(|at| Site::at(place, at).facts().handles_traps);
+            let handles_traps = matches!(step, Step::Marked(_))
+                || in_kernel.is_some_and(|at| Site::at(place, at).facts().handles_traps);
             self.table.add_location(Location { frames, handles_traps })
         })
     }

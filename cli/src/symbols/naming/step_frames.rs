@@ -2,6 +2,7 @@
 
 use super::frame::{FrameKind, FrameTable, MOST_ALIASES, NamedFrame};
 use crate::model::layout::LINUX;
+use crate::model::stack::marker_name;
 use crate::symbols::matching::{Image, LoadedCode, Origin, Place};
 use crate::symbols::repair::Step;
 
@@ -16,6 +17,7 @@ pub fn name(
     let (address, instruction) = match step {
         Step::Pc(pc) => (pc, pc),
         Step::Return(address) => (address, address.wrapping_sub(1)),
+        Step::Marked(of) => return marker(marker_name(of)),
         Step::Elided => return marker("[elided]"),
         Step::Unknown => return marker("[unknown]"),
         Step::Truncated => return marker("[truncated]"),

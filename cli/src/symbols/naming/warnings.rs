@@ -77,7 +77,6 @@ pub struct SampleCounts {
     programs: BTreeMap<usize, u64>,
     /// Samples outside all known code, by page.
     foreign: BTreeMap<u64, u64>,
-    sees_masked_code: bool,
     /// The idle functions that samples were in.
     pub idled_in: HashSet<String>,
 }
@@ -90,7 +89,6 @@ impl SampleCounts {
             Place::Foreign => add(self.foreign.entry(pc & !0xfff).or_default(), count),
             _ => {}
         }
-        self.sees_masked_code |= flags.contains(Flags::MASKED);
         if !flags.intersects(Flags::IDLE | Flags::ALLOCATION) {
             self.busy.add(Some((place, pc)).filter(|_| !flags.contains(Flags::USER)), count);
         }
@@ -114,7 +112,7 @@ impl SampleCounts {
         idle_functions: &[String],
     ) -> Vec<Warning> {
         let regions = &loaded.regions[..];
-        let sees_interrupts = !layout.is_hosted() && !self.sees_masked_code;
+        let sees_interrupts = !layout.is_hosted() && !layout.sees_masked_code;
         let others = [
             self.missing(regions),
             self.stripped(regions, layout),

@@ -3,7 +3,7 @@
 mod frame_pointers;
 mod site;
 
-use tickprof::format::Flags;
+use tickprof::format::{Flags, Marker};
 
 pub use self::frame_pointers::repaired;
 pub use self::site::Site;
@@ -14,6 +14,7 @@ pub enum Step {
     /// An instruction that was about to run.
     Pc(u64),
     Return(u64),
+    Marked(Marker),
     Elided,
     Unknown,
     Truncated,
@@ -51,6 +52,12 @@ pub struct Outcome {
 /// The steps of a stack that is known to be right, as far as it goes.
 pub fn as_found(stack: &RawStack<'_>, steps: &mut Vec<Step>) {
     steps.push(Step::Pc(stack.pc));
-    let step = |&address| if address == 0 { Step::Elided } else { Step::Return(address) };
-    steps.extend(stack.callers.iter().map(step));
+    for &address in stack.callers {
+        steps.push(match (stack.marker(address), steps.last()) {
+            (Some(marker), _) => Step::Marked(marker),
+            (None, Some(Step::Marked(_))) => Step::Pc(address),
+            _ if address == 0 => Step::Elided,
+            _ => Step::Return(address),
+        });
+    }
 }

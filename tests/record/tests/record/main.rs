@@ -20,3 +20,4 @@ mod relay;
 mod stacks;
 mod standstill;
 mod time;
+mod traps;

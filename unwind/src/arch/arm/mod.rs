@@ -41,12 +41,14 @@ pub const ARM: &Arch = &Arch {
     decode: decode::arm,
     #[cfg(feature = "print")]
     print: print::arm,
+    system_call_before: |bytes| (bytes[3] == 0xef).then_some((4, 0)),
     wakes_masked: true,
     unmasks_late: false,
 };
 
 pub const THUMB: &Arch = &Arch {
     fp: 7,
+    system_call_before: |bytes| (bytes[3] == 0xdf).then_some((2, 0)),
     other_fp: Some(11),
     decode: decode::thumb,
     #[cfg(feature = "print")]

@@ -30,6 +30,7 @@ pub const LOONGARCH64: &Arch = &Arch {
     decode,
     #[cfg(feature = "print")]
     print: print::print,
+    system_call_before: |bytes| (u32::from_le_bytes(bytes) >> 15 == 0x56).then_some((4, 0)),
     wakes_masked: true,
     unmasks_late: false,
 };

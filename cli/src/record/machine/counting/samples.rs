@@ -1,5 +1,6 @@
 //! How often a stack is taken, and of which instruction.
 
+use tickprof_unwind::arch::Privilege;
 use tickprof_unwind::code::Control;
 
 use super::super::guest::Observation;
@@ -68,7 +69,7 @@ pub fn step_back(
         seen.cpu.pc = last;
     }
     seen.code = CodeMatch::Known(own);
-    seen.stack.placements.shift_insert(0, own);
+    seen.stack.placements[usize::from(seen.cpu.privilege == Privilege::User)].shift_insert(0, own);
 }
 
 #[cfg(test)]

@@ -1,0 +1,97 @@
+//! Stacks go on through traps, and so the kernel's time has owners.
+
+use serde_json::Value;
+use testkit::{Folded, tickprof_json};
+use xtask::arch::Arch;
+use xtask::guest::{self, EH_FRAME};
+
+use crate::harness::{ARCHITECTURES, Guest, has};
+
+const CALL: &str = "_start;program_main;ask;call;[system call];";
+
+fn recorded(arch: Arch) -> Guest {
+    let guest = Guest::empty(arch);
+    guest::with_traps(arch, &format!("{EH_FRAME} -DSTIRS=5000"), &guest.path("")).unwrap();
+    guest.record("", 250, "work");
+    guest
+}
+
+/// Each stack from its root, without what tells namesakes apart.
+fn stacks(folded: &Folded) -> impl Iterator<Item = String> {
+    let bare = |frame: &String| frame.split(" [").next().unwrap().to_owned();
+    folded.0.iter().map(move |(frames, _)| Vec::from_iter(frames.iter().map(bare)).join(";"))
+}
+
+#[test]
+fn a_program_has_the_time_of_its_calls_and_faults_and_not_of_interrupts() {
+    for arch in ARCHITECTURES {
+        let guest = recorded(arch);
+        let (all, own) = (guest.folded(&[]), guest.folded(&["--program", "caller"]));
+        // The kind is open until a PC's vectors are known, and on RISC-V below a later trap.
+        let known = stacks(&all).filter(|stack| stack.contains('[') && !stack.contains("[trap]"));
+        for stack in known.filter(|stack| stack.ends_with(";stir")) {
+            let is_true = match stack.rsplit(';').nth(1).unwrap() {
+                "work" => stack.starts_with(CALL),
+                "firmware" => stack.starts_with(CALL) && stack.contains(";[firmware call];"),
+                "fault" => {
+                    stack.starts_with("_start;program_main;") && stack.contains("stumble;[fault];")
+                }
+                _ => {
+                    stack.starts_with("_start;program_main;ask;call;")
+                        && stack.contains(";[interrupt];")
+                }
+            };
+            assert!(is_true, "{arch}: {stack}");
+        }
+        for part in [";[system call];", ";[fault];", ";interrupted_again;[interrupt];"] {
+            let is_whole = |stack: String| stack.starts_with("_start;") && stack.contains(part);
+            assert!(stacks(&all).any(is_whole), "{arch}: {part}: {all:?}");
+        }
+        assert!(stacks(&own).all(|stack| !stack.contains("[interrupt]")), "{arch}: {own:?}");
+        let charged = |frames: &[String]| {
+            ["work", "fault"].iter().any(|name| has(frames, name)) && !has(frames, "[trap]")
+        };
+        assert_eq!(own.weight_where(charged), all.weight_where(charged), "{arch}");
+
+        let report = guest.report();
+        let [program, nobody] = &report["programs"].as_array().unwrap()[..] else {
+            panic!("{report}")
+        };
+        assert_eq!([&program["program"], &nobody["is"]], ["caller", "nobody"]);
+        let samples = |part: &str| program[part]["samples"].as_u64().unwrap();
+        assert!(samples("own") > 0 && samples("kernel") > samples("own"), "{arch}: {program}");
+    }
+}
+
+#[test]
+fn copies_of_a_program_are_processes_by_their_address_spaces() {
+    for arch in [Arch::Riscv64, Arch::Riscv32] {
+        let guest = recorded(arch);
+        let processes = guest.info()["processes"].as_array().unwrap().clone();
+        assert_eq!(Vec::from_iter(processes.iter().map(|of| &of["name"])), ["caller"; 2]);
+        let path = guest.path("recording");
+        let samples = |option: &str, name: &Value| {
+            let name = name.as_str().map_or(name.to_string(), String::from);
+            tickprof_json(["report", "--json", option, &name, path.to_str().unwrap()])["shown"]["samples"].clone()
+        };
+        for process in &processes {
+            assert_eq!(samples("--process", &process["id"]), process["samples"]);
+            assert!(guest.folded(&["--thread", &process["id"].to_string()]).under(&["work"]) > 0);
+        }
+    }
+}
+
+#[test]
+fn a_function_that_has_left_its_stack_says_so_and_threads_go_by_their_stacks() {
+    for arch in ARCHITECTURES {
+        let guest = Guest::new(arch, "threads");
+        let folded = guest.record("", 100, "stir");
+        for stack in stacks(&folded).filter(|stack| stack.ends_with(";stir")) {
+            assert!(stack.starts_with("[stack switch];start_thread;"), "{arch}: {stack}");
+        }
+        assert!(!guest.warns_of("cut_stacks"));
+        let threads = guest.info()["threads"].as_array().unwrap().clone();
+        let count = |name: &str| threads.iter().filter(|thread| thread["name"] == name).count();
+        assert_eq!([count("worker"), count("helper")], [2, 1], "{arch}: {threads:?}");
+    }
+}
