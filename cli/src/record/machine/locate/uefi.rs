@@ -5,6 +5,7 @@ use foldhash::HashMap;
 use object::pe::{self, ImageDosHeader, ImageNtHeaders32};
 use object::read::pe::ImageOptionalHeader;
 
+use super::Page;
 use crate::record::machine::memory::GuestMemory;
 use crate::record::machine::ram::PAGE;
 
@@ -31,15 +32,16 @@ impl Drivers {
             self.0.clear();
         }
         let mut pages = (0..=address / PAGE).rev().take(MOST_PAGES as usize).map(|of| of * PAGE);
-        let mut image_at = |page| *self.0.entry(page).or_insert_with(|| image(memory.code(page)?));
+        let mut image_at = |page| *self.0.entry(page).or_insert_with(|| image(memory, page));
         let nearest = pages.find_map(|page| Some((page, image_at(page)?)));
         nearest.is_some_and(|(start, image)| image.is_driver && address - start < image.bytes)
     }
 }
 
 /// The fields that are read lie at the same offsets in a 64-bit header.
-fn image(start: [u8; 512]) -> Option<Image> {
-    let offset = ImageDosHeader::parse(&start[..]).ok()?.nt_headers_offset() as usize;
+fn image(memory: &GuestMemory<'_>, page: u64) -> Option<Image> {
+    let offset = ImageDosHeader::parse(&memory.code::<64>(page)?[..]).ok()?.nt_headers_offset();
+    let (start, offset): (Page, _) = (memory.code(page)?, offset as usize);
     let (headers, _) = object::from_bytes::<ImageNtHeaders32>(start.get(offset..)?).ok()?;
     let drivers =
         [pe::IMAGE_SUBSYSTEM_EFI_BOOT_SERVICE_DRIVER, pe::IMAGE_SUBSYSTEM_EFI_RUNTIME_DRIVER];
