@@ -90,7 +90,7 @@ pub fn as_elf(bytes: &[u8]) -> Option<Vec<u8>> {
         }
         symbols.extend(lines.iter().filter(|line| is_code(line)).map(|line| {
             let binding = if line.letter == 't' { elf::STB_LOCAL } else { elf::STB_GLOBAL };
-            let kind = [elf::SymbolInfo::new(binding, elf::STT_NOTYPE).0, 0];
+            let kind = [elf::SymbolInfo::new(binding, elf::STT_FUNC).0, 0];
             let (name, section) = (line.name.as_bytes(), sections.len() as u16);
             Symbol { name, address, size: line.size, kind, section }
         }));
@@ -104,6 +104,7 @@ pub fn as_elf(bytes: &[u8]) -> Option<Vec<u8>> {
 mod tests {
     use object::{Object, ObjectSection, ObjectSymbol};
 
+    use super::super::listed_symbols::code_symbols;
     use super::*;
 
     #[test]
@@ -121,6 +122,14 @@ mod tests {
         for other in ["U memcpy", "c0100010 main", "2024 was a year", "add a line"] {
             assert_eq!(parse(other), None, "{other}");
         }
+    }
+
+    #[test]
+    fn a_compiler_s_piece_of_a_function_is_kept_and_an_assembler_s_inner_label_is_not() {
+        let elf = as_elf(b"1000 T copy\n1010 t copy.again\n1020 t other\n1030 t copy.cold\n");
+        let listed = code_symbols(&object::File::parse(&*elf.unwrap().leak()).unwrap());
+        let names = Vec::from_iter(listed.symbols.iter().map(|symbol| &*symbol.name));
+        assert_eq!(names, ["copy", "other", "copy.cold"]);
     }
 
     #[test]

@@ -291,6 +291,8 @@ impl Binary {
         let by_unwind_data =
             || FrameState::by_rule(text.arch_at(address)?, self.rule(Place::Before(address)));
         let ends_call = text.call_before(address.wrapping_add(1));
+        // All its functions are called, though Linux's return by a jump to the kernel.
+        let is_module = self.file.form == Form::Module;
         Facts {
             frame_state: instruction.map(|(_, frame_state)| frame_state).or_else(by_unwind_data),
             instruction_start: instruction.map(|(start, _)| start),
@@ -299,7 +301,7 @@ impl Binary {
             call_confines: ends_call.and_then(|callee| self.called(callee)?.confines),
             has_caller: symbol.is_none_or(|symbol| symbol.kind == Kind::Function)
                 && !function.as_ref().is_some_and(|of| self.file.is_entered_at(of.start))
-                && routine.map_or(function.is_some(), |routine| routine.returns),
+                && routine.map_or(function.is_some(), |routine| routine.returns || is_module),
             handles_traps: routine.is_some_and(|routine| routine.returns_from_trap),
             has_switched: routine.is_some_and(|routine| routine.has_switched_at(address)),
             shifts_stack: routine.is_some_and(|routine| routine.shifts_stack),
