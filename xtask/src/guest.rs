@@ -82,7 +82,7 @@ pub fn module(arch: Arch, flags: &str, elf: &Path) -> Result<()> {
 }
 
 /// `flags` come last, so they can move it elsewhere than `address`.
-fn build(arch: Arch, files: &[&str], flags: &str, address: u64, elf: &Path) -> Result<()> {
+pub fn build(arch: Arch, files: &[&str], flags: &str, address: u64, elf: &Path) -> Result<()> {
     let sources = repository().join("tests/record/guest");
     let own = match arch {
         Arch::X86_64 => "-mno-red-zone -mgeneral-regs-only -fno-pie",

@@ -215,6 +215,22 @@ APART void mapped(word cpu) {
     STAY();
 }
 
+#if defined(__aarch64__) || defined(__riscv)
+APART void hypercall(void) {
+#if defined(__aarch64__)
+    __asm__ volatile("hvc 0" ::: "x30", "memory");
+#else
+    __asm__ volatile("ecall" ::: "ra", "memory");
+#endif
+}
+
+/* Under a hypervisor, which keeps only the registers that a function does. */
+APART void hypercalls(word cpu) {
+    say("working\n");
+    for (unsigned state = SEED + cpu;; hypercall()) state = round_of_work(state);
+}
+#endif
+
 #if defined(MODULES)
 /* Three images lie further up. Two of them take turns at one place. */
 APART void modules(word cpu) {

@@ -72,7 +72,7 @@ pub enum Privilege {
 #[derive(Clone)]
 pub struct Cpu {
     pub pc: u64,
-    /// `None` in a mode whose code cannot be read, such as 16-bit x86.
+    /// `None` in a mode whose code cannot be read, such as AArch32 under a 64-bit kernel.
     pub frame: Option<Frame>,
     pub privilege: Privilege,
     pub is_halted: bool,
@@ -83,19 +83,30 @@ pub struct Cpu {
     pub system: Option<System>,
 }
 
-/// What tells a PC's BIOS from the kernel.
+/// A PC's modes and segments.
 #[derive(Clone, Copy, Debug)]
 pub struct X86State {
     pub is_real_mode: bool,
     pub is_paging: bool,
     /// It has been given page tables since its reset, whether or not it uses them now.
     pub has_page_tables: bool,
+    pub is_16_bit: bool,
+    /// Of the code's segment and the stack's. The PC and the stack pointer are offsets from these bases.
+    pub selectors: [u64; 2],
+    pub bases: [u64; 2],
+}
+
+impl X86State {
+    pub fn is_segmented(&self) -> bool {
+        self.is_16_bit || self.bases != [0, 0]
+    }
 }
 
 impl Cpu {
     /// Whether it runs in the part of a PC's first megabyte that holds the BIOS and option ROMs.
     pub fn is_in_bios(&self) -> bool {
-        self.x86.is_some_and(|x86| !x86.is_paging) && (0xc_0000..0x10_0000).contains(&self.pc)
+        let address = |x86: X86State| self.pc.wrapping_add(x86.bases[0]);
+        self.x86.is_some_and(|x86| !x86.is_paging && (0xc_0000..0x10_0000).contains(&address(x86)))
     }
 }
 

@@ -221,8 +221,10 @@ fn read_cpu(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
     let mut cpu = registers.cpu(Some(arch), 0..32, get("pc")?, privilege, is_masked);
     let satp = get("satp").filter(|_| privilege != Privilege::Machine).unwrap_or(0);
     // A hypervisor's guest has registers of its own for its traps.
-    cpu.system = (!bit(level, 2)).then(|| traps::system(registers, level, [satp, 0, 0, 0]));
-    let hgatp = get("hgatp").filter(|&hgatp| bit(level, 2) && hgatp != 0);
+    let hgatp = get("hgatp").filter(|&hgatp| hgatp != 0 && privilege != Privilege::Machine);
+    let is_guest = bit(level, 2) || (hgatp.is_some() && get("virtualized") == Some(1));
+    cpu.system = (!is_guest).then(|| traps::system(registers, level, [satp, 0, 0, 0]));
+    let hgatp = hgatp.filter(|_| is_guest);
     let hypervisor = hgatp.map(|of| SecondStage { registers: [of, arch.word], tree: second_stage });
     Some((cpu, Paging { arch, registers: [satp, 0, 0, 0], hypervisor }))
 }

@@ -1,5 +1,6 @@
 //! x86_64 and i386.
 
+pub mod sixteen;
 mod traps;
 
 use yaxpeax_arch::LengthedInstruction as _;
@@ -111,6 +112,7 @@ macro_rules! mode {
                 match decoded {
                     Decoded::Register { reg } => register(reg),
                     Decoded::ImmediateI8 { imm } => Constant(imm.into()),
+                    Decoded::ImmediateI16 { imm } => Constant(imm.into()),
                     Decoded::ImmediateU16 { imm } => Constant(imm.into()),
                     Decoded::ImmediateI32 { imm } => Constant(imm.into()),
                     $(Decoded::$wide { imm } => Constant(imm),)?
@@ -243,7 +245,7 @@ fn read_cpu(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
     let (ip, flags) = (get("rip").or(get("eip"))?, get("eflags")?);
     let (cs, cr0, cr3) = (get("cs")?, get("cr0")?, get("cr3")?);
     let (is_real_mode, is_virtual_8086) = (!bit(cr0, 0), bit(flags, 17));
-    let is_16_bit = is_real_mode || is_virtual_8086;
+    let has_no_descriptors = is_real_mode || is_virtual_8086;
     let arch = if bit(get("efer")?, 10) { X86_64 } else { I386 };
     // The stub's order is that of the CPU, and DWARF's that of the mode.
     let numbers: &[u8] = match (registers.model.arch.word, arch.word) {
@@ -251,12 +253,23 @@ fn read_cpu(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
         (8, _) => &[0, 3, 1, 2, 6, 7, 5, 4],
         _ => &[0, 1, 2, 3, 4, 5, 6, 7],
     };
-    let privilege = if cs & 3 == 3 && !is_16_bit { Privilege::User } else { Privilege::Kernel };
-    let (mode, pc) = if is_16_bit { (None, ip.wrapping_add(cs << 4)) } else { (Some(arch), ip) };
-    let mut cpu = registers.cpu(mode, numbers.iter().copied(), pc, privilege, !bit(flags, 9));
-    cpu.x86 = Some(X86State { is_real_mode, is_paging: bit(cr0, 31), has_page_tables: cr3 != 0 });
+    let privilege =
+        if cs & 3 == 3 && !has_no_descriptors { Privilege::User } else { Privilege::Kernel };
+    let selectors = [cs, get("ss")?];
+    let (bases, is_16_bit) = match arch.word {
+        _ if has_no_descriptors => (selectors.map(|selector| selector << 4), true),
+        8 => ([0, 0], false),
+        _ => (
+            ["cs_base", "ss_base"].map(|name| get(name).unwrap_or(0)),
+            get("cs_flags").is_some_and(|flags| !bit(flags, 22)),
+        ),
+    };
+    let (is_paging, has_page_tables) = (bit(cr0, 31), cr3 != 0);
+    let x86 = X86State { is_real_mode, is_paging, has_page_tables, is_16_bit, selectors, bases };
+    let mut cpu = registers.cpu(Some(arch), numbers.iter().copied(), ip, privilege, !bit(flags, 9));
+    cpu.x86 = Some(x86);
     let tables = [cr0, cr3, get("cr4")?, 0];
-    cpu.system = Some(traps::system(registers, arch, privilege, tables));
+    cpu.system = (!x86.is_segmented()).then(|| traps::system(registers, arch, privilege, tables));
     Some((cpu, Paging { arch, registers: tables, hypervisor: None }))
 }
 

@@ -14,6 +14,7 @@ use super::connection::Fault;
 use super::direct::Direct;
 use super::events::Events;
 use super::forecast::{Forecast, Snapshot};
+use super::hidden::{self, Hidden};
 use super::host::{self, CpuThreads, PromptWakeups};
 use super::interface::{AddressSpace, Look, Machine, Stop, Wakes};
 use super::paging::Paged;
@@ -55,6 +56,7 @@ pub struct Qemu {
     /// As each CPU was last found.
     is_halted: Vec<bool>,
     parking: Parking,
+    hidden: Hidden,
     /// How many samples have needed no stop since the last.
     slept: u32,
     /// The address of a PC's interrupt table, and when to ask for it next.
@@ -118,6 +120,7 @@ impl Qemu {
             hides_waits: !translator.contains("Translation buffer") && !cpus[0].layout.model.is_pc,
             is_halted: vec![false; cpus.len()],
             parking: Parking::new(cpus.len()),
+            hidden: Hidden::default(),
             slept: 0,
             interrupt_table: None,
             vectors_due: Instant::now(),
@@ -184,9 +187,10 @@ impl Qemu {
     ) -> Result<Option<Duration>, Fault> {
         let asked = questions.iter().flat_map(|&question| requests(&self.cpus, question));
         let asks_vectors = self.model().is_pc && self.vectors_due <= Instant::now();
-        let asked =
-            Vec::from_iter(asked.cloned().chain(asks_vectors.then(|| monitor("info registers"))));
+        let print = self.hidden.request().or(asks_vectors.then(|| monitor("info registers")));
+        let asked = Vec::from_iter(asked.cloned().chain(print.clone()));
         let mut show = |mut answers: &[Vec<u8>], physical: &mut dyn AddressSpace| {
+            let print = print.as_ref().and(answers.last());
             if asks_vectors {
                 self.vectors_due = Instant::now() + VECTOR_PERIOD;
                 self.interrupt_table = printed(&answers[asked.len() - 1], "IDT=");
@@ -202,7 +206,9 @@ impl Qemu {
                     Some(other) => return Err(Fault::nonsense("the choice of a CPU", other)),
                     None => continue,
                 }
-                let (mut cpu, paging) = self.cpus[index].layout.decode(&own[2..], is_halted)?;
+                let StubCpu { layout, index: number, .. } = &self.cpus[index];
+                let hidden = (&mut self.hidden, print.and_then(|of| hidden::of_cpu(of, *number)));
+                let (mut cpu, paging) = layout.decode(&own[2..], is_halted, hidden)?;
                 if !self.has_unmasked
                     && !cpu.is_masked
                     && cpu.x86.is_some_and(|of| !of.is_real_mode)

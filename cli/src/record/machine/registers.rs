@@ -1,5 +1,6 @@
 //! Asking for a CPU's registers, and reading the answers.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 
 use anyhow::anyhow;
@@ -7,6 +8,7 @@ use tickprof_unwind::Memory as _;
 use tickprof_unwind::arch::{Cpu, CpuModel, Paging, Registers};
 
 use super::connection::Fault;
+use super::hidden::{self, Hidden};
 use super::stub::monitor;
 use crate::model::architecture;
 
@@ -92,14 +94,28 @@ impl RegisterLayout {
         ["g".to_owned()].into_iter().chain(others).collect()
     }
 
-    /// Takes the answers to [`Self::requests`].
-    pub fn decode(&self, answers: &[Vec<u8>], is_halted: bool) -> Result<(Cpu, Paging), Fault> {
+    /// Takes the answers to [`Self::requests`], and what the monitor has printed of the CPU for `hidden`.
+    pub fn decode(
+        &self,
+        answers: &[Vec<u8>],
+        is_halted: bool,
+        (hidden, text): (&mut Hidden, Option<&str>),
+    ) -> Result<(Cpu, Paging), Fault> {
+        let wants_hidden = Cell::new(false);
         let other = |name: &str| match self.others.iter().position(|(other, _)| *other == name) {
             // A CPU may refuse one that it does not use.
             Some(index) => number(&hex::decode(&answers[1 + index]).ok()?),
+            None if let Some(place) = hidden::place(name) => {
+                wants_hidden.set(true);
+                hidden::value(text?, place)
+            }
             None => printed(answers.last().filter(|_| self.model.needs_monitor)?, name),
         };
-        self.decode_with(&answers[0], is_halted, &other)
+        let (cpu, paging) = self.decode_with(&answers[0], is_halted, &other)?;
+        if wants_hidden.get() {
+            hidden.note(&cpu, text.is_some());
+        }
+        Ok((cpu, paging))
     }
 
     /// Takes the answer to `g`, and asks for just those other registers that turn out to be needed.

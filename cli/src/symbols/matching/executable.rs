@@ -7,6 +7,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 use object::Architecture;
+use tickprof_unwind::arch::x86;
 use tickprof_unwind::{Arch, Memory};
 
 use super::library::{Library, drop_copies};
@@ -158,8 +159,14 @@ impl Executable {
         (has_id.is_some() || calls_fit_symbols(whole.binary())).then_some(whole)
     }
 
+    /// The same file, read as 16-bit x86. A 64-bit one has only a few such instructions.
+    pub fn in_16_bits(&self) -> Option<Self> {
+        let (_, code) = self.code.first().filter(|_| self.arch() == Some(x86::I386))?;
+        self.changed(self.code.clone(), x86::sixteen::of_code(code))
+    }
+
     /// The same file, with this code in this instruction set.
-    pub fn changed(&self, code: Vec<(u64, &'static [u8])>, arch: &'static Arch) -> Option<Self> {
+    fn changed(&self, code: Vec<(u64, &'static [u8])>, arch: &'static Arch) -> Option<Self> {
         let build = &self.file.with(Extent::DebugInfo).build;
         let mut file = File::read(build, Extent::DebugInfo).ok()?.pop()?;
         (file.borrowed_code, file.run_as) = (Some(code.clone()), Some(arch));

@@ -1,6 +1,7 @@
 //! `tickprof record` on kernels that have no profiler in them.
 #![cfg(unix)]
 
+mod addresses;
 mod attach;
 mod biases;
 mod boards;

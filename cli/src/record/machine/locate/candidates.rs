@@ -37,8 +37,9 @@ impl Locator {
             };
             self.files[of.file].code.iter().any(overlaps) && !(is_user && is_module(of))
         };
+        let is_copy = |of: &Placement| self.narrow_copies.values().any(|&to| to == Some(of.file));
         let as_linked = (0..self.files.len()).map(|file| Placement { file, bias: 0 });
-        let as_linked = as_linked.filter(|of| !is_module(of));
+        let as_linked = as_linked.filter(|of| !is_module(of) && !is_copy(of));
         let mut expected =
             Set::from_iter(self.placements.iter().copied().chain(as_linked).filter(is_here));
 

@@ -72,6 +72,8 @@ pub struct Locator {
     differences: HashMap<(Placement, Placement), Option<u64>>,
     builds: Builds,
     drivers: Drivers,
+    /// For a file, its copy in 16 bits.
+    narrow_copies: HashMap<usize, Option<usize>>,
     /// By file, and by whether it was at its own addresses.
     tries: HashMap<(usize, bool), u32>,
 }
@@ -183,6 +185,18 @@ impl Locator {
         if self.placements.insert(placement) && self.seen.insert(id) && !is_user {
             self.forget_findings();
         }
+    }
+
+    /// The same placement of a copy of its file that is read as 16-bit x86. It stands for the rest of
+    /// the stack in `memory` too.
+    pub fn in_16_bits(&mut self, memory: &GuestMemory<'_>, of: Placement) -> Option<Placement> {
+        let file = *self.narrow_copies.entry(of.file).or_insert_with(|| {
+            self.files.push(self.files[of.file].in_16_bits()?);
+            Some(self.files.len() - 1)
+        });
+        let placement = Placement { file: file?, ..of };
+        memory.proven.replace(vec![placement]);
+        Some(placement)
     }
 
     /// The files that have been seen to run.
