@@ -104,9 +104,8 @@ impl Symbolizer {
         let needs_files = recorded.as_ref().is_none_or(|recorded| recorded.has_binaries);
         let library = if needs_files { &self.library } else { &self.no_files };
         let is_linked_in = layout.host.is_some() && !layout.is_hosted() && !layout.is_of_machine();
-        library
-            .looks_around
-            .set(is_linked_in && recorded.is_none() && self.hints.on_found.is_some());
+        let has_nothing = recorded.is_none() && !library.has_given;
+        library.looks_around.set(is_linked_in && has_nothing && self.hints.on_found.is_some());
         let matcher = Matcher { library, layout, programs: OnceCell::new() };
         matcher.check_architecture()?;
         let mut loaded = LoadedCode::new(matcher);

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::Result;
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
 use object::Object;
 
 use super::debuginfod::{DEBUG_INFO, Debuginfod, EXECUTABLE};
@@ -130,22 +130,15 @@ impl Library {
         self.given.iter().any(|given| given.file.path == file.path)
     }
 
-    /// Those of the directories given, and then those below the working folder.
-    fn in_directories(&self) -> impl Iterator<Item = &Listed> {
-        let given = self.in_directories.get_or_init(|| {
+    fn in_directories(&self) -> &[Listed] {
+        if self.looks_around.get() {
+            let search = || Listed::all(binaries_below(Path::new("."), &|_| true).0.into_iter());
+            return self.nearby.get_or_init(search);
+        }
+        self.in_directories.get_or_init(|| {
             let paths = self.directories.iter().flat_map(|found| files_below(found));
             Listed::all(paths.flat_map(|path| Build::at(&path)))
-        });
-        let search = move || {
-            let absolute = |path: &Path| std::path::absolute(path).ok();
-            let known = self.given.iter().map(|of| &of.file.path);
-            let known = known.chain(given.iter().map(|of| &of.build.version.path));
-            let known = HashSet::from_iter(known.filter_map(|path| absolute(path)));
-            let builds = binaries_below(Path::new("."), &|_| true).0.into_iter();
-            Listed::all(builds.filter(|build| !known.contains(&build.version.path)))
-        };
-        let nearby = self.looks_around.get().then_some(search).into_iter();
-        given.iter().chain(nearby.flat_map(|search| self.nearby.get_or_init(search)))
+        })
     }
 
     /// Whether `file` was found below the working folder, and not given.
@@ -156,7 +149,7 @@ impl Library {
     /// The files in the directories. Those with code come first.
     pub fn searched(&self) -> Vec<Rc<File>> {
         let read = |listed: &Listed| self.read(&listed.build, Extent::Code);
-        let mut files = Vec::from_iter(self.in_directories().flat_map(read));
+        let mut files = Vec::from_iter(self.in_directories().iter().flat_map(read));
         files.sort_by_cached_key(|file| file.code().is_empty());
         files
     }

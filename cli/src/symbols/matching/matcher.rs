@@ -101,25 +101,19 @@ impl Matcher<'_> {
 
     /// The image that holds the profiler.
     pub fn host(&self, host: &Host) -> Result<Image, WhyMissing> {
-        let among = |mut files: Vec<Rc<File>>| {
-            files.retain(|file| self.could_run(file));
-            // Likeliest is a file that was not moved at all, and least likely one without the anchor.
-            files.sort_by_cached_key(|file| {
-                let (anchors, built) = (anchors(file), file.build.version.modified);
-                let is_later = self.layout.written.is_some_and(|written| built > written);
-                (!anchors.contains(&host.anchor), anchors.is_empty(), is_later)
-            });
-            first_match(files, |file| self.as_host(file, host))
-        };
-        among(self.library.untied().collect()).or_else(|absence| {
-            let mut files = self.library.searched();
-            let has_id = |file: &File| !host.build_id.is_empty() && file.build_id == host.build_id;
-            files.retain(|of| of.form == Form::Linked && (has_id(of) || !anchors(of).is_empty()));
-            let is_news = absence == NOT_FOUND
-                || matches!(absence, WhyMissing::Wrong { reason: NO_PROFILER, .. });
-            among(files)
-                .map_err(|other| if is_news && other != NOT_FOUND { other } else { absence })
-        })
+        let has_id = |file: &File| !host.build_id.is_empty() && file.build_id == host.build_id;
+        let may_be_it =
+            |of: &Rc<File>| of.form == Form::Linked && (has_id(of) || !anchors(of).is_empty());
+        let mut files = Vec::from_iter(self.library.untied());
+        files.extend(self.library.searched().into_iter().filter(may_be_it));
+        files.retain(|file| self.could_run(file));
+        // Likeliest is a file that was not moved at all, and least likely one without the anchor.
+        files.sort_by_cached_key(|file| {
+            let (anchors, built) = (anchors(file), file.build.version.modified);
+            let is_later = self.layout.written.is_some_and(|written| built > written);
+            (!anchors.contains(&host.anchor), anchors.is_empty(), is_later)
+        });
+        first_match(files, |file| self.as_host(file, host))
     }
 
     fn as_host(&self, file: &Rc<File>, host: &Host) -> Result<Image, &'static str> {

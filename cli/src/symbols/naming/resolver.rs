@@ -39,8 +39,8 @@ pub struct Hints {
     pub aliases: Vec<Alias>,
     /// The names of idle loops that spin.
     pub idle_functions: Vec<String>,
-    /// With this, a kernel's files are also looked for below the working folder. It is told which
-    /// were used.
+    /// With this, a kernel's files are looked for below the working folder if none is given. It is
+    /// told which were used.
     pub on_found: Option<fn(Set<&Path>)>,
 }
 

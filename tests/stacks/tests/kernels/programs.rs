@@ -91,6 +91,32 @@ fn a_folder_is_enough_even_where_programs_share_a_number() {
 }
 
 #[test]
+fn with_no_flag_a_kernel_and_its_programs_are_found_among_stale_builds() {
+    let (bench, kernel, programs) = built();
+    let stale = format!("APART void first(void) {{}} {KERNEL}");
+    bench.build(X86, "a/kernel", &[("k.c", &stale)], "-Wl,-Ttext=0x80000000");
+    let log = Log::of(X86, &kernel).add(1, &at(&kernel, "in_sys_read in_syscall in_main"));
+    bench.save("log", &log.add_with(user(2), &stack(&programs[1])));
+    let found = bench.try_run("export log --format folded").succeeded();
+    let lines = Vec::from_iter(found.stdout.lines().map(String::from));
+    assert_eq!(leaves(&lines), ["grep 1", "sys_read 1"]);
+    assert_has(&found.stderr, &["found by their code: kernel, user/_grep\n"]);
+}
+
+#[test]
+fn a_listing_names_a_kernel_alone_or_beside_its_stripped_file() {
+    let (bench, kernel, _) = built();
+    bench.save("log", &Log::of(X86, &kernel).add(1, &at(&kernel, "in_sys_read")));
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-ec", "nm -S kernel >System.map; strip kernel"]).current_dir(bench.0.path(""));
+    assert!(shell.status().unwrap().success());
+    for files in ["--elf System.map", "--elf kernel --elf System.map"] {
+        let folded = bench.try_run(&format!("export log --format folded {files}")).succeeded();
+        assert_eq!(folded.stdout, "sys_read 1\n", "{files}: {}", folded.stderr);
+    }
+}
+
+#[test]
 fn a_program_that_is_not_found_gets_the_reason() {
     let (bench, kernel, programs) = built();
     let log = Log::of(X86, &kernel)

@@ -85,7 +85,10 @@ impl Bench {
         };
         let direct = run("log", &*binaries);
         let in_between = (binaries != "--elf kernel").then_some(("--elf kernel", &*binaries));
-        for (early, late) in [(&*binaries, ""), ("", &binaries)].into_iter().chain(in_between) {
+        // With no `--elf`, they would be found in the working folder.
+        fs::create_dir_all(self.0.path("empty")).unwrap();
+        let at_either_end = [(&*binaries, ""), ("--elf empty", &binaries)];
+        for (early, late) in at_either_end.into_iter().chain(in_between) {
             self.try_run(&format!("export log {early} -o made.tickprof")).succeeded();
             assert_eq!(run("made.tickprof", late), direct, "made with `{early}`");
         }
