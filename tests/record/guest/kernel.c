@@ -231,6 +231,16 @@ APART void hypercalls(word cpu) {
 }
 #endif
 
+#if defined(LOADED)
+/* Works for a moment, and starts the kernel that lies at LOADED. */
+APART void loader(word cpu) {
+    unsigned state = SEED;
+    for (int left = 10000; left > 0; left--) state = stir(state);
+    ((void (*)(word))LOADED)(cpu);
+    STAY();
+}
+#endif
+
 #if defined(MODULES)
 /* Three images lie further up. Two of them take turns at one place. */
 APART void modules(word cpu) {

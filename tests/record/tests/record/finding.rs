@@ -5,7 +5,7 @@ use std::fs;
 use xtask::arch::Arch;
 use xtask::guest::{self, EH_FRAME};
 
-use crate::harness::Guest;
+use crate::harness::{Guest, STUB, wait_until};
 use crate::monitor::Monitor;
 
 const ARCH: Arch = Arch::Riscv64;
@@ -110,6 +110,61 @@ fn a_build_in_which_functions_changed_places_is_refused_and_so_is_another_s_debu
         shell(&guest, &format!("$OBJCOPY -Obinary kernel.elf; $OBJCOPY {keep} other.elf"));
         assert_refused(&guest, "other.elf");
     }
+}
+
+#[test]
+fn a_build_in_which_functions_changed_places_is_refused_under_gdb_too() {
+    let guest = Guest::new(ARCH, "split");
+    guest.build("split", &format!("{EH_FRAME} -DSWAPPED"), "other.elf");
+    let (_qemu, mut monitor) = guest.start_alone(STUB);
+    shell(&guest, "rm kernel.elf");
+    let mut record = guest.start_record("--gdb stub --elf other.elf --rate 1000", &[]);
+    guest.await_attached_work();
+    monitor.await_samples(100);
+    record.signal("INT");
+    assert_eq!(record.wait().code(), Some(1), "{}", guest.read("record.err"));
+    assert!(guest.read("record.err").contains("other.elf is not the code"));
+}
+
+#[test]
+fn what_a_boot_loader_loads_is_coloured_as_the_kernel() {
+    let (guest, address) = (Guest::empty(ARCH), guest::load_address(ARCH) + 0x40_0000);
+    guest.build("loader", &format!("{EH_FRAME} -DLOADED={address:#x}"), "kernel.elf");
+    guest.build("split", &format!("{EH_FRAME} -Wl,--defsym=load_address={address:#x}"), "os");
+    shell(&guest, "$OBJCOPY -Obinary os image");
+    guest.record(&format!("-device loader,file=image,addr={address:#x}"), 300, "work_60");
+    let svg =
+        testkit::tickprof(["export", "--format=svg", guest.path("recording").to_str().unwrap()]);
+    let svg = svg.succeeded().stdout;
+    let colour = |function: &str| {
+        let (_, rest) = svg.split_once(&format!("<title>{function} ")).expect(function);
+        let numbers = rest.split_once("rgb(").unwrap().1.split(',');
+        numbers.map(|number| number.parse::<u8>().unwrap()).nth(1).unwrap()
+    };
+    // A kernel's frames are red, and a program's are yellow.
+    assert!(colour("work_60") < 170 && colour("loader") < 170, "{svg}");
+}
+
+#[test]
+fn programs_are_found_in_the_rest_of_the_project() {
+    let (guest, address) = (Guest::empty(ARCH), guest::load_address(ARCH) + 0x40_0000);
+    for (name, turns) in [("alpha", 300), ("beta", 200), ("stranger", 100)] {
+        guest::program(ARCH, name, turns, address, &guest.path("")).unwrap();
+    }
+    guest.build("programs", &format!("{EH_FRAME} -DPROGRAMS={address:#x}"), "kernel.elf");
+    shell(&guest, "mkdir .git os; mv kernel.elf os");
+    let mut record = std::process::Command::new("sh");
+    record.args(["-c", "cd os && exec \"$@\" </dev/null", "sh"]).arg(testkit::tickprof_path());
+    record.args(["record", "-o", "../recording", "--"]).args(guest.qemu(""));
+    let mut record = guest.start("record", &mut record);
+    wait_until("the programs have run", || guest.console().contains(&"round\n".repeat(20)));
+    record.signal("INT");
+    record.wait();
+    assert!(
+        guest.folded(&[]).under(&["program_main", "alpha"]) > 0,
+        "{}",
+        guest.read("record.err")
+    );
 }
 
 #[test]

@@ -82,12 +82,15 @@ fn modules_that_come_and_go_have_names_lines_and_callers() {
 }
 
 #[test]
-fn a_module_may_be_named_or_be_called_as_an_object_file_is() {
+fn a_module_may_be_named_or_be_called_as_an_object_file_is_and_a_stale_one_is_passed_over() {
     let guest = Guest::empty(Arch::Riscv64);
     let loads = build(&guest, guest::CODE_ALONE);
+    let stale = "-DNAME=old -DFACTOR=22695479";
+    guest::module(guest.arch, stale, &guest.path("old.ko")).unwrap();
     fs::create_dir(guest.path(".hidden")).unwrap();
     fs::rename(guest.path("one.ko"), guest.path(".hidden/one.ko")).unwrap();
     fs::rename(guest.path("two.ko"), guest.path("two.o")).unwrap();
     let folded = guest.record_past("--elf .hidden/one.ko", &guest.qemu(&loads), "working\n", 300);
     assert_whole(&guest, &folded);
+    assert!(!guest.read("record.err").contains("old.ko"), "{}", guest.read("record.err"));
 }
