@@ -19,9 +19,9 @@ use super::locate::Placement;
 use super::modes::Mode;
 use super::owners::Owners;
 use super::unwind::DEPTH;
-use crate::Set;
 use crate::model::stack::interrupts;
 use crate::symbols::Executable;
+use crate::{Map, Set};
 
 /// Each CPU's ring holds this many of the deepest stacks, twice over.
 const STOPS_PER_DRAIN: usize = 64;
@@ -37,12 +37,14 @@ const FIRMWARE: &str = "[firmware]";
 const FIRMWARE_STRETCH: u64 = 1 << 16;
 
 /// What lies in memory for the samples of one generation.
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, Default, PartialEq, Eq, Hash)]
 struct Generation {
     /// The start and the size of firmware that has no binary.
     firmware: Option<(u64, u64)>,
     /// Each with the program that it is of, or 0.
     placements: Vec<(u64, Placement)>,
+    /// From 1 on, it also has sections of modules that are not among those.
+    variant: u32,
 }
 
 /// One CPU at one stop.
@@ -59,6 +61,8 @@ pub struct Dump {
     profiler: &'static Profiler,
     file: File,
     generations: Set<Generation>,
+    /// Those that have joined each generation.
+    sections: Map<u64, Set<Placement>>,
     owners: Owners,
     stops_in_memory: usize,
     records_in_memory: usize,
@@ -76,13 +80,14 @@ impl Dump {
         remote.define(&Record::Source(source))?;
         let file =
             File::create(path).with_context(|| format!("cannot create {}", path.display()))?;
-        let (generations, owners, stops_in_memory, records_in_memory, next_drain) =
+        let (generations, sections, owners, stops_in_memory, records_in_memory, next_drain) =
             Default::default();
         Ok(Self {
             remote,
             profiler,
             file,
             generations,
+            sections,
             owners,
             stops_in_memory,
             records_in_memory,
@@ -128,7 +133,11 @@ impl Dump {
                 of_programs.flat_map(|(of, all)| all.iter().map(move |&it| (of, it))),
             );
             placements.sort_unstable();
-            head.generation = self.generation(Generation { firmware, placements }, files)?;
+            let generation = Generation { firmware, placements, variant: 0 };
+            head.generation = match code.placement() {
+                Some(_) => self.generation_with_sections(generation, files)?,
+                None => self.generation(generation, files)?,
+            };
             head.flags |= stack.flags;
             self.remote.post(&head, &stack.callers);
         }
@@ -152,6 +161,7 @@ impl Dump {
         let generation = Generation {
             firmware: (mode == Mode::Firmware && placement.is_none()).then_some((0, u64::MAX)),
             placements: Vec::from_iter(placement.map(|placement| (program, placement))),
+            variant: 0,
         };
         let mut flags = Flags::empty();
         flags.set(Flags::USER, mode == Mode::User);
@@ -183,7 +193,7 @@ impl Dump {
         if !is_new {
             return Ok(generation);
         }
-        let Generation { firmware, placements } = &self.generations[index];
+        let Generation { firmware, placements, .. } = &self.generations[index];
         if let &Some((start, size)) = firmware {
             let name = FIRMWARE.as_bytes().into();
             define(Record::Code(format::Code {
@@ -195,28 +205,72 @@ impl Dump {
             }))?;
             define(Record::CodeRetire(format::CodeRetire { generation: next, start }))?;
         }
-        for &(program, Placement { file, bias }) in placements {
-            let (file, extent) = (&files[file], files[file].extent());
-            let start = extent.start.wrapping_add(bias);
-            let path = std::path::absolute(file.path())?;
-            define(Record::Module(format::Module {
-                generation,
-                program,
-                start,
-                end: start.saturating_add(extent.end - extent.start),
-                build_id: file.build_id().into(),
-                path: path.into_os_string().into_encoded_bytes().into(),
-                code_checksum: 0,
-                modified: file.modified_nanos(),
-            }))?;
-            if file.is_module() {
-                let offset = extent.start - file.binary().base;
-                let section = format::Section { generation, program, start, offset };
-                define(Record::Section(section))?;
-            }
-            define(Record::Unload(format::Unload { generation: next, program, start }))?;
+        for &(program, placement) in placements {
+            self.define_module(generation, program, placement, files)?;
         }
         Ok(generation)
+    }
+
+    /// A module can have thousands of sections, and each stack other ones. So they join the first
+    /// generation with the other binaries in which no section has taken their addresses.
+    fn generation_with_sections(
+        &mut self,
+        mut generation: Generation,
+        files: &[Executable],
+    ) -> Result<u64> {
+        let is_section = |(_, of): &mut (u64, Placement)| files[of.file].is_module();
+        let sections = Vec::from_iter(generation.placements.extract_if(.., is_section));
+        if sections.is_empty() {
+            return self.generation(generation, files);
+        }
+        let collide = |one: Placement, other: Placement| {
+            let [first, second] = [one, other].map(|of| files[of.file].extent());
+            let ahead = second.start.wrapping_add(other.bias);
+            let ahead = ahead.wrapping_sub(first.start.wrapping_add(one.bias));
+            ahead < first.end - first.start || ahead.wrapping_neg() < second.end - second.start
+        };
+        loop {
+            generation.variant += 1;
+            let number = self.generation(generation.clone(), files)?;
+            let held = self.sections.entry(number).or_default();
+            let new = Vec::from_iter(sections.iter().filter(|of| !held.contains(&of.1)));
+            if !new.iter().any(|new| held.iter().any(|&old| collide(old, new.1))) {
+                held.extend(new.iter().map(|of| of.1));
+                for &(program, placement) in new {
+                    self.define_module(number, program, placement, files)?;
+                }
+                return Ok(number);
+            }
+        }
+    }
+
+    fn define_module(
+        &self,
+        generation: u64,
+        program: u64,
+        Placement { file, bias }: Placement,
+        files: &[Executable],
+    ) -> Result<()> {
+        let define = |record| self.remote.define(&record).context("too many binaries have run");
+        let (file, extent) = (&files[file], files[file].extent());
+        let start = extent.start.wrapping_add(bias);
+        let path = std::path::absolute(file.path())?;
+        define(Record::Module(format::Module {
+            generation,
+            program,
+            start,
+            end: start.saturating_add(extent.end - extent.start),
+            build_id: file.build_id().into(),
+            path: path.into_os_string().into_encoded_bytes().into(),
+            code_checksum: 0,
+            modified: file.modified_nanos(),
+        }))?;
+        if file.is_module() {
+            let offset = extent.start - file.binary().base;
+            let section = format::Section { generation, program, start, offset };
+            define(Record::Section(section))?;
+        }
+        define(Record::Unload(format::Unload { generation: generation + 1, program, start }))
     }
 
     pub fn finish(&mut self, emulator: format::Emulator<'_>, unsampled: Duration) -> Result<()> {
