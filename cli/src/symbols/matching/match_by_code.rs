@@ -51,6 +51,10 @@ impl CodeChecks {
         found
     }
 
+    pub fn all_agree(&self) -> bool {
+        self.differing.is_empty()
+    }
+
     /// A kernel may patch some of its own code, so a difference alone refutes only if it is wide.
     pub fn refute(&self) -> bool {
         let differing = self.differing.len();

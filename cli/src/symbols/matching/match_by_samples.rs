@@ -47,6 +47,10 @@ impl Verdict {
         self.pcs.refutes() || self.returns.refutes() || self.code.refute()
     }
 
+    pub fn is_flawless(&self) -> bool {
+        self.returns.wrong + self.pcs.wrong == 0 && self.code.all_agree()
+    }
+
     /// Whether there is proof enough to pick this binary from among others.
     pub fn is_confirmed(&self) -> bool {
         let chance = self.chance_of_start.powi(self.pcs.right as i32)

@@ -113,7 +113,13 @@ impl Matcher<'_> {
             let is_later = self.layout.written.is_some_and(|written| built > written);
             (!anchors.contains(&host.anchor), anchors.is_empty(), is_later)
         });
-        first_match(files, |file| self.as_host(file, host))
+        // A stale build may be too much like the true one to be refuted.
+        let is_flawless = |image: &Image| {
+            self.weigh(image, None, |_| true).is_none_or(|verdict| verdict.is_flawless())
+        };
+        let rivals = files.iter().filter(|_| self.library.looks_around.get());
+        let flawless = rivals.filter_map(|file| self.as_host(file, host).ok()).find(is_flawless);
+        flawless.map_or_else(|| first_match(files, |file| self.as_host(file, host)), Ok)
     }
 
     fn as_host(&self, file: &Rc<File>, host: &Host) -> Result<Image, &'static str> {

@@ -65,11 +65,14 @@ fn builds_get_the_flags_and_settings_of_their_own_language() {
 fn a_binary_that_is_missing_stripped_or_another_is_given_later_even_to_a_recording() {
     let bench = Bench::default();
     built(&bench, "");
+    std::fs::create_dir(bench.0.path("empty")).unwrap();
     bench.0.run(X86.tool("strip"), "kernel -o stripped");
     bench.build(X86, "other", &[("k.c", KERNEL)], "-Wl,-Tdata=0x800000");
-    for (given, kind) in
-        [("", "missing_binary"), ("--elf stripped", "stripped"), ("--elf other", "wrong_binary")]
-    {
+    for (given, kind) in [
+        ("--elf empty", "missing_binary"),
+        ("--elf stripped", "stripped"),
+        ("--elf other", "wrong_binary"),
+    ] {
         bench.try_run(&format!("export log {given} -o saved.tickprof")).succeeded();
         for (file, before) in [("log", given), ("saved.tickprof", "")] {
             let message = said(&bench, &format!("{file} {before}"), kind);

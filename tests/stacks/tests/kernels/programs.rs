@@ -95,7 +95,11 @@ fn with_no_flag_a_kernel_and_its_programs_are_found_among_stale_builds() {
     let (bench, kernel, programs) = built();
     let stale = format!("APART void first(void) {{}} {KERNEL}");
     bench.build(X86, "a/kernel", &[("k.c", &stale)], "-Wl,-Ttext=0x80000000");
-    let log = Log::of(X86, &kernel).add(1, &at(&kernel, "in_sys_read in_syscall in_main"));
+    let log = Log::of(X86, &kernel).walked(
+        1,
+        Flags::empty(),
+        &at(&kernel, "in_sys_read in_syscall in_main"),
+    );
     bench.save("log", &log.add_with(user(2), &stack(&programs[1])));
     let found = bench.try_run("export log --format folded").succeeded();
     let lines = Vec::from_iter(found.stdout.lines().map(String::from));
