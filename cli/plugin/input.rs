@@ -13,14 +13,13 @@ impl Input {
         use std::io::IsTerminal;
         use std::os::fd::FromRawFd;
         use std::os::unix::fs::FileTypeExt;
+
+        use crate::link::{Polled, READABLE};
         unsafe extern "C" {
             fn poll(files: &mut Polled, count: usize, millis: c_int) -> c_int;
             safe fn inotify_init1(flags: c_int) -> c_int;
             fn inotify_add_watch(watcher: c_int, path: *const c_char, events: u32) -> c_int;
         }
-        #[repr(C)]
-        struct Polled(c_int, i16, i16);
-        const READABLE: i16 = 1;
         const HUNG_UP: i16 = 0x10;
         let (file, mut polled) =
             (std::fs::metadata("/proc/self/fd/0").ok()?, Polled(0, READABLE, 0));

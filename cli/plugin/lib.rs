@@ -27,7 +27,9 @@ use self::code::{Block, Bytes, Code, PAGE, Shape, Unowned};
 use self::cpu::{CPUS, MOST_CPUS};
 use self::input::Input;
 use self::link::{Link, lock};
-use self::protocol::{Counters, Inbox, Phase, Question, Setup, TABLE, Table, with_short_path};
+use self::protocol::{
+    Counters, DISK_CONTROLLERS, Inbox, Phase, Question, Setup, TABLE, Table, with_short_path,
+};
 use self::qemu::{ADD, ANY_ACCESS, Handle, Info, NO_REGISTERS, OnRun, PerCpu};
 
 unsafe extern "C" {
@@ -42,9 +44,6 @@ unsafe extern "C" {
     /// The first of the four words is the path of the library.
     fn dladdr(address: *const c_void, found: &mut [*const c_char; 4]) -> c_int;
 }
-
-/// How QEMU's names for the registers start through which a disk is given work.
-const DISK_CONTROLLERS: [&str; 5] = ["virtio-mmio", "virtio-pci-notify", "ahci", "nvme", "sdhci"];
 
 #[unsafe(no_mangle)]
 static qemu_plugin_version: AtomicI32 = AtomicI32::new(1);
@@ -173,9 +172,12 @@ extern "C" fn on_lone_access(index: c_uint, access: u32, address: u64, _: usize)
     let device = unsafe {
         let place = qemu::mem_is_store(access).then(|| qemu::get_hwaddr(access, address));
         let place = place.filter(|place| !place.0.is_null() && qemu::hwaddr_is_io(*place));
-        place.map(|place| CStr::from_ptr(qemu::hwaddr_device_name(place)).to_bytes())
+        place.map(|of| (CStr::from_ptr(qemu::hwaddr_device_name(of)), qemu::hwaddr_phys_addr(of)))
     };
-    let is_disk = |name: &[u8]| DISK_CONTROLLERS.iter().any(|of| name.starts_with(of.as_bytes()));
+    let is_disk = |(name, address): (&CStr, u64)| {
+        DISK_CONTROLLERS.iter().any(|(of, _)| name.to_bytes().starts_with(of.as_bytes()))
+            || plugin().setup.disk_registers.iter().any(|range| range.contains(&address))
+    };
     if let Some(cpu) = cpu::counted(index).filter(|_| device.is_some_and(is_disk)) {
         cpu.stop_after_block(Question::Disk);
     }

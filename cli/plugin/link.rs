@@ -10,7 +10,6 @@ use std::os::unix::net::UnixStream;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 use std::sync::{Mutex, MutexGuard};
-use std::thread::sleep;
 use std::time::Duration;
 
 use crate::protocol::{Answer, Inbox, Message, Question, Request};
@@ -22,10 +21,17 @@ const FUTEX: Option<&[u8]> = match () {
     () => None,
 };
 const SHORT_PAUSE: Duration = Duration::from_micros(20);
-const LONG_PAUSE: Duration = Duration::from_micros(500);
-const SHORT_PAUSES: u32 = 100;
+const LONG_PAUSE: Duration = Duration::from_micros(200);
+const SHORT_PAUSES: u32 = 20;
 /// Where the host does not tell, a stop is taken to come within this many.
 const PAUSES_OF_A_STOP: u32 = 10;
+
+/// For `poll`: a descriptor, what is waited for, and what has come.
+#[cfg(target_os = "linux")]
+#[repr(C)]
+pub struct Polled(pub std::ffi::c_int, pub i16, pub i16);
+#[cfg(target_os = "linux")]
+pub const READABLE: i16 = 1;
 
 pub struct Link {
     socket: UnixStream,
@@ -69,19 +75,45 @@ impl Link {
 
     /// True if `ticket` has been answered, and false if the machine is being stopped, by anyone.
     pub fn wait(&self, ticket: u64, take: &dyn Fn(Answer)) -> bool {
-        for pauses in 0.. {
-            self.receive(take);
-            if self.answered.load(Relaxed) >= ticket || self.has_ended() {
-                break;
-            } else if self.is_stopping().unwrap_or(pauses >= PAUSES_OF_A_STOP) {
+        let mut pauses = 0;
+        while self.answered.load(Relaxed) < ticket && !self.has_ended() {
+            if self.pause(if pauses < SHORT_PAUSES { SHORT_PAUSE } else { LONG_PAUSE }) {
+                self.receive(take);
+            }
+            let is_open = self.answered.load(Relaxed) < ticket;
+            if is_open && self.is_stopping().unwrap_or(pauses >= PAUSES_OF_A_STOP) {
                 return false;
             }
-            sleep(if pauses < SHORT_PAUSES { SHORT_PAUSE } else { LONG_PAUSE });
+            pauses += 1;
         }
         true
     }
 
-    pub fn receive(&self, take: &dyn Fn(Answer)) {
+    /// False if no answer has come.
+    #[cfg(target_os = "linux")]
+    fn pause(&self, length: Duration) -> bool {
+        use std::ffi::{c_int, c_long};
+        use std::os::fd::AsRawFd;
+        unsafe extern "C" {
+            fn ppoll(file: &mut Polled, count: usize, time: &[c_long; 2], signals: usize) -> c_int;
+            fn prctl(option: c_int, ...) -> c_int;
+        }
+        const SET_TIMER_SLACK: c_int = 29;
+        // SAFETY: it takes a number. Otherwise each pause would be 50 µs longer.
+        thread_local!(static IS_PROMPT: c_int = unsafe { prctl(SET_TIMER_SLACK, 1_usize) });
+        IS_PROMPT.with(|_| {});
+        let mut file = Polled(self.socket.as_raw_fd(), READABLE, 0);
+        // SAFETY: it is given one file, and no signals.
+        unsafe { ppoll(&mut file, 1, &[0, length.as_nanos() as c_long], 0) > 0 }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn pause(&self, length: Duration) -> bool {
+        std::thread::sleep(length);
+        true
+    }
+
+    fn receive(&self, take: &dyn Fn(Answer)) {
         let mut inbox = lock(&self.inbox);
         loop {
             match inbox.next::<Answer>(&self.socket) {

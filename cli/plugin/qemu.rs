@@ -92,6 +92,7 @@ functions! {
     mem_is_store(access: u32) -> bool;
     get_hwaddr(access: u32, address: u64) -> Handle;
     hwaddr_is_io(place: Handle) -> bool;
+    hwaddr_phys_addr(place: Handle) -> u64;
     hwaddr_device_name(place: Handle) -> *const c_char;
 
     // Version 1 of the interface alone has these.

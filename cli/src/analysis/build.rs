@@ -140,7 +140,19 @@ fn add_tick_gaps(profile: &Profile, dump: &Dump, stacks: &[Named], gaps: &mut Ti
 }
 
 fn add_activity(profile: &Profile, dump: &Dump, first_tick: usize, activity: &mut Activity) {
-    let Some(seconds_per_weight) = profile.summary.seconds_per_weight() else { return };
+    // An idle loop that spins is known only by its samples.
+    let pace = || {
+        Some(
+            profile.summary.duration_seconds?
+                / profile.summary.counting.as_ref()?.instructions.max(1) as f64,
+        )
+    };
+    let spins = || profile.entries.iter().any(|entry| entry.context.is_idle_by_callers);
+    let Some(seconds_per_weight) =
+        profile.summary.seconds_per_weight().or_else(|| pace().filter(|_| spins()))
+    else {
+        return;
+    };
     let mut latest: Map<u64, f64> = Map::default();
     for tick in &profile.timeline.ticks[first_tick..] {
         let context = &profile.entries[tick.entry as usize].context;

@@ -83,10 +83,10 @@ pub struct Record {
     #[arg(long)]
     clock: Option<Measured>,
     /// For a machine: record only from this function's first entry
-    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["gdb", "as_program"])]
+    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["gdb", "as_program", "pid"])]
     start_at: Option<String>,
     /// For a machine: end the run at this function's next entry
-    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["gdb", "as_program"])]
+    #[arg(long, value_name = "FUNCTION", conflicts_with_all = ["gdb", "as_program", "pid"])]
     stop_at: Option<String>,
     #[command(flatten)]
     binaries: Binaries,
@@ -119,8 +119,8 @@ impl Record {
             "--rate is for time: leave it out to count instructions"
         );
         ensure!(
-            !(counts && self.as_program),
-            "only a machine's instructions are counted: leave out --as-program"
+            !(counts && (self.as_program || self.pid.is_some())),
+            "only a machine's instructions are counted: give a command that starts QEMU"
         );
         let destination = Destination::new(self.output)?;
         Symbolizer::check(&self.binaries.elf)?;

@@ -146,6 +146,27 @@ APART void some_programs(word cpu) {
 APART void interrupted(word cpu) { start_ticks(), some_rounds(cpu), poke(TURNS, DEVICE), switch_off(); }
 APART void interrupted_then_idle(word cpu) { start_ticks(), finite_then_asleep(cpu); }
 
+/* Reads a virtio disk again and again, and spins until each read is done. */
+APART void reading(word cpu) {
+    static volatile struct {
+        struct { unsigned long long at; unsigned length; short flags, next; } parts[4];
+        short available[(4096 - 64) / 2], used[2048];
+    } queue __attribute__((aligned(4096)));
+    static char buffer[16 + 512 + 1];
+    volatile unsigned *disk = (void *)0x10008000;
+    disk[0x28 / 4] = 4096, disk[0x38 / 4] = 4, disk[0x40 / 4] = (word)&queue >> 12, disk[0x70 / 4] = 7;
+    for (int part = 0; part < 3; part++) {
+        queue.parts[part].at = (word)buffer + (part > 0) * 16 + (part > 1) * 512;
+        queue.parts[part].length = part == 0 ? 16 : part == 1 ? 512 : 1;
+        queue.parts[part].flags = part == 0 ? 1 : part == 1 ? 3 : 2, queue.parts[part].next = part + 1;
+    }
+    for (short reads = 1; reads <= 20; reads++) {
+        queue.available[1] = reads, disk[0x50 / 4] = cpu;
+        while (queue.used[1] != reads) landing(cpu);
+    }
+    switch_off();
+}
+
 /* Each of four CPUs does its own amount of work, and the last to finish switches off. */
 APART void crowd(word cpu) {
     static unsigned finished;

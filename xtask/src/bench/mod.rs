@@ -19,5 +19,7 @@ pub const ALL: &[Part] = &[
     Part::new("kernel", "instructions, stack, code and serial bytes in a kernel", kernel::run),
     #[cfg(unix)]
     Part::new("record", "the cost, stops and rate of a kernel that is recorded from outside", record::run),
+    #[cfg(unix)]
+    Part::new("counting", "the cost of counting instructions, and how well runs repeat", record::counting::run),
     Part::new("search", "finding a kernel among 100,000 files and stale builds", search::run),
 ];

@@ -8,10 +8,12 @@ use crate::shell::{Run, cargo};
 use crate::{gcc, qemu};
 
 /// QEMU 10 runs all tests but these, which show nothing that depends on the version and take long.
-const ONCE: [&str; 9] = [
+const ONCE: &[&str] = &[
     "boards::",
     "probe::",
     "launchers::",
+    "ten_million_get",
+    "how_long_a_guest_idles",
     "stacks_are_whole_with",
     "stacks_are_whole_from_debug",
     "the_split_holds",
@@ -22,6 +24,9 @@ const ONCE: [&str; 9] = [
 
 /// QEMU 11 runs only these.
 const ON_11: &[&str] = &[
+    "counts_and_calls_are_those",
+    "several_cpus_are_each_counted",
+    "a_guest_never_waits",
     "stacks_are_whole_from_eh_frame",
     "a_guest_that_waits_for_a_disk",
     "a_guest_that_switches_itself_off",

@@ -150,6 +150,23 @@ mod tests {
     }
 
     #[test]
+    fn only_runs_that_agree_far_better_than_chance_are_steady() {
+        let mut random = fastrand::Rng::with_seed(1);
+        for runs in [1, 2, 3, 5] {
+            let mut are_steady_at = |deviation: f64| {
+                let mut value =
+                    || 1e4 + deviation * ((0..12).map(|_| random.f64()).sum::<f64>() - 6.0);
+                let all = Vec::from_iter(
+                    (0..2 * runs).map(|_| Estimate { value: value(), variance: 1e4 }),
+                );
+                are_steady(all.split_at(runs).into())
+            };
+            assert!((0..10_000).filter(|_| are_steady_at(100.0)).count() < 100, "{runs}");
+            assert_eq!(are_steady_at(1.0), runs > 1);
+        }
+    }
+
+    #[test]
     fn one_run_a_side_cannot_know_how_runs_vary() {
         assert!(alarms(1, 1e4, 0.05, 1.0) > 2000);
     }

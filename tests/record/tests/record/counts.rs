@@ -305,6 +305,14 @@ fn the_recording_says_why_a_run_may_not_repeat() {
 }
 
 #[test]
+fn a_guest_never_waits_for_a_virtio_disk() {
+    let guest = Guest::to_count(Arch::Riscv64, "reading", "");
+    std::fs::write(guest.path("disk"), [0; 512]).unwrap();
+    guest.count("", "-drive file=disk,if=none,format=raw,id=d -device virtio-blk-device,drive=d");
+    assert!(!guest.counts("").contains_key("landing") && guest.causes().is_empty());
+}
+
+#[test]
 fn the_counts_outlive_a_qemu_that_is_killed() {
     let guest = Guest::to_count(Arch::Riscv64, "finite_then_asleep", "-DROUNDS=2");
     let mut record = guest.start_record(COUNT, &guest.qemu(""));

@@ -19,14 +19,14 @@ const PAIRS: usize = 7;
 const PAIRS_OF_LINUX: usize = 5;
 
 /// One run of a guest that says "done" and ends.
-struct Cost {
+pub(super) struct Cost {
     /// The ticks of CPU time of the process and its children: in all, and without what the process
     /// itself used after the guest's end.
-    ticks: f64,
+    pub ticks: f64,
     ticks_until_done: f64,
     /// By the host's clock: from the start to the guest's end, and from there on.
-    seconds: f64,
-    seconds_after: f64,
+    pub seconds: f64,
+    pub seconds_after: f64,
     /// The most that the process itself had.
     megabytes: f64,
 }
@@ -80,7 +80,7 @@ impl Bench {
     }
 
     /// Runs `qemu` alone and recorded, and calls `after` for each recording.
-    fn pairs(
+    pub(super) fn pairs(
         &self,
         count: usize,
         options: &str,

@@ -1,6 +1,7 @@
 //! What recording from outside costs a guest, and whether its shares are the linked-in profiler's.
 
 mod cost;
+pub mod counting;
 mod linux;
 
 use std::fs::{self, File};
@@ -30,11 +31,7 @@ struct Bench {
 }
 
 pub fn run() -> Result<()> {
-    Arch::ALL.into_iter().try_for_each(|arch| qemu::install(arch).and(gcc::install(arch)))?;
-    cargo("build --release --package tickprof-cli").run()?;
-    let tickprof = target_dir("release")?.join("tickprof");
-    let bench = Bench { tickprof, folder: target_dir("bench/record")? };
-
+    let bench = Bench::new()?;
     bench.costs()?;
     println!("\n| guest | floor | stop (1.2 ×) | with programs | of 1000 Hz (95%) |");
     println!("| --- | --- | --- | --- | --- |");
@@ -61,6 +58,13 @@ fn median(mut values: Vec<f64>) -> Result<f64> {
 }
 
 impl Bench {
+    fn new() -> Result<Self> {
+        Arch::ALL.into_iter().try_for_each(|arch| qemu::install(arch).and(gcc::install(arch)))?;
+        cargo("build --release --package tickprof-cli").run()?;
+        let tickprof = target_dir("release")?.join("tickprof");
+        Ok(Self { tickprof, folder: target_dir("bench/record")? })
+    }
+
     /// The command that boots it.
     fn kernel(&self, arch: Arch, scenario: &str, flags: &str) -> Result<Vec<String>> {
         let elf = self.folder.join(scenario);

@@ -15,6 +15,7 @@ mod samples;
 mod window;
 
 use std::fs;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant, SystemTime};
@@ -24,6 +25,7 @@ use tickprof::format::{self, Record, State};
 
 use self::counts::{Reading, Written};
 pub use self::plugin::Plugin;
+use self::protocol::DISK_CONTROLLERS;
 pub use self::protocol::Phase;
 pub use self::window::Window;
 use super::connection::Fault;
@@ -67,8 +69,11 @@ impl<'a> Counting<'a> {
         let disks = disk_files(&listing).map(|file| folder.join(file));
         let disks = Vec::from_iter(disks.map(|path| (path.clone(), modified(&path))));
         let has_icount = machine.describe().icount != 0;
-        let awaits_disks = options.counts && has_icount && !disks.is_empty();
-        let setup = Plugin::setup(machine.model(), machine.cpus(), options.counts, awaits_disks);
+        let mut setup = Plugin::setup(machine.model(), machine.cpus(), options.counts);
+        if options.counts && has_icount && !disks.is_empty() {
+            setup.awaits_disks = true;
+            setup.disk_registers = disk_registers(&machine.stub.ask_monitor("info mtree -f")?);
+        }
         let plugin = Plugin::listen(&socket, setup, options.window)?;
         if !added.is_empty() {
             let why = if options.counts && has_icount {
@@ -219,6 +224,18 @@ fn modified(path: &Path) -> Option<SystemTime> {
 fn disk_files(listing: &str) -> impl Iterator<Item = &str> {
     let entries = listing.lines().filter(|line| !line.starts_with(' '));
     entries.filter_map(|line| Some(line.split_once(": ")?.1.rsplit_once(" (")?.0))
+}
+
+/// By `info mtree -f`, whose lines are as `10001000-100011ff (prio 0, i/o): virtio-mmio`.
+fn disk_registers(regions: &str) -> Vec<Range<u64>> {
+    let range = |line: &str| {
+        let ((first, _), (_, name)) =
+            (line.trim_start().split_once('-')?, line.split_once("i/o): ")?);
+        let (_, offsets) = DISK_CONTROLLERS.into_iter().find(|(of, _)| name.starts_with(of))?;
+        let first = u64::from_str_radix(first, 16).ok()?;
+        Some(first.checked_add(offsets.start)?..first.checked_add(offsets.end)?)
+    };
+    regions.lines().filter_map(range).collect()
 }
 
 #[cfg(test)]

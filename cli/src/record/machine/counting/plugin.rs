@@ -68,17 +68,18 @@ impl<'a> Plugin<'a> {
         Ok(plugin)
     }
 
-    pub fn setup(model: &CpuModel, cpus: usize, counts: bool, awaits_disks: bool) -> Setup {
+    /// It has no disks to wait for.
+    pub fn setup(model: &CpuModel, cpus: usize, counts: bool) -> Setup {
         let opcodes = model.opcodes;
         Setup {
             cpus: cpus as u64,
             counts,
-            awaits_disks,
             prefixes: opcodes.prefixes.into(),
             repeat_prefixes: opcodes.repeat_prefixes.into(),
             harmless: opcodes.harmless.into(),
             naps: opcodes.naps.into(),
             repeatable: opcodes.repeatable.into(),
+            ..Setup::default()
         }
     }
 

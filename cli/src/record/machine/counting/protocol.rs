@@ -14,6 +14,14 @@ use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 pub const TABLE: &str = "table";
 /// How many instructions the table has room for.
 pub const SLOTS: usize = 1 << 23;
+/// How QEMU's names for the registers start through which a disk is given work, and where in them.
+pub const DISK_CONTROLLERS: [(&str, Range<u64>); 5] = [
+    ("virtio-mmio", 0x50..0x54),
+    ("virtio-pci-notify", 0..0x1000),
+    ("ahci", 0..0x1000),
+    ("nvme", 0..0x2000),
+    ("sdhci", 0..0x100),
+];
 const HEADER_WORDS: usize = 512;
 
 /// Where a run is, in relation to its window.
@@ -125,6 +133,8 @@ pub struct Setup {
     pub counts: bool,
     /// Whether a write to a disk's controller is to be followed by a stop.
     pub awaits_disks: bool,
+    /// Their physical addresses. QEMU gives the plugin the names of those alone that fill a page.
+    pub disk_registers: Vec<Range<u64>>,
     /// These are those of the architecture's `Opcodes`.
     pub prefixes: Vec<u8>,
     pub repeat_prefixes: Vec<u8>,
@@ -240,6 +250,8 @@ impl Inbox {
 impl Message for Setup {
     fn write(&self, words: &mut Vec<u64>) {
         words.extend([self.cpus, self.counts.into(), self.awaits_disks.into()]);
+        words.push(self.disk_registers.len() as u64);
+        words.extend(self.disk_registers.iter().flat_map(|range| [range.start, range.end]));
         for bytes in [&self.prefixes, &self.repeat_prefixes] {
             words.push(bytes.len() as u64);
             words.extend(bytes.iter().copied().map(u64::from));
@@ -252,11 +264,22 @@ impl Message for Setup {
 
     fn read(words: &mut Words) -> Self {
         let [cpus, counts, awaits_disks] = [(); 3].map(|()| words.one());
+        let disk_registers = words.list(|words| words.one()..words.one());
         let [prefixes, repeat_prefixes] = [(); 2].map(|()| words.list(|words| words.one() as u8));
         let [harmless, naps, repeatable] =
             [(); 3].map(|()| words.list(|words| [(); 3].map(|()| words.one() as u32)));
         let (counts, awaits_disks) = (counts != 0, awaits_disks != 0);
-        Self { cpus, counts, awaits_disks, prefixes, repeat_prefixes, harmless, naps, repeatable }
+        Self {
+            cpus,
+            counts,
+            awaits_disks,
+            disk_registers,
+            prefixes,
+            repeat_prefixes,
+            harmless,
+            naps,
+            repeatable,
+        }
     }
 }
 

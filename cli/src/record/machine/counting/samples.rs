@@ -14,8 +14,8 @@ const FIRST_GROWTH: u64 = 16;
 const CLOSE_INTERVAL: u64 = 9500;
 const CLOSELY_SAMPLED: u64 = 10_000_000;
 /// The interval then grows by a part in so many with each sample, until a stop costs next to nothing.
-const GROWTH: u64 = 100;
-const LONGEST_INTERVAL: u64 = 4_000_000;
+const GROWTH: u64 = 40;
+const LONGEST_INTERVAL: u64 = 6_000_000;
 /// Firmware without a binary has no stack to take, so its interval grows at once, and faster.
 const NAMELESS_GROWTH: u64 = 4;
 
@@ -86,6 +86,6 @@ mod tests {
             };
             std::iter::from_fn(next).count()
         };
-        assert_eq!([10_000_000, 1_000_000_000, 3_000_000_000].map(samples), [1111, 1913, 2413]);
+        assert_eq!([10_000_000, 1_000_000_000, 3_000_000_000].map(samples), [1119, 1505, 1838]);
     }
 }
