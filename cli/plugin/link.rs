@@ -99,8 +99,11 @@ impl Link {
             fn prctl(option: c_int, ...) -> c_int;
         }
         const SET_TIMER_SLACK: c_int = 29;
-        // SAFETY: it takes a number. Otherwise each pause would be 50 µs longer.
-        thread_local!(static IS_PROMPT: c_int = unsafe { prctl(SET_TIMER_SLACK, 1_usize) });
+        fn be_prompt() -> c_int {
+            // SAFETY: it takes a number. Otherwise each pause would be 50 µs longer.
+            unsafe { prctl(SET_TIMER_SLACK, 1_usize) }
+        }
+        thread_local!(static IS_PROMPT: c_int = be_prompt());
         IS_PROMPT.with(|_| {});
         let mut file = Polled(self.socket.as_raw_fd(), READABLE, 0);
         // SAFETY: it is given one file, and no signals.

@@ -260,3 +260,14 @@ fn two_programs_with_nothing_in_common_are_compared_with_each_other() {
     let folder = pair(&process("before", (1, 0), 0, 1000), &process("after", (1, 0), 0, 500));
     assert_eq!((times(&folder), apart(&folder).len()), ([1000, 500], 0));
 }
+
+#[test]
+fn equal_runs_show_that_the_noise_is_smaller_than_that_of_sampling() {
+    let folder = pair(&busy(4700), &busy(4560));
+    assert_has(&folder.run("diff log new"), &["(-3.0% ±4.0), within the noise"]);
+    let folder = folder.and("log2", busy(4701).text()).and("new2", busy(4560).text());
+    let text = folder.run("diff --old log log2 --new new new2");
+    assert_has(&text, &["(-3.0% ±0.0), faster", "work"]);
+    let folder = folder.and("log3", busy(4800).text());
+    assert_has(&folder.run("diff --old log log3 --new new new2"), &["within the noise"]);
+}

@@ -261,9 +261,11 @@ PROGRAM(alpha) PROGRAM(beta) PROGRAM(stranger)
 
 #define RUN(name) copy((char *)PROGRAMS, name, name##_end), run_user((void *)PROGRAMS)
 
+APART void end_round(void) { say("round\n"); }
+
 /* Three programs take turns at one address. */
 APART void programs(word cpu) {
-    while (!cpu) RUN(alpha), RUN(beta), RUN(stranger), say("round\n");
+    while (!cpu) RUN(alpha), RUN(beta), RUN(stranger), end_round();
 }
 #endif
 

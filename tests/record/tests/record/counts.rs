@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::process::Command;
 
 use serde_json::Value;
-use testkit::{tickprof_json, tickprof_path};
+use testkit::{Folded, tickprof_json, tickprof_path};
 use xtask::arch::Arch;
 use xtask::guest::{self, EH_FRAME};
 
@@ -21,6 +21,20 @@ impl Guest {
     pub fn count(&self, options: &str, more: &str) {
         let status = self.start_record(&format!("{COUNT} {options}"), &self.qemu(more)).wait();
         assert!(status.success(), "{}: {status}", self.arch);
+    }
+
+    /// The stacks that were sampled in the `window` of `command`. They are the same on every host.
+    pub fn stacks_in(&self, window: &str, command: &[String]) -> Folded {
+        let status = self.start_record(&format!("{COUNT} {window}"), command).wait();
+        assert!(status.success(), "{}: {status}", self.arch);
+        let mut folded = self.folded(&[]);
+        folded.0.retain(|(frames, _)| frames[0] != "[callers not sampled]");
+        folded
+    }
+
+    /// Those from one entry of `function` to the next.
+    pub fn stacks_of_one(&self, function: &str) -> Folded {
+        self.stacks_in(&format!("--start-at {function} --stop-at {function}"), &self.qemu(""))
     }
 
     fn report_with(&self, options: &str) -> Value {
@@ -118,8 +132,8 @@ fn counts_and_calls_are_those_of_the_assembly_and_of_single_steps() {
         } else {
             assert_eq!((counts["stumble"].0, counts["skip"].0), (604, 400), "{arch}");
         }
-        // Only the counts stop at the instruction that switches the machine off.
-        stepped.remove("medley");
+        // A guest runs on for a moment after it has switched its machine off.
+        stepped.retain(|name, _| !["medley", "kernel_main", "rest"].contains(&name.as_str()));
         for (name, steps) in stepped {
             assert_eq!(counts[&name].0, steps, "{arch}: {name}");
         }

@@ -14,12 +14,12 @@ use crate::relay;
 fn programs_at_one_address_are_told_apart_by_their_code() {
     for arch in ARCHITECTURES {
         let (guest, address) = (Guest::empty(arch), guest::load_address(arch) + 0x40_0000);
-        for (name, turns) in [("alpha", 300), ("beta", 200), ("stranger", 100)] {
+        for (name, turns) in [("alpha", 3), ("beta", 2), ("stranger", 1)] {
             guest::program(arch, name, turns, address, &guest.path("")).unwrap();
         }
         fs::remove_file(guest.path("stranger")).unwrap();
         guest.build("programs", &format!("{EH_FRAME} -DPROGRAMS={address:#x}"), "kernel.elf");
-        guest.record_past("--elf .", &guest.qemu(""), &"round\n".repeat(4), 100);
+        guest.stacks_in("--elf . --start-at programs --stop-at end_round", &guest.qemu(""));
 
         let folded = guest.folded(&["--mode", "user", "--group-by", "program"]);
         let of = |program: &str| {
@@ -34,6 +34,7 @@ fn programs_at_one_address_are_told_apart_by_their_code() {
             let stack = Vec::from_iter(frames[1..].iter().map(|of| of.split(' ').next().unwrap()));
             match frames[0].strip_prefix("[program ") {
                 None => assert!(!stack.contains(&"shared_loop"), "{arch}: {frames:?}"),
+                Some(_) if frames[1] == "[callers not sampled]" => {}
                 Some(name) => {
                     let whole =
                         ["_start", "program_main", name.trim_end_matches(']'), "shared_loop"];
@@ -48,8 +49,7 @@ fn programs_at_one_address_are_told_apart_by_their_code() {
 #[test]
 fn a_pc_s_bios_is_firmware_and_its_changes_of_mode_do_no_harm() {
     let guest = Guest::new(Arch::X86_64, "split");
-    // The BIOS waits at its menu for a moment.
-    let all = guest.record("-boot menu=on,splash-time=200", 50, "stir");
+    let all = guest.stacks_in("--stop-at work_30", &guest.qemu(""));
     let firmware = guest.folded(&["--mode", "firmware"]);
     assert!(firmware.total() > 0 && firmware.0.iter().all(|(frames, _)| frames == &["[firmware]"]));
     assert_eq!(all.under(&["_start"]) + firmware.total(), all.total(), "{all:?}");

@@ -25,33 +25,37 @@ fn assert_true_stacks(folded: &Folded, root: &str, context: &str) {
     }
 }
 
-fn whole_stacks_with(flags: &str) {
+fn whole_stacks_with(flags: &str, record: fn(&Guest) -> Folded) {
     for arch in ARCHITECTURES {
         let guest = Guest::built_with(arch, "split", flags);
-        let folded = guest.record("", 100, "stir");
-        assert_true_stacks(&folded, "_start;kernel_main;split", &format!("{arch} {flags}"));
+        assert_true_stacks(&record(&guest), "_start;kernel_main;split", &format!("{arch} {flags}"));
         assert_eq!(guest.info()["architecture"], arch.to_string());
     }
 }
 
+fn one_round(guest: &Guest) -> Folded {
+    guest.stacks_of_one("round_of_work")
+}
+
+/// This one is on the ordinary clock.
 #[test]
 fn stacks_are_whole_from_eh_frame() {
-    whole_stacks_with(EH_FRAME);
+    whole_stacks_with(EH_FRAME, |guest| guest.record("", 100, "stir"));
 }
 
 #[test]
 fn stacks_are_whole_from_debug_frame() {
-    whole_stacks_with(DEBUG_FRAME);
+    whole_stacks_with(DEBUG_FRAME, one_round);
 }
 
 #[test]
 fn stacks_are_whole_with_frame_pointers_and_no_tables() {
-    whole_stacks_with(FRAME_POINTERS);
+    whole_stacks_with(FRAME_POINTERS, one_round);
 }
 
 #[test]
 fn stacks_are_whole_with_neither() {
-    whole_stacks_with(CODE_ALONE);
+    whole_stacks_with(CODE_ALONE, one_round);
 }
 
 #[test]
@@ -71,7 +75,7 @@ fn the_split_holds_with_interrupts_off_on_a_busy_host_too() {
 #[test]
 fn a_kernel_that_runs_elsewhere_than_it_was_linked_is_found_by_its_code() {
     for (arch, how) in ARCHITECTURES.into_iter().flat_map(|of| [(of, "moved"), (of, "mapped")]) {
-        let folded = Guest::new(arch, how).record("", 50, "stir");
+        let folded = one_round(&Guest::new(arch, how));
         assert_true_stacks(&folded, &format!("_start;kernel_main;{how};split"), &arch.to_string());
     }
 }
@@ -97,7 +101,7 @@ fn a_32_bit_kernel_on_a_64_bit_pc_is_i386() {
     let guest = Guest::new(Arch::I386, "split");
     let mut qemu = guest.qemu("");
     qemu[0] = "qemu-system-x86_64".to_owned();
-    let folded = guest.record_past("", &qemu, "working\n", 50);
+    let folded = guest.stacks_in("--stop-at work_30", &qemu);
     assert_true_stacks(&folded, "_start;kernel_main;split", "i386");
     assert_eq!(guest.info()["architecture"], "i386");
 }
@@ -121,7 +125,7 @@ fn a_flat_kernel_has_stacks_along_frame_pointers_that_its_elf_names_later() {
 fn a_stack_that_is_too_deep_or_overwritten_says_so() {
     for arch in [Arch::X86_64, Arch::Riscv32] {
         let roots = |scenario, function| {
-            let folded = Guest::new(arch, scenario).record("", 20, "stir");
+            let folded = Guest::new(arch, scenario).stacks_of_one("stir");
             let stacks = folded.0.into_iter().filter(|(frames, _)| has(frames, "stir"));
             Vec::from_iter(
                 stacks.map(move |(frames, _)| (frames[0].clone(), frames[1] == function)),
@@ -175,7 +179,8 @@ fn a_large_kernel_keeps_its_lines_if_it_is_replaced_and_its_names_in_any_case() 
 #[test]
 fn the_recording_reads_after_its_kernel_is_gone() {
     let guest = Guest::new(Arch::Aarch64, "split");
-    let before = guest.record("", 20, "stir");
+    one_round(&guest);
+    let before = guest.folded(&[]);
     fs::remove_file(guest.path("kernel.elf")).unwrap();
     assert_eq!(guest.folded(&[]).0, before.0);
 }
