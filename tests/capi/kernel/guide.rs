@@ -22,6 +22,7 @@ pub struct Process {
     pub id: usize,
     pub name: &'static str,
     pub entry: Registers,
+    pub page_table: usize,
 }
 
 #[repr(C)]

@@ -95,3 +95,15 @@ fn a_function_that_has_left_its_stack_says_so_and_threads_go_by_their_stacks() {
         assert_eq!([count("worker"), count("helper")], [2, 1], "{arch}: {threads:?}");
     }
 }
+
+#[test]
+fn counted_instructions_go_through_traps_too() {
+    for arch in [Arch::X86_64, Arch::Riscv64] {
+        let guest = Guest::empty(arch);
+        guest::with_traps(arch, &format!("{EH_FRAME} -DSTIRS=2000"), &guest.path("")).unwrap();
+        guest.count("--start-at work --stop-at yield", "");
+        let own = guest.folded(&["--program", "caller"]);
+        assert!(stacks(&own).any(|stack| stack.starts_with(CALL) && stack.ends_with(";nest;stumble;[fault];vector_compiled;fault;stir") || stack.contains("[firmware call]")), "{arch}: {own:?}");
+        assert_eq!(own.under(&["interrupt"]), 0, "{arch}: {own:?}");
+    }
+}

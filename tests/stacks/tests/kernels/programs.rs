@@ -162,3 +162,23 @@ fn a_users_stack_stands_below_the_kernels_and_its_main_is_its_own() {
     assert_has(&bench.warned(&log, "--elf user", "cut_stacks"), &["67%"]);
     assert_has(&bench.warned(&log, "", "missing_binary"), &["program cat, in 100%"]);
 }
+
+#[test]
+fn a_tick_that_has_waited_for_a_system_call_is_that_call_s() {
+    let (bench, kernel, _) = built();
+    let source = r#"APART void getpid(void) { __asm__ volatile("syscall"); HERE(back); }
+                    APART void count(void) { __asm__ volatile("mov $0x050f0000, %%eax" ::: "eax"); HERE(busy); }
+                    void root(void) {}"#;
+    let program = bench.build(X86, "user/_asks", &[("u.c", source)], "-Wl,-Ttext=0");
+    let mut log = Log::of(X86, &kernel);
+    log.records.push(named(NAMED, "asks"));
+    let head = |count| SampleHead { count, flags: Flags::USER, ..user(NAMED) };
+    log = log.add_with(head(7), &at(&program, "back")).add_with(head(3), &at(&program, "busy"));
+    assert_eq!(bench.folded(&log, "--elf user --mode kernel"), ["getpid;[system call] 7"]);
+    assert_eq!(bench.folded(&log, "--elf user --mode user"), ["count 3"]);
+    assert_has(&bench.warned(&log, "--elf user", "unseen_calls"), &["70%", "tickprof record"]);
+
+    // A timer that cannot be masked has not waited.
+    log = log.walked(1, Flags::MASKED, &at(&kernel, "in_main"));
+    assert_eq!(bench.folded(&log, "--elf user --mode user"), ["count 3", "getpid 7"]);
+}
