@@ -25,6 +25,8 @@ const SHORTEST: Duration = Duration::from_millis(300);
 const FEWEST_SAMPLES: u64 = 4;
 /// A loop with more sets of registers is at work.
 const MOST_STATES: usize = 8;
+/// Firmware takes its own interrupts under a kernel that is stuck, for at most so many samples in a row.
+const LONGEST_DETOUR: u32 = 3;
 const MOST_FUNCTIONS: usize = 6;
 
 /// The samples of a CPU that had the same registers.
@@ -44,6 +46,8 @@ struct Track {
     /// When each PC and return address was first seen.
     first_seen: HashMap<u64, Duration>,
     latest: Option<Rc<Observation>>,
+    /// How many samples since that one were in firmware.
+    detour: u32,
 }
 
 #[derive(Default)]
@@ -56,6 +60,14 @@ pub struct Standstill {
 
 impl Track {
     fn add(&mut self, time: Duration, seen: &Rc<Observation>) {
+        let is_held =
+            |of: &Rc<Observation>| of.cpu.privilege == Privilege::Kernel && of.cpu.is_masked;
+        let is_detour =
+            seen.cpu.privilege == Privilege::Machine && self.latest.as_ref().is_some_and(is_held);
+        self.detour = if is_detour { self.detour + 1 } else { 0 };
+        if (1..=LONGEST_DETOUR).contains(&self.detour) {
+            return;
+        }
         let before = self.latest.replace(Rc::clone(seen));
         if before.as_ref().is_none_or(|before| !Rc::ptr_eq(before, seen)) {
             addresses(seen).for_each(|at| _ = self.first_seen.entry(at).or_insert(time));
@@ -219,6 +231,8 @@ mod tests {
     type Seen = (u64, u64, bool, bool);
     const PARKED: Seen = (0x10, 0, true, true);
 
+    const IN_FIRMWARE: u64 = 0x20;
+
     fn work(tick: u64) -> Seen {
         (0x100, tick, false, false)
     }
@@ -230,7 +244,9 @@ mod tests {
             let seen = cpus(tick).map(|(pc, value, is_halted, is_masked)| {
                 let mut frame = Frame::new(AARCH64, Place::Before(pc));
                 frame.set(0, Some(value));
-                let cpu = Cpu { is_halted, is_masked, ..fake::cpu(frame) };
+                let privilege =
+                    if pc == IN_FIRMWARE { Privilege::Machine } else { Privilege::Kernel };
+                let cpu = Cpu { is_halted, is_masked, privilege, ..fake::cpu(frame) };
                 Rc::new(guest.observe(cpu, &mut Ram::default()))
             });
             standstill.add(Duration::from_millis(100 * tick), &seen, wakes(tick));
@@ -262,6 +278,14 @@ mod tests {
         assert_eq!(since(after_work(idle), |_| Wakes::Unknown), None);
         let lock = |tick| if tick == 50 { work(tick) } else { (0x200, 0, false, true) };
         assert_eq!(since(after_work(lock), |_| Wakes::Unknown), Some(5.0));
+    }
+
+    #[test]
+    fn the_firmware_s_own_interrupts_are_no_progress() {
+        let lock = |tick| {
+            if tick % 9 == 0 { (IN_FIRMWARE, tick, false, true) } else { (0x200, 0, false, true) }
+        };
+        assert_eq!(since(after_work(lock), |_| Wakes::Unknown), Some(2.0));
     }
 
     #[test]
