@@ -14,7 +14,7 @@ use crate::arch::Arch;
 use crate::guest;
 use crate::shell::Run;
 
-const SOME_SECONDS: &str = "-DROUNDS=100000";
+const SOME_SECONDS: &str = "-DROUNDS=70000";
 const PAIRS: usize = 7;
 const PAIRS_OF_LINUX: usize = 5;
 
