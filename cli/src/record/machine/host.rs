@@ -20,7 +20,10 @@ struct CpuThread {
     last: [u64; 3],
 }
 
-pub struct CpuThreads(Vec<CpuThread>);
+pub struct CpuThreads {
+    all: Vec<CpuThread>,
+    main_status: File,
+}
 
 impl CpuThreads {
     /// `ids` has each CPU's thread. `None` unless the host counts the time of all.
@@ -30,16 +33,16 @@ impl CpuThreads {
         let open = |(id, cpus)| {
             let statistics = File::open(format!("/proc/{id}/schedstat")).ok()?;
             let first = read_times(&statistics).filter(|&[ran, ..]| ran > 0 && is_qemu(id))?;
-            let status = File::open(format!("/proc/{id}/task/{id}/stat")).ok()?;
-            Some(CpuThread { statistics, status, cpus, first, last: first })
+            Some(CpuThread { statistics, status: status_of(id)?, cpus, first, last: first })
         };
-        threads.into_iter().map(open).collect::<Option<_>>().map(Self)
+        let all = threads.into_iter().map(open).collect::<Option<_>>()?;
+        Some(Self { all, main_status: status_of(main_thread(*ids.first()?)?)? })
     }
 
     /// For how long each CPU has run since it was last read. A thread's time goes to its busy CPUs.
     pub fn take_times(&mut self, is_halted: &[bool], is_read: &[bool]) -> Vec<Duration> {
         let mut times = vec![Duration::ZERO; is_halted.len()];
-        for thread in self.0.iter_mut().filter(|of| of.cpus.iter().any(|&cpu| is_read[cpu])) {
+        for thread in self.all.iter_mut().filter(|of| of.cpus.iter().any(|&cpu| is_read[cpu])) {
             let now = read_times(&thread.statistics).unwrap_or(thread.last);
             let ran = Duration::from_nanos(now[0].saturating_sub(thread.last[0]));
             thread.last = now;
@@ -52,18 +55,29 @@ impl CpuThreads {
 
     /// Whether any has had a core since its time was last taken.
     pub fn have_run(&self) -> bool {
-        self.0.iter().any(|thread| read_times(&thread.statistics) != Some(thread.last))
+        self.all.iter().any(|thread| read_times(&thread.statistics) != Some(thread.last))
     }
 
+    /// The main thread must be so too, since it may not have resumed them yet.
     pub fn are_asleep(&self) -> bool {
-        self.0.iter().all(|thread| read_anew(&thread.status, state) == Some(b'S'))
+        let mut all = [&self.main_status].into_iter().chain(self.all.iter().map(|of| &of.status));
+        all.all(|status| read_anew(status, state) == Some(b'S'))
     }
 
     /// For how long the thread that waited most has had no core.
     pub fn starved(&self) -> Duration {
-        let waited = self.0.iter().map(|thread| thread.last[1].saturating_sub(thread.first[1]));
+        let waited = self.all.iter().map(|thread| thread.last[1].saturating_sub(thread.first[1]));
         Duration::from_nanos(waited.max().unwrap_or(0))
     }
+}
+
+fn status_of(thread: u32) -> Option<File> {
+    File::open(format!("/proc/{thread}/task/{thread}/stat")).ok()
+}
+
+fn main_thread(thread: u32) -> Option<u32> {
+    let status = fs::read_to_string(format!("/proc/{thread}/status")).ok()?;
+    status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
 }
 
 fn read_anew<T>(mut file: &File, parse: fn(&[u8]) -> Option<T>) -> Option<T> {
@@ -108,11 +122,7 @@ pub struct PromptWakeups(Vec<u32>);
 impl PromptWakeups {
     /// `thread` is any of QEMU's.
     pub fn new(thread: Option<u32>) -> Self {
-        let main_thread = thread.and_then(|thread| {
-            let status = fs::read_to_string(format!("/proc/{thread}/status")).ok()?;
-            status.lines().find_map(|line| line.strip_prefix("Tgid:")?.trim().parse().ok())
-        });
-        let threads = Vec::from_iter([0].into_iter().chain(main_thread));
+        let threads = Vec::from_iter([0].into_iter().chain(thread.and_then(main_thread)));
         threads.iter().for_each(|&thread| set_slice(thread, SHORTEST_SLICE));
         Self(threads)
     }

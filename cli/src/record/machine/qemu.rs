@@ -264,8 +264,9 @@ impl Qemu {
         self.stub.check()?;
         Ok(match self.slept {
             _ if !self.stub.is_running() => (Wakes::Unknown, false),
-            // The last stop's resume has woken them too.
+            // The last stop's resume wakes them too, on a busy host some time later.
             0 => (Wakes::Unknown, threads.are_asleep()),
+            1 if threads.have_run() => (Wakes::Unknown, false),
             _ if threads.have_run() => (Wakes::Some, false),
             slept => (Wakes::None, slept < LONGEST_SLEEP),
         })

@@ -22,6 +22,8 @@ use crate::model::warning::{Stance, StuckCpus, Warning};
 
 /// Anything shorter may be an ordinary wait that the end has cut.
 const SHORTEST: Duration = Duration::from_millis(300);
+/// QEMU also wakes a CPU's thread for an interrupt that the CPU ignores, such as its last timer's.
+const LONGEST_TICK: Duration = Duration::from_secs(2);
 const FEWEST_SAMPLES: u64 = 4;
 /// A loop with more sets of registers is at work.
 const MOST_STATES: usize = 8;
@@ -163,8 +165,11 @@ impl Standstill {
         let arrived = *track.first_seen.get(&cpu.pc)?;
         if cpu.is_halted {
             // Elsewhere than on a PC, an interrupt that is masked wakes a CPU too.
+            let is_past = |woken: Duration| {
+                woken <= arrived || (cpu.is_masked && self.slept >= Some(woken + LONGEST_TICK))
+            };
             let sleeps =
-                self.slept > Some(since) && self.woken <= Some(arrived) && arrived >= since;
+                self.slept > Some(since) && self.woken.is_none_or(is_past) && arrived >= since;
             return Some((Stance::Halted, since, sleeps || (cpu.is_masked && cpu.x86.is_some())));
         }
         // Without registers nothing shows progress, and a program's loop does not stop the kernel.
@@ -295,7 +300,14 @@ mod tests {
             since(&halted, |tick| if tick > 21 { Wakes::None } else { Wakes::Unknown }),
             Some(2.0)
         );
-        assert_eq!(since(&halted, |tick| if tick == 30 { Wakes::Some } else { Wakes::None }), None);
+        assert_eq!(
+            since(&halted, |tick| if tick % 15 == 0 { Wakes::Some } else { Wakes::None }),
+            None
+        );
+        assert_eq!(
+            since(&halted, |tick| if tick == 30 { Wakes::Some } else { Wakes::None }),
+            Some(2.0)
+        );
         assert_eq!(since(&halted, |_| Wakes::Unknown), None);
     }
 

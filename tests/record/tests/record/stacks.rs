@@ -94,6 +94,8 @@ fn stacks_are_true_while_qemu_gets_signals() {
     monitor.ask("quit");
     assert!(record.wait().success(), "{}", guest.read("record.err"));
     assert_true_stacks(&guest.folded(&[]), "_start;kernel_main;split", "riscv64");
+    // About one signal in ten falls into a stop.
+    assert!(guest.info()["lost_by_reason"]["unanswered"].as_u64() > Some(0));
 }
 
 #[test]
