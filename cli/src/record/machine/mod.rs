@@ -227,12 +227,8 @@ fn prepare(
     let rate = options.rate.unwrap_or(DEFAULT_RATE);
     let model = machine.model();
     let mut around = Some(move || Executable::around(Path::new("."), |arch| runs(model, arch)));
-    files.extend(
-        around
-            .take_if(|_| files.is_empty() || options.window.is_given())
-            .into_iter()
-            .flat_map(|look| look()),
-    );
+    let looks_now = files.iter().all(Executable::is_module) || options.window.is_given();
+    files.extend(around.take_if(|_| looks_now).into_iter().flat_map(|look| look()));
     let mut recorder = Recorder::new(machine, files, &start, dump, rate)?;
     recorder.guest.locator.look_further = around.map(|look| Box::new(look) as _);
     if recorder.machine.describe().icount != 0 && !options.counts {

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use anyhow::Result;
+use foldhash::HashSet;
 use object::Architecture;
 use tickprof_unwind::arch::x86;
 use tickprof_unwind::{Arch, Memory};
@@ -120,9 +121,9 @@ impl Executable {
         (has_lines, self.file.form != Form::Listing, self.file.has_symbol_table())
     }
 
-    /// For a file without code: the bias at which the calls in `code` lead to its functions.
-    pub fn bias_by_calls(&self, arch: &'static Arch, code: Vec<(u64, &[u8])>) -> Option<u64> {
-        self.starts.get_or_init(|| Rc::new(FunctionStarts::of(&self.file))).bias(arch, code)
+    /// For a file without code: the bias at which calls of `targets` lead to its functions.
+    pub fn bias_by_calls(&self, targets: &HashSet<u64>) -> Option<u64> {
+        self.starts.get_or_init(|| Rc::new(FunctionStarts::of(&self.file))).bias(targets)
     }
 
     /// Whether it is a debug file or a listing, whose code would be at `address`.
@@ -190,8 +191,8 @@ impl Executable {
         self.relocated[first..].iter().take_while(move |range| range.start < end)
     }
 
-    /// Calls `visit` with the offset in `running` and the file's own byte, for each byte that the file
-    /// has code for if `running` lies at `start`, and with whether a loader fills that byte in.
+    /// For each of the `length` bytes at `start` that it has code for, calls `visit` with the offset,
+    /// its own byte, and whether a loader fills that in.
     pub fn lay_over(&self, start: u64, length: usize, mut visit: impl FnMut(usize, u8, bool)) {
         for &(address, code) in &self.code {
             let ahead = address.wrapping_sub(start) as i64;

@@ -8,8 +8,8 @@ use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
 use object::{Object, ObjectSymbol};
+use tickprof_unwind::Memory;
 use tickprof_unwind::code::{Control, Instruction, Target, Text};
-use tickprof_unwind::{Arch, Memory};
 
 use crate::symbols::binary::{Binary, Extent, File, code_address};
 
@@ -99,10 +99,10 @@ impl FunctionStarts {
         Self(starts)
     }
 
-    /// The bias at which most of the functions that `code` calls start at a symbol, if enough do.
-    pub fn bias(&self, arch: &'static Arch, code: Vec<(u64, &[u8])>) -> Option<u64> {
+    /// The bias at which most of the `targets` of some calls start at a symbol, if enough do.
+    pub fn bias(&self, targets: &HashSet<u64>) -> Option<u64> {
         let mut votes: HashMap<u64, usize> = HashMap::default();
-        for target in HashSet::from_iter(Text::new(arch, code).call_targets()) {
+        for target in targets {
             for start in self.0.get(&(target % PAGE)).into_iter().flatten() {
                 *votes.entry(target.wrapping_sub(*start)).or_default() += 1;
             }

@@ -103,7 +103,12 @@ fn counted_instructions_go_through_traps_too() {
         guest::with_traps(arch, &format!("{EH_FRAME} -DSTIRS=2000"), &guest.path("")).unwrap();
         guest.count("--start-at work --stop-at yield", "");
         let own = guest.folded(&["--program", "caller"]);
-        assert!(stacks(&own).any(|stack| stack.starts_with(CALL) && stack.ends_with(";nest;stumble;[fault];vector_compiled;fault;stir") || stack.contains("[firmware call]")), "{arch}: {own:?}");
+        assert!(
+            stacks(&own).any(|stack| stack.starts_with(CALL)
+                && stack.ends_with(";nest;stumble;[fault];vector_compiled;fault;stir")
+                || stack.contains("[firmware call]")),
+            "{arch}: {own:?}"
+        );
         assert_eq!(own.under(&["interrupt"]), 0, "{arch}: {own:?}");
     }
 }

@@ -16,6 +16,7 @@ use std::hash::BuildHasher;
 
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
+use tickprof_unwind::code::Text;
 
 use self::builds::Builds;
 use self::uefi::Drivers;
@@ -231,10 +232,12 @@ impl Locator {
         let around = (-2..=2).map(|pages| address.wrapping_add_signed(pages * PAGE as i64));
         let pages = around.filter_map(|at| Some((at & !(PAGE - 1), memory.code(at)?)));
         let pages: Vec<(u64, Page)> = pages.collect();
+        let code = Vec::from_iter(pages.iter().map(|(start, page)| (*start, &page[..])));
+        let targets = Text::new(arch, code).call_targets().collect();
         lacking.sort_by_key(|&of| std::cmp::Reverse(self.files[of].worth()));
         for number in lacking {
-            let (file, code) = (&self.files[number], pages.iter().map(|of| (of.0, &of.1[..])));
-            let by_calls = file.bias_by_calls(arch, code.collect());
+            let file = &self.files[number];
+            let by_calls = file.bias_by_calls(&targets);
             let bias = by_calls.unwrap_or(0);
             let tries = self.tries.entry((number, by_calls.is_some())).or_default();
             if *tries == MOST_TRIES || !file.lacks_code_at(address.wrapping_sub(bias)) {
