@@ -10,6 +10,7 @@ SECTIONS {
         . = ALIGN(1024);
         *(.text.work)
         *(.text .text.*)
+        __code_end = .;
     }
     .note.pvh : { KEEP(*(.note.pvh)) }
     .rodata : { *(.rodata .rodata.* .srodata .srodata.*) }

@@ -4,6 +4,12 @@ use core::ptr;
 use core::sync::atomic::AtomicPtr;
 use core::sync::atomic::Ordering::{Acquire, Release};
 
+/// Whether this is a chip whose RAM is counted in KiB: a Cortex-M, or one without atomics. Its
+/// profiler has no pages, and smaller tables and buffers.
+pub(crate) const IS_MICROCONTROLLER: bool =
+    matches!(crate::arch::NATIVE, crate::format::Architecture::CortexM)
+        || cfg!(not(target_has_atomic = "ptr"));
+
 /// Code that is only reached through a pointer, which the call that turns its feature on sets. The
 /// linker drops it from an image that has no such call.
 pub(crate) struct LinkedOnDemand<T: 'static>(AtomicPtr<T>);
@@ -36,7 +42,9 @@ pub(crate) fn opaque(mut value: usize) -> usize {
             target_arch = "x86",
             target_arch = "aarch64",
             target_arch = "riscv64",
-            target_arch = "riscv32"
+            target_arch = "riscv32",
+            target_arch = "arm",
+            target_arch = "loongarch64"
         )
     ))]
     // SAFETY: there is no instruction.

@@ -54,6 +54,8 @@ extern crate std;
 mod allocation;
 mod arch;
 mod config;
+#[cfg(all(target_arch = "arm", target_os = "none", not(target_has_atomic = "64")))]
+mod cortex_m;
 mod dump;
 mod error;
 mod footprint;
@@ -79,6 +81,8 @@ mod jitter;
 mod loss;
 #[cfg(any(target_arch = "riscv64", target_arch = "riscv32"))]
 mod machine_timer;
+#[cfg(not(target_has_atomic = "ptr"))]
+mod one_core;
 mod paging;
 mod profiler;
 mod random;
@@ -91,6 +95,8 @@ mod word;
 pub use allocation::{Allocation, SampledAllocator};
 pub use arch::Registers;
 pub use config::{Config, Store, WhenFull};
+#[cfg(all(target_arch = "arm", target_os = "none", not(target_has_atomic = "64")))]
+pub use cortex_m::{BothStacks, Interrupted, start_systick};
 pub use error::Error;
 #[doc(inline)]
 pub use format::SourceLine;
@@ -108,4 +114,6 @@ pub use profiler::remote::Remote;
 pub use profiler::{Code, Module, Profiler, Recorded, Stamp, StaticProfiler, Status};
 pub use sample::Sample;
 pub use sampler::{Sampler, Sys, SysError, Task};
-pub use walk::{FramePointers, Frames, StackRange, StackReader, StackScan, Walker, WithUserStack};
+pub use walk::{
+    FramePointers, Frames, StackRange, StackReader, StackScan, StackWords, Walker, WithUserStack,
+};

@@ -7,6 +7,9 @@ pub(crate) use core::sync::atomic::{AtomicU32, AtomicUsize, fence};
 #[cfg(all(loom, test))]
 pub(crate) use loom::sync::atomic::{AtomicU32, AtomicUsize, fence};
 
+#[cfg(not(target_has_atomic = "ptr"))]
+use crate::one_core::{Changes, without_interrupts};
+
 /// Runs `model` in every order that has at most this many `preemptions`.
 #[cfg(all(loom, test))]
 pub(crate) fn explore(preemptions: usize, model: impl Fn() + Send + Sync + 'static) {
@@ -108,6 +111,20 @@ impl Word {
                 Err(current) => seen = current,
             }
         }
+    }
+
+    /// Like [`update`](Self::update), where two callers must never get the same value. Without
+    /// compare-and-swap, it declines for an NMI that has interrupted another claim.
+    #[inline]
+    pub(crate) fn claim(&self, change: impl FnMut(usize) -> Option<usize>) -> Option<usize> {
+        #[cfg(target_has_atomic = "ptr")]
+        return self.update(change);
+        #[cfg(not(target_has_atomic = "ptr"))]
+        without_interrupts(|| {
+            static CLAIMING: Word = Word::new(0);
+            let _claiming = CLAIMING.try_lock()?;
+            self.update(change)
+        })
     }
 
     /// Uses the word as a lock that nobody waits for.

@@ -77,13 +77,16 @@ struct tickprof_config {
      * the physical memory that holds tables and stacks, and what the kernel adds to a physical
      * address to read it. All of it must be mapped there whenever a sample is taken. */
     tickprof_word ram_start, ram_end, ram_offset;
-    tickprof_word reserved[5];
+    /* With `code_end`, the kernel's stacks need no frame pointers: the words that follow a call in
+     * this code are kept, and the command unwinds them. All of it must be readable. */
+    tickprof_word code_start, code_end;
+    tickprof_word reserved[3];
 };
 
 /* Starts sampling into `memory`, which is the profiler's from now on. 1 MiB holds about 8,000
- * stacks of ten frames. `config` may be null. Until this succeeds, samples are ignored. If it
+ * stacks of ten frames, and a microcontroller needs 1 KiB. `config` may be null. Until this succeeds, samples are ignored. If it
  * fails with a `sys`, let any tickprof_core_post on another CPU return before you try again or reuse
- * the memory.
+ * the memory. On a target without compare-and-swap, no call of it may interrupt another.
  *
  * Every other function may be called from any CPU or interrupt handler, and never waits. With a
  * `sys`, those that start, stop, pause, resume or set the rate call its `wake`. */
@@ -123,12 +126,12 @@ struct tickprof_user {
     tickprof_word reserved[2];
 };
 
-/* How to find the callers: along frame pointers, unless `walk` or `is_code` is given. The callbacks
- * run inside the handler, so they must not wait or fault. */
+/* How to find the callers: along frame pointers, unless `walk`, `is_code` or the config's `code_end`
+ * is given. The callbacks run inside the handler, so they must not wait or fault. */
 struct tickprof_stack {
     tickprof_word sp;
-    tickprof_word fp;   /* rbp, ebp, x29 or s0 */
-    tickprof_word link; /* x30 or ra */
+    tickprof_word fp;   /* rbp, ebp, x29, s0 or $fp; r11, or r7 in Thumb code */
+    tickprof_word link; /* x30, ra or lr */
     /* All memory from sp up to here can be read. Default: what the page tables allow if the config
      * has `ram_end`, and else the rest of the 4 KiB page that sp is in. */
     tickprof_word top;
@@ -185,6 +188,44 @@ static __inline tickprof_u32 tickprof_core_divide(tickprof_u32 *elapsed, tickpro
  * Both pointers may be null. */
 void tickprof_core_allocated(tickprof_size size, const struct tickprof_sample *sample,
                              const struct tickprof_stack *stack);
+
+#if defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M'
+/* ---- Sampling on a Cortex-M ---- */
+
+/* Only a handler's entry makes one, and it is good until that handler returns. */
+struct tickprof_interrupted {
+    tickprof_word exception_return, main_sp, r7;
+};
+
+#ifdef __cplusplus
+#define TICKPROF_EXTERN extern "C"
+#else
+#define TICKPROF_EXTERN extern
+#endif
+
+/* Defines the handler `name`, as in the vector table. Its body follows, and has `interrupted`. */
+#define TICKPROF_CORTEX_M_HANDLER(name, interrupted)                                            \
+    TICKPROF_EXTERN void name(void);                                                            \
+    TICKPROF_EXTERN void name##_body(struct tickprof_interrupted);                              \
+    __attribute__((naked)) void name(void) {                                                    \
+        __asm__("mov r0, lr\n mov r1, sp\n mov r2, r7\n ldr r3, =" #name "_body\n bx r3\n .ltorg"); \
+    }                                                                                           \
+    __attribute__((used)) void name##_body(struct tickprof_interrupted interrupted)
+
+/* Records what the handler has interrupted. It has a stack if the config has `code_end` and
+ * `ram_end`. `more` may be null; its pc, mode and program are ignored. */
+void tickprof_core_record_interrupted(struct tickprof_interrupted interrupted,
+                                      const struct tickprof_sample *more);
+
+/* The same for the running task of an RTOS. Its name may be null, and the top of its stack 0.
+ * tickprof_freertos.h finds both. */
+void tickprof_core_record_task(struct tickprof_interrupted interrupted, const struct tickprof_sample *more,
+                               const char *name, tickprof_word stack_top);
+
+/* Has SysTick fire once in `cycles` of the CPU's clock, from 2 to 2^24, at the highest priority.
+ * Nothing else may use it, and the caller must be privileged. */
+int tickprof_core_start_systick(tickprof_u32 cycles);
+#endif
 
 /* ---- Sampling from RISC-V's machine mode ---- */
 

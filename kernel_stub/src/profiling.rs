@@ -1,5 +1,6 @@
 //! All that connects tickprof to this kernel. Copy whichever way of sampling suits yours.
 
+use core::ops::Range;
 use core::sync::atomic::AtomicU32;
 
 use abi::{CLOCK_HZ, FOREVER};
@@ -14,7 +15,7 @@ use crate::memory::{DIRECT_MAP, RAM_END};
 use crate::paging::Access;
 use crate::thread::{self, Job, Priority};
 use crate::timer::{self, Source};
-use crate::{boot, exit, stack};
+use crate::{boot, exit, options, stack};
 
 pub static PROFILER: StaticProfiler<4096> = StaticProfiler::new(); // KiB
 
@@ -48,6 +49,15 @@ pub unsafe fn kernel_stack(sp: usize, fp: usize, link: usize) -> FramePointers<S
     FramePointers::new(sp, fp, stack).link(link)
 }
 
+/// Where the kernel's code lies.
+pub fn code() -> Range<usize> {
+    unsafe extern "C" {
+        safe static __image_start: [u8; 0];
+        safe static __code_end: [u8; 0];
+    }
+    (&raw const __image_start).addr()..(&raw const __code_end).addr()
+}
+
 // The first way: `record`, straight from the timer's handler.
 
 /// The settings that describe this kernel's timer.
@@ -61,7 +71,10 @@ pub fn start_from_timer(source: Source, config: Config) -> Result<(), Error> {
         PROFILER.stop();
         dump(&PROFILER);
     }));
-    timer::start_sampling(source, |frame| on_timer(&PROFILER, frame));
+    match options::text("walker") {
+        Some("words") => timer::start_sampling(source, on_timer_without_frame_pointers),
+        _ => timer::start_sampling(source, |frame| on_timer(&PROFILER, frame)),
+    }
     Ok(())
 }
 
@@ -89,6 +102,17 @@ pub fn on_timer(profiler: &Profiler, frame: &TrapFrame) -> u64 {
             .record_stack(sample, unsafe { kernel_stack(frame.sp(), frame.fp(), frame.link()) });
     }
     profiler.next_interval(cpu, CLOCK_HZ as u32 / RATE).into()
+}
+
+/// The same for a kernel that has no frame pointers.
+fn on_timer_without_frame_pointers(frame: &TrapFrame) -> u64 {
+    let (cpu, registers) = (arch::cpu(), frame.registers());
+    let sample = registers.sample().cpu(cpu).time(arch::now());
+    // SAFETY: the code is mapped. So is a kernel stack, to a multiple of its size; a user's is not read.
+    let walker =
+        unsafe { registers.stack_words(StackRange::to_boundary(frame.sp(), stack::SIZE), code()) };
+    PROFILER.record_stack(sample.thread(thread::ThreadId::current().0 as usize), walker);
+    PROFILER.next_interval(cpu, CLOCK_HZ as u32 / RATE).into()
 }
 
 // The second way: a profiler thread, which signals its targets. `SAMPLER.init` starts it.

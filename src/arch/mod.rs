@@ -3,8 +3,12 @@
 #[cfg_attr(any(target_arch = "x86_64", target_arch = "x86"), path = "x86.rs")]
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(any(target_arch = "riscv64", target_arch = "riscv32"), path = "riscv.rs")]
+#[cfg_attr(target_arch = "arm", path = "arm.rs")]
+#[cfg_attr(target_arch = "loongarch64", path = "loongarch.rs")]
 mod other;
 
+#[cfg(not(target_has_atomic = "ptr"))]
+pub(crate) use other::without_interrupts;
 pub(crate) use other::{NATIVE, paging_registers};
 
 use crate::format::Flags;
@@ -32,8 +36,9 @@ pub struct Registers {
 }
 
 impl Registers {
-    /// The registers that a trap has interrupted. `fp` is `rbp`, `ebp`, `x29` or `s0`, and `link` is
-    /// `x30` or `ra`, or on x86 anything. `is_user` says that the CPU was in user mode: a program
+    /// The registers that a trap has interrupted. `fp` is `rbp`, `ebp`, `x29`, `s0` or `$fp`, and on
+    /// Arm `r11`, or `r7` in Thumb code. `link` is `x30`, `ra` or `lr`, or on x86 anything.
+    /// `is_user` says that the CPU was in user mode: a program
     /// chooses its own registers, and must not have the kernel's memory read for it.
     #[inline]
     pub const fn new(pc: usize, sp: usize, fp: usize, link: usize, is_user: bool) -> Self {

@@ -39,10 +39,38 @@ pub(super) fn peek(word: &Word) -> usize {
 /// The CPU is in supervisor mode, or in machine mode on a hart that has both.
 #[inline]
 pub(crate) unsafe fn paging_registers() -> [usize; 4] {
+    // A core without atomics has machine mode alone, and no such register.
+    if cfg!(not(target_has_atomic = "ptr")) {
+        return [0; 4];
+    }
     let satp;
     // SAFETY: only reads a register, which these modes may.
     unsafe {
         core::arch::asm!("csrr {}, satp", out(reg) satp, options(nomem, nostack, preserves_flags));
     }
     [satp, 0, 0, 0]
+}
+
+/// It traps outside machine mode.
+#[cfg(not(target_has_atomic = "ptr"))]
+#[inline(always)]
+pub(crate) fn without_interrupts<T>(body: impl FnOnce() -> T) -> T {
+    const INTERRUPTS_ENABLED: usize = 1 << 3;
+    let status: usize;
+    // SAFETY: the bit is put back below.
+    unsafe {
+        core::arch::asm!(
+            "csrrci {}, mstatus, {}", out(reg) status, const INTERRUPTS_ENABLED,
+            options(nostack, preserves_flags),
+        );
+    }
+    let result = body();
+    // SAFETY: this turns them on only if they were.
+    unsafe {
+        core::arch::asm!(
+            "csrs mstatus, {}", in(reg) status & INTERRUPTS_ENABLED,
+            options(nostack, preserves_flags),
+        );
+    }
+    result
 }

@@ -6,19 +6,29 @@ mod summary;
 mod writer;
 
 use core::fmt;
+use core::mem::MaybeUninit;
 
+#[cfg(target_has_atomic = "ptr")]
 use spin::mutex::SpinMutex;
 
+use crate::footprint::IS_MICROCONTROLLER;
 use crate::format::Output;
+#[cfg(not(target_has_atomic = "ptr"))]
+use crate::one_core::SpinMutex;
 use crate::store::ReadMode;
-use crate::word::{repeated, retry_briefly};
+use crate::word::retry_briefly;
 use crate::{Error, Profiler};
+pub(crate) use summary::link_build_id_writer;
+pub(crate) use writer::link_queue_writer;
 use writer::{DumpWriter, Scratch, StopReason};
 
 /// Keeps a dump's state off the stack, which in an interrupt handler may be very small. The second
 /// serves a panic handler that has interrupted the first.
 #[cfg(not(all(loom, test)))]
-static SCRATCH: [SpinMutex<Scratch>; 2] = [const { SpinMutex::new(Scratch::new()) }; 2];
+static SCRATCH: [SpinMutex<Scratch>; SCRATCHES] =
+    [const { SpinMutex::new(Scratch::new()) }; SCRATCHES];
+#[cfg_attr(all(loom, test), allow(dead_code))]
+const SCRATCHES: usize = if IS_MICROCONTROLLER { 1 } else { 2 };
 #[cfg(all(loom, test))]
 static SCRATCH: [SpinMutex<Scratch>; 0] = [];
 
@@ -32,12 +42,12 @@ enum Amount {
 
 impl Profiler {
     /// Writes all that is in memory as one whole dump, and keeps it. Sampling may go on meanwhile.
-    /// A last line, for people, gives the number of samples and the command that reads them.
+    /// Except on a microcontroller, a last line gives people the number of samples and the command that reads them.
     ///
     /// It takes no lock that it would wait for, so it works in a panic handler and in an interrupt
     /// handler, whatever they interrupted. Each line reaches `out` in one `write_str`, unless a
     /// single stack is longer than a line. If two other dumps or drains are under way, it needs
-    /// 2 KiB more of stack.
+    /// 2 KiB more of stack; on a microcontroller, 1 KiB more if one is.
     #[inline]
     pub fn dump(&self, mut out: &mut (impl fmt::Write + ?Sized)) -> Result<(), Error> {
         self.ready()?;
@@ -88,7 +98,11 @@ impl Profiler {
 
     #[inline]
     fn write(&self, out: &mut dyn Output, mode: ReadMode, amount: Amount) -> Result<usize, Error> {
-        let written = match SCRATCH.iter().find_map(SpinMutex::try_lock) {
+        let scratch = match SCRATCH.as_slice() {
+            [only] => only.try_lock(),
+            all => all.iter().find_map(SpinMutex::try_lock),
+        };
+        let written = match scratch {
             Some(mut scratch) => DumpWriter::run(self, out, scratch.for_job(mode, amount)),
             None => self.write_with_scratch_on_stack(out, mode, amount),
         };
@@ -104,8 +118,10 @@ impl Profiler {
         mode: ReadMode,
         amount: Amount,
     ) -> Result<usize, StopReason> {
-        // Made in `const`, it is one `memset`.
-        let [mut scratch] = repeated![Scratch::new(); 1];
-        DumpWriter::run(self, out, scratch.for_job(mode, amount))
+        DumpWriter::run(
+            self,
+            out,
+            Scratch::new_in(&mut MaybeUninit::uninit()).for_job(mode, amount),
+        )
     }
 }

@@ -3,10 +3,10 @@
 //! This runs on the stacks of interrupt handlers. So its state is in a [`Scratch`], and each step
 //! is a function that is not inlined, whose frame is gone before the next step begins.
 
-use core::mem::take;
+use core::mem::{MaybeUninit, take};
 
 use super::{Amount, summary};
-use crate::footprint::not_unrolled;
+use crate::footprint::{IS_MICROCONTROLLER, LinkedOnDemand, not_unrolled};
 use crate::format::{
     Appended, Body, End, LINE_BYTES, LineBuffer, LineWriter, Output, SampleEncoder, System,
     is_repeated, time_shift,
@@ -19,6 +19,19 @@ use crate::{Error, Profiler};
 /// Lines between repeats, so that a log cut at either end is still a profile.
 const SUMMARY_EVERY: usize = 64;
 const NAMES_EVERY: usize = 512;
+
+type QueueWriter = fn(&mut DumpWriter<'_>, Pass) -> Result<bool, StopReason>;
+/// Firmware that gives no name and no event does without it.
+static QUEUE_WRITER: LinkedOnDemand<QueueWriter> = LinkedOnDemand::new();
+
+/// Must come before anything is put in a queue.
+#[inline]
+pub(crate) fn link_queue_writer() {
+    const WRITE: QueueWriter = |writer, pass| writer.write_queue_line(pass);
+    if IS_MICROCONTROLLER {
+        QUEUE_WRITER.link(&WRITE);
+    }
+}
 
 pub(super) struct Scratch {
     line: LineBuffer,
@@ -67,6 +80,24 @@ impl Scratch {
                 cursor: Cursor::new(),
             };
             Self { line: LineBuffer::new(), work, progress: Progress::new() }
+        }
+    }
+
+    /// Makes one in place, without bringing `memset` into an image.
+    #[inline(always)]
+    pub(super) fn new_in(room: &mut MaybeUninit<Self>) -> &mut Self {
+        #[cfg(all(loom, test))]
+        return room.write(Self::new());
+        #[cfg(not(all(loom, test)))]
+        {
+            // SAFETY: it is never used. The compiler rejects it unless zeros are a valid value.
+            const _: Scratch = unsafe { core::mem::zeroed() };
+            for index in not_unrolled(size_of::<Self>() / size_of::<usize>()) {
+                // SAFETY: a scratch is aligned as its words are, and this one lies inside it.
+                unsafe { room.as_mut_ptr().cast::<usize>().add(index).write_volatile(0) };
+            }
+            // SAFETY: it is all zeros. A job sets each field before it reads it.
+            unsafe { room.assume_init_mut() }
         }
     }
 
@@ -140,6 +171,7 @@ impl<'a> DumpWriter<'a> {
         match self.work.amount {
             Amount::Some(_) => Ok(()),
             Amount::All => self.write_summary(false),
+            Amount::AllAndEnd if IS_MICROCONTROLLER => self.write_summary(true),
             Amount::AllAndEnd => self.write_summary(true).map(|()| self.write_advice()),
         }
     }
@@ -188,7 +220,11 @@ impl<'a> DumpWriter<'a> {
         } {
             Pass::Samples if self.work.is_open => self.write_sample_line().map(|()| true),
             Pass::Samples => self.open_next_part(),
-            pass => self.write_queue_line(pass),
+            pass if !IS_MICROCONTROLLER => self.write_queue_line(pass),
+            pass => match QUEUE_WRITER.get() {
+                Some(write) => write(self, pass),
+                None => Ok(self.after_queue(pass)),
+            },
         }
     }
 
@@ -271,6 +307,15 @@ impl<'a> DumpWriter<'a> {
         progress.repeat_due.set(progress.sequence.get().wrapping_add(lines));
     }
 
+    /// `pass` has nothing more to write. Returns whether it has only interrupted the one under way.
+    #[inline]
+    fn after_queue(&self, pass: Pass) -> bool {
+        if pass == Pass::RepeatedNames {
+            self.schedule_repeat();
+        }
+        pass != self.work.pass
+    }
+
     /// Returns false when the pass under way has no more.
     #[inline(never)]
     fn write_queue_line(&mut self, pass: Pass) -> Result<bool, StopReason> {
@@ -283,10 +328,7 @@ impl<'a> DumpWriter<'a> {
         };
         let mut reader = queue.reader(position.get(), end);
         if reader.peek().is_none() {
-            if pass == Pass::RepeatedNames {
-                self.schedule_repeat();
-            }
-            return Ok(pass != self.work.pass);
+            return Ok(self.after_queue(pass));
         }
         self.begin_line()?;
         let mut last = Appended::Yes;

@@ -1,7 +1,7 @@
 //! Numbers and bytes as digits of a 64-character alphabet.
 
-pub(super) const ALPHABET: &[u8; 64] =
-    b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+pub(super) static ALPHABET: [u8; 64] =
+    *b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 
 /// A digit of a number holds five bits, and this one to say that more follow.
 const MORE: u8 = 32;

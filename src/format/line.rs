@@ -4,10 +4,11 @@ use core::fmt;
 use core::hint::black_box;
 
 use super::digits::{ALPHABET, Digits, two_digits, write_number};
-use crate::footprint::not_unrolled;
+use crate::footprint::{IS_MICROCONTROLLER, not_unrolled};
+use crate::word::Word;
 
 /// The usual limit on a line, with its line end. Only a single record that is longer exceeds it.
-pub(crate) const LINE_BYTES: usize = 400;
+pub(crate) const LINE_BYTES: usize = if IS_MICROCONTROLLER { 304 } else { 400 };
 
 const OPENING: &[u8] = b"@tp1.";
 const ID_DIGITS: u32 = 4;
@@ -17,7 +18,7 @@ const CLOSING_BYTES: usize = 1 + CHECKSUM_DIGITS as usize + 1;
 const WITHDRAWN: u8 = b'!';
 
 /// Holds a line and what is written between two pieces of a record, or a line of counts.
-const BUFFER_BYTES: usize = 512;
+const BUFFER_BYTES: usize = if IS_MICROCONTROLLER { 336 } else { 512 };
 
 /// CRC-32 as in zlib, four bits at a time and not unrolled, to keep it small.
 #[inline(never)]
@@ -91,10 +92,16 @@ impl LineBuffer {
         let _ = self.text.push(character);
     }
 
+    /// The same without a call, except where flash is scarcer than stack.
+    #[inline(always)]
+    fn put_in_leaf(&mut self, character: u8) {
+        if IS_MICROCONTROLLER { self.put(character) } else { _ = self.text.push(character) }
+    }
+
     #[inline(never)]
     fn fixed(&mut self, mut value: u32, digits: u32) {
         for _ in not_unrolled(digits as usize) {
-            let _ = self.text.push(character(value as u8));
+            self.put_in_leaf(character(value as u8));
             value >>= 6;
         }
     }
@@ -148,6 +155,17 @@ impl LineWriter<'_> {
         !self.buffer.has_records
     }
 
+    /// Shorter to call than [`Digits::number`], where words have 32 bits.
+    #[inline(never)]
+    pub(crate) fn count(&mut self, count: usize) {
+        self.number(count as u64);
+    }
+
+    #[inline(always)]
+    pub(crate) fn word(&mut self, word: &Word) {
+        self.count(word.get());
+    }
+
     /// Writes a record that is known to be short in one pass, and its length afterwards.
     #[inline]
     pub(crate) fn short_record(&mut self, kind: u8, fields: impl FnOnce(&mut Self)) {
@@ -166,7 +184,7 @@ impl LineWriter<'_> {
     fn end_short_record(&mut self, start: usize) {
         let length = two_digits(self.buffer.text.len().wrapping_sub(start));
         if let Some([.., low, high]) = self.buffer.text.get_mut(..start) {
-            [*low, *high] = length.map(character);
+            (*low, *high) = (character(length[0]), character(length[1]));
         }
     }
 
@@ -239,7 +257,7 @@ impl Digits for LineWriter<'_> {
     /// Calls nothing, since it is the deepest frame of a dump.
     #[inline(never)]
     fn number(&mut self, value: u64) {
-        write_number(value, |digit| _ = self.buffer.text.push(character(digit)));
+        write_number(value, |digit| self.buffer.put_in_leaf(character(digit)));
     }
 
     #[inline(never)]

@@ -12,6 +12,7 @@ mod line;
 mod records;
 mod sample;
 mod samples;
+mod stack_words;
 
 pub use code_check::CodeCheck;
 pub(crate) use digits::{Digits, Length, write_bytes};
@@ -20,6 +21,7 @@ pub use records::*;
 pub use sample::{ELIDED, Flags, SampleHead, USER_ENTRY};
 pub(crate) use sample::{Numbers, Slot};
 pub(crate) use samples::{SampleEncoder, time_shift, write_alone};
+pub(crate) use stack_words::{MAX_CODE_BYTES, MAX_GAP, REGISTER_SLOTS, WordKind, code_start_entry};
 
 #[cfg(feature = "decode")]
 mod decode;
@@ -34,6 +36,7 @@ pub use {
     recording::*,
     sample::{Marker, UserStack, split_at_user},
     samples::{MAX_FRAMES, Sample},
+    stack_words::KeptWords,
 };
 
 /// The version that this crate writes, and the newest that it reads.

@@ -164,6 +164,17 @@ impl Architecture {
     }
 
     #[inline]
+    pub(crate) const fn is_x86(self) -> bool {
+        matches!(self, Self::X86_64 | Self::I386)
+    }
+
+    /// A return address without the bit that says that it is of Thumb code.
+    #[inline(always)]
+    pub(crate) const fn without_mode(self, address: usize) -> usize {
+        if matches!(self, Self::Arm | Self::CortexM) { address & !1 } else { address }
+    }
+
+    #[inline]
     pub const fn word_bytes(self) -> usize {
         match self {
             Self::X86_64 | Self::Aarch64 | Self::Riscv64 | Self::LoongArch64 => 8,
@@ -241,6 +252,7 @@ records! {
         taken: u64,
     }
     /// The one with the highest sequence number holds.
+    #[allow(dead_code, reason = "a dump writes it field by field, to save stack")]
     5 Status {
         state: State,
         /// The rate now.
@@ -365,6 +377,7 @@ records! {
         kernel: Bytes<'a>,
     }
     /// The module of this generation at `start` is one section of its file.
+    #[allow(dead_code, reason = "only the command writes it")]
     29 Section {
         generation: u64,
         program: u64,

@@ -34,6 +34,8 @@ bitflags::bitflags! {
         const AFTER_GAP = 1 << 12;
         /// In firmware or a boot loader, which only a recording from outside can see.
         const FIRMWARE = 1 << 13;
+        /// Its kernel's callers are words of the stack, which are still to be unwound.
+        const STACK_WORDS = 1 << 14;
         /// A program's system time.
         const SYSTEM = 1 << 15;
     }

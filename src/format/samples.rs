@@ -3,10 +3,12 @@
 //! The record's stacks form a tree. A sample names the node where it leaves what is known, and gives
 //! only the callers beyond it, which become nodes in turn.
 
+#![cfg_attr(feature = "decode", allow(clippy::unnecessary_cast, reason = "`Known` differs"))]
+
 use super::digits::{Digits, zigzag};
 use super::records::{SAMPLES_KIND, write_record};
 use super::sample::{HAS_TIME, Numbers, Slot};
-use crate::footprint::not_unrolled;
+use crate::footprint::{IS_MICROCONTROLLER, not_unrolled};
 use crate::word::Word;
 
 // A sample's first number has these bits, and above them how many callers it gives.
@@ -18,10 +20,17 @@ const SCALARS: usize = Slot::Time as usize;
 
 /// Address codes below this name a recent address; this one says that an absolute address follows.
 const RECENT: usize = 15;
+const _: () = assert!(Numbers::ZERO.0.len() <= RECENT);
 const FIRST_DIFFERENCE: u64 = RECENT as u64 + 1;
 
 /// How many nodes the encoder remembers. The format sets no limit.
-const NODES: usize = 96;
+const NODES: usize = if IS_MICROCONTROLLER { 40 } else { 96 };
+
+/// How the encoder remembers an address. Only the command handles those of other machines.
+#[cfg(feature = "decode")]
+type Known = u64;
+#[cfg(not(feature = "decode"))]
+type Known = usize;
 
 /// A return address, wherever it is kept.
 pub(crate) trait Address {
@@ -52,7 +61,7 @@ pub(crate) fn time_shift(clock_hz: u64, rate: u32) -> u8 {
 struct Context {
     /// The time is without its low bits.
     last: Numbers,
-    recent: [u64; RECENT],
+    recent: [Known; RECENT],
     next_recent: usize,
     time_shift: u8,
 }
@@ -64,7 +73,7 @@ impl Context {
     #[inline]
     fn remember(&mut self, address: u64) {
         if let Some(slot) = self.recent.get_mut(self.next_recent) {
-            *slot = address;
+            *slot = address as Known;
         }
         self.next_recent = if self.next_recent + 1 < RECENT { self.next_recent + 1 } else { 0 };
     }
@@ -96,17 +105,17 @@ impl Context {
     #[inline(never)]
     fn write_head(&mut self, out: &mut (impl Digits + ?Sized), sample: &Numbers, fresh: usize) {
         let last = &mut self.last;
-        let mut changed = 0;
+        let mut changed = 0_u32;
         for index in not_unrolled(SCALARS) {
-            changed |= u64::from(sample.0[index] != last.0[index]) << index;
+            changed |= u32::from(sample.0[index] != last.0[index]) << index;
         }
         out.number(
-            (fresh as u64) << FRESH_SHIFT
+            (fresh << FRESH_SHIFT) as u64
                 | (u64::from(sample[Slot::Link] != last[Slot::Link]) * LINK_CHANGED)
                 | (u64::from(changed != 0) * SCALARS_CHANGED),
         );
         if changed != 0 {
-            out.number(changed);
+            out.number(changed.into());
         }
         for index in not_unrolled(SCALARS) {
             if sample.0[index] != last.0[index] {
@@ -122,7 +131,8 @@ impl Context {
 
     #[inline(never)]
     fn write_address(&mut self, out: &mut (impl Digits + ?Sized), address: u64, reference: u64) {
-        if let Some(slot) = not_unrolled(RECENT).find(|&slot| self.recent[slot] == address) {
+        if let Some(slot) = not_unrolled(RECENT).find(|&slot| self.recent[slot] == address as Known)
+        {
             return out.number(slot as u64);
         }
         self.remember(address);
@@ -158,7 +168,7 @@ pub(crate) fn write_alone(
 pub(crate) struct SampleEncoder {
     context: Context,
     /// Node n is at index n - 1; node 0 is the empty stack.
-    addresses: [u64; NODES],
+    addresses: [Known; NODES],
     parents: [u8; NODES],
     nodes: usize,
 }
@@ -172,8 +182,11 @@ impl SampleEncoder {
     #[inline(never)]
     pub(crate) fn begin_record(&mut self, out: &mut impl Digits, time_shift: u8) {
         let context = &mut self.context;
-        context.last.0.fill(0);
-        context.recent.fill(0);
+        // One at a time, which brings no `memset` into an image.
+        for index in not_unrolled(RECENT) {
+            context.recent[index] = 0;
+            context.last.0.get_mut(index).into_iter().for_each(|number| *number = 0);
+        }
         (context.next_recent, context.time_shift, self.nodes) = (0, time_shift, 0);
         out.number(SAMPLES_KIND.into());
         out.number(0);
@@ -187,7 +200,8 @@ impl SampleEncoder {
         // A child comes after its parent, so one pass finds the whole path.
         for index in not_unrolled(NODES) {
             let ([rest @ .., caller], true) = (fresh, index < self.nodes) else { break };
-            if usize::from(self.parents[index]) == node && self.addresses[index] == caller.address()
+            if usize::from(self.parents[index]) == node
+                && self.addresses[index] == caller.address() as Known
             {
                 (fresh, node) = (rest, index + 1);
             }
@@ -208,7 +222,7 @@ impl SampleEncoder {
         self.context.write(out, sample, (fresh, node), |caller| {
             let index = self.nodes;
             if index < NODES {
-                (self.addresses[index], self.parents[index]) = (caller, node as u8);
+                (self.addresses[index], self.parents[index]) = (caller as Known, node as u8);
                 (node, self.nodes) = (index + 1, index + 1);
             }
         });

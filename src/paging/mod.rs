@@ -23,6 +23,7 @@ mod x86;
 
 use core::cell::Cell;
 use core::ops::Range;
+use core::sync::atomic::AtomicUsize;
 
 use crate::format::{Architecture, CodeCheck};
 use crate::{FramePointers, Frames, Registers, StackReader, arch};
@@ -47,6 +48,7 @@ const IN_USE: usize = usize::MAX;
 /// | i386 | two levels, or PAE |
 /// | aarch64 | EL1's, with pages of 4, 16 or 64 KiB and addresses of up to 48 bits |
 /// | RISC-V | Sv32, Sv39, Sv48 and Sv57, from supervisor or machine mode |
+/// | 32-bit Arm, LoongArch | none: only stacks in the kernel's map of RAM are read |
 ///
 /// ```no_run
 /// # use tickprof::{PageTables, Registers, StaticProfiler};
@@ -185,10 +187,12 @@ impl PageReader {
             Architecture::Riscv64 | Architecture::Riscv32 => {
                 riscv::translate(architecture.word_bytes(), registers, root, ram, page)
             }
-            Architecture::Arm
-            | Architecture::CortexM
-            | Architecture::LoongArch64
-            | Architecture::Other => None,
+            // The kernel's own map of RAM needs no table.
+            Architecture::Arm | Architecture::CortexM | Architecture::LoongArch64 => {
+                let physical = page.wrapping_sub(ram.offset) as u64;
+                ram.locate(physical, PAGE).map(|_| Page { physical, is_users: false })
+            }
+            Architecture::Other => None,
         }?;
         match (self.allowed.get(), is_users) {
             (PageAccess::User, false) | (PageAccess::Kernel, true) => return None,
@@ -220,6 +224,16 @@ impl StackReader for PageReader {
             return Some([0, 1].map(|nth| unsafe { pair.wrapping_add(nth).read_volatile() }));
         }
         Some([self.read(address)?, self.read(address.checked_add(WORD)?)?])
+    }
+
+    #[inline]
+    fn words_from(&self, address: usize) -> &[AtomicUsize] {
+        let first =
+            Some(address).filter(|at| at.is_multiple_of(WORD)).and_then(|at| self.pointer(at));
+        // SAFETY: the words are aligned, in a page of the RAM that `PageTables::new` was promised.
+        first.map_or(&[], |first| unsafe {
+            core::slice::from_raw_parts(first.cast(), (PAGE - address % PAGE) / WORD)
+        })
     }
 
     #[inline]

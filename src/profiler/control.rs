@@ -27,10 +27,11 @@ impl Profiler {
     pub fn set_capacity_kib(&self, kib: usize) -> Result<(), Error> {
         self.ready()?;
         for (_, _, cpu_store) in self.cpu_stores() {
-            let block_kib = (cpu_store.block_bytes() / 1024).max(1);
+            // In fours of bytes, which cannot overflow.
+            let block = (cpu_store.block_bytes() / 4).max(1);
             let [_, least, most] = cpu_store.capacity_in_blocks();
-            Error::check_range("capacity in KiB", kib, least * block_kib, most * block_kib)?;
-            cpu_store.set_capacity_in_blocks(kib.div_ceil(block_kib));
+            Error::check_range("capacity in KiB", kib, least * block / 256, most * block / 256)?;
+            cpu_store.set_capacity_in_blocks((kib * 256).div_ceil(block).max(least));
         }
         Ok(())
     }
@@ -86,7 +87,8 @@ impl Profiler {
     }
 
     /// Drops one thread's samples and events until a matching [`resume_thread`](Self::resume_thread).
-    /// It still marks frames. Up to 128 threads can be paused, hidden or chosen at a time.
+    /// It still marks frames. Up to 128 threads can be paused, hidden or chosen at a time, and
+    /// 8 on a microcontroller.
     pub fn pause_thread(&self, thread: ThreadId) -> Result<(), Error> {
         self.change_thread(thread, ThreadChange::Pause)
     }

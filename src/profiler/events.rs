@@ -1,5 +1,6 @@
 //! What gives samples their context: events, marks, frame boundaries, names and snapshots.
 
+use crate::dump::link_queue_writer;
 use crate::format::{self, Body, Numbers, SNAPSHOT_KIND, list, write_alone};
 use crate::sample::Field;
 use crate::store::{ThreadFilter, describe};
@@ -68,6 +69,7 @@ impl Profiler {
         if !self.is_running() || stamp.thread.is_some_and(unwanted) {
             return Ok(());
         }
+        link_queue_writer();
         self.events().push(&|out| record.write(out))
     }
 
@@ -85,6 +87,7 @@ impl Profiler {
 
     pub(crate) fn define(&self, record: &impl Body) -> Result<(), Error> {
         self.ready()?;
+        link_queue_writer();
         self.names().push(&|out| record.write(out))
     }
 
@@ -117,11 +120,12 @@ impl Profiler {
         self.add_context(&mut sample);
         let mut frames = Frames::new(slots, false).of(&sample);
         walker.walk(&mut frames);
-        let callers = slots.get(..frames.finish()).unwrap_or_default();
+        let callers = slots.get(..frames.len()).unwrap_or_default();
         sample.flags |= frames.flags;
         sample.set(Field::Link, frames.link);
         let mut numbers = Numbers::ZERO;
         describe(&sample, &mut numbers);
+        link_queue_writer();
         self.events().push(&|out| write_alone(out, SNAPSHOT_KIND, &numbers, callers))
     }
 }

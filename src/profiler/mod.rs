@@ -20,9 +20,10 @@ pub use events::Stamp;
 pub use read::Recorded;
 pub use status::Status;
 
-use crate::footprint::not_unrolled;
+use crate::dump::link_build_id_writer;
+use crate::footprint::{IS_MICROCONTROLLER, not_unrolled};
 use crate::format::{ANCHOR, tickprof_landmark};
-use crate::store::{CpuStore, Header, Layout, PAGE, Queue, Stream, link_counted_ops};
+use crate::store::{CpuStore, Header, LEAST_WORDS, Layout, Queue, Stream, link_counted_ops};
 use crate::word::{Word, const_fn, repeated};
 use crate::{Config, Error, Store, arch};
 
@@ -38,8 +39,16 @@ const READY: usize = 2;
 ///
 /// A sample takes two words, one for each value given to [`Sample`](crate::Sample), and with a
 /// stack one more than it has callers. So 96 KiB hold 4,096 bare PCs, and 1 MiB holds about 8,000
-/// stacks of ten frames.
-#[repr(C, align(4096))]
+/// stacks of ten frames. The least is 20 KiB, half of that with 32 bits, and 1 KiB on a Cortex-M or a
+/// target without compare-and-swap.
+#[repr(C)]
+#[cfg_attr(
+    all(
+        target_has_atomic = "ptr",
+        not(all(target_arch = "arm", target_os = "none", not(target_has_atomic = "64")))
+    ),
+    repr(align(4096))
+)]
 pub struct StaticProfiler<const KIB: usize>([[Word; WORDS_PER_KIB]; KIB]);
 
 impl<const KIB: usize> StaticProfiler<KIB> {
@@ -54,8 +63,8 @@ impl<const KIB: usize> StaticProfiler<KIB> {
     /// The profiler without its size. Dereferencing does the same, but not in a `const`.
     #[inline]
     pub const fn as_profiler(&self) -> &Profiler {
-        const { assert!(KIB * WORDS_PER_KIB >= PAGE, "a profiler needs at least 20 KiB") };
-        // SAFETY: there is a page of words, as just asserted. They start at zero and are private.
+        const { assert!(KIB * WORDS_PER_KIB >= LEAST_WORDS, "a profiler needs more memory") };
+        // SAFETY: there are enough words, as just asserted. They start at zero and are private.
         unsafe { Profiler::from_words(self.0.as_flattened()) }
     }
 }
@@ -81,7 +90,7 @@ pub struct Profiler([Word]);
 
 impl Profiler {
     /// # Safety
-    /// `words` has at least a page. The header's two words for the waker are zero, and nothing but
+    /// `words` has room for the header. The header's two words for the waker are zero, and nothing but
     /// the profiler writes them, since it calls the function that they name. Any other word may
     /// hold anything.
     #[inline]
@@ -91,17 +100,17 @@ impl Profiler {
     }
 
     /// Makes a profiler in memory whose size is only known at run time. The memory is zeroed; what
-    /// lies before its first 4 KiB boundary is not used.
+    /// lies before its first 4 KiB boundary is not used, except on a microcontroller.
     #[cfg(not(all(loom, test)))]
     pub fn in_memory(memory: &mut [core::mem::MaybeUninit<u8>]) -> Result<&Self, Error> {
-        const ALIGNMENT: usize = 4096;
+        const ALIGNMENT: usize = if IS_MICROCONTROLLER { size_of::<Word>() } else { 4096 };
         let skipped = memory.as_ptr().addr().wrapping_neg() % ALIGNMENT;
         let memory = memory.get_mut(skipped..).unwrap_or_default();
         let words = memory.len() / size_of::<Word>();
         Layout::plan(&Config::new(), words)?;
         memory.fill(core::mem::MaybeUninit::new(0));
         // SAFETY: the memory is aligned, zeroed and borrowed for as long as the result. Any plan
-        // needs more than a page.
+        // needs more than the header.
         Ok(unsafe {
             Self::from_words(core::slice::from_raw_parts(memory.as_mut_ptr().cast(), words))
         })
@@ -160,13 +169,15 @@ impl Profiler {
         settings.clock.set_if_nonzero(config.clock as usize);
         settings.rate.set_if_nonzero(config.rate as usize);
         settings.clock_hz.set_if_nonzero(config.clock_hz);
-        settings.depth.set_if_nonzero(config.depth);
         settings.process.set_if_nonzero(config.process as usize);
         settings.anchor.set(ANCHOR.as_ptr().addr());
         settings.landmark.set((tickprof_landmark as *const ()).addr());
         settings.counted.set_if_nonzero(usize::from(config.store == Store::Counted));
         settings.allocation_interval.set_if_nonzero(config.allocation_interval as usize);
         settings.seed.set_if_nonzero(config.seed as usize);
+        if !config.build_id.is_empty() {
+            link_build_id_writer();
+        }
         settings.build_id_len.set_if_nonzero(config.build_id.len());
         for (index, &byte) in config.build_id.iter().enumerate() {
             if let Some(word) = settings.build_id.get(index / 4) {
@@ -178,7 +189,7 @@ impl Profiler {
 
     #[inline]
     pub(crate) fn header(&self) -> &Header {
-        // SAFETY: a `Header` is an overlay of less than a page, and there is always a page.
+        // SAFETY: a `Header` is an overlay, and there is always room for one.
         unsafe { &*self.0.as_ptr().cast() }
     }
 

@@ -1,11 +1,11 @@
-//! Numbering user programs by their names, cheaply enough for every sample.
+//! Numbering user programs and threads by their names, cheaply enough for every sample.
 
-use crate::Profiler;
 use crate::format::{self, Body, Digits, list};
 use crate::random::{fold, scramble};
 use crate::word::Word;
+use crate::{Profiler, ThreadId};
 
-/// Where in a queue of names each program was last found. An entry is only a hint, and is checked.
+/// Where in a queue of names each was last found. An entry is only a hint, and is checked.
 #[cfg(not(all(loom, test)))]
 static HINTS: [Word; 64] = [const { Word::new(0) }; 64];
 #[cfg(all(loom, test))]
@@ -22,13 +22,21 @@ impl Profiler {
         self.program_named(name.as_ref())
     }
 
+    /// The same for the threads called `name`, for [`Sample::thread`](crate::Sample::thread): a handler
+    /// that can read the running task's name needs nothing else to give time for each.
+    #[inline]
+    pub fn thread(&self, name: impl AsRef<[u8]>) -> ThreadId {
+        let (name, id) = numbered(name.as_ref());
+        if self.ready().is_ok() && !self.has_named(format::Thread::KIND, id) {
+            let _ = self.define(&format::Thread { id: id as u64, name: list(name) });
+        }
+        ThreadId(id)
+    }
+
     #[inline(never)]
     fn program_named(&self, name: &[u8]) -> usize {
-        let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
-        let hash = name.iter().fold(0, |hash, &byte| fold(hash, byte.into()));
-        // Above any process id, so that a kernel can number other programs itself.
-        let program = (scramble(hash) >> 2 | 1 << 29) as usize;
-        if self.ready().is_ok() && !self.has_program(program) {
+        let (name, program) = numbered(name);
+        if self.ready().is_ok() && !self.has_named(format::Module::KIND, program) {
             let module =
                 format::Module { program: program as u64, path: list(name), ..Default::default() };
             // A full queue counts what it refuses, and the command warns of that.
@@ -37,17 +45,19 @@ impl Profiler {
         program
     }
 
-    fn has_program(&self, program: usize) -> bool {
+    /// Whether the names hold a module or a thread, by its `kind`, that has this number.
+    fn has_named(&self, kind: u8, number: usize) -> bool {
         let (names, state) = (self.names(), &self.header().names);
-        let Some(hint) = HINTS.get(program % 64) else { return false };
+        let Some(hint) = HINTS.get(number % 64) else { return false };
         let (start, end) = (state.start(), state.end());
         let is_in_queue = hint.get().wrapping_sub(start) < end.wrapping_sub(start);
         for from in [if is_in_queue { hint.get() } else { end }, start] {
             let mut reader = names.reader(from, end);
-            while let Some(kind) = reader.peek() {
-                let mut found = ProgramField::default();
-                if kind == format::Module::KIND && reader.copy(&mut found) && found.value == program
-                {
+            while let Some(its_kind) = reader.peek() {
+                // A thread has no generation.
+                let numbers_seen = usize::from(kind == format::Thread::KIND);
+                let mut found = NumberField { numbers_seen, shift: 0, value: 0 };
+                if its_kind == kind && reader.copy(&mut found) && found.value == number {
                     hint.set(reader.at);
                     return true;
                 }
@@ -61,15 +71,23 @@ impl Profiler {
     }
 }
 
-/// Picks the program out of a module's record: the number after its kind, length and generation.
-#[derive(Default)]
-struct ProgramField {
+/// `name` up to its first zero byte, and its number. That is above any process id, so that a kernel
+/// can number others itself.
+#[inline]
+fn numbered(name: &[u8]) -> (&[u8], usize) {
+    let name = name.split(|&byte| byte == 0).next().unwrap_or_default();
+    let hash = name.iter().fold(0, |hash, &byte| fold(hash, byte.into()));
+    (name, (scramble(hash) >> 2 | 1 << 29) as usize)
+}
+
+/// Picks the number out of a record: that after its kind, length and generation.
+struct NumberField {
     numbers_seen: usize,
     shift: u32,
     value: usize,
 }
 
-impl Digits for ProgramField {
+impl Digits for NumberField {
     #[inline]
     fn push(&mut self, digit: u8) {
         if self.numbers_seen == 3 {

@@ -21,7 +21,8 @@ impl<'a> Recorded<'a> {
     }
 
     /// Return addresses, innermost first. 0 stands for frames left out. After a 1 come the PC, the
-    /// link and the callers of a [user's stack](crate::WithUserStack).
+    /// link and the callers of a [user's stack](crate::WithUserStack). A sample of
+    /// [`StackWords`](crate::StackWords) has none, since only the command can unwind it.
     pub fn callers(&self) -> &'a [usize] {
         self.callers
     }
@@ -131,9 +132,11 @@ impl Profiler {
             for part in not_unrolled(CpuStore::PARTS) {
                 let is_open = cpu_store.open(&mut cursor, cpu, part, ReadMode::Keep) == Some(true);
                 while is_open && let Some(stored) = cpu_store.peek(&mut cursor) {
-                    buffer.iter_mut().zip(stored).for_each(|(copy, caller)| *copy = caller.get());
                     let mut head = cursor.sample.head();
-                    if stored.len() > buffer.len() {
+                    let is_unwound = !head.flags.contains(Flags::STACK_WORDS);
+                    let stored = if is_unwound { stored } else { &[] };
+                    buffer.iter_mut().zip(stored).for_each(|(copy, caller)| *copy = caller.get());
+                    if stored.len() > buffer.len() || !is_unwound {
                         head.flags |= Flags::TRUNCATED;
                     }
                     if cpu_store.is_intact(&cursor) {

@@ -7,22 +7,21 @@ use crate::footprint::{LinkedOnDemand, opaque};
 use crate::format::State;
 use crate::sample::Field;
 use crate::store::{CpuStore, Stream, ThreadFilter};
-use crate::walk::Start;
+use crate::walk::UsualWalk;
 use crate::{
-    Frames, Loss, PageTables, Profiler, Registers, Sample, StackRange, ThreadId, Walker, WhenFull,
-    arch,
+    Frames, Loss, PageTables, Profiler, Registers, Sample, ThreadId, Walker, WhenFull, arch,
 };
 
 const UNLIMITED: usize = usize::MAX;
 
 /// The path through thread filters, phases, generations, allocations and counted stacks.
-struct GeneralPath {
-    record: fn(&Profiler, &mut Sample, Option<&mut dyn Walker>),
-    /// With this, a handler brings no second copy of the walk into its image, for a `dyn Walker`.
-    record_range: fn(&Profiler, &mut Sample, &mut Start<StackRange>),
-}
-
 static GENERAL_PATH: LinkedOnDemand<GeneralPath> = LinkedOnDemand::new();
+/// With this, a handler brings no second copy of the walk into its image, for a `dyn Walker`. It
+/// stands apart so that the C library, which never reads it, does without it.
+static GENERAL_USUAL_PATH: LinkedOnDemand<GeneralUsualPath> = LinkedOnDemand::new();
+
+type GeneralPath = fn(&Profiler, &mut Sample, Option<&mut dyn Walker>);
+type GeneralUsualPath = fn(&Profiler, &mut Sample, &mut UsualWalk);
 
 enum NoWalker {}
 
@@ -53,7 +52,7 @@ impl Profiler {
     pub fn record(&self, mut sample: Sample) {
         if self.may_be_running() {
             sample.pc = opaque(sample.pc);
-            self.record_any(sample, None::<NoWalker>, |_, _, _| {});
+            self.record_any(sample, None::<NoWalker>, |_, _| {});
         }
     }
 
@@ -65,15 +64,19 @@ impl Profiler {
             sample.pc = opaque(sample.pc);
             // RISC-V would otherwise load the profiler's address into a saved register before it.
             let this = if arch::NATIVE.is_riscv() { black_box(self) } else { self };
-            match walker.as_range_walk() {
-                Some(walker) => this.record_any(sample, Some(walker), |path, sample, walker| {
-                    (path.record_range)(this, sample, walker);
+            match walker.as_usual_walk() {
+                Some(walker) => this.record_any(sample, Some(walker), |sample, walker| {
+                    if let Some(path) = GENERAL_USUAL_PATH.get() {
+                        path(this, sample, walker);
+                    }
                 }),
                 None => {
                     // Lent, since a second copy would take its room on the stack.
                     let walker = Lent(&mut black_box(walker));
-                    this.record_any(sample, Some(walker), |path, sample, walker| {
-                        (path.record)(this, sample, Some(walker.0));
+                    this.record_any(sample, Some(walker), |sample, walker| {
+                        if let Some(path) = GENERAL_PATH.get() {
+                            path(this, sample, Some(walker.0));
+                        }
                     });
                 }
             }
@@ -110,7 +113,7 @@ impl Profiler {
         &self,
         sample: Sample,
         mut walker: Option<W>,
-        walk_on_general_path: impl FnOnce(&GeneralPath, &mut Sample, &mut W),
+        walk_on_general_path: impl FnOnce(&mut Sample, &mut W),
     ) {
         let run_state = self.header().run_state.acquire();
         let count = sample.get(Field::Count).unwrap_or(1);
@@ -121,12 +124,10 @@ impl Profiler {
             }
             if run_state & GENERAL != 0 || sample.stream() != Stream::Time {
                 // Only these copies have their addresses taken, so the path below stays in registers.
-                match (GENERAL_PATH.get(), walker) {
-                    (Some(path), Some(walker)) => {
-                        walk_on_general_path(path, &mut { sample }, &mut { walker })
-                    }
-                    (Some(path), None) => (path.record)(self, &mut { sample }, None),
-                    (None, _) => {}
+                if let Some(walker) = walker {
+                    walk_on_general_path(&mut { sample }, &mut { walker });
+                } else if let Some(path) = GENERAL_PATH.get() {
+                    path(self, &mut { sample }, None);
                 }
                 return;
             }
@@ -155,18 +156,18 @@ impl Profiler {
     #[inline(never)]
     pub(super) fn link_general_path() {
         // Each step is a call, so that their frames do not add up.
-        GENERAL_PATH.link(&GeneralPath {
-            record: |profiler, sample, walker| {
-                if profiler.admit(sample) {
-                    profiler.store(sample, walker);
-                }
-            },
-            record_range: |profiler, sample, walker| {
-                if profiler.admit(sample) {
-                    profiler.store_in_line(sample, Some(walker));
-                }
-            },
-        });
+        const ANY: GeneralPath = |profiler, sample, walker| {
+            if profiler.admit(sample) {
+                profiler.store(sample, walker);
+            }
+        };
+        const USUAL: GeneralUsualPath = |profiler, sample, walker| {
+            if profiler.admit(sample) {
+                profiler.store_in_line(sample, Some(walker));
+            }
+        };
+        GENERAL_PATH.link(&ANY);
+        GENERAL_USUAL_PATH.link(&USUAL);
     }
 
     /// Completes a sample, and returns whether its thread is wanted.

@@ -117,7 +117,7 @@ impl Profiler {
             status.percent_full = status.percent_full.max(cpu_store.fullness() as u8);
             let [now, _, most] = cpu_store
                 .capacity_in_blocks()
-                .map(|blocks| blocks * (cpu_store.block_bytes() / 1024));
+                .map(|blocks| blocks * (cpu_store.block_bytes() / 4) / 256);
             (status.capacity_kib, status.max_capacity_kib) = (now, most);
         }
         status.lost[Loss::Overwritten as usize] = overwritten;

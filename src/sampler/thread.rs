@@ -3,6 +3,8 @@
 use core::sync::atomic::Ordering::{Acquire, Release};
 
 use crate::jitter::Jitter;
+#[cfg(not(target_has_atomic = "ptr"))]
+use crate::one_core::Changes;
 use crate::random::Random;
 use crate::word::{AtomicU32, const_fn};
 use crate::{Nanos, Profiler, Sys};

@@ -5,7 +5,9 @@ use core::sync::atomic::Ordering::Release;
 use super::counted::{self, CountedOps};
 use super::layout::TAG_WORDS;
 use super::record::{self, MAX_FIXED_WORDS};
+use super::threads::SPARED_WORDS;
 use super::{Header, ReadMode};
+use crate::footprint::IS_MICROCONTROLLER;
 use crate::format::Flags;
 use crate::jitter::Jitter;
 use crate::random::{Random, fold, scramble};
@@ -15,12 +17,17 @@ use crate::{Config, Loss, Sample, Store, Walker, WhenFull};
 
 /// CPU states are this far apart, so that no two CPUs share a cache line.
 pub(super) const CPU_STATE_WORDS: usize = 32;
-pub(super) const CPU_STATES_AT: usize = Header::WORDS.next_multiple_of(CPU_STATE_WORDS);
+pub(super) const CPU_STATES_AT: usize = {
+    let spared = if IS_MICROCONTROLLER { SPARED_WORDS } else { 0 };
+    (Header::WORDS + spared).next_multiple_of(CPU_STATE_WORDS) - spared
+};
 pub(super) const BLOCK_HEADER: usize = BlockHeader::WORDS;
 
-const _: () = assert!(CpuState::WORDS <= CPU_STATE_WORDS && CPU_STATES_AT <= super::PAGE);
-const _: () =
-    assert!(cfg!(loom) || CPU_STATES_AT == 352, "memory images have the CPUs' states there");
+const _: () = assert!(CpuState::WORDS <= CPU_STATE_WORDS && CPU_STATES_AT <= super::LEAST_WORDS);
+const _: () = assert!(
+    cfg!(loom) || IS_MICROCONTROLLER || CPU_STATES_AT == 352,
+    "memory images have the CPUs' states there"
+);
 
 #[repr(C)]
 pub(super) struct CpuState {
@@ -162,8 +169,8 @@ impl<'a> CpuStore<'a> {
         config: &Config<'_>,
         index: usize,
         base: usize,
-        block_words: usize,
-        blocks: usize,
+        (block_words, blocks): (usize, usize),
+        depth: usize,
     ) {
         let state = self.state;
         state.base.set(base);
@@ -171,7 +178,7 @@ impl<'a> CpuStore<'a> {
         state.block_words.set(block_words);
         state.blocks.set(blocks);
         state.usable_blocks.set(blocks);
-        state.max_callers.set(config.depth.saturating_sub(1));
+        state.max_callers.set(depth.saturating_sub(1));
         state.gaps_seen.set(Header::NO_GAPS_YET);
         state.when_full.set_if_nonzero(config.when_full as usize);
         state.counted.set_if_nonzero(usize::from(config.store == Store::Counted));
@@ -334,17 +341,15 @@ impl<'a> CpuStore<'a> {
         all
     }
 
-    /// Whether a store from a memory image lies within that image.
+    /// How many words a store from a memory image has, if it lies within that image.
     #[cfg(feature = "decode")]
-    pub(crate) fn fits_in_pages(&self) -> bool {
-        let state = self.state;
-        let end = state
-            .blocks
-            .get()
-            .checked_mul(super::PAGE)
-            .and_then(|words| words.checked_add(state.base.get()));
-        state.block_words.get() == super::PAGE
-            && state.blocks.get() >= 2
-            && end.is_some_and(|end| end <= self.memory.len())
+    pub(crate) fn words_in_image(&self) -> Option<usize> {
+        let (blocks, block_words) = (self.state.blocks.get(), self.state.block_words.get());
+        let words = blocks.checked_mul(block_words)?;
+        let is_sound = blocks >= 2
+            && block_words > BLOCK_HEADER + MAX_FIXED_WORDS
+            && (block_words.is_power_of_two() || self.state.counted.get() == 0)
+            && words.checked_add(self.state.base.get())? <= self.memory.len();
+        is_sound.then_some(words)
     }
 }

@@ -5,7 +5,8 @@
 //! ```
 //!
 //! Each CPU has a store for samples of time, and may have one for allocations. Every page starts
-//! with a tag, so that the pages can be found and put in order in an image of physical memory.
+//! with a tag, so that the pages can be found and put in order in an image of physical memory. A
+//! microcontroller's memory is in one piece: it has no pages, and only the first tag.
 
 mod counted;
 mod cpu_store;
@@ -23,10 +24,12 @@ mod threads;
 
 pub(crate) use counted::link_counted_ops;
 pub(crate) use cpu_store::{Counter, CpuStore};
-pub(crate) use header::{Header, Progress};
+pub(crate) use header::{Header, Progress, Settings};
+#[cfg(any(feature = "decode", all(loom, test)))]
+pub(crate) use layout::PAGE;
+pub(crate) use layout::{LEAST_WORDS, Layout};
 #[cfg(feature = "decode")]
-pub(crate) use layout::{LAYOUT_VERSION, TAG_WORDS, tag};
-pub(crate) use layout::{Layout, PAGE};
+pub(crate) use layout::{PAGED, TAG_WORDS, UNPAGED, tag, widen};
 pub(crate) use queue::Queue;
 pub(crate) use reader::{Cursor, ReadMode};
 pub(crate) use record::describe;

@@ -32,10 +32,17 @@ impl QueueState {
         self.move_to(TAG_WORDS);
     }
 
+    #[cfg(feature = "decode")]
+    pub(super) fn shift(&self, words: usize) {
+        self.base.add_unshared(words);
+    }
+
     /// Has an empty queue go on from `position`.
     #[inline]
     pub(super) fn move_to(&self, position: usize) {
-        [&self.head, &self.taken, &self.freed].iter().for_each(|word| word.set(position));
+        self.head.set(position);
+        self.taken.set(position);
+        self.freed.set(position);
     }
 
     /// The position of the oldest entry.
@@ -88,7 +95,7 @@ impl<'a> Queue<'a> {
     #[inline(never)]
     pub(crate) fn push(&self, write: &dyn Fn(&mut dyn Digits)) -> Result<(), Error> {
         let digits = Length::of(write);
-        let start = self.state.head.update(|head| {
+        let start = self.state.head.claim(|head| {
             let end = self.end_of_entry(head, digits);
             let used = end.wrapping_sub(self.state.freed.acquire());
             // A stale head can lie before `freed`; the exchange then fails and tries again.

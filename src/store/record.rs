@@ -50,7 +50,7 @@ pub(super) fn write(
         let mut frames = Frames::new(callers, is_counted).of(sample);
         walker.walk(&mut frames);
         fixed.get(len)?.set(frames.link);
-        len += 1 + frames.finish();
+        len += 1 + if is_counted { frames.finish() } else { frames.len() };
         flags = usize::from(frames.flags.bits()) | usize::from(frames.check.0) << u16::BITS;
         present = Field::Link.bit();
     }

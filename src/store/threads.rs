@@ -1,9 +1,14 @@
 //! The threads that have been paused, hidden or chosen.
 
+use crate::footprint::IS_MICROCONTROLLER;
 use crate::word::{Word, retry_briefly};
 use crate::{Error, ThreadId};
 
-const CAPACITY: usize = if cfg!(loom) { 2 } else { 128 };
+const USUAL_CAPACITY: usize = if cfg!(loom) { 2 } else { 128 };
+const SMALL_CAPACITY: usize = if cfg!(loom) { 2 } else { 8 };
+const CAPACITY: usize = if IS_MICROCONTROLLER { SMALL_CAPACITY } else { USUAL_CAPACITY };
+/// How much shorter the table is on a microcontroller.
+pub(super) const SPARED_WORDS: usize = 2 * (USUAL_CAPACITY - SMALL_CAPACITY);
 
 // An entry's state; zero means that the entry is free.
 const HIDDEN: usize = 1;

@@ -2,7 +2,6 @@
 
 use super::chain::{Chain, Stop};
 use crate::arch;
-use crate::footprint::opaque;
 use crate::format::{Architecture, Flags};
 use crate::{Frames, StackRange, StackReader, Walker};
 
@@ -17,7 +16,8 @@ const LARGEST_FRAME: usize = 1 << 16;
 /// register, or on x86 the top of the stack, is kept too, and the command decides from the binary
 /// whether it is the caller.
 ///
-/// It knows the frames of x86, aarch64 and RISC-V. Elsewhere it finds no callers, and says so.
+/// It knows the frames of x86, aarch64, RISC-V and LoongArch, and those that LLVM makes for 32-bit
+/// Arm. Elsewhere it finds no callers, and says so.
 #[derive(Clone, Copy, Debug)]
 #[must_use]
 pub struct FramePointers<R> {
@@ -82,17 +82,17 @@ impl<R: StackReader> Start<R> {
         frames.flags |= Flags::FRAME_POINTERS;
         let range = self.stack.as_range().filter(|_| word == size_of::<usize>());
         let chain = range.map(|range| range.chain());
-        frames.link = match (is_x86(architecture), &chain) {
-            (false, _) => self.link,
+        frames.link = match (architecture.is_x86(), &chain) {
+            (false, _) => architecture.without_mode(self.link),
             (true, None) => self.top_of_stack(word).unwrap_or(0),
             (true, Some(chain)) => self.top_of_chain(chain.as_ref()).unwrap_or(0),
         };
-        let fp = match architecture.is_riscv() {
+        let fp = match record_below_fp != 0 {
             true => self.past_gcc_leaf(word).unwrap_or(self.fp),
             false => self.fp,
         };
         let end = match chain {
-            None => self.follow(fp, record_below_fp, word, frames),
+            None => self.follow(fp, record_below_fp, architecture, frames),
             Some(Some(chain)) => follow_chain(chain, fp, record_below_fp, frames),
             Some(None) => Some(DeadEnd { fp, last_record: self.sp.saturating_sub(1) }),
         };
@@ -107,9 +107,10 @@ impl<R: StackReader> Start<R> {
         &self,
         mut fp: usize,
         record_below_fp: usize,
-        word: usize,
+        architecture: Architecture,
         frames: &mut Frames<'_>,
     ) -> Option<DeadEnd> {
+        let word = architecture.word_bytes();
         // Each record lies above the last, so the walk cannot go round in a circle.
         let mut last_record = self.sp.saturating_sub(1);
         loop {
@@ -118,6 +119,7 @@ impl<R: StackReader> Start<R> {
                 break;
             }
             let Some([caller_fp, return_address]) = self.read_record(record, word) else { break };
+            let return_address = architecture.without_mode(return_address);
             if return_address == 0 {
                 return None;
             } else if !self.stack.can_return_to(return_address, frames.pc) {
@@ -182,7 +184,7 @@ impl<R: StackReader> Start<R> {
         Some(link).filter(|&link| link < self.sp || self.stack.top().is_none_or(|end| link >= end))
     }
 
-    /// GCC's RISC-V leaves save only the caller's frame pointer, where the return address belongs.
+    /// GCC's leaves for RISC-V and LoongArch save only the caller's frame pointer, where the return address belongs.
     #[inline(always)]
     fn past_gcc_leaf(&self, word: usize) -> Option<usize> {
         let saved = self.stack.read(self.fp.wrapping_sub(word))?;
@@ -216,10 +218,12 @@ impl<R: StackReader> Walker for FramePointers<R> {
         self.start.stack.end_walk(frames);
     }
 
+    #[cfg(not(all(target_arch = "arm", target_os = "none", not(target_has_atomic = "64"))))]
     #[inline(always)]
-    fn as_range_walk(&self) -> Option<Start<StackRange>> {
+    fn as_usual_walk(&self) -> Option<Start<StackRange>> {
+        use crate::footprint::opaque;
         let Start { sp, fp, link, stack } = self.in_range()?;
-        let link = if is_x86(arch::NATIVE) { 0 } else { opaque(link) };
+        let link = if arch::NATIVE.is_x86() { 0 } else { opaque(link) };
         Some(Start { sp: opaque(sp), fp: opaque(fp), link, stack: stack.opaque() })
     }
 }
@@ -261,8 +265,4 @@ fn follow_chain(
         }
     }
     Some(DeadEnd { fp, last_record: chain.last() })
-}
-
-const fn is_x86(architecture: Architecture) -> bool {
-    matches!(architecture, Architecture::X86_64 | Architecture::I386)
 }

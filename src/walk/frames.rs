@@ -130,6 +130,12 @@ impl<'a> Frames<'a> {
         user_link.set(plausible_link(core::mem::replace(&mut self.link, kernel_link), pc));
     }
 
+    /// How many slots hold a stack that is not counted, and so needs no [`finish`](Self::finish).
+    #[inline(always)]
+    pub(crate) fn len(&self) -> usize {
+        self.next
+    }
+
     /// Returns how many slots hold the stack.
     #[inline(always)]
     pub(crate) fn finish(&mut self) -> usize {

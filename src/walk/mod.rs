@@ -1,20 +1,30 @@
 //! Turning an interrupted stack into return addresses.
 
+mod calls;
 mod chain;
 mod code_check;
 mod frame_pointers;
 mod frames;
 mod reader;
 mod scan;
+mod stack_words;
 mod user;
 
 pub use frame_pointers::FramePointers;
-pub(crate) use frame_pointers::Start;
 pub use frames::Frames;
 pub(crate) use frames::plausible_link;
 pub use reader::{StackRange, StackReader};
 pub use scan::StackScan;
+pub use stack_words::StackWords;
 pub use user::WithUserStack;
+#[cfg(all(target_arch = "arm", target_os = "none", not(target_has_atomic = "64")))]
+pub(crate) use {calls::CodeRange, stack_words::Keeper};
+
+/// What most ports use: frame pointers in a range, and on a Cortex-M the words of both stacks.
+#[cfg(not(all(target_arch = "arm", target_os = "none", not(target_has_atomic = "64"))))]
+pub(crate) type UsualWalk = frame_pointers::Start<StackRange>;
+#[cfg(all(target_arch = "arm", target_os = "none", not(target_has_atomic = "64")))]
+pub(crate) type UsualWalk = crate::BothStacks;
 
 /// Finds the callers of the interrupted code.
 ///
@@ -45,10 +55,10 @@ pub trait Walker {
         usize::MAX
     }
 
-    /// This walker, if it follows frame pointers in a [`StackRange`], which has the shortest path.
+    /// This walker, if it is of the kind that has the shortest path.
     #[doc(hidden)]
     #[inline]
-    fn as_range_walk(&self) -> Option<Start<StackRange>> {
+    fn as_usual_walk(&self) -> Option<UsualWalk> {
         None
     }
 }

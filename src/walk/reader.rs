@@ -1,6 +1,7 @@
 //! Reading stack memory without faulting.
 
 use core::ops::Range;
+use core::sync::atomic::AtomicUsize;
 
 use super::chain::Chain;
 use crate::Frames;
@@ -44,6 +45,13 @@ pub trait StackReader {
     #[inline]
     fn as_range(&self) -> Option<StackRange> {
         None
+    }
+
+    /// As many words from `address` on as can be read in place, which may be none.
+    #[doc(hidden)]
+    #[inline]
+    fn words_from(&self, _address: usize) -> &[AtomicUsize] {
+        &[]
     }
 
     /// Narrows what may be read to what the owner of the registers may see. `is_user` is `None` if
@@ -126,6 +134,7 @@ impl StackRange {
     }
 
     #[inline]
+    #[allow(dead_code, reason = "a Cortex-M's usual walk is another")]
     pub(super) fn opaque(self) -> Self {
         Self { start: opaque(self.start), end: opaque(self.end), ..self }
     }
@@ -175,5 +184,15 @@ impl StackReader for StackRange {
     #[inline]
     fn as_range(&self) -> Option<StackRange> {
         Some(*self)
+    }
+
+    #[inline]
+    fn words_from(&self, address: usize) -> &[AtomicUsize] {
+        if self.read(address).is_none() {
+            return &[];
+        }
+        let first = core::ptr::with_exposed_provenance(address);
+        // SAFETY: the words are aligned and inside the range that the constructor was promised.
+        unsafe { core::slice::from_raw_parts(first, self.end.wrapping_sub(address) / WORD) }
     }
 }

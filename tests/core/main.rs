@@ -13,5 +13,6 @@ mod ring;
 mod sampler;
 mod scripted;
 mod specification;
+mod stack_words;
 mod support;
 mod walk;

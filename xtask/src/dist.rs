@@ -9,6 +9,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use crate::arch::Arch;
+use crate::board::Board;
 use crate::capi;
 use crate::install::{self, Entry, VERSION};
 use crate::shell::{repository, target_dir};
@@ -26,10 +27,11 @@ pub fn run() -> Result<()> {
 pub fn pack(command: &Path, folder: &Path) -> Result<PathBuf> {
     let mut entries = install::entries(command, "${pcfiledir}/../..")?;
     let kernels = Arch::ALL.into_iter().chain(Arch::NARROW).map(Arch::triple);
-    for target in kernels.chain([RISCV_WITH_FLOATS]) {
+    for target in kernels.chain([RISCV_WITH_FLOATS]).chain(Board::ALL.map(|board| board.triple)) {
         let library = capi::build(Some(target))?.join("libtickprof.a");
         entries.push(Entry::copy(&library, Path::new("lib/tickprof").join(target))?);
     }
+    entries.push(Entry::copy(&repository().join(capi::FREERTOS_HEADER), "include")?);
     for file in ["README.md", "LICENSE-APACHE", "LICENSE-MIT"] {
         entries.push(Entry::copy(&repository().join(file), "share/doc/tickprof")?);
     }

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use anyhow::{Context, Result};
 
 use crate::arch::Arch;
-use crate::setup::{Package, for_target, system_packages};
+use crate::setup::{Package, for_target, rust_targets, system_packages};
 use crate::shell::{Run, cargo, lock, repository, target_dir};
 
 /// One program of that workspace, built one way.
@@ -27,6 +27,10 @@ impl Image {
     /// For the 32-bit architectures, in place of the demo and of the scenario `bench`.
     pub const NARROW_DEMO: Self = Self::new("narrow", "narrow_demo");
     pub const NARROW_BENCH: Self = Self::new("narrow", "narrow_bench");
+    /// For the boards.
+    pub const BOARD_DEMO: Self = Self::new("boards", "board_demo").without_frame_pointers();
+    pub const BOARD_LEAST: Self = Self::new("boards", "board_least").without_frame_pointers();
+    pub const BOARD_BENCH: Self = Self::new("boards", "board_bench");
     /// x86_64 only: a kernel whose timer handler is an `extern "x86-interrupt"` function.
     pub const X86_INTERRUPT: Self = Self::new("x86_interrupt", "x86_interrupt");
 
@@ -50,8 +54,11 @@ impl Image {
 
     /// Builds it, and returns its ELF.
     pub fn build(self, arch: Arch) -> Result<PathBuf> {
+        self.build_for(arch.triple())
+    }
+
+    pub fn build_for(self, triple: &str) -> Result<PathBuf> {
         let Self { package, program, profile, frame_pointers } = self;
-        let triple = arch.triple();
         let mut build =
             kernel_cargo(&format!("build --quiet --package {package} --bin {program}"))?;
         for_target(&mut build, triple)?.args(["--profile", profile]);
@@ -82,8 +89,8 @@ pub fn kernel_cargo(arguments: &str) -> Result<Command> {
     Ok(cargo)
 }
 
-/// Type-checks `source`, a kernel's library that depends on this crate, for each of `architectures`.
-pub fn check_port(source: &Path, architectures: &[Arch]) -> Result<()> {
+/// Type-checks `source`, a kernel's library that depends on this crate, for each of `targets`.
+pub fn check_port(source: &Path, targets: &[&str]) -> Result<()> {
     let _checking = lock("port")?;
     let folder = target_dir("port")?;
     fs::copy(repository().join("Cargo.lock"), folder.join("Cargo.lock"))?;
@@ -94,15 +101,21 @@ pub fn check_port(source: &Path, architectures: &[Arch]) -> Result<()> {
     );
     fs::write(folder.join("Cargo.toml"), manifest)?;
     let mut check = cargo("check");
-    check.args(architectures.iter().map(|arch| format!("--target={}", arch.triple())));
+    rust_targets(targets)?;
+    check.args(targets.iter().map(|target| format!("--target={target}")));
     // The `x86-interrupt` calling convention is unstable.
     check.current_dir(&folder).env("RUSTC_BOOTSTRAP", "port").read().map(drop)
 }
 
 /// What `llvm-objdump`, which knows every architecture, prints about `elf`.
 pub fn objdump(options: &str, elf: &Path) -> Result<String> {
-    system_packages(&[Package::program("llvm-objdump", "llvm").dnf("llvm").pacman("llvm")])?;
-    Command::new("llvm-objdump").args(options.split(' ')).arg(elf).read()
+    // Debian 12's usual one is older than LoongArch.
+    let (program, package) = match elf.to_string_lossy().contains("loongarch64-") {
+        true => ("llvm-objdump-19", "llvm-19"),
+        false => ("llvm-objdump", "llvm"),
+    };
+    system_packages(&[Package::program(program, package).dnf("llvm").pacman("llvm")])?;
+    Command::new(program).args(options.split(' ')).arg(elf).read()
 }
 
 /// The number that a kernel printed in `log` as `name=`.

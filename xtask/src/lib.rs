@@ -6,6 +6,7 @@
 pub mod arch;
 #[cfg(feature = "tasks")]
 pub mod bench;
+pub mod board;
 #[cfg(feature = "tasks")]
 pub mod capi;
 #[cfg(feature = "tasks")]

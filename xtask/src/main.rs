@@ -2,7 +2,6 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::Parser;
-use xtask::arch::Arch;
 use xtask::{bench, capi, demo, dist, install, parts, soak, suites};
 
 /// Builds, runs and checks everything in this repository, installing what it lacks.
@@ -11,8 +10,8 @@ use xtask::{bench, capi, demo, dist, install, parts, soak, suites};
 enum Task {
     /// Boot a kernel under QEMU, print where its time went and draw a flame graph
     Demo {
-        #[arg(long, default_value_t = Arch::X86_64)]
-        arch: Arch,
+        #[arg(long, default_value = "x86_64", value_parser = demo::architectures())]
+        arch: String,
     },
     /// Run the test suites
     Test {
@@ -50,7 +49,7 @@ enum Task {
 
 fn main() -> ExitCode {
     let outcome = match Task::parse() {
-        Task::Demo { arch } => demo::run(arch),
+        Task::Demo { arch } => demo::run(&arch),
         Task::Test { suites } => parts::run(suites::ALL, &suites),
         Task::Capi { target } => capi::run(target.as_deref()),
         Task::Install { prefix } => install::run(prefix),

@@ -46,7 +46,10 @@ pub fn install(arch: Arch) -> Result<()> {
 
 /// A machine to boot: `pc` for x86, else `virt`, with OpenSBI on riscv64.
 pub struct Machine {
-    arch: Arch,
+    /// `None` for a [board](crate::board).
+    arch: Option<Arch>,
+    /// Whether its console is semihosting's, and no serial port.
+    is_semihosted: bool,
     command: Command,
     command_line: Vec<String>,
     log: PathBuf,
@@ -66,11 +69,21 @@ impl Machine {
             Arch::Riscv32 => "-machine virt -bios none",
         };
         let mut command = Command::new(format!("qemu-system-{arch}"));
-        command.args("-accel tcg -nodefaults -nic none -display none -no-reboot".split(' '));
         command.args(board.split(' ')).args(["-m", &format!("{}M", RAM_BYTES >> 20)]);
+        Self { arch: Some(arch), ..Self::of_board(command, false, kernel, log) }
+    }
+
+    /// The same for an emulator that is installed, and has been told its board.
+    pub(crate) fn of_board(
+        mut command: Command,
+        is_semihosted: bool,
+        kernel: &Path,
+        log: &Path,
+    ) -> Self {
+        command.args("-accel tcg -nodefaults -nic none -display none -no-reboot".split(' '));
         command.arg("-kernel").arg(kernel);
-        let limit = Duration::from_secs(600);
-        Self { arch, command, command_line: Vec::new(), log: log.into(), limit, monitor: false }
+        let (command_line, log, limit) = (Vec::new(), log.into(), Duration::from_secs(600));
+        Self { arch: None, is_semihosted, command, command_line, log, limit, monitor: false }
     }
 
     /// Adds to the kernel's command line.
@@ -100,7 +113,7 @@ impl Machine {
 
     /// Leaves OpenSBI out on riscv64, so that the kernel starts in machine mode.
     pub fn without_firmware(mut self) -> Self {
-        if self.arch == Arch::Riscv64 {
+        if self.arch == Some(Arch::Riscv64) {
             self.command.args(["-bios", "none"]);
         }
         self
@@ -125,7 +138,7 @@ impl Machine {
 
     /// Boots it.
     pub fn start(mut self) -> Result<Running> {
-        install(self.arch)?;
+        self.arch.into_iter().try_for_each(install)?;
         let create = |path: &Path| {
             File::create(path).with_context(|| format!("cannot create {}", path.display()))
         };
@@ -133,19 +146,15 @@ impl Machine {
         let own_output = create(&messages)?;
         if self.monitor {
             let file = format!("file,id=log,path={}", escaped(&self.log));
-            self.command.args([
-                "-no-shutdown",
-                "-monitor",
-                "stdio",
-                "-serial",
-                "chardev:log",
-                "-chardev",
-                &file,
-            ]);
+            self.command.args(["-no-shutdown", "-monitor", "stdio", "-chardev", &file]);
             self.command.stdout(own_output.try_clone()?);
         } else {
-            self.command.args(["-serial", "stdio"]).stdout(serial);
+            self.command.args(["-chardev", "stdio,id=log"]).stdout(serial);
         }
+        self.command.args(match self.is_semihosted {
+            true => ["-semihosting-config", "enable=on,target=native,chardev=log"],
+            false => ["-serial", "chardev:log"],
+        });
         self.command.args(["-append", &self.command_line.join(" ")]);
         let child = self.command.stdin(Stdio::piped()).stderr(own_output).spawn();
         let child = child.with_context(|| format!("cannot start `{}`", self.command.line()))?;
@@ -162,7 +171,7 @@ impl Machine {
 /// A machine that was booted. Dropping this ends it.
 pub struct Running {
     child: Child,
-    arch: Arch,
+    arch: Option<Arch>,
     log: PathBuf,
     messages: PathBuf,
     deadline: Instant,
@@ -191,7 +200,7 @@ impl Running {
     pub fn wait(&mut self) -> Result<bool> {
         self.poll("end", |running| Ok(running.child.try_wait()?.is_some()))?;
         // `isa-debug-exit` cannot give 0, which on x86_64 means a triple fault.
-        let success = if self.arch.wide() == Arch::X86_64 { 33 } else { 0 };
+        let success = if self.arch.map(Arch::wide) == Some(Arch::X86_64) { 33 } else { 0 };
         Ok(self.child.wait()?.code() == Some(success))
     }
 
@@ -207,7 +216,7 @@ impl Running {
             }
             if has_ended || Instant::now() > self.deadline {
                 let when = if has_ended { "before it ended" } else { "in time" };
-                bail!("the {} machine did not {goal} {when}.{}", self.arch, self.last_words());
+                bail!("the machine did not {goal} {when}.{}", self.last_words());
             }
             sleep(Duration::from_millis(20));
         }

@@ -2,6 +2,8 @@
 
 mod context;
 mod control;
+#[cfg(all(target_arch = "arm", target_os = "none", not(target_has_atomic = "64")))]
+mod cortex_m;
 #[cfg_attr(
     not(all(target_os = "none", any(target_arch = "riscv32", target_arch = "riscv64"))),
     path = "no_machine_timer.rs"

@@ -32,17 +32,24 @@ pub struct Sample {
 impl Sample {
     #[inline(never)]
     pub fn convert(&self, walk: &Walk<'_>) -> tickprof::Sample {
-        let mut sample = tickprof::Sample::new(self.pc)
-            .cpu(self.cpu)
-            .idle(self.flags & IDLE != 0)
-            .masked(self.flags & MASKED != 0)
-            .label(Name::from_raw(self.label))
-            .phase(Phase::from_raw(self.phase));
+        let mut sample = tickprof::Sample::new(self.pc);
         if walk.is_user == Some(true) {
             sample = sample.user(self.program);
         } else if let Some(program) = given(self.program) {
             sample = sample.program(program);
         }
+        self.add_to(sample)
+    }
+
+    /// Adds all but the PC, the mode and the program.
+    #[inline(always)]
+    pub fn add_to(&self, sample: tickprof::Sample) -> tickprof::Sample {
+        let mut sample = sample
+            .cpu(self.cpu)
+            .idle(self.flags & IDLE != 0)
+            .masked(self.flags & MASKED != 0)
+            .label(Name::from_raw(self.label))
+            .phase(Phase::from_raw(self.phase));
         if let Some(thread) = given(self.thread) {
             sample = sample.thread(thread);
         }

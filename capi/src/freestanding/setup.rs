@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::{Acquire, Release};
 
 use tickprof::{Profiler, Store, WhenFull};
 
-use super::state::{PROFILER, RAM, Ram};
+use super::state::{CODE, PROFILER, RAM, Ram};
 use super::thread::{self, Table};
 use crate::error::{Failure, status};
 use crate::pointers::{Array, Reserved, given};
@@ -38,13 +38,18 @@ struct Config {
     build_id: Array<u8>,
     sys: Option<&'static Table>,
     ram: Ram,
-    reserved: Reserved<5>,
+    code: [usize; 2],
+    reserved: Reserved<3>,
 }
 
 impl Config {
     fn convert(&self) -> Result<tickprof::Config<'_>, Failure> {
         // Either was left uninitialized, or asks for something that this version cannot do.
         if self.flags & !KNOWN_FLAGS != 0 || !self.reserved.is_zero() || !self.ram.is_valid() {
+            return Err(Failure::Invalid);
+        }
+        let [start, end] = self.code;
+        if start | end != 0 && (start >= end || cfg!(not(target_os = "none"))) {
             return Err(Failure::Invalid);
         }
         let when_full = match self.flags & (REFUSE_WHEN_FULL | STOP_WHEN_FULL) {
@@ -82,7 +87,12 @@ unsafe extern "C" fn tickprof_core_init(
     size: usize,
     config: Option<&Config>,
 ) -> c_int {
-    if CLAIMED.swap(true, Acquire) {
+    #[cfg(target_has_atomic = "8")]
+    let was_claimed = CLAIMED.swap(true, Acquire);
+    // The header asks that no `init` interrupt another here.
+    #[cfg(not(target_has_atomic = "8"))]
+    let was_claimed = CLAIMED.load(Acquire);
+    if was_claimed {
         return Failure::AlreadyInitialized as c_int;
     }
     let status = status(|| {
@@ -101,6 +111,10 @@ unsafe extern "C" fn tickprof_core_init(
         if let Some(config) = config.filter(|config| config.ram.is_given()) {
             // SAFETY: as above; this slot is never emptied.
             unsafe { RAM.set(config.ram) };
+        }
+        if let Some(code) = config.map(|config| config.code).filter(|&[_, end]| end != 0) {
+            // SAFETY: likewise.
+            unsafe { CODE.set(code) };
         }
         // SAFETY: likewise.
         unsafe { PROFILER.set(profiler) };

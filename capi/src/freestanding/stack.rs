@@ -1,17 +1,25 @@
-//! The three ways in which C has a stack walked.
+//! The four ways in which C has a stack walked.
 
 use core::ffi::{c_int, c_void};
+use core::ops::Range;
+use core::sync::atomic::AtomicUsize;
 
 use tickprof::{
     FramePointers, Frames, PageReader, Registers, StackRange, StackReader, StackScan, Walker,
     WithUserStack,
 };
 
-use super::state::ram;
+use super::state::{Ram, code, ram};
 use crate::pointers::given;
 
 const PAGE: usize = 4096;
 const WORD: usize = size_of::<usize>();
+
+/// Elsewhere the kernel's map of RAM is one range, which need not end with a page.
+const HAS_PAGE_TABLES: bool = cfg!(all(
+    target_has_atomic = "ptr",
+    not(any(target_arch = "arm", target_arch = "loongarch64"))
+));
 
 type Read = extern "C" fn(*mut c_void, usize, &mut usize) -> c_int;
 
@@ -50,7 +58,17 @@ impl Stack {
     /// That function is still running whenever this stack is walked.
     #[inline(always)]
     pub unsafe fn start_at_caller(&mut self, here: Registers) -> usize {
-        let below = if cfg!(any(target_arch = "riscv32", target_arch = "riscv64")) { 2 } else { 0 };
+        if code().is_some() {
+            // Only the command can find the caller's.
+            (self.sp, self.fp, self.link) = (here.sp(), here.fp(), 0);
+            return here.pc();
+        }
+        let is_below = cfg!(any(
+            target_arch = "riscv32",
+            target_arch = "riscv64",
+            target_arch = "loongarch64"
+        ));
+        let below = if is_below { 2 } else { 0 };
         let record = here.fp().wrapping_sub(below * WORD);
         let is_own = record.wrapping_sub(here.sp()) <= PAGE && record.is_multiple_of(WORD);
         let [fp, pc] = match core::ptr::with_exposed_provenance::<[usize; 2]>(record) {
@@ -59,7 +77,7 @@ impl Stack {
             _ => [0, here.pc()],
         };
         (self.sp, self.fp, self.link) = (record.wrapping_add(2 * WORD), fp, 0);
-        pc
+        if cfg!(target_arch = "arm") { pc & !1 } else { pc }
     }
 }
 
@@ -112,7 +130,8 @@ impl Walker for OneStack<'_> {
         if let Some(walk) = stack.walk {
             return walk(stack.context, frames);
         }
-        let mut pages = ram().filter(|_| stack.sp != 0 && stack.read.is_none()).map(|ram| {
+        let has_pages = HAS_PAGE_TABLES && stack.sp != 0 && stack.read.is_none();
+        let mut pages = ram().filter(|_| has_pages).map(|ram| {
             let tables = ram.page_tables();
             given(page_table).map_or(tables, |root| tables.root(root)).reader(false)
         });
@@ -124,22 +143,32 @@ impl Walker for OneStack<'_> {
             (Some(read), _) => Reader::Callback(read, stack.context),
             (_, Some(pages)) if !is_kernel || stack.top == 0 => Reader::Pages(pages),
             // SAFETY: the caller vouches for the memory from `sp` to `top`, or else to the end of
-            // its page. A user's stack pointer could be anything, so its range is empty.
+            // RAM or of its page. A user's stack pointer could be anything, so its range is empty.
             _ => Reader::Range(unsafe {
-                match stack.top {
+                match (stack.top, ram().filter(|_| !HAS_PAGE_TABLES).map(Ram::range)) {
                     _ if !is_kernel || stack.sp == 0 => StackRange::above(stack.sp, 0),
-                    0 => StackRange::to_boundary(stack.sp, PAGE),
+                    (0, None) => StackRange::to_boundary(stack.sp, PAGE),
+                    (0, Some(ram)) if stack.sp < ram.start => StackRange::above(stack.sp, 0),
                     // That much can be read, but the stack need not end there.
-                    top => StackRange::above(stack.sp, top.saturating_sub(stack.sp)),
+                    (0, Some(Range { end: top, .. })) | (top, _) => {
+                        StackRange::above(stack.sp, top.saturating_sub(stack.sp))
+                    }
                 }
             }),
         };
-        match stack.is_code {
-            Some(is_code) => {
+        match (stack.is_code, code().filter(|_| is_kernel)) {
+            (Some(is_code), _) => {
                 StackScan::new(stack.sp, reader, |word| is_code(stack.context, word) != 0)
                     .walk(frames);
             }
-            None => FramePointers::new(stack.sp, stack.fp, reader).link(stack.link).walk(frames),
+            (None, Some(code)) => {
+                let registers = Registers::new(0, stack.sp, stack.fp, stack.link, false);
+                // SAFETY: the header asks that the code can be read.
+                return unsafe { registers.stack_words(reader, code) }.walk(frames);
+            }
+            (None, None) => {
+                FramePointers::new(stack.sp, stack.fp, reader).link(stack.link).walk(frames)
+            }
         }
         if let Some(pages) = pages {
             pages.end_walk(frames);
@@ -163,6 +192,14 @@ impl StackReader for &Reader<'_> {
             }
             Reader::Pages(pages) => pages.read(address),
             Reader::Range(range) => range.read(address),
+        }
+    }
+
+    fn words_from(&self, address: usize) -> &[AtomicUsize] {
+        match self {
+            Reader::Callback(..) => &[],
+            Reader::Pages(pages) => pages.words_from(address),
+            Reader::Range(range) => range.words_from(address),
         }
     }
 

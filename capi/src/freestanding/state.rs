@@ -1,6 +1,7 @@
 //! The one profiler, and how its kernel reaches physical memory.
 
 use core::ffi::c_int;
+use core::ops::Range;
 
 use tickprof::{PageTables, Profiler};
 
@@ -9,6 +10,13 @@ use crate::error::{Failure, status};
 
 pub static PROFILER: Slot<&'static Profiler> = Slot::new();
 pub static RAM: Slot<Ram> = Slot::new();
+pub static CODE: Slot<[usize; 2]> = Slot::new();
+
+/// Given if stacks are to be walked without frame pointers.
+#[inline(always)]
+pub fn code() -> Option<Range<usize>> {
+    CODE.get().map(|&[start, end]| start..end)
+}
 
 /// Given if stacks are to be read through the page tables.
 #[inline(always)]
@@ -51,6 +59,12 @@ impl Ram {
         // SAFETY: the header asks this of a kernel that gives a range, and `init` accepts none from
         // an ordinary program.
         unsafe { PageTables::new(self.start..self.end, self.offset) }
+    }
+
+    /// Where the kernel reads it.
+    #[inline(always)]
+    pub fn range(self) -> Range<usize> {
+        self.start.wrapping_add(self.offset)..self.end.wrapping_add(self.offset)
     }
 
     pub fn is_given(self) -> bool {

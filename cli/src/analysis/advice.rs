@@ -311,7 +311,28 @@ impl<'a> Advice<'a> {
     /// The marker of stacks that ended with `flag`, why they did, and the fix. `depth` is that of
     /// the deepest.
     pub fn on_cut_stacks(&self, flag: Flags, depth: usize) -> String {
-        let (marker, why) = match (flag, self.target) {
+        let has_words = flag.contains(Flags::STACK_WORDS);
+        let (marker, why) = match (flag - Flags::STACK_WORDS, self.target) {
+            (Flags::BROKEN, _) if has_words => (
+                "unknown",
+                format!(
+                    "the words that were kept did not lead on; give the ELF, built with {}, and check \
+                     that the range which the walker is given holds all of the code",
+                    self.spelled("debug = true", "-g")
+                ),
+            ),
+            (Flags::OUT_OF_BOUNDS, _) if has_words => (
+                "truncated",
+                "they go on past the words that the walker looks at; give it the stack's true top"
+                    .to_owned(),
+            ),
+            (_, _) if has_words => (
+                "truncated",
+                format!(
+                    "they need more words than are kept; raise {}, and the memory with it",
+                    self.setting("depth")
+                ),
+            ),
             (Flags::BROKEN, Target::Kernel) => (
                 "unknown",
                 format!(

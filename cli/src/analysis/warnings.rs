@@ -220,7 +220,7 @@ fn cut_stacks(selection: &Selection<'_>) -> Vec<Warning> {
     let main = CUT.iter().max_by(|a, b| weight(a).total_cmp(&weight(b)));
     let usual = visible(weight(&CUT)).zip(main).map(|(percent, main)| Warning::CutStacks {
         percent,
-        flag: main.bits(),
+        flag: with(main).fold(main, |all, of| all | of.0 & Flags::STACK_WORDS).bits(),
         depth: with(main).map(|of| of.2).max().unwrap_or(0),
     });
     let at_traps = [(in_traps, false), (in_programs, true)].map(|(weight, lacks_program)| {

@@ -34,7 +34,8 @@ pub fn read(
         }
         // Most of an image is free memory. Whole pieces of it hold nothing once enough has passed
         // to end any page, and leaving out multiples of eight bytes keeps the pages aligned.
-        let is_free = bytes.chunks(FREE.len()).all(|block| *block == FREE[..block.len()]);
+        let is_free = !image.is_inside_profiler()
+            && bytes.chunks(FREE.len()).all(|block| *block == FREE[..block.len()]);
         let skipped = if is_free && free_bytes >= FREE.len() { bytes.len() / 8 * 8 } else { 0 };
         free_bytes = if is_free { free_bytes.saturating_add(bytes.len()) } else { 0 };
         image.feed(&bytes[skipped..]);

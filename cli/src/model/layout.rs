@@ -5,6 +5,7 @@ use std::time::SystemTime;
 
 use object::Architecture;
 use tickprof::format::{self, Flags, Record, Sample, SourceKind, SourceLine, System};
+use tickprof_unwind::Arch;
 
 use super::address_map::{AddressMap, Span};
 use super::architecture;
@@ -18,6 +19,7 @@ pub const LINUX: &str = "[kernel]";
 #[derive(Clone)]
 pub struct Host {
     pub architecture: Option<Architecture>,
+    pub arch: Option<&'static Arch>,
     pub is_hosted: bool,
     /// Its instructions were counted, so none stands for a sleep.
     pub is_counted: bool,
@@ -230,6 +232,7 @@ impl Host {
     fn of(header: &format::Header<'_>) -> Self {
         Self {
             architecture: architecture::in_file(header.architecture),
+            arch: architecture::of_dump(header.architecture),
             is_hosted: header.system != System::None,
             is_counted: header.clock == format::Clock::Instructions,
             anchor: header.anchor,

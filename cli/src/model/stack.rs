@@ -51,8 +51,9 @@ impl<'a> RawStack<'a> {
 
     /// What `caller`, one of its own, marks. A kernel's own walk has none, but can hold any junk.
     pub fn marker(&self, caller: u64) -> Option<Marker> {
-        Marker::of(caller)
-            .filter(|_| !self.flags.intersects(Flags::FRAME_POINTERS | Flags::GUESSED))
+        Marker::of(caller).filter(|_| {
+            !self.flags.intersects(Flags::FRAME_POINTERS | Flags::GUESSED | Flags::STACK_WORDS)
+        })
     }
 
     /// Whether its program is only one that an interrupt has met.
@@ -74,9 +75,14 @@ impl<'a> RawStack<'a> {
                     [callers @ .., ELIDED] => (callers, Flags::OUT_OF_BOUNDS),
                     _ => (callers, Flags::empty()),
                 };
-                let flags = self.flags | Flags::USER;
+                // Only the kernel's part can be kept as words.
+                let flags = (self.flags | Flags::USER) - Flags::STACK_WORDS;
+                let mut own = (self.flags - ENDINGS) | ending;
+                if own.contains(Flags::STACK_WORDS) {
+                    own.remove(Flags::FRAME_POINTERS);
+                }
                 (
-                    Self { callers, flags: (self.flags - ENDINGS) | ending, ..*self },
+                    Self { callers, flags: own, ..*self },
                     Some(Self {
                         pc: user.pc,
                         link: user.link,
@@ -100,7 +106,9 @@ impl<'a> RawStack<'a> {
     /// The callers without the last, which is often junk.
     pub fn sure_callers(&self) -> &'a [u64] {
         match self.callers.split_last() {
-            Some((_, callers)) if !self.flags.contains(Flags::GUESSED) => callers,
+            Some((_, callers)) if !self.flags.intersects(Flags::GUESSED | Flags::STACK_WORDS) => {
+                callers
+            }
             _ => &[],
         }
     }

@@ -8,7 +8,7 @@
 //!
 //! ```text
 //! naming     frames, from the binaries or from a recording
-//! repair     the true callers of a stack that was walked by frame pointers
+//! repair     the true callers of a stack that was walked by frame pointers, or kept as words
 //! matching   finding binaries, and which of them lay where
 //! binary     reading one
 //! ```

@@ -6,6 +6,7 @@ mod plain;
 
 use core::fmt;
 use core::hint::black_box;
+use core::ops::Range;
 use core::ptr;
 
 use tickprof::{
@@ -25,10 +26,12 @@ const FRAMES: usize = 16;
 pub struct Kernel {
     pub nanoseconds: fn() -> u64,
     pub print_line: fn(fmt::Arguments),
-    pub tables: PageTables,
+    pub tables: Option<PageTables>,
+    pub code: Range<usize>,
 }
 
 /// What a trap handler has at hand.
+#[derive(Clone, Copy)]
 struct Trap {
     pc: usize,
     sp: usize,
@@ -40,6 +43,7 @@ struct Trap {
     thread: usize,
     time: u64,
     tables: PageTables,
+    code: [usize; 2],
 }
 
 impl Trap {
@@ -61,6 +65,9 @@ type Handler = extern "C" fn(&Trap);
 /// Naked, since a handler that returns at once need not build a frame either.
 #[unsafe(naked)]
 extern "C" fn handle_nothing(_: &Trap) {
+    #[cfg(target_arch = "arm")]
+    core::arch::naked_asm!("bx lr");
+    #[cfg(not(target_arch = "arm"))]
     core::arch::naked_asm!("ret");
 }
 
@@ -94,6 +101,16 @@ extern "C" fn handle_paged(trap: &Trap) {
 #[inline(never)]
 extern "C" fn handle_unsaid(trap: &Trap) {
     let walker = FramePointers::new(trap.sp, trap.fp, trap.tables.reader(false)).link(trap.link);
+    PROFILER.record_stack(Sample::new(trap.pc), walker);
+}
+
+#[inline(never)]
+extern "C" fn handle_words(trap: &Trap) {
+    let registers = Registers::new(trap.pc, trap.sp, trap.fp, trap.link, false);
+    let [start, end] = trap.code;
+    // SAFETY: these are a part of the running thread's stack, and the kernel's code.
+    let walker =
+        unsafe { registers.stack_words(StackRange::new(trap.sp..trap.stack_top), start..end) };
     PROFILER.record_stack(Sample::new(trap.pc), walker);
 }
 
@@ -134,7 +151,8 @@ fn descend(kernel: &Kernel, depth: usize, stack_top: usize) {
     } else {
         let here = Registers::here();
         let (pc, sp, fp) = (here.pc(), here.sp(), here.fp());
-        let tables = kernel.tables;
+        // SAFETY: there is no RAM to read.
+        let tables = kernel.tables.unwrap_or(unsafe { PageTables::new(0..0, 0) });
         measure(
             kernel,
             &Trap {
@@ -148,6 +166,7 @@ fn descend(kernel: &Kernel, depth: usize, stack_top: usize) {
                 thread: 1,
                 time: 1,
                 tables,
+                code: [kernel.code.start, kernel.code.end],
             },
         );
     }
@@ -159,7 +178,7 @@ fn measure(kernel: &Kernel, trap: &Trap) {
     let baseline = instructions(kernel, handle_nothing, trap);
     let cost = |name: &str, handler: Handler| {
         let instructions = (instructions(kernel, handler, trap) - baseline + CALLS / 2) / CALLS;
-        let stack = stack_bytes(handler, trap, 1000);
+        let stack = stack_of(handler, trap, 1000);
         (kernel.print_line)(format_args!(
             "{name}_instructions={instructions} {name}_stack={stack}"
         ));
@@ -173,12 +192,18 @@ fn measure(kernel: &Kernel, trap: &Trap) {
     PROFILER.read(&mut [0; 64], whole).unwrap();
     PROFILER.clear().unwrap();
     // Without a top to stop at, the chain must end there by itself.
-    with_root_at(trap, || cost("paged", handle_paged));
-    PROFILER.read(&mut [0; 64], whole).unwrap();
-    with_root_at(trap, || cost("unsaid", handle_unsaid));
-    PROFILER.read(&mut [0; 64], whole).unwrap();
+    if kernel.tables.is_some() {
+        with_root_at(trap, || cost("paged", handle_paged));
+        PROFILER.read(&mut [0; 64], whole).unwrap();
+        with_root_at(trap, || cost("unsaid", handle_unsaid));
+        PROFILER.read(&mut [0; 64], whole).unwrap();
+    }
+    cost("words", handle_words);
+    let tenths = tenths_for_a_word(kernel, trap);
+    (kernel.print_line)(format_args!("word_instructions={}.{}", tenths / 10, tenths % 10));
+    PROFILER.clear().unwrap();
     cost("all", handle_all);
-    (kernel.print_line)(format_args!("dump_stack={}", stack_bytes(handle_dump, trap, 1)));
+    (kernel.print_line)(format_args!("dump_stack={}", stack_of(handle_dump, trap, 1)));
 
     // Phases are among the features that take the general path.
     PROFILER.set_phase(None);
@@ -188,6 +213,25 @@ fn measure(kernel: &Kernel, trap: &Trap) {
     PROFILER.stop();
     cost("pc_off", handle_pc);
     cost("frames_off", handle_stack);
+}
+
+/// Tenths of an instruction for one more word of data: zeros, counters, text, noise and pointers to statics.
+#[inline(never)]
+fn tenths_for_a_word(kernel: &Kernel, trap: &Trap) -> u64 {
+    const WORDS: usize = 120;
+    let data: [usize; 2 * WORDS] = black_box(core::array::from_fn(|index| match index % 5 {
+        0 => 0,
+        1 => index / 5,
+        2 => usize::from_ne_bytes([b'e'; _]),
+        3 => index.wrapping_mul(0x9e37_79b9_7f4a_7c15_u64 as usize),
+        _ => (&raw const PROFILER).addr() + index,
+    }));
+    let sp = data.as_ptr().expose_provenance();
+    let [short, long] = [WORDS, 2 * WORDS].map(|words| {
+        let stack_top = sp + words * size_of::<usize>();
+        instructions(kernel, handle_words, &Trap { sp, stack_top, ..*trap })
+    });
+    ((long - short) / CALLS * 10).div_ceil(WORDS as u64)
 }
 
 /// Runs `body` while the outermost of the measured frame records has no frame pointer.
@@ -212,16 +256,25 @@ fn instructions(kernel: &Kernel, handler: Handler, trap: &Trap) -> u64 {
     (kernel.nanoseconds)() - start
 }
 
-/// How far below the stack pointer `calls` calls of `handler` write.
+fn stack_of(handler: Handler, trap: &Trap, calls: usize) -> usize {
+    // SAFETY: `run` was promised the room.
+    unsafe { stack_bytes(|| black_box(handler)(trap), calls) }
+}
+
+/// How far below the stack pointer `calls` calls of `call` write.
+///
+/// # Safety
+///
+/// The stack has 16 KiB to spare, and nothing else runs on it.
 #[inline(never)]
-fn stack_bytes(handler: Handler, trap: &Trap, calls: usize) -> usize {
+pub unsafe fn stack_bytes(call: impl Fn(), calls: usize) -> usize {
     const PAINT: u8 = 0xa5;
     const DEPTH: usize = 16 << 10;
     let sp = Registers::here().sp();
     let below = |offset: usize| ptr::with_exposed_provenance_mut::<u8>(sp - offset);
     // SAFETY: the stack reaches that far, and nothing lives there: no target here has a red zone.
     (1..=DEPTH).for_each(|offset| unsafe { below(offset).write_volatile(PAINT) });
-    (0..calls).for_each(|_| black_box(handler)(trap));
+    (0..calls).for_each(|_| call());
     // SAFETY: as above.
     let deepest = (1..=DEPTH).rfind(|&offset| unsafe { below(offset).read_volatile() } != PAINT);
     deepest.unwrap_or(0).next_multiple_of(8)

@@ -10,9 +10,13 @@ use core::sync::atomic::Ordering::Relaxed;
 const WORD: usize = size_of::<usize>();
 const DEPTH: usize = 64;
 const ROWS: usize = 64;
-/// RISC-V keeps a frame's record below its frame pointer.
+/// RISC-V and LoongArch keep a frame's record below the frame pointer.
 pub const RECORD_BELOW_FP: usize =
-    if cfg!(any(target_arch = "riscv32", target_arch = "riscv64")) { 2 * WORD } else { 0 };
+    if cfg!(any(target_arch = "riscv32", target_arch = "riscv64", target_arch = "loongarch64")) {
+        2 * WORD
+    } else {
+        0
+    };
 
 struct Row {
     depth: AtomicUsize,

@@ -6,8 +6,8 @@ use core::fmt;
 use core::hint::black_box;
 
 use tickprof::{
-    Config, FramePointers, PageReader, PageTables, Registers, Sample, StackRange, StaticProfiler,
-    Walker,
+    Config, FramePointers, PageReader, PageTables, Registers, Sample, StackRange, StackReader,
+    StackWords, StaticProfiler, Walker,
 };
 
 pub static PROFILER: StaticProfiler<256> = StaticProfiler::new();
@@ -31,12 +31,34 @@ pub fn frame_pointers() -> FramePointers<StackRange> {
     registers().frame_pointers(stack)
 }
 
-/// The same through the page tables.
+/// The walk that needs no frame pointers.
+#[inline(always)]
+pub fn stack_words<R: StackReader>(stack: R) -> StackWords<R> {
+    // SAFETY: it never runs.
+    unsafe { registers().stack_words(stack, any()..any()) }
+}
+
+/// Frame pointers through the page tables.
 #[inline(always)]
 pub fn paged_frame_pointers() -> FramePointers<PageReader> {
     // SAFETY: it never runs.
     let tables = unsafe { PageTables::new(any()..any(), any()) };
     tables.walk(registers())
+}
+
+/// The handler's entry and walk, which take the place of any other in a Cortex-M's port.
+#[cfg(all(target_arch = "arm", target_os = "none", not(target_has_atomic = "64")))]
+#[macro_export]
+macro_rules! handler {
+    () => {
+        tickprof::cortex_m_handler!(SysTick, |interrupted| {
+            // SAFETY: it never runs.
+            let walker =
+                unsafe { interrupted.stack_words(0..256 << 10, 1 << 29..(1 << 29) + 8192) };
+            $crate::PROFILER.record_stack(interrupted.sample(), walker);
+        });
+        core::hint::black_box(SysTick as *const ());
+    };
 }
 
 struct Serial;
@@ -51,7 +73,13 @@ impl fmt::Write for Serial {
 /// All that a kernel needs to record stacks and dump them.
 #[inline(always)]
 pub fn port<W: Walker>(walker: impl FnOnce() -> W) {
+    around(|| PROFILER.record_stack(Sample::new(any()), walker()));
+}
+
+/// `init` and `dump`.
+#[inline(always)]
+pub fn around(record: impl FnOnce()) {
     black_box(PROFILER.init(Config::new()).is_ok());
-    PROFILER.record_stack(Sample::new(any()), walker());
+    record();
     black_box(PROFILER.dump(&mut Serial).is_ok());
 }

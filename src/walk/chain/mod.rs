@@ -56,6 +56,7 @@ impl Chain {
         let record = core::ptr::with_exposed_provenance::<usize>(address);
         // SAFETY: only aligned addresses above `floor` and up to `highest` have a rank this high.
         let second = unsafe { record.wrapping_add(1).read_volatile() };
+        let second = arch::NATIVE.without_mode(second);
         // SAFETY: as above.
         Some([unsafe { record.read_volatile() }, second])
     }

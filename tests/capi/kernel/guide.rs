@@ -54,6 +54,12 @@ pub fn in_a_process(registers: Registers, process: &Process) {
     include!("guide/user_stack.rs");
 }
 
+pub fn without_frame_pointers(registers: Registers) {
+    const CODE_START: usize = 1 << 20;
+    const CODE_END: usize = 2 << 20;
+    include!("guide/stack_words.rs");
+}
+
 pub fn load(thread: &Process, start: usize, end: usize) -> Result<(), tickprof::Error> {
     include!("guide/names.rs");
     Ok(())

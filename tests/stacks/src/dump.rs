@@ -3,12 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use tickprof::format::{self, Architecture, Flags, Record, Sample, SampleHead};
-use tickprof::{Config, FramePointers, StaticProfiler};
+use tickprof::{Config, FramePointers, Profiler, StaticProfiler};
 use tickprof_cli::Warning;
 use tickprof_cli::symbols::{CodeLayout, NamedFrame, RawStack, Symbolizer};
 
 use crate::Stop;
-use crate::stepper::number;
 
 #[derive(Clone, Default)]
 pub struct Dump {
@@ -44,7 +43,17 @@ impl Dump {
     }
 
     /// Adds what the core's own walk, store and encoder make of each stop.
-    pub fn walked(mut self, architecture: Architecture, stops: &[Stop]) -> Self {
+    pub fn walked(self, architecture: Architecture, stops: &[Stop]) -> Self {
+        self.recorded(stops, |profiler, stop| {
+            let read = |address| stop.word(address, architecture);
+            let walk = FramePointers::new(stop.sp as usize, stop.fp as usize, read);
+            let walk = walk.link(stop.link as usize).of_architecture(architecture);
+            profiler.record_stack(tickprof::Sample::new(stop.pc as usize), walk);
+        })
+    }
+
+    /// Adds the one sample that `record` takes of each stop.
+    pub(crate) fn recorded(mut self, stops: &[Stop], record: impl Fn(&Profiler, &Stop)) -> Self {
         static PROFILER: StaticProfiler<4096> = StaticProfiler::new();
         static IN_USE: std::sync::Mutex<bool> = std::sync::Mutex::new(false);
         let mut is_set_up = IN_USE.lock().unwrap();
@@ -52,15 +61,7 @@ impl Dump {
             PROFILER.init(Config::new()).unwrap();
         }
         PROFILER.clear().unwrap();
-        for stop in stops {
-            let read = |address: usize| {
-                let bytes = stop.stack.get(address.checked_sub(stop.sp as usize)?..)?;
-                Some(number(bytes.get(..architecture.word_bytes())?) as usize)
-            };
-            let walk = FramePointers::new(stop.sp as usize, stop.fp as usize, read);
-            let walk = walk.link(stop.link as usize).of_architecture(architecture);
-            PROFILER.record_stack(tickprof::Sample::new(stop.pc as usize), walk);
-        }
+        stops.iter().for_each(|stop| record(&PROFILER, stop));
         let (mut text, before) = (String::new(), self.samples.len());
         PROFILER.dump(&mut text).unwrap();
         for (_, line) in format::lines(text.as_bytes()) {

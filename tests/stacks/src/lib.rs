@@ -6,6 +6,7 @@ mod named;
 mod stepper;
 mod toolchain;
 mod unwinder;
+mod words;
 
 pub use dump::{Dump, Resolved, names};
 pub use machine::Machine;
@@ -13,3 +14,4 @@ pub use named::{LOADED_AT, has_inlined_call, loaded, process, process_with, spli
 pub use stepper::{Stop, single_step};
 pub use toolchain::{BuildFolder, Program, Target, run, zig};
 pub use unwinder::Unwound;
+pub use words::check_words;

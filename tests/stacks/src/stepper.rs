@@ -32,6 +32,14 @@ pub struct Stop {
     pub callers: Vec<u64>,
 }
 
+impl Stop {
+    /// The word of its stack at `address`.
+    pub(crate) fn word(&self, address: usize, architecture: Architecture) -> Option<usize> {
+        let bytes = self.stack.get(address.checked_sub(self.sp as usize)?..)?;
+        Some(number(bytes.get(..architecture.word_bytes())?) as usize)
+    }
+}
+
 /// Every instruction that `program` runs from `root` until it is back in `_start`.
 pub fn single_step(target: Target, program: &Program) -> Vec<Stop> {
     let architecture = target.architecture;

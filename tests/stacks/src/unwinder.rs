@@ -25,6 +25,11 @@ impl Unwound {
         symbols.find(|(range, _)| range.contains(&address)).map_or("", |(_, name)| name)
     }
 
+    /// The frame pointer of the instruction set at `address`.
+    pub(crate) fn fp_at(&self, address: u64) -> Option<u8> {
+        Some(self.file.binary().text_at(0)?.arch_at(address)?.fp)
+    }
+
     /// The return addresses, leaf first, as far as they are found.
     pub fn callers(&self, stop: &Stop) -> Vec<u64> {
         let arch = self.file.arch().unwrap();

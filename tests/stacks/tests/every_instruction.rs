@@ -1,9 +1,11 @@
-//! The true stack is found at every instruction: by the unwinder, and by the core's walk with the
-//! command's repairing.
+//! The true stack is found at every instruction: by the unwinder, and by each of the core's walks
+//! with the command's part.
 
 use std::path::PathBuf;
 
-use stacks::{BuildFolder, Dump, Program, Resolved, Stop, Target, Unwound, names, single_step};
+use stacks::{
+    BuildFolder, Dump, Program, Resolved, Stop, Target, Unwound, check_words, names, single_step,
+};
 use tickprof::format::{Architecture, Record};
 use tickprof_cli::symbols::{FrameKind, NamedFrame};
 
@@ -25,6 +27,7 @@ impl Run {
     fn named_by(target: Target, program: &Program, given: &Program) -> Self {
         let stops = single_step(target, program);
         assert!(stops.len() > 200, "the program ran only {} instructions", stops.len());
+        check_words(target, program, &given.path, &stops);
         let dump = Dump::default().with(Record::Header(program.header(target, 0)));
         let resolved = dump.walked(target.architecture, &stops).resolve(&[&given.path]);
         assert!(!resolved.kinds().contains(&"wrong_binary".into()), "{:?}", resolved.findings);

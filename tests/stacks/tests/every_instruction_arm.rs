@@ -1,7 +1,7 @@
 //! The unwinder finds the true stack at every instruction of Arm, Thumb and LoongArch code: with
-//! `.debug_frame`, with `.ARM.exidx`, and with neither.
+//! `.debug_frame`, with `.ARM.exidx`, and with neither. So do the words that the core keeps.
 
-use stacks::{BuildFolder, Program, Target, Unwound, single_step};
+use stacks::{BuildFolder, Program, Target, Unwound, check_words, single_step};
 
 const TABLES: [&str; 3] = ["-g", "-funwind-tables", ""];
 
@@ -19,6 +19,7 @@ fn check(target: Target, program: &Program, may_cut: &[&str], flags: &str) {
     });
     let faults = Vec::from_iter(faults);
     assert!(faults.is_empty(), "{flags}:\n{}", faults.join("\n"));
+    check_words(target, program, &program.path, &stops);
 }
 
 fn in_c(target: Target, library: Target, all_flags: &[&str], may_cut: &[&str]) {

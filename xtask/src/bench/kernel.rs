@@ -1,6 +1,7 @@
 //! What the profiler costs a kernel: instructions, stack, code and serial bytes. All are counts,
 //! the same on every run, so the tests hold them to the budgets here.
 
+use std::fmt::Display;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -14,7 +15,7 @@ use crate::setup::for_target;
 use crate::shell::{Run, cargo, target_dir};
 
 #[derive(Clone, Copy)]
-enum Budget {
+pub(super) enum Budget {
     None,
     AtMost(f64),
     /// 250 instructions, or 1.5 times the plain sampler's if that is more.
@@ -22,11 +23,16 @@ enum Budget {
 }
 
 /// A row's name, what the measurements call it, and its budget.
-pub struct Row(&'static str, &'static str, Budget);
+pub struct Row(pub(super) &'static str, pub(super) &'static str, pub(super) Budget);
 
 const STOPPED: Budget = Budget::AtMost(15.0);
 const STACK: Budget = Budget::AtMost(512.0);
 const CODE: Budget = Budget::AtMost(13_312.0);
+pub(super) const WORD_ROW: Row = Row(
+    "instructions: each further word of data on that stack",
+    "word_instructions",
+    Budget::AtMost(8.0),
+);
 
 /// What [`measure_calls`] gives.
 #[rustfmt::skip]
@@ -39,6 +45,8 @@ pub const CALL_ROWS: &[Row] = &[
     Row("instructions: the same into counted stacks", "counted_instructions", Budget::None),
     Row("instructions: 16 frames through `PageTables`", "paged_instructions", Budget::None),
     Row("instructions: the same if the port does not pass the privilege", "unsaid_instructions", Budget::None),
+    Row("instructions: 16 frames as `StackWords`", "words_instructions", Budget::None),
+    WORD_ROW,
     Row("instructions: `record`, stopped", "pc_off_instructions", STOPPED),
     Row("instructions: `record_stack`, stopped", "frames_off_instructions", STOPPED),
     Row("stack bytes: `record_stack`", "all_stack", STACK),
@@ -46,6 +54,7 @@ pub const CALL_ROWS: &[Row] = &[
     Row("stack bytes: the same into counted stacks", "counted_stack", STACK),
     Row("stack bytes: `record_stack` through `PageTables`", "paged_stack", STACK),
     Row("stack bytes: the same if the port does not pass the privilege", "unsaid_stack", STACK),
+    Row("stack bytes: `record_stack` with `StackWords`", "words_stack", STACK),
     Row("stack bytes: `dump`", "dump_stack", STACK),
 ];
 
@@ -81,7 +90,7 @@ impl Budget {
 }
 
 /// Fails if one of `rows` is over its budget in `facts`, which has words of the form `name=number`.
-pub fn check(arch: Arch, rows: &[Row], facts: &str) -> Result<()> {
+pub fn check(arch: impl Display, rows: &[Row], facts: &str) -> Result<()> {
     for &Row(name, key, budget) in rows {
         let (value, most) = (fact::<f64>(facts, key)?, budget.most(facts)?);
         ensure!(value <= most, "{name} is {value} on {arch}, and may be {most}");
@@ -90,16 +99,28 @@ pub fn check(arch: Arch, rows: &[Row], facts: &str) -> Result<()> {
 }
 
 pub fn run() -> Result<()> {
-    let arches = [&Arch::ALL[..], &Arch::NARROW].concat();
-    let measured: Vec<String> = arches.iter().copied().map(measure).collect::<Result<_>>()?;
-    println!("| |{} budget |", arches.iter().map(|arch| format!(" {arch} |")).collect::<String>());
-    println!("| --- |{}", " ---: |".repeat(arches.len() + 1));
-    let rows = [CALL_ROWS, CODE_ROWS, PAGED_CODE_ROWS, SERIAL_ROWS].into_iter().flatten();
-    for &Row(name, key, budget) in rows {
+    let arches = Arch::ALL.into_iter().chain(Arch::NARROW);
+    let columns = arches.map(|arch| Ok((arch.to_string(), measure(arch)?)));
+    let rows = [CALL_ROWS, CODE_ROWS, PAGED_CODE_ROWS, SERIAL_ROWS];
+    print_table(&columns.collect::<Result<Vec<_>>>()?, &rows, true)
+}
+
+/// `columns` are names and facts. Unless they are `all_held` to the budgets, some may be missing.
+pub(super) fn print_table(
+    columns: &[(String, String)],
+    rows: &[&[Row]],
+    all_held: bool,
+) -> Result<()> {
+    println!("| |{} budget |", columns.iter().map(|of| format!(" {} |", of.0)).collect::<String>());
+    println!("| --- |{}", " ---: |".repeat(columns.len() + 1));
+    for &Row(name, key, budget) in rows.iter().copied().flatten() {
         print!("| {name} |");
-        for facts in &measured {
-            let value: f64 = fact(facts, key)?;
-            print!(" {value}{} |", if value > budget.most(facts)? { " (over)" } else { "" });
+        for (_, facts) in columns {
+            match fact::<f64>(facts, key) {
+                Ok(value) if all_held && value > budget.most(facts)? => print!(" {value} (over) |"),
+                Err(_) if !all_held => print!(" |"),
+                value => print!(" {} |", value?),
+            }
         }
         println!(" {} |", budget.text());
     }
@@ -150,17 +171,19 @@ pub fn link_alone(target: &str, program: &str, opt_level: &str, feature: &str) -
 }
 
 /// The instructions and constants in `elf`.
-fn code_bytes(elf: &Path) -> Result<u64> {
-    let headers = objdump("--section-headers", elf)?;
-    let size = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [_, ".text" | ".rodata" | ".data.rel.ro" | ".data", size, ..] => {
-            u64::from_str_radix(size, 16).ok()
-        }
-        _ => None,
-    };
-    let bytes = headers.lines().filter_map(size).sum();
+pub(super) fn code_bytes(elf: &Path) -> Result<u64> {
+    let bytes = section_bytes(elf, &[".text", ".rodata", ".data.rel.ro", ".data"])?;
     ensure!(bytes > 4 << 10, "the linker kept only {bytes} bytes in {}", elf.display());
     Ok(bytes)
+}
+
+pub(super) fn section_bytes(elf: &Path, sections: &[&str]) -> Result<u64> {
+    let headers = objdump("--section-headers", elf)?;
+    let size = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
+        [_, name, size, ..] if sections.contains(&name) => u64::from_str_radix(size, 16).ok(),
+        _ => None,
+    };
+    Ok(headers.lines().filter_map(size).sum())
 }
 
 #[cfg(test)]

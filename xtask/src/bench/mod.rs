@@ -1,5 +1,6 @@
 //! `cargo xtask bench`: what the profiler costs, each part in a file of its own.
 
+pub mod boards;
 mod hosted;
 pub mod kernel;
 #[cfg(unix)]
@@ -17,6 +18,7 @@ pub const ALL: &[Part] = &[
     Part::new("stacks", "whole stacks and names in real programs, beside perf", stacks::run),
     Part::new("report", "the command beside `perf report`, on a million samples", report::run),
     Part::new("kernel", "instructions, stack, code and serial bytes in a kernel", kernel::run),
+    Part::new("boards", "the same on microcontrollers, 32-bit Arm and LoongArch", boards::run),
     #[cfg(unix)]
     Part::new("record", "the cost, stops and rate of a kernel that is recorded from outside", record::run),
     #[cfg(unix)]

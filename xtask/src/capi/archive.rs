@@ -11,8 +11,8 @@ use ar_archive_writer::{
     ArchiveKind, DEFAULT_OBJECT_READER, NewArchiveMember, write_archive_to_stream,
 };
 use object::{
-    Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionKind, SymbolFlags, SymbolIndex,
-    SymbolKind, SymbolScope, write,
+    Architecture, Object, ObjectSection, ObjectSymbol, RelocationTarget, SectionKind, SymbolFlags,
+    SymbolIndex, SymbolKind, SymbolScope, write,
 };
 
 /// Splits `object` by section. Of its symbols, only `exported` stay global under their own names.
@@ -37,7 +37,7 @@ pub fn split(object: &[u8], exported: &[String]) -> Result<Vec<u8>> {
 /// Which of the four sections that every kernel's linker script has `section` goes into, if any.
 fn plain_name(section: &object::Section) -> Option<(&'static str, SectionKind)> {
     match section.kind() {
-        _ if section.size() == 0 || section.name() == Ok(".eh_frame") => None,
+        _ if section.size() == 0 || section.name().is_ok_and(is_unwind_data) => None,
         SectionKind::Text => Some((".text", SectionKind::Text)),
         SectionKind::ReadOnlyData | SectionKind::ReadOnlyString => {
             Some((".rodata", SectionKind::ReadOnlyData))
@@ -46,6 +46,10 @@ fn plain_name(section: &object::Section) -> Option<(&'static str, SectionKind)> 
         SectionKind::UninitializedData => Some((".bss", SectionKind::UninitializedData)),
         _ => None,
     }
+}
+
+fn is_unwind_data(section: &str) -> bool {
+    section == ".eh_frame" || section.starts_with(".ARM.ex")
 }
 
 struct Splitter<'a> {
@@ -75,7 +79,10 @@ impl Splitter<'_> {
         let mut out =
             write::Object::new(object.format(), object.architecture(), object.endianness());
         out.flags = object.flags();
-        out.add_section(vec![], b".note.GNU-stack".into(), SectionKind::Other);
+        // Arm's bare-metal compiler writes no such note, and its linker warns of a mix.
+        if object.architecture() != Architecture::Arm {
+            out.add_section(vec![], b".note.GNU-stack".into(), SectionKind::Other);
+        }
         let id = out.add_section(vec![], name.into(), kind);
         match kind {
             SectionKind::UninitializedData => {
@@ -103,7 +110,12 @@ impl Splitter<'_> {
             let copy = write::Symbol { kind, size: symbol.size(), ..defined(name, scope) };
             ids.insert(symbol.index().0, out.add_symbol(copy));
             if self.shared.contains(&symbol.index().0) {
-                out.add_symbol(defined(&link_name(symbol.index()), SymbolScope::Linkage));
+                // Only of a function does a linker for Arm know whether it is Thumb code.
+                let is_arm_function =
+                    kind == SymbolKind::Text && object.architecture() == Architecture::Arm;
+                let kind = if is_arm_function { kind } else { SymbolKind::Label };
+                let link = defined(&link_name(symbol.index()), SymbolScope::Linkage);
+                out.add_symbol(write::Symbol { kind, ..link });
             }
         }
 

@@ -14,6 +14,9 @@ use crate::setup::{MINGW, Package, for_target, python_packages, system_packages}
 use crate::shell::{Run, build_dir, cargo, lock, repository, target_dir};
 
 const HEADER: &str = "capi/include/tickprof.h";
+pub(crate) const FREERTOS_HEADER: &str = "capi/include/tickprof_freertos.h";
+/// What the header's part for a Cortex-M starts with.
+const IF_CORTEX_M: &str = "#if defined(__ARM_ARCH_PROFILE)";
 const FREESTANDING_PREFIX: &str = "tickprof_core_";
 
 pub fn run(target: Option<&str>) -> Result<()> {
@@ -43,12 +46,24 @@ pub fn build(target: Option<&str>) -> Result<PathBuf> {
         hosted(target, &host, &folder)?;
     }
     place(&fs::read(repository().join(HEADER))?, &folder.join("tickprof.h"))?;
+    if is_cortex_m(target) {
+        place(&fs::read(repository().join(FREERTOS_HEADER))?, &folder.join("tickprof_freertos.h"))?;
+    }
     Ok(folder)
 }
 
-/// The functions that the header declares for kernels.
-pub fn freestanding_functions() -> Result<Vec<String>> {
-    let header = fs::read_to_string(repository().join(HEADER))?;
+fn is_cortex_m(target: &str) -> bool {
+    ["thumbv6m", "thumbv7m", "thumbv7em", "thumbv8m"].iter().any(|start| target.starts_with(start))
+}
+
+/// The functions that the header declares for kernels on `target`.
+pub fn freestanding_functions(target: &str) -> Result<Vec<String>> {
+    let mut header = fs::read_to_string(repository().join(HEADER))?;
+    if !is_cortex_m(target) {
+        let start = header.find(IF_CORTEX_M).context("the header has no part for a Cortex-M")?;
+        let length = header[start..].find("#endif\n\n/* ----").context("that part has no end")?;
+        header.drain(start..start + length);
+    }
     let declarations = header.lines().filter(|line| line.starts_with(char::is_alphabetic));
     let names = declarations.filter(|line| !line.starts_with("static")).filter_map(|line| {
         let name = line.split_once('(')?.0.rsplit([' ', '*']).next()?;
@@ -138,7 +153,7 @@ fn freestanding(target: &str, host: &str, folder: &Path) -> Result<()> {
     let flags = if target.starts_with("x86_64") { "-C relocation-model=pie" } else { "" };
     let built = compile(cargo("rustc --crate-type=staticlib"), target, "c-freestanding", flags)?;
     let tools = Path::new(&rustc("--print=sysroot")?).join("lib/rustlib").join(host).join("bin");
-    let (functions, object) = (freestanding_functions()?, built.join("tickprof.o"));
+    let (functions, object) = (freestanding_functions(target)?, built.join("tickprof.o"));
 
     Command::new(tools.join("rust-lld"))
         .args(["-flavor", "gnu", "--relocatable", "--gc-sections"])

@@ -174,7 +174,7 @@ impl OutsideFolder {
         let index =
             "for it in moved/lib/tickprof/*/libtickprof.a; do grep -c tickprof_core_init $it; done";
         let kernels = self.shell(index).read()?.lines().count();
-        ensure!(kernels == 6, "the archive has {kernels} libraries for kernels");
+        ensure!(kernels == 13, "the archive has {kernels} libraries for kernels");
         Ok(())
     }
 

@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::arch::Arch;
+use crate::board::Board;
 use crate::kernel::kernel_cargo;
 use crate::setup::{for_target, rust_sources, rust_targets};
 use crate::shell::{Run, cargo};
@@ -56,7 +57,7 @@ fn kernel_stub() -> Result<()> {
         let others = if arch == Arch::X86_64 { "" } else { "--exclude x86_interrupt" };
         // `soak` turns on the feature `decode`, which the rest must do without.
         let packages = format!(
-            "--workspace --exclude soak --exclude narrow {others} --target {}",
+            "--workspace --exclude soak --exclude narrow --exclude boards {others} --target {}",
             arch.triple()
         );
         kernel_cargo(&format!("clippy {packages} -- -D warnings"))?.run()?;
@@ -69,6 +70,18 @@ fn kernel_stub() -> Result<()> {
     for arch in Arch::NARROW {
         let mut clippy = kernel_cargo("clippy --package narrow")?;
         for_target(&mut clippy, arch.triple())?.args(["--", "-D", "warnings"]).run()?;
+    }
+    // One for each set of `cfg`s.
+    let boards =
+        [Board::CORTEX_M0, Board::CORTEX_M3, Board::ARMV7A, Board::RISCV32IMC, Board::LOONGARCH64];
+    let targets = boards.map(|board| board.triple);
+    rust_targets(&targets)?;
+    for mut clippy in [
+        kernel_cargo("clippy --package boards")?,
+        cargo("clippy --package tickprof --package tickprof-capi"),
+    ] {
+        clippy.args(targets.map(|target| format!("--target={target}")));
+        clippy.args(["--", "-D", "warnings"]).run()?;
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ use anyhow::{Result, bail, ensure};
 
 use crate::arch::Arch;
 use crate::bench::kernel::{self, CODE_ROWS, link_alone, measure_code};
+use crate::board::Board;
 use crate::kernel::objdump;
 
 use super::lint::BARE_METAL;
@@ -21,19 +22,28 @@ const PLANTED: [(&str, &str); 3] = [
 
 pub fn run() -> Result<()> {
     for target in BARE_METAL.iter().copied().chain([Arch::I386.triple()]) {
-        for (feature, complaint) in PLANTED {
-            match check(target, "3", feature) {
-                Err(error) if error.to_string().contains(complaint) => {}
-                other => bail!("on {target}, {feature} was not found for what it is: {other:?}"),
-            }
-        }
+        find_planted(target, "3")?;
         let (fast, small) = (check(target, "3", "")?, check(target, "s", "")?);
         eprintln!("{target}: clean, {fast} instructions at opt-level 3 and {small} at s");
+    }
+    for Board { triple: target, .. } in Board::ALL {
+        find_planted(target, "s")?;
+        eprintln!("{target}: clean, {} instructions at opt-level s", check(target, "s", "")?);
     }
     for arch in Arch::ALL.into_iter().chain(Arch::NARROW) {
         let sizes = measure_code(arch)?;
         eprintln!("{arch}: {sizes}");
         kernel::check(arch, CODE_ROWS, &sizes)?;
+    }
+    Ok(())
+}
+
+fn find_planted(target: &str, opt_level: &str) -> Result<()> {
+    for (feature, complaint) in PLANTED {
+        match check(target, opt_level, feature) {
+            Err(error) if error.to_string().contains(complaint) => {}
+            other => bail!("on {target}, {feature} was not found for what it is: {other:?}"),
+        }
     }
     Ok(())
 }
@@ -64,7 +74,8 @@ fn is_floating_point(line: &str) -> bool {
     if let Some(symbol) = line.strip_prefix('<') {
         let is_soft_float =
             symbol.starts_with("__") && ["sf", "df", "tf"].iter().any(|kind| symbol.contains(kind));
-        return is_soft_float || symbol.contains("compiler_builtins5float");
+        let is_arm_s = symbol.starts_with("__aeabi_d") || symbol.starts_with("__aeabi_f");
+        return is_soft_float || is_arm_s || symbol.contains("compiler_builtins5float");
     }
     // After these come a jump's target by name, or a comment.
     let code = line.split('<').next().unwrap_or_default().split("# ").next().unwrap_or_default();
@@ -78,7 +89,7 @@ fn is_floating_point(line: &str) -> bool {
         // RISC-V has integer registers called `s`; its others are only used by `f` instructions.
         name != word && ["xmm", "ymm", "zmm", "mm", "v", "q", "d"].contains(&name)
     };
-    (mnemonic.starts_with('f') && mnemonic != "fence") || words.any(is_register)
+    (mnemonic.starts_with(['f', 'v']) && mnemonic != "fence") || words.any(is_register)
 }
 
 #[cfg(test)]
@@ -95,6 +106,8 @@ mod tests {
             " \tfmul.d\tfa0, fa0, fa1",
             " \t<unknown>",
             "<__muldf3>:",
+            " \tvmul.f32\ts0, s0, s2",
+            "<__aeabi_dmul>:",
         ] {
             assert!(is_floating_point(line), "{line}");
         }

@@ -39,7 +39,7 @@ impl CallerCache {
         leaf: impl FnOnce() -> Site,
     ) -> Option<u64> {
         let RawStack { pc, callers, link, generation, flags, .. } = *stack;
-        if pc == 0 || callers.is_empty() {
+        if pc == 0 || callers.is_empty() || flags.contains(Flags::STACK_WORDS) {
             return None;
         }
         let function = match flags.contains(Flags::FRAME_POINTERS).then(leaf) {

@@ -18,7 +18,7 @@ use crate::model::stack::{ENDINGS, RawStack, marker_name};
 use crate::model::warning::Warning;
 use crate::symbols::binary::{is_asleep_at, is_named};
 use crate::symbols::matching::{Alias, Image, LoadedCode, Origin, Place, Space};
-use crate::symbols::repair::{Outcome, Site, Step, as_found, repaired};
+use crate::symbols::repair::{Outcome, Site, Step, WordUnwinder, as_found, repaired};
 
 /// Where threads of programs begin. Some lack the unwind data that says so.
 const THREAD_ENTRIES: &[&str] = &[
@@ -75,6 +75,7 @@ pub struct Resolver<'a> {
     sleep_facts: HashMap<(usize, u64), (bool, bool)>,
     steps: Vec<Step>,
     callers: CallerCache,
+    words: WordUnwinder,
     /// The one that was resolved last.
     stack: NamedStack,
     counts: SampleCounts,
@@ -106,6 +107,7 @@ impl<'a> Resolver<'a> {
             sleep_facts,
             steps,
             callers: CallerCache::default(),
+            words: WordUnwinder::default(),
             stack,
             counts,
             recorded,
@@ -228,7 +230,7 @@ impl<'a> Resolver<'a> {
         let places = Vec::from_iter(self.steps.iter().map(place));
         let has_image =
             Vec::from_iter(places.iter().map(|at| matches!(at, Some(Place::Region(_, Some(_))))));
-        let was_mended = stack.flags.contains(Flags::FRAME_POINTERS);
+        let was_mended = stack.flags.intersects(Flags::FRAME_POINTERS | Flags::STACK_WORDS);
         let is_recorded = names.merge(self.table, recorded, named, &has_image, was_mended);
         for (place, &is_recorded) in places.into_iter().zip(&is_recorded) {
             if let (Some(Place::Region(region, _)), true) = (place, is_recorded) {
@@ -275,6 +277,14 @@ impl<'a> Resolver<'a> {
         let outcome = if stack.flags.contains(Flags::FRAME_POINTERS) {
             let is_called = |address: u64| matches!(place(address), Place::Region(_, Some(Image { binary, bias })) if binary.is_called(address.wrapping_sub(*bias)));
             repaired(stack, |address| Site::at(place(address), address), is_called, &mut self.steps)
+        } else if stack.flags.contains(Flags::STACK_WORDS) {
+            let image_at = |address| match place(address) {
+                Place::Region(region, Some(image)) => Some((region, image)),
+                _ => None,
+            };
+            let arch = self.layout.host.as_ref().and_then(|host| host.arch);
+            let ending = self.words.unwind(stack, arch, image_at, &mut self.steps);
+            Outcome { ending, frameless: None }
         } else if stack.pc == 0 && stack.flags.contains(Flags::BROKEN) {
             // The sample fell in a library that was being replaced.
             Outcome { ending: Flags::BROKEN, frameless: None }

@@ -1,12 +1,14 @@
-//! The steps of a stack: as they were found, or repaired where frame pointers gave them.
+//! The steps of a stack: as they were found, repaired where frame pointers gave them, or unwound.
 
 mod frame_pointers;
 mod site;
+mod stack_words;
 
 use tickprof::format::{Flags, Marker};
 
 pub use self::frame_pointers::repaired;
 pub use self::site::Site;
+pub use self::stack_words::WordUnwinder;
 use crate::model::stack::RawStack;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]

@@ -5,6 +5,11 @@
 
 #[unsafe(no_mangle)]
 extern "C" fn _start() {
+    #[cfg(all(target_arch = "arm", target_os = "none", not(target_has_atomic = "64")))]
+    footprint::around(|| {
+        footprint::handler!();
+    });
+    #[cfg(not(all(target_arch = "arm", target_os = "none", not(target_has_atomic = "64"))))]
     footprint::port(footprint::frame_pointers);
 }
 

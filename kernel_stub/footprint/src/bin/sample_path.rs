@@ -6,7 +6,7 @@
 use core::hint::black_box;
 use core::sync::atomic::AtomicU32;
 
-use footprint::{PROFILER, any, frame_pointers, paged_frame_pointers};
+use footprint::{PROFILER, any, frame_pointers, paged_frame_pointers, stack_words};
 use tickprof::{
     Divider, FramePointers, Name, Nanos, Phase, Profiler, Registers, Sample, Sampler, StackRange,
     StackScan, Stamp, Sys, SysError, Task, ThreadId, WithUserStack,
@@ -46,6 +46,12 @@ fn sample_path() {
     profiler.record_stack(sample, StackScan::new(any(), stack, |_| any()));
     // SAFETY: it never runs.
     let pages = unsafe { tickprof::PageTables::new(any()..any(), any()) }.reader(any());
+    profiler
+        .record_stack(sample.thread(profiler.thread(any::<&str>())), stack_words(pages.clone()));
+    #[cfg(all(target_arch = "arm", target_os = "none", not(target_has_atomic = "64")))]
+    {
+        footprint::handler!();
+    }
     profiler.record_stack(sample, FramePointers::new(any(), any(), pages));
     let both = WithUserStack::new(paged_frame_pointers(), any(), paged_frame_pointers());
     profiler.record_stack(sample.program(profiler.program(any::<&str>())), both);

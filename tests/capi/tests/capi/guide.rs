@@ -6,6 +6,7 @@ use std::path::Path;
 
 use testkit::repository;
 use xtask::arch::Arch;
+use xtask::board::Board;
 use xtask::kernel::check_port;
 use xtask::shell::target_dir;
 
@@ -24,7 +25,8 @@ pub fn blocks() -> BTreeMap<String, String> {
 pub fn extract(folder: &Path) {
     fs::create_dir_all(folder.join("guide")).unwrap();
     for (name, code) in blocks() {
-        let is_statements = name.ends_with(".rs") && name != "profiler.rs";
+        let is_statements =
+            name.ends_with(".rs") && !["profiler.rs", "cortex_m.rs"].contains(&&*name);
         let code = if is_statements { format!("{{\n{code}}}") } else { code };
         fs::write(folder.join("guide").join(name), code).unwrap();
     }
@@ -39,7 +41,9 @@ fn sources(folder: &Path) -> String {
 
 #[test]
 fn every_block_is_part_of_a_kernel() {
-    let sources = sources(&repository().join("tests/capi/kernel"));
+    let sources = ["kernel", "board"]
+        .map(|name| sources(&repository().join("tests/capi").join(name)))
+        .concat();
     for name in blocks().keys() {
         assert!(sources.contains(&format!("\"guide/{name}\"")), "nothing includes {name}");
     }
@@ -61,6 +65,19 @@ fn a_port_takes_at_most_15_lines() {
 }
 
 #[test]
+fn a_cortex_m_s_takes_at_most_8() {
+    let blocks = blocks();
+    for port in [
+        ["cortex_m.rs", "cortex_m_start.rs", "drain.rs"],
+        ["cortex_m.c", "cortex_m_start.c", "drain.c"],
+    ] {
+        let lines = port.iter().flat_map(|name| blocks[*name].lines());
+        let lines = lines.filter(|line| !line.trim_start().starts_with("// SAFETY")).count();
+        assert!(lines <= 8, "{port:?} has {lines} lines");
+    }
+}
+
+#[test]
 fn the_rust_compiles_for_every_architecture() {
     let folder = target_dir("capi-tests/rust").unwrap();
     extract(&folder);
@@ -68,5 +85,7 @@ fn the_rust_compiles_for_every_architecture() {
     let code = readme.split("```").find_map(|block| block.strip_prefix("rust")).unwrap();
     fs::write(folder.join("guide/readme.rs"), format!("{{{code}}}")).unwrap();
     fs::copy(repository().join("tests/capi/kernel/guide.rs"), folder.join("lib.rs")).unwrap();
-    check_port(&folder.join("lib.rs"), &Arch::ALL).unwrap();
+    check_port(&folder.join("lib.rs"), &Arch::ALL.map(Arch::triple)).unwrap();
+    fs::copy(repository().join("tests/capi/board/guide.rs"), folder.join("board.rs")).unwrap();
+    check_port(&folder.join("board.rs"), &[Board::CORTEX_M3.triple]).unwrap();
 }

@@ -52,9 +52,9 @@ fn a_whole_port_adds_at_most_32_kib() {
 
 #[test]
 fn all_that_the_header_declares_links_alone_and_cannot_panic() {
-    let declared = xtask::capi::freestanding_functions().unwrap();
-    assert!(declared.contains(&"tickprof_core_retire_code".into()));
     for abi in ABIS {
+        let declared = xtask::capi::freestanding_functions(abi.triple).unwrap();
+        assert!(declared.contains(&"tickprof_core_retire_code".into()));
         let linked = link(abi, "all", &declared);
         assert!(size(&linked) <= 44 << 10, "{} adds {} bytes", abi.triple, size(&linked));
         let object = object::File::parse(&*linked).unwrap();

@@ -1,5 +1,6 @@
 //! The freestanding C library, linked into the C kernel in `kernel/` and booted under QEMU.
 
+mod boards;
 mod guide;
 #[cfg(target_os = "linux")]
 mod hosted;

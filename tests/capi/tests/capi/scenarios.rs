@@ -7,7 +7,7 @@ use crate::kernel::{
 };
 
 #[track_caller]
-fn assert_shares<const N: usize>(folded: &Folded, names: [&str; N], expected: [f64; N]) {
+pub fn assert_shares<const N: usize>(folded: &Folded, names: [&str; N], expected: [f64; N]) {
     let shares = folded.shares(names);
     let is_close = |index: usize| (shares[index] - expected[index]).abs() <= 3.0;
     assert!((0..N).all(is_close), "{names:?} have {shares:?}");

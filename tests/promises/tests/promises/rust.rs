@@ -7,5 +7,5 @@ use crate::release;
 
 #[test]
 fn the_release_s_ports_compile_without_a_warning() {
-    check_port(&release::path("release/kernel.rs"), &Arch::ALL).unwrap();
+    check_port(&release::path("release/kernel.rs"), &Arch::ALL.map(Arch::triple)).unwrap();
 }

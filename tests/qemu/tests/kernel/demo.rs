@@ -1,16 +1,13 @@
 //! The demo's known shares, by each way of sampling.
 
-use std::fs;
-use std::process::Command;
-use std::time::Duration;
-
-use testkit::{repository, run_within};
 use xtask::arch::Arch;
+use xtask::bench::boards::WORD_SERIAL_ROWS;
+use xtask::bench::kernel::{check, measure_serial};
 use xtask::kernel::Image;
 
-use crate::harness::{Profile, WORK, assert_workload, list, run};
+use crate::harness::{Profile, assert_whole, assert_workload, list, run, run_demo};
 
-on!(all: the_command_prints_a_report_and_leaves_a_flame_graph, by_the_timer_handler, a_run_repeats_exactly);
+on!(all: the_command_prints_a_report_and_leaves_a_flame_graph, by_the_timer_handler, without_frame_pointers, a_run_repeats_exactly);
 on!(unmaskable: by_an_unmaskable_interrupt);
 
 #[track_caller]
@@ -24,21 +21,7 @@ fn assert_clean(profile: &Profile) {
 
 /// This is also the test of the profiler thread, which the demo uses.
 fn the_command_prints_a_report_and_leaves_a_flame_graph(arch: Arch) {
-    let folder = repository().join(format!("target/demo/{arch}"));
-    if folder.exists() {
-        fs::remove_dir_all(&folder).unwrap();
-    }
-    let mut demo = Command::new(env!("CARGO"));
-    demo.current_dir(repository()).args(["xtask", "demo", "--arch", &arch.to_string()]);
-    let printed = run_within(&mut demo, Duration::from_secs(1800)).succeeded().stdout;
-    let graph = fs::read_to_string(folder.join("flamegraph.svg")).unwrap();
-    for name in WORK {
-        assert!(printed.contains(name), "{printed}");
-        assert!(graph.contains(name));
-    }
-
-    let profile =
-        Profile { input: folder.join("serial.log"), elves: vec![folder.join("kernel.elf")] };
+    let profile = run_demo(&arch.to_string());
     assert!(profile.text().contains("from the profiler thread"));
     assert_clean(&profile);
     profile.assert_compact(arch, 12_000);
@@ -46,6 +29,15 @@ fn the_command_prints_a_report_and_leaves_a_flame_graph(arch: Arch) {
 
 fn by_the_timer_handler(arch: Arch) {
     assert_clean(&run(arch, Image::DEMO, "way=timer"));
+}
+
+fn without_frame_pointers(arch: Arch) {
+    let profile =
+        run(arch, Image::DEMO.without_frame_pointers(), "way=timer walker=words samples=4000");
+    assert_workload(&profile.folded(&[]), 3000);
+    assert_whole(&profile.folded(&[]));
+    assert_eq!(profile.warnings(), [""; 0]);
+    check(arch, WORD_SERIAL_ROWS, &measure_serial(&profile.text(), 4000)).unwrap();
 }
 
 fn by_an_unmaskable_interrupt(arch: Arch) {

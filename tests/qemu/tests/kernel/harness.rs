@@ -1,11 +1,13 @@
 //! Booting a kernel for the running test, and asking about its profile.
 
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::sync::Mutex;
+use std::time::Duration;
 use std::{fs, thread};
 
 use serde_json::Value;
-use testkit::{Folded, tickprof_json};
+use testkit::{Folded, repository, run_within, tickprof_json};
 use xtask::arch::Arch;
 use xtask::bench::kernel::{SERIAL_ROWS, check, measure_serial};
 use xtask::kernel::{Image, fact};
@@ -44,6 +46,24 @@ pub fn run(arch: Arch, image: Image, options: &str) -> Profile {
     let (machine, profile) = prepare(arch, image, options);
     machine.icount(SHIFT).run().unwrap();
     profile
+}
+
+/// Runs `cargo xtask demo`, and checks what it prints and draws.
+pub fn run_demo(arch: &str) -> Profile {
+    let folder = repository().join(format!("target/demo/{arch}"));
+    if folder.exists() {
+        fs::remove_dir_all(&folder).unwrap();
+    }
+    let mut demo = Command::new(env!("CARGO"));
+    demo.current_dir(repository()).args(["xtask", "demo", "--arch", arch]);
+    let printed = run_within(&mut demo, Duration::from_secs(1800)).succeeded().stdout;
+    let graph = fs::read_to_string(folder.join("flamegraph.svg")).unwrap();
+    for name in WORK {
+        assert!(printed.contains(name), "{printed}");
+        assert!(graph.contains(name));
+    }
+
+    Profile { input: folder.join("serial.log"), elves: vec![folder.join("kernel.elf")] }
 }
 
 /// Runs one of the scenarios, whose name may be followed by options.
@@ -182,6 +202,13 @@ pub fn assert_callers(folded: &Folded, root: &str) {
         checked += names.len();
     }
     assert!(checked > 0, "the workload is not in the profile: {folded:?}");
+}
+
+/// Checks that 99% of the stacks reach their root.
+#[track_caller]
+pub fn assert_whole(folded: &Folded) {
+    let cut = folded.under(&["[unknown]"]) + folded.under(&["[truncated]"]);
+    assert!(cut * 100 <= folded.total(), "{cut} stacks are cut: {folded:?}");
 }
 
 /// Checks a profile of `workload::round` that has at least `samples` in the three functions.

@@ -25,6 +25,7 @@ macro_rules! on {
 }
 
 mod addresses;
+mod boards;
 mod costs;
 mod demo;
 mod harness;

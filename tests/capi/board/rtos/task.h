@@ -1,0 +1,1 @@
+static const char *pcTaskGetName(TaskHandle_t task) { return task->name; }
