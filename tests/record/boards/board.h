@@ -10,6 +10,8 @@
 #define RAISE_INTERRUPT() do { *(volatile unsigned *)0x08000f00 = 2 << 24; __asm__ volatile("cpsie i; isb; cpsid i"); } while (0)
 #else
 #define SYSTEM_CALL() __asm__ volatile("syscall 0" ::: "memory")
-/* Sets a software interrupt's bit in ESTAT, and lets it in. */
-#define RAISE_INTERRUPT() __asm__ volatile("li.w $t0, 1; csrwr $t0, 5; li.w $t0, 4; csrxchg $t0, $t0, 0; li.w $t0, 4; csrxchg $zero, $t0, 0" ::: "$t0", "memory")
+/* Starts the timer, waits until it is due, and lets its interrupt in. */
+#define RAISE_INTERRUPT()                                                                          \
+    __asm__ volatile("li.w $t0, 5; csrwr $t0, 0x41; 1: csrrd $t0, 5; andi $t0, $t0, 0x800; beqz $t0, 1b;" \
+                     "li.w $t0, 4; li.w $t1, 4; csrxchg $t0, $t1, 0; csrxchg $zero, $t1, 0" ::: "$t0", "$t1", "memory")
 #endif

@@ -14,6 +14,7 @@
 #define PWCL 0x1c
 #define STLBPS 0x1e
 #define SAVE0 0x30
+#define TICLR 0x44
 #define TLBRENTRY 0x88
 #define TLBRSAVE 0x8b
 #define TLBREHI 0x8e
@@ -49,7 +50,7 @@
         set_address TLBRENTRY, refill, WINDOW
         set_address EENTRY, trap_entry, 0
         set_address SAVE0, stack_top, 0
-        set ECFG, 1
+        set ECFG, 1 << 11
         set CRMD, 0x13
         li.d $sp, MAPPED_STACK + 4096
         bl task
@@ -94,14 +95,14 @@
         csrrd $t0, PRMD
         st.d $t0, $sp, 264
         csrrd $t0, ESTAT
-        andi $t0, $t0, 1
+        andi $t0, $t0, 1 << 11
         bnez $t0, 2f
         ld.d $t0, $sp, 256
         addi.d $t0, $t0, 4
         st.d $t0, $sp, 256
         bl serve
         b 3f
-2:      csrwr $zero, ESTAT
+2:      set TICLR, 1
         bl in_interrupt
 3:      ld.d $t0, $sp, 256
         csrwr $t0, ERA

@@ -20,13 +20,13 @@ WORK(in_call, 20000)
 WORK(in_interrupt, 20000)
 
 APART void calls_system(void) {
-    volatile float live = 1.5f;
-    /* With an FPU in use, a Cortex-M pushes a larger frame. */
 #ifdef __ARM_FP
+    /* With an FPU in use, a Cortex-M pushes a larger frame. */
+    volatile float live = 1.5f;
     live = live * live;
 #endif
     SYSTEM_CALL();
-    (void)live;
+    STAY();
 }
 
 APART void round_of_work(void) {

@@ -16,6 +16,7 @@ pub mod x86;
 pub use self::cpu::{Cpu, CpuModel, Paging, Privilege, Registers, SecondStage, X86State};
 pub use self::opcodes::Opcodes;
 use crate::code::{Control, Instruction};
+use crate::trap::Kind;
 use crate::{Frame, Memory, Step};
 
 pub struct Arch {
@@ -42,7 +43,7 @@ pub struct Arch {
     /// Where a frame record starts, from the frame pointer. It holds the caller's, then the link.
     pub record: i64,
     pub(crate) signal_frame: Option<SignalFrame>,
-    pub(crate) hardware_frame: Option<Unstack>,
+    pub(crate) hardware_frame: Option<&'static HardwareFrame>,
 
     /// Instructions start at multiples of this.
     pub alignment: u64,
@@ -63,9 +64,13 @@ pub struct Arch {
     pub(crate) unmasks_late: bool,
 }
 
-/// Takes a frame that has been returned to. If its address is the hardware's code for the end of a
-/// trap, gives what was interrupted.
-type Unstack = fn(&Frame, &dyn Memory) -> Option<Step>;
+/// For a CPU that calls its handlers as ordinary functions, and itself saves what they may change.
+pub(crate) struct HardwareFrame {
+    /// Takes a frame that has been returned to, and goes on if its address is the code for such a return.
+    pub interrupted: fn(&Frame, &dyn Memory) -> Option<Step>,
+    /// That of the trap which a frame is part of the handling of, if it is.
+    pub kind: fn(&Frame) -> Option<Kind>,
+}
 
 /// What Linux leaves on the stack for a signal handler.
 #[derive(Clone, Copy)]
@@ -83,6 +88,11 @@ impl Arch {
     #[inline]
     pub fn add(&self, address: u64, offset: i64) -> u64 {
         address.wrapping_add_signed(offset) & u64::MAX >> (64 - 8 * self.word)
+    }
+
+    /// A pointer to this instruction set's code at `address`. That of Thumb code is odd.
+    pub(crate) fn with_mode(&self, address: u64) -> u64 {
+        address | u64::from(self.other_fp.is_some_and(|of_arm| self.fp < of_arm))
     }
 
     /// Whether `bytes` are an instruction that waits for an interrupt or an event.

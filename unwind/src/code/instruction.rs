@@ -93,7 +93,7 @@ pub(crate) struct List {
 }
 
 impl List {
-    fn effects(self) -> impl Iterator<Item = Effect> {
+    pub fn effects(self) -> impl Iterator<Item = Effect> {
         let Self { mut registers, base, offset, loads } = self;
         let mut next = i64::from(offset);
         std::iter::from_fn(move || {

@@ -116,7 +116,7 @@ impl<C: Code> Unwinder<'_, C> {
         };
         let caller = caller?;
         let interrupted =
-            frame.arch.hardware_frame.and_then(|unstack| unstack(&caller, self.stack));
+            frame.arch.hardware_frame.and_then(|of| (of.interrupted)(&caller, self.stack));
         interrupted.unwrap_or_else(|| Ok(self.without_signature(caller)))
     }
 
@@ -164,6 +164,10 @@ impl<C: Code> Unwinder<'_, C> {
                 Ok(caller) if self.has_called(&caller, frame, may_leave_file) => return Ok(caller),
                 Ok(caller) => _ = return_address.get_or_insert(caller.place.pc()),
                 Err(Stop::Root) => _ = return_address.get_or_insert(0),
+                // The hardware has pushed a frame, on a stack that is not known.
+                Err(Stop::Needs(register)) if register >= frame.arch.registers => {
+                    return Err(Stop::Needs(register));
+                }
                 Err(_) => {}
             }
         }

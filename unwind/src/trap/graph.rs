@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::model::{Operand, Operation, TrapModel};
-use crate::code::{Control, Target, Text};
+use crate::code::{Control, Marks, Target, Text};
 use crate::{Arch, Memory};
 
 /// The most instructions that are read from one place on, and that are kept.
@@ -23,6 +23,7 @@ const NO_WAY: u32 = u32::MAX;
 /// Where instructions are read from.
 pub(super) struct Source<'a> {
     pub arch: &'static Arch,
+    pub marks: Marks,
     pub model: &'static TrapModel,
     pub memory: &'a dyn Memory,
     /// The register that holds the interrupted address.
@@ -56,9 +57,10 @@ impl Source<'_> {
         bytes[..4].copy_from_slice(&self.before(address));
         let length = 4 + self.read(address, &mut bytes[4..]);
         let around = (address.saturating_sub(4), &bytes[4 - address.min(4) as usize..length]);
-        let instruction = Text::new(self.arch, around).decode(address)?;
+        let text = Text { arch: self.arch, memory: around, marks: self.marks };
+        let (instruction, arch) = (text.decode(address)?, text.arch_at(address)?);
         let by_effects = || instruction.effects().filter_map(|of| Operation::of(of, self.arch));
-        let operations = (self.model.operations)(&bytes[4..length], address);
+        let operations = (self.model.operations)(&bytes[4..length], arch.with_mode(address));
         Some(Node {
             address,
             end: self.arch.add(address, instruction.length.into()),

@@ -35,6 +35,7 @@ pub trait Space: Memory {
 
 pub(crate) struct TrapModel {
     /// What an instruction does, from its bytes and address, where its effects do not say enough.
+    /// The address of Thumb code is odd.
     pub operations: fn(&[u8], u64) -> Option<Vec<Operation>>,
     /// Registers that no function changes, such as a pointer to the CPU's own data.
     pub fixed: &'static [u8],
@@ -162,6 +163,8 @@ pub(crate) enum Operation {
         offset: i64,
         bytes: u8,
     },
+    /// What the others cannot say, such as a change of register banks.
+    Special(fn(&mut Run<'_>)),
 }
 
 impl Operation {

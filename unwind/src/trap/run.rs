@@ -145,7 +145,7 @@ impl<'a> Run<'a> {
         Value { offset: self.arch.add(value.offset, offset), ..value }
     }
 
-    pub(super) fn unknown(&mut self) -> Value {
+    pub fn unknown(&mut self) -> Value {
         self.symbols += 1;
         Value { symbol: self.symbols, offset: 0 }
     }
@@ -202,6 +202,10 @@ impl<'a> Run<'a> {
                     self.stores.push(Stored { address, bytes, value });
                     continue;
                 }
+                Operation::Special(operation) => {
+                    operation(self);
+                    continue;
+                }
             };
             self.set(to, value);
         }
@@ -255,17 +259,18 @@ impl<'a> Run<'a> {
         let arch = self.arch;
         let address = if arch.has_link { self.get(arch.return_address) } else { self.on_stack(0) };
         self.set(arch.sp, self.plus(self.get(arch.sp), arch.pushed_by_call()));
-        address.known()
+        Some(address.known()? & !arch.mode_bits)
     }
 
     fn destination(&self, target: Target) -> Option<u64> {
-        match target {
+        let address = match target {
             Target::Address(address) => Some(address),
             Target::Register(register, offset) => {
                 self.plus(self.get(register), offset.into()).known()
             }
             Target::Slot(_) | Target::InTable(_) | Target::Computed => self.known(TARGET),
-        }
+        };
+        Some(address? & !self.arch.mode_bits)
     }
 
     /// Runs from `start` until the function is left. `None` if the way is lost.

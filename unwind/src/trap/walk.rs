@@ -7,7 +7,7 @@ use super::entries::Entries;
 use super::graph::Source;
 use super::model::{Kind, Space, System};
 use crate::arch::{Cpu, Privilege};
-use crate::code::{Control, Facts, Target};
+use crate::code::{Control, Facts, Marks, Target};
 use crate::{Code, Frame, Place, Rule, Stop, Unwinder};
 
 /// The vectors are read again after so many stacks, since a kernel fills them in as it boots.
@@ -113,7 +113,9 @@ impl Traps {
     /// As [`Self::step`], out of firmware of which nothing is known but its code in memory.
     pub fn leave_firmware(&mut self, space: &dyn Space, walk: &mut Walk) -> Option<Kind> {
         let interrupted =
-            self.with_trap(space, walk, None, &mut |_| false, |trap| trap.cross_unknown_code());
+            self.with_trap(space, walk, None, Marks::default(), &mut |_| false, |trap| {
+                trap.cross_unknown_code()
+            });
         let kind = interrupted.flatten().and_then(|interrupted| walk.go_on_in(interrupted));
         walk.system.inspect(|system| space.use_tables(system.tables()));
         kind
@@ -124,12 +126,13 @@ impl Traps {
         space: &dyn Space,
         walk: &Walk,
         program: Option<Program>,
+        marks: Marks,
         starts_function: &mut dyn FnMut(u64) -> bool,
         look: impl FnOnce(&mut Trap<'_, '_>) -> T,
     ) -> Option<T> {
         let (system, arch, privilege) = (walk.system?, walk.frame().arch, walk.privilege);
         let (model, held_pc) = (system.model, system.held().pc);
-        let mut source = Source { arch, model, memory: space, held_pc, starts_function };
+        let mut source = Source { arch, marks, model, memory: space, held_pc, starts_function };
         let level = self.levels.entry((system.level(), arch.word, program)).or_default();
         if program.is_none() {
             level.read_vectors(&system, &mut source);
@@ -182,8 +185,10 @@ impl<C: Code> Stepper<'_, '_, C> {
             }
             _ => None,
         };
+        let is_mixed = self.walk.frame().arch.other_fp.is_some();
+        let marks = if is_mixed { code.text().marks } else { Marks::default() };
         let starts_function = &mut |at: u64| code.function(at).is_some_and(|of| of.start == at);
-        self.traps.with_trap(self.space, self.walk, program, starts_function, look)
+        self.traps.with_trap(self.space, self.walk, program, marks, starts_function, look)
     }
 
     fn next(&mut self) -> Result<Found, End> {
@@ -302,6 +307,7 @@ impl<C: Code> Stepper<'_, '_, C> {
         } else {
             self.unwinder.caller_of(frame)
         };
+        let handled = frame.arch.hardware_frame.and_then(|of| (of.kind)(frame));
         match step {
             Ok(mut caller) if caller.place.is_calling() => {
                 // A prologue that is borrowed has changed no register, and may not have saved it yet.
@@ -311,13 +317,16 @@ impl<C: Code> Stepper<'_, '_, C> {
                 }
                 Ok(Found::Caller(caller))
             }
-            Ok(interrupted) => Ok(self.by_tables(interrupted, Kind::Unknown)),
+            Ok(interrupted) => Ok(self.by_tables(interrupted, handled.unwrap_or(Kind::Unknown))),
+            Err(Stop::Needs(register)) if register >= frame.arch.registers => {
+                Err(End::Trap(handled.unwrap_or(Kind::Unknown)))
+            }
             Err(_) if facts.has_switched => {
                 let has_caller =
                     facts.has_caller || self.unwinder.code.is_called(frame.place.instruction());
                 Err(if has_caller { End::Switched } else { End::Root })
             }
-            Err(Stop::Root) => Err(End::Root),
+            Err(Stop::Root) => Err(handled.map_or(End::Root, End::Trap)),
             Err(_) if is_odd => Err(End::Broken),
             Err(_) => {
                 // With no function known, a call that never returns runs into the next, which is balanced.

@@ -6,7 +6,7 @@ use xtask::gcc;
 use xtask::setup::NewerQemu;
 use xtask::shell::{Run, repository};
 
-use crate::harness::Guest;
+use crate::harness::{Guest, has};
 
 #[derive(Clone, Copy, Debug)]
 pub struct Board {
@@ -79,25 +79,24 @@ impl Board {
     }
 }
 
-/// Every stack in the work is one that its code can have. One in a handler may end there, unless it
-/// `goes_through` traps.
+/// Every stack is one that the code can have. It is whole, unless it ends in entry code, which may not
+/// have saved enough yet, or the stop has not read all of it.
 #[track_caller]
-pub fn assert_true_stacks(folded: &Folded, goes_through: bool, context: &str) {
-    const ROUND: &str = "_start;task;round_of_work";
-    let is_entry = |frame: &str| frame.ends_with("_entry") || frame == "vectors";
-    let all = ["work_60;stir", "work_30;stir", "work_10;stir"]
-        .into_iter()
-        .chain(["calls_system;serve;in_call;stir", "calls_system;serve;in_interrupt;stir"])
-        .map(|rest| format!("{ROUND};{rest};"));
-    for (frames, _) in &folded.0 {
-        let named = frames.iter().filter(|of| !of.starts_with('[') && !is_entry(of));
+pub fn assert_true_stacks(folded: &Folded, context: &str) {
+    const CALL: &str = "calls_system;[system call];serve";
+    let (in_call, in_interrupt) =
+        (format!("{CALL};in_call"), format!("{CALL};[interrupt];in_interrupt"));
+    let all = ["work_60", "work_30", "work_10", &in_call, &in_interrupt];
+    let all = all.map(|work| format!("_start;task;round_of_work;{work};stir;"));
+    let is_entry = |frame: &&String| frame.ends_with("_entry") || *frame == "vectors";
+    for (frames, _) in folded.0.iter().filter(|(frames, _)| !has(frames, "refill")) {
+        let named = frames.iter().filter(|of| !is_entry(of) && *of != "[truncated]");
         let stack = String::from_iter(named.map(|frame| format!("{frame};")));
-        // Where memory is read through the stub, the first stops have not asked for all of it.
-        let may_be_cut =
-            frames[0] == "[truncated]" || (!goes_through && !stack.starts_with("_start"));
-        let is_true =
-            |whole: String| whole.starts_with(&stack) || (may_be_cut && whole.contains(&stack));
-        assert!(all.clone().any(is_true), "{context}: {frames:?}");
+        let is_in_entry = frames.last().as_ref().is_some_and(is_entry);
+        let is_true = |whole: &String| {
+            whole.starts_with(&stack) || (frames[0] == "[truncated]" && whole.contains(&stack))
+        };
+        assert!(all.iter().any(is_true) || is_in_entry, "{context}: {frames:?}");
     }
     assert!(folded.under(&["_start", "stir"]) > 0, "{context}: {folded:?}");
 }
@@ -105,29 +104,25 @@ pub fn assert_true_stacks(folded: &Folded, goes_through: bool, context: &str) {
 #[test]
 fn a_cortex_m_has_whole_stacks_through_nested_exceptions() {
     for (board, flags) in [(M0, "-g"), (M3, ""), (M4F, "-funwind-tables"), (M33, "-g")] {
-        assert_true_stacks(&board.record(flags, None), true, board.machine);
+        assert_true_stacks(&board.record(flags, None), board.machine);
     }
 }
 
 #[test]
 fn a_cortex_m_s_handlers_lead_to_the_process_stack_on_qemu_10() {
     for board in [M0, M4F, M33] {
-        assert_true_stacks(
-            &board.record("-DPROCESS_STACK", Some(NewerQemu::V10)),
-            true,
-            board.machine,
-        );
+        assert_true_stacks(&board.record("-DPROCESS_STACK", Some(NewerQemu::V10)), board.machine);
     }
 }
 
 #[test]
 fn armv7_has_whole_stacks_behind_both_kinds_of_page_tables() {
     for (board, flags) in [(ARM, "-funwind-tables"), (THUMB, "-g")] {
-        assert_true_stacks(&board.record(flags, None), false, board.flags);
+        assert_true_stacks(&board.record(flags, None), board.flags);
     }
 }
 
 #[test]
 fn loongarch_has_whole_stacks_on_qemu_10() {
-    assert_true_stacks(&LOONGARCH.record("", Some(NewerQemu::V10)), false, "LoongArch");
+    assert_true_stacks(&LOONGARCH.record("", Some(NewerQemu::V10)), "LoongArch");
 }

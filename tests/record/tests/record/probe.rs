@@ -216,7 +216,7 @@ fn a_plain_stub_gives_whole_stacks_and_leaves_the_target_its_time() {
     // With a true map, the binary is found by its code.
     for (server, options) in [(OPENOCD, "--elf kernel.elf"), (PROBE_RS, "")] {
         let (guest, log) = Bench::start(server, "-g", options, u32::MAX).end(30, "INT");
-        assert_true_stacks(&guest.folded(&[]), true, server.architecture);
+        assert_true_stacks(&guest.folded(&[]), server.architecture);
         assert_eq!(guest.info()["source"], "stub");
         reads_only_memory(&log);
         for pair in log.halts.windows(2).skip(1) {

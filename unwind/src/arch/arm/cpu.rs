@@ -1,6 +1,6 @@
 //! How a debugger stub shows a 32-bit Arm CPU.
 
-use super::{ARM, CORTEX_M, PROCESS_SP, THUMB};
+use super::{ARM, CORTEX_M, EXCEPTION, PROCESS_SP, THUMB, traps};
 use crate::arch::cpu::bit;
 use crate::arch::{Cpu, CpuModel, Opcodes, Paging, Privilege, Registers};
 
@@ -9,7 +9,7 @@ pub const ARM_CPU: &CpuModel = &CpuModel {
     narrower: None,
     stub_name: "arm",
     own_register: "cpsr",
-    other_registers: "SCR SCTLR SCTLR_EL1 TTBCR TTBR0 TTBR1 TTBR0_EL1 TTBR1_EL1 SCTLR_S SCTLR_EL1_S \
+    other_registers: "SCR VBAR VBAR_EL1 VBAR_S VBAR_EL1_S SCTLR SCTLR_EL1 TTBCR TTBR0 TTBR1 TTBR0_EL1 TTBR1_EL1 SCTLR_S SCTLR_EL1_S \
         TTBCR_S TTBR0_S TTBR1_S TTBR0_EL1_S TTBR1_EL1_S SCTLR_EL2 TCR_EL2 HTTBR",
     needs_monitor: false,
     is_pc: false,
@@ -27,7 +27,6 @@ pub const CORTEX_M_CPU: &CpuModel = &CpuModel {
 };
 
 fn read_application_cpu(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
-    const USER: u64 = 0x10;
     const MONITOR: u64 = 0x16;
     const HYPERVISOR: u64 = 0x1a;
     const LONG_DESCRIPTORS: u64 = 1 << 31;
@@ -35,11 +34,11 @@ fn read_application_cpu(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
     let status = get("cpsr")?;
     let (arch, mode) = (if bit(status, 5) { THUMB } else { ARM }, status & 0x1f);
     let privilege = match mode {
-        USER => Privilege::User,
+        traps::USER => Privilege::User,
         MONITOR => Privilege::Machine,
         _ => Privilege::Kernel,
     };
-    let cpu = registers.cpu(Some(arch), 0..15, get("pc")?, privilege, bit(status, 7));
+    let mut cpu = registers.cpu(Some(arch), 0..15, get("pc")?, privilege, bit(status, 7));
 
     // The secure state has registers of its own. Which name one has depends on the CPU and on QEMU.
     let is_secure = mode == MONITOR || get("SCR").is_some_and(|scr| !bit(scr, 0));
@@ -54,9 +53,13 @@ fn read_application_cpu(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
         ],
         _ => ["SCTLR", "TTBCR", "TTBR0", "TTBR1"].map(banked),
     };
+    let is_high = registers[0].is_some_and(|control| bit(control, 13));
+    let vectors = if is_high { 0xffff_0000 } else { banked("VBAR").unwrap_or(0) };
     // A Cortex-R has no tables, and the same bit turns on its protection unit.
     let registers =
         if registers[2].is_some() { registers.map(|of| of.unwrap_or(0)) } else { [0; 4] };
+    let has_model = !matches!(mode, MONITOR | HYPERVISOR);
+    cpu.system = has_model.then(|| traps::system(Some(mode), Some(vectors), registers));
     Some((cpu, Paging { arch: ARM, registers, hypervisor: None }))
 }
 
@@ -66,9 +69,11 @@ fn read_microcontroller(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
     let (pc, is_masked) = (registers.get("pc")?, is_set("primask") || is_set("basepri"));
     let mut cpu = registers.cpu(Some(CORTEX_M), 0..15, pc, Privilege::Kernel, is_masked);
     // Only a handler has the other stack to go on to, and a probe takes long over each register.
-    let is_handler = registers.get("xpsr")? & 0x1ff != 0;
-    let process_sp = is_handler.then(|| registers.get("psp")).flatten();
-    cpu.frame.iter_mut().for_each(|frame| frame.set(PROCESS_SP, process_sp));
+    let exception = registers.get("xpsr")? & 0x1ff;
+    let frame = cpu.frame.as_mut()?;
+    frame.set(PROCESS_SP, (exception != 0).then(|| registers.get("psp")).flatten());
+    frame.set(EXCEPTION, Some(exception));
+    cpu.system = Some(traps::system(None, None, [0; 4]));
     Some((cpu, Paging { arch: CORTEX_M, registers: [0; 4], hypervisor: None }))
 }
 

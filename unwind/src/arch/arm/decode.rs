@@ -6,7 +6,7 @@ use yaxpeax_arm::armv7::Operand::{self, *};
 use yaxpeax_arm::armv7::{ConditionCode, InstDecoder, Instruction as Decoded};
 
 use super::{LR, PC, SP};
-use crate::code::Effect::{self, Add, Clobber, Compare, Load, Store};
+use crate::code::Effect::{self, Add, Clobber, Compare, Load, Store, SwitchStack};
 use crate::code::{Control, Instruction, List, Target};
 
 pub(super) fn arm(bytes: &[u8], address: u64) -> Option<Instruction> {
@@ -16,6 +16,7 @@ pub(super) fn arm(bytes: &[u8], address: u64) -> Option<Instruction> {
         (0x0320_f000 | 0x01a0_0000, _) => Instruction::new(4, Control::Padding, []),
         (0x0320_f002 | 0x0320_f003, _) => Instruction::new(4, Control::Halt, []),
         _ if bits & 0xffff_0fff == 0xee07_0f90 => Instruction::new(4, Control::Halt, []),
+        _ if changes_mode(bits, false) => plain([Some(Clobber(LR)), Some(SwitchStack)]),
         _ if bits & 0xfffd_fe80 == 0xf108_0080 => Instruction::new(4, Control::Unmask, []),
         _ if bits & 0xfff0_00f0 == 0xe7f0_00f0 => Instruction::new(4, Control::Stop, []),
         (_, Some(decoded)) => reduce(&decoded, 4, address),
@@ -42,6 +43,7 @@ pub(super) fn thumb(bytes: &[u8], address: u64) -> Option<Instruction> {
             let end = block.try_fold(2, |at, _| Some(at + usize::from(length_at(at)?)))?;
             only(Control::Branch(address.wrapping_add(end as u64)))
         }
+        _ if changes_mode(bits, true) => plain([Some(Clobber(LR)), Some(SwitchStack)]),
         // `mov r8, r8`, and `sg`.
         0x46c0 => only(Control::Padding),
         0xe97f_e97f => only(Control::LandingPad),
@@ -67,6 +69,11 @@ pub(super) fn by_crate(bytes: &[u8], is_thumb: bool) -> Option<Decoded> {
     let decoded =
         InstDecoder::default().with_thumb_mode(is_thumb).decode(&mut U8Reader::new(bytes));
     decoded.ok().filter(|decoded| decoded.opcode != Invalid)
+}
+
+/// Whether it is a `cps` that names a mode.
+pub(super) fn changes_mode(bits: u32, is_thumb: bool) -> bool {
+    if is_thumb { bits & 0xffff_f900 == 0xf3af_8100 } else { bits & 0xfff3_fe20 == 0xf102_0000 }
 }
 
 fn field(bits: u32, shift: u32) -> u8 {
@@ -188,7 +195,7 @@ fn control(decoded: &Decoded, length: u8, address: u64) -> Control {
     }
 }
 
-fn signed(offset: u16, adds: bool) -> i64 {
+pub(super) fn signed(offset: u16, adds: bool) -> i64 {
     if adds { offset.into() } else { -i64::from(offset) }
 }
 
@@ -265,7 +272,7 @@ fn effects(decoded: &Decoded, length: u8) -> (List, [Option<Effect>; 3]) {
 }
 
 /// A transfer of the registers in `list`, upwards or not, that may step before each, and move `base`.
-fn several(
+pub(super) fn several(
     list: u16,
     base: u8,
     loads: bool,

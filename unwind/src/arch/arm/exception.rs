@@ -1,8 +1,10 @@
 //! A Cortex-M's exceptions. A handler is an ordinary function, whose return address is a code that
 //! says on which stack the hardware has pushed the interrupted registers, and how.
 
-use super::{LR, PROCESS_SP, SP};
+use super::{EXCEPTION, LR, PROCESS_SP, SP};
+use crate::arch::HardwareFrame;
 use crate::arch::cpu::bit;
+use crate::trap::Kind;
 use crate::{Frame, Memory, Place, Step, Stop};
 
 /// What the link register holds at reset.
@@ -13,8 +15,18 @@ const FLOATING: i64 = 18 * 4;
 /// What Armv8-M may push below those, to hide a secure state: a signature, and `r4` to `r11`.
 const HIDDEN: i64 = 10 * 4;
 
-/// The code that `handler` has interrupted, if it has returned to such a code.
-pub(super) fn interrupted(handler: &Frame, stack: &dyn Memory) -> Option<Step> {
+pub(super) const FRAME: &HardwareFrame = &HardwareFrame { interrupted, kind };
+
+fn kind(handler: &Frame) -> Option<Kind> {
+    match handler.get(EXCEPTION).ok()? {
+        0 => None,
+        3..=7 => Some(Kind::Fault),
+        11 => Some(Kind::SystemCall),
+        _ => Some(Kind::Interrupt),
+    }
+}
+
+fn interrupted(handler: &Frame, stack: &dyn Memory) -> Option<Step> {
     let code = handler.place.pc();
     let is_code = code >> 7 == NO_CALLER >> 7 && !bit(code, 1);
     is_code.then(|| unstack(handler, code, stack))
@@ -26,7 +38,7 @@ fn unstack(handler: &Frame, code: u64, stack: &dyn Memory) -> Step {
     let (is_secure, is_handler_secure) = (bit(code, 6), bit(code, 0));
     // Each security state has stacks of its own, and those of the other are not known.
     if is_secure != is_handler_secure {
-        return Err(Stop::Needs(SP));
+        return Err(Stop::Needs(PROCESS_SP));
     }
     let mut sp = handler.get(if is_thread && bit(code, 2) { PROCESS_SP } else { SP })?;
     if !bit(code, 5) {
@@ -45,7 +57,10 @@ fn unstack(handler: &Frame, code: u64, stack: &dyn Memory) -> Step {
     }
     let padding = 4 * i64::from(bit(status, 9));
     frame.set(SP, Some(arch.add(sp, BASIC + FLOATING * i64::from(has_floats) + padding)));
-    frame.place = Place::Before(pc & !1);
+    frame.set(EXCEPTION, Some(status & 0x1ff));
+    // The instruction that makes a call can be the last of its function.
+    let call_length = if kind(handler) == Some(Kind::SystemCall) { 2 } else { 0 };
+    frame.place = Place::Before(arch.add(pc & !1, -call_length));
     Ok(frame)
 }
 

@@ -5,6 +5,7 @@ mod decode;
 mod exception;
 #[cfg(feature = "print")]
 mod print;
+mod traps;
 
 pub use self::cpu::{ARM_CPU, CORTEX_M_CPU};
 use super::Arch;
@@ -14,6 +15,8 @@ const LR: u8 = 14;
 const PC: u8 = 15;
 /// Where a Cortex-M's [`Frame`](crate::Frame) keeps the process stack pointer.
 pub const PROCESS_SP: u8 = 16;
+/// And the number of the exception that it handles, or 0.
+const EXCEPTION: u8 = 17;
 
 /// Arm code. It also stands for a binary, whose [marks](crate::code::Marks) say where it is Thumb.
 pub const ARM: &Arch = &Arch {
@@ -57,4 +60,4 @@ pub const THUMB: &Arch = &Arch {
 };
 
 pub const CORTEX_M: &Arch =
-    &Arch { name: "cortex-m", hardware_frame: Some(exception::interrupted), ..*THUMB };
+    &Arch { name: "cortex-m", hardware_frame: Some(exception::FRAME), ..*THUMB };

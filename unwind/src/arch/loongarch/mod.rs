@@ -2,6 +2,7 @@
 
 #[cfg(feature = "print")]
 mod print;
+mod traps;
 
 use super::cpu::bit;
 use super::{Arch, Cpu, CpuModel, Opcodes, Paging, Privilege, Registers};
@@ -36,6 +37,8 @@ pub const LOONGARCH64: &Arch = &Arch {
 };
 
 const RA: u8 = 1;
+/// With paging off, no part of the addresses needs a table.
+const ALL_DIRECT: u64 = 0xffff;
 
 #[derive(Clone, Copy)]
 struct Bits(u32);
@@ -150,15 +153,13 @@ pub const LOONGARCH64_CPU: &CpuModel = &CpuModel {
 fn read_cpu(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
     let get = |name: &str| registers.get(name);
     let mode = get("CRMD")?;
-    let (level, is_paging) = ((mode & 3) as u32, bit(mode, 4));
+    let (level, is_paging) = (mode & 3, bit(mode, 4));
     let privilege = if level == 0 { Privilege::Kernel } else { Privilege::User };
-    let cpu = registers.cpu(Some(LOONGARCH64), 0..32, get("pc")?, privilege, !bit(mode, 2));
-    // A window maps a sixteenth of the addresses straight to memory.
-    let windows = ["DMW0", "DMW1", "DMW2", "DMW3"].into_iter().filter_map(get);
-    let direct = windows.filter(|&of| bit(of, level)).fold(0, |all, of| all | 1 << (of >> 60));
-    let shape = get("PWCH")? << 32 | get("PWCL")?;
-    let registers = [if is_paging { direct } else { 0xffff }, shape, get("PGDL")?, get("PGDH")?];
-    Some((cpu, Paging { arch: LOONGARCH64, registers, hypervisor: None }))
+    let mut cpu = registers.cpu(Some(LOONGARCH64), 0..32, get("pc")?, privilege, !bit(mode, 2));
+    let direct = if is_paging { traps::windows(registers, level) } else { ALL_DIRECT };
+    let tables = [direct, get("PWCH")? << 32 | get("PWCL")?, get("PGDL")?, get("PGDH")?];
+    cpu.system = Some(traps::system(registers, level, tables));
+    Some((cpu, Paging { arch: LOONGARCH64, registers: tables, hypervisor: None }))
 }
 
 const OPCODES: &Opcodes = &Opcodes::plain(
