@@ -44,7 +44,9 @@ strays: .cfi_sections .debug_frame
         mov sp, r0
         .cfi_def_cfa_offset 8
         .cfi_offset lr, -4
-        b .
+1:      cmp r0, #0
+        bne 1b
+        pop {r0, pc}
         .cfi_endproc
         .ltorg
         .size strays, . - strays

@@ -46,6 +46,8 @@ pub type Look<'a> = dyn FnMut(usize, Cpu, &mut dyn AddressSpace) + 'a;
 pub struct Stop {
     /// For how long the machine stood still. One that sleeps need not be stopped at all.
     pub length: Duration,
+    /// For how long before it the machine was not [due](Machine::is_due).
+    pub rest: Duration,
     /// For how long each CPU has had a core of the host since the stop before, if that can be known.
     pub ran: Option<Vec<Duration>>,
     /// How many the guest has made so far, if this stop has asked.

@@ -169,7 +169,7 @@ fn record_plain(mut machine: Plain, dump: &Path, options: &Options<'_>) -> Resul
     let mut files = executables(options.binaries)?;
     machine.allow(&files)?;
     add_found(&mut files, &machine, options);
-    let rate = options.rate.unwrap_or(DEFAULT_RATE).min(machine.highest_rate());
+    let rate = options.rate.unwrap_or(DEFAULT_RATE).min(machine.highest_rate);
     let mut recorder = Recorder::new(machine, files, &Start::default(), dump, rate)?;
     options.progress.start(&format!("the machine at up to {rate} Hz"));
     let (fault, length) = timer::run(&mut recorder, None, options);

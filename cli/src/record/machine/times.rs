@@ -69,7 +69,7 @@ impl Times {
         };
         self.owed.resize(ran.len(), Duration::ZERO);
         let weigh = |((owed, &ran), &is_halted): ((&mut Duration, &Duration), &bool)| {
-            let sampled = interval.min(LONGEST_WEIGHT.max(2 * self.period));
+            let sampled = interval.min(stop.rest + LONGEST_WEIGHT.max(2 * self.period));
             let unsampled = ran.saturating_sub(sampled).min(suspended + interval - sampled);
             *owed += ran - unsampled;
             let busy = if is_halted { Duration::ZERO } else { interval.min(*owed) };

@@ -89,7 +89,11 @@ pub fn assert_true_stacks(folded: &Folded, context: &str) {
     let all = ["work_60", "work_30", "work_10", &in_call, &in_interrupt];
     let all = all.map(|work| format!("_start;task;round_of_work;{work};stir;"));
     let is_entry = |frame: &&String| frame.ends_with("_entry") || *frame == "vectors";
-    for (frames, _) in folded.0.iter().filter(|(frames, _)| !has(frames, "refill")) {
+    for (frames, _) in folded
+        .0
+        .iter()
+        .filter(|(frames, _)| !has(frames, "refill") && !has(frames, "[never sampled]"))
+    {
         let named = frames.iter().filter(|of| !is_entry(of) && *of != "[truncated]");
         let stack = String::from_iter(named.map(|frame| format!("{frame};")));
         let is_in_entry = frames.last().as_ref().is_some_and(is_entry);

@@ -215,11 +215,11 @@ fn reads_only_memory(log: &Log) {
 fn a_plain_stub_gives_whole_stacks_and_leaves_the_target_its_time() {
     // With a true map, the binary is found by its code.
     for (server, options) in [(OPENOCD, "--elf kernel.elf"), (PROBE_RS, "")] {
-        let (guest, log) = Bench::start(server, "-g", options, u32::MAX).end(30, "INT");
+        let (guest, log) = Bench::start(server, "-g", options, u32::MAX).end(20, "INT");
         assert_true_stacks(&guest.folded(&[]), server.architecture);
         assert_eq!(guest.info()["source"], "stub");
         reads_only_memory(&log);
-        for pair in log.halts.windows(2).skip(1) {
+        for pair in log.halts.windows(2).skip(2) {
             let (stood, period): (Duration, _) =
                 (pair[0].end - pair[0].start, pair[1].start - pair[0].start);
             // The proxy may see a halt late, and never early.
@@ -234,7 +234,7 @@ fn a_stack_pointer_into_a_device_is_not_followed() {
     for server in [OPENOCD, PROBE_RS] {
         let (guest, log) = Bench::start(server, flags, "--elf kernel.elf", u32::MAX).end(5, "INT");
         reads_only_memory(&log);
-        assert!(guest.folded(&[]).under(&["[unknown]", "strays"]) > 0, "{:?}", guest.folded(&[]));
+        assert!(guest.folded(&[]).under(&["strays"]) > 0, "{:?}", guest.folded(&[]));
     }
 }
 

@@ -29,21 +29,13 @@ pub struct Link {
     repeats: usize,
     /// Whether we keep the target standing. A stub halts it when it is connected to.
     is_held: bool,
-    /// The least time that an answer has taken.
-    pub round_trip: Duration,
 }
 
 impl Link {
     pub fn new(socket: Socket) -> Result<Self, Fault> {
         socket.set_write_timeout(Some(PATIENCE))?;
-        let mut link = Self {
-            socket,
-            received: Vec::new(),
-            sent: Vec::new(),
-            repeats: 0,
-            is_held: true,
-            round_trip: PATIENCE,
-        };
+        let mut link =
+            Self { socket, received: Vec::new(), sent: Vec::new(), repeats: 0, is_held: true };
         // OpenOCD waits for this before it does anything.
         link.socket.write_all(b"+")?;
         Ok(link)
@@ -51,14 +43,11 @@ impl Link {
 
     /// An empty answer says that the stub does not know the request.
     pub fn ask(&mut self, request: &str) -> Result<Vec<u8>, Fault> {
-        let started = Instant::now();
         self.send(request)?;
-        let answer = self.wait_for(|heard| match heard {
+        self.wait_for(|heard| match heard {
             Heard::Packet(packet) if !is_stop(&packet) => Some(packet),
             _ => None,
-        });
-        self.round_trip = self.round_trip.min(started.elapsed());
-        answer
+        })
     }
 
     pub fn halt(&mut self) -> Result<(), Fault> {

@@ -23,8 +23,6 @@ use crate::symbols::Executable;
 
 /// The target stands still for at most one part in so many of the time.
 const PARTS: u32 = 25;
-/// About as many as a stop makes.
-const REQUESTS_IN_STOP: u32 = 8;
 /// What a stub that does not say surely takes, and the most that is worth asking for.
 const PACKET_SIZES: (u64, u64) = (256, 16 << 10);
 
@@ -34,6 +32,8 @@ pub struct Plain {
     regions: Regions,
     longest_read: u64,
     flash: Pieces,
+    /// More samples in a second would not leave the target its time.
+    pub highest_rate: u32,
     resumed_at: Instant,
     /// When the target will have run for long enough to make up for the stops so far.
     due: Instant,
@@ -70,6 +70,10 @@ impl Plain {
             .map(|_| read_document(&mut |request| link.ask(request), "memory-map:read:", size));
         let regions = Regions::of_map(&map.and_then(Result::ok).unwrap_or_default());
         link.resume()?;
+        // Only a real stop shows how long the probe takes over one.
+        let started = Instant::now();
+        link.halt().and_then(|()| link.ask("g")).and_then(|_| link.resume())?;
+        let highest_rate = Duration::from_secs(1).div_duration_f64(PARTS * started.elapsed());
         #[cfg(target_os = "linux")]
         super::suspension::put_off_during_stops()?;
         Ok(Self {
@@ -78,6 +82,7 @@ impl Plain {
             regions,
             longest_read: (size / 2) & !3,
             flash: Pieces::default(),
+            highest_rate: (highest_rate as u32).max(1),
             resumed_at: Instant::now(),
             due: halted_at + PARTS * halted_at.elapsed(),
         })
@@ -91,13 +96,6 @@ impl Plain {
             "the debugger stub does not say where the RAM is; add --elf with the binary that runs"
         );
         Ok(())
-    }
-
-    /// About the most samples in a second that leave the target its time.
-    pub fn highest_rate(&self) -> u32 {
-        (Duration::from_secs(1).div_duration_f64(PARTS * REQUESTS_IN_STOP * self.link.round_trip)
-            as u32)
-            .max(1)
     }
 
     /// Shows the CPU of a target that stands, and says whether it sleeps.
@@ -153,6 +151,7 @@ impl Machine for Plain {
         #[cfg(target_os = "linux")]
         let _stop = super::suspension::stop();
         let (ran, started) = (self.resumed_at.elapsed(), Instant::now());
+        let rest = self.due.saturating_duration_since(self.resumed_at);
         self.link.halt()?;
         let is_asleep = self.show(look);
         // Whatever went wrong, the target must not wait until the recording has been written.
@@ -161,7 +160,7 @@ impl Machine for Plain {
         resumed?;
         let length = started.elapsed();
         (self.resumed_at, self.due) = (Instant::now(), started + PARTS * length);
-        Ok(Some(Stop { length, ran: Some(vec![ran]), ..Stop::default() }))
+        Ok(Some(Stop { length, rest, ran: Some(vec![ran]), ..Stop::default() }))
     }
 
     fn check(&mut self) -> Result<(), Fault> {
