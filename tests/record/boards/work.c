@@ -37,8 +37,14 @@ APART void round_of_work(void) {
     STAY();
 }
 
+APART void rests(void) { STAY(); }
+
 APART void task(void) {
-    for (;;) round_of_work();
+    for (;;) {
+        round_of_work();
+        round_of_work();
+        rests();
+    }
 }
 
 /* A system call, which an interrupt breaks into. */

@@ -68,14 +68,37 @@ impl Board {
         line.split_whitespace().map(String::from).collect()
     }
 
-    fn record(self, flags: &str, version: Option<NewerQemu>) -> Folded {
+    /// Records it on both clocks.
+    fn check(self, flags: &str, version: Option<NewerQemu>) {
         let (guest, mut command) = (self.build(flags), self.qemu(""));
         if let Some(version) = version {
             command[0] = version.programs().unwrap().join(&command[0]).display().to_string();
         }
-        let folded = guest.record_past("", &command, "", 200);
+        let context = format!("{} {} {flags}", self.machine, self.flags);
+        assert_true_stacks(&guest.record_past("", &command, "", 100), &context);
         assert_eq!(guest.info()["architecture"], self.architecture);
-        folded
+
+        assert!(
+            guest.start_record("--clock instructions --stop-at rests", &command).wait().success()
+        );
+        let (folded, counts) = (guest.folded(&[]), guest.counts(""));
+        assert_true_stacks(&folded, &context);
+        assert_eq!(
+            ["stir", "serve", "in_interrupt"].map(|name| counts[name].1),
+            [Some(10), Some(2), Some(2)],
+            "{context}"
+        );
+        let split = [
+            ("work_60", 60),
+            ("work_30", 30),
+            ("work_10", 10),
+            ("in_call", 20),
+            ("in_interrupt", 20),
+        ];
+        for (name, part) in split {
+            let share = 100.0 * folded.under(&[name]) as f64 / folded.total() as f64;
+            assert!((share - f64::from(part) / 1.4).abs() < 3.0, "{context}: {name} has {share}");
+        }
     }
 }
 
@@ -88,6 +111,7 @@ pub fn assert_true_stacks(folded: &Folded, context: &str) {
         (format!("{CALL};in_call"), format!("{CALL};[interrupt];in_interrupt"));
     let all = ["work_60", "work_30", "work_10", &in_call, &in_interrupt];
     let all = all.map(|work| format!("_start;task;round_of_work;{work};stir;"));
+    let all = [&all[..], &["_start;task;rests;".to_owned()]].concat();
     let is_entry = |frame: &&String| frame.ends_with("_entry") || *frame == "vectors";
     for (frames, _) in folded
         .0
@@ -107,26 +131,25 @@ pub fn assert_true_stacks(folded: &Folded, context: &str) {
 
 #[test]
 fn a_cortex_m_has_whole_stacks_through_nested_exceptions() {
-    for (board, flags) in [(M0, "-g"), (M3, ""), (M4F, "-funwind-tables"), (M33, "-g")] {
-        assert_true_stacks(&board.record(flags, None), board.machine);
-    }
+    M0.check("-g", None);
+    M3.check("", None);
+    M4F.check("-funwind-tables", None);
 }
 
 #[test]
 fn a_cortex_m_s_handlers_lead_to_the_process_stack_on_qemu_10() {
-    for board in [M0, M4F, M33] {
-        assert_true_stacks(&board.record("-DPROCESS_STACK", Some(NewerQemu::V10)), board.machine);
+    for board in [M3, M33] {
+        board.check("-DPROCESS_STACK", Some(NewerQemu::V10));
     }
 }
 
 #[test]
-fn armv7_has_whole_stacks_behind_both_kinds_of_page_tables() {
-    for (board, flags) in [(ARM, "-funwind-tables"), (THUMB, "-g")] {
-        assert_true_stacks(&board.record(flags, None), board.flags);
-    }
+fn armv7_has_whole_stacks_through_traps_and_both_kinds_of_page_tables() {
+    ARM.check("-funwind-tables", None);
+    THUMB.check("-g", None);
 }
 
 #[test]
-fn loongarch_has_whole_stacks_on_qemu_10() {
-    assert_true_stacks(&LOONGARCH.record("", Some(NewerQemu::V10)), "LoongArch");
+fn loongarch_has_whole_stacks_through_traps_on_qemu_10() {
+    LOONGARCH.check("", Some(NewerQemu::V10));
 }
