@@ -170,6 +170,8 @@ struct Bench {
 
 impl Bench {
     fn start(server: Server, flags: &str, options: &str, hangs_at: u32) -> Self {
+        // It may have to be built, and the guest would spin meanwhile.
+        testkit::tickprof_path();
         let guest = M3.build(flags);
         let _qemu =
             guest.start("qemu", &mut command(&M3.qemu(&format!("{STUB} {}", Monitor::OPTION))));
