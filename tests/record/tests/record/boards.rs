@@ -113,11 +113,9 @@ pub fn assert_true_stacks(folded: &Folded, context: &str) {
     let all = all.map(|work| format!("_start;task;round_of_work;{work};stir;"));
     let all = [&all[..], &["_start;task;rests;".to_owned()]].concat();
     let is_entry = |frame: &&String| frame.ends_with("_entry") || *frame == "vectors";
-    for (frames, _) in folded
-        .0
-        .iter()
-        .filter(|(frames, _)| !has(frames, "refill") && !has(frames, "[never sampled]"))
-    {
+    // The refill of a TLB can break in anywhere, and the others are weight without a sample.
+    let apart = ["refill", "[never sampled]", "[callers not sampled]"];
+    for (frames, _) in folded.0.iter().filter(|of| !apart.iter().any(|name| has(&of.0, name))) {
         let named = frames.iter().filter(|of| !is_entry(of) && *of != "[truncated]");
         let stack = String::from_iter(named.map(|frame| format!("{frame};")));
         let is_in_entry = frames.last().as_ref().is_some_and(is_entry);
