@@ -42,7 +42,10 @@ fn split(catalog: &Catalog, stack: StackId) -> (&[FrameId], FunctionId, &[FrameI
 }
 
 fn stratum(catalog: &Catalog, of: &Named) -> Stratum {
-    (split(catalog, of.stack).1, of.context.flags & (Flags::USER | Flags::FIRMWARE), of.waits)
+    let (function, mut modes) = (split(catalog, of.stack).1, Flags::FIRMWARE);
+    // A count has the mode in which its code first ran. Firmware may run one function in both.
+    modes.set(Flags::USER, catalog.function(function).is_marker());
+    (function, of.context.flags & modes, of.waits)
 }
 
 /// Adds an entry for each part of each of the `instructions`.
