@@ -5,7 +5,7 @@ use alloc::string::String;
 use super::digits::{Digits, Input, Malformed};
 use super::recording::*;
 use super::records::*;
-use super::samples::{Sample, read_samples};
+use super::samples::{Sample, Samples};
 use super::{Appended, LINE_BYTES, Line, LineBuffer, LineWriter, SampleEncoder};
 
 macro_rules! record_enum {
@@ -22,8 +22,6 @@ macro_rules! record_enum {
         impl Record<'_> {
             fn read(kind: u8, body: Input<'_>, visit: &mut impl FnMut(Record<'_>)) -> Result<(), Malformed> {
                 match kind {
-                    SAMPLES_KIND => read_samples(body, |sample| visit(Record::Sample(sample)))?,
-                    SNAPSHOT_KIND => read_samples(body, |sample| visit(Record::Snapshot(sample)))?,
                     $($name::KIND => visit(Record::$name($name::read(body)?)),)*
                     _ => {}
                 }
@@ -78,9 +76,27 @@ fn write_alone(out: &mut dyn Digits, kind: u8, sample: &Sample<'_>) {
     super::write_alone(out, kind, &sample.head.numbers(), sample.callers);
 }
 
+#[derive(Debug)]
+pub enum Part<'a> {
+    Samples(&'a Samples),
+    Other(Record<'a>),
+}
+
 impl Line<'_> {
     /// Visits the line's records in order, skipping those of unknown kinds.
     pub fn records(&self, mut visit: impl FnMut(Record<'_>)) -> Result<(), Malformed> {
+        self.parts(&mut Samples::default(), |part| match part {
+            Part::Samples(samples) => samples.for_each(|sample| visit(Record::Sample(sample))),
+            Part::Other(record) => visit(record),
+        })
+    }
+
+    /// The same with many samples at a time, which are read into `samples`.
+    pub fn parts(
+        &self,
+        samples: &mut Samples,
+        mut visit: impl FnMut(Part<'_>),
+    ) -> Result<(), Malformed> {
         let mut rest = self.body;
         while !rest.is_empty() {
             let kind = u8::try_from(rest.number()?).unwrap_or(u8::MAX);
@@ -89,7 +105,16 @@ impl Line<'_> {
                 length => length,
             };
             let body = rest.0.split_off(..length).ok_or(Malformed)?;
-            Record::read(kind, Input(body), &mut visit)?;
+            if ![SAMPLES_KIND, SNAPSHOT_KIND].contains(&kind) {
+                Record::read(kind, Input(body), &mut |record| visit(Part::Other(record)))?;
+                continue;
+            }
+            let read = samples.read(Input(body));
+            match kind {
+                SAMPLES_KIND => visit(Part::Samples(samples)),
+                _ => samples.for_each(|sample| visit(Part::Other(Record::Snapshot(sample)))),
+            }
+            read?;
         }
         Ok(())
     }

@@ -139,6 +139,7 @@ mod decoding {
 
     /// Digits that are all of numbers, as those of samples are. It reads eight at a time, since a
     /// branch on each digit would mostly be guessed wrong.
+    #[derive(Debug, Default)]
     pub(crate) struct NumberRun {
         /// Those of the digits, and then `PADDING`.
         values: Vec<u8>,
@@ -150,11 +151,19 @@ mod decoding {
         const PADDING: [u8; 8] = [MORE; 8];
 
         /// `input` is part of a line, so it holds only digits.
-        pub(crate) fn new(input: Input<'_>) -> Self {
-            let mut values = Vec::with_capacity(input.0.len() + Self::PADDING.len());
-            values.extend(input.0.iter().map(|&character| VALUES[usize::from(character)]));
-            values.extend(Self::PADDING);
-            Self { values, at: 0 }
+        pub(crate) fn fill(&mut self, input: Input<'_>) {
+            // Unlike a table, this lets the compiler do many at a time.
+            let value = |&character: &u8| match character {
+                b'a'.. => character - b'a' + 26,
+                b'_' => 63,
+                b'A'.. => character - b'A',
+                b'0'.. => character - b'0' + 52,
+                _ => 62,
+            };
+            self.values.clear();
+            self.values.extend(input.0.iter().map(value));
+            self.values.extend(Self::PADDING);
+            self.at = 0;
         }
 
         #[inline]
@@ -162,7 +171,7 @@ mod decoding {
             self.at + Self::PADDING.len() == self.values.len()
         }
 
-        #[inline]
+        #[inline(always)]
         pub(crate) fn number(&mut self) -> Result<u64, Malformed> {
             let word = u64::from_le_bytes(*self.values[self.at..].first_chunk().ok_or(Malformed)?);
             let ends = !word & u64::from_le_bytes([MORE; 8]);

@@ -30,12 +30,12 @@ mod recording;
 #[cfg(feature = "decode")]
 pub use {
     crate::dump::image::{ImageError, MemoryImage},
-    decode::{Record, Writer},
+    decode::{Part, Record, Writer},
     digits::Malformed,
     line::{Damage, Line, Lines, MARKER, lines},
     recording::*,
     sample::{Marker, UserStack, split_at_user},
-    samples::{MAX_FRAMES, Sample},
+    samples::{MAX_FRAMES, Sample, Samples},
     stack_words::KeptWords,
 };
 

@@ -230,13 +230,10 @@ impl SampleEncoder {
 }
 
 #[cfg(feature = "decode")]
-pub(super) use decoding::read_samples;
-#[cfg(feature = "decode")]
-pub use decoding::{MAX_FRAMES, Sample};
+pub use decoding::{MAX_FRAMES, Sample, Samples};
 
 #[cfg(feature = "decode")]
 mod decoding {
-    use alloc::vec;
     use alloc::vec::Vec;
 
     use super::*;
@@ -253,71 +250,100 @@ mod decoding {
         pub callers: &'a [u64],
     }
 
-    #[derive(Clone, Copy, Default)]
+    #[derive(Clone, Copy, Debug, Default)]
     struct Node {
         address: u64,
-        parent: usize,
-        /// How many callers it stands for.
-        depth: usize,
+        parent: u32,
+        /// How many callers it stands for, and their [`hash`](Samples::hash_of).
+        depth: u32,
+        hash: u64,
     }
 
-    /// The callers of the latest sample. The next mostly has the same outer ones, which stay.
-    struct Callers {
-        /// The outermost is last.
-        addresses: Vec<u64>,
-        /// The node that each of those in use came from, the outermost first.
-        path: Vec<usize>,
+    /// The samples of one record. Their callers are listed only on request, since most are known.
+    #[derive(Debug, Default)]
+    pub struct Samples {
+        /// Each with the index of its node.
+        heads: Vec<(SampleHead, u32)>,
+        nodes: Vec<Node>,
+        digits: NumberRun,
     }
 
-    impl Callers {
+    /// The hash of callers that begin with `address`, from that of the rest.
+    #[inline]
+    fn called_from(outer: u64, address: u64) -> u64 {
+        let mixed = (outer ^ address).wrapping_add(1).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+        (mixed ^ mixed >> 32).wrapping_mul(0xd6e8_feb8_6659_fd93).rotate_left(32)
+    }
+
+    impl Samples {
+        pub fn hash_of(callers: &[u64]) -> u64 {
+            callers.iter().rfold(0, |outer, &address| called_from(outer, address))
+        }
+
+        /// Each with the hash of its callers.
         #[inline]
-        fn of(&mut self, nodes: &[Node], mut node: usize) -> Result<&[u64], Malformed> {
-            let end = self.addresses.len();
-            let start = end.checked_sub(nodes[node].depth).ok_or(Malformed)?;
-            self.path.resize(nodes[node].depth, 0);
-            while let Node { address, parent, depth: depth @ 1.. } = nodes[node]
-                && self.path[depth - 1] != node
-            {
-                (self.path[depth - 1], self.addresses[end - depth]) = (node, address);
-                node = parent;
-            }
-            Ok(&self.addresses[start..])
+        pub fn heads(&self) -> impl Iterator<Item = (&SampleHead, u64)> {
+            self.heads.iter().map(|(head, node)| (head, self.nodes[*node as usize].hash))
         }
-    }
 
-    pub(in crate::format) fn read_samples(
-        input: Input<'_>,
-        mut visit: impl FnMut(Sample<'_>),
-    ) -> Result<(), Malformed> {
-        // Each caller takes at least a digit.
-        let deepest = input.0.len().min(MAX_FRAMES);
-        let mut callers = Callers { addresses: vec![0; deepest], path: Vec::with_capacity(NODES) };
-        let mut nodes = Vec::with_capacity(2 * NODES);
-        nodes.push(Node::default());
-        let mut input = NumberRun::new(input);
-        let time_shift = u8::try_from(input.number()?).ok().filter(|&shift| shift < 64);
-        let mut context = Context { time_shift: time_shift.ok_or(Malformed)?, ..Context::EMPTY };
-        while !input.is_empty() {
-            let lead = input.number()?;
-            context.read_head(&mut input, lead)?;
-            let node = usize::try_from(input.number()?).ok().filter(|&node| node < nodes.len());
-            let (mut node, pc) = (node.ok_or(Malformed)?, context.last[Slot::Pc]);
-            let mut reference = pc;
-            for _ in 0..(lead >> FRESH_SHIFT).min(MAX_FRAMES as u64 + 1) {
-                reference = context.read_address(&mut input, reference)?;
-                nodes.push(Node { address: reference, parent: node, depth: nodes[node].depth + 1 });
-                node = nodes.len() - 1;
-            }
-            if lead & LINK_CHANGED != 0 {
-                context.last[Slot::Link] = context.read_address(&mut input, pc)?;
-            }
-            visit(Sample { callers: callers.of(&nodes, node)?, head: context.head()? });
+        /// Those of the sample with this index, innermost first.
+        #[inline]
+        pub fn callers(&self, index: usize) -> impl Iterator<Item = u64> {
+            let mut node = self.nodes[self.heads[index].1 as usize];
+            let parent = |node: &Node| self.nodes[node.parent as usize];
+            (0..node.depth).map(move |_| {
+                let next = parent(&node);
+                core::mem::replace(&mut node, next).address
+            })
         }
-        Ok(())
+
+        pub fn for_each(&self, mut visit: impl FnMut(Sample<'_>)) {
+            let mut callers = Vec::new();
+            for (index, &(head, _)) in self.heads.iter().enumerate() {
+                callers.clear();
+                callers.extend(self.callers(index));
+                visit(Sample { head, callers: &callers });
+            }
+        }
+
+        /// Replaces them with those of `input`, as far as that keeps to the format.
+        pub(in crate::format) fn read(&mut self, input: Input<'_>) -> Result<(), Malformed> {
+            let Self { heads, nodes, digits: run } = self;
+            heads.clear();
+            nodes.clear();
+            nodes.push(Node::default());
+            run.fill(input);
+            let time_shift = u8::try_from(run.number()?).ok().filter(|&shift| shift < 64);
+            let time_shift = time_shift.ok_or(Malformed)?;
+            let mut context = Context { time_shift, ..Context::EMPTY };
+            while !run.is_empty() {
+                let lead = run.number()?;
+                context.read_head(run, lead)?;
+                let mut index = u32::try_from(run.number()?).map_err(|_| Malformed)?;
+                let mut node = *nodes.get(index as usize).ok_or(Malformed)?;
+                if u64::from(node.depth) + (lead >> FRESH_SHIFT) > MAX_FRAMES as u64 {
+                    return Err(Malformed);
+                }
+                let pc = context.last[Slot::Pc];
+                node.address = pc;
+                for _ in 0..lead >> FRESH_SHIFT {
+                    let address = context.read_address(run, node.address)?;
+                    let hash = called_from(node.hash, address);
+                    node = Node { address, parent: index, depth: node.depth + 1, hash };
+                    index = nodes.len() as u32;
+                    nodes.push(node);
+                }
+                if lead & LINK_CHANGED != 0 {
+                    context.last[Slot::Link] = context.read_address(run, pc)?;
+                }
+                heads.push((context.head()?, index));
+            }
+            Ok(())
+        }
     }
 
     impl Context {
-        #[inline]
+        #[inline(always)]
         fn read_head(&mut self, input: &mut NumberRun, lead: u64) -> Result<(), Malformed> {
             let mut changed = if lead & SCALARS_CHANGED == 0 { 0 } else { input.number()? };
             while changed != 0 {
@@ -337,7 +363,7 @@ mod decoding {
             Ok(())
         }
 
-        #[inline]
+        #[inline(always)]
         fn read_address(
             &mut self,
             input: &mut NumberRun,

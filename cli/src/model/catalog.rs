@@ -70,8 +70,7 @@ impl Catalog {
 
     /// `frames` are leaf first, and at least one.
     pub fn add_stack(&mut self, frames: &[FrameId]) -> StackId {
-        let known = self.stacks.get_index_of(frames);
-        StackId(known.unwrap_or_else(|| self.stacks.insert_full(frames.into()).0) as u32)
+        StackId(self.stacks.insert_full(frames.into()).0 as u32)
     }
 
     /// Labels the functions, once all are there.

@@ -1,23 +1,57 @@
 //! Adding a dump's lines to it.
 
+use std::cell::RefCell;
 use std::hash::BuildHasher;
 use std::rc::Rc;
 
 use foldhash::fast::FixedState;
 use tickprof::format::{
-    self, Clock, Flags, Header, Line, Record, Sample, SampleHead, System, TakenBy,
+    self, Clock, Flags, Header, Line, Part, Record, Sample, SampleHead, Samples, System, TakenBy,
 };
 
 use super::wrapping_clock::{Order, Track};
-use super::{Context, Detail, Dump, Executed, Module, Repeated, Stack, Stamped, Top};
+use super::{Context, Detail, Dump, Executed, Key, Module, Repeated, Stack, Stamped, Top};
 use crate::model::event::EventKind;
 use crate::model::tally::Tally;
 
 /// How many samples may wait to be added to their entries.
 const MOST_PENDING: usize = 256;
 
+/// How many samples look for their entries together, and so wait for memory together.
+const AT_A_TIME: usize = 32;
+
+thread_local! {
+    /// Only so that its memory serves line after line.
+    static SAMPLES: RefCell<Samples> = RefCell::default();
+}
+
+/// A sample's callers: their hash, and what lists them.
+type Callers<F> = (u64, F);
+
+fn listed(callers: &[u64]) -> Callers<impl Fn() -> Rc<[u64]>> {
+    (Samples::hash_of(callers), || callers.into())
+}
+
 fn text(bytes: &[u8]) -> Rc<str> {
     String::from_utf8_lossy(bytes).into()
+}
+
+impl Context {
+    #[inline]
+    fn of(head: &SampleHead) -> Self {
+        let SampleHead { thread, cpu, program, label, phase, flags, .. } = *head;
+        Self {
+            thread,
+            cpu,
+            program,
+            label,
+            phase,
+            flags: flags - Flags::AFTER_GAP,
+            is_weighted: head.weight > 0,
+            is_timed: head.time.is_some(),
+            counts_allocations: false,
+        }
+    }
 }
 
 impl Dump {
@@ -31,13 +65,13 @@ impl Dump {
         if !follows_on {
             self.pace.interrupt();
         }
-        let add = |record: Record<'_>| match record {
+        let add = |part: Part<'_>| match part {
             _ if self.frames > most_frames => {}
-            Record::Sample(ref sample) => self.add_sample(sample),
-            _ if self.is_current(&record, line.sequence) => self.add(record),
-            _ => {}
+            Part::Samples(samples) => self.add_samples(samples, most_frames),
+            Part::Other(record) if self.is_current(&record, line.sequence) => self.add(record),
+            Part::Other(_) => {}
         };
-        if line.records(add).is_err() {
+        if SAMPLES.with_borrow_mut(|samples| line.parts(samples, add)).is_err() {
             self.lines.damaged = self.lines.damaged.saturating_add(1);
         }
         self.flush();
@@ -48,7 +82,7 @@ impl Dump {
         self.count_line(addresses);
         for &pc in addresses {
             let head = SampleHead { pc, count: 1, ..SampleHead::default() };
-            self.add_sample(&Sample { head, callers: &[] });
+            self.add_sample(&head, &listed(&[]), None);
         }
         self.flush();
     }
@@ -102,7 +136,7 @@ impl Dump {
             self.layout.add(&record);
         }
         match record {
-            Record::Sample(sample) => self.add_sample(&sample),
+            Record::Sample(sample) => self.add_sample(&sample.head, &listed(sample.callers), None),
             Record::Snapshot(sample) => {
                 let SampleHead { time, thread, .. } = sample.head;
                 let time = self.unwrap_time(Track::Snapshots, time);
@@ -183,30 +217,51 @@ impl Dump {
         }
     }
 
-    fn add_sample(&mut self, sample: &Sample<'_>) {
-        self.layout.add_check(sample);
-        let SampleHead { thread, cpu, program, label, phase, flags, count, time, .. } = sample.head;
-        let (weight, size) = (sample.head.weight as f64, sample.head.size as f64);
-        let (is_weighted, is_timed) = (weight > 0.0, time.is_some());
-        let context = Context {
-            thread,
-            cpu,
-            program,
-            label,
-            phase,
-            flags: flags - Flags::AFTER_GAP,
-            is_weighted,
-            is_timed,
-            counts_allocations: false,
-        };
+    fn add_samples(&mut self, samples: &Samples, most_frames: u64) {
+        let (mut ahead, mut keys) = (samples.heads(), [Key::default(); AT_A_TIME]);
+        let mut entries = [None; AT_A_TIME];
+        for (index, (head, hash)) in samples.heads().enumerate() {
+            if index % AT_A_TIME == 0 {
+                let next = keys.iter_mut().zip(&mut ahead);
+                let next =
+                    next.map(|(key, (head, hash))| *key = self.key(head, hash, Context::of(head)));
+                let count = next.count();
+                for (entry, key) in entries.iter_mut().zip(&keys[..count]) {
+                    *entry = self.known_entries.get(key).copied();
+                }
+            }
+            if self.frames > most_frames {
+                return;
+            }
+            let callers = (hash, || samples.callers(index).collect());
+            self.add_sample(head, &callers, entries[index % AT_A_TIME]);
+        }
+    }
+
+    /// `entry` is the sample's, where that has been found already.
+    #[inline]
+    fn add_sample(
+        &mut self,
+        head: &SampleHead,
+        callers: &Callers<impl Fn() -> Rc<[u64]>>,
+        entry: Option<u32>,
+    ) {
+        if head.check.0 != 0 {
+            self.layout.add_check(&Sample { head: *head, callers: &callers.1() });
+        }
+        let SampleHead { count, time, .. } = *head;
+        let (weight, size) = (head.weight as f64, head.size as f64);
+        let context @ Context { is_weighted, is_timed, .. } = Context::of(head);
+        let entry = entry.unwrap_or_else(|| self.entry(head, callers, context));
         let time = self.unwrap_time(context.track(), time);
         let samples = &mut self.samples[usize::from(context.is_allocation())];
         *samples = samples.saturating_add(count);
         if context.is_allocation() {
             let tally = Tally::of_bytes(count, weight, size);
-            self.tally(sample, context, time, tally);
+            self.tally(entry, context, time, tally);
             let context = Context { counts_allocations: true, ..context };
-            self.tally(sample, context, time, tally.scaled(1.0 / size.max(1.0)));
+            let entry = self.entry(head, callers, context);
+            self.tally(entry, context, time, tally.scaled(1.0 / size.max(1.0)));
         } else {
             let weight = if is_weighted { weight } else { count as f64 };
             // A late answer is one look that stands for several ticks. A counted stack was seen
@@ -214,9 +269,9 @@ impl Dump {
             let is_wall = self.header.as_ref().is_some_and(|header| header.clock == Clock::Wall);
             let looks = if is_timed && !is_wall { 1 } else { count };
             let tally = Tally { samples: count, ..Tally::of_time(looks, weight) };
-            let entry = self.tally(sample, context, time, tally);
+            self.tally(entry, context, time, tally);
             if let Some(time) = time {
-                self.pace.add_sample(&sample.head, time, entry);
+                self.pace.add_sample(head, time, entry);
             }
         }
         if self.pending.len() >= MOST_PENDING {
@@ -237,35 +292,39 @@ impl Dump {
         }
     }
 
-    /// Returns the index of the sample's entry.
     #[inline]
-    fn tally(
-        &mut self,
-        sample: &Sample<'_>,
-        context: Context,
-        time: Option<u64>,
-        tally: Tally,
-    ) -> u32 {
+    fn key(&mut self, head: &SampleHead, callers: u64, context: Context) -> Key {
         if self.contexts.get_index(self.last_context) != Some(&context) {
             self.last_context = self.contexts.insert_full(context).0;
         }
         // The context has the flags and the program.
-        let SampleHead { pc, link, generation, .. } = sample.head;
-        let hash = self.hasher.hash_one((pc, link, generation, sample.callers));
-        let key = ([hash as u32, (hash >> 32) as u32], self.last_context as u32);
-        let entry = self.known_entries.get(&key).copied().unwrap_or_else(|| {
-            let stack = self.stack(sample);
-            let entry = self.entries.entry((stack, key.1));
-            let index = entry.index() as u32;
-            entry.or_default();
+        let hash = self.hasher.hash_one((head.pc, head.link, head.generation, callers));
+        Key([hash as u32, (hash >> 32) as u32], self.last_context as u32)
+    }
+
+    /// Its index.
+    #[inline(never)]
+    fn entry(
+        &mut self,
+        head: &SampleHead,
+        callers: &Callers<impl Fn() -> Rc<[u64]>>,
+        context: Context,
+    ) -> u32 {
+        let key = self.key(head, callers.0, context);
+        self.known_entries.get(&key).copied().unwrap_or_else(|| {
+            let stack = self.stack_of(head, callers);
+            let index = self.entries.insert_full((stack, key.1), Tally::default()).0 as u32;
             self.known_entries.insert(key, index);
             index
-        });
+        })
+    }
+
+    #[inline]
+    fn tally(&mut self, entry: u32, context: Context, time: Option<u64>, tally: Tally) {
         if let (Detail::Ending | Detail::Timeline, Some(time)) = (self.detail, time) {
             self.timeline.add(time, entry, tally, context.is_in_intervals());
         }
         self.pending.push((entry, tally));
-        entry
     }
 
     fn flush(&mut self) {
@@ -276,14 +335,21 @@ impl Dump {
     }
 
     fn stack(&mut self, sample: &Sample<'_>) -> u32 {
-        let SampleHead { pc, link, program, generation, flags, .. } = sample.head;
+        self.stack_of(&sample.head, &listed(sample.callers))
+    }
+
+    fn stack_of(
+        &mut self,
+        head: &SampleHead,
+        (hash, list): &Callers<impl Fn() -> Rc<[u64]>>,
+    ) -> u32 {
+        let SampleHead { pc, link, program, generation, flags, .. } = *head;
         let top = Top { pc, link, program, generation, flags: flags - Flags::AFTER_GAP };
-        let callers = self.callers.get_index_of(sample.callers);
-        let callers = callers.unwrap_or_else(|| self.callers.insert_full(sample.callers.into()).0);
-        let (index, is_new) = self.stacks.insert_full(Stack(top, self.callers[callers].clone()));
+        let callers = &*self.callers.entry(*hash).or_insert_with(list);
+        let (index, is_new) = self.stacks.insert_full(Stack(top, callers.clone()));
         if is_new {
-            self.layout.add(&Record::Sample(*sample));
-            self.frames += 1 + sample.callers.len() as u64;
+            self.layout.add(&Record::Sample(Sample { head: *head, callers }));
+            self.frames += 1 + callers.len() as u64;
         }
         index as u32
     }
@@ -300,6 +366,7 @@ impl Dump {
         }
     }
 
+    #[inline]
     fn unwrap_time(&mut self, track: Track, time: Option<u64>) -> Option<u64> {
         let order = match (&self.header, track) {
             (Some(header), _) if header.system != System::None => Order::Irrelevant,

@@ -5,6 +5,7 @@ mod line_checksums;
 pub mod pace;
 mod wrapping_clock;
 
+use std::hash::{Hash, Hasher};
 use std::ops::Range;
 use std::rc::Rc;
 
@@ -83,8 +84,8 @@ pub struct Dump {
     pub unsampled_micros: Map<Option<u64>, u64>,
 
     pub stacks: Set<Stack>,
-    /// Stacks that differ only at the top share these.
-    callers: Set<Rc<[u64]>>,
+    /// By their hash. Stacks that differ only at the top share these.
+    callers: HashMap<u64, Rc<[u64]>>,
     /// In all of `stacks` together.
     pub frames: u64,
     pub contexts: Set<Context>,
@@ -94,7 +95,7 @@ pub struct Dump {
     pub entries: Map<(u32, u32), Tally>,
     /// The index of each entry by a hash of its stack, and the index of its context. Most of
     /// reading is waiting for memory, and this table is small enough for the caches.
-    known_entries: HashMap<([u32; 2], u32), u32>,
+    known_entries: HashMap<Key, u32>,
     hasher: RandomState,
     /// Samples that are not in `entries` yet. Added together, they wait for memory together.
     pending: Vec<(u32, Tally)>,
@@ -172,8 +173,31 @@ struct Top {
     flags: Flags,
 }
 
-#[derive(PartialEq, Eq, Hash)]
 pub struct Stack(Top, Rc<[u64]>);
+
+// A dump keeps each list of callers once.
+impl PartialEq for Stack {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0 && Rc::ptr_eq(&self.1, &other.1)
+    }
+}
+
+impl Eq for Stack {}
+
+impl Hash for Stack {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (self.0, self.1.as_ptr()).hash(state);
+    }
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Key([u32; 2], u32);
+
+impl Hash for Key {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        state.write_u64(u64::from(self.0[0]) << 32 | u64::from(self.0[1] ^ self.1));
+    }
+}
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Context {
@@ -227,7 +251,7 @@ impl Dump {
     /// Drops its samples and events, and keeps their counts and all that later ones need.
     pub fn forget_samples(&mut self) {
         (self.stacks, self.callers, self.frames, self.contexts) = Default::default();
-        (self.entries, self.known_entries, self.timeline) = Default::default();
+        (self.entries, self.known_entries, self.timeline, self.executed) = Default::default();
         (self.events, self.snapshots, self.unsampled_micros, self.pace.intervals) =
             Default::default();
     }

@@ -39,8 +39,12 @@ impl AddAssign for Intervals {
 }
 
 impl Pace {
+    #[inline]
     pub fn add_sample(&mut self, sample: &SampleHead, time: u64, entry: u32) {
-        let previous = self.latest.insert(sample.cpu, time);
+        let previous = match self.latest.get_mut(&sample.cpu) {
+            Some(latest) => Some(std::mem::replace(latest, time)),
+            None => self.latest.insert(sample.cpu, time),
+        };
         let previous = previous.filter(|_| !sample.flags.contains(Flags::AFTER_GAP));
         let Some(length) = previous.and_then(|previous| time.checked_sub(previous)) else { return };
         let length = length as f64;

@@ -30,6 +30,8 @@ pub struct WrappingClock {
     /// Known once the clock has been seen to wrap.
     period: Option<u64>,
     tracks: Map<Track, Progress>,
+    /// The index of the latest time's track, which the next is likely to have too.
+    latest: usize,
 }
 
 struct Progress {
@@ -42,11 +44,16 @@ struct Progress {
 
 impl WrappingClock {
     /// `time`, counted on from its track's first.
+    #[inline]
     pub fn unwrap(&mut self, track: Track, time: u64, order: Order) -> u64 {
         // C widens a signed 32-bit count with ones.
         let time = if time >= i32::MIN as u64 { u64::from(time as u32) } else { time };
-        let new = Progress { last: time, offset: 0, span: (time, time) };
-        let progress = self.tracks.entry(track).or_insert(new);
+        if self.tracks.get_index(self.latest).is_none_or(|(latest, _)| *latest != track) {
+            let entry = self.tracks.entry(track);
+            self.latest = entry.index();
+            entry.or_insert(Progress { last: time, offset: 0, span: (time, time) });
+        }
+        let progress = &mut self.tracks[self.latest];
         let last = std::mem::replace(&mut progress.last, time);
         if let Some(period) =
             self.period.filter(|period| time > last && time - last > period / 16 * 15)
