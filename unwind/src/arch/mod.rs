@@ -126,7 +126,7 @@ mod tests {
     #[test]
     #[cfg(feature = "print")]
     fn instructions_print_as_assemblers_write_them() {
-        let cases: [(&Arch, &[u8], &str); 15] = [
+        let cases: [(&Arch, &[u8], &str); _] = [
             (x86::X86_64, b"\x48\x8b\x47\x08", "mov rax, qword [rdi + 0x8]"),
             (x86::I386, b"\x40", "inc eax"),
             (aarch64::AARCH64, &0x9100_0420_u32.to_le_bytes(), "add x0, x1, #0x1"),
@@ -136,6 +136,8 @@ mod tests {
             (riscv::RISCV32, b"\x82\x80", "ret"),
             (riscv::RISCV64, b"\x02\x16", "slli a2, a2, 32"),
             (riscv::RISCV64, b"\x6d\x8d", "and a0, a0, a1"),
+            (riscv::RISCV64, &0x1805_1073_u32.to_le_bytes(), "csrw satp, a0"),
+            (riscv::RISCV64, &0x0cf4_a7af_u32.to_le_bytes(), "amoswap.w.aq a5, a5, (s1)"),
             (arm::ARM, &0xe1a0_0001_u32.to_le_bytes(), "mov r0, r1"),
             (arm::ARM, &0xe320_f003_u32.to_le_bytes(), "wfi"),
             (arm::CORTEX_M, b"\xef\xf3\x09\x80", "mrs r0, psp"),

@@ -116,6 +116,8 @@ fn print(bytes: &[u8], base: &str) -> Option<String> {
                          s8 s9 s10 s11 t3 t4 t5 t6";
     let set = format!("{base}IMAFDQCZicsr_Zifencei_Zawrs_Zfh_Zba_Zbb_Zbc_Zbkb_Zbs").parse().ok()?;
     let set = riscv_isa::Target { privileged: true, supervisor_mode: true, ..set };
+    let csr_name =
+        |csr| riscv_isa::Csr::decode(csr).map_or(format!("{csr:#x}"), |of| of.name.into());
     let text = match read(bytes, &set)?.0 {
         UNIMP => return None,
         JALR { rd: 0, rs1: 1, offset: 0 } => "ret".into(),
@@ -128,6 +130,23 @@ fn print(bytes: &[u8], base: &str) -> Option<String> {
         }
         LUI { rd, imm } => format!("lui x{rd}, {:#x}", imm & 0xf_ffff),
         AUIPC { rd, imm } => format!("auipc x{rd}, {:#x}", imm & 0xf_ffff),
+        BEQ { rs1, rs2: 0, offset } => format!("beqz x{rs1}, {offset}"),
+        BNE { rs1, rs2: 0, offset } => format!("bnez x{rs1}, {offset}"),
+        CSRRS { rd, csr, rs1: 0 } => format!("csrr x{rd}, {}", csr_name(csr)),
+        CSRRW { rd: 0, csr, rs1 } => format!("csrw {}, x{rs1}", csr_name(csr)),
+        other @ (CSRRW { csr, .. }
+        | CSRRS { csr, .. }
+        | CSRRC { csr, .. }
+        | CSRRWI { csr, .. }
+        | CSRRSI { csr, .. }
+        | CSRRCI { csr, .. }) => {
+            other.to_string().replace(&format!(" {csr},"), &format!(" {},", csr_name(csr)))
+        }
+        // An atomic operation, with its ordering.
+        other if bytes[0] & 0x7f == 0x2f => {
+            let order = [" ", ".rl ", ".aq ", ".aqrl "][usize::from(bytes[3] >> 1 & 3)];
+            other.to_string().replacen(' ', order, 1)
+        }
         other => other.to_string(),
     };
     let named = |word: &str| {
