@@ -37,6 +37,7 @@ const COMMANDS: &[(&str, &str)] = &[
     ("export DUMP --elf workload --format folded --group-by time", HOT),
     ("export DUMP --elf workload --format svg", HOT),
     ("export DUMP --elf workload --format svg --group-by time", "descend"),
+    ("export DUMP --elf workload --format html", HOT),
     ("export DUMP --elf workload --format pprof", ""),
     ("export DUMP --elf workload --format pprof --group-by time", ""),
     ("export DUMP --elf workload --format firefox", HOT),
@@ -84,6 +85,7 @@ fn main() -> Result<()> {
     );
 
     let mut missed = beside_perf(folder)?;
+    missed.extend(in_a_browser(folder)?);
     missed.extend(at_scale(folder)?);
     ensure!(
         missed.is_empty(),
@@ -112,15 +114,37 @@ fn beside_perf(folder: &Path) -> Result<Vec<&'static str>> {
     }
 
     let [_, perf, tenth, million, tenfold] = best;
-    let targets = [
+    Ok(missed(&[
         ("time on a million, over perf's --no-children", million.seconds / perf.seconds, 1.0),
         ("time on a million, over a tenth of them", million.seconds / tenth.seconds, MOST_GROWTH),
         ("memory on ten million, over a million", tenfold.mebibytes / million.mebibytes, 1.1),
-    ];
-    for (what, ratio, limit) in targets {
-        println!("{ratio:7.2} x  {what} (at most {limit})");
+    ]))
+}
+
+/// Returns the targets that the page of a million samples missed.
+fn in_a_browser(folder: &Path) -> Result<Vec<&'static str>> {
+    measure(folder, TICKPROF, "export million --elf workload -o million.html", "")?;
+    let (page, script) = (folder.join("million.html"), "/benches/report/page.js");
+    let ran = Command::new("node")
+        .arg(env!("CARGO_MANIFEST_DIR").to_owned() + script)
+        .arg(&page)
+        .output()?;
+    let times = serde_json::from_slice(&ran.stdout);
+    let [open, drag]: [f64; 2] =
+        times.with_context(|| String::from_utf8_lossy(&ran.stderr).into_owned())?;
+    Ok(missed(&[
+        ("the page's size in MB", page.metadata()?.len() as f64 / 1e6, 10.0),
+        ("seconds until it has opened", open / 1e3, 2.0),
+        ("milliseconds to answer a drag", drag, 100.0),
+    ]))
+}
+
+/// Prints each figure with its limit, and returns the names of those that are over it.
+fn missed(targets: &[(&'static str, f64, f64)]) -> Vec<&'static str> {
+    for (what, figure, limit) in targets {
+        println!("{figure:7.2}  {what} (at most {limit})");
     }
-    Ok(targets.iter().filter(|(_, ratio, limit)| ratio > limit).map(|of| of.0).collect())
+    targets.iter().filter(|(_, figure, limit)| figure > limit).map(|of| of.0).collect()
 }
 
 /// Returns the commands that grew too much. One that runs out of memory is an error.

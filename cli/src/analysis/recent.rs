@@ -22,6 +22,7 @@ pub struct Recent {
     /// The times of the first sample and of the latest.
     span: Option<(f64, f64)>,
     seconds_per_weight: Option<f64>,
+    is_counted: bool,
     whole: Whole,
 }
 
@@ -50,6 +51,8 @@ struct Slice {
 #[derive(Default)]
 pub struct Window {
     pub seconds: f64,
+    /// Whether weights are instructions. They are estimates all the same.
+    pub is_counted: bool,
     pub loads: Vec<Load>,
     pub busy: Group,
     /// In no order.
@@ -70,8 +73,8 @@ impl Load {
 
 impl Recent {
     pub fn new(seconds: f64) -> Self {
-        let (slices, span, seconds_per_weight, whole) = Default::default();
-        Self { step: seconds / SLICES as f64, slices, span, seconds_per_weight, whole }
+        let (slices, span, seconds_per_weight, is_counted, whole) = Default::default();
+        Self { step: seconds / SLICES as f64, slices, span, seconds_per_weight, is_counted, whole }
     }
 
     /// `selection` has the new samples, with the idle ones. Those without a time count as taken `now`.
@@ -79,8 +82,9 @@ impl Recent {
         let (summary, catalog) = (&selection.profile.summary, &selection.profile.catalog);
         let has_times = !selection.profile.timeline.is_empty();
         self.seconds_per_weight = selection.seconds_per_weight();
+        self.is_counted = summary.is_counted();
         self.whole = match self.seconds_per_weight {
-            _ if selection.measure != Measure::Time => Whole::All,
+            _ if selection.measure != Measure::Time || summary.is_counted() => Whole::All,
             Some(_) if has_times && !summary.lands_after_blocks() => Whole::Time,
             _ if summary.is_hosted() => Whole::All,
             _ => Whole::Track,
@@ -168,6 +172,7 @@ impl Recent {
             functions.iter().zip(all.costs.values()).map(|(of, cost)| Row::new(of, cost, &busy));
         Window {
             seconds,
+            is_counted: self.is_counted,
             loads: loads.into_iter().map(|of| of.1).collect(),
             rows: rows.collect(),
             busy,

@@ -2,6 +2,7 @@
 
 use super::filter::Selection;
 use super::group::{Grouper, round_step};
+use super::times::ChosenSamples;
 use super::tracks::Tracks;
 use crate::model::catalog::StackId;
 use crate::model::tally::Tally;
@@ -16,7 +17,7 @@ const FEWEST_SLICES: u32 = 200;
 /// The samples of one slice, stack and lane. All are indices.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Row {
-    /// Counted from 1. Samples without a time are in 0.
+    /// Counted from 1. Samples without a time, and counts, are in 0.
     pub slice: u32,
     pub stack: u32,
     pub lane: u32,
@@ -40,7 +41,12 @@ impl Slices {
         let last =
             selection.profile.timeline.ticks.iter().map(|tick| tick.time).fold(0.0, f64::max);
         let mut slices = Self { step: round_step(last / MOST_SLICES), ..Self::default() };
-        for chosen in selection.untimed().chain(selection.timed().map(|(_, sample)| sample)) {
+        // Counts have no times, and the samples stand for them only in a part of the run.
+        let is_counted = selection.profile.summary.is_counted();
+        let counts = selection.chosen.iter().filter(|_| is_counted);
+        let counts = counts.map(|&chosen| ChosenSamples { seconds: None, ..chosen });
+        let untimed = counts.chain(selection.untimed().filter(|_| !is_counted));
+        for chosen in untimed.chain(selection.timed().map(|(_, sample)| sample)) {
             let entry = slices.stacks.entry((grouper.group_of(&chosen), chosen.entry.stack));
             let stack = entry.index() as u32;
             *entry.or_default() += chosen.tally.weight;

@@ -133,6 +133,7 @@ impl Open {
                 self.recording = Some(names.into());
             }
             if dump.entries.is_empty() {
+                dump.events.clear();
                 continue;
             }
             let names =

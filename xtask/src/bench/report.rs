@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use crate::setup::{Package, system_packages};
+use crate::setup::{Package, system_packages, with_browser};
 use crate::shell::{Run, cargo};
 
 pub fn run() -> Result<()> {
@@ -10,5 +10,7 @@ pub fn run() -> Result<()> {
         Package::program("perf", "linux-perf").dnf("perf").pacman("perf"),
         Package::program("time", "time").dnf("time").pacman("time"),
     ])?;
-    cargo("bench --package tickprof-cli --bench report").run()
+    let mut bench = cargo("bench --package tickprof-cli --bench report");
+    with_browser(&mut bench)?;
+    bench.run()
 }

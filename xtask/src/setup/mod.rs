@@ -1,5 +1,6 @@
 //! Installs what a command lacks, saying what it does. What is there already is left alone.
 
+mod browser;
 #[cfg(unix)]
 mod newer_qemu;
 mod python;
@@ -8,6 +9,7 @@ mod system;
 
 use std::fmt;
 
+pub use browser::with_browser;
 #[cfg(unix)]
 pub use newer_qemu::NewerQemu;
 pub use python::python_packages;

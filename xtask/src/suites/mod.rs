@@ -33,7 +33,7 @@ pub const ALL: &[Part] = &[
     Part::new("windows", "the same for Windows, under Wine", windows::run),
     Part::new("macos", "the layouts of Mach's structures, and linking for macOS", macos::run).on_spare_time(),
     Part::new("stacks", "stacks at every instruction, and names from every kind of binary", stacks::run),
-    Part::new("cli", "exports in Chromium, pprof and speedscope", cli::run),
+    Part::new("cli", "the page and exports in their viewers, and top in tmux", cli::run),
     Part::new("capi", "the C library in a C kernel, and the porting guide's code", capi::run),
     Part::new("promises", "what the last release's docs show, and every release's files", promises::run),
     Part::new("install", "each way to install, from outside the checkout", install::run),

@@ -148,7 +148,12 @@ impl<'a> Comparison<'a> {
                 }
             }
         }
-        let has = |part: usize| move |row: &&Difference| row.on(self.basis)[part].significant;
+        let has = |part: usize| {
+            move |row: &&Difference| {
+                let calls = row.calls.filter(|_| part == 0 && self.is_exact());
+                row.on(self.basis)[part].significant || calls.is_some_and(|of| of.significant)
+            }
+        };
         let mut callers = Vec::from_iter(self.rows.iter().filter(has(1)).filter(|of| !has(0)(of)));
         callers.sort_by_key(|row| Reverse(depths[row.function]));
         self.rows.iter().filter(has(0)).chain(callers)

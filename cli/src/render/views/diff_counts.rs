@@ -63,10 +63,7 @@ pub fn write_table(
     comparison: &Comparison<'_>,
     width: Option<usize>,
 ) -> io::Result<()> {
-    let has_changed = |row: &&Difference| {
-        row.on(comparison.basis).iter().chain(&row.calls).any(|change| change.significant)
-    };
-    let rows = Vec::from_iter(comparison.rows.iter().filter(has_changed));
+    let rows = Vec::from_iter(comparison.changed());
     if rows.is_empty() {
         return writeln!(out, "No function's instructions or calls changed.");
     }

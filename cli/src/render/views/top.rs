@@ -106,7 +106,7 @@ impl Screen {
         let mut catalog = Catalog::default();
         catalog.has_full_names = self.has_full_names;
         let tables = Tables {
-            is_counted: self.window.busy.is_exact,
+            is_counted: self.window.is_counted,
             width: Some(area.width.into()),
             seconds_per_weight: self.window.busy.seconds_per_weight,
             names: ShortNames::in_view_of(&catalog, rows.iter().map(|row| &*row.label)),

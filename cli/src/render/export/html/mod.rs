@@ -19,9 +19,9 @@ use serde_json::json;
 
 use self::changes::Changes;
 use self::columns::Columns;
-use crate::Set;
 use crate::analysis::diff::Comparison;
 use crate::analysis::filter::Selection;
+use crate::analysis::flat::{Flat, RowKey};
 use crate::analysis::group::{Group, Grouper};
 use crate::analysis::parts;
 use crate::analysis::paths::Paths;
@@ -38,6 +38,7 @@ use crate::model::warning::Warning;
 use crate::render::text::escape;
 use crate::render::views::{diff, header, report};
 use crate::render::warnings::{Message, messages};
+use crate::{Map, Set};
 
 pub const PAGE_START: &str = "<!doctype html>\n<html lang=\"en\" data-made-by=\"tickprof\">";
 
@@ -74,7 +75,15 @@ struct Function<'a> {
     module: Cow<'a, str>,
     part: Option<usize>,
     is_root: bool,
+    counted: Option<Counted>,
+}
+
+/// What is known of a function only in the whole run.
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Counted {
     calls: Option<u64>,
+    total_error: f64,
 }
 
 impl Page<'_> {
@@ -165,17 +174,22 @@ impl Page<'_> {
         let drawn = catalog.labels().zip(0..).filter(|&(_, id)| is_drawn(FunctionId(id)));
         let names = ShortNames::in_view_of(catalog, drawn.map(|(label, _)| label));
         let (parts, part_of) = parts::of(profile, &Group::of(self.all));
+        let counted = group.is_exact.then(|| Flat::new(catalog, RowKey::Function).rows(group));
+        let counted: Map<_, _> = counted.iter().flatten().map(|row| (&row.label, row)).collect();
         let functions = catalog.functions().zip(part_of).map(|(function, part)| Function {
             name: escape(names.of(&function.label)),
             label: escape(&function.label),
             module: escape(&function.binary.name),
             part,
             is_root: false,
-            calls: None,
+            counted: counted.get(&function.label).map(|row| Counted {
+                calls: row.calls.map(|of| of.calls),
+                total_error: row.total.shown_error(),
+            }),
         });
         let markers = paths.markers.iter().enumerate().map(|(index, name)| {
             let (name, label, module) = (escape(name), escape(name), "".into());
-            Function { name, label, module, part: None, is_root: index > 0, calls: None }
+            Function { name, label, module, part: None, is_root: index > 0, counted: None }
         });
 
         let mut states = Set::from_iter(tracks.lanes.iter().map(|&(state, _)| state));
@@ -188,6 +202,7 @@ impl Page<'_> {
         });
         let parts =
             parts.iter().map(|of| json!({ "name": escape(&of.name), "isLibrary": of.is_library }));
+        let summary = &profile.summary;
         let untimed = slices.rows.partition_point(|row| row.slice == 0);
         let seconds = self.all.seconds_per_weight();
         let code =
@@ -198,7 +213,9 @@ impl Page<'_> {
                 "isBytes": self.all.measure == Measure::Bytes,
                 "noun": seconds.map_or(profile.unit(self.all.measure).name(), |_| "time"),
             },
-            "isExact": false,
+            "isCounted": summary.is_counted(),
+            "isExact": group.is_exact,
+            "cpus": summary.lands_after_blocks().then_some(summary.parts.cpus.len()),
             "showsIdle": self.shown.idle_left_out.is_empty(),
             "parts": Vec::from_iter(parts),
             "step": slices.step,

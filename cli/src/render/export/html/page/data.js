@@ -20,25 +20,26 @@ function readColumns(bytes) {
             if (!(byte & 128)) return value;
         }
     };
-    const column = () => {
-        const values = new Float64Array(number());
+    /** @template {Float64Array | Int32Array} T @param {new (length: number) => T} Type */
+    const column = Type => {
+        const values = new Type(number());
         for (let index = 0; index < values.length; index++) values[index] = number();
         return values;
     };
     let slice = 0;
     return {
-        spotFunction: column(),
-        nodeParent: column().map((back, node) => (back ? node - back : -1)),
-        nodeSpot: column(),
-        tallies: column().map((value, index) => (value / 1024) ** (index % 3 === 2 ? 2 : 1)),
-        rowSlice: column().map(later => (slice += later)),
-        rowNode: column(),
-        rowLane: column(),
-        rowTally: column(),
-        eventStart: column().map(micros => micros / 1e6),
-        eventLength: column().map(micros => micros / 1e6),
-        eventTrack: column(),
-        eventText: column(),
+        spotFunction: column(Int32Array),
+        nodeParent: column(Int32Array).map((back, node) => (back ? node - back : -1)),
+        nodeSpot: column(Int32Array),
+        tallies: column(Float64Array).map((value, index) => (value / 1024) ** (index % 3 === 2 ? 2 : 1)),
+        rowSlice: column(Int32Array).map(later => (slice += later)),
+        rowNode: column(Int32Array),
+        rowLane: column(Int32Array),
+        rowTally: column(Int32Array),
+        eventStart: column(Float64Array).map(micros => micros / 1e6),
+        eventLength: column(Float64Array).map(micros => micros / 1e6),
+        eventTrack: column(Int32Array),
+        eventText: column(Int32Array),
     };
 }
 

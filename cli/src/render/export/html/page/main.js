@@ -45,7 +45,7 @@ function start() {
         const isNarrowed = has("range", "tracks", "showsIdle");
         if (isNarrowed) addUp(state);
         const when = state.range ? `${state.range.map(duration).join(" to ")}: ` : "";
-        find("#chosen").textContent = when + inWords(whole());
+        find("#chosen").textContent = when + inWords(whole()) + (page.isCounted && state.range ? " (estimated)" : "");
         const found = state.matches && matching(state.matches);
         find("#matched").textContent = found ? `${share(found)} ${error(found)} match` : "";
         find("#selected").textContent = find("#selected").title = page.functions[state.selected].label;

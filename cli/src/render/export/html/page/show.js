@@ -63,7 +63,7 @@ export function inWords(tally) {
 }
 
 /** Whether `self` figures are counts. Only the whole run was counted. @param {State} state */
-export const isExact = state => page.isExact && !state.range && !state.tracks.size;
+export const isExact = state => page.isExact && !state.range && !state.tracks.size && state.showsIdle === page.showsIdle;
 
 /** A cell whose bar is `tally`'s part of `most`. @param {HTMLElement} cell @param {Tally} tally @param {number} most */
 export function fillShare(cell, tally, most) {

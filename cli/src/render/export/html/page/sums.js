@@ -7,10 +7,10 @@ const { nodeParent, nodeSpot, rowLane, rowNode, rowSlice, rowTally, spotFunction
 /** @returns {Tally} */
 const nothing = () => [0, 0, 0];
 
-/** @param {Column} sums @param {number} index @returns {Tally} */
+/** @param {Float64Array} sums @param {number} index @returns {Tally} */
 const tallyAt = (sums, index) => [sums[3 * index], sums[3 * index + 1], sums[3 * index + 2]];
 
-/** @param {Column | Tally} to @param {number} at @param {Column} from @param {number} index */
+/** @param {Float64Array | Tally} to @param {number} at @param {Float64Array} from @param {number} index */
 function add(to, at, from, index) {
     to[3 * at] += from[3 * index];
     to[3 * at + 1] += from[3 * index + 1];
@@ -89,13 +89,13 @@ export function addUp({ range, showsIdle, trackKind, tracks }) {
         Number((showsIdle || !lane.isIdle) && (!tracks.size || tracks.has(lane.tracks[trackKind]))),
     );
     for (const sums of [nodeTotal, pathOwn, functionOwn, functionTotal]) sums.fill(0);
-    const [first, end] = range ? range.map(rowAt) : [0, rowNode.length];
+    const [first, end] = range ? range.map(rowAt) : [0, page.isCounted ? page.untimed : rowNode.length];
     for (let row = first; row < end; row++) {
-        if (isChosen[rowLane[row] | 0]) add(nodeTotal, rowNode[row] | 0, tallies, rowTally[row] | 0);
+        if (isChosen[rowLane[row]]) add(nodeTotal, rowNode[row], tallies, rowTally[row]);
     }
     for (let node = 0; node < nodePath.length; node++) add(pathOwn, nodePath[node], nodeTotal, node);
     for (let node = nodePath.length - 1; node >= 0; node--) {
-        if (nodeParent[node] >= 0) add(nodeTotal, nodeParent[node] | 0, nodeTotal, node);
+        if (nodeParent[node] >= 0) add(nodeTotal, nodeParent[node], nodeTotal, node);
     }
     pathTotal.set(pathOwn);
     for (let path = pathCount - 1; path > 0; path--) {

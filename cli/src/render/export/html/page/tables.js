@@ -14,9 +14,9 @@ function nameCell(id) {
     return cell;
 }
 
-/** @param {Tally} tally @param {boolean} isCounted */
-function shareCells(tally, isCounted) {
-    const cells = [tally[0] && !isCounted ? error(tally) : "", tally[0] ? amount(tally) : ""];
+/** @param {Tally} tally */
+function shareCells(tally, noise = error(tally)) {
+    const cells = tally[0] ? [noise, amount(tally)] : ["", ""];
     return [fillShare(make("td", "share"), tally, whole()[0]), make("td", "faint", cells[0]), make("td", "", cells[1])];
 }
 
@@ -31,12 +31,11 @@ export function tableOf(headings, rows) {
 export function tables(state, change) {
     const [table, calls, changes] = ["#table", "#calls", "#changes div"].map(find);
     const hasModules = new Set(page.functions.map(of => of.module).filter(Boolean)).size > 1;
-    const hasCalls = page.functions.some(of => of.calls !== null);
     /** @type {Record<string, (a: number, b: number) => number>} */
     const orders = {
         self: (a, b) => ownWeight(b) - ownWeight(a) || totalWeight(b) - totalWeight(a),
         total: (a, b) => totalWeight(b) - totalWeight(a) || ownWeight(b) - ownWeight(a),
-        calls: (a, b) => (page.functions[b].calls ?? 0) - (page.functions[a].calls ?? 0),
+        calls: (a, b) => (page.functions[b].counted?.calls ?? 0) - (page.functions[a].counted?.calls ?? 0),
         function: (a, b) => (page.functions[a].name.toLowerCase() < page.functions[b].name.toLowerCase() ? -1 : 1),
         module: (a, b) => page.functions[a].module.localeCompare(page.functions[b].module) || orders.self(a, b),
     };
@@ -77,13 +76,14 @@ export function tables(state, change) {
         const isListed = (/** @type {number} */ id) => totalWeight(id) > 0 && !page.functions[id].isRoot;
         const ids = Array.from(page.functions.keys()).filter(id => isListed(id) && state.matches?.[id] !== 0);
         const sorted = ids.toSorted((a, b) => (isReversed ? orders[order](b, a) : orders[order](a, b)));
-        const showsCalls = hasCalls && isExact(state);
+        const showsCalls = isExact(state);
         const rows = sorted.slice(0, most).map(id => {
             const [{ own, total }, about] = [costOf(id), page.functions[id]];
+            const counted = isExact(state) ? about.counted : null;
             const row = rowOf(id, [
-                ...shareCells(own, isExact(state)),
-                ...shareCells(total, false),
-                ...(showsCalls ? [make("td", "", about.calls ? thousands(about.calls) : "")] : []),
+                ...shareCells(own, counted ? "" : undefined),
+                ...shareCells(total, counted ? `±${counted.totalError.toFixed(1)}` : undefined),
+                ...(showsCalls ? [make("td", "", counted?.calls ? thousands(counted.calls) : "")] : []),
                 nameCell(id),
                 ...(hasModules ? [make("td", "word faint", about.module)] : []),
             ]);
@@ -108,7 +108,7 @@ export function tables(state, change) {
         /** @param {string} title @param {Map<number, Cost>} costs */
         const part = (title, costs) => {
             const sorted = Array.from(costs).toSorted((a, b) => b[1].total[0] - a[1].total[0]);
-            const rows = sorted.slice(0, most).map(([id, { total }]) => rowOf(id, [...shareCells(total, false), nameCell(id)]));
+            const rows = sorted.slice(0, most).map(([id, { total }]) => rowOf(id, [...shareCells(total), nameCell(id)]));
             const rest = costs.size > most ? ` (${most} of ${thousands(costs.size)})` : "";
             const titles = ["total", "", page.unit.noun].map(text => make("th", "", text));
             return rows.length ? [make("div", "", tableOf([...titles, make("th", "name", title + rest)], rows))] : [];

@@ -47,6 +47,8 @@ export function timeline(state, change) {
         }
         const sums = new Float64Array(weights.length / states);
         weights.forEach((weight, at) => (sums[Math.floor(at / states)] += weight));
+        const ofAllTracks = new Float64Array(bars);
+        sums.forEach((sum, at) => (ofAllTracks[at % bars] += sum));
         const highest = sums.reduce((a, b) => Math.max(a, b), 0);
         tracks().forEach((_, track) => {
             const own = sums.subarray(track * bars, (track + 1) * bars);
@@ -54,11 +56,13 @@ export function timeline(state, change) {
             const oneCpu = page.unit.seconds === null ? highest : length / page.unit.seconds;
             const full = oneCpu * Math.max(1, Math.round(own.toSorted()[Math.floor(0.9 * bars)] / oneCpu));
             own.forEach((sum, bar) => {
+                // An emulator's host may hold it back, which is not a lighter load.
+                const top = Math.max(sum, page.cpus ? ofAllTracks[bar] / page.cpus : full);
                 if (!sum) return;
                 const [left, right] = [bar, bar + 1].map(edge => Math.round(xOf(from + edge * length)));
                 let bottom = (track + 1) * TRACK_HEIGHT - 1;
                 for (let at = 0; at < states; at++) {
-                    const height = ((TRACK_HEIGHT - 3) * weights[(track * bars + bar) * states + at]) / Math.max(full, sum);
+                    const height = ((TRACK_HEIGHT - 3) * weights[(track * bars + bar) * states + at]) / top;
                     brush.fillStyle = colourOfState(page.states[at]);
                     brush.fillRect(left, (bottom -= height), right - left, height);
                 }

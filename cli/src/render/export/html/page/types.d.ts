@@ -3,6 +3,10 @@
 interface PageDocument {
     /** What a weight of 1 is: so many seconds, a byte, or one of `noun`. */
     unit: { seconds: number | null; isBytes: boolean; noun: string };
+    /** Whether the rows without a time are the whole run's counts, which the others are samples of. */
+    isCounted: boolean;
+    /** How many CPUs there are, if each has a sample whenever any has. */
+    cpus: number | null;
     /** Whether the whole run's `self` figures are counts, with no error. */
     isExact: boolean;
     showsIdle: boolean;
@@ -31,7 +35,7 @@ interface PageFunction {
     part: number | null;
     /** It is the root of a group, and no code. */
     isRoot: boolean;
-    calls: number | null;
+    counted: { calls: number | null; totalError: number } | null;
 }
 
 /** Indices of spots. Their figure is what the stacks through any of them come to. */
@@ -75,25 +79,23 @@ interface Changes {
     legend: [string, string, string];
 }
 
-type Column = Float64Array;
-
 interface Columns {
-    spotFunction: Column;
+    spotFunction: Int32Array;
     /** A node is a spot on one path from a root. Parents come first, and a root's is -1. */
-    nodeParent: Column;
-    nodeSpot: Column;
+    nodeParent: Int32Array;
+    nodeSpot: Int32Array;
     /** Three numbers each: weight, samples and variance. */
-    tallies: Column;
+    tallies: Float64Array;
     /** A row is the samples of one slice, node and lane. */
-    rowSlice: Column;
-    rowNode: Column;
-    rowLane: Column;
-    rowTally: Column;
+    rowSlice: Int32Array;
+    rowNode: Int32Array;
+    rowLane: Int32Array;
+    rowTally: Int32Array;
     /** In seconds. */
-    eventStart: Column;
-    eventLength: Column;
-    eventTrack: Column;
-    eventText: Column;
+    eventStart: Float64Array;
+    eventLength: Float64Array;
+    eventTrack: Int32Array;
+    eventText: Int32Array;
 }
 
 /** Weight, samples and variance. */
