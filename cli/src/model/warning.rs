@@ -7,7 +7,6 @@ use serde::{Deserialize, Serialize};
 use tickprof::format;
 
 use super::losses::Reason;
-use super::summary::counting::Variation;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(tag = "is", rename_all = "snake_case")]
@@ -98,6 +97,20 @@ pub enum Warning {
     NoiseOverLimit { noise: f64, limit: f64 },
     EqualLengths,
     UnknownEnding,
+}
+
+/// Why a run may not repeat.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(tag = "cause", rename_all = "snake_case")]
+pub enum Variation {
+    SeveralCpus,
+    /// The user's own `-icount` lets the host's time in.
+    HostClock,
+    TypedInput,
+    ChangedDisk {
+        path: String,
+    },
+    SlowDisk,
 }
 
 /// CPUs that stay in one place.

@@ -11,11 +11,10 @@ use super::text::escape;
 use crate::analysis::advice::Advice;
 use crate::model::measure::Measure;
 use crate::model::summary::Summary;
-use crate::model::summary::counting::Variation;
 use crate::model::tally::Z_95;
 use crate::model::units::{counted, duration, percent, thousands};
 use crate::model::warning::{
-    Place, Runtime, Stance, StuckCpus, UnusedCpus, Warning, WhyMissed, WhyUnnamed,
+    Place, Runtime, Stance, StuckCpus, UnusedCpus, Variation, Warning, WhyMissed, WhyUnnamed,
 };
 
 /// A warning as people and JSON get it. Paths and names in it are not escaped.

@@ -1,11 +1,12 @@
 //! What a recording says of its counts of instructions, and of its window.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tickprof::format;
 
 use crate::Set;
 use crate::model::dump::Dump;
 use crate::model::dumps::Dumps;
+use crate::model::warning::Variation;
 
 #[derive(Clone, Serialize)]
 pub struct Counting {
@@ -15,20 +16,6 @@ pub struct Counting {
     /// Whether another run can be expected to have the same counts.
     pub repeats: bool,
     pub varies_by: Vec<Variation>,
-}
-
-/// Why a run may not repeat.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(tag = "cause", rename_all = "snake_case")]
-pub enum Variation {
-    SeveralCpus,
-    /// The user's own `-icount` lets the host's time in.
-    HostClock,
-    TypedInput,
-    ChangedDisk {
-        path: String,
-    },
-    SlowDisk,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
