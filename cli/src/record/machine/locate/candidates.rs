@@ -85,7 +85,11 @@ impl Locator {
         let mut candidates = Set::from_iter(all.iter().copied().filter(fits));
         // Programs that share this chunk may differ in the rest of its page, and take turns.
         if is_user && !candidates.is_empty() {
-            candidates.extend(all.iter().filter(|&&of| self.agreement(of, address, chunk) == 1.0));
+            // Others have their library's code too, at other addresses.
+            let has_chunk = |&&of: &&Placement| self.agreement(of, address, chunk) == 1.0;
+            let may_share =
+                |of: &&Placement| of.bias.is_multiple_of(PAGE) || expected.contains(*of);
+            candidates.extend(all.iter().filter(may_share).filter(has_chunk));
         }
 
         let is_resembled = |of: &&Placement| {
