@@ -104,8 +104,8 @@ pub fn as_elf(bytes: &[u8]) -> Option<Vec<u8>> {
 mod tests {
     use object::{Object, ObjectSection, ObjectSymbol};
 
-    use super::super::listed_symbols::code_symbols;
     use super::*;
+    use crate::symbols::binary::listed_symbols::code_symbols;
 
     #[test]
     fn each_form_of_line_is_read() {
