@@ -136,6 +136,7 @@ pub(crate) enum Operand {
 }
 
 #[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "arm"), allow(dead_code, reason = "only Arm needs them all"))]
 pub(crate) enum Operation {
     /// `to = from + offset`
     Add {
