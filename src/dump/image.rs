@@ -204,6 +204,9 @@ fn dump_of_pages(pages: &BTreeMap<u32, Vec<u8>>, word_bytes: usize) -> Result<St
             pages: Some(settings.pages.get()),
         });
     }
+    if profiler.cpu_stores().any(|(.., store)| store.block_bytes() != PAGE * size_of::<usize>()) {
+        return Err(ImageError::Corrupt);
+    }
     dump_if_sound(profiler, memory.len(), word_bytes)
 }
 

@@ -119,7 +119,7 @@ fn samples(mut body: Digits<'_>, kind: u64, found: &mut Vec<String>) {
         let (time, thread) =
             ((flags & 256 != 0).then_some(time << shift), (flags & 512 != 0).then_some(thread));
         let flags = if flags & 0x50 == 0x10 { flags & !0x10 | 0x800 } else { flags };
-        let (flags, count) = (Flags::from_bits_retain(flags as u16 & 0x3cff), more + 1);
+        let (flags, count) = (Flags::from_bits_retain(flags as u16 & 0xfcff), more + 1);
         #[rustfmt::skip]
         let head = SampleHead {
             pc, link, flags, time, thread, cpu, program, label, phase, generation, count, weight, size,
@@ -257,7 +257,7 @@ fn what_a_later_writer_may_add_is_skipped_by_both() {
         ("fields left out", "MBF", "MDFAA"),
         ("an unknown choice", "FBZ", "FBA"),
         ("an unknown scalar", "BAABgggBZCA", "BAAACA"),
-        ("an unknown flag", "BAABEgggCCA", "BAAACA"),
+        ("an unknown flag", "BAABEgggECA", "BAAACA"),
         ("a number that is not in its shortest form", "GDlgA", "GBF"),
     ] {
         assert!(!read(plain).is_empty());
