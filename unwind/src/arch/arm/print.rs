@@ -1,12 +1,23 @@
 //! The text of an instruction: the decoder's, but for the few that it lacks or mistakes.
 
+use yaxpeax_arm::armv7::{Opcode, Operand};
+
 use super::decode::by_crate;
+
+/// It names the wrong mode in `srs` and in another mode's registers.
+fn by_decoder(bytes: &[u8], is_thumb: bool) -> Option<String> {
+    let decoded = by_crate(bytes, is_thumb)?;
+    let is_banked = |operand: &Operand| matches!(operand, Operand::BankedReg(..));
+    let names_mode =
+        matches!(decoded.opcode, Opcode::SRS(..)) || decoded.operands.iter().any(is_banked);
+    (!names_mode).then(|| decoded.to_string())
+}
 
 pub(super) fn arm(bytes: &[u8]) -> Option<String> {
     let hint = u32::from_le_bytes(*bytes.first_chunk()?).wrapping_sub(0xe320_f000);
     match ["nop", "yield", "wfe", "wfi", "sev"].get(hint as usize) {
         Some(&name) => Some(name.to_owned()),
-        None => Some(by_crate(bytes, false)?.to_string()),
+        None => by_decoder(bytes, false),
     }
 }
 
@@ -28,6 +39,6 @@ pub(super) fn thumb(bytes: &[u8]) -> Option<String> {
             Some(format!("msr {}, r{}", special(number)?, from & 15))
         }
         [0x7f, 0xe9, 0x7f, 0xe9, ..] => Some("sg".to_owned()),
-        _ => Some(by_crate(bytes, true)?.to_string()),
+        _ => by_decoder(bytes, true),
     }
 }
