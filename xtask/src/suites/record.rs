@@ -9,6 +9,10 @@ use crate::{gcc, qemu};
 
 /// QEMU 10 runs all tests but these, which show nothing that depends on the version and take long.
 const ONCE: &[&str] = &[
+    "modules::",
+    "a_uefi_application",
+    "a_listing_or_a_debug_file",
+    "a_kernel_is_found_for",
     "boards::",
     "probe::",
     "launchers::",
@@ -38,6 +42,9 @@ const ON_11: &[&str] = &[
 pub fn run() -> Result<()> {
     Arch::ALL.into_iter().try_for_each(|arch| qemu::install(arch).and(gcc::install(arch)))?;
     system_packages(&[Package::program("make", "make"), gcc::ARM])?;
+    let linker = Package::program("lld-link", "lld");
+    let uefi = Package::file("/usr/share/ovmf/OVMF.fd", "ovmf");
+    system_packages(&[Package::program("clang", "clang"), linker, uefi])?;
     let tests = || cargo("test --package record-tests --");
     let needs_10 = NewerQemu::V10.programs().is_err().then_some(["--skip", "on_qemu_10"]);
     tests().args(needs_10.iter().flatten()).run()?;

@@ -130,12 +130,15 @@ fn is_candidate(path: &Path, runs: &dyn Fn(&Arch) -> bool) -> bool {
         let bytes = object.section_by_name(section).and_then(|section| section.data().ok());
         memchr::memmem::find(bytes.unwrap_or(&[]), text).is_some()
     };
-    let is_of_host = match object.format() {
+    // A PE file without names is a boot loader, or a packed kernel such as `vmlinuz`.
+    let has_names = object.symbols().next().is_some() || matches!(object.pdb_info(), Ok(Some(_)));
+    let is_left_out = match object.format() {
         BinaryFormat::Elf => has(".dynstr", b"libc.so.6\0"),
+        BinaryFormat::Pe if !has_names => true,
         BinaryFormat::Pe => [".idata", ".rdata"].iter().any(|of| has(of, b"KERNEL32.dll\0")),
         _ => true,
     };
-    !is_of_host
+    !is_left_out
         && object.kind() != ObjectKind::Core
         && architecture::of_file(object.architecture()).is_some_and(runs)
 }
