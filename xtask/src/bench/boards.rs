@@ -1,4 +1,5 @@
-//! The same costs on the boards, which have other rows. The budgets are a Cortex-M3's.
+//! The same costs on the boards, which have other rows. The budgets are a Cortex-M3's, but for
+//! the serial bytes, which hold on the others.
 
 use std::fs;
 use std::path::Path;

@@ -6,4 +6,4 @@
 #[path = "../demo.rs"]
 mod demo;
 
-const KIB: usize = if cfg!(any(cortex_m, target_arch = "riscv32")) { 4 } else { 32 };
+const KIB: usize = 32;
