@@ -133,8 +133,8 @@ impl Grouper<'_> {
         let seconds_per_weight = selection.seconds_per_weight();
         let is_counted = |key: &Key| match key {
             Key::Cpu | Key::Mode | Key::Label | Key::Phase => true,
-            Key::Program | Key::Process | Key::Thread => selection.knows_programs(),
-            Key::Time => false,
+            Key::Program => selection.knows_programs(),
+            Key::Process | Key::Thread | Key::Time => false,
         };
         let is_exact = selection.is_exact && self.keys.iter().all(is_counted);
         let named = groups.into_iter().zip(self.groups);

@@ -389,10 +389,14 @@ fn variation(cause: &Variation) -> String {
     match cause {
         Variation::SeveralCpus => "it has several CPUs (give it -smp 1)".into(),
         Variation::HostClock => "its -icount follows the host's clock (leave it out)".into(),
-        Variation::TypedInput => "it read typed input (have the guest start its work by itself)".into(),
-        Variation::ChangedDisk { path } => format!("it changed the disk {path} (give QEMU -snapshot)"),
+        Variation::TypedInput => {
+            "it read typed input (have the guest start its work by itself)".into()
+        }
+        Variation::ChangedDisk { path } => {
+            format!("it changed the disk {path} (give QEMU -snapshot)")
+        }
         Variation::SlowDisk => {
-            "it waited for a disk of the host's (use virtio, AHCI or NVMe, or a --start-at after that)".into()
+            "it waited for a disk of the host's (use virtio, or a --start-at after that)".into()
         }
     }
 }

@@ -23,7 +23,7 @@ ASSEMBLY(skip, "csrr t0, mepc; addi t0, t0, 8; csrw mepc, t0; mret")
 #define TIME ((volatile unsigned *)0x200bff8)
 #define ALARM ((volatile unsigned *)0x2004000)
 APART __attribute__((interrupt("machine"), aligned(4))) void on_tick(void) {
-    ALARM[1] = TIME[1], ALARM[0] = TIME[0] + 37;
+    ALARM[1] = TIME[1], ALARM[0] = TIME[0] + 37, put('.');
 }
 static inline void start_ticks(void) {
     ALARM[0] = ALARM[1] = 0;

@@ -215,6 +215,7 @@ fn write_table(
 pub fn footer(comparison: &Comparison<'_>) -> String {
     let (what, unit) = match (comparison.basis, comparison.measure) {
         (Basis::Shares, _) => ("share", "Changes are in points of share; "),
+        _ if comparison.is_counted() => ("count", ""),
         (_, Measure::Time) => ("time", ""),
         _ => ("allocation", ""),
     };

@@ -44,6 +44,8 @@ fn a_kernel_in_a_segment_has_names_and_callers_in_32_bits_and_in_16() {
         let folded = guest.record_past("", &words(qemu), "working\n", 100);
         assert!(folded.under(whole) > 0, "{flags}: {folded:?}");
         assert_eq!(folded.under(whole), folded.under(&["stir"]), "{flags}: {folded:?}");
+        let counted = guest.stacks_in("--start-at batch --stop-at batch", &words(qemu));
+        assert_eq!(guest.counts("")["stir"], (counted.under(whole), Some(1)), "{flags}");
     }
 }
 

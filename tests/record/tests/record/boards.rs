@@ -128,6 +128,24 @@ pub fn assert_true_stacks(folded: &Folded, context: &str) {
 }
 
 #[test]
+fn every_board_s_instructions_and_calls_are_counted_exactly() {
+    for board in [M0, M33, ARM, THUMB, LOONGARCH] {
+        let (guest, mut command) = (board.build(""), board.qemu(""));
+        if board.architecture == "loongarch64" {
+            command[0] = NewerQemu::V10.programs().unwrap().join(&command[0]).display().to_string();
+        }
+        guest.stacks_in("--start-at work_30 --stop-at calls_system", &command);
+        assert_eq!(guest.counts("")["stir"].1, Some(2), "{board:?}");
+        let hottest = &guest.report_with("--asm stir")["groups"][0]["addresses"][0]["self"];
+        // The loop may test once more than it turns.
+        assert!(
+            [40_000, 40_002].contains(&hottest["weight"].as_u64().unwrap()),
+            "{board:?}: {hottest}"
+        );
+    }
+}
+
+#[test]
 fn a_cortex_m_has_whole_stacks_through_nested_exceptions() {
     M0.check("-g", None);
     M3.check("", None);

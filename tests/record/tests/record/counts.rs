@@ -37,7 +37,7 @@ impl Guest {
         self.stacks_in(&format!("--start-at {function} --stop-at {function}"), &self.qemu(""))
     }
 
-    fn report_with(&self, options: &str) -> Value {
+    pub fn report_with(&self, options: &str) -> Value {
         let recording = self.path("recording");
         let words = ["report", "--json", recording.to_str().unwrap()].into_iter();
         tickprof_json(words.chain(options.split_whitespace()))
@@ -198,17 +198,23 @@ fn a_run_with_interrupts_repeats_and_a_small_change_is_named() {
 
 #[test]
 fn how_long_a_guest_idles_decides_no_verdict() {
-    for scenario in ["interrupted_then_idle", "finite_then_asleep"] {
-        let record = |millis: u64| {
-            let guest = Guest::to_count(Arch::Riscv64, scenario, "-DROUNDS=6");
-            let mut record = guest.start_record(COUNT, &guest.qemu(""));
-            wait_until("its work is done", || guest.console().contains("done\n"));
-            std::thread::sleep(std::time::Duration::from_millis(millis));
-            record.signal("INT");
-            record.wait();
-            guest
-        };
-        let (status, text) = record(400).diff(&record(600), "--fail-over 0%");
+    let record = |scenario: &str, has_idled: &dyn Fn(&str) -> bool| {
+        let guest = Guest::to_count(Arch::Riscv64, scenario, "-DROUNDS=6");
+        let mut record = guest.start_record(COUNT, &guest.qemu(""));
+        let idles = || guest.console().split_once('\n').is_some_and(|(_, since)| has_idled(since));
+        wait_until("it has idled after its work", idles);
+        record.signal("INT");
+        record.wait();
+        guest
+    };
+    // One prints a dot at each tick. Only the host's clock tells that the other sleeps for good.
+    let ticks = [200, 400].map(|ticks| record("interrupted_then_idle", &|dots| dots.len() > ticks));
+    let asleep = record("finite_then_asleep", &|_| {
+        std::thread::sleep(std::time::Duration::from_secs(1));
+        true
+    });
+    for (old, new) in [(&ticks[0], &ticks[1]), (&asleep, &asleep)] {
+        let (status, text) = old.diff(new, "--fail-over 0%");
         assert!(status == 0 && text.contains("exactly the same"), "{text}");
     }
     let busy = Guest::to_count(Arch::Riscv64, "split", "");

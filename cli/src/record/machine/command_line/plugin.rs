@@ -24,6 +24,10 @@ impl CommandLine {
             && !has("auto")
     }
 
+    pub fn has_virtio(&self) -> bool {
+        self.settings("device").any(|setting| setting.contains("virtio"))
+    }
+
     /// The parts of the values of every option `name`.
     fn settings<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
         let values = self.positions(name).filter_map(|at| self.words.get(at + 1)?.to_str());

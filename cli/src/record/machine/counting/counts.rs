@@ -107,7 +107,7 @@ impl Written {
                 let source = Source { cpu, placement: owner.placement, mode, is_at_rest };
                 // Firmware without a binary has one name, and many instructions.
                 let has_names = mode != Mode::Firmware || owner.placement.is_some();
-                let address = if has_names { slot.address } else { 1 };
+                let address = if has_names { slot.address.wrapping_sub(owner.base) } else { 1 };
                 let instruction = sources.entry(source).or_default().entry(address).or_default();
                 (instruction.length, instruction.count) = (slot.length, instruction.count + count);
             }

@@ -36,10 +36,11 @@ use super::timer::{self, Clock, LONGEST_SLEEP};
 use super::{CommandLine, DEFAULT_RATE};
 use crate::record::Options;
 
-/// The counts so far are written this often, unless that would take more than a part in so many.
+/// The counts so far are written this often, unless that would take more than a part in so many of
+/// the time, or add less than such a part to the run.
 const WRITING_PERIOD: Duration = Duration::from_secs(1);
 const PAUSE_PER_WRITING: u32 = 100;
-/// A guest sleeps for good if nothing has been heard of it for so long.
+/// A guest sleeps for good if it has run nothing for so long.
 const SILENCE: Duration = Duration::from_millis(250);
 /// A guest has come to rest if it has since napped this many times as often as before, and some more.
 const NAPS_AT_REST: (u64, u64) = (4, 100);
@@ -51,8 +52,8 @@ pub struct Counting<'a> {
     disks: Vec<(PathBuf, Option<SystemTime>)>,
     has_steady_clock: bool,
     written: Written,
-    /// How many naps there had been when that last changed.
-    naps: (u64, Instant),
+    /// Whether the latest look found that nothing had run for long. QEMU's exit corrects a counter.
+    is_silent: bool,
 }
 
 impl<'a> Counting<'a> {
@@ -70,7 +71,7 @@ impl<'a> Counting<'a> {
         let disks = Vec::from_iter(disks.map(|path| (path.clone(), modified(&path))));
         let has_icount = machine.describe().icount != 0;
         let mut setup = Plugin::setup(machine.model(), machine.cpus(), options.counts);
-        if options.counts && has_icount && !disks.is_empty() {
+        if options.counts && has_icount && (!disks.is_empty() || line.has_virtio()) {
             setup.awaits_disks = true;
             setup.disk_registers = disk_registers(&machine.stub.ask_monitor("info mtree -f")?);
         }
@@ -92,8 +93,8 @@ impl<'a> Counting<'a> {
         subject.extend(edges.filter_map(|(word, name)| Some(format!(" {word} {}", name?))));
         options.progress.start(&subject);
         let has_steady_clock = has_icount && line.has_steady_clock();
-        let (written, naps) = (Written::default(), (0, Instant::now()));
-        Ok(Some(Self { plugin, disks, has_steady_clock, written, naps }))
+        let (written, is_silent) = Default::default();
+        Ok(Some(Self { plugin, disks, has_steady_clock, written, is_silent }))
     }
 
     /// As [`timer::run`].
@@ -135,6 +136,7 @@ impl<'a> Counting<'a> {
         clock: &mut Clock,
     ) -> Result<State, Fault> {
         let mut next_writing = Instant::now() + WRITING_PERIOD;
+        let (mut sum, mut changed_at) = (0, Instant::now());
         while self.plugin.table().phase() < last {
             let left = options.duration.map(|limit| limit.saturating_sub(clock.read().time));
             if options.signals.asked_to_stop() {
@@ -144,15 +146,21 @@ impl<'a> Counting<'a> {
             }
             let patience = left.map_or(LONGEST_SLEEP, |left| left.min(LONGEST_SLEEP));
             self.plugin.serve(recorder, patience, &mut || clock.read().time)?;
-            let (naps, now) = (self.plugin.table().naps()[0].load(Relaxed), Instant::now());
-            if naps != self.naps.0 {
-                self.naps = (naps, now);
+            let now = Instant::now();
+            let is_quiet = options.counts && now - self.plugin.asked_at >= LONGEST_SLEEP;
+            let new_sum = || self.plugin.table().sum(recorder.machine.cpus());
+            if !is_quiet || std::mem::replace(&mut sum, new_sum()) != sum {
+                changed_at = now;
             }
+            self.is_silent = now - changed_at >= SILENCE;
             if options.counts && now >= next_writing {
                 let table = self.plugin.table();
                 let reading = Reading::take(table, recorder.machine.cpus(), false);
                 self.written.update((&reading, table), &self.plugin.owners, recorder, false)?;
-                next_writing = now + WRITING_PERIOD.max(now.elapsed() * PAUSE_PER_WRITING);
+                next_writing = now
+                    + WRITING_PERIOD
+                        .max(now.elapsed() * PAUSE_PER_WRITING)
+                        .max(clock.read().time / PAUSE_PER_WRITING);
             }
         }
         Ok(State::Ended)
@@ -188,13 +196,11 @@ impl<'a> Counting<'a> {
             (self.plugin.table(), recorder.machine.cpus(), state != State::Ended);
         let read = || {
             let [naps, until_rest] = table.naps().map(|naps| naps.load(Relaxed));
-            let is_silent =
-                naps == self.naps.0 && self.naps.1.max(self.plugin.asked_at).elapsed() >= SILENCE;
             let has_rested = is_cut_off
                 && table.has_worked().load(Relaxed) == 0
                 && naps >= until_rest * (1 + NAPS_AT_REST.0) + NAPS_AT_REST.1
                 && until_rest > 0;
-            (Reading::take(table, cpus, has_rested), has_rested || (naps > 0 && is_silent))
+            (Reading::take(table, cpus, has_rested), has_rested || (naps > 0 && self.is_silent))
         };
         // A machine that still runs stands meanwhile.
         let mut at_stop = None;

@@ -23,6 +23,8 @@ pub struct Owner {
     pub placement: Option<Placement>,
     pub mode: Mode,
     pub privilege: Privilege,
+    /// What the plugin's addresses have more than the CPU's, in an x86 segment with a base.
+    pub base: u64,
 }
 
 /// Their numbers start at 1.
@@ -40,19 +42,20 @@ impl Owners {
             placement: None,
             mode: Mode::Kernel,
             privilege: Privilege::Kernel,
+            base: 0,
         })
     }
 
-    /// For a CPU that was `seen` in `mode`, at the start of a block in `page`.
+    /// For a CPU that was `seen` in `mode`, at the block that the plugin has at `address`, in `page`.
     pub fn answer(
         &mut self,
-        (seen, page): (&Observation, Option<&Page>),
+        (seen, address, page): (&Observation, u64, Option<&Page>),
         mode: Mode,
         files: &[Executable],
         window: Window<'_>,
     ) -> Answer {
-        let (placement, address) = (seen.code.placement(), seen.cpu.pc);
-        let owner = Owner { placement, mode, privilege: seen.cpu.privilege };
+        let (placement, base) = (seen.code.placement(), address.wrapping_sub(seen.cpu.pc));
+        let owner = Owner { placement, mode, privilege: seen.cpu.privilege, base };
         let mut answer =
             Answer { owner: self.all.insert_full(owner).0 as u32 + 1, ..Answer::default() };
         let start = address & !(PAGE - 1);
@@ -60,10 +63,11 @@ impl Owners {
         let own = placement.map(|of| &files[of.file]);
         let is_rival = |file: &&Executable| own.is_none_or(|own| !own.is_namesake_of(file));
         let mut rivals = Vec::from_iter(files.iter().filter(is_rival));
-        rivals.retain(|file| code_in(file, 0, &whole).next().is_some());
+        rivals.retain(|file| code_in(file, base, &whole).next().is_some());
 
         answer.range = whole.clone();
         if let Some(Placement { file, bias }) = placement {
+            let bias = bias.wrapping_add(base);
             let parts = code_in(&files[file], bias, &whole).map(|(part, _)| part);
             answer.range = parts
                 .reduce(|all, part| all.start.min(part.start)..all.end.max(part.end))
@@ -73,7 +77,7 @@ impl Owners {
                 edges.each_ref().map(|all| all.iter().map(|at| at.wrapping_add(bias)).collect());
         } else {
             // A file's code beside it is not this owner's.
-            for (part, _) in rivals.iter().flat_map(|file| code_in(file, 0, &whole)) {
+            for (part, _) in rivals.iter().flat_map(|file| code_in(file, base, &whole)) {
                 if part.end <= address {
                     answer.range.start = answer.range.start.max(part.end);
                 } else if part.start > address {
@@ -88,7 +92,7 @@ impl Owners {
         let has_page = |file: &&Executable| {
             let offsets =
                 |part: Range<u64>| (part.start - start) as usize..(part.end - start) as usize;
-            let mut parts = code_in(file, 0, &answer.range).peekable();
+            let mut parts = code_in(file, base, &answer.range).peekable();
             parts.peek().is_some()
                 && parts.all(|(part, bytes)| page.is_some_and(|page| page[offsets(part)] == *bytes))
         };

@@ -177,7 +177,12 @@ impl<'a> Plugin<'a> {
             Question::Sample { weight, owner, address, last, end, .. } => {
                 let owner = self.owners.get(owner);
                 if owner.mode == mode {
-                    step_back(&mut seen, owner.placement, [address, last, end], files);
+                    step_back(
+                        &mut seen,
+                        owner.placement,
+                        [address, last, end].map(|at| at.wrapping_sub(owner.base)),
+                        files,
+                    );
                 }
                 let is_idle = |of: Placement| {
                     files[of.file].binary().is_in_empty_loop(seen.cpu.pc.wrapping_sub(of.bias))
@@ -187,7 +192,10 @@ impl<'a> Plugin<'a> {
                 samples.push(CpuSample { cpu, seen: Rc::new(seen), mode, weight });
                 Answer::default()
             }
-            _ => self.owners.answer((&seen, page.as_deref()), mode, files, self.window),
+            Question::Owner { address, .. } => {
+                self.owners.answer((&seen, address, page.as_deref()), mode, files, self.window)
+            }
+            Question::Disk | Question::Window => Answer::default(),
         };
         self.table().interval().store(self.pace.interval(is_nameless), Relaxed);
         answer
@@ -215,11 +223,13 @@ fn look(
         Question::Sample { cpu: asker, .. } if asker == index as u64 => {
             Some((index, guest.observe(cpu.clone(), memory), None))
         }
-        Question::Owner { address, cpu: asker }
-            if asker.map_or(cpu.pc == address, |of| of == index as u64) =>
-        {
-            let frame = cpu.frame.filter(|_| cpu.pc == address);
-            let seen = guest.observe(Cpu { pc: address, frame, ..cpu.clone() }, memory);
+        Question::Owner { address, cpu: asker } => {
+            // QEMU adds the base of an x86 segment, in 32 bits.
+            let base = cpu.x86.map(|x86| x86.bases[0]).filter(|&base| base != 0);
+            let pc = base.map_or(address, |base| address.wrapping_sub(base) & u64::from(u32::MAX));
+            asker.map_or(cpu.pc == pc, |of| of == index as u64).then_some(())?;
+            let frame = cpu.frame.filter(|_| cpu.pc == pc);
+            let seen = guest.observe(Cpu { pc, frame, ..cpu.clone() }, memory);
             Some((index, seen, GuestMemory::new(memory).code(address).map(Box::new)))
         }
         _ => None,

@@ -120,6 +120,15 @@ impl<'a> Table<'a> {
         self.0[HEADER_WORDS + 2 * index + 1].store(rest, Relaxed);
     }
 
+    /// It changes whenever a CPU runs.
+    pub fn sum(self, cpus: usize) -> u64 {
+        let used = self.used().load(Acquire) as usize;
+        let counters = (0..cpus).flat_map(|cpu| &self.counters(cpu, Counters::Running)[..used]);
+        counters.zip(1_u64..).fold(0, |sum, (counter, place)| {
+            sum.wrapping_add(counter.load(Relaxed).wrapping_mul(place.wrapping_mul(place)))
+        })
+    }
+
     pub fn counters(self, cpu: usize, which: Counters) -> &'a [AtomicU64] {
         &self.0[HEADER_WORDS + (2 + 4 * cpu + which as usize) * SLOTS..][..SLOTS]
     }
