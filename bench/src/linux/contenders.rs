@@ -12,8 +12,8 @@ pub type Finish = Box<dyn FnOnce() -> Result<u64>>;
 
 pub fn start(contender: &str, rate: u32, file: &str) -> Result<Finish> {
     match contender {
-        // `perf` is started around the whole process.
-        "none" | "perf" | "perf-dwarf" => Ok(Box::new(|| Ok(0))),
+        // These are started around the whole process.
+        "none" | "outside" | "perf" | "perf-dwarf" => Ok(Box::new(|| Ok(0))),
         "floor" => floor::start(rate),
         "tickprof" => tickprof(Clock::Cpu, rate, file),
         "tickprof-wall" => tickprof(Clock::Wall, rate, file),

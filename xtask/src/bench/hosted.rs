@@ -19,6 +19,7 @@ type FiguresByProfiler = HashMap<&'static str, Vec<Figures>>;
 
 struct Bench {
     program: PathBuf,
+    tickprof: PathBuf,
     file: PathBuf,
     is_root: bool,
 }
@@ -28,7 +29,7 @@ impl Bench {
         // Root would sample with privileges that a user does not have. `perf` keeps them, since it
         // counts on them whenever it is run by root.
         let is_perf = contender.starts_with("perf");
-        let drops_privileges = self.is_root && !is_perf;
+        let drops_privileges = self.is_root && !is_perf && contender != "outside";
         let mut command = Command::new(if drops_privileges { "setpriv" } else { "env" });
         if drops_privileges {
             command.args(["--inh-caps=-all", "--bounding-set=-all"]);
@@ -37,6 +38,16 @@ impl Bench {
             let stacks = if contender == "perf" { "fp" } else { "dwarf" };
             command.args(["perf", "record", "-qN", "--call-graph", stacks, "-e", "cpu-clock:u"]);
             command.args(["-F", &rate.to_string(), "-o"]).arg(&self.file);
+        }
+        if contender == "outside" {
+            command.arg(&self.tickprof).args([
+                "record",
+                "--outside",
+                "--rate",
+                &rate.to_string(),
+                "-o",
+            ]);
+            command.arg(&self.file);
         }
         let _ = fs::remove_file(&self.file);
         command.arg(&self.program);
@@ -55,6 +66,12 @@ impl Bench {
                 .arg(&self.file)
                 .read()?;
             figures.insert("samples".into(), samples.lines().count() as f64);
+        }
+        if contender == "outside" {
+            let info =
+                Command::new(&self.tickprof).args(["info", "--json"]).arg(&self.file).read()?;
+            let samples = serde_json::from_str::<serde_json::Value>(&info)?["samples"].as_f64();
+            figures.insert("samples".into(), samples.context("it has no samples")?);
         }
         Ok(figures)
     }
@@ -91,7 +108,7 @@ fn quartiles(values: impl Iterator<Item = f64>) -> [f64; 3] {
     [1, 2, 3].map(|quarter| values[values.len() * quarter / 4])
 }
 
-fn median(values: impl Iterator<Item = f64>) -> f64 {
+pub fn median(values: impl Iterator<Item = f64>) -> f64 {
     quartiles(values)[1]
 }
 
@@ -109,7 +126,7 @@ fn table(title: &str, contenders: &[&str], row: impl Fn(&str) -> String) {
     contenders.iter().for_each(|contender| println!("  {contender:<16} {}", row(contender)));
 }
 
-fn verdict(target: &str, holds: bool) {
+pub fn verdict(target: &str, holds: bool) {
     println!("  target: {target}: {}", if holds { "holds" } else { "MISSED" });
 }
 
@@ -132,9 +149,11 @@ pub fn run() -> Result<()> {
         .env("RUSTFLAGS", "-C force-frame-pointers=yes")
         .run()
         .context("cannot build the contenders")?;
+    cargo("build --release --package tickprof-cli").run()?;
     let is_root = Command::new("id").arg("-u").read()?.trim() == "0";
     let bench = Bench {
         program: folder.join("release/hosted-bench"),
+        tickprof: target_dir("release")?.join("tickprof"),
         file: folder.join("profile"),
         is_root,
     };
@@ -142,10 +161,12 @@ pub fn run() -> Result<()> {
     rates(&bench)?;
     slowdown(&bench)?;
     idle_threads(&bench)?;
-    memory(&bench)
+    memory(&bench)?;
+    super::outside::run()
 }
 
-const CONTENDERS: [&str; 6] = ["floor", "tickprof", "perf", "perf-dwarf", "gperftools", "pprof-rs"];
+const CONTENDERS: [&str; 7] =
+    ["floor", "tickprof", "outside", "perf", "perf-dwarf", "gperftools", "pprof-rs"];
 
 /// The median of a figure over the floor's, turn by turn, since a virtual machine's signals get
 /// slower and faster by the minute.
@@ -228,6 +249,9 @@ fn slowdown(bench: &Bench) -> Result<()> {
         median(costs("tickprof").into_iter()) < median(costs("pprof-rs").into_iter()),
     );
     verdict("at most 1.5 × the floor", over_floor(costs, "tickprof") <= 1.5);
+    let over_perf =
+        costs("outside").into_iter().zip(costs("perf-dwarf")).map(|(own, perf)| own - perf);
+    verdict("from outside, no more than perf-dwarf", median(over_perf) <= 0.0);
     Ok(())
 }
 

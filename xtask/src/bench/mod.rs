@@ -3,6 +3,7 @@
 pub mod boards;
 mod hosted;
 pub mod kernel;
+mod outside;
 #[cfg(unix)]
 mod record;
 mod report;

@@ -13,6 +13,16 @@ use crate::shell::{Run, cargo, repository, target_dir};
 /// Where threads start. A library's constructors run under the loader's own `_start`.
 const ENTRIES: &[&str] =
     &["_start", "_dl_start_user", "clone", "clone3", "__clone", "__clone3", "thread_start"];
+/// Those of Go's goroutines and threads. They may have a suffix.
+const GO_ENTRIES: &[&str] = &["runtime.goexit", "runtime.rt0_go", "runtime.mstart"];
+
+const SQL: &str = "select count(*), max(m) from (select md5(n::text) m from generate_series(1, 600000) n order by 1) s";
+
+/// PostgreSQL refuses to run as root, so it is told that it does not.
+const POSTGRES: &str =
+    "exec unshare --map-user=1 --map-group=1 $(ls -d /usr/lib/postgresql/*/bin | tail -1)";
+const JAVA: &str =
+    "java -XX:+UnlockDiagnosticVMOptions -XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer Words";
 
 const PYTHON: &str = "import ast, difflib, hashlib, inspect, json, re, time, zlib
 text, end = inspect.getsource(difflib), time.time() + 3
@@ -45,7 +55,7 @@ impl Tally {
     }
 }
 
-struct Bench {
+pub struct Bench {
     folder: PathBuf,
     library: PathBuf,
     tickprof: PathBuf,
@@ -53,7 +63,10 @@ struct Bench {
 
 /// A stripped program's `_start` has no name, but it alone calls `__libc_start_main`.
 fn is_whole(outermost_first: &[&str]) -> bool {
-    let is_entry = |name: &&str| ENTRIES.contains(&name.trim_start_matches("__GI_"));
+    let is_entry = |name: &&str| {
+        ENTRIES.contains(&name.trim_start_matches("__GI_"))
+            || GO_ENTRIES.contains(&name.trim_end_matches(".abi0"))
+    };
     let starts_main = |name: &&str| name.starts_with("__libc_start_main");
     let is_marker = |name: &&str| name.starts_with('[');
     outermost_first.first().is_some_and(is_entry)
@@ -68,16 +81,17 @@ impl Bench {
         command
     }
 
-    fn with_tickprof(&self, words: &[&str]) -> Result<Tally> {
-        let dump = self.folder.join("out.tickprof");
-        let _ = fs::remove_file(&dump);
-        let mut program = self.command(words);
-        program
-            .env("LD_PRELOAD", self.library.join("libtickprof.so"))
-            .env("TICKPROF_OUT", &dump)
-            .read()?;
-        let folded =
-            Command::new(&self.tickprof).args(["export", "--format=folded"]).arg(dump).read()?;
+    /// Of user time, which is all that `perf` gives an ordinary user.
+    fn with_tickprof(&self, options: &[&str], words: &[&str]) -> Result<Tally> {
+        let tickprof = &*text(&self.tickprof);
+        let mut record = self.command(
+            &[&[tickprof, "record", "-o", "out.tickprof"], options, &["--"], words].concat(),
+        );
+        // For the program that is static.
+        record.envs(options.contains(&"--preload").then_some(("PROFILE_ITSELF", "1"))).read()?;
+        let mut export = Command::new(tickprof);
+        export.args(["export", "--format=folded", "--mode=user"]);
+        let folded = export.arg(self.folder.join("out.tickprof")).read()?;
         let mut tally = Tally::default();
         for (stack, weight) in folded.lines().filter_map(|line| line.rsplit_once(' ')) {
             let frames: Vec<&str> = stack.split(';').collect();
@@ -122,10 +136,90 @@ impl Bench {
         self.command(&["g++", "-O2", "-g", "-pthread", "-o", "cxx"])
             .arg(source("words.cpp"))
             .read()?;
+        let mut go =
+            self.command(&["go", "build", "-ldflags=-linkmode=external", "-o", "collecting"]);
+        go.arg(repository().join("tests/programs/go/collecting/main.go"))
+            .env("GOPROXY", "off")
+            .read()?;
+        self.command(&["javac", "-d", "."]).arg(source("Words.java")).read()?;
+        let _ = fs::remove_dir_all(self.folder.join("database"));
+        self.command(&["sh", "-c", &format!("{POSTGRES}/initdb -N database")]).read()?;
+        fs::write(self.folder.join("query"), [SQL; 3].join("\n"))?;
         // Much data of the kind that people compress.
         let mut data = fs::read(&self.tickprof)?;
         data.truncate(12 << 20);
         Ok(fs::write(self.folder.join("data"), data)?)
+    }
+
+    pub fn prepare() -> Result<Self> {
+        system_packages(&[
+            Package::program("perf", "linux-perf").dnf("perf").pacman("perf"),
+            Package::program("openssl", "openssl"),
+            Package::file("/usr/bin/python3", "python3"),
+            Package::program("xz", "xz-utils"),
+            Package::program("git", "git"),
+            Package::program("node", "nodejs"),
+            Package::program("g++", "g++"),
+            Package::program("go", "golang-go"),
+            Package::program("javac", "default-jdk-headless"),
+            Package::file("/usr/lib/postgresql", "postgresql"),
+            // Without it, the C library's entry functions have no names to be known by.
+            Package::file("/usr/share/doc/libc6-dbg", "libc6-dbg"),
+        ])?;
+        cargo("build --release --package tickprof-cli").run()?;
+        let tickprof = target_dir("release")?.join("tickprof");
+        let bench =
+            Bench { folder: target_dir("bench-stacks")?, library: capi::build(None)?, tickprof };
+        bench.build_programs()?;
+        Ok(bench)
+    }
+
+    /// `options` are those of `record`.
+    pub fn compare(&self, options: &[&str]) -> Result<()> {
+        let (java, postgres) = (
+            Vec::from_iter(JAVA.split(' ')),
+            format!("{POSTGRES}/postgres --single -D database postgres <query"),
+        );
+        let (checkout, tickprof, sample) =
+            (text(repository()), text(&self.tickprof), "node.tickprof");
+        let programs: [(&str, &[&str]); 11] = [
+            ("`openssl speed`", &["openssl", "speed", "-seconds", "1", "rsa2048", "ecdsap256"]),
+            ("`python3`", &["/usr/bin/python3", "-c", PYTHON]),
+            ("`xz -T2`", &["xz", "-T2", "--block-size=4MiB", "-c", "data"]),
+            (
+                "`git log -p`",
+                &["git", "-C", &checkout, "log", "-p", "-C", "-C", "-B", "--word-diff"],
+            ),
+            ("`node`", &["node", "--perf-basic-prof", "-e", JAVASCRIPT]),
+            ("static C", &["./static-c"]),
+            ("C++", &["./cxx"]),
+            ("Go", &["./collecting"]),
+            ("Java", &java),
+            ("PostgreSQL", &["sh", "-c", &postgres]),
+            ("Rust (`tickprof report`)", &[&tickprof, "report", sample, sample, sample]),
+        ];
+        println!("| program | whole | whole in perf | leaf named | named in perf |");
+        println!("| --- | --- | --- | --- | --- |");
+        let mut misses = Vec::new();
+        for (name, words) in programs {
+            let [whole, named] = self.with_tickprof(options, words)?.percent();
+            if words[0] == "node" {
+                fs::copy(self.folder.join("out.tickprof"), self.folder.join(sample))?;
+            }
+            let [perf_whole, perf_named] = self.with_perf(words)?.percent();
+            println!(
+                "| {name} | {whole:.1}% | {perf_whole:.1}% | {named:.1}% | {perf_named:.1}% |"
+            );
+            if !(whole >= 99.0 && whole >= perf_whole - 1.0 && named >= perf_named - 1.0) {
+                misses.push(name);
+            }
+        }
+        ensure!(
+            misses.is_empty(),
+            "under 99% whole, or over a point behind perf: {}",
+            misses.join(", ")
+        );
+        Ok(())
     }
 }
 
@@ -134,51 +228,5 @@ fn text(path: &Path) -> String {
 }
 
 pub fn run() -> Result<()> {
-    system_packages(&[
-        Package::program("perf", "linux-perf").dnf("perf").pacman("perf"),
-        Package::program("openssl", "openssl"),
-        Package::file("/usr/bin/python3", "python3"),
-        Package::program("xz", "xz-utils"),
-        Package::program("git", "git"),
-        Package::program("node", "nodejs"),
-        Package::program("g++", "g++"),
-        // Without it, the C library's entry functions have no names to be known by.
-        Package::file("/usr/share/doc/libc6-dbg", "libc6-dbg"),
-    ])?;
-    cargo("build --release --package tickprof-cli").run()?;
-    let tickprof = target_dir("release")?.join("tickprof");
-    let bench =
-        Bench { folder: target_dir("bench-stacks")?, library: capi::build(None)?, tickprof };
-    bench.build_programs()?;
-    let (checkout, tickprof, sample) = (text(repository()), text(&bench.tickprof), "node.tickprof");
-    let programs: [(&str, &[&str]); 8] = [
-        ("`openssl speed`", &["openssl", "speed", "-seconds", "1", "rsa2048", "ecdsap256"]),
-        ("`python3`", &["/usr/bin/python3", "-c", PYTHON]),
-        ("`xz -T2`", &["xz", "-T2", "--block-size=4MiB", "-c", "data"]),
-        ("`git log -p`", &["git", "-C", &checkout, "log", "-p", "-C", "-C", "-B", "--word-diff"]),
-        ("`node`", &["node", "--perf-basic-prof", "-e", JAVASCRIPT]),
-        ("static C", &["./static-c"]),
-        ("C++", &["./cxx"]),
-        ("Rust (`tickprof report`)", &[&tickprof, "report", sample, sample, sample]),
-    ];
-    println!("| program | whole | whole in perf | leaf named | named in perf |");
-    println!("| --- | --- | --- | --- | --- |");
-    let mut misses = Vec::new();
-    for (name, words) in programs {
-        let [whole, named] = bench.with_tickprof(words)?.percent();
-        if words[0] == "node" {
-            fs::copy(bench.folder.join("out.tickprof"), bench.folder.join(sample))?;
-        }
-        let [perf_whole, perf_named] = bench.with_perf(words)?.percent();
-        println!("| {name} | {whole:.1}% | {perf_whole:.1}% | {named:.1}% | {perf_named:.1}% |");
-        if !(whole >= 99.0 && whole >= perf_whole - 1.0 && named >= perf_named - 1.0) {
-            misses.push(name);
-        }
-    }
-    ensure!(
-        misses.is_empty(),
-        "under 99% whole, or over a point behind perf: {}",
-        misses.join(", ")
-    );
-    Ok(())
+    Bench::prepare()?.compare(&["--preload"])
 }

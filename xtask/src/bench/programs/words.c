@@ -17,7 +17,7 @@ int main(void) {
     static char *words[COUNT];
     regex_t pattern;
     long matches = 0;
-    if (getenv("TICKPROF_OUT") && tickprof_init() != 0) return 1;
+    if (getenv("PROFILE_ITSELF") && tickprof_init() != 0) return 1;
     if (regcomp(&pattern, "([0-9]+)\\.(1|22)+[a-f]", REG_EXTENDED) != 0) return 1;
     while (clock() < 3 * CLOCKS_PER_SEC) {
         for (int i = 0; i < COUNT; i++) snprintf(words[i] = malloc(40), 40, "%.3f%x", rand() / 7.0, i);
