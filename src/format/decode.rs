@@ -130,7 +130,12 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(id: u32) -> Self {
-        Self { text: String::new(), id, sequence: 0 }
+        Self::from_line(id, 0)
+    }
+
+    /// One that goes on with a dump whose lines before `sequence` another has written.
+    pub fn from_line(id: u32, sequence: u64) -> Self {
+        Self { text: String::new(), id, sequence }
     }
 
     /// The sequence number of the next line.

@@ -49,6 +49,8 @@ records! {
         binary: u64,
         /// 1 if `record` saw its run ended from outside, which the dump itself may not know.
         interrupted: u64,
+        /// Which run of a repeated command it is of, from 1.
+        run: u64,
     }
     34 Function<'a> {
         id: u64,

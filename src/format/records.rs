@@ -153,8 +153,8 @@ choices! {
     }
     /// What interrupts a hosted program's threads, or stops a machine.
     SourceKind { Unknown, Events, Timers, Signals, Suspension, Emulator, Stub, Outside, }
-    /// Why `auto` took timers in place of events.
-    Fallback { None, Forbidden, Seccomp, Unsupported, Signal, }
+    /// Why `auto` took timers in place of events, or did without them.
+    Fallback { None, Forbidden, Seccomp, Unsupported, Signal, OldKernel, }
 }
 
 impl Architecture {
@@ -342,6 +342,8 @@ records! {
         began: u64,
         /// The id of the process's parent, or 0 if unknown.
         parent: u64,
+        /// 1 if the program exits past all hooks, as Go does, and so writes no `End`.
+        exits_unseen: u64,
     }
 
     /// A process of a machine that was sampled from outside. Its samples have `id` as their thread.

@@ -57,6 +57,12 @@ pub fn on_cpu(sample: Sample, cpu: usize) -> Sample {
     sample.with(Field::Cpu, cpu)
 }
 
+#[cfg(target_os = "linux")]
+pub fn of_system_time(mut sample: Sample, is_so: bool) -> Sample {
+    sample.flags.set(Flags::SYSTEM, is_so);
+    sample
+}
+
 pub fn range_of(code: &crate::Code<'_>) -> Range<usize> {
     code.range.clone()
 }

@@ -85,6 +85,7 @@ fn name_record() -> impl Strategy<Value = Record<'static>> {
                 module,
                 binary,
                 interrupted: n[6],
+                run: n[2],
             }),
             34 => Record::Function(Function {
                 id,
@@ -195,6 +196,7 @@ fn record() -> impl Strategy<Value = Record<'static>> {
                 continues: n[0],
                 began: n[1],
                 parent: n[2],
+                exits_unseen: n[3],
             }),
         }
     })

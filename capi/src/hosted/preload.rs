@@ -10,7 +10,7 @@ use std::sync::OnceLock;
 use std::{env, process};
 
 use tickprof::hosted::__preload::{Lineage, can_join_recording, with_lineage};
-use tickprof::hosted::Builder;
+use tickprof::hosted::{Builder, Error};
 
 use super::preload_list;
 use super::setup::{STARTED_BY_PRELOAD, init};
@@ -35,7 +35,7 @@ extern "C" fn on_load() {
     super::children::prepare();
     super::qemu::hand_over();
     let lineage = can_join_recording().map(|_| Lineage::Descendant).or_else(choose_output);
-    if lineage.is_some_and(start) {
+    if lineage.is_some_and(|lineage| start(lineage, init)) {
         // SAFETY: the hook is a plain function. It runs after the profiler's own, which was set first.
         unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
     }
@@ -59,11 +59,28 @@ fn choose_output() -> Option<Lineage> {
 unsafe extern "C" fn in_child() {
     // Once the program has taken the profiler over, its children are its own affair.
     if STARTED_BY_PRELOAD.load(SeqCst) {
-        start(Lineage::Forked);
+        start(Lineage::Forked, init);
     }
 }
 
-fn start(lineage: Lineage) -> bool {
+/// Ends the profiler for the length of `call`, and then starts it again where that can be done.
+/// `None` if it is not running, or its threads are not the only others.
+#[cfg(all(target_os = "linux", feature = "shared"))]
+pub fn without_threads<T>(call: impl FnOnce() -> T) -> Option<T> {
+    use tickprof::hosted::__preload::end_for_single_thread;
+
+    use super::setup::without_cancellation;
+    without_cancellation(|| {
+        let lineage = STARTED_BY_PRELOAD.load(SeqCst).then(end_for_single_thread)??;
+        STARTED_BY_PRELOAD.store(false, SeqCst);
+        let result = call();
+        // The new namespace may lack the file or /proc, or allow no threads. That is no news to the program.
+        start(lineage, Builder::init);
+        Some(result)
+    })
+}
+
+fn start(lineage: Lineage, init: fn(Builder) -> Result<(), Error>) -> bool {
     let builder = match OUTPUT.get() {
         Some(path) => Some(Builder::new().output(path)),
         // A process that has outlived the recording runs on without a word.
@@ -71,6 +88,8 @@ fn start(lineage: Lineage) -> bool {
     };
     let started = builder.is_some_and(|builder| init(with_lineage(builder, lineage)).is_ok());
     STARTED_BY_PRELOAD.store(started, SeqCst);
+    #[cfg(all(target_os = "linux", feature = "shared"))]
+    tickprof::hosted::__preload::expect_threads();
     started
 }
 

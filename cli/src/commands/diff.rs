@@ -13,6 +13,7 @@ use super::selection::FilterFlags;
 use super::shared::{Binaries, Code, Presentation, detail_for, is_stream, latest, warn_on_stderr};
 use super::values::{parse_count, parse_growth};
 use super::{export, overwrite, page};
+use crate::analysis::build;
 use crate::analysis::diff::{Comparison, Run, Work};
 use crate::analysis::filter::Filter;
 use crate::analysis::group::Grouping;
@@ -112,7 +113,6 @@ impl Diff {
     pub fn run(self) -> Result<ExitCode> {
         let filter = Filter::from(self.filter.clone());
         let (old, new) = self.files();
-        let work = self.work([old.len(), new.len()])?;
         let binaries = self.binaries.elf.iter().chain(&self.old_elf).chain(&self.new_elf);
         overwrite::check(self.output.as_deref(), old.iter().chain(&new), binaries)?;
         let detail = detail_to_compare(&filter);
@@ -122,6 +122,7 @@ impl Diff {
             self.load(Detail::Timeline, &new[..has_page.into()], &self.new_elf, &self.new_dump)?;
         let old = self.load(detail, &old, &self.old_elf, &self.old_dump)?;
         let new = self.load(detail, &new, &self.new_elf, &self.new_dump)?;
+        let work = self.work([old.len(), new.len()])?;
         let comparison = Comparison::new(runs(&filter, &old)?, runs(&filter, &new)?, &work)?;
         let document = Document::new(&comparison, self.fail_over)?;
         let written = self.write(&comparison, &document, timed.first().unwrap_or(&new[0]), &filter);
@@ -155,7 +156,7 @@ impl Diff {
         {
             ensure!(
                 [1, runs].contains(&counts.len()),
-                "--{side}-work has {} counts: give one for each {side} file, or one for all",
+                "--{side}-work has {} counts: give one for each {side} run, or one for all",
                 counts.len()
             );
             all.extend(counts.iter().cycle().take(runs));
@@ -171,13 +172,16 @@ impl Diff {
         numbers: &[NonZeroUsize],
     ) -> Result<Vec<Profile>> {
         let request = Request { numbers, ..Request::of(detail) };
-        let load = |file: &PathBuf| {
-            let read = || input::read(&[latest(file, false)], &request);
-            let mut profile = self.binaries.load(own, read)?;
-            self.appearance.apply(&mut profile, self.format() != Format::Table)?;
-            Ok(profile)
-        };
-        files.iter().map(load).collect()
+        let mut profiles = Vec::new();
+        for file in files {
+            let mut symbolizer = self.binaries.open(own)?;
+            for run in input::read(&[latest(file, false)], &request)?.into_repetitions() {
+                let mut profile = build::profile(run, &mut symbolizer, self.binaries.inline)?;
+                self.appearance.apply(&mut profile, self.format() != Format::Table)?;
+                profiles.push(profile);
+            }
+        }
+        Ok(profiles)
     }
 
     fn format(&self) -> Format {

@@ -10,6 +10,7 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use clap::{ArgGroup, Args, ValueEnum, ValueHint};
+use tickprof::format::{SourceKind, System};
 
 use super::recording::{self, Contents};
 use super::shared::{Binaries, Code};
@@ -36,6 +37,7 @@ Examples:
   tickprof record --gdb localhost:1234 --elf kernel.elf --duration 5s
   tickprof record --clock instructions --stop-at shell_main -- make run
   tickprof record -- ./my-program its arguments
+  tickprof record --repeat 5 -- ./my-benchmark
   tickprof record --pid 1234 --duration 10s
   tickprof record --clock wall -o build.tickprof -- make -j8
 
@@ -79,6 +81,10 @@ pub struct Record {
     /// machine [default: when it ends, or on Ctrl-C]
     #[arg(long, value_name = "TIME", value_parser = parse_length)]
     duration: Option<Duration>,
+    /// Run the command this many times into one recording, so that `diff` knows how runs vary
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1000))]
+    #[arg(conflicts_with_all = ["gdb", "pid"])]
+    repeat: Option<u32>,
     /// What to measure [default: cpu]
     #[arg(long)]
     clock: Option<Measured>,
@@ -161,7 +167,10 @@ impl Record {
             progress: &progress,
             signals: &signals,
         };
-        let mut outcome = target.record(&options, &mut partial)?;
+        let mut outcome = match self.repeat {
+            Some(times @ 2..) => target.repeat(times, &options, &mut partial)?,
+            _ => target.record(&options, &mut partial)?,
+        };
         if options.needs_plugin() && !outcome.is_of_machine {
             outcome.dumps.clear();
             outcome.failure = Some(anyhow!(
@@ -230,7 +239,12 @@ fn keep(
 
     let _ = writeln!(io::stderr());
     if samples == 0 {
-        say("no sample was taken: record a longer run, or with --clock wall where a program waits");
+        let is_inside = profile.summary.source != Some(SourceKind::Outside)
+            && profile.summary.system == Some(System::Linux);
+        let more = if is_inside { ", or with --outside where it runs in a sandbox" } else { "" };
+        say(&format!(
+            "no sample was taken: record a longer run, or with --clock wall where a program waits{more}"
+        ));
         outcome.warnings.iter().for_each(|warning| say(&warning.to_string()));
     } else if let Err(error) = show_top_functions(&profile) {
         say(&format!("{error:#}"));

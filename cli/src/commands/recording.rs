@@ -7,12 +7,12 @@ use anyhow::Result;
 use super::shared::Binaries;
 use crate::analysis::plumbing::Inline;
 use crate::analysis::{build, built_first};
-use crate::input;
 use crate::model::profile::Profile;
 use crate::record::Outcome;
 use crate::render::export::recording::Draft;
 use crate::render::output;
 use crate::symbols::Symbolizer;
+use crate::{Map, input};
 
 /// What goes into a recording besides its run.
 pub struct Contents<'a> {
@@ -29,6 +29,11 @@ pub fn save(outcome: &Outcome, contents: &Contents<'_>, output: &Path) -> Result
     let mut dumps = input::read_run(&outcome.dumps)?;
     (dumps.warnings, dumps.is_interrupted) = (outcome.warnings.clone(), outcome.is_interrupted);
     (dumps.began, dumps.command) = (outcome.began, Some(command.clone()));
+    let runs =
+        Map::from_iter(outcome.dumps.iter().map(|path| path.to_string_lossy()).zip(&outcome.runs));
+    for found in &mut dumps.found {
+        found.dump.repetition = runs.get(&*found.file).map_or(0, |&&run| run);
+    }
     dumps.warnings.extend(built_first::notice(&dumps));
     // Each machine has a clock of its own.
     let is_one_run = !outcome.is_of_machine;

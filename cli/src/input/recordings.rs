@@ -62,7 +62,7 @@ fn attach_one(recording: Rc<Recording>, damaged: u64, dumps: &mut [Dump]) -> Res
         if dump.kind == Origin::Dump && is_member {
             let recorded = Recorded { recording: recording.clone(), dump: dump.id };
             if let Some(member) = recorded.member() {
-                dump.kind = member.origin;
+                (dump.kind, dump.repetition) = (member.origin, member.run);
                 dump.lines.add_broken(member.broken_lines);
                 dump.lines.repeated = dump.lines.repeated.saturating_add(member.repeated_lines);
             }
@@ -72,8 +72,10 @@ fn attach_one(recording: Rc<Recording>, damaged: u64, dumps: &mut [Dump]) -> Res
         }
     }
     if recording.head.one_run != 0 {
-        let origin = members.iter().filter_map(|dump| dump.origin).min();
-        members.iter_mut().for_each(|dump| dump.origin = origin);
+        for run in members.chunk_by_mut(|one, next| one.repetition == next.repetition) {
+            let origin = run.iter().filter_map(|dump| dump.origin).min();
+            run.iter_mut().for_each(|dump| dump.origin = origin);
+        }
     }
     ensure!(!members.is_empty(), "the recording ends before its samples: copy all of the file");
     let first = members.swap_remove(0);

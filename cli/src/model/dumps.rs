@@ -1,5 +1,6 @@
 //! The dumps that some files hold, and which of them are read.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::time::SystemTime;
 
@@ -52,10 +53,22 @@ impl Usage {
 }
 
 impl Dumps {
-    /// Whether those that are used were all taken side by side.
+    /// Whether those that are used were all taken side by side, but for being of several repetitions.
     pub fn is_one_run(&self) -> bool {
-        let first = self.used().next().and_then(Dump::run);
-        first.is_some() && self.used().all(|dump| dump.run() == first)
+        let recording = |dump: &Dump| dump.run().map(|(recording, _)| recording);
+        let first = self.used().next().and_then(recording);
+        first.is_some() && self.used().all(|dump| recording(dump) == first)
+    }
+
+    /// Each run of a repeated command by itself, or else the whole. The first has what is said of all.
+    pub fn into_repetitions(mut self) -> Vec<Self> {
+        let first = self.used().next().map(|dump| dump.repetition);
+        let is_later = |of: &mut Found| of.usage.is_used() && Some(of.dump.repetition) != first;
+        let mut later: BTreeMap<u64, Self> = BTreeMap::new();
+        for found in self.found.extract_if(.., is_later) {
+            later.entry(found.dump.repetition).or_default().found.push(found);
+        }
+        [self].into_iter().chain(later.into_values()).collect()
     }
 
     /// The dumps that make up the profile.

@@ -38,7 +38,7 @@ tokens! {
     }
     Fallback {
         None = "none", Forbidden = "forbidden", Seccomp = "seccomp", Unsupported = "unsupported",
-        Signal = "signal"
+        Signal = "signal", OldKernel = "old_kernel"
     }
 }
 

@@ -5,13 +5,13 @@
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom};
+use std::io::{self, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 use memchr::memrchr;
-use tickprof::format::{self, Flags, Record};
+use tickprof::format::{self, End, Flags, Record, State, Status, Writer};
 
 use super::partial::Partial;
 use super::system::process;
@@ -31,6 +31,10 @@ pub struct Dumps {
 struct Followed {
     bytes_read: u64,
     is_whole: bool,
+    /// Whether its program exits without ending the dump.
+    exits_unseen: bool,
+    /// The id and the sequence number of its last line, and its last status.
+    last: (u32, u64, Status),
     /// The id of each of its dumps in the partial recording.
     ids: BTreeMap<u32, u32>,
 }
@@ -94,6 +98,22 @@ impl Dumps {
         open.map(|(&process, _)| process).filter(|&process| process::is_alive(process))
     }
 
+    /// For a command that has exited by itself: says so in the dumps of programs that could not.
+    pub fn end_unseen(&self) {
+        for (&process, file) in self.files.iter().filter(|(_, of)| of.exits_unseen && !of.is_whole)
+        {
+            let (id, sequence, status) = file.last.clone();
+            let (status, lines) = (Status { state: State::Ended, ..status }, sequence + 2);
+            let mut writer = Writer::from_line(id, sequence + 1);
+            writer.write(&[Record::Status(status), Record::End(End { lines })]);
+            if !process::is_alive(process) {
+                // Without it, the dump only reads as cut short.
+                let file = File::options().append(true).open(self.path(process));
+                let _ = file.and_then(|mut file| file.write_all(writer.take().as_bytes()));
+            }
+        }
+    }
+
     /// Every dump, with that of process `first` first.
     pub fn paths(&self, first: u32) -> Vec<PathBuf> {
         let written = self.files.iter().filter(|(_, file)| file.bytes_read > 0);
@@ -120,14 +140,19 @@ impl Followed {
         self.bytes_read = self.bytes_read.min(file.metadata()?.len());
         file.seek(SeekFrom::Start(self.bytes_read))?;
         let mut text = Vec::new();
-        while file.by_ref().take(1 << 20).read_to_end(&mut text)? > 0 {
+        while (&file).take(1 << 20).read_to_end(&mut text)? > 0 {
             let whole = memrchr(b'\n', &text).map_or(0, |end| end + 1);
             let mut lines = String::new();
             for line in format::lines(&text[..whole]).filter_map(|(_, line)| line.ok()) {
-                self.is_whole = false;
+                (self.is_whole, self.last.0, self.last.1) = (false, line.id, line.sequence);
                 let _ = line.records(|record| {
-                    self.is_whole |= matches!(record, Record::End(_));
                     totals.add(&record);
+                    match record {
+                        Record::End(_) => self.is_whole = true,
+                        Record::Source(source) => self.exits_unseen = source.exits_unseen != 0,
+                        Record::Status(status) => self.last.2 = status,
+                        _ => {}
+                    }
                 });
                 lines += &line.with_id(*self.ids.entry(line.id).or_insert_with(|| to.new_id()));
             }

@@ -12,6 +12,7 @@ mod outside;
 mod partial;
 mod program;
 mod progress;
+mod repeat;
 mod run;
 mod system;
 
@@ -86,6 +87,8 @@ impl Options<'_> {
 #[derive(Default)]
 pub struct Outcome {
     pub dumps: Vec<PathBuf>,
+    /// If the command was repeated, which of its runs each of those is of, from 1.
+    pub runs: Vec<u64>,
     pub is_of_machine: bool,
     /// Binaries that were found on the way, such as QEMU's `-kernel`.
     pub binaries: Vec<PathBuf>,

@@ -166,9 +166,10 @@ fn words(warning: &Warning, summary: &Summary) -> String {
                     "starting and ending {} and their profilers; --outside starts none",
                     some(*processes)
                 ),
-                false => "programs that are static or set-uid, run as another user or have a \
-                          cleared environment; --outside sees those"
-                    .into(),
+                false =>
+                    "programs that are static or set-uid, run in a sandbox or as another user, \
+                          or have a cleared environment; --outside sees those"
+                        .into(),
             }
         ),
         LeftRunning { processes } => format!(

@@ -41,6 +41,7 @@ fn a_function_that_did_not_change_is_not_listed_however_its_share_grew() {
     let table = faster().run("diff log new");
     assert!(table.starts_with("busy time: 4.02 s → 1.00 s, -3.02 s (-75.0% ±3.5), faster\n"));
     assert_has(&table, &["3.22 s  201 ms  -3.02 s", "Unchanged: 1 function."]);
+    assert_has(&table, &["nothing is known of the noise between runs"]);
     assert!(!table.contains("copy"), "{table}");
 
     let diff = faster().json("diff log new");
@@ -111,7 +112,7 @@ fn runs_of_fixed_length_are_compared_by_the_work_that_the_user_counted() {
     assert_has(&folder.run(command), &["busy time per unit of work: 20.0 ms → 5.00 ms"]);
     assert_eq!(status(&folder, &format!("{command} --fail-over 5%")), 0);
     assert_eq!(status(&folder, "diff new log --old-work 400 --new-work 100 --fail-over 5%"), 3);
-    folder.fails("diff log new --old-work 1,2 --new-work 3", &["one for each old file"]);
+    folder.fails("diff log new --old-work 1,2 --new-work 3", &["one for each old run"]);
     for bad in ["--old-work 1", "--old-work 0 --new-work 1", "--fail-over lots", "--old log"] {
         assert_eq!(status(&folder, &format!("diff log new {bad}")), 2, "{bad}");
     }

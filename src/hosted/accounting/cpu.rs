@@ -93,6 +93,13 @@ impl CpuAccount {
         self.jitter = Jitter { random, offset };
     }
 
+    /// Whether most of the ticks since the last that was weighed have found the thread in the kernel.
+    pub fn was_in_kernel(&self, ticked: TickedTime) -> bool {
+        self.ticked.is_some_and(|last| {
+            2 * ticked.system.saturating_sub(last.system) > ticked.all.saturating_sub(last.all)
+        })
+    }
+
     /// Lets a tick pass whose time is sampled in another way.
     pub fn skip_ticks(&mut self, ticked: TickedTime) {
         // The two clocks are not read at one moment, so their difference can step back.

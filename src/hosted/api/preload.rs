@@ -1,6 +1,7 @@
 //! What the C library needs of this crate beyond its public interface. It is not stable.
 
 use core::fmt;
+use core::sync::atomic::Ordering::SeqCst;
 use core::time::Duration;
 
 use super::{Builder, call};
@@ -43,6 +44,22 @@ pub fn samples_new_threads() -> bool {
     session::with(|session| !session.is_closing()) == Some(true) && !ThreadState::get().is_own_work
 }
 
+/// Says that every thread will call [`thread_started`].
+pub fn expect_threads() {
+    session::with(|session| session.schedule.may_doze.store(true, SeqCst));
+}
+
+/// The program has a use of its own for the sampling signal. Safe in a signal handler.
+#[cfg(target_os = "linux")]
+pub fn leave_signal() {
+    if crate::hosted::os::leave_signal() {
+        session::with(|session| session.recorder.wake_profiler_thread());
+    }
+}
+
+#[cfg(target_os = "linux")]
+pub use crate::hosted::os::{BLANKET, may_stay_unblocked};
+
 pub fn sampling_signal() -> Option<i32> {
     Native::sampling_signal()
 }
@@ -59,6 +76,28 @@ pub fn thread_started() {
             session.schedule.adopt.ask(PLATFORM, TIMEOUT, wake, || session.is_closing());
         }
     });
+}
+
+/// Ends the profiler if the caller is the program's only thread, and waits until the kernel knows of
+/// no other. Returns the lineage with which a new one goes on in the same file.
+#[cfg(target_os = "linux")]
+pub fn end_for_single_thread() -> Option<Lineage> {
+    use crate::hosted::os::threads_of_program;
+    let lineage =
+        session::with(|session| session.can_be_waited_for().then_some(session.settings.lineage))??;
+    threads_of_program().is_none_or(|threads| threads == 1).then_some(())?;
+    let own = session::with(|session| session.own_threads())?;
+    let _ = session::end(None);
+    for _ in
+        (0..2000).take_while(|_| own.iter().any(|&thread| PLATFORM.own_cpu_time(thread).is_some()))
+    {
+        std::thread::sleep(Duration::from_micros(500));
+    }
+    Some(if matches!(lineage, Lineage::First | Lineage::Successor) {
+        Lineage::Successor
+    } else {
+        Lineage::Descendant
+    })
 }
 
 /// Completes the profile of a process that is about to end. Safe in a signal handler.

@@ -20,6 +20,8 @@ pub struct Recorder {
     pub notes: Notes,
     pub profiler_wake_signal: WakeSignal,
     pub collector_wake_signal: WakeSignal,
+    /// While the program is idle: for how many nanoseconds the profiler's threads sleep at a time.
+    pub doze: AtomicU64,
     walker: Option<OwnWalker>,
     /// CPU time that is in a sample, is known to have none, or was not wanted.
     accounted: AtomicU64,
@@ -42,6 +44,7 @@ impl Recorder {
             notes: Notes::default(),
             profiler_wake_signal: WakeSignal::new(),
             collector_wake_signal: WakeSignal::new(),
+            doze: AtomicU64::new(0),
             walker,
             accounted: AtomicU64::new(0),
             memory: Pages::new(memory_bytes.max(64 * 1024))?,
@@ -66,6 +69,16 @@ impl Recorder {
 
     pub fn wake_collector(&self) {
         self.collector_wake_signal.notify(&PlatformSys::new(self.platform));
+    }
+
+    /// The program is no longer idle.
+    #[cfg(target_os = "linux")]
+    #[inline]
+    pub fn rouse(&self) {
+        if self.doze.load(Relaxed) > 0 && self.doze.swap(0, Relaxed) > 0 {
+            self.wake_profiler_thread();
+            self.wake_collector();
+        }
     }
 
     /// Copies a stopped thread into the pool. It wakes nobody, since that can take a lock which a
@@ -161,6 +174,10 @@ impl Recorder {
 
     pub fn account_for(&self, cpu_nanos: u64) {
         self.accounted.fetch_add(cpu_nanos, Relaxed);
+    }
+
+    pub fn accounted(&self) -> u64 {
+        self.accounted.load(Relaxed)
     }
 
     pub fn take_accounted(&self) -> u64 {

@@ -22,6 +22,8 @@ use crate::hosted::internals::{Core, Flags, Module, Stack, Word, list};
 use crate::hosted::platform::{Platform, has_spare_memory};
 
 const SECOND: u64 = 1_000_000_000;
+/// A pause lasts this many times as long as looking for generated code took.
+const PAUSE_PER_LOOK: u64 = 200;
 
 /// Samples from before `until` may have found other code at these addresses.
 struct ReplacedRange {
@@ -46,6 +48,9 @@ pub struct Libraries {
     suspects_jit: bool,
     /// Where the functions lie that a JIT has published.
     published: AddressSet,
+    /// Where it has room for code, and when that may next be looked up.
+    anonymous: AddressSet,
+    next_look: u64,
 }
 
 impl Libraries {
@@ -66,7 +71,30 @@ impl Libraries {
             is_behind: false,
             suspects_jit: false,
             published: AddressSet::default(),
+            anonymous: AddressSet::default(),
+            next_look: 0,
         }
+    }
+
+    pub fn has_go(&self) -> bool {
+        self.finder.has_go()
+    }
+
+    /// A JIT may name its code only at the end, and its interpreter may return to where no call is.
+    /// So after a walk has failed, all its memory counts as code. Returns whether there is more of it.
+    fn look_for_generated_code(&mut self, now: Nanos) -> bool {
+        if !self.suspects_jit || now.0 < self.next_look || !has_spare_memory() {
+            return false;
+        }
+        let (started, mut has_grown) = (self.platform.now(), false);
+        for range in self.finder.anonymous_code() {
+            has_grown |=
+                !self.anonymous.contains(range.start) || !self.anonymous.contains(range.end - 1);
+            self.anonymous.add(range);
+        }
+        let took = self.platform.now().0 - started.0;
+        self.next_look = now.0 + (PAUSE_PER_LOOK * took).clamp(SECOND / 50, 10 * SECOND);
+        has_grown
     }
 
     pub fn changed_lately(&self, now: Nanos) -> bool {
@@ -166,10 +194,23 @@ impl Libraries {
         parts: (&Capture, &[u8], &[Word]),
         stack: &mut Stack,
     ) {
-        let (published, time) = (&self.published, parts.0.time);
+        let time = parts.0.time;
+        for is_first in [true, false] {
+            let known = [&self.published, &self.anonymous];
+            let is_code = |address| {
+                known.iter().any(|of| of.contains(address)) || lock(registered).contains(address)
+            };
+            self.unwinder.unwind(&mut self.code, &is_code, parts, stack);
+            if !(is_first
+                && stack.flags.contains(Flags::BROKEN)
+                && self.look_for_generated_code(time))
+            {
+                break;
+            }
+        }
+        let published = &self.published;
         let is_generated =
             |address| published.contains(address) || lock(registered).contains(address);
-        self.unwinder.unwind(&mut self.code, &is_generated, parts, stack);
         let mut settled = 0..0;
         let is_settled = |address: usize| {
             settled.contains(&address)

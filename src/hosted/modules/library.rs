@@ -86,6 +86,15 @@ pub trait LibraryFinder: Send {
         Vec::new()
     }
 
+    /// The executable memory that is no file's.
+    fn anonymous_code(&mut self) -> Vec<Range<usize>> {
+        Vec::new()
+    }
+
+    fn has_go(&self) -> bool {
+        false
+    }
+
     /// Names the functions that the vDSO exports, each once.
     fn name_vdso_exports(&self, _name: NameFunction<'_>) {}
 

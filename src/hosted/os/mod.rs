@@ -24,8 +24,10 @@ pub use macos::MacOs as Native;
 pub use own_work::{ThreadState, unsampled};
 pub use system::{HOOKS, Hooks, Process, SourceSettings, System};
 #[cfg(unix)]
-pub use unix::{end_preloaded_profiler, file_of};
+pub use unix::{end_preloaded_profiler, file_of, is_writable};
 #[cfg(windows)]
 pub use windows::Windows as Native;
 
 pub const PLATFORM: &dyn super::platform::Platform = &Native;
+#[cfg(target_os = "linux")]
+pub use linux::{BLANKET, leave_signal, may_stay_unblocked, threads_of_program};

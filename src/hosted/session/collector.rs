@@ -20,7 +20,8 @@ use crate::hosted::platform::{PlatformSys, has_spare_memory};
 use crate::{Nanos, ThreadId};
 
 const ROUND_NANOS: u64 = 10_000_000;
-/// While libraries come and go, looking more often leaves fewer samples in doubt.
+/// While libraries come and go, looking more often leaves fewer samples in doubt. A Go program exits
+/// past all hooks, and keeps only what has been written.
 const SHORT_ROUND_NANOS: u64 = 2_000_000;
 /// At a high rate, shorter rounds keep the buffers so few that they stay in the targets' caches.
 const MOST_PERIODS_PER_ROUND: u64 = 40;
@@ -39,8 +40,8 @@ pub(super) struct Collector<'a> {
     source: SourceRecord,
     /// A dump has been ended before an `exec`, and none has been begun since.
     is_between_dumps: bool,
-    /// Whether any stack will need names.
-    has_samples: bool,
+    /// How many stacks have been unwound.
+    samples: u64,
     /// Kept from round to round for their memory.
     posted: Vec<Buffer<'a>>,
     notes: Vec<(Nanos, Note)>,
@@ -64,7 +65,7 @@ impl<'a> Collector<'a> {
             output,
             source: Default::default(),
             is_between_dumps: false,
-            has_samples: false,
+            samples: 0,
             posted: Vec::with_capacity(session.recorder.pool.capacity()),
             notes: Vec::with_capacity(64),
             stack: Stack { callers: Vec::with_capacity(unwinding.most_frames), ..Stack::default() },
@@ -82,8 +83,13 @@ impl<'a> Collector<'a> {
                 return self.finish();
             }
             unwritten[0] |= self.core.is_running();
+            let samples = self.samples;
             self.collect();
             self.serve();
+            let ends_unannounced = self.libraries.has_go() && session.settings.streams;
+            if ends_unannounced && self.samples != samples {
+                self.drain();
+            }
             if now >= next_write {
                 let recording = session.settings.recording;
                 next_write =
@@ -102,10 +108,11 @@ impl<'a> Collector<'a> {
                 unwritten = [false, unwritten[0]];
             }
             self.write(Duration::ZERO);
-            let round = match self.libraries.changed_lately(now) {
+            let round = match self.libraries.changed_lately(now) || ends_unannounced {
                 true => SHORT_ROUND_NANOS,
                 false => ROUND_NANOS.min(MOST_PERIODS_PER_ROUND * self.core.period_nanos()),
             };
+            let round = round.max(session.recorder.doze.load(SeqCst));
             let has_work = unwritten != [false; 2] || self.core.is_running();
             wake_signal.wait(
                 &PlatformSys::new(PLATFORM),
@@ -165,7 +172,7 @@ impl<'a> Collector<'a> {
 
     fn unwind(&mut self, mut buffer: Buffer<'_>) {
         let (capture, copy, walked) = buffer.parts();
-        self.has_samples = true;
+        self.samples += 1;
         self.libraries.unwind(
             self.core,
             &self.session.generated,
@@ -200,8 +207,9 @@ impl<'a> Collector<'a> {
                 let parent = std::os::unix::process::parent_id().into();
                 #[cfg(not(unix))]
                 let parent = 0;
+                let (began, exits_unseen) = (time.0, self.libraries.has_go().into());
                 self.source =
-                    SourceRecord { source, fallback, continues: 0, began: time.0, parent };
+                    SourceRecord { source, fallback, continues: 0, began, parent, exits_unseen };
                 self.core.define_source(&self.source, self.output.continues());
             }
             Note::Name(thread, name) => self.threads.set_name(self.core, thread, name.as_bytes()),
@@ -273,7 +281,7 @@ impl<'a> Collector<'a> {
             self.write(READER_TIMEOUT);
             self.output.continue_in_another_dump();
             self.is_between_dumps = true;
-            if self.has_samples {
+            if self.samples > 0 {
                 self.keep_requests.wait();
             }
         }

@@ -15,7 +15,6 @@ use super::recording::Recording;
 use super::settings::{Choices, Settings};
 use super::stage::Stage;
 use super::state::{CURRENT, Session, with};
-use crate::ThreadId;
 use crate::hosted::capture::{Recorder, lock};
 use crate::hosted::error::Error;
 use crate::hosted::internals::State;
@@ -157,7 +156,7 @@ fn sample(session: &Session) {
     while session.own_threads[1].load(SeqCst) == 0 {
         thread::sleep(Duration::from_micros(20));
     }
-    let own = session.own_threads.each_ref().map(|thread| ThreadId(thread.load(SeqCst)));
+    let own = session.own_threads();
     let (is_closing, is_new) =
         (|| session.is_closing(), session.settings.lineage == Lineage::Forked);
     let schedule =

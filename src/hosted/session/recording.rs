@@ -40,8 +40,11 @@ impl Recording {
         (lineage != Lineage::First || (!is_named() && recording.is_open())).then_some(recording)
     }
 
-    /// Whether this process can join it. One that has changed its user cannot.
+    /// Whether this process can join it. One that has changed its user cannot, nor one in a sandbox.
     pub fn is_open(&self) -> bool {
+        #[cfg(unix)]
+        return crate::hosted::os::is_writable(&self.switch);
+        #[cfg(not(unix))]
         self.switch.exists()
     }
 

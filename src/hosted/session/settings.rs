@@ -50,7 +50,7 @@ pub struct Settings {
     pub(super) flush_on_signals: bool,
     pub(super) walker: Option<OwnWalker>,
     pub(super) core: Config<'static>,
-    pub(super) lineage: Lineage,
+    pub lineage: Lineage,
     pub(super) recording: Option<&'static Recording>,
     pub(super) process: u32,
 }

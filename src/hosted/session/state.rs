@@ -11,6 +11,7 @@ use std::vec::Vec;
 use super::settings::Settings;
 use super::stage::{Lifecycle, Stage};
 use super::thread_stacks::ThreadStack;
+use crate::ThreadId;
 use crate::hosted::capture::{Published, Recorder};
 use crate::hosted::error::Error;
 use crate::hosted::internals::Core;
@@ -77,6 +78,10 @@ impl Session {
         let caller = PLATFORM.current_thread().0;
         self.settings.process == std::process::id()
             && self.own_threads.iter().all(|thread| thread.load(SeqCst) != caller)
+    }
+
+    pub fn own_threads(&self) -> [ThreadId; 2] {
+        self.own_threads.each_ref().map(|thread| ThreadId(thread.load(SeqCst)))
     }
 
     pub fn wake_threads(&self) {

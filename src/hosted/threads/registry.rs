@@ -283,7 +283,7 @@ impl<T> TrackedThread<'_, T> {
     fn wait_until(&self, recorder: &Recorder, now: Nanos) {
         if recorder.clock == Clock::Wall && recorder.core().wants_samples_of(self.id) {
             let mut accounts = self.slot.accounts();
-            accounts.wall.advance(now.0, 0);
+            accounts.wall.advance(now.0);
             accounts.wall.stay();
         }
     }

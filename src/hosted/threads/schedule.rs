@@ -18,6 +18,11 @@ const REPORT_NANOS: u64 = 200_000_000;
 /// Dormant threads are read in turn, for one part in this many of each period.
 const DORMANT_DUTY: u64 = 50;
 
+/// An idle program is looked at after this part of the time that it has been idle, within these bounds.
+const DOZE_SHARE: u64 = 2;
+const SHORTEST_DOZE_NANOS: u64 = 25_000_000;
+const LONGEST_DOZE_NANOS: u64 = 700_000_000;
+
 /// What other threads tell the profiler thread.
 #[derive(Default)]
 pub struct ScheduleControl {
@@ -29,6 +34,8 @@ pub struct ScheduleControl {
     pub close_accounts: Job,
     pub snapshot: Job,
     pub snapshot_caller: AtomicUsize,
+    /// New threads make themselves known, so nobody need look for them while the program is idle.
+    pub may_doze: AtomicBool,
     /// The thread that started the profiler has ended, so the profiler's own could become the last.
     pub is_orphaned: AtomicBool,
     /// Set by the profiler thread when they have.
@@ -48,6 +55,8 @@ pub struct Schedule<'a, S: SampleSource> {
     next_report: Nanos,
     /// The slot of the dormant thread that was read last.
     turn: usize,
+    /// The CPU time that has been accounted for, and when that last changed.
+    accounted: (u64, Nanos),
 }
 
 impl<'a, S: SampleSource> Schedule<'a, S> {
@@ -80,6 +89,7 @@ impl<'a, S: SampleSource> Schedule<'a, S> {
             next_round: now,
             next_report: now,
             turn: 0,
+            accounted: (0, now),
         }
     }
 
@@ -136,6 +146,25 @@ impl<'a, S: SampleSource> Schedule<'a, S> {
         });
     }
 
+    /// A sample, or a new thread, ends the doze.
+    fn doze_if_idle(&mut self, now: Nanos) {
+        let recorder = self.registry.recorder;
+        if self.accounted.0 != recorder.accounted() {
+            self.accounted = (recorder.accounted(), now);
+        }
+        let doze = (now.0.saturating_sub(self.accounted.1.0) / DOZE_SHARE).min(LONGEST_DOZE_NANOS);
+        if doze >= SHORTEST_DOZE_NANOS
+            && self.control.may_doze.load(SeqCst)
+            && !self.control.is_orphaned.load(SeqCst)
+            && !self.needs_ticks()
+        {
+            recorder.doze.store(doze, SeqCst);
+            self.next_search = Nanos(now.0 + doze);
+        } else if recorder.doze.swap(0, SeqCst) > 0 {
+            recorder.wake_collector();
+        }
+    }
+
     /// Has the source tick the thread in a slot, if that is as dormant as `dormant` says.
     fn tick_slot(&mut self, index: usize, dormant: bool, tick: Tick) -> bool {
         let Registry { threads, source, .. } = &mut self.registry;
@@ -161,7 +190,12 @@ impl<S: SampleSource> Targets for Schedule<'_, S> {
         }
         self.follow_controls();
         let platform = self.registry.recorder.platform;
-        self.control.adopt.serve(platform, || self.registry.adopt_new(now, false));
+        self.control.adopt.serve(platform, || {
+            self.registry.adopt_new(now, false);
+            self.accounted.1 = now;
+        });
+        // Whatever has ended a doze, there is now reason to look.
+        self.next_search = self.next_search.min(Nanos(now.0 + 2 * ROUND_NANOS));
         self.registry.adopt_new(now, false);
         if now >= self.next_search {
             self.registry.search(now, false);
@@ -179,6 +213,7 @@ impl<S: SampleSource> Targets for Schedule<'_, S> {
             self.registry.report(now);
         }
         self.serve(now);
+        self.doze_if_idle(now);
         if !self.registry.is_sampling() {
             // It sleeps too, and there may be notes for it.
             self.registry.recorder.wake_collector();

@@ -11,6 +11,7 @@ static void blocks_the_signal(void) {
     sigset_t set;
     sigemptyset(&set);
     sigaddset(&set, SIGURG);
+    sigaddset(&set, SIGWINCH);
     CHECK(is_fixed() || pthread_sigmask(SIG_BLOCK, &set, NULL) == 0);
     work(400000);
 }

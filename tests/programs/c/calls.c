@@ -50,7 +50,7 @@ static void whole_calls_beside_snapshots(void) { CHECK(!"linked"); }
 static void blocks_and_asks(void) {
     sigset_t all;
     sigfillset(&all);
-    sigprocmask(SIG_BLOCK, &all, NULL);
+    block_behind_our_back(&all);
     int pending = signalfd(-1, &all, SFD_NONBLOCK);
     struct signalfd_siginfo taken;
     busy(200000);
@@ -66,7 +66,7 @@ static void blocks_and_asks(void) {
 static void unblocks_only_to_wait(void) {
     sigset_t all, none;
     sigfillset(&all), sigemptyset(&none);
-    sigprocmask(SIG_BLOCK, &all, NULL);
+    block_behind_our_back(&all);
     for (int round = 0; round < 200; round++) {
         busy(2000);
         CHECK(ppoll(NULL, 0, &(struct timespec){0, 2000000}, &none) == 0 || round < 100);

@@ -9,6 +9,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
@@ -56,6 +57,11 @@ INLINE pthread_t start_thread(void *(*routine)(void *), void *argument) {
     pthread_t thread;
     CHECK(pthread_create(&thread, NULL, routine, argument) == 0);
     return thread;
+}
+
+/* Past the C library, where the profiler would keep its own signal out of the mask. */
+INLINE void block_behind_our_back(const sigset_t *set) {
+    CHECK(syscall(SYS_rt_sigprocmask, SIG_BLOCK, set, NULL, 8) == 0);
 }
 
 INLINE void wait_for(pid_t child) {

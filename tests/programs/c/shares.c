@@ -138,7 +138,7 @@ static void cycle_of_one_period(void) {
 static void *work_with_signals_blocked(void *unused) {
     sigset_t all;
     sigfillset(&all);
-    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    block_behind_our_back(&all);
     used[LATE] += late(500000);
     return unused;
 }

@@ -32,7 +32,6 @@ func main() {
 		runtime.GC()
 		sum = C.add(sum, C.long(round))
 	}
-	// Go exits without the C library, which costs the profile its last quarter of a second.
 	time.Sleep(time.Second)
 	stop.Store(true)
 	fmt.Println(sum)

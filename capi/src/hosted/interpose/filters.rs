@@ -52,6 +52,13 @@ unsafe fn call_kernel(call: c_long, arguments: [usize; 6]) -> c_long {
     -1
 }
 
+#[cold]
+#[inline(never)]
+unsafe fn change_namespace(original: Syscall, call: c_long, a: usize, b: usize) -> c_long {
+    // SAFETY: the program vouches for the call, which has two arguments at most.
+    super::namespaces::alone_if_need_be(|| unsafe { original(call, a, b, 0, 0, 0, 0) })
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn prctl(operation: c_int, b: usize, c: usize, d: usize, e: usize) -> c_int {
     notice(libc::SYS_prctl, operation as usize, c);
@@ -78,6 +85,9 @@ unsafe extern "C" fn syscall(
     // SAFETY: this is the call that the program asked for.
     unsafe {
         match SYSCALL.found() {
+            Some(original) if call == libc::SYS_unshare || call == libc::SYS_setns => {
+                change_namespace(original, call, a, b)
+            }
             Some(original) => original(call, a, b, c, d, e, f),
             None => call_kernel(call, [a, b, c, d, e, f]),
         }

@@ -8,8 +8,10 @@ mod endings;
 mod filters;
 #[cfg(target_env = "gnu")]
 mod heap;
+mod masks;
 #[cfg(target_env = "gnu")]
 mod musl;
+mod namespaces;
 mod original;
 mod starts;
 mod threads;

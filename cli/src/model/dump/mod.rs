@@ -58,6 +58,8 @@ pub struct Dump {
     pub recorded: Option<Recorded>,
     /// The same, also in a partial recording, which has no names for it.
     pub part_of: Option<Rc<Recording>>,
+    /// Which run of a repeated command it is of, from 1.
+    pub repetition: u64,
     /// For the lines of a recording's names, which are read as a dump is.
     pub recording: Option<Box<Recording>>,
 
@@ -287,8 +289,9 @@ impl Dump {
     }
 
     /// The same for dumps that were recorded side by side, on one clock.
-    pub fn run(&self) -> Option<*const Recording> {
-        self.part_of.as_ref().filter(|recording| recording.head.one_run != 0).map(Rc::as_ptr)
+    pub fn run(&self) -> Option<(*const Recording, u64)> {
+        let recording = self.part_of.as_ref().filter(|recording| recording.head.one_run != 0)?;
+        Some((Rc::as_ptr(recording), self.repetition))
     }
 
     /// Each of `stacks` with how many samples had it. That of a snapshot counts as one, and

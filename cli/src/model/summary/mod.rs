@@ -74,6 +74,8 @@ pub struct Summary {
     #[serde(skip)]
     pub durations: Vec<Option<f64>>,
     pub duration_is_estimate: bool,
+    /// Which runs of a repeated command it has.
+    pub repetitions: Vec<u64>,
     pub interruptions: u64,
     pub ticks_due: Option<u64>,
     pub ticks_missed: Option<u64>,
@@ -176,6 +178,9 @@ impl Summary {
             counting: Counting::of(dumps),
             window: dumps.used().find_map(|dump| dump.window.as_ref().map(Window::of)),
             weight_unit: time_unit(dumps)?,
+            repetitions: Vec::from_iter(Set::from_iter(
+                dumps.used().map(|dump| dump.repetition).filter(|&run| run > 0),
+            )),
             dumps: dumps.found.iter().map(DumpSummary::new).collect(),
             command: dumps.command.clone(),
             empty_files: dumps.empty_files.clone(),
@@ -246,9 +251,11 @@ impl Summary {
         let first = used.next().expect("reading gives a dump or fails");
         let name = Path::new(&first.file).file_name().unwrap_or_default().to_string_lossy();
         let more = used.filter(|dump| !dump.continues && (!dump.recorded || dump.number == 1));
-        match more.count() {
-            0 => name.into_owned(),
-            more => format!("{name} and {more} more"),
+        match (more.count(), &self.repetitions[..]) {
+            (0, []) => name.into_owned(),
+            (0, [run]) => format!("{name}, run {run}"),
+            (0, runs) => format!("{name}, {} runs", runs.len()),
+            (more, _) => format!("{name} and {more} more"),
         }
     }
 

@@ -56,7 +56,10 @@ pub struct Settings {
 impl Settings {
     /// The period is about 1% longer than asked, so that it sweeps any cycle of a round length.
     pub fn new(access: Access, rate: u32, is_wall_clock: bool) -> Self {
-        let micros = 1_000_000 / u64::from(rate);
+        // Linux lowers this where sampling is slow, and drops what goes beyond it without a count.
+        let limit = std::fs::read_to_string("/proc/sys/kernel/perf_event_max_sample_rate").ok();
+        let limit = limit.and_then(|text| text.trim().parse::<u32>().ok()).unwrap_or(u32::MAX);
+        let micros = 1_000_000 / u64::from(rate.min(limit / 2).max(1));
         let more = micros * (600 + now() / 1000 % 800) / 100_000;
         Self { access, rate, is_wall_clock, period: (micros + more.max(1)) * 1000 }
     }
@@ -95,7 +98,7 @@ enum Order {
 pub struct Outside {
     orders: Sender<Order>,
     bell: Bell,
-    thread: Option<JoinHandle<Result<usize>>>,
+    thread: Option<JoinHandle<Result<Vec<u32>>>>,
 }
 
 impl Outside {
@@ -129,7 +132,7 @@ impl Outside {
                 Some(process) => attach::describe(process, now(), &mut tracker),
                 None => match received.recv() {
                     Ok(Order::Follow(process)) => tracker.expect(process),
-                    _ => return Ok(0),
+                    _ => return Ok(Vec::new()),
                 },
             }
             follow(&mut events, &mut tracker, &received, file)
@@ -142,17 +145,17 @@ impl Outside {
         let _ = self.orders.send(Order::Follow(process));
     }
 
-    /// Ends the dumps, and returns how many processes run on. `cpu_time` is what the system has
+    /// Ends the dumps, and returns the processes that run on. `cpu_time` is what the system has
     /// counted for all of them.
-    pub fn finish(mut self, state: State, cpu_time: Option<Duration>) -> Result<usize> {
+    pub fn finish(mut self, state: State, cpu_time: Option<Duration>) -> Result<Vec<u32>> {
         self.end(state, cpu_time)
     }
 
-    fn end(&mut self, state: State, cpu_time: Option<Duration>) -> Result<usize> {
+    fn end(&mut self, state: State, cpu_time: Option<Duration>) -> Result<Vec<u32>> {
         let _ = self.orders.send(Order::End { state, cpu_time });
         self.bell.ring();
         let ended = self.thread.take().map(JoinHandle::join);
-        ended.map_or(Ok(0), |ended| ended.unwrap_or_else(|panic| resume_unwind(panic)))
+        ended.map_or(Ok(Vec::new()), |ended| ended.unwrap_or_else(|panic| resume_unwind(panic)))
     }
 }
 
@@ -167,7 +170,7 @@ fn follow(
     tracker: &mut Tracker,
     orders: &Receiver<Order>,
     mut file: File,
-) -> Result<usize> {
+) -> Result<Vec<u32>> {
     let mut write = |text: String| {
         file.write_all(text.as_bytes()).context("cannot write the samples; free some space")
     };
@@ -183,7 +186,7 @@ fn follow(
                 let running = tracker.finish(time, state, cpu_time);
                 return write(tracker.take_text()).map(|()| running);
             }
-            Err(TryRecvError::Disconnected) => return Ok(0),
+            Err(TryRecvError::Disconnected) => return Ok(Vec::new()),
             _ if time >= next_write => {
                 tracker.flush(time);
                 write(tracker.take_text())?;

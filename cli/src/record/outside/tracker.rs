@@ -218,9 +218,9 @@ impl Tracker {
         });
     }
 
-    /// Ends every dump, those of processes that run on in `state`. Returns how many those are.
-    pub fn finish(&mut self, now: u64, state: State, cpu_time: Option<Duration>) -> usize {
-        let (running, common) = (self.running().count(), &mut self.common);
+    /// Ends every dump, those of processes that run on in `state`. Returns those.
+    pub fn finish(&mut self, now: u64, state: State, cpu_time: Option<Duration>) -> Vec<u32> {
+        let (running, common) = (self.running().collect(), &mut self.common);
         let end = |process: &mut Process, common: &mut Common| {
             let state = if process.ended.is_some() { State::Ended } else { state };
             process.flush(process.ended.unwrap_or(now), state, common);

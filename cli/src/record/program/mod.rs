@@ -84,7 +84,7 @@ impl Programs {
         // Of a command that is not found, starting it gives the better message.
         let Ok(path) = which::which(command.get_program()) else { return Ok(all) };
         let mut start = || {
-            all.outside = way::start(command, &path, &all.dumps, &all.keeper, options)?;
+            all.outside = way::start(&path, &all.dumps, &all.keeper, options)?;
             if all.outside.is_some() { Ok(()) } else { preload::prepare(command, &path, options) }
         };
         match start() {
@@ -94,10 +94,16 @@ impl Programs {
                     && options.way != Some(Way::Outside)
                     && !preload::changes_user(&path) =>
             {
-                options.progress.note(&format!("only a machine can be recorded: {error:#}"));
+                let name = command.get_program().display();
+                options.progress.note(&format!(
+                    "{name} takes no profiler, so only a machine that it starts is recorded"
+                ));
                 all.refusal = Some(error);
             }
             Err(error) => return Err(error),
+        }
+        if all.outside.is_some() || all.refusal.is_some() {
+            way::preload_catcher(command, options);
         }
         Ok(all)
     }
@@ -134,6 +140,9 @@ impl Programs {
         let state = if is_time_up { State::StoppedAtLimit } else { State::Interrupted };
         let from_outside = outside.map(|outside| outside.finish(state, cpu_time));
         let with_profilers = switch.turn_off(&mut dumps, partial, is_time_up);
+        if status.is_some_and(|status| status.code().is_some()) {
+            dumps.end_unseen();
+        }
         let paths = dumps.paths(if from_outside.is_some() { 0 } else { first });
         if is_time_up && self.may_start_machine && dumps.count() != 1 {
             options.progress.note(
@@ -141,11 +150,15 @@ impl Programs {
             );
         }
         let (outlasting, missing, failure) = match from_outside {
-            Some(Ok(running)) => (running, None, None),
+            Some(Ok(running)) => (status.map_or(0, |_| outlasting(running)), None, None),
             Some(Err(error)) => (0, None, Some(error)),
             None => {
                 let missing = |used| unrecorded(used, dumps.cpu_time()?, paths.len());
-                (with_profilers, cpu_time.and_then(missing), None)
+                (
+                    with_profilers,
+                    cpu_time.filter(|_| self.refusal.is_none()).and_then(missing),
+                    None,
+                )
             }
         };
         let left = (status.is_some() && outlasting > 0)
@@ -159,6 +172,15 @@ impl Programs {
             options.signals.asked_to_stop() || status.and_then(|it| it.code()).is_none();
         Outcome { dumps: paths, failure, is_interrupted, warnings, ..Outcome::default() }
     }
+}
+
+/// How many are left once those have gone that end with the command, as a sandbox's first process does.
+fn outlasting(mut processes: Vec<u32>) -> usize {
+    for _ in 0..10 {
+        processes.retain(|&id| process::is_alive(id));
+        std::thread::sleep(Duration::from_millis(10) * u32::from(!processes.is_empty()));
+    }
+    processes.len()
 }
 
 /// The system's count of the CPU time shows processes that left no dump.

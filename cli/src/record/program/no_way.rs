@@ -16,18 +16,12 @@ pub enum Outside {}
 impl Outside {
     pub fn follow(&self, _: u32) {}
 
-    pub fn finish(self, _: State, _: Option<Duration>) -> Result<usize> {
+    pub fn finish(self, _: State, _: Option<Duration>) -> Result<Vec<u32>> {
         match self {}
     }
 }
 
-pub fn start(
-    _: &mut Command,
-    _: &Path,
-    _: &Dumps,
-    _: &Keeper,
-    options: &Options<'_>,
-) -> Result<Option<Outside>> {
+pub fn start(_: &Path, _: &Dumps, _: &Keeper, options: &Options<'_>) -> Result<Option<Outside>> {
     ensure!(
         options.way != Some(Way::Outside),
         "--outside needs Linux on x86_64 or aarch64: leave it out"
@@ -40,3 +34,5 @@ pub fn attach(_: u32, _: &Dumps, _: &Keeper, _: &Options<'_>) -> Result<(Outside
         "--pid needs Linux on x86_64 or aarch64: start the program with `tickprof record -- COMMAND`"
     )
 }
+
+pub fn preload_catcher(_: &mut Command, _: &Options<'_>) {}

@@ -23,6 +23,9 @@ const ONLY_PRELOADED: [&str; 6] = [
     "TICKPROF_LIBRARY",
 ];
 
+/// What these start usually cannot reach the library, or the folder for its dump.
+const SANDBOXES: [&str; 2] = ["bwrap", "chroot"];
+
 fn variable(name: &str) -> Option<String> {
     env::var_os(name).filter(|value| !value.is_empty()).map(|value| value.display().to_string())
 }
@@ -54,10 +57,9 @@ fn outputs(dumps: &Dumps, keeper: &Keeper) -> Outputs {
     Outputs { dumps: dumps.path(0), keep: Box::new(keeper.inbox()) }
 }
 
-/// `None` where `program`, the file that `command` runs, is to be preloaded. An error if neither
+/// `None` where `program`, the file that is started next, is to be preloaded. An error if neither
 /// way can be taken, or not the one that was asked for.
 pub fn start(
-    command: &mut Command,
     program: &Path,
     dumps: &Dumps,
     keeper: &Keeper,
@@ -77,7 +79,8 @@ pub fn start(
             settings(options).and_then(open).context("cannot record from outside")?
         }
         None => {
-            let is_as_good = |settings: &Settings| settings.access >= Access::Kernel;
+            let is_sandbox = SANDBOXES.iter().any(|name| program.ends_with(name));
+            let is_as_good = |settings: &Settings| settings.access >= Access::Kernel || is_sandbox;
             let allowed = preloading.is_none().then(|| settings(options).ok()).flatten();
             match allowed.filter(is_as_good).and_then(|settings| open(settings).ok()) {
                 Some(outside) => outside,
@@ -93,11 +96,15 @@ pub fn start(
     if let Some(name) = preloading {
         options.progress.note(&format!("{name} does not apply from outside"));
     }
+    Ok(Some(outside))
+}
+
+/// For a command that is given no profiler.
+pub fn preload_catcher(command: &mut Command, options: &Options<'_>) {
     preload::leave_out(command);
     if command.get_envs().any(|(name, _)| name == "TICKPROF_QEMU") {
         catcher::prepare(command, options.folder);
     }
-    Ok(Some(outside))
 }
 
 /// Also returns the process's name.

@@ -174,6 +174,7 @@ impl Names {
         let member = Record::Member(Member {
             dump: id.into(),
             origin: dump.kind,
+            run: dump.repetition,
             lines: dump.lines.read,
             broken_lines: match dump.kind {
                 Origin::JosLine | Origin::AddressList => dump.lines.damaged,

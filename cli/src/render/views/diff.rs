@@ -73,7 +73,12 @@ pub fn headline(comparison: &Comparison<'_>) -> Vec<String> {
     let rest = comparison.runs.iter().any(|run| run.has_rested).then(|| {
         "A run that was cut off while it idled counts only until its guest came to rest.".to_owned()
     });
-    let more = [largest, rest, explanation(comparison), programs_apart(comparison)];
+    let is_blind =
+        comparison.runs.len() == 2 && !comparison.is_counted() && comparison.basis != Basis::Shares;
+    let blind = is_blind.then(|| {
+        "With one run a side, nothing is known of the noise between runs: `record --repeat 5` measures it.".to_owned()
+    });
+    let more = [largest, rest, explanation(comparison), programs_apart(comparison), blind];
     [first].into_iter().chain(more.into_iter().flatten()).collect()
 }
 

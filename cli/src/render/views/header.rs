@@ -101,6 +101,9 @@ pub fn kind(dump: &DumpSummary) -> String {
 pub fn source(summary: &Summary) -> Option<String> {
     let describe = |source: SourceKind| {
         let more = match (source, summary.source_fallback) {
+            (_, Some(Fallback::OldKernel)) => {
+                "; system time is never sampled, as this kernel's timers would cut calls short"
+            }
             (SourceKind::Events, _) => " (system time at the kernel's tick)",
             (SourceKind::Timers, None | Some(Fallback::None)) => " (at the kernel's tick at most)",
             (SourceKind::Timers, Some(Fallback::Forbidden)) => {

@@ -31,6 +31,10 @@ const THREAD_ENTRIES: &[&str] = &[
     "thread_start",
     "start_wqthread",
     "RtlUserThreadStart",
+    "runtime.mstart",
+    "runtime.mstart.abi0",
+    "runtime.rt0_go",
+    "runtime.rt0_go.abi0",
 ];
 
 /// What the user knows and the binaries do not say.

@@ -6,13 +6,13 @@ use core::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64, AtomicUsiz
 use std::sync::Arc;
 
 use super::signal::{self, Origin};
-use super::{Linux, arch, clocks, memory, restart};
-use crate::ThreadId;
+use super::{Linux, arch, clocks, go, memory, restart};
 use crate::hosted::accounting::Resolution;
 use crate::hosted::capture::{Capture, Published, Recorder, Slot, Table};
 use crate::hosted::internals;
 use crate::hosted::os::Process;
 use crate::hosted::os::unix::signals::Delivery;
+use crate::{Registers, ThreadId};
 
 /// Threads beyond this many at a time are sampled by their timers alone.
 pub const MOST_EVENTS: usize = 256;
@@ -95,7 +95,11 @@ pub fn on_signal(delivery: &Delivery) {
         Some(Linux::keeping_errno(|| restart::is_interrupted(wait, delivery.signal, context)))
     };
     let is_passed_on = is_programs && delivery.pass_on();
-    if !is_passed_on && has_lost_interruption() == Some(true) {
+    let is_interrupted = !is_passed_on && has_lost_interruption() == Some(true);
+    if is_programs && !is_passed_on {
+        Linux::keeping_errno(|| signal::put_back(delivery));
+    }
+    if is_interrupted {
         let context = delivery.context().cast::<libc::ucontext_t>();
         // SAFETY: it is the kernel's, and the reference to it above is used no more.
         arch::interrupt_call(unsafe { &mut (*context).uc_mcontext });
@@ -132,7 +136,8 @@ fn sample(shared: &Shared, origin: Origin, context: &libc::ucontext_t) -> Option
         return Some(());
     }
     let time = recorder.platform.now();
-    let (cpu_nanos, queued_nanos) = weigh(shared, slot, sampling, thread, origin, time.0, context);
+    let (cpu_nanos, queued_nanos, is_system) =
+        weigh(shared, slot, sampling, thread, origin, time.0, context);
     let is_wanted = cpu_nanos > 0 && recorder.wants(thread);
     if !is_wanted {
         recorder.account_for(cpu_nanos);
@@ -146,23 +151,32 @@ fn sample(shared: &Shared, origin: Origin, context: &libc::ucontext_t) -> Option
         internals::on_cpu(capture.sample, unsafe { libc::sched_getcpu() }.max(0) as usize);
     if is_wanted {
         capture.weigh(cpu_nanos + queued_nanos);
+        capture.sample = internals::of_system_time(capture.sample, is_system);
     }
     // A thread that ends soon may never be asked its name again.
     if sampling.samples.fetch_add(1, Relaxed).is_multiple_of(256) {
         // SAFETY: a name has 16 bytes at most.
         unsafe { libc::prctl(libc::PR_GET_NAME, capture.name.insert([0; 16]).as_mut_ptr()) };
     }
-    let sp = capture.registers.sp();
-    // SAFETY: this is the stack pointer of the code that this handler has interrupted.
-    let copy = |room: &mut [u8]| Some(unsafe { memory::copy_own_stack(thread, sp, room) });
+    let (sp, fp) = (capture.registers.sp(), Registers::from(&capture.registers).fp());
+    let copy = |room: &mut [u8]| {
+        // SAFETY: this is the stack pointer of the code that this handler has interrupted.
+        let mut copied = unsafe { memory::copy_own_stack(thread, sp, room) };
+        if go::is_loaded() {
+            go::join_stacks(thread, fp, &mut copied, room);
+        }
+        Some(copied)
+    };
     if recorder.post_for(slot, &mut capture, copy) && is_wanted {
         recorder.account_for(cpu_nanos);
     }
+    recorder.rouse();
     recorder.wake_collector_if_filling();
     Some(())
 }
 
-/// The CPU time that a signal stands for, if any, and the time spent waiting for a CPU that goes with it.
+/// The CPU time that a signal stands for, if any, the time spent waiting for a CPU that goes with it,
+/// and whether it is system time.
 #[inline]
 fn weigh(
     shared: &Shared,
@@ -172,7 +186,7 @@ fn weigh(
     origin: Origin,
     now: u64,
     context: &libc::ucontext_t,
-) -> (u64, u64) {
+) -> (u64, u64, bool) {
     let event_period = sampling.event_period.load(Relaxed);
     let has_event = event_period > 0 && !sampling.is_event_waiting();
     let (mut ticked, mut event_weight, mut waits_from) = (None, event_period, None);
@@ -193,16 +207,20 @@ fn weigh(
     }
     // Two signals that are pending at once become one, so any kind answers an open request.
     let claim = slot.mailbox.claim();
-    let Some(mut accounts) = slot.try_accounts() else { return (0, 0) };
+    let Some(mut accounts) = slot.try_accounts() else { return (0, 0, false) };
     let cpu = &mut accounts.cpu;
     let requested = if claim.is_some() { cpu.take_request() } else { 0 };
     let mut nanos = if arch::was_asleep(context) { 0 } else { cpu.charge(requested) };
+    let mut is_system = ticked.is_some_and(|ticked| cpu.was_in_kernel(ticked));
     match (origin, ticked) {
         (_, Some(ticked)) if sampling.is_steady.load(Relaxed) => cpu.skip_ticks(ticked),
         (_, Some(ticked)) if has_event && ticked.all == sampling.waited_until.load(SeqCst) => {
             nanos += cpu.weigh_end_of_wait(ticked);
         }
-        (_, Some(ticked)) => nanos += cpu.weigh_ticks(now, ticked, has_event, shared.resolution()),
+        (_, Some(ticked)) => {
+            nanos += cpu.weigh_ticks(now, ticked, has_event, shared.resolution());
+            is_system |= has_event;
+        }
         (Origin::Descriptor { .. }, _) => {
             sampling.events.fetch_add(1, Relaxed);
             nanos += cpu.weigh_event(event_weight);
@@ -212,5 +230,5 @@ fn weigh(
         }
         _ => {}
     }
-    (nanos, if nanos > 0 { accounts.wall.take_queued() } else { 0 })
+    (nanos, if nanos > 0 { accounts.wall.take_queued() } else { 0 }, is_system)
 }

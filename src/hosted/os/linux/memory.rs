@@ -46,7 +46,7 @@ pub fn current_thread() -> ThreadId {
 /// Reads until `room` is full or a page cannot be read, and returns how far it got. `None` where
 /// the call is not to be had. `caller` stands for the process, whose first thread may have ended.
 #[inline]
-fn read_through_kernel(caller: ThreadId, address: usize, room: &mut [u8]) -> Option<usize> {
+pub fn read_through_kernel(caller: ThreadId, address: usize, room: &mut [u8]) -> Option<usize> {
     if is_under_seccomp() {
         return None;
     }

@@ -5,6 +5,7 @@
 mod arch;
 mod clocks;
 mod events;
+mod go;
 mod handler;
 mod libraries;
 mod memory;
@@ -18,4 +19,6 @@ mod system;
 mod timer;
 mod waits;
 
+pub use privileges::threads_of_program;
+pub use signal::{BLANKET, leave_signal, may_stay_unblocked};
 pub use system::Linux;

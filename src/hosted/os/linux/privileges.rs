@@ -47,9 +47,8 @@ fn adopt(theirs: Capabilities) {
     }
 }
 
-/// If so, a thread that repeats the call is one of ours. With more, one of them may have made the
-/// call already, and they must agree among themselves anyway.
-fn program_has_one_thread() -> bool {
+/// `None` without procfs.
+pub fn threads_of_program() -> Option<usize> {
     const DOTS: usize = 2;
     // SAFETY: zero is a valid `stat`, it is valid to write, and the path ends in a zero. The
     // location of `errno` is the calling thread's own.
@@ -58,7 +57,7 @@ fn program_has_one_thread() -> bool {
         let errno = *libc::__errno_location();
         libc::stat(c"/proc/self/task".as_ptr(), &mut tasks);
         *libc::__errno_location() = errno;
-        tasks.st_nlink as usize == DOTS + OWN_THREADS.load(SeqCst) + 1
+        (tasks.st_nlink as usize).checked_sub(DOTS + OWN_THREADS.load(SeqCst))
     }
 }
 
@@ -68,7 +67,9 @@ unsafe extern "C" fn on_set_id(signal: c_int, info: *mut libc::siginfo_t, contex
         core::mem::transmute::<usize, Handler>(ORIGINAL.load(SeqCst))(signal, info, context);
     };
     let is_privileged = || capabilities(0).iter().any(|&[_, permitted, _]| permitted != 0);
-    if !(program_has_one_thread() && is_privileged()) {
+    // With one, a thread that repeats the call is one of ours. With more, one of them may have made
+    // the call already, and they must agree among themselves anyway.
+    if !(threads_of_program() == Some(1) && is_privileged()) {
         return repeat_the_call();
     }
     let program = std::process::id();

@@ -66,17 +66,60 @@ pub enum TaskState {
 pub struct Tasks {
     folder: KeptFile,
     links: u64,
+    /// Where `/proc` is that of an outer PID namespace: its ids in order, each with the thread's own.
+    outer_ids: Option<Vec<(ThreadId, ThreadId)>>,
 }
 
 impl Tasks {
     pub fn open() -> Result<Self, Error> {
         let failed =
             |source| Error::System { operation: "list the threads; is /proc mounted", source };
-        Ok(Self { folder: KeptFile::for_reading("/proc/self/task").map_err(failed)?, links: 0 })
+        let folder = KeptFile::for_reading("/proc/self/task").map_err(failed)?;
+        let listed_as =
+            std::fs::read_link("/proc/self").ok().and_then(|id| id.to_str()?.parse().ok());
+        let is_outer = listed_as.is_some_and(|id: u32| id != std::process::id());
+        Ok(Self { folder, links: 0, outer_ids: is_outer.then(Vec::new) })
     }
 
     /// The start of one of a thread's files.
     fn read<'a>(&mut self, thread: ThreadId, file: &str, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        let find = |tasks: &Self| match &tasks.outer_ids {
+            Some(ids) => ids.iter().find(|ids| ids.1 == thread).map(|ids| ids.0),
+            None => Some(thread),
+        };
+        let listed = find(self).or_else(|| self.list(&mut Vec::new()).and_then(|()| find(self)))?;
+        self.read_listed(listed, file, buffer)
+    }
+
+    /// Turns the ids of a listing into those that the threads know themselves by.
+    fn translate(&mut self, threads: &mut Vec<ThreadId>) -> Option<()> {
+        let Some(known) = self.outer_ids.take() else { return Some(()) };
+        let mut ids = Vec::new();
+        let has_room = ids.try_reserve(threads.len()).is_ok();
+        threads.retain_mut(|thread| {
+            let read = || {
+                let mut buffer = [0; 4096];
+                let text = self.read_listed(*thread, "status", &mut buffer)?;
+                let line =
+                    text.split(|&byte| byte == b'\n').find(|line| line.starts_with(b"NSpid:"))?;
+                str::from_utf8(line).ok()?.rsplit('\t').next()?.parse().ok().map(ThreadId)
+            };
+            let found = known.binary_search_by_key(thread, |ids| ids.0).ok().map(|at| known[at].1);
+            let own = found.or_else(read).filter(|_| has_room);
+            ids.extend(own.map(|own| (core::mem::replace(thread, own), own)));
+            own.is_some()
+        });
+        ids.sort_unstable();
+        self.outer_ids = Some(ids);
+        has_room.then_some(())
+    }
+
+    fn read_listed<'a>(
+        &mut self,
+        thread: ThreadId,
+        file: &str,
+        buffer: &'a mut [u8],
+    ) -> Option<&'a [u8]> {
         let mut path = heapless::String::<32>::new();
         write!(path, "{}/{file}\0", thread.0).ok()?;
         let folder = self.folder.get().ok()?.as_raw_fd();
@@ -168,7 +211,7 @@ impl ThreadFinder for Tasks {
                 unsafe { libc::syscall(libc::SYS_getdents64, descriptor, room, buffer.len()) };
             let mut entries = buffer.get(..usize::try_from(len).ok()?)?;
             if entries.is_empty() {
-                return Some(());
+                return self.translate(threads);
             }
             while let Some(size) =
                 entries.get(offset_of!(libc::dirent64, d_reclen)..).and_then(<[u8]>::first_chunk)

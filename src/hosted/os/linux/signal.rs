@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use std::io;
 use std::string::ToString;
 
+use super::memory::current_thread;
 use crate::hosted::error::Error;
 use crate::hosted::internals::fold;
 use crate::hosted::os::unix::signals::{self, Delivery};
@@ -23,6 +24,50 @@ const NAMED: [(&str, c_int); 8] = [
     ("PWR", libc::SIGPWR),
 ];
 
+/// Nobody has a use for this signal, so a mask that has it was made to block everything.
+pub const BLANKET: c_int = libc::SIGSTKFLT;
+
+static HAS_MOVED: AtomicBool = AtomicBool::new(false);
+/// Whether the program has a handler of its own for the sampling signal, or it is not ignored by default.
+static IS_SHARED: AtomicBool = AtomicBool::new(false);
+/// Whether the sampling signal has been left out of a mask that was to block everything.
+static WAS_LEFT_OUT: AtomicBool = AtomicBool::new(false);
+
+/// Moves from `SIGURG`, unless that was chosen. PostgreSQL blocks it for good, and reads it from a
+/// descriptor. Returns whether this is news.
+pub fn leave_signal() -> bool {
+    !HAS_MOVED.swap(true, Relaxed)
+}
+
+/// Whether the sampling signal can be left out of a mask that is to block everything. `may_begin` is
+/// false to ask only whether that may have been done.
+pub fn may_stay_unblocked(may_begin: bool) -> bool {
+    let may = !IS_SHARED.load(Relaxed) && (may_begin || WAS_LEFT_OUT.load(Relaxed));
+    WAS_LEFT_OUT.fetch_or(may, Relaxed);
+    may
+}
+
+/// A signal of the program's has reached a thread that believes it blocked. So it is blocked from
+/// now on, and sent again, for the `sigwait` or `signalfd` that it was meant for.
+pub fn put_back(delivery: &Delivery) {
+    // SAFETY: both are null or the kernel's, and nothing else refers to them now.
+    unsafe {
+        let (context, info) = (delivery.context().cast::<libc::ucontext_t>(), delivery.info());
+        let Some(mask) = context.as_mut().map(|context| &mut context.uc_sigmask) else { return };
+        if !WAS_LEFT_OUT.load(Relaxed) || libc::sigismember(mask, BLANKET) != 1 {
+            return;
+        }
+        let (signal, process) = (delivery.signal, libc::getpid());
+        libc::sigaddset(mask, signal);
+        if (*info).si_code == libc::SI_TKILL {
+            libc::syscall(libc::SYS_rt_tgsigqueueinfo, process, current_thread().0, signal, info);
+        } else if libc::syscall(libc::SYS_rt_sigqueueinfo, process, signal, info) != 0 {
+            // Only the first thread may say that it is from another process.
+            libc::kill(process, signal);
+        }
+    }
+}
+
 pub fn parse(setting: &'static str, text: &str) -> Result<c_int, Error> {
     let name = text.to_ascii_uppercase();
     let name = name.strip_prefix("SIG").unwrap_or(&name);
@@ -37,6 +82,10 @@ pub fn is_real_time(signal: c_int) -> bool {
     (libc::SIGRTMIN()..=libc::SIGRTMAX()).contains(&signal)
 }
 
+pub fn default() -> c_int {
+    if HAS_MOVED.load(Relaxed) { libc::SIGWINCH } else { libc::SIGURG }
+}
+
 /// Installs `handler`, unless it is there, and returns the signal: the one `chosen`, or one that is
 /// ignored by default, so that it does no harm if it is still pending after `exec`.
 ///
@@ -47,7 +96,6 @@ pub fn take(
     always_restart: bool,
     handler: fn(&Delivery),
 ) -> Result<c_int, Error> {
-    static HAS_MOVED: AtomicBool = AtomicBool::new(false);
     let is_programs = |action| signals::has_handler(&action) && !signals::is_ours(&action);
     let is_crowded = || {
         is_programs(signals::current(libc::SIGURG))
@@ -56,11 +104,13 @@ pub fn take(
     if chosen.is_none() && is_crowded() {
         HAS_MOVED.store(true, Relaxed);
     }
-    let signal =
-        chosen.unwrap_or(if HAS_MOVED.load(Relaxed) { libc::SIGWINCH } else { libc::SIGURG });
+    let signal = chosen.unwrap_or_else(default);
     // A signal stack may be too small for any signal, so it is used only where the program's own
     // action asks for it. Go's does for the sake of its small stacks, even if that is to ignore it.
     let flags = |previous: &libc::sigaction| {
+        if !signals::is_ours(previous) {
+            IS_SHARED.store(signals::has_handler(previous) || chosen.is_some(), Relaxed);
+        }
         let interrupts = signals::interrupts_calls(previous);
         let restart = if interrupts && !always_restart { 0 } else { libc::SA_RESTART };
         previous.sa_flags & libc::SA_ONSTACK | restart

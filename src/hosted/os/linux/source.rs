@@ -11,7 +11,7 @@ use super::events::Events;
 use super::handler::{self, SHARED, Shared, ThreadSampling};
 use super::memory::ProcessMemory;
 use super::procfs::{self, TaskState, Tasks};
-use super::timer::CpuTimer;
+use super::timer::{self, CpuTimer};
 use super::waits::ThreadReading;
 use super::{privileges, signal};
 use crate::hosted::accounting::{Resolution, SignalWeights};
@@ -102,6 +102,7 @@ impl LinuxSource {
                 return Err(Error::System { operation, source });
             }
             Some(Err((fallback, _))) => (None, fallback),
+            Some(Ok(events)) if timer::cuts_calls_short() => (Some(events), Fallback::OldKernel),
             opened => (opened.and_then(Result::ok), Fallback::None),
         };
         privileges::install();
@@ -136,8 +137,9 @@ impl LinuxSource {
             .events
             .as_mut()
             .and_then(|events| events.start(shared, thread.id, thread.slot, behind));
-        thread.timer =
-            CpuTimer::start(thread.id, shared.signal.load(Relaxed), signal::token(thread.slot));
+        let start =
+            || CpuTimer::start(thread.id, shared.signal.load(Relaxed), signal::token(thread.slot));
+        thread.timer = (self.fallback != Fallback::OldKernel).then(start).flatten();
         made_up
     }
 
@@ -223,7 +225,7 @@ impl SampleSource for LinuxSource {
     fn kind(&self) -> (SourceKind, Fallback) {
         match self.settings.source {
             Source::Signals => (SourceKind::Signals, Fallback::None),
-            _ if self.events.is_some() => (SourceKind::Events, Fallback::None),
+            _ if self.events.is_some() => (SourceKind::Events, self.fallback),
             _ => (SourceKind::Timers, self.fallback),
         }
     }
@@ -316,6 +318,7 @@ impl SampleSource for LinuxSource {
             let at = ThreadRegisters::at(pc, sp);
             ThreadReading { recorder, slot, thread: id, clock }.post(&mut self.memory, at, None);
         } else if thread.timer.is_none() && may_be_signalled {
+            // On an old kernel too: a thread that runs on has no other way to answer.
             thread.timer = CpuTimer::start(id, number, signal::token(index));
         }
     }
@@ -335,6 +338,9 @@ impl SampleSource for LinuxSource {
                 let (nanos, spacing) = (recorder.write_off(slot, clock), self.spacing(thread.id));
                 let due = clock / spacing - clock.saturating_sub(nanos) / spacing;
                 recorder.core().lose(Lost(Loss::Unanswered, due as usize));
+            }
+            if is_blocked && !self.tasks.blocks_signal(thread.id, libc::SIGWINCH, true) {
+                signal::leave_signal();
             }
             if is_blocked {
                 // A signal that is pending would interrupt the call that unblocks it.
@@ -356,7 +362,8 @@ impl SampleSource for LinuxSource {
 
     fn maintain(&mut self, now: Nanos) -> Result<bool, Error> {
         self.events.iter_mut().for_each(|events| events.maintain(&self.shared, now.0));
-        if now < self.next_handler_check {
+        let must_move = self.settings.signal.is_none() && signal::default() != self.signal();
+        if now < self.next_handler_check && !must_move {
             return Ok(false);
         }
         self.next_handler_check = Nanos(now.0 + HANDLER_CHECK_NANOS);

@@ -1,7 +1,7 @@
 //! A thread's own POSIX timer on its CPU clock. It fires only at a kernel tick that finds the thread
 //! running, and its signal is raised on the way back to user mode, so it interrupts no system call.
 
-use core::ffi::c_int;
+use core::ffi::{CStr, c_int};
 use core::ptr;
 
 use super::clocks::{cpu_clock, timespec};
@@ -37,4 +37,30 @@ impl Drop for CpuTimer {
         // SAFETY: the timer is this one's own.
         unsafe { libc::syscall(libc::SYS_timer_delete, self.0) };
     }
+}
+
+/// Whether this kernel raises a timer's signal inside a system call, which that can cut short.
+pub fn cuts_calls_short() -> bool {
+    // SAFETY: zero is a valid `utsname`, and the call leaves a terminated release in it.
+    unsafe {
+        let mut about: libc::utsname = core::mem::zeroed();
+        libc::uname(&mut about);
+        let release = CStr::from_ptr(about.release.as_ptr()).to_str().unwrap_or_default();
+        is_before(release, if cfg!(target_arch = "aarch64") { [5, 16] } else { [5, 9] })
+    }
+}
+
+fn is_before(release: &str, first_harmless: [u32; 2]) -> bool {
+    let mut numbers =
+        release.split(|of: char| !of.is_ascii_digit()).map_while(|of| of.parse().ok());
+    numbers.next().zip(numbers.next()).is_some_and(|(major, minor)| [major, minor] < first_harmless)
+}
+
+#[test]
+fn a_release_is_compared_by_its_numbers() {
+    let releases = ["4.19.0-21-amd64", "5.4.0", "5.8-rc1", "5.9.0", "5.10.0-arm64", "6.1.0", "odd"];
+    assert_eq!(
+        releases.map(|of| is_before(of, [5, 9])),
+        [true, true, true, false, false, false, false]
+    );
 }

@@ -32,15 +32,15 @@ impl ThreadReading<'_> {
         is_posted
     }
 
-    /// On the wall clock: gives the time since the last tick, less the CPU time that the thread
-    /// `ran` and that its own samples stand for, to where it waits. Returns whether it has not moved.
+    /// On the wall clock: gives the time since the last tick to where the thread waits. The CPU time
+    /// that it `ran` has samples of its own. Returns whether it has not moved.
     pub fn follow(self, tasks: &mut Tasks, memory: &mut ProcessMemory, now: u64, ran: u64) -> bool {
         let (recorder, slot) = (self.recorder, self.slot);
         let period = recorder.core().period_nanos();
         let mut accounts = slot.accounts();
-        accounts.wall.advance(now, ran);
+        let tick = accounts.wall.advance_beside(now, ran, period);
         if !recorder.wants(self.thread) {
-            accounts.wall.take_pending();
+            accounts.wall.discard();
             let waited = accounts.wall.leave(0, period);
             drop(accounts);
             recorder.note(Note::Waited(self.thread, waited));
@@ -52,16 +52,18 @@ impl ThreadReading<'_> {
         drop(accounts);
         let is_on_a_cpu = ran > 0 && cpu_time(self.thread).is_some_and(|later| later > self.clock);
         let state = if is_on_a_cpu { TaskState::Runnable } else { tasks.task_state(self.thread) };
-        let for_the_next = if matches!(state, TaskState::Runnable) { 0 } else { period };
-        let waited = slot.accounts().wall.leave(for_the_next, period);
+        let waited = slot.accounts().wall.leave(tick, period);
         recorder.note(Note::Waited(self.thread, waited));
         match state {
             TaskState::Runnable => slot.accounts().wall.found_runnable(ran > 0, period),
             TaskState::Blocked { pc, sp } => {
                 let at = ThreadRegisters::at(pc, sp);
-                let pending = slot.accounts().wall.pending();
-                if recorder.has_buffers_to_spare() && self.post(memory, at, Some(pending)) {
-                    slot.accounts().wall.hold();
+                let pending = slot.accounts().wall.found_blocked(period);
+                match recorder.has_buffers_to_spare().then(|| self.post(memory, at, Some(pending)))
+                {
+                    Some(true) => slot.accounts().wall.hold(),
+                    Some(false) => slot.accounts().wall.pass(),
+                    None => {}
                 }
             }
             TaskState::BlockedSomewhere => {

@@ -83,7 +83,7 @@ impl<T: Threads> Suspension<T> {
         let has_moved = stack_reuse.is_due(now, status, resolution);
         let is_wanted = recorder.wants(target.id);
         let wall = &mut slot.accounts().wall;
-        wall.advance(now, 0);
+        wall.advance(now);
         if !is_wanted {
             wall.take_pending();
         } else if !has_moved && wall.stay() {

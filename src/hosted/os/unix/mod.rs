@@ -55,3 +55,12 @@ pub fn end_preloaded_profiler() {
     let end = unsafe { core::mem::transmute::<*const (), Option<extern "C" fn()>>(address) };
     end.inspect(|end| end());
 }
+
+/// It takes no descriptor.
+pub fn is_writable(path: &std::path::Path) -> bool {
+    let Ok(path) = std::ffi::CString::new(path.as_os_str().as_encoded_bytes()) else {
+        return false;
+    };
+    // SAFETY: the path has a terminator.
+    unsafe { libc::access(path.as_ptr(), libc::W_OK) == 0 }
+}

@@ -102,7 +102,7 @@ fn a_blocked_signal() {
     let warnings = [("report", "unsampled_time"), ("report", "heavy_loss")];
     Case::preloaded("blocks_the_signal", &warnings).assert_cured(&[
         ("leave it unblocked", &[FIXED]),
-        ("TICKPROF_SIGNAL", &[("TICKPROF_SIGNAL", "WINCH")]),
+        ("TICKPROF_SIGNAL", &[("TICKPROF_SIGNAL", "USR1")]),
     ]);
 }
 

@@ -16,6 +16,7 @@ use super::file;
 use super::maps::Maps;
 use crate::hosted::modules::tables::dwarf::{DwarfTables, Placement};
 use crate::hosted::modules::{Library, Load, Reader, Stamp};
+use crate::hosted::os::linux::go;
 
 pub(super) type Header = elf::FileHeader64<NativeEndian>;
 type Segment = elf::ProgramHeader64<NativeEndian>;
@@ -127,15 +128,15 @@ impl ElfImage {
         memory.word(entry + 8).filter(|&address| address != 0)
     }
 
-    fn build_id(&self) -> Option<Vec<u8>> {
+    fn note(&self, owner: &[u8], kind: u32) -> Option<Vec<u8>> {
         self.all(elf::PT_NOTE).find_map(|segment| {
             let place = self.place(segment);
             let words = copy(&self.reader, place.start, place.len())?;
             let bytes = &pod::bytes_of_slice(&words)[..place.len()];
             let notes = NoteIterator::<Header>::new(ENDIAN, segment.p_align(ENDIAN), bytes).ok()?;
-            let id = notes.map_while(Result::ok).find(|note| {
-                note.name() == elf::ELF_NOTE_GNU && note.n_type(ENDIAN) == elf::NT_GNU_BUILD_ID
-            })?;
+            let id = notes
+                .map_while(Result::ok)
+                .find(|note| note.name() == owner && note.n_type(ENDIAN).0 == kind)?;
             Some(id.desc().to_vec())
         })
     }
@@ -194,7 +195,11 @@ impl ElfImage {
             file::sections(&reader, &file_path, start, bias)
         });
         let entry = header_at(&self.reader, start).map(|header| header.e_entry(ENDIAN) as usize);
-        let build_id = self.build_id().unwrap_or_default();
+        const GO_BUILD_ID: u32 = 4;
+        if self.note(b"Go", GO_BUILD_ID).is_some() {
+            go::found_at(range.clone());
+        }
+        let build_id = self.note(elf::ELF_NOTE_GNU, elf::NT_GNU_BUILD_ID.0).unwrap_or_default();
         let stamp = build_id.is_empty().then(|| self.stamp(&path, maps)).flatten();
         Library {
             load,

@@ -22,9 +22,10 @@ struct Mapping {
 }
 
 impl Mapping {
-    /// `None` for all but mappings of files.
+    /// `None` for memory that is no file's, and has a name all the same.
     fn parse(line: &[u8]) -> Option<Self> {
-        let (fields, path) = line.split_at(line.iter().position(|&byte| byte == b'/')?);
+        let (fields, path) =
+            line.split_at(line.iter().position(|&byte| byte == b'/').unwrap_or(line.len()));
         let mut fields = str::from_utf8(fields).ok()?.split_ascii_whitespace();
         let hex = |digits| usize::from_str_radix(digits, 16).ok();
         let ((start, end), access) = (fields.next()?.split_once('-')?, fields.next()?);
@@ -41,24 +42,29 @@ impl Mapping {
 }
 
 #[derive(Default)]
-pub(super) struct Maps(Vec<Mapping>);
+pub(super) struct Maps {
+    files: Vec<Mapping>,
+    pub(super) anonymous_code: Vec<Range<usize>>,
+}
 
 impl Maps {
     /// From the text of `/proc/self/maps`.
     pub(super) fn parse(text: impl Read) -> Self {
         let lines = BufReader::new(text).split(b'\n').map_while(Result::ok);
-        let mut mappings = Vec::new();
+        let mut maps = Self::default();
         for mapping in lines.filter_map(|line| Mapping::parse(&line)) {
-            if mappings.try_reserve(1).is_err() || !has_spare_memory() {
-                break;
+            let room = maps.files.try_reserve(1).and(maps.anonymous_code.try_reserve(1));
+            match mapping {
+                _ if room.is_err() || !has_spare_memory() => break,
+                _ if !mapping.path.is_empty() => maps.files.push(mapping),
+                _ => maps.anonymous_code.extend(mapping.is_executable.then_some(mapping.range)),
             }
-            mappings.push(mapping);
         }
-        Self(mappings)
+        maps
     }
 
     fn at(&self, address: usize) -> Option<&Mapping> {
-        self.0.iter().find(|mapping| mapping.range.contains(&address))
+        self.files.iter().find(|mapping| mapping.range.contains(&address))
     }
 
     pub(super) fn has_file_at(&self, address: usize) -> bool {
@@ -87,7 +93,7 @@ impl Maps {
     pub(super) fn address_of(&self, address: usize, offset: usize) -> Option<usize> {
         let file = &self.at(address)?.file;
         let mut views =
-            self.0.iter().filter(|mapping| mapping.file == *file && mapping.is_readable);
+            self.files.iter().filter(|mapping| mapping.file == *file && mapping.is_readable);
         views.find_map(|view| {
             let within =
                 offset.checked_sub(view.offset).filter(|&within| within < view.range.len())?;
@@ -97,7 +103,7 @@ impl Maps {
 
     /// Each mapping of code that another one of the same file takes in.
     pub(super) fn aliases(&self) -> impl Iterator<Item = Alias> {
-        let code = || self.0.iter().filter(|mapping| mapping.is_executable);
+        let code = || self.files.iter().filter(|mapping| mapping.is_executable);
         code().filter_map(move |alias| {
             let mut others = code().filter(|other| other.file == alias.file && *other != alias);
             others.find_map(|other| {
@@ -110,7 +116,7 @@ impl Maps {
 
     /// Where each file starts that has code mapped.
     pub(super) fn starts_of_code_files(&self) -> impl Iterator<Item = usize> {
-        let code = self.0.iter().filter(|mapping| mapping.is_executable);
+        let code = self.files.iter().filter(|mapping| mapping.is_executable);
         code.filter_map(|mapping| self.address_of(mapping.range.start, 0))
     }
 }

@@ -10,6 +10,7 @@ mod perf_map;
 mod reader;
 mod vdso;
 
+use core::ops::Range;
 use std::io::Seek as _;
 use std::os::unix::ffi::OsStringExt as _;
 use std::vec::Vec;
@@ -197,6 +198,14 @@ impl LibraryFinder for ElfFinder {
 
     fn aliases(&mut self) -> Vec<Alias> {
         self.read_maps(|_| true).aliases().collect()
+    }
+
+    fn anonymous_code(&mut self) -> Vec<Range<usize>> {
+        self.read_maps(|_| true).anonymous_code
+    }
+
+    fn has_go(&self) -> bool {
+        super::go::is_loaded()
     }
 
     fn name_vdso_exports(&self, name: NameFunction<'_>) {

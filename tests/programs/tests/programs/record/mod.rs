@@ -1,5 +1,6 @@
 //! `tickprof record` on programs.
 
+mod awkward;
 mod children;
 mod files;
 mod killed;
@@ -79,4 +80,15 @@ fn assert_time(folded: &Folded, function: &str, millis: u64) {
 fn assert_says(finished: &Finished, words: &[&str]) {
     let missing = words.iter().find(|words| !finished.stderr.contains(*words));
     assert_eq!(missing, None, "{}", finished.stderr);
+}
+
+/// What a scenario printed as `name=value`.
+fn said(run: &Finished, name: &str) -> f64 {
+    let value = run.stdout.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
+    value.unwrap().parse().unwrap()
+}
+
+#[track_caller]
+fn assert_near(found: u64, truth: f64, folded: &Folded) {
+    assert!((found as f64 - truth).abs() <= truth / 5.0, "{found} for {truth}: {folded:#?}");
 }

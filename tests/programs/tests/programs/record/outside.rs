@@ -2,9 +2,9 @@
 
 use std::fs;
 
-use testkit::{Finished, Folded, repository, tickprof_path};
+use testkit::{Finished, repository, tickprof_path};
 
-use super::{Folder, RECORDING, assert_says, assert_time};
+use super::{Folder, RECORDING, assert_near, assert_says, assert_time, said};
 use crate::harness::compile;
 
 const NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
@@ -26,16 +26,6 @@ fn run(folder: &Folder, line: &str) -> Finished {
 fn run_as_user(folder: &Folder, line: &str) -> Finished {
     let setup = format!("cp {} .; chown -R 65534 .", tickprof_path().display());
     folder.run(&format!("unset TICKPROF_LIBRARY; {setup}; PATH=$PWD:$PATH {NOBODY} sh -c '{line}'"))
-}
-
-fn said(run: &Finished, name: &str) -> f64 {
-    let value = run.stdout.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix('='));
-    value.unwrap().parse().unwrap()
-}
-
-#[track_caller]
-fn assert_near(found: u64, truth: f64, folded: &Folded) {
-    assert!((found as f64 - truth).abs() <= truth / 5.0, "{found} for {truth}: {folded:#?}");
 }
 
 #[test]

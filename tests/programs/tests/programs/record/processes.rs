@@ -129,3 +129,26 @@ fn time_in_a_child_that_left_no_dump_is_pointed_out() {
         assert_says(&run.succeeded(), &["of CPU time, and only", "cleared environment"]);
     }
 }
+
+#[test]
+fn a_command_is_repeated_into_one_recording_whose_runs_diff_takes_apart() {
+    let folder = Folder::new();
+    folder.run("tickprof record --repeat 3 -- ./program brief").succeeded();
+    assert_time(&folder.folded(&[]), "early", 600);
+    assert_eq!(folder.info()["repetitions"], serde_json::json!([1, 2, 3]));
+
+    // The third run ends otherwise, and is the last.
+    let script = "./program longer; echo >>runs; test $(wc -l <runs) != 3";
+    let run = folder.run(&format!("tickprof record --repeat 9 -- sh -c '{script}'"));
+    assert_eq!(run.status.code(), Some(1));
+    assert_says(&run, &["run 3 did not end as the first did"]);
+    assert_time(&folder.folded(&[]), "late", 800);
+
+    folder.run("tickprof record --repeat 2 -o new -- ./program longer").succeeded();
+    let compared = folder.run("tickprof diff profile.old.tickprof new").succeeded().stdout;
+    let runs = compared.lines().filter(|line| line.starts_with("old ") || line.starts_with("new "));
+    assert!(
+        runs.count() == 5 && compared.contains("slower") && compared.contains("between runs (±)"),
+        "{compared}"
+    );
+}
