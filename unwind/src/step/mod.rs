@@ -192,8 +192,7 @@ impl<C: Code> Unwinder<'_, C> {
             None => facts.has_caller || self.code.is_called(here),
         };
         // Of code that is in no known function, nothing says that it has no caller.
-        let has_caller =
-            has_caller || (facts.function_start.is_none() && return_address != Some(0));
+        let has_caller = has_caller || facts.function_start.is_none();
         Err(if has_caller { Stop::Broken } else { Stop::Root })
     }
 

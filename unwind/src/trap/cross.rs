@@ -70,6 +70,12 @@ impl<'b> Trap<'_, 'b> {
         (!place.is_calling() || !(self.source.starts_function)(place.pc())).then_some(place.pc())
     }
 
+    /// A run that leaves one of the frames, and its first address. What that has borrowed runs first.
+    fn start_in(&mut self, index: usize) -> Option<(Run<'b>, u64)> {
+        let index = index - usize::from(index > 0 && !self.frames[index].place.is_calling());
+        Some((self.run_from(index), self.goes_on_at(index)?))
+    }
+
     pub fn ahead_of(&mut self, index: usize) -> Ahead {
         let id = self.goes_on_at(index).and_then(|pc| self.level.graph.at(&mut self.source, pc));
         id.map(|id| self.level.graph[id].ahead).unwrap_or_default()
@@ -82,7 +88,7 @@ impl<'b> Trap<'_, 'b> {
         unseen: usize,
         enters_calls: bool,
     ) -> Option<Returned<'b>> {
-        let (mut run, mut pc) = (self.run_from(index), self.goes_on_at(index)?);
+        let (mut run, mut pc) = self.start_in(index)?;
         run.enters_calls = enters_calls;
         for depth in index..self.frames.len() + unseen {
             let (graph, source) = (&mut self.level.graph, &mut self.source);
@@ -187,7 +193,23 @@ impl<'b> Trap<'_, 'b> {
             || interrupted.privilege == Privilege::User
             || interrupted.kind != Kind::Unknown
             || self.level.vectors.is_empty();
-        if is_trap { Ok(interrupted) } else { Err(Kind::Unknown) }
+        match is_trap {
+            true if self.has_not_called(&interrupted) => Err(interrupted.kind),
+            true => Ok(interrupted),
+            false => Err(Kind::Unknown),
+        }
+    }
+
+    /// Whether a system call has put another program, or a signal's handler, in its caller's place.
+    fn has_not_called(&self, interrupted: &Interrupted) -> bool {
+        let (arch, pc) = (interrupted.frame.arch, interrupted.frame.place.pc());
+        let ends_at = |length: u64| {
+            (arch.system_call_before)(self.source.before(pc.wrapping_add(length))).is_some()
+        };
+        interrupted.kind == Kind::SystemCall
+            && self.space.read(pc, &mut [0]) == 1
+            && !ends_at(2)
+            && !ends_at(4)
     }
 
     /// For a function whose return address leads into entry code, though no call has put it there.
@@ -320,8 +342,7 @@ impl<'b> Trap<'_, 'b> {
 
     /// The frame that the outermost one returns to, or, with `link`, jumps back to by that register.
     pub fn way_out(&mut self, link: Option<u64>) -> Option<Frame> {
-        let last = self.frames.len() - 1;
-        let (mut run, pc) = (self.run_from(last), self.goes_on_at(last)?);
+        let (mut run, pc) = self.start_in(self.frames.len() - 1)?;
         let (graph, source) = (&mut self.level.graph, &mut self.source);
         let rest =
             if link.is_some() { run.go(graph, source, pc) } else { run.leave(graph, source, pc) };

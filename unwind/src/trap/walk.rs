@@ -293,7 +293,8 @@ impl<C: Code> Stepper<'_, '_, C> {
         if let Some(borrower) = self.borrower(frame) {
             return Ok(Found::Caller(borrower));
         }
-        let is_odd = facts.has_switched || facts.shifts_stack;
+        let has_borrowed = self.walk.frames.len() > 1 && !frame.place.is_calling();
+        let is_odd = facts.has_switched || facts.shifts_stack || has_borrowed;
         if is_odd && let Some(caller) = self.way_out(frame) {
             return Ok(Found::Caller(caller));
         }
@@ -311,7 +312,6 @@ impl<C: Code> Stepper<'_, '_, C> {
         match step {
             Ok(mut caller) if caller.place.is_calling() => {
                 // A prologue that is borrowed has changed no register, and may not have saved it yet.
-                let has_borrowed = self.walk.frames.len() > 1 && !frame.place.is_calling();
                 if has_borrowed && facts.frame_state.is_none_or(|of| of.link_is_caller) {
                     frame.arch.saved[1..].iter().for_each(|&of| caller.set(of, frame.get(of).ok()));
                 }
@@ -351,7 +351,7 @@ impl<C: Code> Stepper<'_, '_, C> {
 
     /// The function that has called a few shared instructions, which keep to no convention.
     fn borrower(&mut self, frame: &Frame) -> Option<Frame> {
-        let Place::Before(_) = frame.place else { return None };
+        let [Frame { place: Place::Before(_), .. }] = self.walk.frames[..] else { return None };
         let link = frame.get(self.walk.system?.model.borrows_by?).ok()?;
         let call = self.unwinder.code.text().decode(link.wrapping_sub(4))?;
         matches!(call.control, Control::Borrow(_))

@@ -68,6 +68,8 @@ type Rules = HashMap<(usize, Place), (Rule, Rule)>;
 pub struct GuestUnwinder {
     rules: Rules,
     traps: Traps,
+    /// The user programs that stacks have been in.
+    programs: Set<Placement>,
 }
 
 impl GuestUnwinder {
@@ -105,7 +107,25 @@ impl GuestUnwinder {
         let code = Binaries { rules: &mut self.rules, locator, memory, is_user, placement, callee };
         let unwinder = Unwinder { code, stack: memory, cut_copy: None };
         stack.flags = known_code(&mut stack, &mut self.traps, unwinder, walk);
+        self.programs.extend(&stack.placements[1]);
+        self.add_departed_program(&mut stack, locator, memory);
         stack
+    }
+
+    /// An `exec` or an `exit` takes its caller's memory away. That is the one program seen so far which
+    /// has such a call at that address, if just one has.
+    fn add_departed_program(&self, stack: &mut Stack, locator: &Locator, memory: &GuestMemory<'_>) {
+        let [.., marker, USER_ENTRY, pc, 0] = stack.callers[..] else { return };
+        if Marker::of(marker) != Some(Marker::SystemCall) || memory.read(pc, &mut [0]) == 1 {
+            return;
+        }
+        let has_call = |of: &&Placement| {
+            locator.files[of.file].binary().follows_system_call(pc.wrapping_sub(of.bias))
+        };
+        if let [&only] = Vec::from_iter(self.programs.iter().filter(has_call))[..] {
+            stack.placements[1].insert(only);
+            stack.base = Base::Unknown;
+        }
     }
 }
 
