@@ -203,7 +203,7 @@ impl<C: Code> Stepper<'_, '_, C> {
 
         // What entry code keeps where a function has its return address is the interrupted code's.
         if (is_reached || leaves_trap) && !is_called(self) {
-            return self.cross_entry(is_reached || facts.handles_traps);
+            return self.cross_entry(is_reached || facts.handles_traps || facts.has_caller);
         }
         let end = match self.caller(&frame, facts) {
             Ok(found) => return Ok(found),
@@ -233,7 +233,9 @@ impl<C: Code> Stepper<'_, '_, C> {
     /// Whether a vector leads to the frame, and whether its only way out is a return from a trap.
     fn as_entry(&mut self, facts: Facts) -> (bool, bool) {
         let (place, last) = (self.walk.frame().place, self.walk.frames.len() - 1);
-        let mut may_leave = !facts.has_caller || facts.handles_traps;
+        // A function is not read if its tables start with more on the stack than a call leaves.
+        let mut may_leave =
+            !facts.has_caller || facts.handles_traps || facts.instruction_start.is_none();
         // Boot code calls the kernel for good, and what stands under the next label is not its way on.
         if may_leave && matches!(facts.ends_call, Some(Target::Address(_))) && place.is_calling() {
             let next = self.unwinder.code.reading(Place::Before(place.pc()));
