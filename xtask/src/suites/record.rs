@@ -16,6 +16,7 @@ const ONCE: &[&str] = &[
     "boards::",
     "probe::",
     "launchers::",
+    "tutorial::",
     "ten_million_get",
     "how_long_a_guest_idles",
     "stacks_are_whole_with",

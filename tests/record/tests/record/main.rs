@@ -22,3 +22,4 @@ mod stacks;
 mod standstill;
 mod time;
 mod traps;
+mod tutorial;
