@@ -65,7 +65,7 @@ struct Found(Vec<usize>, usize);
 impl Shared {
     fn new(config: Config<'_>, block_words: usize, blocks: usize) -> Self {
         let shared = Self(Arc::new(words(CPU_STATE_WORDS + block_words * blocks)));
-        shared.cpu_store().place(&config, 0, CPU_STATE_WORDS, block_words, blocks);
+        shared.cpu_store().place(&config, 0, CPU_STATE_WORDS, (block_words, blocks), config.depth);
         shared
     }
 
