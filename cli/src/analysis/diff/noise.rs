@@ -1,6 +1,6 @@
 //! Whether two sets of runs differ by more than chance.
 
-use std::f64::consts::TAU;
+use std::f64::consts::{E, TAU};
 
 use serde::Serialize;
 
@@ -87,8 +87,8 @@ impl RunStatistics {
 pub fn are_steady(sides: [&[Estimate]; 2]) -> bool {
     let [old, new] = sides.map(RunStatistics::of);
     let (freedom, sampling) = (old.runs + new.runs - 2.0, old.sampling.min(new.sampling));
-    // Below this, by the first term of the series of chi-squared.
-    let unlikely = 0.01_f64.powf(2.0 / freedom) * freedom * 0.73;
+    // Below this, by the first term of the series of chi-squared, and Stirling's bound.
+    let unlikely = 0.01_f64.powf(2.0 / freedom) * freedom / E;
     old.runs >= 2.0 && new.runs >= 2.0 && old.squares + new.squares < unlikely * sampling
 }
 

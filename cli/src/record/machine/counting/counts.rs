@@ -11,6 +11,7 @@ use super::super::interface::Machine;
 use super::super::modes::Mode;
 use super::super::recorder::Recorder;
 use super::owners::Owners;
+use super::plugin::check_room;
 use super::protocol::{Counters, Phase, Table};
 use crate::symbols::Placement;
 
@@ -98,7 +99,10 @@ impl Written {
         recorder: &mut Recorder<impl Machine>,
         is_last: bool,
     ) -> Result<()> {
-        let mut sources: BTreeMap<Source, BTreeMap<u64, Instruction>> = BTreeMap::new();
+        check_room(table)?;
+        // A source that has nothing left takes back what was written.
+        let mut sources: BTreeMap<Source, BTreeMap<u64, Instruction>> =
+            self.0.keys().map(|&source| (source, BTreeMap::new())).collect();
         reading.for_each(table, |cpu, slot, count, is_at_rest| {
             let slot = table.slot(slot);
             let owner = owners.get(slot.owner);

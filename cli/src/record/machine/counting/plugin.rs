@@ -6,7 +6,7 @@ use std::rc::Rc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result, ensure};
 use memmap2::MmapRaw;
 use socket2::{Domain, SockAddr, Socket, Type};
 use tickprof_unwind::arch::{Cpu, CpuModel};
@@ -114,11 +114,7 @@ impl<'a> Plugin<'a> {
                 .iter()
                 .for_each(|of| _ = Answer { ticket: request.ticket, ..answer.clone() }.send(of));
         }
-        if self.table().overflow().load(Relaxed) != 0 {
-            Err(anyhow!(
-                "the guest has run more code than the {SLOTS} instructions that can be counted: record less of it"
-            ))?;
-        }
+        check_room(self.table())?;
         Ok(if samples.is_empty() { Ok(()) } else { recorder.keep(now(), samples) }?)
     }
 
@@ -234,4 +230,13 @@ fn look(
         }
         _ => None,
     }
+}
+
+/// A table that has run out of slots has mixed up its counters.
+pub(super) fn check_room(table: Table<'_>) -> Result<()> {
+    ensure!(
+        table.overflow().load(Relaxed) == 0,
+        "the guest has run more code than the {SLOTS} instructions that can be counted: record less of it"
+    );
+    Ok(())
 }

@@ -53,7 +53,8 @@ pub fn step_back(
     let (binary, pc, callers) = (files[own.file].binary(), seen.cpu.pc, &mut seen.stack.callers);
     let function = |at: u64| binary.facts(at.wrapping_sub(own.bias)).function_start;
     let found = binary.text.as_ref().and_then(|text| text.decode(last.wrapping_sub(own.bias)));
-    let follows_call = || files[now.file].binary().facts(pc.wrapping_sub(now.bias + 1)).ends_call;
+    let follows_call =
+        || files[now.file].binary().facts(pc.wrapping_sub(now.bias).wrapping_sub(1)).ends_call;
     // Anything else is a trap, and the sample stays with its handler.
     match found.map(|found| found.control) {
         Some(Control::Call(_)) if callers.first() == Some(&end) => _ = callers.remove(0),
