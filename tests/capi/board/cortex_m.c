@@ -56,7 +56,7 @@ void kernel_main(void) {
 #endif
 #include "guide/cortex_m_start.c"
     if (tickprof_core_stop_after(SAMPLES)) panic("init");
-    for (unsigned round = 0; is_running(); round++) {
+    for (unsigned round = 0; !tickprof_core_just_finished(); round++) {
         run(round);
 #ifndef HALT
 #include "guide/drain.c"

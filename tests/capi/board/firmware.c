@@ -10,7 +10,7 @@ extern char code_start[], code_end[], ram_start[], process_stack_top[], stack_to
 #define RAM_START ((word)ram_start)
 #define RAM_END ((word)stack_top)
 #define RAM_OFFSET 0
-#define SAMPLES 3000
+#define SAMPLES 5000
 
 static void serial_putc(char letter);
 static void power_off(void);
@@ -53,11 +53,6 @@ static void panic(const char *why) {
     print("panic: ");
     print(why);
     power_off();
-}
-
-static int is_running(void) {
-    struct tickprof_core_status status;
-    return tickprof_core_get_status(&status) == 0 && status.state == TICKPROF_RUNNING;
 }
 
 #if defined(__ARM_ARCH_PROFILE) && __ARM_ARCH_PROFILE == 'M'

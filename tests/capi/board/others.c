@@ -64,7 +64,7 @@ void kernel_main(void) {
     tickprof_core_stop_after(SAMPLES);
     arm_timer();
     interrupts_on();
-    while (is_running()) run();
+    while (!tickprof_core_just_finished()) run();
     tickprof_core_dump(profile_write, 0);
     power_off();
 }

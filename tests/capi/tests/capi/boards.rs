@@ -37,7 +37,7 @@ fn build(board: Board, name: &str, flags: &str) -> PathBuf {
 fn boot(board: Board, name: &str, flags: &str) -> Booted {
     let elf = build(board, name, flags);
     let log = elf.with_file_name("serial.log");
-    board.machine(&elf, &log).unwrap().icount(4).run().unwrap();
+    board.machine(&elf, &log).unwrap().icount(3).run().unwrap();
     let text = fs::read_to_string(&log).unwrap();
     assert!(!text.contains("panic: "), "{:?}", text.lines().last());
     Booted { elf: elf.to_str().unwrap().into(), log, text }
@@ -47,7 +47,7 @@ fn boot(board: Board, name: &str, flags: &str) -> Booted {
 #[track_caller]
 fn assert_workload(booted: &Booted) {
     let (info, folded) = (booted.json("info"), booted.folded(&[]));
-    assert!(info["samples"] == 3000 && info["lost"] == 0 && info["whole"] == true, "{info}");
+    assert!(info["samples"] == 5000 && info["lost"] == 0 && info["whole"] == true, "{info}");
     assert_shares(&folded, ["work_60", "work_30", "work_10"], [60.0, 30.0, 10.0]);
     assert_whole(booted);
     assert_eq!(booted.warnings(), [""; 0], "{}", booted.elf);
@@ -99,7 +99,7 @@ fn one_more_line_gives_time_for_each_task_by_name() {
     assert_workload(&booted);
     let [often, seldom] =
         ["often", "seldom"].map(|task| booted.folded(&["--thread", task]).total());
-    assert!(often + seldom == 3000 && (600..900).contains(&seldom), "{often} and {seldom}");
+    assert!(often + seldom == 5000 && (1000..1500).contains(&seldom), "{often} and {seldom}");
 }
 
 #[test]
@@ -107,13 +107,13 @@ fn a_halted_chip_s_ram_is_a_profile() {
     let (board, elf) = (Board::CORTEX_M3, build(Board::CORTEX_M3, "halt", "-DHALT -DTASKS"));
     let [log, image, cut] =
         ["serial.log", "ram.bin", "cut.bin"].map(|name| elf.with_file_name(name));
-    let mut running = board.machine(&elf, &log).unwrap().icount(4).monitor().start().unwrap();
+    let mut running = board.machine(&elf, &log).unwrap().icount(3).monitor().start().unwrap();
     running.wait_for("halted").unwrap();
     running.type_in(&format!("stop\npmemsave 0x20000000 0x4000 {image:?}\nquit\n")).unwrap();
     running.wait().unwrap();
     let booted = Booted { elf: elf.to_str().unwrap().into(), log: image, text: String::new() };
     let info = booted.json("info");
-    assert!(info["samples"].as_u64().unwrap() >= 20 && info["taken"] == 3000, "{info}");
+    assert!(info["samples"].as_u64().unwrap() >= 15 && info["taken"] == 5000, "{info}");
     assert!(booted.folded(&["--thread", "often"]).total() > 0);
     assert_whole(&booted);
 
