@@ -68,8 +68,10 @@ fn search(
     let is_entered = |folder: &PathBuf| {
         !NEVER_ENTERED.iter().map(Path::new).chain(left_out).any(|never| folder == never)
     };
-    while let Some(below) = folders.pop_front_if(|_| started.elapsed() < patience) {
-        for entry in fs::read_dir(below).into_iter().flatten().flatten() {
+    let has_time = || started.elapsed() < patience;
+    while let Some(below) = folders.pop_front_if(|_| has_time()) {
+        let entries = fs::read_dir(below).into_iter().flatten().flatten();
+        for entry in entries.take_while(|_| has_time()) {
             let name = PathBuf::from(entry.file_name());
             let ending = name.extension().unwrap_or_default();
             match entry.file_type() {
@@ -87,7 +89,7 @@ fn search(
             }
         }
     }
-    let is_complete = keep_newest(&mut builds, most_bytes) && folders.is_empty();
+    let is_complete = has_time() & keep_newest(&mut builds, most_bytes);
     keep_newest(&mut objects, most_bytes / OBJECTS_PART);
     objects.truncate(MOST_OBJECTS);
     builds.extend(objects.into_iter().filter(|of| is_candidate(&of.version.path, runs)));
