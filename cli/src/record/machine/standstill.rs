@@ -216,7 +216,8 @@ fn functions(locator: &Locator, seen: &Observation) -> Vec<String> {
 }
 
 fn is_panic(function: &str) -> bool {
-    let own = function.split('(').next().and_then(|path| path.rsplit("::").next());
+    let named = function.replace("(anonymous namespace)::", "");
+    let own = named.split('(').next().and_then(|path| path.rsplit("::").next());
     let own = own.unwrap_or_default().trim_start_matches('_').to_lowercase();
     function.starts_with("core::panicking::")
         || ["panic", "kpanic", "vpanic", "kernel_panic", "panic_handler", "rust_begin_unwind"]
@@ -315,6 +316,7 @@ mod tests {
     fn a_panic_is_known_by_its_own_name() {
         let known = ["_panic", "kernel::Panic(char const*)", "core::panicking::panic_fmt"];
         assert!(known.into_iter().all(is_panic));
+        assert!(is_panic("kernel::(anonymous namespace)::panic(char const*)"));
         assert!(!["should_panic::main", "panic::tests::run", "no_panic"].into_iter().any(is_panic));
     }
 }

@@ -34,6 +34,8 @@ const STUB: &str = "socket";
 const EVENTS: &str = "events";
 /// For a stand-in to say what it was asked to run.
 const PATIENCE: Duration = Duration::from_secs(5);
+/// A machine's line shows in a wrapper such as `timeout`, and in its stand-in, before that connects.
+const TIME_TO_CONNECT: Duration = Duration::from_millis(500);
 const SHORTEST_PAUSE: Duration = Duration::from_millis(200);
 /// A pause lasts this many times as long as looking through the processes took.
 const PAUSE_PER_LOOK: u32 = 100;
@@ -47,6 +49,7 @@ pub struct Catcher {
     has_found_qemu: bool,
     has_caught: bool,
     has_seen: bool,
+    has_told: bool,
     next_look: Instant,
 }
 
@@ -71,6 +74,7 @@ impl Catcher {
             has_found_qemu,
             has_caught: false,
             has_seen: false,
+            has_told: false,
             next_look,
         }))
     }
@@ -125,13 +129,19 @@ impl Catcher {
 
     /// Now and then, looks for a machine among the descendants of `command`. True once, if it finds one.
     pub fn look_for_missed(&mut self, command: u32) -> bool {
-        let (started, had_seen) = (Instant::now(), self.has_seen);
-        if !self.has_caught && !self.has_seen && started >= self.next_look {
+        let started = Instant::now();
+        if self.has_caught || self.has_told || started < self.next_look {
+            return false;
+        }
+        if self.has_seen {
+            self.has_told = true;
+        } else {
             let lines = process::family(command).into_iter().map(process::arguments);
             self.has_seen = lines.flat_map(|it| CommandLine::of(&it)).any(|it| it.has_machine());
-            self.next_look = started + SHORTEST_PAUSE.max(started.elapsed() * PAUSE_PER_LOOK);
+            let pause = SHORTEST_PAUSE.max(started.elapsed() * PAUSE_PER_LOOK);
+            self.next_look = started + if self.has_seen { TIME_TO_CONNECT } else { pause };
         }
-        self.has_seen && !had_seen
+        self.has_told
     }
 
     /// Whether a machine ran and none was caught, as in a `sudo make`.
