@@ -31,7 +31,8 @@ pub fn own_id(process: u32) -> u32 {
     status(process, "NSpid:").unwrap_or(process)
 }
 
-pub fn describe(id: u32, time: u64, tracker: &mut Tracker) {
+/// A thread that is not among those `watched` may have no events, so it is not taken to be running.
+pub fn describe(id: u32, time: u64, watched: Option<&[u32]>, tracker: &mut Tracker) {
     let (settings, parent) = (tracker.settings(), status(id, "PPid:").unwrap_or(0));
     let stamp = |thread: u32| Stamp { time, process: id, thread, cpu: 0 };
     let mut blocked = Vec::new();
@@ -41,7 +42,8 @@ pub fn describe(id: u32, time: u64, tracker: &mut Tracker) {
         let Ok(stat) = read("stat") else { continue };
         let state = stat.rsplit(|&byte| byte == b')').next().and_then(|rest| rest.get(1));
         if state != Some(&b'Z') && !process.threads.contains_key(&thread) {
-            let timeline = Timeline::new(settings.period, time, state == Some(&b'R'));
+            let runs = state == Some(&b'R') && watched.is_none_or(|all| all.contains(&thread));
+            let timeline = Timeline::new(settings.period, time, runs);
             process.add_thread(thread, read("comm").unwrap_or_default().trim_ascii_end(), timeline);
             blocked.extend((settings.is_wall_clock && state != Some(&b'R')).then_some(thread));
         }
@@ -72,7 +74,7 @@ pub fn describe_again(time: u64, tracker: &mut Tracker) {
     let tops =
         known.iter().filter(|&&id| status(id, "PPid:").is_none_or(|of| !known.contains(&of)));
     for id in Vec::from_iter(tops.flat_map(|&top| family(top))) {
-        describe(id, time, tracker);
+        describe(id, time, None, tracker);
     }
     for id in known {
         let (alive, listed) = (threads(id), tracker.adopt(id, 0, time).threads.keys().copied());

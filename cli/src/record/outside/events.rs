@@ -65,6 +65,23 @@ fn survives_opening() -> bool {
     }
 }
 
+/// Raises this process's limit until it is dropped. No command may start meanwhile, and inherit it.
+pub struct MoreDescriptors(Rlimit);
+
+impl MoreDescriptors {
+    pub fn allow() -> Self {
+        let before = getrlimit(Resource::Nofile);
+        let _ = setrlimit(Resource::Nofile, Rlimit { current: before.maximum, ..before });
+        Self(before)
+    }
+}
+
+impl Drop for MoreDescriptors {
+    fn drop(&mut self) {
+        let _ = setrlimit(Resource::Nofile, self.0);
+    }
+}
+
 /// Whom an event watches.
 #[derive(Clone, Copy)]
 enum Scope {
@@ -82,13 +99,18 @@ pub struct Events {
 
 impl Events {
     pub fn for_children(settings: Settings) -> Result<Self> {
-        Self::open(settings, &[Scope::Children]).context("cannot open perf events")
+        Self::open(settings, &[Scope::Children]).map_err(|error| {
+            let fix = match error.raw_os_error() {
+                Some(libc::EMFILE) => "each CPU needs perf events; raise `ulimit -n`",
+                _ => "cannot open perf events",
+            };
+            anyhow::Error::new(error).context(fix)
+        })
     }
 
     pub fn for_threads(settings: Settings, threads: &[u32]) -> Result<Self> {
         // Each thread may need events on each CPU, and no child is started that would inherit this.
-        let maximum = getrlimit(Resource::Nofile).maximum;
-        let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum });
+        std::mem::forget(MoreDescriptors::allow());
         let scopes = Vec::from_iter(threads.iter().map(|&thread| Scope::Thread(thread)));
         Self::open(settings, &scopes).map_err(|error| {
             let fix = match error.kind() {

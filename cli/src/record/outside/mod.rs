@@ -32,7 +32,7 @@ use tickprof::format::State;
 
 use self::code::KernelNames;
 pub use self::events::Access;
-use self::events::Events;
+use self::events::{Events, MoreDescriptors};
 use self::rings::Bell;
 use self::tracker::Tracker;
 use crate::record::system::process::is_alive;
@@ -110,8 +110,9 @@ impl Outside {
 
     pub fn attach(process: u32, settings: Settings, outputs: Outputs) -> Result<Self> {
         let names = KernelNames::read(settings.access);
-        let events = Events::for_threads(settings, &attach::threads(process))?;
-        Self::start(events, settings, names, outputs, Some(process))
+        let threads = attach::threads(process);
+        let events = Events::for_threads(settings, &threads)?;
+        Self::start(events, settings, names, outputs, Some((process, threads)))
     }
 
     fn start(
@@ -119,7 +120,7 @@ impl Outside {
         settings: Settings,
         names: KernelNames,
         Outputs { dumps, keep }: Outputs,
-        running: Option<u32>,
+        running: Option<(u32, Vec<u32>)>,
     ) -> Result<Self> {
         let file = File::create(&dumps).context("cannot create a dump; check TMPDIR")?;
         let ((orders, received), bell) = (mpsc::channel(), events.rings.bell());
@@ -129,12 +130,14 @@ impl Outside {
             let folder = dumps.parent().unwrap_or(Path::new("")).into();
             let mut tracker = Tracker::new(settings, names, folder, keep);
             match running {
-                Some(process) => attach::describe(process, now(), &mut tracker),
+                Some((id, watched)) => attach::describe(id, now(), Some(&watched), &mut tracker),
                 None => match received.recv() {
                     Ok(Order::Follow(process)) => tracker.expect(process),
                     _ => return Ok(Vec::new()),
                 },
             }
+            // Each binary that is mapped is held open.
+            let _more = MoreDescriptors::allow();
             follow(&mut events, &mut tracker, &received, file)
         };
         let thread = thread::Builder::new().name("outside".into()).spawn(read)?;

@@ -16,6 +16,7 @@ use super::tracker::Tracker;
 const LOST: u32 = 2;
 const COMM: u32 = 3;
 const EXIT: u32 = 4;
+const THROTTLE: u32 = 5;
 const FORK: u32 = 7;
 const SAMPLE: u32 = 9;
 const MMAP2: u32 = 10;
@@ -125,6 +126,7 @@ pub fn pass_on(
             tracker.take(stamp, Event::Mapped(mapped));
         }
         LOST => tracker.lose(stamp, purpose, parser().parse::<Lost>().ok()?.lost),
+        THROTTLE => tracker.throttle(),
         _ => {}
     }
     Some(())

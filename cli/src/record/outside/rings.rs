@@ -103,6 +103,7 @@ impl Rings {
             let all = cpus.iter().flat_map(|&cpu| purposes.iter().map(move |of| map(cpu, of)));
             match all.collect() {
                 Ok(rings) => break rings,
+                Err(error) if error.raw_os_error() == Some(libc::EMFILE) => return Err(error),
                 Err(_) if bytes > SMALLEST_RING => bytes /= 2,
                 Err(error) => {
                     let fix = "no memory can be locked for them; raise `ulimit -l`";

@@ -181,6 +181,16 @@ fn lost_samples_are_counted_and_are_not_taken_for_system_time() {
 }
 
 #[test]
+fn time_is_not_dropped_with_the_news_of_its_process() {
+    let mut run = Run::new(Access::ByCpu, false, "");
+    run.tick(1000, [COMMAND; 2], 0x1000);
+    run.0.lose(Stamp { time: 0, process: 0, thread: 0, cpu: 0 }, Purpose::News, 1);
+    run.tick(2000, [OTHER; 2], 0x1000);
+    let expected = ["command: 1000 1000", "command: never 1000"];
+    assert_eq!(run.finish(2000, Some(Duration::from_millis(2))), expected);
+}
+
+#[test]
 fn of_a_cpu_s_lost_samples_the_family_gets_its_share() {
     let mut run = Run::new(Access::ByCpu, false, "");
     [COMMAND, OTHER, OTHER, OTHER].iter().for_each(|&id| run.tick(1, [id; 2], 0x1000));

@@ -40,6 +40,8 @@ pub struct Tracker {
     shares: HashMap<usize, Share>,
     changed_at: u64,
     is_confused: bool,
+    /// Whether samples may be missing that no count has.
+    has_gaps: bool,
     /// Whether some of the family's time is in a linked profiler's dump.
     has_met_profiler: bool,
 }
@@ -56,7 +58,7 @@ impl Tracker {
         let shelf = Shelf::new(kernel, keep);
         let common = Common { settings, shelf, next_id, text, micros, lost };
         let (expected, root, processes, shares, changed_at, is_confused) = Default::default();
-        let has_met_profiler = false;
+        let (has_gaps, has_met_profiler) = (false, false);
         Self {
             common,
             folder,
@@ -66,6 +68,7 @@ impl Tracker {
             shares,
             changed_at,
             is_confused,
+            has_gaps,
             has_met_profiler,
         }
     }
@@ -191,7 +194,7 @@ impl Tracker {
     /// A ring had no room for `count` records.
     pub fn lose(&mut self, stamp: Stamp, purpose: Purpose, count: u64) {
         match purpose {
-            Purpose::News => self.is_confused = true,
+            Purpose::News => (self.is_confused, self.has_gaps) = (true, true),
             // The wait's time is known, and is found to have no stack.
             Purpose::Waits => {}
             Purpose::Ticks if self.common.settings.access != Access::ByCpu => {
@@ -206,6 +209,11 @@ impl Tracker {
                 }
             }
         }
+    }
+
+    /// The kernel takes no samples for a while, since they took too long.
+    pub fn throttle(&mut self) {
+        self.has_gaps = true;
     }
 
     pub fn flush(&mut self, now: u64) {
@@ -234,7 +242,8 @@ impl Tracker {
             let dump = root.dump(common);
             // A thread's own events end before its memory is freed, and at a set-uid program.
             let Settings { access, is_wall_clock, .. } = common.settings;
-            if access != Access::ByCpu && !is_wall_clock && !self.has_met_profiler {
+            let may_lack_time = access != Access::ByCpu || self.has_gaps;
+            if may_lack_time && !is_wall_clock && !self.has_met_profiler {
                 let used = cpu_time.unwrap_or_default().as_micros() as u64;
                 dump.add_unsampled(None, used.saturating_sub(common.micros + dump.micros));
             }
