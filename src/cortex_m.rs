@@ -163,6 +163,7 @@ impl Walker for BothStacks {
         keeper.has_exceptions = self.exception_return & TO_THREAD == 0;
         keeper.process_sp = process_sp();
         frames.link = keeper.link(link);
+        keeper.keep_if_just_below(sp, fp);
         let is_task = self.exception_return & ON_PROCESS_STACK != 0;
         let mut top = if is_task { self.process_top } else { main_stack_top() };
         let mut is_last = !keeper.has_exceptions || process_sp() <= start;

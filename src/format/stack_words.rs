@@ -16,8 +16,9 @@ pub(crate) const REGISTER_SLOTS: usize = 2;
 /// What an entry's value means.
 #[derive(Clone, Copy)]
 pub(crate) enum WordKind {
-    /// No word: the stack pointer lies so many bytes below the first, as in an x86 leaf it may.
-    Misaligned,
+    /// No word: a register lies so many bytes below the first. Less than a word is the stack
+    /// pointer of an x86 leaf, and more the frame pointer in a Cortex-M0's epilogue.
+    Below,
     /// On a Cortex-M's main stack: one more than the words above the process stack pointer.
     ProcessPointer,
     /// Bytes from the code's start.
@@ -78,7 +79,7 @@ mod decoding {
 
         /// It stops at an entry that it does not know.
         pub fn unpack(entries: &[u64], word_bytes: u64) -> Self {
-            const MISALIGNED: u64 = WordKind::Misaligned as u64;
+            const BELOW: u64 = WordKind::Below as u64;
             const PROCESS_POINTER: u64 = WordKind::ProcessPointer as u64;
             const CODE: u64 = WordKind::Code as u64;
             const STACK: u64 = WordKind::Stack as u64;
@@ -103,8 +104,12 @@ mod decoding {
                     PROCESS_POINTER => after(Self::PROCESS_SP - word_bytes, value),
                     EXCEPTION_RETURN => 0xffff_ff00 | value,
                     STATUS => 1 << 24 | value,
-                    MISALIGNED => {
-                        kept.misalignment = value % word_bytes;
+                    BELOW if value < word_bytes => {
+                        kept.misalignment = value;
+                        continue;
+                    }
+                    BELOW => {
+                        kept.fp = Self::SP.checked_sub(value);
                         continue;
                     }
                     DROPPED => {

@@ -90,10 +90,11 @@ impl<R: StackReader> StackWords<R> {
         self.stack.begin_walk(Some(false), frames);
         let mut keeper = Keeper::new(architecture, self.code, frames);
         frames.link = keeper.link(self.link);
+        keeper.keep_if_just_below(self.sp, self.fp);
         let mut sp = self.sp;
         let misalignment = sp.wrapping_neg() % architecture.word_bytes();
         if architecture.is_x86() && misalignment != 0 {
-            let _ = keeper.push(WordKind::Misaligned.entry(0, misalignment));
+            let _ = keeper.push(WordKind::Below.entry(0, misalignment));
             sp = sp.wrapping_add(misalignment);
         }
         let ending = keeper.scan(&self.stack, sp, self.fp, self.max_words as usize);
@@ -151,6 +152,15 @@ impl<'a> Keeper<'a> {
     #[inline(always)]
     fn sees_exceptions(&self) -> bool {
         self.architecture() == Architecture::CortexM && self.has_exceptions
+    }
+
+    /// GCC's tables for a Cortex-M0 go by the frame pointer even after the frame has been left.
+    #[inline(always)]
+    pub(crate) fn keep_if_just_below(&mut self, sp: usize, fp: usize) {
+        let below = sp.wrapping_sub(fp);
+        if self.architecture() == Architecture::CortexM && below & !0xffc == 0 && below != 0 {
+            let _ = self.push(WordKind::Below.entry(0, below));
+        }
     }
 
     /// What a sample's link is to be.
