@@ -8,11 +8,11 @@ use super::group::Group;
 use super::pattern::Matches;
 use super::rows::{Cost, Counted, LeftOut, Row};
 use super::short_names::is_short_for;
-use crate::Map;
-use crate::model::catalog::{Catalog, FunctionId};
+use crate::model::catalog::{Catalog, FunctionId, NO_CALLERS};
 use crate::model::name_parts::Name;
 use crate::model::warning::Warning;
 use crate::symbols::is_named;
+use crate::{Map, Set};
 
 /// A caller's `self` is the function's own time when called from there, and its `total` includes
 /// what the function called. A callee's are its own when called from the function.
@@ -37,8 +37,12 @@ impl Calls {
         let mut itself = Cost::default();
         let mut callers: Map<FunctionId, Cost> = Map::default();
         let mut callees: Map<FunctionId, Cost> = Map::default();
+        let mut called_by_others = Set::default();
         for (number, (&stack, &tally)) in group.stacks.iter().enumerate() {
             let calls: Vec<FunctionId> = catalog.calls(stack).collect();
+            let is_other =
+                |id: FunctionId| id != function && &*catalog.function(id).name != NO_CALLERS;
+            called_by_others.extend(calls.windows(2).filter(|of| is_other(of[1])).map(|of| of[0]));
             for depth in (0..calls.len()).filter(|&depth| calls[depth] == function) {
                 itself.add(number, depth == 0, tally);
                 if let Some(&caller) = calls.get(depth + 1) {
@@ -49,24 +53,25 @@ impl Calls {
                 }
             }
         }
-        let row = |id: FunctionId, cost: &Cost| Row::new(catalog.function(id), cost, group);
-        let all = callers.len() + callees.len();
-        let rows = |costs: Map<FunctionId, Cost>| {
-            let mut rows: Vec<Row> = costs.iter().map(|(&id, cost)| row(id, cost)).collect();
+        let (all, counted) = (callers.len() + callees.len(), Counted::of(catalog, group));
+        let rows = |costs: Map<FunctionId, Cost>, are_callees: bool| {
+            let row = |(&id, cost): (&FunctionId, &Cost)| Row {
+                // Calls are counted by function, so they are this caller's only if it has no other.
+                calls: counted
+                    .per_call(id)
+                    .filter(|_| are_callees && !called_by_others.contains(&id)),
+                ..Row::new(catalog.function(id), cost, group)
+            };
+            let mut rows: Vec<Row> = costs.iter().map(row).collect();
             rows.retain(|row| row.total.percent >= min_percent);
             rows.sort_by(Row::by_total);
             rows
         };
-        let (mut callers, mut callees) = (rows(callers), rows(callees));
+        let (mut callers, mut callees) = (rows(callers, false), rows(callees, true));
         let mut left_out = LeftOut::small(all - callers.len() - callees.len());
         left_out.limit(&mut callers, limit);
         left_out.limit(&mut callees, limit);
-        let function = Counted::of(catalog, group).row(
-            catalog.function(function),
-            Some(function),
-            &itself,
-            group,
-        );
+        let function = counted.row(catalog.function(function), Some(function), &itself, group);
         Self { function, callers, callees, left_out }
     }
 }

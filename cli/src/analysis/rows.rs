@@ -121,13 +121,15 @@ impl Counted {
             row.total.error =
                 below.share_of(&group.total).error + self.without_callers * row.total.percent;
         }
-        row.calls = function.and_then(|id| self.functions.get(&id)).map(
-            |&(calls, Cost { own, total, .. })| {
-                let each = |tally: Tally| (calls > 0).then(|| tally.weight / calls as f64);
-                PerCall { calls, self_per_call: each(own), total_per_call: each(total) }
-            },
-        );
+        row.calls = function.and_then(|id| self.per_call(id));
         row
+    }
+
+    /// Over all calls of `function`, from wherever.
+    pub fn per_call(&self, function: FunctionId) -> Option<PerCall> {
+        let &(calls, Cost { own, total, .. }) = self.functions.get(&function)?;
+        let each = |tally: Tally| (calls > 0).then(|| tally.weight / calls as f64);
+        Some(PerCall { calls, self_per_call: each(own), total_per_call: each(total) })
     }
 }
 

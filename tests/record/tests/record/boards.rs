@@ -1,6 +1,6 @@
 //! Cortex-M0 to M33, Armv7-A and LoongArch: whole stacks, through their traps too.
 
-use testkit::Folded;
+use testkit::{Folded, tickprof_json};
 use xtask::arch::Arch;
 use xtask::gcc;
 use xtask::setup::NewerQemu;
@@ -88,6 +88,14 @@ impl Board {
             [Some(10), Some(2), Some(2)],
             "{context}"
         );
+        // A callee has figures per call only if it has no other caller.
+        for (caller, callee, calls) in [("serve", "in_call", Some(2)), ("in_call", "stir", None)] {
+            let path = guest.path("recording");
+            let report =
+                tickprof_json(["report", "--json", "--calls", caller, path.to_str().unwrap()]);
+            let mut callees = report["groups"][0]["callees"].as_array().unwrap().iter();
+            assert_eq!(callees.find(|row| row["name"] == callee).unwrap()["calls"].as_u64(), calls);
+        }
         let split = [
             ("work_60", 60),
             ("work_30", 30),
