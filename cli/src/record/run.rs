@@ -91,8 +91,9 @@ impl<'scope, 'env> Run<'scope, 'env> {
 
     fn finish(mut self, options: &Options<'_>, partial: &mut Partial) -> Outcome {
         let waited = self.wait(options, partial);
-        let has_missed_qemu = self.catcher.take().is_some_and(|catcher| catcher.has_missed_qemu());
         let status = waited.as_ref().ok().copied().flatten();
+        let running = self.child.as_ref().filter(|_| status.is_none()).map(Child::id);
+        let has_missed_qemu = self.catcher.take().is_some_and(|of| of.has_missed_qemu(running));
         let of_programs = self.programs.map(|all| all.finish(status, options, partial));
         let ended = self.child.as_mut().map(Child::end).transpose();
         let of_machines = self.machines.finish(partial);

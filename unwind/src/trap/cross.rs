@@ -312,8 +312,8 @@ impl<'b> Trap<'_, 'b> {
         });
         // A program that stands behind a call may also have been interrupted there. That is rare, so
         // it goes for a call where the kernel has kept no word of the kind.
-        let has_no_word =
-            held.cause.is_some() || self.level.vectors.is_empty() || returned.is_past_root;
+        let has_no_vectors = self.level.vectors.is_empty() && !system.model.learns_vectors_late;
+        let has_no_word = held.cause.is_some() || has_no_vectors || returned.is_past_root;
         let is_call = (call.is_some() && has_no_word)
             || (ways.is_empty() && self.ahead_of(self.frames.len() - 1).ends_call);
         let kind =

@@ -50,6 +50,8 @@ pub(crate) struct TrapModel {
     pub resume: fn(&mut Run<'_>) -> Option<Resumed>,
     /// Whether the CPU itself changes the stack pointer at a trap from a program.
     pub switches_stack: bool,
+    /// Whether the vectors are known only a while after they have been set.
+    pub learns_vectors_late: bool,
 }
 
 /// Numbers of registers.

@@ -30,7 +30,7 @@ impl Catcher {
         match *self {}
     }
 
-    pub fn has_missed_qemu(&self) -> bool {
+    pub fn has_missed_qemu(&self, _: Option<u32>) -> bool {
         match *self {}
     }
 }

@@ -144,7 +144,9 @@ impl Programs {
             dumps.end_unseen();
         }
         let paths = dumps.paths(if from_outside.is_some() { 0 } else { first });
-        if is_time_up && self.may_start_machine && dumps.count() != 1 {
+        // From outside, only a process with samples has a dump.
+        let has_children = || dumps.count() > 1 || process::family(first).len() > 1;
+        if is_time_up && self.may_start_machine && has_children() {
             options.progress.note(
                 "the time is up, and no machine has started. If one was to follow a build, build first",
             );

@@ -63,6 +63,10 @@ pub mod process {
         true
     }
 
+    pub fn family(process: u32) -> Vec<u32> {
+        vec![process]
+    }
+
     pub fn end_family(_: u32, _: impl FnMut()) {}
 
     pub fn wait_for_end(_: u32, _: impl Iterator<Item = ()>, longest: Duration) {

@@ -281,7 +281,13 @@ fn a_window_holds_on_the_ordinary_clock_too() {
         guest.start_record("--rate 2000 --start-at poke --stop-at stumble", &guest.qemu(""));
     assert!(record.wait().success());
     let folded = guest.folded(&[]);
-    assert!(folded.total() > 0 && folded.under(&["poke"]) == folded.total(), "{folded:?}");
+    assert!(folded.under(&["poke"]) > 0, "{folded:?}");
+    let is_within = |frames: &[String]| {
+        ["poke", "piece_of_work", "stumble"].contains(&frames.last().unwrap().as_str())
+    };
+    assert_eq!(folded.weight_where(is_within), folded.total(), "{folded:?}");
+    // The CPU waits at the entry twice: to learn whose code that is, and to end the window.
+    assert!(guest.samples_under("stumble") <= 2, "{folded:?}");
     assert_eq!(guest.info()["window"]["reached_stop"], true);
 }
 

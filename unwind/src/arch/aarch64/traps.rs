@@ -42,6 +42,7 @@ const TRAPS: &TrapModel = &TrapModel {
     },
     resume,
     switches_stack: true,
+    learns_vectors_late: false,
 };
 
 /// `level` is that whose `tables` hold now.

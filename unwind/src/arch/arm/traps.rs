@@ -41,6 +41,7 @@ const TRAPS: &TrapModel = &TrapModel {
     vectors,
     resume,
     switches_stack: true,
+    learns_vectors_late: false,
 };
 
 /// A Cortex-M has no `vectors` here, since its handlers are ordinary functions.

@@ -48,6 +48,7 @@ const TRAPS: &TrapModel = &TrapModel {
     },
     resume,
     switches_stack: false,
+    learns_vectors_late: false,
 };
 
 fn kind(code: u64) -> Kind {

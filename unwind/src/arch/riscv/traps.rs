@@ -53,6 +53,7 @@ const RISCV64_TRAPS: &TrapModel = &TrapModel {
     },
     resume,
     switches_stack: false,
+    learns_vectors_late: false,
 };
 const RISCV32_TRAPS: &TrapModel = &TrapModel { operations: operations::<32>, ..*RISCV64_TRAPS };
 

@@ -30,6 +30,7 @@ const I386_TRAPS: &TrapModel = &TrapModel {
     vectors: |table, memory| vectors(table, memory, I386),
     resume,
     switches_stack: true,
+    learns_vectors_late: true,
 };
 
 const X86_64_TRAPS: &TrapModel = &TrapModel {

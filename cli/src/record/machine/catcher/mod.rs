@@ -136,18 +136,23 @@ impl Catcher {
         if self.has_seen {
             self.has_told = true;
         } else {
-            let lines = process::family(command).into_iter().map(process::arguments);
-            self.has_seen = lines.flat_map(|it| CommandLine::of(&it)).any(|it| it.has_machine());
+            self.has_seen = runs_machine(command);
             let pause = SHORTEST_PAUSE.max(started.elapsed() * PAUSE_PER_LOOK);
             self.next_look = started + if self.has_seen { TIME_TO_CONNECT } else { pause };
         }
         self.has_told
     }
 
-    /// Whether a machine ran and none was caught, as in a `sudo make`.
-    pub fn has_missed_qemu(&self) -> bool {
-        self.has_seen && !self.has_caught
+    /// Whether a machine ran and none was caught, as in a `sudo make`. A command that is still
+    /// `running` gets a last look, since a busy host makes the others rare.
+    pub fn has_missed_qemu(&self, running: Option<u32>) -> bool {
+        !self.has_caught && (self.has_seen || running.is_some_and(runs_machine))
     }
+}
+
+fn runs_machine(command: u32) -> bool {
+    let lines = process::family(command).into_iter().map(process::arguments);
+    lines.flat_map(|it| CommandLine::of(&it)).any(|it| it.has_machine())
 }
 
 /// Calls `act` with a path of the socket. On Linux it is short enough for an address, wherever that is.
