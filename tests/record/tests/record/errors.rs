@@ -97,7 +97,8 @@ fn a_qemu_that_is_killed_or_hangs_loses_nothing() {
 fn a_stub_that_answers_nonsense_is_named_and_the_samples_are_kept() {
     let guest = Guest::new(Arch::Riscv64, "split");
     let (_qemu, mut monitor) = guest.start_alone(STUB);
-    let all: [&[u8]; 5] = [b"HTTP/1.1 400\r\n", b"$zz#00", b"$zz#f4", b"$#00", &[b'$'; 70_000]];
+    // The last is longer than any packet may be.
+    let all: [&[u8]; 5] = [b"HTTP/1.1 400\r\n", b"$zz#00", b"$zz#f4", b"$#00", &[b'$'; 140_000]];
     for (nonsense, is_late) in all.into_iter().flat_map(|of| [(of, false), (of, true)]) {
         let _ = fs::remove_file(guest.path("recording"));
         let is_broken = Arc::new(AtomicBool::new(!is_late));
