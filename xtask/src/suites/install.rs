@@ -114,7 +114,8 @@ impl OutsideFolder {
         install.arg(format!("--config=patch.crates-io.tickprof-unwind.{unwinder}")).run()?;
         self.profile_a_new_project("package", &library)?;
 
-        let refusal = self.shell("! package/bin/tickprof record -- ./plain 2>&1").read()?;
+        let refusal = "! package/bin/tickprof record --preload -- ./plain 2>&1";
+        let refusal = self.shell(refusal).read()?;
         ensure!(refusal.contains("cargo xtask capi"), "without the library it said {refusal}");
         let shared = capi::build(None)?.join("libtickprof.so");
         self.records("package", Some(&shared))
@@ -180,8 +181,8 @@ impl OutsideFolder {
 
     /// The command in `root` must record a program, with a library that is not the checkout's.
     fn records(&self, root: &str, library: Option<&Path>) -> Result<()> {
-        let record = "sh -c 'echo $LD_PRELOAD; ./plain'";
-        let line = format!("PATH='{root}/bin':$PATH; tickprof record -- {record}; tickprof report");
+        let record = "--preload -- sh -c 'echo $LD_PRELOAD; ./plain'";
+        let line = format!("PATH='{root}/bin':$PATH; tickprof record {record}; tickprof report");
         let shown = self.shell(&line).envs(library.map(|it| ("TICKPROF_LIBRARY", it))).read()?;
         let (preloaded, report) = shown.split_once('\n').context("the command printed nothing")?;
         ensure!(
