@@ -219,9 +219,15 @@ impl File {
         (pe::IMAGE_SUBSYSTEM_EFI_APPLICATION..=pe::IMAGE_SUBSYSTEM_EFI_ROM).contains(&subsystem)
     }
 
-    /// Whether this is where firmware calls it, which is the root of its stacks.
+    /// Whether this is where firmware or a loader starts it, which is the root of its stacks.
     pub fn is_entered_at(&self, address: u64) -> bool {
-        self.is_for_firmware() && self.object.as_ref().is_some_and(|of| of.entry() == address)
+        // A Windows program's entry has callers, and a library's is seldom one.
+        let is_root = |of: &object::File<'_>| {
+            self.is_for_firmware()
+                || of.kind() == object::ObjectKind::Executable
+                    && of.format() == object::BinaryFormat::Elf
+        };
+        self.object.as_ref().is_some_and(|of| of.entry() == address && is_root(of))
     }
 
     pub fn has_debug_info(&self) -> bool {
