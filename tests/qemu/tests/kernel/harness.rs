@@ -186,7 +186,8 @@ const CALLS: &[(&str, &[&str])] = &[
     ("count_queens", &["count_queens"]),
 ];
 
-/// Checks that in every stack, the workload's functions start at `root` and really call each other.
+/// Checks that in every stack, the workload's functions start at `root`, unless it says that it is
+/// truncated, and really call each other.
 #[track_caller]
 pub fn assert_callers(folded: &Folded, root: &str) {
     let calls = |caller: &str, callee: &str| {
@@ -196,7 +197,8 @@ pub fn assert_callers(folded: &Folded, root: &str) {
     for (frames, weight) in &folded.0 {
         let names = frames.iter().filter_map(|frame| Some(frame.split_once("::workload::")?.1));
         let names: Vec<&str> = names.filter(|name| !name.contains("::")).collect();
-        let is_right = names.first().is_none_or(|first| *first == root)
+        let is_right = (frames[0] == "[truncated]"
+            || names.first().is_none_or(|first| *first == root))
             && names.windows(2).all(|pair| calls(pair[0], pair[1]));
         assert!(is_right, "{weight} samples have a stack that never was: {frames:#?}");
         checked += names.len();
