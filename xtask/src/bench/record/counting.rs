@@ -67,7 +67,9 @@ impl Bench {
     /// Of a kernel that takes a timer's interrupts. Half of the runs have a busy loop on each core.
     fn repeats(&self) -> Result<()> {
         let runs = |side: &str, turns: u32| {
-            let qemu = self.counted(Arch::Riscv64, "interrupted", &format!("-DTURNS={turns}"))?;
+            // So few rounds that the other side's turns add 0.3%.
+            let flags = format!("-DROUNDS=89 -DTURNS={turns}");
+            let qemu = self.counted(Arch::Riscv64, "interrupted", &flags)?;
             let run = |run: usize| {
                 beside_load(run >= RUNS / 2, || self.count(&qemu, &format!("{side}{run}")))
             };
