@@ -16,9 +16,7 @@ fn keys(value: &Value) -> Vec<&String> {
 
 #[test]
 fn every_field_is_documented() {
-    let sections = include_str!("../../../docs/comparing.md").split("\n## ");
-    let of_diff = sections.filter(|section| section.starts_with("JSON"));
-    let section = String::from_iter(of_diff.chain([include_str!("../../../docs/json.md")]));
+    let page = include_str!("../../../docs/json.md");
     let mut dump = game()
         .add_with("main", 1, |head| {
             (head.flags, head.size, head.weight) = (Flags::ALLOCATION, 8, 64)
@@ -40,7 +38,7 @@ fn every_field_is_documented() {
     ];
     for command in commands {
         for key in keys(&folder.json(command)) {
-            assert!(section.contains(&format!("`{key}`")), "{command}: {key}");
+            assert!(page.contains(&format!("`{key}`")), "{command}: {key}");
         }
     }
 }
