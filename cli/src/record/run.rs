@@ -19,7 +19,7 @@ use super::{Options, Outcome, Partial};
 use crate::model::warning::Warning;
 
 const POLL: Duration = Duration::from_millis(10);
-/// For programs, which may well be idle.
+/// Each look costs the host a wakeup, and the command may well be idle.
 const LONGEST_POLL: Duration = Duration::from_millis(100);
 const REDRAW: Duration = Duration::from_secs(1);
 
@@ -141,12 +141,17 @@ impl<'scope, 'env> Run<'scope, 'env> {
             } else if !are_running && (has_ended || is_time_up || is_asked) {
                 return Ok(status);
             }
-            let left = options.duration.map(|limit| limit.saturating_sub(started.elapsed()));
-            match first.filter(|_| !are_running && status.is_none()) {
-                Some(first) => {
+            let used: Duration = begun.unwrap_or(started).elapsed();
+            let left = options.duration.map(|limit| limit.saturating_sub(used));
+            let awaited: Option<u32> = match are_running {
+                true => begun.and(self.child.as_ref().map(Child::id)),
+                false => first,
+            };
+            match awaited.filter(|_| status.is_none()) {
+                Some(awaited) => {
                     let pause = (started.elapsed() / 10).min(left.unwrap_or(Duration::MAX));
                     let sockets = self.catcher.iter().flat_map(Catcher::sockets);
-                    process::wait_for_end(first, sockets, pause.clamp(POLL, LONGEST_POLL));
+                    process::wait_for_end(awaited, sockets, pause.clamp(POLL, LONGEST_POLL));
                 }
                 None => sleep(POLL),
             }
