@@ -18,9 +18,19 @@ APART word call(word service) {
 
 APART void ask(word service) { call(service), STAY(); }
 
+void absent(void);
+
 APART void program_main(void) {
+#if defined(ABSENT)
+    for (;;) absent();
+#endif
     for (unsigned state = 1;;) state = stir(state), ask(WORK), ask(NEST), ask(PEND), stumble(), ask(YIELD);
 }
+
+#if defined(ABSENT)
+/* It has the second page to itself, which the kernel never maps. */
+APART __attribute__((section(".text.absent"), aligned(4096))) void absent(void) { STAY(); }
+#endif
 
 __asm__(".pushsection .boot, \"ax\"; .globl _start; _start: "
 #if defined(__aarch64__)

@@ -316,10 +316,23 @@ APART void firmware(word cpu) {
                      "r"(1 << 11), "r"(0x80200000UL), "r"(cpu) : "t0", "a0");
 }
 
+APART void ask_many(void) {
+    for (int left = 2000; left > 0; left--) __asm__ volatile("li a7, 0x10; li a6, 0; ecall" ::: "a0", "a1", "a6", "a7");
+}
+
 /* Under OpenSBI: asks it for its version, again and again. */
 APART void firmware_calls(word cpu) {
     say("working\n");
-    for (;;) __asm__ volatile("li a7, 0x10; li a6, 0; ecall" ::"r"(cpu) : "a0", "a1", "a6", "a7");
+    for (;;) ask_many();
+}
+
+/* Data lies between a handler's last call and a thread's root, as Clang's checks of types put it. */
+__asm__(".balign 4; .type fatal_trap, @function; fatal_trap: csrr a0, mepc; call rest\n"
+        ".size fatal_trap, . - fatal_trap; .word 0x00150513\n"
+        ".type lone_root, @function; lone_root: call split; .size lone_root, . - lone_root");
+
+APART void data_between(word cpu) {
+    __asm__ volatile("lla t0, fatal_trap; csrw mtvec, t0; lla t0, lone_root; jr t0" ::"r"(cpu) : "t0");
 }
 #endif
 

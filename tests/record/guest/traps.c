@@ -125,7 +125,7 @@ APART void firmware(void) { stir(4), WRITE(mepc, READ(mepc) + 4); }
 #define FRAME 0x800000
 #define ENTRIES (4096 / sizeof(word))
 static struct process {
-    word tables[2][ENTRIES], stack[ENTRIES], *frame, satp, pc;
+    word tables[3][ENTRIES], stack[ENTRIES], *frame, satp, pc;
 } __attribute__((aligned(4096))) processes[2], *volatile current = processes;
 void vector_user(void), vector_kernel(void), leave(word satp), user_trap(void);
 
@@ -148,7 +148,7 @@ APART void user_trap(void) {
     process->pc = READ(sepc);
     if (cause == 8) process->pc += 4, system_call(process->frame[10]);
     else if ((long)cause < 0) interrupt();
-    else fault(), process->pc += 4;
+    else fault(), process->pc = cause == 12 ? process->frame[1] : process->pc + 4;
     back_to_program();
 }
 
@@ -167,6 +167,10 @@ static void start(void) {
         if (is_wide) top[0] = (word)low >> 2 | 1;
         top[0x80000000 >> (is_wide ? 30 : 22)] = 0x80000000 >> 2 | 0xcf;
         low[PROGRAM >> shift] = ram >> 2 | 0xdf, low[FRAME >> shift] = (ram + 0x400000) >> 2 | 0xc7;
+#if defined(ABSENT)
+        for (word page = 0; page < 16; page++) process->tables[2][page] = page == 1 ? 0 : (ram >> 12 | page) << 10 | 0xdf;
+        low[PROGRAM >> shift] = (word)process->tables[2] >> 2 | 1;
+#endif
         process->frame = (word *)(ram + 0x400000), process->frame[2] = PROGRAM + 0x10000;
         process->satp = ~(-1UL >> 1) | (word)top >> 12, process->pc = PROGRAM;
         load((char *)ram);

@@ -1,6 +1,7 @@
 //! What a trap has interrupted, and of which kind it is.
 
 use std::collections::BTreeMap;
+use std::rc::Rc;
 
 use super::entries::{Entries, Way, taken};
 use super::graph::{Ahead, Graph, Source};
@@ -67,7 +68,7 @@ impl<'b> Trap<'_, 'b> {
     /// Where a frame goes on, unless it is in the last call of its function.
     fn goes_on_at(&mut self, index: usize) -> Option<u64> {
         let place = self.frames[index].place;
-        (!place.is_calling() || !(self.source.starts_function)(place.pc())).then_some(place.pc())
+        (!place.is_calling() || !(self.source.ends_function)(place.pc())).then_some(place.pc())
     }
 
     /// A run that leaves one of the frames, and its first address. What that has borrowed runs first.
@@ -155,24 +156,30 @@ impl<'b> Trap<'_, 'b> {
         Some(Returned { run, to, is_past_root: false })
     }
 
+    /// Before its first call, entry code has done nothing that could not be followed.
+    fn early_way_in(&mut self, ways: &[&Way]) -> Option<Returned<'b>> {
+        let is_early: bool = self.frames.len() == 1 && ways.iter().all(|way| !way.has_called);
+        self.system.held().pc.filter(|_| is_early)?;
+        self.way_in(ways).filter(|of| of.run.known(of.run.arch.sp).is_some())
+    }
+
+    /// Those that lead from a vector to the outermost frame.
+    fn ways(&mut self) -> Rc<[Way]> {
+        let (frame, system): (Frame, System) = (*self.outermost(), self.system);
+        let blank = || Run::blank(frame.arch, &system);
+        self.level.entries.ways_to(frame.place, &self.level.graph, blank)
+    }
+
     /// For entry code. An error has the kind of a trap whose way on is not known.
     pub fn cross_entry(&mut self) -> Result<Interrupted, Kind> {
         let (frame, system) = (*self.outermost(), self.system);
-        let blank = || Run::blank(frame.arch, &system);
-        let ways = self.level.entries.ways_to(frame.place, &self.level.graph, blank);
+        let ways: Rc<[Way]> = self.ways();
         let mut now = self.run_from(self.frames.len() - 1);
         let ways = taken(&ways, &mut now);
         let saved = ways.first().zip(system.held().cause).and_then(|(way, of)| way.saved(of.0));
         let saved_cause = saved.and_then(|spot| spot.read(&mut now).known());
 
-        // Before its first call, entry code has done nothing that could not be followed.
-        let is_early = self.frames.len() == 1 && ways.iter().all(|way| !way.has_called);
-        let whole = |returned: &Returned<'_>| returned.run.known(frame.arch.sp).is_some();
-        let early = if is_early && system.held().pc.is_some() {
-            self.way_in(&ways).filter(whole)
-        } else {
-            None
-        };
+        let early: Option<Returned<'_>> = self.early_way_in(&ways);
         let returned = early.or_else(|| self.way_back_from_entry()).or_else(|| self.way_in(&ways));
         let Some(returned) = returned else {
             let by_cause = system
@@ -256,9 +263,12 @@ impl<'b> Trap<'_, 'b> {
         let is_this_trap = |of: &Returned<'_>| {
             of.to.pc.wrapping_sub(held_pc) <= 4 && of.run.known(of.run.arch.sp).is_some()
         };
-        let mut tries = [false, true].into_iter();
-        let returned = tries
-            .find_map(|enters| self.way_back(0, MOST_UNSEEN_FRAMES, enters).filter(is_this_trap));
+        let ways: Rc<[Way]> = self.ways();
+        let ways: Vec<&Way> = taken(&ways, &mut self.run_from(0));
+        let returned = self.early_way_in(&ways).or_else(|| {
+            let back = |enters| self.way_back(0, MOST_UNSEEN_FRAMES, enters).filter(is_this_trap);
+            [false, true].into_iter().find_map(back)
+        });
         let returned = returned.or_else(|| {
             // The CPU's own registers still say where it was, if not from where it had been called.
             let mut run = Run::new(

@@ -28,7 +28,8 @@ pub(super) struct Source<'a> {
     pub memory: &'a dyn Memory,
     /// The register that holds the interrupted address.
     pub held_pc: Option<u8>,
-    pub starts_function: &'a mut dyn FnMut(u64) -> bool,
+    /// Whether a function ends just before an address. What follows may be data, and not the next one.
+    pub ends_function: &'a mut dyn FnMut(u64) -> bool,
 }
 
 impl Source<'_> {
@@ -142,7 +143,7 @@ impl Graph {
                     false
                 }
                 // The last call of a function does not return.
-                Control::Call(_) | Control::Padding => !(source.starts_function)(end),
+                Control::Call(_) | Control::Padding => !(source.ends_function)(end),
                 _ => true,
             };
             self.nodes[id].next = if goes_on { self.add(source, end) } else { None };

@@ -127,12 +127,12 @@ impl Traps {
         walk: &Walk,
         program: Option<Program>,
         marks: Marks,
-        starts_function: &mut dyn FnMut(u64) -> bool,
+        ends_function: &mut dyn FnMut(u64) -> bool,
         look: impl FnOnce(&mut Trap<'_, '_>) -> T,
     ) -> Option<T> {
         let (system, arch, privilege) = (walk.system?, walk.frame().arch, walk.privilege);
         let (model, held_pc) = (system.model, system.held().pc);
-        let mut source = Source { arch, marks, model, memory: space, held_pc, starts_function };
+        let mut source = Source { arch, marks, model, memory: space, held_pc, ends_function };
         let level = self.levels.entry((system.level(), arch.word, program)).or_default();
         if program.is_none() {
             level.read_vectors(&system, &mut source);
@@ -187,8 +187,11 @@ impl<C: Code> Stepper<'_, '_, C> {
         };
         let is_mixed = self.walk.frame().arch.other_fp.is_some();
         let marks = if is_mixed { code.text().marks } else { Marks::default() };
-        let starts_function = &mut |at: u64| code.function(at).is_some_and(|of| of.start == at);
-        self.traps.with_trap(self.space, self.walk, program, marks, starts_function, look)
+        let ends_function = &mut |at: u64| {
+            code.function(at).is_some_and(|next| next.start == at)
+                || code.function(at.wrapping_sub(1)).is_some_and(|last| last.end == at)
+        };
+        self.traps.with_trap(self.space, self.walk, program, marks, ends_function, look)
     }
 
     fn next(&mut self) -> Result<Found, End> {

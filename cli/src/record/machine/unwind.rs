@@ -112,11 +112,13 @@ impl GuestUnwinder {
         stack
     }
 
-    /// An `exec` or an `exit` takes its caller's memory away. That is the one program seen so far which
+    /// An `exec`, an `exit` or a switch of tasks takes a caller's memory away. That is the one program seen so far which
     /// has such a call at that address, if just one has.
     fn add_departed_program(&self, stack: &mut Stack, locator: &Locator, memory: &GuestMemory<'_>) {
         let [.., marker, USER_ENTRY, pc, 0] = stack.callers[..] else { return };
-        if Marker::of(marker) != Some(Marker::SystemCall) || memory.read(pc, &mut [0]) == 1 {
+        let may_be_call: bool =
+            matches!(Marker::of(marker), Some(Marker::SystemCall | Marker::Trap));
+        if !may_be_call || !stack.placements[1].is_empty() || memory.read(pc, &mut [0]) == 1 {
             return;
         }
         let has_call = |of: &&Placement| {

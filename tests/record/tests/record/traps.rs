@@ -64,6 +64,33 @@ fn a_program_has_the_time_of_its_calls_and_faults_and_not_of_interrupts() {
 }
 
 #[test]
+fn a_fault_on_code_that_is_not_paged_in_stands_on_its_program() {
+    let guest = Guest::empty(Arch::Riscv64);
+    let flags = format!("{EH_FRAME} -DSTIRS=5000 -DABSENT");
+    guest::with_traps(guest.arch, &flags, &guest.path("")).unwrap();
+    let folded = guest.stacks_of_one("fault");
+    let working = Vec::from_iter(stacks(&folded).filter(|stack| stack.ends_with(";stir")));
+    assert_eq!(working, ["_start;program_main;absent;[fault];user_trap;fault;stir"]);
+}
+
+#[test]
+fn a_root_is_no_handler_for_lying_behind_one() {
+    let folded = Guest::new(Arch::Riscv64, "data_between").stacks_of_one("round_of_work");
+    assert!(folded.total() > 0);
+    assert!(stacks(&folded).all(|stack| stack.starts_with("lone_root;split")), "{folded:?}");
+}
+
+#[test]
+fn firmware_without_a_binary_leads_to_its_caller_from_its_entry_code_too() {
+    let flags = format!("{EH_FRAME} -Wl,--defsym=load_address=0x80200000");
+    let guest = Guest::built_with(Arch::Riscv64, "firmware_calls", &flags);
+    let folded =
+        guest.stacks_in("--start-at ask_many --stop-at ask_many", &guest.qemu("-bios default"));
+    let calls = Vec::from_iter(stacks(&folded).filter(|stack| stack.ends_with("[firmware]")));
+    assert_eq!(calls, ["_start;kernel_main;firmware_calls;ask_many;[firmware call];[firmware]"]);
+}
+
+#[test]
 fn copies_of_a_program_are_processes_by_their_address_spaces() {
     for arch in [Arch::Riscv64, Arch::Riscv32] {
         let guest = recorded(arch);

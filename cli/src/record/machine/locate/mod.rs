@@ -16,6 +16,7 @@ use std::hash::BuildHasher;
 
 use foldhash::HashMap;
 use foldhash::fast::FixedState;
+use tickprof_unwind::Memory as _;
 use tickprof_unwind::code::Text;
 
 use self::builds::Builds;
@@ -28,6 +29,8 @@ use crate::symbols::{CodeIndex, Executable};
 
 /// How often a file without code is compared with the machine's, which may be a boot loader's.
 const MOST_TRIES: u32 = 16;
+/// How far from a page that is absent its program is looked for.
+const NEAR_PAGES: i64 = 64;
 const MOST_REMEMBERED: usize = 1 << 17;
 
 type Page = [u8; PAGE as usize];
@@ -108,21 +111,21 @@ impl Locator {
         self.files[placement.file].has_code_at(address.wrapping_sub(placement.bias))
     }
 
-    /// Whether the code around `address` is that of `placement`, to the byte.
+    /// Whether the code around `address` is that of `placement` to the byte, or has not been paged in.
     pub fn is_loaded(&self, memory: &GuestMemory<'_>, placement: Placement, address: u64) -> bool {
         let agrees = |chunk: Chunk| self.agreement(placement, address, &chunk) == 1.0;
-        memory.code(address).is_some_and(agrees)
+        memory.code(address).is_none_or(agrees)
     }
 
     pub fn locate(&mut self, memory: &GuestMemory<'_>, address: u64, is_user: bool) -> CodeMatch {
         if is_user {
-            let code = self.locate_by_chunk(memory, address, true);
+            let code = self.locate_program(memory, address);
             let Some(look) = self.look_further.take_if(|_| code.placement().is_none()) else {
                 return code;
             };
             self.add(look());
             self.forget_findings();
-            return self.locate_by_chunk(memory, address, true);
+            return self.locate_program(memory, address);
         }
         // A kernel is loaded as a whole, so one chunk of it vouches for its callers.
         let proven = memory.proven.borrow().iter().copied().find(|&of| self.holds(of, address));
@@ -141,6 +144,23 @@ impl Locator {
             self.kernel_pages.extend(key.map(|key| (key, placement)));
         }
         code
+    }
+
+    /// A page that has not been paged in is that of the nearest one's file, if that has code there.
+    fn locate_program(&mut self, memory: &GuestMemory<'_>, address: u64) -> CodeMatch {
+        let is_present = |&at: &u64| memory.read(at, &mut [0]) == 1;
+        if is_present(&address) {
+            return self.locate_by_chunk(memory, address, true);
+        }
+        let on_side = |step: i64| {
+            let mut pages = (1..=NEAR_PAGES).map(|pages| address.wrapping_add_signed(pages * step));
+            let near: u64 = pages.find(is_present)? & !(PAGE - 1);
+            self.locate_by_chunk(memory, near, true)
+                .placement()
+                .filter(|&of| self.holds(of, address))
+        };
+        let steps: [i64; 2] = [-(PAGE as i64), PAGE as i64];
+        steps.into_iter().find_map(on_side).map_or(CodeMatch::Unknown, CodeMatch::Known)
     }
 
     /// A module, or a program in the kernel's mode, may make way for another.
