@@ -142,6 +142,17 @@ mod tests {
             (arm::ARM, &0xe320_f003_u32.to_le_bytes(), "wfi"),
             (arm::CORTEX_M, b"\xef\xf3\x09\x80", "mrs r0, psp"),
             (arm::CORTEX_M, b"\x70\x47", "bx lr"),
+            (arm::CORTEX_M, b"\x7c\xee\x0d\x2a", "vadd.f32 s5, s24, s26"),
+            (arm::CORTEX_M, b"\xf1\xee\x10\xfa", "vmrs APSR_nzcv, fpscr"),
+            (arm::ARM, &0xbd2d_0b0e_u32.to_le_bytes(), "vpushlt {d0-d6}"),
+            (arm::ARM, &0xed91_bb58_u32.to_le_bytes(), "vldr d11, [r1, #352]"),
+            (arm::ARM, &0xeebe_6a00_u32.to_le_bytes(), "vmov.f32 s12, #-0.5"),
+            (loongarch::LOONGARCH64, &0x0101_0195_u32.to_le_bytes(), "fadd.d $ft13, $ft4, $fa0"),
+            (
+                loongarch::LOONGARCH64,
+                &0x0c21_1d44_u32.to_le_bytes(),
+                "fcmp.clt.d $fcc4, $ft2, $fa7",
+            ),
             (loongarch::LOONGARCH64, &0x02ff_c063_u32.to_le_bytes(), "addi.d $sp, $sp, -16"),
             (loongarch::LOONGARCH64, &0x5800_0885_u32.to_le_bytes(), "beq $a0, $a1, 8"),
         ];

@@ -7,6 +7,7 @@ use std::rc::Rc;
 use foldhash::HashMap;
 use object::{Object, ObjectSection, ObjectSymbol, ObjectSymbolTable, RelocationTarget};
 use tickprof_unwind::Memory;
+use tickprof_unwind::arch::arm;
 use tickprof_unwind::code::{Control, Target};
 
 use super::demangle::demangle;
@@ -44,6 +45,9 @@ impl Disassembler {
             let (instruction, callee) = self.instruction(text, at, &range);
             at = at.saturating_add(instruction.length.into());
             instructions.push(Instruction { callee: index(callee), place: place?, ..instruction });
+        }
+        if text.arch == arm::ARM {
+            add_conditions(&mut instructions);
         }
         let (places, texts) = (Vec::from_iter(places), Vec::from_iter(texts));
         Some(Body { start: range.start, instructions, places, texts })
@@ -120,5 +124,67 @@ impl Disassembler {
                 self.name((table.address(), table.data().ok()?).word(slot, word)?)
             }
         }
+    }
+}
+
+/// Thumb's `it` gives up to four instructions a condition, which their own bits do not show.
+fn add_conditions(instructions: &mut [Instruction]) {
+    const OPPOSITES: [[&str; 2]; 8] = [
+        ["eq", "ne"],
+        ["hs", "lo"],
+        ["cs", "cc"],
+        ["mi", "pl"],
+        ["vs", "vc"],
+        ["hi", "ls"],
+        ["ge", "lt"],
+        ["gt", "le"],
+    ];
+    let conditions_of = |text: &str| -> Option<Vec<&'static str>> {
+        let (more, first): (&str, &str) = text.strip_prefix("it")?.split_once(' ')?;
+        let pair: &[&str; 2] = OPPOSITES.iter().find(|pair| pair.contains(&first))?;
+        let each = |letter: char| pair[usize::from((pair[0] == first) != (letter == 't'))];
+        Some(more.chars().rev().chain(['t']).map(each).collect())
+    };
+    // The next one's is last.
+    let mut conditions: Vec<&str> = Vec::new();
+    for Instruction { text, length, .. } in instructions {
+        let Some(condition) = conditions.pop() else {
+            conditions = conditions_of(text).unwrap_or_default();
+            continue;
+        };
+        let (name, rest): (&str, &str) = text.split_at(text.find(['.', ' ']).unwrap_or(text.len()));
+        // The short forms set no flags there.
+        let name: &str = name.strip_suffix('s').filter(|_| *length == 2).unwrap_or(name);
+        if !name.is_empty() {
+            *text = format!("{name}{condition}{rest}");
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_instructions_after_an_it_have_its_conditions() {
+        let cases = [
+            (2, "itete lt", "itete lt"),
+            (2, "adds r0, 0x1", "addlt r0, 0x1"),
+            (4, "adds.w r0, r0, 0x1", "addsge.w r0, r0, 0x1"),
+            (4, ".4byte 0x0", ".4byte 0x0"),
+            (2, "bx lr", "bxge lr"),
+            (2, "movs r0, 0x1", "movs r0, 0x1"),
+        ];
+        let (flow, to, callee) = (Flow::Next, None, None);
+        let mut instructions = cases.map(|(length, text, _)| Instruction {
+            length,
+            text: text.into(),
+            flow,
+            to,
+            callee,
+            place: 0,
+        });
+        add_conditions(&mut instructions);
+        assert_eq!(instructions.map(|of| of.text), cases.map(|of| of.2));
     }
 }

@@ -4,6 +4,8 @@ mod cpu;
 mod decode;
 mod exception;
 #[cfg(feature = "print")]
+mod float;
+#[cfg(feature = "print")]
 mod print;
 mod traps;
 

@@ -3,6 +3,7 @@
 use yaxpeax_arm::armv7::{Opcode, Operand};
 
 use super::decode::by_crate;
+use super::float;
 
 /// It names the wrong mode in `srs` and in another mode's registers.
 fn by_decoder(bytes: &[u8], is_thumb: bool) -> Option<String> {
@@ -14,10 +15,11 @@ fn by_decoder(bytes: &[u8], is_thumb: bool) -> Option<String> {
 }
 
 pub(super) fn arm(bytes: &[u8]) -> Option<String> {
-    let hint = u32::from_le_bytes(*bytes.first_chunk()?).wrapping_sub(0xe320_f000);
+    let bits: u32 = u32::from_le_bytes(*bytes.first_chunk()?);
+    let hint: u32 = bits.wrapping_sub(0xe320_f000);
     match ["nop", "yield", "wfe", "wfi", "sev"].get(hint as usize) {
         Some(&name) => Some(name.to_owned()),
-        None => by_decoder(bytes, false),
+        None => float::print(bits).or_else(|| by_decoder(bytes, false)),
     }
 }
 
@@ -39,6 +41,9 @@ pub(super) fn thumb(bytes: &[u8]) -> Option<String> {
             Some(format!("msr {}, r{}", special(number)?, from & 15))
         }
         [0x7f, 0xe9, 0x7f, 0xe9, ..] => Some("sg".to_owned()),
+        [a, b @ 0xec..=0xee, c, d, ..] if d & 0xe == 0xa => {
+            float::print(u32::from_le_bytes([c, d, a, b]))
+        }
         _ => by_decoder(bytes, true),
     }
 }
