@@ -18,6 +18,7 @@ use crate::model::function::Binary;
 use crate::model::measure::Measure;
 use crate::model::process::Thread;
 use crate::model::profile::{Context, Mode};
+use crate::model::summary::Summary;
 use crate::model::timeline::make_room;
 use crate::model::warning::Warning;
 use crate::render::json;
@@ -181,10 +182,15 @@ impl<'a> Builder<'a> {
         (track, index)
     }
 
+    /// Whether the weight of a sample that is not idle is time on a CPU. The viewer scales a track by that.
+    fn knows_cpu_time(&self) -> bool {
+        let summary: &Summary = &self.selection.profile.summary;
+        let has_waits: bool = summary.is_hosted() && summary.is_wall_time();
+        self.selection.measure == Measure::Time && !has_waits && !summary.is_counted()
+    }
+
     fn rows(&self, track: &Track<'a>) -> impl Iterator<Item = Row> {
         let is_time = self.selection.measure == Measure::Time;
-        let summary = &self.selection.profile.summary;
-        let is_cpu_time = is_time && !summary.is_wall_time() && !summary.is_counted();
         let timed = track.timed.iter();
         let timed = timed.map(|&(place, stack)| (self.selection.sample_at(place as usize), stack));
         // Weights are whole numbers, so what rounding drops is carried to the next sample.
@@ -196,7 +202,7 @@ impl<'a> Builder<'a> {
             let (start, seconds) = (chosen.seconds.unwrap_or(next_untimed), self.seconds(&chosen));
             next_untimed = start + if is_time { seconds } else { self.interval };
 
-            let is_busy = is_cpu_time && !chosen.entry.context.flags.contains(Flags::IDLE);
+            let is_busy = !chosen.entry.context.flags.contains(Flags::IDLE);
             let cpu_micros = if is_busy { (seconds * 1e6).round() as u64 } else { 0 };
             let pieces = ((weight - 1.0) / HEAVIEST) as usize;
             let piece = Row { stack, nanos: nanos(start), weight: i32::MAX, cpu_micros: 0 };
@@ -305,8 +311,8 @@ struct Samples<A, B, C, D> {
     stack: A,
     time_deltas: B,
     weight: C,
-    #[serde(rename = "threadCPUDelta")]
-    cpu_micros: D,
+    #[serde(rename = "threadCPUDelta", skip_serializing_if = "Option::is_none")]
+    cpu_micros: Option<D>,
 }
 
 impl Serialize for ThreadObject<'_, '_> {
@@ -326,7 +332,10 @@ impl Serialize for ThreadObject<'_, '_> {
             stack: Column(|| rows().map(|row| row.stack)),
             time_deltas: Column(|| rows().scan(0, milliseconds)),
             weight: Column(|| rows().map(|row| row.weight)),
-            cpu_micros: Column(|| rows().map(|row| row.cpu_micros)),
+            cpu_micros: self
+                .builder
+                .knows_cpu_time()
+                .then_some(Column(|| rows().map(|row| row.cpu_micros))),
         };
         thread.serialize_entry("samples", &samples)?;
         thread.end()
