@@ -2,11 +2,11 @@
 
 use super::filter::Selection;
 use super::group::{Grouper, round_step};
-use super::times::ChosenSamples;
 use super::tracks::Tracks;
 use crate::model::catalog::StackId;
+use crate::model::profile::Profile;
 use crate::model::tally::Tally;
-use crate::model::timeline::make_room;
+use crate::model::timeline::{Tick, make_room};
 use crate::{Map, Set};
 
 const MOST_SLICES: f64 = 1e6;
@@ -26,7 +26,7 @@ pub struct Row {
 
 #[derive(Default)]
 pub struct Slices {
-    /// Seconds in each.
+    /// Seconds in each, or instructions where those were counted.
     pub step: f64,
     /// In order.
     pub rows: Vec<Row>,
@@ -38,20 +38,22 @@ pub struct Slices {
 
 impl Slices {
     pub fn new(selection: &Selection<'_>, grouper: &mut Grouper<'_>, tracks: &Tracks) -> Self {
-        let last =
-            selection.profile.timeline.ticks.iter().map(|tick| tick.time).fold(0.0, f64::max);
+        let is_counted: bool = selection.profile.summary.is_counted();
+        let ticks: &[Tick<f64>] = &selection.profile.timeline.ticks;
+        let counts: Vec<f64> =
+            if is_counted { counts_so_far(selection.profile) } else { Vec::new() };
+        let time_of = |place: usize| counts.get(place).copied().unwrap_or(ticks[place].time);
+        let last: f64 = (0..ticks.len()).map(time_of).fold(0.0, f64::max);
         let mut slices = Self { step: round_step(last / MOST_SLICES), ..Self::default() };
         // Counts have no times, and the samples stand for them only in a part of the run.
-        let is_counted = selection.profile.summary.is_counted();
-        let counts = selection.chosen.iter().filter(|_| is_counted);
-        let counts = counts.map(|&chosen| ChosenSamples { seconds: None, ..chosen });
-        let untimed = counts.chain(selection.untimed().filter(|_| !is_counted));
-        for chosen in untimed.chain(selection.timed().map(|(_, sample)| sample)) {
+        let untimed = selection.chosen.iter().filter(|of| is_counted || of.seconds.is_none());
+        let timed = selection.timed().map(|(place, sample)| (Some(time_of(place)), sample));
+        for (time, chosen) in untimed.map(|&chosen| (None, chosen)).chain(timed) {
             let entry = slices.stacks.entry((grouper.group_of(&chosen), chosen.entry.stack));
             let stack = entry.index() as u32;
             *entry.or_default() += chosen.tally.weight;
             // The nudge keeps 0.3 / 0.1 from rounding down to 2.
-            let slice = chosen.seconds.map_or(0, |at| (at / slices.step + 1e-6) as u32 + 1);
+            let slice = time.map_or(0, |at| (at / slices.step + 1e-6) as u32 + 1);
             let lane = tracks.lane_of(&chosen.entry.context) as u32;
             let tally = slices.intern(chosen.tally);
             make_room(&mut slices.rows, 1);
@@ -93,6 +95,19 @@ impl Slices {
         rows.truncate(to);
         self.rows = rows;
     }
+}
+
+/// For each sample, the middle of the instructions that it stands for. Its time is the host's, which
+/// says only how slow counting was.
+fn counts_so_far(Profile { timeline, entries, .. }: &Profile) -> Vec<f64> {
+    let mut sums: Map<usize, f64> = Map::default();
+    let middle = |tick: &Tick<f64>| {
+        let sum: &mut f64 = sums.entry(entries[tick.entry as usize].context.dump).or_default();
+        let weight: f64 = timeline.tally(tick).weight;
+        *sum += weight;
+        *sum - weight / 2.0
+    };
+    timeline.ticks.iter().map(middle).collect()
 }
 
 fn tally_of(&[samples, weight, variance]: &[u64; 3]) -> Tally {

@@ -11,7 +11,7 @@ use std::process::Command;
 
 use support::{Dump, Folder, assert_has};
 use tickprof::Loss;
-use tickprof::format::{Flags, Mark, Record};
+use tickprof::format::{Clock, Counting, Executed, Flags, Mark, Record};
 
 const RUST_NAME: &str = "<Vec<[u8; 4]> as Drop>::drop";
 const MARKUP: &str = r#"</title></text>]]><script>alert("&amp;")</script><a href='x'><!--"#;
@@ -45,6 +45,20 @@ fn node(script: &str) -> Command {
     node
 }
 
+/// `boot` has a tenth of the instructions, and by its many samples half of the host's time.
+fn counted() -> Dump {
+    let mut dump = Dump::new();
+    (dump.header.clock, dump.header.rate) = (Clock::Instructions, 0);
+    for (stack, each, count, calls) in [("main > boot", 10, 1003, 1), ("main > hash", 90, 9001, 7)]
+    {
+        let (pc, lengths) = (dump.stack(stack).0.pc, vec![4].into());
+        let executed = Executed { pc, count, calls, lengths, ..Executed::default() };
+        dump =
+            dump.add_with(stack, 100, |head| head.weight = each).record(Record::Executed(executed));
+    }
+    dump.record(Record::Counting(Counting { steady_clock: 1, ..Counting::default() }))
+}
+
 #[test]
 fn the_page_works_in_chromium() {
     let mark = Mark { time: Some(5_200_000), thread: None, text: support::bytes(MARKUP) };
@@ -63,6 +77,8 @@ fn the_page_works_in_chromium() {
     let mut export = folder.command("export log -o page.html --source-dir . --title");
     assert!(export.arg(MARKUP).output().unwrap().status.success());
     folder.run("diff old new --same-work -o diff.html");
+    let folder = folder.and("counted", counted().text());
+    folder.run("export counted -o counted.html");
     let [all, half] =
         ["--from 0s", "--to 1.5s"].map(|of| folder.run(&format!("report log --json {of}")));
     let folder = folder.and("all.json", all).and("half.json", half);

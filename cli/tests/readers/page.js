@@ -104,9 +104,26 @@ require("./browser.js")({ width: 1200, height: 900 }, async page => {
     await press("t");
     assert.equal(await paper(), light);
 
+    // Counts are exact for the whole run, and the timeline is in instructions.
+    await open("counted.html");
+    assert.equal(await text("#chosen"), "10,004 instructions, 200 samples");
+    assert.match((await rows("#table"))[0], /^90.0% 9,001 90.0% ±[\d.]+ 9,001 7 hash$/);
+    await press("2");
+    assert.match((await rows("#source")).join("\n"), /^9,001 90.0% 10/m);
+    await press("1", "l", "ArrowRight");
+    assert.equal(await text("#chosen"), "0 to 502: 500 instructions, 50 samples (estimated)");
+    await press("ArrowRight", "ArrowRight", "ArrowRight");
+    assert.match((await rows("#table"))[0], /^100.0% ±[\d.]+ [\d,]+ 100.0% .* hash$/);
+
     await open("diff.html");
     assert.match((await texts(".verdict"))[0], /^busy time: .* slower/);
     assert.match((await rows("#changes"))[0], /^1.00 s 3.00 s \+2.00 s .* hash$/);
     assert.deepEqual(await texts("#legend li"), ["its own part grew", "shrank", "within the noise"]);
+    const changed = () => rows("#changes").then(all => all.map(row => row.split(" ").slice(-2).join(" ")));
+    await press("l", "ArrowRight");
+    assert.deepEqual(await changed(), ["100.0% hash", "100.0% main"]);
+    await press("a", "l", "ArrowLeft");
+    assert.deepEqual(await changed(), ["100.0% main"]);
+    assert.match((await texts("#changes p"))[0], /changes are of whole runs/);
     assert.deepEqual(problems, []);
 });

@@ -16,6 +16,7 @@ pub struct Changes {
     titles: Vec<&'static str>,
     rows: Vec<Row>,
     footer: String,
+    narrowed: &'static str,
     legend: [&'static str; 3],
 }
 
@@ -58,8 +59,9 @@ impl Changes {
         Self {
             titles: diff::COLUMNS.iter().map(|&(title, _)| title).collect(),
             rows: changed.iter().map(row).collect(),
-            footer: diff::footer(comparison)
-                + " This is of whole runs, whatever the timeline shows.",
+            footer: diff::footer(comparison),
+            narrowed: "Only those that ran in the chosen part are listed. Their changes are of whole \
+                       runs, since the old run may have done other work at that time.",
             legend: ["its own part grew", "shrank", "within the noise"],
         }
     }

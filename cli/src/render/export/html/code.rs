@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use serde::Serialize;
 
 use crate::analysis::assembly::Assembly;
+use crate::analysis::code_owner::{Owner, owners};
 use crate::analysis::group::Group;
 use crate::analysis::source::{File, Sources};
 use crate::analysis::spots::Spots;
@@ -47,8 +48,9 @@ pub fn of_hottest(
             heats[id.0 as usize].0 += tally.weight * if depth == 0 { OWN_WEIGHT } else { 1.0 };
         }
     }
+    let owners: Vec<Owner> = owners(profile);
     heats.retain(|&(_, id)| {
-        spots.of_function(id).next().is_some() && !catalog.function(id).is_marker()
+        spots.of_function(id).next().is_some() && owners[id.0 as usize] != Owner::Marker
     });
     heats.sort_by(|a, b| b.0.total_cmp(&a.0));
     let (mut sources, mut lines) = (Sources::new(profile, folders), 0);

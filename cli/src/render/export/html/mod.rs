@@ -215,7 +215,10 @@ impl Page<'_> {
             },
             "isCounted": summary.is_counted(),
             "isExact": group.is_exact,
-            "cpus": summary.lands_after_blocks().then_some(summary.parts.cpus.len()),
+            "cpus": match summary.is_counted() {
+                true => Some(1),
+                false => summary.lands_after_blocks().then_some(summary.parts.cpus.len()),
+            },
             "showsIdle": self.shown.idle_left_out.is_empty(),
             "parts": Vec::from_iter(parts),
             "step": slices.step,
@@ -239,9 +242,12 @@ impl Page<'_> {
         })?)
     }
 
-    /// The seconds between two samples of a busy track.
+    /// The seconds between two samples of a busy track, or the most instructions.
     fn interval(&self, slices: &Slices, untimed: usize) -> f64 {
         let summary = &self.all.profile.summary;
+        if summary.is_counted() {
+            return self.all.timed().map(|(_, sample)| sample.tally.weight).fold(0.0, f64::max);
+        }
         let rate = summary.rate_achieved.or(summary.rate_asked.map(f64::from));
         let length = slices.rows.last().map_or(0.0, |last| f64::from(last.slice) * slices.step);
         match rate.filter(|&rate| rate > 0.0 && self.all.seconds_per_weight().is_some()) {

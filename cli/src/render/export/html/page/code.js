@@ -82,7 +82,7 @@ export function codeView(state) {
         const [code, isNew] = [page.code[state.selected], built !== state.selected];
         if (isNew) {
             [built, figures] = [state.selected, []];
-            note.textContent = code?.note ?? page.noCode;
+            note.textContent = code?.note ?? (page.functions[built].part === null ? "It stands for no code that is known." : page.noCode);
             source.replaceChildren(code?.files.length ? sourceTable(code) : "");
             assembly.replaceChildren(code?.instructions.length ? assemblyTable(code) : "");
         }

@@ -17,6 +17,16 @@ function pathTo(placed) {
     return path.toReversed();
 }
 
+/** The last word of a path, which says more than its start. @param {string} name */
+function endOf(name) {
+    let [start, depth] = [0, 0];
+    for (const { 0: token, index } of name.matchAll(/->|[<(>)]|::(?![{<])/g)) {
+        if (token === "::" && !depth) start = index + 2;
+        if (token.length === 1) depth += "<(".includes(token) ? 1 : -1;
+    }
+    return name.slice(start);
+}
+
 /** @param {State} state @param {Change} change */
 export function flameGraph(state, change) {
     const [pane, tip, legend] = ["#flame", "#tip", "#legend"].map(find);
@@ -92,8 +102,7 @@ export function flameGraph(state, change) {
             }
             const [name, room] = [page.functions[box.id]?.name ?? "all", Math.floor((width - 7) / letter)];
             if (room < Math.min(4, name.length)) continue;
-            // The end of a path says more than its start.
-            const shown = name.length <= room ? name : name.replace(/^.*::(?!\{)/, "");
+            const shown = name.length <= room ? name : endOf(name);
             brush.fillStyle = ink;
             brush.fillText(shown.length <= room ? shown : `${shown.slice(0, room - 1)}…`, left + 4, top + 13, width - 6);
         }

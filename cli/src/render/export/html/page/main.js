@@ -3,7 +3,7 @@
 import { codeView } from "./code.js";
 import { page } from "./data.js";
 import { flameGraph } from "./flame.js";
-import { duration, error, find, inWords, isDark, share } from "./show.js";
+import { error, find, inWords, isDark, moment, share } from "./show.js";
 import { addUp, matching, ownWeight, whole } from "./sums.js";
 import { tables } from "./tables.js";
 import { timeline } from "./timeline.js";
@@ -44,7 +44,7 @@ function start() {
         const has = (/** @type {(keyof State)[]} */ ...keys) => keys.some(key => key in changed);
         const isNarrowed = has("range", "tracks", "showsIdle");
         if (isNarrowed) addUp(state);
-        const when = state.range ? `${state.range.map(duration).join(" to ")}: ` : "";
+        const when = state.range ? `${state.range.map(moment).join(" to ")}: ` : "";
         find("#chosen").textContent = when + inWords(whole()) + (page.isCounted && state.range ? " (estimated)" : "");
         const found = state.matches && matching(state.matches);
         find("#matched").textContent = found ? `${share(found)} ${error(found)} match` : "";
@@ -63,7 +63,7 @@ function start() {
         if (state.pane === "functions" && (isNarrowed || has("matches", "pane"))) lists.drawFunctions();
         if (state.pane === "functions") lists.drawCalls();
         if (state.pane === "code") code.draw();
-        if (state.pane === "changes" && has("pane")) lists.drawChanges();
+        if (state.pane === "changes" && (isNarrowed || has("matches", "pane"))) lists.drawChanges();
         lists.markSelected();
     }
 
@@ -126,7 +126,8 @@ function start() {
     find("#change-choice").hidden = find('[data-pane="changes"]').hidden = !page.changes;
 
     addUp(state);
-    const hottest = page.functions.reduce((best, _, id) => (ownWeight(id) > ownWeight(best) ? id : best), 0);
+    const byHeat = Array.from(page.functions.keys()).toSorted((a, b) => ownWeight(b) - ownWeight(a));
+    const hottest = byHeat.find(id => ownWeight(id) && page.code[id]) ?? byHeat[0];
     change({ ...state, selected: page.changes?.rows[0]?.function ?? hottest });
 }
 

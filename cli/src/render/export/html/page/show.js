@@ -18,6 +18,7 @@ export function make(tag, className, ...children) {
 }
 
 const grouped = new Intl.NumberFormat("en-US", { maximumFractionDigits: 0 });
+const rounded = new Intl.NumberFormat("en-US", { notation: "compact", maximumSignificantDigits: 4 });
 
 /** @param {number} number */
 export const thousands = number => grouped.format(number);
@@ -30,6 +31,9 @@ export function duration(seconds) {
     const power = Math.min(3, Math.max(0, Math.ceil(-Math.log10(seconds || 1) / 3)));
     return `${seconds ? threeDigits(seconds * 1000 ** power) : 0} ${["s", "ms", "µs", "ns"][power]}`;
 }
+
+/** A place on the timeline. @param {number} time */
+export const moment = time => (page.isCounted ? rounded.format(Math.round(time)) : duration(time));
 
 /** In the profile's unit. @param {Tally} tally */
 export function amount([weight]) {

@@ -119,12 +119,21 @@ export function tables(state, change) {
 
     function drawChanges() {
         if (!page.changes) return;
-        const rows = page.changes.rows.map(({ function: id, name, cells, tones }) => {
+        const isNarrowed = state.range !== null || state.tracks.size > 0;
+        const isListed = (/** @type {number | null} */ id) =>
+            id === null ? !isNarrowed && !state.matches : state.matches?.[id] !== 0 && (!isNarrowed || totalWeight(id) > 0);
+        const rows = page.changes.rows.filter(row => isListed(row.function)).map(({ function: id, name, cells, tones }) => {
             const numbers = cells.map((text, at) => make("td", ["shrank", "", "grew"][tones[at] + 1], text));
-            return id === null ? make("tr", "", ...numbers, make("td", "name", name)) : rowOf(id, [...numbers, nameCell(id)]);
+            if (id === null) return make("tr", "", ...numbers, make("td", "name", name));
+            const part = isNarrowed ? [fillShare(make("td", "share"), costOf(id).total, whole()[0])] : [];
+            return rowOf(id, [...numbers, ...part, nameCell(id)]);
         });
-        const titles = [...page.changes.titles.map(title => make("th", "", title)), make("th", "name", "function")];
-        changes.replaceChildren(rows.length ? tableOf(titles, rows) : "", make("p", "faint", page.changes.footer));
+        const titles = [...page.changes.titles, ...(isNarrowed ? ["of the chosen"] : [])].map(title => make("th", "", title));
+        changes.replaceChildren(
+            isNarrowed ? make("p", "faint", page.changes.narrowed) : "",
+            rows.length ? tableOf([...titles, make("th", "name", "function")], rows) : "",
+            make("p", "faint", page.changes.footer),
+        );
     }
 
     function markSelected() {

@@ -1,7 +1,7 @@
 // The timeline: a track for each CPU, process or thread, and for events. Dragging chooses a time.
 
 import { columns, page } from "./data.js";
-import { brushOf, duration, find, isDark, make, swatch } from "./show.js";
+import { brushOf, duration, find, isDark, make, moment, swatch } from "./show.js";
 import { rowAt } from "./sums.js";
 
 const TRACK_HEIGHT = 24;
@@ -37,7 +37,8 @@ export function timeline(state, change) {
 
     /** @param {CanvasRenderingContext2D} brush */
     function drawLoad(brush) {
-        const length = Math.max((2 * (to - from)) / area.clientWidth, SAMPLES_IN_A_BAR * page.interval, page.step);
+        const least = (page.isCounted ? 1 : SAMPLES_IN_A_BAR) * page.interval;
+        const length = Math.max((2 * (to - from)) / area.clientWidth, least, page.step);
         const [bars, states] = [Math.ceil((to - from) / length), page.states.length];
         const weights = new Float64Array(tracks().length * bars * states);
         const places = page.lanes.map(lane => lane.tracks[state.trackKind] * bars * states + lane.state);
@@ -90,7 +91,8 @@ export function timeline(state, change) {
         const [scale, unit] = to < 1 ? [1e3, "ms"] : [1, "s"];
         axis.replaceChildren();
         for (let tick = Math.ceil(from / step); tick * step < to; tick++) {
-            const label = make("span", "", `${Number((tick * step * scale).toPrecision(10))} ${unit}`);
+            const count = tick ? moment(tick * step) : "0 instructions";
+            const label = make("span", "", page.isCounted ? count : `${Number((tick * step * scale).toPrecision(10))} ${unit}`);
             label.style.left = `${xOf(tick * step)}px`;
             axis.append(label);
         }
@@ -170,7 +172,7 @@ export function timeline(state, change) {
         if (range) change({ range });
         const length = eventLength[at] ? ` of ${duration(eventLength[at])}` : "";
         pointed.textContent =
-            at < 0 ? duration(timeOf(event)) : `${duration(eventStart[at])}: ${page.eventTexts[eventText[at]]}${length}`;
+            at < 0 ? moment(timeOf(event)) : `${duration(eventStart[at])}: ${page.eventTexts[eventText[at]]}${length}`;
     });
     area.addEventListener("pointerup", event => {
         if (anchor === null) return;

@@ -3,9 +3,9 @@
 interface PageDocument {
     /** What a weight of 1 is: so many seconds, a byte, or one of `noun`. */
     unit: { seconds: number | null; isBytes: boolean; noun: string };
-    /** Whether the rows without a time are the whole run's counts, which the others are samples of. */
+    /** Whether the rows without a time are the whole run's counts, which the others are samples of. Times are then in instructions. */
     isCounted: boolean;
-    /** How many CPUs there are, if each has a sample whenever any has. */
+    /** How many CPUs run side by side, if each has a sample whenever any has. */
     cpus: number | null;
     /** Whether the whole run's `self` figures are counts, with no error. */
     isExact: boolean;
@@ -76,6 +76,8 @@ interface Changes {
     /** `heat` is the change of its own part, from -1 to 1. A tone is the sign of a real change. */
     rows: { function: number | null; name: string; heat: number; cells: string[]; tones: number[] }[];
     footer: string;
+    /** What to say where a time or a track is chosen. */
+    narrowed: string;
     legend: [string, string, string];
 }
 
