@@ -1,7 +1,7 @@
 //! Reading on in a file that grows, without keeping what has been read.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{self, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
@@ -20,6 +20,8 @@ use crate::model::recording::{Recorded, Recording};
 const PIECE: u64 = 1 << 18;
 /// Of a long way to the file's end, only about the last so many bytes give samples.
 const RECENT_BYTES: u64 = 1 << 20;
+/// So many bytes at each end of what has been read show whether a file was written anew.
+const COMPARED: usize = 4096;
 
 pub struct Follower {
     wanted: PathBuf,
@@ -31,6 +33,8 @@ struct Open {
     path: PathBuf,
     file: Handle,
     bytes_read: u64,
+    /// The first of those, and the last.
+    ends: [Vec<u8>; 2],
     lines: Lines,
     streams: Streams<'static>,
     /// How many lines of each dump have been handed out.
@@ -56,7 +60,7 @@ impl Follower {
         self.open.as_ref().map(|open| &*open.path)
     }
 
-    /// Turns to a file that has appeared, been replaced or been cut back. Returns whether it did.
+    /// Turns to a file that has appeared, been replaced or been written anew. Returns whether it did.
     pub fn start_over_if_replaced(&mut self) -> Result<bool> {
         let path = later_partial(&self.wanted).unwrap_or_else(|| self.wanted.clone());
         if !path.is_file() {
@@ -64,13 +68,14 @@ impl Follower {
         }
         let file = File::open(&path).and_then(Handle::from_file);
         let file = file.with_context(|| format!("cannot open {}", path.display()))?;
-        let length = file.as_file().metadata()?.len();
-        if self.open.as_ref().is_some_and(|open| open.file == file && open.bytes_read <= length) {
+        if self.open.as_ref().is_some_and(|open| open.goes_on_in(&file)) {
             return Ok(false);
         }
         let streams = Streams::new(Detail::Timeline, false, None);
-        let (bytes_read, lines, lines_seen, recording) = Default::default();
-        self.open = Some(Open { path, file, bytes_read, lines, streams, lines_seen, recording });
+        let (bytes_read, ends, lines, lines_seen, recording) = Default::default();
+        file.as_file().rewind()?;
+        self.open =
+            Some(Open { path, file, bytes_read, ends, lines, streams, lines_seen, recording });
         Ok(true)
     }
 
@@ -97,6 +102,19 @@ impl Follower {
 }
 
 impl Open {
+    /// Whether `file` is the same, and still has what was read.
+    fn goes_on_in(&self, file: &Handle) -> bool {
+        let has = |expected: &[u8], at: u64| -> io::Result<bool> {
+            let mut found: Vec<u8> = vec![0; expected.len()];
+            file.as_file().seek(SeekFrom::Start(at))?;
+            file.as_file().read_exact(&mut found)?;
+            Ok(found == expected)
+        };
+        let [first, last]: &[Vec<u8>; 2] = &self.ends;
+        let places: [(&[u8], u64); 2] = [(first, 0), (last, self.bytes_read - last.len() as u64)];
+        self.file == *file && places.iter().all(|&(bytes, at)| has(bytes, at).unwrap_or(false))
+    }
+
     fn read_on(&mut self) -> Result<()> {
         let (end, mut piece, mut kept) = (self.file.as_file().metadata()?.len(), Vec::new(), 0);
         while self.bytes_read < end && self.file.as_file().take(PIECE).read_to_end(&mut piece)? > 0
@@ -115,6 +133,10 @@ impl Open {
                 })
             })?;
             self.bytes_read += piece.len() as u64;
+            let [first, last]: &mut [Vec<u8>; 2] = &mut self.ends;
+            first.extend(piece.iter().take(COMPARED - first.len()));
+            last.extend_from_slice(&piece[piece.len().saturating_sub(COMPARED)..]);
+            last.drain(..last.len().saturating_sub(COMPARED));
             piece.clear();
         }
         Ok(())

@@ -122,9 +122,24 @@ fn top_follows_a_log_as_it_grows() {
     // The next run writes the file anew.
     fs::write(terminal.0.path("serial"), Dump::usual().text()).unwrap();
     assert!(!terminal.shows(&["45.0% ±3.1", "lex\n"]).contains("serve"));
+    // Also where it is never seen to be shorter.
+    let longer = run(Dump::new(), "main > anew", 1).text();
+    let mut file = File::options().write(true).open(terminal.0.path("serial")).unwrap();
+    assert!(longer.len() as u64 > file.metadata().unwrap().len());
+    file.write_all(longer.as_bytes()).unwrap();
+    let screen = terminal.shows(&["anew\n"]);
+    assert!(!screen.contains("lex") && !screen.contains("warning"), "{screen}");
     terminal.tmux(&["resize-window", "-x", "20", "-y", "3"]);
     terminal.press("q");
-    assert!(!terminal.shows(&["status 0"]).contains("lex"));
+    assert!(!terminal.shows(&["status 0"]).contains("anew"));
+}
+
+#[test]
+fn errors_and_notes_fit_the_terminal() {
+    let folder = Folder::of(&Dump::usual()).and("profile.partial.tickprof", "");
+    let screen = Terminal::start(folder, "report").shows(&["status 1"]);
+    assert_has(&screen, &["tickprof: profile.partial.tickprof is of", "error: "]);
+    assert!(screen.lines().all(|line| line.chars().count() <= 80), "{screen}");
 }
 
 #[test]
