@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
 
 use anyhow::{Result, ensure};
 use clap::{Args, ValueHint};
@@ -19,7 +20,7 @@ Examples:
   tickprof view --against                          with what changed since the one before
   tickprof view serial.log --elf kernel.elf
 
-The environment's BROWSER says what opens it. `tickprof export -o FILE.html` only writes it.";
+The environment's BROWSER is the command that opens it. `tickprof export -o FILE.html` only writes it.";
 
 /// Open a page to explore: flame graph, timeline, callers, source and assembly, in one HTML file
 #[derive(Args)]
@@ -48,16 +49,33 @@ impl View {
         )?;
         self.contents.write_page(Some(&path), self.against.as_deref())?;
         say(&format!("wrote {}", path.display()));
-        let path = std::path::absolute(&path)?;
-        let opened = match std::env::var("BROWSER").ok().filter(|name| !name.is_empty()) {
-            Some(browser) => open::with_detached(path, browser),
-            None => open::that_detached(path),
-        };
-        if let Err(error) = opened {
+        if let Err(error) = browse(&std::path::absolute(&path)?) {
             say(&format!("cannot start a browser ({error}): open it yourself, or set BROWSER"));
         }
         Ok(())
     }
+}
+
+/// Starts a browser, and does not wait for it.
+fn browse(page: &Path) -> Result<()> {
+    let browser: String = std::env::var("BROWSER").unwrap_or_default();
+    // A program's own path may have spaces, and on Windows backslashes.
+    let is_program: bool = which::which(&browser).is_ok();
+    let words: Vec<String> = if is_program { vec![browser] } else { shell_words::split(&browser)? };
+    let [program, arguments @ ..]: &[String] = &words else {
+        return Ok(open::that_detached(page)?);
+    };
+    let mut command: Command = Command::new(program);
+    if arguments.iter().any(|word| word.contains("%s")) {
+        command.args(arguments.iter().map(|word| word.replace("%s", &page.to_string_lossy())));
+    } else {
+        command.args(arguments).arg(page);
+    }
+    // A Ctrl-C for the script that ran this command is not for the browser.
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::process_group(&mut command, 0);
+    command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
+    Ok(())
 }
 
 /// Nobody asked for this name, so it replaces only an earlier page.

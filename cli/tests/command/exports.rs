@@ -227,7 +227,7 @@ fn firefox_frames_have_their_files_lines_and_libraries() {
 #[test]
 #[cfg(unix)]
 fn view_opens_its_page_and_replaces_no_other_file() {
-    let folder = Folder::of(&Dump::usual()).and("browser", "#!/bin/sh\necho \"$1\" > opened\n");
+    let folder = Folder::of(&Dump::usual()).and("browser", "#!/bin/sh\necho \"$*\" > opened\n");
     let executable = std::os::unix::fs::PermissionsExt::from_mode(0o755);
     std::fs::set_permissions(folder.path("browser"), executable).unwrap();
     let view = |browser: &str| folder.command("view log").env("BROWSER", browser).output().unwrap();
@@ -245,7 +245,16 @@ fn view_opens_its_page_and_replaces_no_other_file() {
     assert!(
         std::process::Command::new("mkfifo").arg(folder.path("opened")).status().unwrap().success()
     );
-    assert!(view("./browser").status.success());
-    assert!(std::fs::read_to_string(folder.path("opened")).unwrap().ends_with("/log.html\n"));
+    std::fs::hard_link(folder.path("browser"), folder.path("a browser")).unwrap();
+    let page = folder.path("log.html").canonicalize().unwrap();
+    for (browser, given) in [
+        ("./a browser", "PAGE"),
+        ("'./a browser' --new-window", "--new-window PAGE"),
+        ("./browser --app=file://%s -x", "--app=file://PAGE -x"),
+    ] {
+        assert!(!String::from_utf8(view(browser).stderr).unwrap().contains("cannot"), "{browser}");
+        let opened = std::fs::read_to_string(folder.path("opened")).unwrap();
+        assert_eq!(opened.trim_end(), given.replace("PAGE", page.to_str().unwrap()));
+    }
     folder.and("log.html", "mine").fails("view log", &["log.html", "overwritten", "-o"]);
 }
