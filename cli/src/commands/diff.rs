@@ -222,7 +222,7 @@ impl Diff {
         // A log of CI must say why it failed, wherever the result went.
         let is_elsewhere = self.format() != Format::Table || path.is_some();
         if let Some(check) = document.fail_over.as_ref().filter(|_| is_elsewhere) {
-            _ = diff::write_check(&mut anstream::stderr(), comparison, check);
+            _ = output::fitted_to_stderr(|out, _| diff::write_check(out, comparison, check));
         }
         Ok(())
     }

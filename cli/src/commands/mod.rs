@@ -96,9 +96,9 @@ pub fn main() -> ExitCode {
         Ok(code) => code,
         Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
         Err(error) => {
-            let message = format!("{error:#}");
+            let line: String = format!("{ERROR}error:{ERROR:#} {}", escape(&format!("{error:#}")));
             // With standard error gone too, the status is all that can be said.
-            let _ = writeln!(anstream::stderr(), "{ERROR}error:{ERROR:#} {}", escape(&message));
+            let _ = anstream::stderr().write_all(output::line_for_stderr(&line).as_bytes());
             error.downcast_ref().map_or(1, NotStarted::exit_code).into()
         }
     }

@@ -13,6 +13,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use super::system::terminal;
 use crate::model::units::counted;
 use crate::render::FAINT;
+use crate::render::output::line_for_stderr;
 use crate::render::text::escape;
 
 const SAVE_TITLE: &str = "\x1b[22;2t";
@@ -80,6 +81,6 @@ pub fn found_note<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Option<Strin
 
 /// A line on standard error that is plainly not the command's. A closed one must not cost the run.
 pub fn say(text: &str) {
-    let line = format!("{FAINT}tickprof:{FAINT:#} {}{}", escape(text), terminal::line_end());
-    let _ = anstream::stderr().write_all(line.as_bytes());
+    let lines: String = line_for_stderr(&format!("{FAINT}tickprof:{FAINT:#} {}", escape(text)));
+    let _ = anstream::stderr().write_all(lines.replace('\n', terminal::line_end()).as_bytes());
 }

@@ -38,8 +38,16 @@ pub fn fitted(
 pub fn fitted_to_stderr(
     write: impl FnOnce(&mut dyn Write, Option<usize>) -> io::Result<()>,
 ) -> io::Result<()> {
-    let width = terminal_size::terminal_size_of(io::stderr()).map(|(columns, _)| columns.0.into());
-    fitted(&mut anstream::stderr(), width, write)
+    fitted(&mut anstream::stderr(), width_of_stderr(), write)
+}
+
+/// `line` with its end, broken where it is wider than the terminal of standard error.
+pub fn line_for_stderr(line: &str) -> String {
+    wrap(line, width_of_stderr().unwrap_or(usize::MAX))
+}
+
+fn width_of_stderr() -> Option<usize> {
+    terminal_size::terminal_size_of(io::stderr()).map(|(columns, _)| columns.0.into())
 }
 
 /// Like [`to`], for styled text: styles reach only a terminal that wants them.
