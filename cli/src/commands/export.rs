@@ -38,8 +38,8 @@ Examples:
   tickprof export app.tickprof --format pprof -o app.pb.gz
   tickprof export app.tickprof --format firefox -o app.json";
 
-const WHOLE: &str = "a recording keeps every sample, and has no title: give the flags that choose, \
-                     group or name to the command that reads it";
+const WHOLE: &str = "a recording keeps every sample: give the flags that choose or group them to \
+                     the command that reads it";
 
 /// Write a page, a flame graph, a file for another viewer, or a recording that needs no binary
 #[derive(Args)]
@@ -62,7 +62,8 @@ pub struct Contents {
     pub files: Files,
     #[command(flatten)]
     pub binaries: Binaries,
-    /// The profile's title [default: the names of the files; on a page, the recorded command]
+    /// The profile's title [default: the names of the files; in a page or a recording, the recorded
+    /// command]
     #[arg(long, value_name = "TEXT")]
     title: Option<String>,
     #[command(flatten)]
@@ -162,8 +163,8 @@ impl Export {
         let (filter, grouping) = contents.choice()?;
         if format == Format::Tickprof {
             let is_plain = filter == Filter::default() && grouping.group_by.is_empty();
-            ensure!(is_plain && contents.title.is_none(), WHOLE);
-            return write_recording(&contents.files, &contents.binaries, &contents.code, path);
+            ensure!(is_plain, WHOLE);
+            return write_recording(&contents, path);
         }
         let detail = match format {
             Format::Firefox => Detail::Timeline,
@@ -221,14 +222,11 @@ impl Contents {
     }
 }
 
-fn write_recording(
-    files: &Files,
-    binaries: &Binaries,
-    code: &Code,
-    path: Option<&Path>,
-) -> Result<()> {
+fn write_recording(contents: &Contents, path: Option<&Path>) -> Result<()> {
+    let Contents { files, binaries, code, title, .. }: &Contents = contents;
     let mut symbolizer = binaries.open(&[])?;
-    let dumps = files.read(Subject::Samples, Detail::Lines)?;
+    let mut dumps: Dumps = files.read(Subject::Samples, Detail::Lines)?;
+    dumps.command = title.clone().or(dumps.command);
     let draft = Draft::new(&dumps, &mut symbolizer, false, !code.no_code)?;
     let profile = build::profile(dumps, &mut symbolizer, Inline::default())?;
     output::to(path, |out| draft.write(out))?;

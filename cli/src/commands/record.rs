@@ -98,6 +98,9 @@ pub struct Record {
     binaries: Binaries,
     #[command(flatten)]
     code: Code,
+    /// What the recording keeps in place of the command and its arguments, which may be secret
+    #[arg(long, value_name = "TEXT")]
+    title: Option<String>,
 }
 
 fn parse_length(text: &str) -> Result<Duration, String> {
@@ -138,7 +141,7 @@ impl Record {
         };
         let contents = Contents {
             binaries: &self.binaries,
-            command: Vec::from_iter(words.map(quoted)).join(" "),
+            command: self.title.unwrap_or_else(|| Vec::from_iter(words.map(quoted)).join(" ")),
             keeps_code: !self.code.no_code,
         };
         let progress = Progress::new(!self.command.is_empty());

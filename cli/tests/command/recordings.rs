@@ -182,10 +182,24 @@ fn a_newer_recording_is_refused() {
 #[test]
 fn a_recording_is_never_a_part_or_its_own_input() {
     let (folder, _) = recorded(Folder::of(&Dump::usual()), "log");
-    for flag in ["--focus lex", "--group-by cpu", "--title x"] {
+    for flag in ["--focus lex", "--group-by cpu"] {
         folder.fails(&format!("export log -o part.tickprof {flag}"), &["keeps every sample"]);
     }
     folder.fails("export -o profile.tickprof", &["also an input"]);
+}
+
+#[test]
+fn a_title_takes_the_place_of_the_command() {
+    let (folder, _) = recorded(Folder::of(&Dump::usual()), "log --title=password");
+    let holds_it = |export: &str| {
+        let mut records = String::new();
+        for (_, line) in tickprof::format::lines(folder.run(export).as_bytes()) {
+            line.unwrap().records(|record| records += &format!("{record:?}")).unwrap();
+        }
+        records.contains(&format!("{:?}", b"password"))
+    };
+    assert!(holds_it("export --format tickprof"));
+    assert!(!holds_it("export --format tickprof --title other"));
 }
 
 #[test]
