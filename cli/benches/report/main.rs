@@ -1,7 +1,8 @@
-//! `cargo xtask bench report`: the command beside `perf report` on the same million samples, and
-//! every view and export on ten times as many.
+//! `cargo xtask bench report`: the command beside `perf report` on the same million samples, their
+//! page in a browser, `top` for an hour, and every view and export on ten times as many.
 
 mod perf;
+mod top;
 
 use std::fmt;
 use std::fs::{self, File};
@@ -63,17 +64,50 @@ impl fmt::Display for Cost {
     }
 }
 
+/// Each returns the targets that it missed.
+type Part = fn(&Path) -> Result<Vec<&'static str>>;
+const PARTS: [(&str, Part); 4] =
+    [("perf", beside_perf), ("page", in_a_browser), ("top", live), ("scale", at_scale)];
+
+/// With the names of some parts, it runs only those, and keeps its inputs for the next time.
 fn main() -> Result<()> {
-    // It stays if a target is missed, for profiling the command on.
+    // It also stays if a target is missed, for profiling the command on.
     let folder = &Path::new(env!("CARGO_TARGET_TMPDIR")).join("report");
+    let named: Vec<String> = std::env::args().skip(1).filter(|word| word != "--bench").collect();
+    let is_part = |word: &String| PARTS.iter().any(|(name, _)| name == word);
+    ensure!(named.iter().all(is_part), "the parts are {:?}", PARTS.map(|(name, _)| name));
+    if named.is_empty() || !folder.join("hour").exists() {
+        write_inputs(folder)?;
+    }
+    let mut missed: Vec<&str> = Vec::new();
+    for (name, part) in PARTS {
+        if named.is_empty() || named.iter().any(|word| word == name) {
+            missed.extend(part(folder)?);
+        }
+    }
+    ensure!(
+        missed.is_empty(),
+        "missed, on the files in {}: {}",
+        folder.display(),
+        missed.join("; ")
+    );
+    if named.is_empty() {
+        fs::remove_dir_all(folder)?;
+    }
+    Ok(())
+}
+
+fn write_inputs(folder: &Path) -> Result<()> {
     fs::create_dir_all(folder)?;
     let workload = folder.join("workload");
     build_workload(&workload)?;
     println!("recording a million samples with perf, for about a minute of CPU time");
     let samples = perf::record(&workload, &folder.join("perf.data"), MILLION)?;
-    write_dump(&folder.join("tenth"), &samples[..MILLION / 10], 1)?;
-    write_dump(&folder.join("million"), &samples, 1)?;
-    write_dump(&folder.join("tenfold"), &samples, 10)?;
+    for (name, count) in [("tenth", MILLION / 10), ("million", MILLION), ("tenfold", 10 * MILLION)]
+    {
+        write_dump(&folder.join(name), &samples, count, perf::RATE)?;
+    }
+    write_dump(&folder.join("hour"), &samples, (top::RATE * top::SECONDS) as usize, top::RATE)?;
     let distinct =
         |samples: &[perf::Stack]| samples.iter().collect::<std::collections::HashSet<_>>().len();
     let frames: usize = samples.iter().map(Vec::len).sum();
@@ -83,21 +117,11 @@ fn main() -> Result<()> {
         distinct(&samples),
         distinct(&samples[..MILLION / 10])
     );
-
-    let mut missed = beside_perf(folder)?;
-    missed.extend(in_a_browser(folder)?);
-    missed.extend(at_scale(folder)?);
-    ensure!(
-        missed.is_empty(),
-        "missed, on the files in {}: {}",
-        folder.display(),
-        missed.join("; ")
-    );
-    Ok(fs::remove_dir_all(folder)?)
+    Ok(())
 }
 
-/// Returns the targets that were missed.
 fn beside_perf(folder: &Path) -> Result<Vec<&'static str>> {
+    measure(folder, TICKPROF, "export million --elf workload -o million.tickprof", "")?;
     let contenders = [
         // The nearest to our table: self and total by function, with no graph under each row.
         ("perf", "report --stdio --children --call-graph none --no-inline --sort symbol"),
@@ -106,6 +130,7 @@ fn beside_perf(folder: &Path) -> Result<Vec<&'static str>> {
         (TICKPROF, "report tenth --elf workload"),
         (TICKPROF, "report million --elf workload"),
         (TICKPROF, "report tenfold --elf workload"),
+        (TICKPROF, "report million.tickprof"),
     ];
     let best = best_of(|index| measure(folder, contenders[index].0, contenders[index].1, HOT))?;
     println!("CPU time and peak memory, best of {ROUNDS} interleaved runs:");
@@ -113,15 +138,15 @@ fn beside_perf(folder: &Path) -> Result<Vec<&'static str>> {
         println!("{cost}  {} {arguments}", program.replace(TICKPROF, "tickprof"));
     }
 
-    let [_, perf, tenth, million, tenfold] = best;
+    let [_, perf, tenth, million, tenfold, recording] = best;
     Ok(missed(&[
         ("time on a million, over perf's --no-children", million.seconds / perf.seconds, 1.0),
+        ("the same for their recording", recording.seconds / perf.seconds, 1.0),
         ("time on a million, over a tenth of them", million.seconds / tenth.seconds, MOST_GROWTH),
         ("memory on ten million, over a million", tenfold.mebibytes / million.mebibytes, 1.1),
     ]))
 }
 
-/// Returns the targets that the page of a million samples missed.
 fn in_a_browser(folder: &Path) -> Result<Vec<&'static str>> {
     measure(folder, TICKPROF, "export million --elf workload -o million.html", "")?;
     let (page, script) = (folder.join("million.html"), "/benches/report/page.js");
@@ -136,6 +161,19 @@ fn in_a_browser(folder: &Path) -> Result<Vec<&'static str>> {
         ("the page's size in MB", page.metadata()?.len() as f64 / 1e6, 10.0),
         ("seconds until it has opened", open / 1e3, 2.0),
         ("milliseconds to answer a drag", drag, 100.0),
+    ]))
+}
+
+fn live(folder: &Path) -> Result<Vec<&'static str>> {
+    let [early, late]: [top::Cost; 2] = top::measure(folder)?;
+    println!(
+        "top has {:.0} MiB at first, and {:.0} an hour later",
+        early.mebibytes, late.mebibytes
+    );
+    Ok(missed(&[
+        ("percent of a core that top takes at first", early.percent_of_core, 2.0),
+        ("the same an hour later", late.percent_of_core, 2.0),
+        ("its memory then, over that at first", late.mebibytes / early.mebibytes, 1.25),
     ]))
 }
 
@@ -184,13 +222,13 @@ fn build_workload(path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Writes `samples` as one dump, `times` over, one interval apart.
-fn write_dump(path: &Path, samples: &[perf::Stack], times: usize) -> Result<()> {
+/// Writes a dump of `count` samples, one interval apart, going round and round `samples`.
+fn write_dump(path: &Path, samples: &[perf::Stack], count: usize, rate: u64) -> Result<()> {
     let (mut file, mut writer) = (File::create(path)?, Writer::new(1));
-    let (architecture, rate, clock_hz) = (Architecture::Other, perf::RATE, 1_000_000);
+    let (architecture, clock_hz): (Architecture, u64) = (Architecture::Other, 1_000_000);
     writer.write(&[Record::Header(Header { architecture, rate, clock_hz, ..Header::default() })]);
     let mut times_of_samples = (0..).step_by((clock_hz / rate) as usize);
-    for batch in std::iter::repeat_n(samples, times).flat_map(|samples| samples.chunks(1000)) {
+    for batch in samples.chunks(1000).cycle().take(count / 1000) {
         let records = batch.iter().map(|stack| {
             let (pc, time, flags) = (stack[0], times_of_samples.next(), Flags::FRAME_POINTERS);
             let head =
@@ -200,7 +238,7 @@ fn write_dump(path: &Path, samples: &[perf::Stack], times: usize) -> Result<()> 
         writer.write(&Vec::from_iter(records));
         file.write_all(writer.take().as_bytes())?;
     }
-    let counts = Counts { taken: (samples.len() * times) as u64, ..Counts::default() };
+    let counts = Counts { taken: count as u64, ..Counts::default() };
     writer.write(&[Record::Counts(counts), Record::End(End { lines: writer.sequence() + 1 })]);
     Ok(file.write_all(writer.take().as_bytes())?)
 }

@@ -9,6 +9,7 @@ pub fn run() -> Result<()> {
     system_packages(&[
         Package::program("perf", "linux-perf").dnf("perf").pacman("perf"),
         Package::program("time", "time").dnf("time").pacman("time"),
+        Package::program("tmux", "tmux").dnf("tmux").pacman("tmux"),
     ])?;
     let mut bench = cargo("bench --package tickprof-cli --bench report");
     with_browser(&mut bench)?;
