@@ -139,19 +139,18 @@ mod decoding {
 
     /// Digits that are all of numbers, as those of samples are. It reads eight at a time, since a
     /// branch on each digit would mostly be guessed wrong.
-    #[derive(Debug, Default)]
-    pub(crate) struct NumberRun {
-        /// Those of the digits, and then `PADDING`.
-        values: Vec<u8>,
-        at: usize,
+    pub(crate) struct NumberRun<'a> {
+        /// Those of the digits that are left, and then `PADDING`.
+        values: &'a [u8],
     }
 
-    impl NumberRun {
-        /// A number that does not end.
-        const PADDING: [u8; 8] = [MORE; 8];
+    /// A number that does not end.
+    const PADDING: [u8; 8] = [MORE; 8];
 
+    impl<'a> NumberRun<'a> {
         /// `input` is part of a line, so it holds only digits.
-        pub(crate) fn fill(&mut self, input: Input<'_>) {
+        #[inline]
+        pub(crate) fn new(input: Input<'_>, values: &'a mut Vec<u8>) -> Self {
             // Unlike a table, this lets the compiler do many at a time.
             let value = |&character: &u8| match character {
                 b'a'.. => character - b'a' + 26,
@@ -160,25 +159,27 @@ mod decoding {
                 b'0'.. => character - b'0' + 52,
                 _ => 62,
             };
-            self.values.clear();
-            self.values.extend(input.0.iter().map(value));
-            self.values.extend(Self::PADDING);
-            self.at = 0;
+            values.clear();
+            values.extend(input.0.iter().map(value));
+            values.extend(PADDING);
+            Self { values }
         }
 
         #[inline]
         pub(crate) fn is_empty(&self) -> bool {
-            self.at + Self::PADDING.len() == self.values.len()
+            self.values.len() == PADDING.len()
         }
 
         #[inline(always)]
         pub(crate) fn number(&mut self) -> Result<u64, Malformed> {
-            let word = u64::from_le_bytes(*self.values[self.at..].first_chunk().ok_or(Malformed)?);
+            let word = u64::from_le_bytes(*self.values.first_chunk().ok_or(Malformed)?);
             let ends = !word & u64::from_le_bytes([MORE; 8]);
             if ends == 0 {
-                return self.long_number();
+                let (number, rest): (u64, &[u8]) = long_number(self.values)?;
+                self.values = rest;
+                return Ok(number);
             }
-            self.at += ends.trailing_zeros() as usize / 8 + 1;
+            self.values = &self.values[ends.trailing_zeros() as usize / 8 + 1..];
             // Join the five bits of neighbouring bytes, then the tens, then the twenties.
             let fives = word & (ends ^ (ends - 1));
             let tens = (fives & 0x001f_001f_001f_001f) | (fives & 0x1f00_1f00_1f00_1f00) >> 3;
@@ -186,17 +187,16 @@ mod decoding {
             Ok((twenties & 0xf_ffff) | (twenties >> 32) << 20)
         }
 
-        fn long_number(&mut self) -> Result<u64, Malformed> {
-            read_number(|| {
-                self.at += 1;
-                self.values.get(self.at - 1).copied().ok_or(Malformed)
-            })
-        }
-
-        #[inline]
+        #[inline(always)]
         pub(crate) fn difference(&mut self, reference: u64) -> Result<u64, Malformed> {
             Ok(unzigzag(self.number()?, reference))
         }
+    }
+
+    /// With the values that follow it.
+    fn long_number(mut values: &[u8]) -> Result<(u64, &[u8]), Malformed> {
+        let number: u64 = read_number(|| values.split_off_first().copied().ok_or(Malformed))?;
+        Ok((number, values))
     }
 
     #[inline]

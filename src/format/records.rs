@@ -97,7 +97,12 @@ fn write_list<T: Value>(items: &[T], out: &mut (impl Digits + ?Sized)) {
 
 #[cfg(feature = "decode")]
 fn read_list<T: Value>(input: &mut Input<'_>) -> Result<alloc::vec::Vec<T>, Malformed> {
-    (0..input.count()?).map(|_| T::read(input)).collect()
+    let count: usize = input.count()?;
+    let mut items: alloc::vec::Vec<T> = alloc::vec::Vec::with_capacity(count);
+    for _ in 0..count {
+        items.push(T::read(input)?);
+    }
+    Ok(items)
 }
 
 /// From `offset` in a piece of generated code up to the next entry, the code is of `line`.

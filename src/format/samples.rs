@@ -235,6 +235,7 @@ pub use decoding::{MAX_FRAMES, Sample, Samples};
 #[cfg(feature = "decode")]
 mod decoding {
     use alloc::vec::Vec;
+    use core::hint::select_unpredictable;
 
     use super::*;
     use crate::format::SampleHead;
@@ -265,7 +266,7 @@ mod decoding {
         /// Each with the index of its node.
         heads: Vec<(SampleHead, u32)>,
         nodes: Vec<Node>,
-        digits: NumberRun,
+        digits: Vec<u8>,
     }
 
     /// The hash of callers that begin with `address`, from that of the rest.
@@ -308,11 +309,11 @@ mod decoding {
 
         /// Replaces them with those of `input`, as far as that keeps to the format.
         pub(in crate::format) fn read(&mut self, input: Input<'_>) -> Result<(), Malformed> {
-            let Self { heads, nodes, digits: run } = self;
+            let Self { heads, nodes, digits } = self;
             heads.clear();
             nodes.clear();
             nodes.push(Node::default());
-            run.fill(input);
+            let run: &mut NumberRun<'_> = &mut NumberRun::new(input, digits);
             let time_shift = u8::try_from(run.number()?).ok().filter(|&shift| shift < 64);
             let time_shift = time_shift.ok_or(Malformed)?;
             let mut context = Context { time_shift, ..Context::EMPTY };
@@ -344,7 +345,7 @@ mod decoding {
 
     impl Context {
         #[inline(always)]
-        fn read_head(&mut self, input: &mut NumberRun, lead: u64) -> Result<(), Malformed> {
+        fn read_head(&mut self, input: &mut NumberRun<'_>, lead: u64) -> Result<(), Malformed> {
             let mut changed = if lead & SCALARS_CHANGED == 0 { 0 } else { input.number()? };
             while changed != 0 {
                 let code = input.number()?;
@@ -366,16 +367,22 @@ mod decoding {
         #[inline(always)]
         fn read_address(
             &mut self,
-            input: &mut NumberRun,
+            input: &mut NumberRun<'_>,
             reference: u64,
         ) -> Result<u64, Malformed> {
-            let address = match input.number()? {
-                slot if slot < RECENT as u64 => return Ok(self.recent[slot as usize]),
-                code if code < FIRST_DIFFERENCE => input.number()?,
-                code => unzigzag(code - FIRST_DIFFERENCE, reference),
+            let code: u64 = input.number()?;
+            let new: u64 = match code == RECENT as u64 {
+                true => input.number()?,
+                false => unzigzag(code.wrapping_sub(FIRST_DIFFERENCE), reference),
             };
-            self.remember(address);
-            Ok(address)
+            // As `remember`, with no branch on which kind it is, since that is anybody's guess.
+            let (is_recent, next): (bool, usize) = (code < RECENT as u64, self.next_recent);
+            let slot: &mut u64 =
+                &mut self.recent[select_unpredictable(is_recent, code as usize, next)];
+            *slot = select_unpredictable(is_recent, *slot, new);
+            let next: usize = next + usize::from(!is_recent);
+            self.next_recent = select_unpredictable(next < RECENT, next, 0);
+            Ok(*slot)
         }
 
         #[inline]

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use anyhow::Result;
-use tickprof::format::{Flags, SourceKind};
+use tickprof::format::{Flags, FrameKind, Marker, SourceKind};
 
 use super::activity::Activity;
 use super::missed_ticks::{TickGaps, Ticks};
@@ -13,10 +13,11 @@ use crate::Map;
 use crate::model::catalog::{Catalog, FrameId, NEVER_SAMPLED, StackFrame, StackId};
 use crate::model::dump::{self, Detail, Dump};
 use crate::model::dumps::{Dumps, Found};
-use crate::model::function::{Binary, Function};
+use crate::model::function::{Binary, Function, Kind};
 use crate::model::measure::Measure;
 use crate::model::profile::{Context, Entry, Profile, Snapshot};
 use crate::model::source_versions::SourceVersions;
+use crate::model::stack::marker_name;
 use crate::model::summary::Summary;
 use crate::model::summary::weights::Scale;
 use crate::model::tally::Tally;
@@ -100,21 +101,37 @@ fn name_stacks(
     is_main: bool,
 ) -> Result<(Vec<Named>, Vec<Warning>)> {
     let mut resolver = symbolizer.for_stacks_of(dump)?;
-    let (mut known, mut shown) = (ByFrame(Vec::new()), ByFrame(Vec::new()));
-    let (mut resolved, mut frames, mut stacks) = (Vec::new(), Vec::new(), Vec::new());
+    // For each location, where in `shown` those of its frames are that are shown.
+    let (mut places, mut shown): (ById<(u32, u32)>, Vec<symbols::FrameId>) =
+        (ById(Vec::new()), Vec::new());
+    let (mut known, mut frames): (ById<FrameId>, Vec<FrameId>) = (ById(Vec::new()), Vec::new());
+    let mut stacks: Vec<Named> = Vec::with_capacity(dump.stacks.len());
+    profile.catalog.reserve_stacks(dump.stacks.len());
     for (stack, samples) in dump.stacks_with_samples() {
-        let verdict = resolver.resolve(&stack, samples, &mut resolved);
-        resolved.retain(|&id| shown.get_or(id, || inline.shows(resolver.frame(id))));
+        let verdict: Resolved = resolver.locate(&stack, samples);
+        let mut skipped: usize = 0;
         if stack.flags.contains(Flags::ALLOCATION) {
-            let is_plumbing = |&id: &symbols::FrameId| is_allocator(&resolver.frame(id).name);
-            resolved.drain(..resolved.iter().position(|id| !is_plumbing(id)).unwrap_or(0));
+            let all =
+                resolver.last_stack().locations().flat_map(|id| &resolver.location(id).frames);
+            let mut all = all.map(|&id| resolver.frame(id)).filter(|frame| inline.shows(frame));
+            skipped = all.position(|frame| !is_allocator(&frame.name)).unwrap_or(0);
         }
         frames.clear();
-        frames.extend(
-            resolved.iter().map(|&id| {
-                known.get_or(id, || add_frame(&mut profile.catalog, resolver.frame(id)))
-            }),
-        );
+        for location in resolver.last_stack().locations() {
+            let (start, end): (u32, u32) = places.get_or(location.0, || {
+                let (start, all) = (shown.len(), resolver.location(location).frames.iter());
+                shown.extend(all.filter(|&&id| inline.shows(resolver.frame(id))));
+                (start as u32, shown.len() as u32)
+            });
+            for &id in &shown[start as usize..end as usize] {
+                match skipped {
+                    0 => frames.push(
+                        known.get_or(id.0, || add_frame(&mut profile.catalog, resolver.frame(id))),
+                    ),
+                    _ => skipped -= 1,
+                }
+            }
+        }
         if stack.flags.contains(Flags::GUESSED) {
             frames.push(profile.catalog.add_marker("[guessed]"));
         }
@@ -127,8 +144,10 @@ fn name_stacks(
 }
 
 fn add_tick_gaps(profile: &Profile, dump: &Dump, stacks: &[Named], gaps: &mut TickGaps) {
-    for (intervals, &(stack, _)) in dump.pace.intervals.iter().zip(dump.entries.keys()) {
-        let (stack, resolved) = stacks[stack as usize];
+    for dump::Entry { stack, intervals, .. } in
+        dump.entries.iter().filter(|of| of.intervals.count > 0.0)
+    {
+        let (stack, resolved) = stacks[*stack as usize];
         let Some(due) = dump.ticks_due(intervals) else { return };
         let ticks = Ticks { due, arrived: intervals.count };
         let mut frames = profile.catalog.stack(stack).iter().map(|&id| profile.catalog.frame(id));
@@ -169,7 +188,7 @@ fn add_activity(profile: &Profile, dump: &Dump, first_tick: usize, activity: &mu
 fn add_samples(profile: &mut Profile, index: usize, dump: &Dump, stacks: &[Named], scale: &Scale) {
     let mut contexts = Map::default();
     profile.entries.reserve(dump.entries.len());
-    for (&(stack, raw), tally) in &dump.entries {
+    for &dump::Entry { stack, context: raw, tally, .. } in &dump.entries {
         let is_met = dump.source.source == SourceKind::Emulator
             && dump.stacks[stack as usize].as_raw().is_in_interrupt();
         let (stack, Resolved { flags, .. }) = stacks[stack as usize];
@@ -178,7 +197,7 @@ fn add_samples(profile: &mut Profile, index: usize, dump: &Dump, stacks: &[Named
         of.program = if is_met { 0 } else { of.program };
         let make = || Rc::new(context(index, dump, &of, flags));
         let context = contexts.entry((raw, flags, is_met)).or_insert_with(make).clone();
-        let tally = scale.apply(*tally, dump.contexts[raw as usize].is_in_intervals());
+        let tally = scale.apply(tally, dump.contexts[raw as usize].is_in_intervals());
         profile.entries.push(Entry { stack, context, tally });
     }
     profile.snapshots.extend(dump.snapshots.iter().map(|snapshot| Snapshot {
@@ -200,18 +219,17 @@ fn add_counts(
         return;
     }
     let waits = |stack: u32| dump.stacks[stack as usize].as_raw().flags.contains(Flags::IDLE);
-    let take = |(entry, &(stack, _)): (&mut Entry, &(u32, u32))| {
+    let take = |(entry, raw): (&mut Entry, &dump::Entry)| {
         let only_counted = Tally { samples: entry.tally.samples, ..Tally::default() };
         let sample = counted::Named {
             stack: entry.stack,
             context: entry.context.clone(),
-            waits: waits(stack),
+            waits: waits(raw.stack),
         };
         (sample, std::mem::replace(&mut entry.tally, only_counted))
     };
-    let samples = Vec::from_iter(
-        profile.entries[first_entry..].iter_mut().zip(dump.entries.keys()).map(take),
-    );
+    let samples =
+        Vec::from_iter(profile.entries[first_entry..].iter_mut().zip(&dump.entries).map(take));
     let mut contexts = Map::default();
     let instructions = dump.executed.iter().map(|(&(raw, cpu, is_at_rest), &executed)| {
         let ((stack, Resolved { flags, .. }), program) =
@@ -254,12 +272,13 @@ fn add_unsampled(profile: &mut Profile, index: usize, dump: &Dump) {
     }
 }
 
-/// What was worked out for each frame so far. Ids are dense, so no hash is needed.
-struct ByFrame<T>(Vec<Option<T>>);
+/// What was worked out for each id so far. They are dense, so no hash is needed.
+struct ById<T>(Vec<Option<T>>);
 
-impl<T: Copy> ByFrame<T> {
-    fn get_or(&mut self, id: symbols::FrameId, make: impl FnOnce() -> T) -> T {
-        let index = id.0 as usize;
+impl<T: Copy> ById<T> {
+    #[inline]
+    fn get_or(&mut self, id: u32, make: impl FnOnce() -> T) -> T {
+        let index: usize = id as usize;
         if index >= self.0.len() {
             self.0.resize(index + 1, None);
         }
@@ -293,7 +312,13 @@ fn context(index: usize, dump: &Dump, raw: &dump::Context, flags: Flags) -> Cont
 
 fn add_frame(catalog: &mut Catalog, frame: &symbols::NamedFrame) -> FrameId {
     let binary = Binary { name: frame.module.clone(), path: frame.binary.clone() };
+    let is_crossing = || Marker::ALL.into_iter().any(|of| marker_name(of) == &*frame.name);
     let function = catalog.add_function(Function {
+        kind: match frame.kind {
+            FrameKind::Marker if is_crossing() => Kind::Crossing,
+            FrameKind::Marker => Kind::Gap,
+            _ => Kind::Code,
+        },
         definition: frame.definition.clone(),
         has_unique_name: frame.has_unique_name,
         ..Function::named(frame.name.clone(), binary)

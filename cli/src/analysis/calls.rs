@@ -8,14 +8,12 @@ use super::group::Group;
 use super::pattern::Matches;
 use super::rows::{Cost, Counted, LeftOut, Row};
 use super::short_names::is_short_for;
-use crate::model::catalog::{Catalog, FunctionId, NO_CALLERS};
+use crate::model::catalog::{Catalog, FunctionId};
+use crate::model::function::Kind;
 use crate::model::name_parts::Name;
 use crate::model::warning::Warning;
 use crate::symbols::is_named;
 use crate::{Map, Set};
-
-/// These stand for a caller that is not known, and so are no other one.
-const NOT_KNOWN: [&str; 3] = [NO_CALLERS, "[truncated]", "[unknown]"];
 
 /// A caller's `self` is the function's own time when called from there, and its `total` includes
 /// what the function called. A callee's are its own when called from the function.
@@ -43,9 +41,8 @@ impl Calls {
         let mut called_by_others = Set::default();
         for (number, (&stack, &tally)) in group.stacks.iter().enumerate() {
             let calls: Vec<FunctionId> = catalog.calls(stack).collect();
-            let is_other = |id: FunctionId| {
-                id != function && !NOT_KNOWN.contains(&&*catalog.function(id).name)
-            };
+            let is_other =
+                |id: FunctionId| id != function && catalog.function(id).kind != Kind::Gap;
             called_by_others.extend(calls.windows(2).filter(|of| is_other(of[1])).map(|of| of[0]));
             for depth in (0..calls.len()).filter(|&depth| calls[depth] == function) {
                 itself.add(number, depth == 0, tally);

@@ -125,8 +125,11 @@ impl Grouper<'_> {
     /// CPUs and times come in their order, other groups heaviest first.
     pub fn split(mut self, selection: &Selection<'_>) -> Vec<Group> {
         let mut groups: Vec<Group> = Vec::new();
+        let room: usize = if self.keys.is_empty() { selection.chosen.len() } else { 0 };
         self.for_each(selection, |index, chosen| {
-            groups.resize_with(groups.len().max(index + 1), Group::default);
+            while groups.len() <= index {
+                groups.push_mut(Group::default()).stacks.reserve(room);
+            }
             *groups[index].stacks.entry(chosen.entry.stack).or_default() += chosen.tally;
             groups[index].total += chosen.tally;
         });

@@ -5,6 +5,7 @@ use tickprof::format::{Flags, Marker};
 use super::filter::Selection;
 use super::times::ChosenSamples;
 use crate::model::dumps::Usage;
+use crate::model::function::{Function, Kind};
 use crate::model::losses::Reason;
 use crate::model::measure::Measure;
 use crate::model::profile::CUT;
@@ -200,14 +201,16 @@ fn ticks_missed(summary: &Summary, cause: WhyMissed) -> Option<Warning> {
 /// One for each reason that takes other advice.
 fn cut_stacks(selection: &Selection<'_>) -> Vec<Warning> {
     let catalog = &selection.profile.catalog;
-    let is_trap = |name: &str| Marker::ALL.into_iter().any(|marker| marker_name(marker) == name);
+    let is_trap = |of: &Function| of.kind == Kind::Crossing;
     let (mut in_traps, mut in_programs, mut others) = (0.0, 0.0, Vec::new());
     for chosen in selection.chosen.iter().filter(|of| of.entry.context.flags.intersects(CUT)) {
         let (flags, weight) = (chosen.entry.context.flags, chosen.tally.weight);
-        let names = catalog.all_calls(chosen.entry.stack).map(|id| &*catalog.function(id).name);
-        match Vec::from_iter(names)[..] {
+        match Vec::from_iter(catalog.all_calls(chosen.entry.stack).map(|id| catalog.function(id)))[..]
+        {
             [_, .., root] if is_trap(root) => in_traps += weight,
-            [_, .., trap, address, "[unknown]"] if is_trap(trap) && address.contains("0x") => {
+            [_, .., trap, address, root]
+                if is_trap(trap) && address.name.contains("0x") && &*root.name == "[unknown]" =>
+            {
                 in_programs += weight
             }
             ref all => others.push((flags, weight, all.len())),

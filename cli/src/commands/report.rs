@@ -116,6 +116,9 @@ impl Report {
             None,
             &WithWarnings { document: &document, warnings },
             |out, width| report::write(out, &view, &selection, &document, width),
-        )
+        )?;
+        // The process ends, and frees its many small parts at once.
+        std::mem::forget(profile);
+        Ok(())
     }
 }

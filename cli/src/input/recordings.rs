@@ -42,7 +42,7 @@ fn check(recording: &Recording) -> Result<()> {
          {RECORDING_VERSION}: install a newer tickprof"
     );
     ensure!(
-        recording.frames() <= MOST_NAMED_FRAMES,
+        recording.has_at_most(MOST_NAMED_FRAMES),
         "its stacks have more than the limit of {} named frames: record for less time",
         thousands(MOST_NAMED_FRAMES)
     );

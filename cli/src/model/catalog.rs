@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::function::{self, Binary, Function};
+use super::function::{self, Binary, Function, Kind};
 use crate::{Map, Set};
 
 /// The only frame of time that no sample stands for.
@@ -62,10 +62,15 @@ impl Catalog {
         FrameId(self.frames.insert_full(frame).0 as u32)
     }
 
-    /// A frame that is no code, but a word such as `[hidden]`.
+    /// A frame for what is not known or not shown, such as `[hidden]`.
     pub fn add_marker(&mut self, name: &str) -> FrameId {
-        let function = self.add_function(Function::named(name.into(), Binary::default()));
+        let marker: Function = Function::named(name.into(), Binary::default());
+        let function: FunctionId = self.add_function(Function { kind: Kind::Gap, ..marker });
         self.add_frame(StackFrame { function, file: None, line: None, address: 0, inlined: false })
+    }
+
+    pub fn reserve_stacks(&mut self, more: usize) {
+        self.stacks.reserve(more);
     }
 
     /// `frames` are leaf first, and at least one.

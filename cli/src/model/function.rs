@@ -14,6 +14,17 @@ pub struct Function {
     pub definition: Option<Definition>,
     /// Whether the name alone finds it in its binary, whatever file it is written in.
     pub has_unique_name: bool,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub enum Kind {
+    #[default]
+    Code,
+    /// A marker between stacks, such as `[interrupt]`.
+    Crossing,
+    /// A marker for frames that are not known, such as `[truncated]`.
+    Gap,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -1,6 +1,6 @@
 //! The names that a recording carries for its dumps.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 use foldhash::{HashMap, HashSet};
@@ -22,7 +22,9 @@ pub struct Recording {
     pub texts: Map<u64, Rc<str>>,
     pub functions: HashMap<u64, Function<'static>>,
     pub locations: HashMap<u64, Location<'static>>,
-    stacks: HashMap<u64, Stack<'static>>,
+    stacks: Map<u64, Stack<'static>>,
+    /// The index of the one that is likely to be asked for next, as they are in their dumps' order.
+    next_stack: Cell<usize>,
     warnings: HashMap<u64, Vec<Warning>>,
     source_files: Vec<SourceFile>,
     listings: Vec<format::Listing<'static>>,
@@ -104,11 +106,15 @@ impl Recording {
             .filter_map(move |file| Some((self.text(file.path)?, version(file))))
     }
 
-    /// In all of its stacks together, inlined ones included.
-    pub fn frames(&self) -> u64 {
-        let all =
-            self.stacks.values().flat_map(|of| of.locations.iter().chain(&*of.user_locations));
-        all.map(|id| self.locations.get(id).map_or(1, |of| of.frames.len() as u64 / 3)).sum()
+    /// Whether all of its stacks together have at most so many frames, inlined ones included.
+    pub fn has_at_most(&self, frames: u64) -> bool {
+        let lists = || self.stacks.values().flat_map(|of| [&*of.locations, &*of.user_locations]);
+        let size = |location: &Location<'_>| location.frames.len() as u64 / 3;
+        let largest: u64 = self.locations.values().map(size).fold(1, u64::max);
+        // The first bound is nearly always enough, and takes no look-ups.
+        lists().map(|list| list.len() as u64).sum::<u64>().saturating_mul(largest) <= frames
+            || lists().flatten().map(|id| self.locations.get(id).map_or(1, size)).sum::<u64>()
+                <= frames
     }
 
     /// Whether the binary at `path` gave source lines.
@@ -134,7 +140,12 @@ impl Recorded {
     }
 
     pub fn stack(&self, stack: &RawStack<'_>) -> Option<&Stack<'static>> {
-        self.recording.stacks.get(&stack.key(self.dump))
+        let Recording { stacks, next_stack, .. }: &Recording = &self.recording;
+        let (key, next): (u64, usize) = (stack.key(self.dump), next_stack.get());
+        let is_next: bool = stacks.get_index(next).is_some_and(|(found, _)| *found == key);
+        let index: usize = if is_next { next } else { stacks.get_index_of(&key)? };
+        next_stack.set(index + 1);
+        Some(&stacks[index])
     }
 
     pub fn warnings(&self) -> &[Warning] {

@@ -9,13 +9,14 @@ use tickprof::format::{
     self, Clock, Flags, Header, Line, Part, Record, Sample, SampleHead, Samples, System, TakenBy,
 };
 
+use super::pace::Intervals;
 use super::wrapping_clock::{Order, Track};
-use super::{Context, Detail, Dump, Executed, Key, Module, Repeated, Stack, Stamped, Top};
+use super::{Context, Detail, Dump, Entry, Executed, Key, Module, Repeated, Stack, Stamped, Top};
 use crate::model::event::EventKind;
 use crate::model::tally::Tally;
 
 /// How many samples may wait to be added to their entries.
-const MOST_PENDING: usize = 256;
+const MOST_PENDING: usize = 128;
 
 /// How many samples look for their entries together, and so wait for memory together.
 const AT_A_TIME: usize = 32;
@@ -74,7 +75,10 @@ impl Dump {
         if SAMPLES.with_borrow_mut(|samples| line.parts(samples, add)).is_err() {
             self.lines.damaged = self.lines.damaged.saturating_add(1);
         }
-        self.flush();
+        if self.has_ended {
+            self.flush();
+            self.pending = Vec::new();
+        }
     }
 
     /// Adds a line of samples that are PCs alone.
@@ -89,10 +93,11 @@ impl Dump {
 
     /// Settles what depends on all of its lines.
     pub fn finish(&mut self) {
+        self.flush();
         let marks_gaps = self.header.as_ref().is_some_and(|header| header.marks_gaps != 0);
         if !marks_gaps && self.status.interruptions > 0 {
             // A pause cannot be told from ticks that never came.
-            self.pace.intervals.clear();
+            self.entries.iter_mut().for_each(|entry| entry.intervals = Intervals::default());
         }
         self.origin = self.times.span(|_| true).map(|(first, _)| first);
         self.span = self.times.span(|track| matches!(track, Track::Cpu(_)));
@@ -100,8 +105,8 @@ impl Dump {
         let shift = |time: &mut u64, track| *time = time.saturating_add(shifts[&track]);
         if shifts.values().any(|&shift| shift > 0) {
             for tick in &mut self.timeline.ticks {
-                let entry = self.entries.get_index(tick.entry as usize).expect("entries stay");
-                shift(&mut tick.time, self.contexts[entry.0.1 as usize].track());
+                let context: u32 = self.entries[tick.entry as usize].context;
+                shift(&mut tick.time, self.contexts[context as usize].track());
             }
         }
         self.events.iter_mut().flat_map(|of| &mut of.time).for_each(|at| shift(at, Track::Events));
@@ -258,10 +263,10 @@ impl Dump {
         *samples = samples.saturating_add(count);
         if context.is_allocation() {
             let tally = Tally::of_bytes(count, weight, size);
-            self.tally(entry, context, time, tally);
+            self.tally(entry, context, time, tally, None);
             let context = Context { counts_allocations: true, ..context };
             let entry = self.entry(head, callers, context);
-            self.tally(entry, context, time, tally.scaled(1.0 / size.max(1.0)));
+            self.tally(entry, context, time, tally.scaled(1.0 / size.max(1.0)), None);
         } else {
             let weight = if is_weighted { weight } else { count as f64 };
             // A late answer is one look that stands for several ticks. A counted stack was seen
@@ -269,10 +274,8 @@ impl Dump {
             let is_wall = self.header.as_ref().is_some_and(|header| header.clock == Clock::Wall);
             let looks = if is_timed && !is_wall { 1 } else { count };
             let tally = Tally { samples: count, ..Tally::of_time(looks, weight) };
-            self.tally(entry, context, time, tally);
-            if let Some(time) = time {
-                self.pace.add_sample(head, time, entry);
-            }
+            let interval: Option<Intervals> = time.and_then(|at| self.pace.add_sample(head, at));
+            self.tally(entry, context, time, tally, interval);
         }
         if self.pending.len() >= MOST_PENDING {
             self.flush();
@@ -311,27 +314,37 @@ impl Dump {
         context: Context,
     ) -> u32 {
         let key = self.key(head, callers.0, context);
-        self.known_entries.get(&key).copied().unwrap_or_else(|| {
-            let stack = self.stack_of(head, callers);
-            let index = self.entries.insert_full((stack, key.1), Tally::default()).0 as u32;
-            self.known_entries.insert(key, index);
-            index
-        })
+        let next: u32 = self.entries.len() as u32;
+        let index: u32 = *self.known_entries.entry(key).or_insert(next);
+        if index == next {
+            let (stack, (tally, intervals)) = (self.stack_of(head, callers), Default::default());
+            self.entries.push(Entry { stack, context: key.1, tally, intervals });
+        }
+        index
     }
 
     #[inline]
-    fn tally(&mut self, entry: u32, context: Context, time: Option<u64>, tally: Tally) {
+    fn tally(
+        &mut self,
+        entry: u32,
+        context: Context,
+        time: Option<u64>,
+        tally: Tally,
+        interval: Option<Intervals>,
+    ) {
         if let (Detail::Ending | Detail::Timeline, Some(time)) = (self.detail, time) {
             self.timeline.add(time, entry, tally, context.is_in_intervals());
         }
-        self.pending.push((entry, tally));
+        self.pending.push((entry, tally, interval.unwrap_or_default()));
     }
 
     fn flush(&mut self) {
-        for (entry, tally) in self.pending.drain(..) {
-            self.entries[entry as usize] += tally;
+        for (index, tally, interval) in &self.pending {
+            let entry: &mut Entry = &mut self.entries[*index as usize];
+            entry.tally += *tally;
+            entry.intervals += *interval;
         }
-        self.pace.flush(self.entries.len());
+        self.pending.clear();
     }
 
     fn stack(&mut self, sample: &Sample<'_>) -> u32 {

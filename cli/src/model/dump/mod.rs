@@ -93,14 +93,13 @@ pub struct Dump {
     pub contexts: Set<Context>,
     /// The index of the latest sample's context, which the next is likely to have too.
     last_context: usize,
-    /// By the indices of a stack and a context.
-    pub entries: Map<(u32, u32), Tally>,
+    pub entries: Vec<Entry>,
     /// The index of each entry by a hash of its stack, and the index of its context. Most of
     /// reading is waiting for memory, and this table is small enough for the caches.
     known_entries: HashMap<Key, u32>,
     hasher: RandomState,
     /// Samples that are not in `entries` yet. Added together, they wait for memory together.
-    pending: Vec<(u32, Tally)>,
+    pending: Vec<(u32, Tally, Intervals)>,
     pub timeline: RawTimeline,
     pub pace: Pace,
     times: WrappingClock,
@@ -117,6 +116,15 @@ pub struct Dump {
     pub events: Vec<Stamped<EventKind>>,
     /// Each with the index of its stack.
     pub snapshots: Vec<Stamped<u32>>,
+}
+
+/// The samples that have one stack and one context, by their indices.
+pub struct Entry {
+    pub stack: u32,
+    pub context: u32,
+    pub tally: Tally,
+    /// Those that these samples end.
+    pub intervals: Intervals,
 }
 
 #[derive(Clone, Copy)]
@@ -254,8 +262,7 @@ impl Dump {
     pub fn forget_samples(&mut self) {
         (self.stacks, self.callers, self.frames, self.contexts) = Default::default();
         (self.entries, self.known_entries, self.timeline, self.executed) = Default::default();
-        (self.events, self.snapshots, self.unsampled_micros, self.pace.intervals) =
-            Default::default();
+        (self.events, self.snapshots, self.unsampled_micros, self.pending) = Default::default();
     }
 
     /// Whether merging the two would count samples twice.
@@ -298,7 +305,7 @@ impl Dump {
     /// an instruction that was counted as its count.
     pub fn stacks_with_samples(&self) -> impl Iterator<Item = (RawStack<'_>, u64)> {
         let mut samples = vec![0u64; self.stacks.len()];
-        for (&(stack, context), tally) in &self.entries {
+        for &Entry { stack, context, tally, .. } in &self.entries {
             if !self.contexts[context as usize].counts_allocations && self.executed.is_empty() {
                 samples[stack as usize] = samples[stack as usize].saturating_add(tally.samples);
             }
@@ -331,6 +338,12 @@ impl Dump {
     pub fn seconds(&self, length: u64) -> Option<f64> {
         let clock_hz = self.header.as_ref()?.clock_hz;
         (clock_hz > 0).then(|| length as f64 / clock_hz as f64)
+    }
+
+    pub fn intervals(&self) -> Intervals {
+        let mut all: Intervals = Intervals::default();
+        self.entries.iter().for_each(|entry| all += entry.intervals);
+        all
     }
 
     /// How many of its timer's ticks were due in `intervals`.
@@ -369,7 +382,7 @@ impl Dump {
     /// What the samples of each context come to, with allocations once.
     pub fn tallies_by_context(&self) -> impl Iterator<Item = (&Context, Tally)> {
         let mut sums = vec![Tally::default(); self.contexts.len()];
-        self.entries.iter().for_each(|(key, &tally)| sums[key.1 as usize] += tally);
+        self.entries.iter().for_each(|of| sums[of.context as usize] += of.tally);
         self.contexts.iter().zip(sums).filter(|(context, _)| !context.counts_allocations)
     }
 }

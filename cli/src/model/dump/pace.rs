@@ -10,10 +10,6 @@ use crate::Map;
 pub struct Pace {
     /// The time of each CPU's latest sample, unless lines have gone missing since.
     latest: Map<u64, u64>,
-    /// By the index of the entry of the sample that ends them.
-    pub intervals: Vec<Intervals>,
-    /// Not yet added to those.
-    pending: Vec<(u32, Intervals)>,
     /// How many samples had been taken, by the dump's first counts.
     pub first_taken: Option<u64>,
 }
@@ -39,41 +35,24 @@ impl AddAssign for Intervals {
 }
 
 impl Pace {
+    /// Returns the interval that it ends.
     #[inline]
-    pub fn add_sample(&mut self, sample: &SampleHead, time: u64, entry: u32) {
+    pub fn add_sample(&mut self, sample: &SampleHead, time: u64) -> Option<Intervals> {
         let previous = match self.latest.get_mut(&sample.cpu) {
             Some(latest) => Some(std::mem::replace(latest, time)),
             None => self.latest.insert(sample.cpu, time),
         };
         let previous = previous.filter(|_| !sample.flags.contains(Flags::AFTER_GAP));
-        let Some(length) = previous.and_then(|previous| time.checked_sub(previous)) else { return };
-        let length = length as f64;
+        let length: f64 = time.checked_sub(previous?)? as f64;
         let (length_at_rate, length_per_micro) = match sample.weight {
             0 => (length, 0.0),
             weight => (0.0, length / weight as f64),
         };
-        self.pending
-            .push((entry, Intervals { count: 1.0, length, length_at_rate, length_per_micro }));
-    }
-
-    /// Brings `intervals` up to date, for a dump with so many `entries`.
-    pub fn flush(&mut self, entries: usize) {
-        if !self.pending.is_empty() {
-            self.intervals.resize(entries, Intervals::default());
-        }
-        for (entry, interval) in self.pending.drain(..) {
-            self.intervals[entry as usize] += interval;
-        }
+        Some(Intervals { count: 1.0, length, length_at_rate, length_per_micro })
     }
 
     /// Lines are missing here.
     pub fn interrupt(&mut self) {
         self.latest.clear();
-    }
-
-    pub fn total(&self) -> Intervals {
-        let mut total = Intervals::default();
-        self.intervals.iter().for_each(|&intervals| total += intervals);
-        total
     }
 }

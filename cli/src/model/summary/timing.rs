@@ -100,7 +100,7 @@ impl Timing {
     }
 
     fn add_pace(&mut self, dump: &Dump, counts: &Counts, clock_hz: u64) {
-        let pace = dump.pace.total();
+        let pace = dump.intervals();
         if clock_hz == 0 || pace.length <= 0.0 {
             return;
         }

@@ -68,7 +68,7 @@ impl Scale {
             if unit == Unit::Samples { (1.0, 1.0) } else { (micros, time_factor(dump)) };
         // Samples that are placed in time come to what was counted.
         let counted: f64 = dump.executed.values().map(|of| of.count as f64).sum();
-        let sampled = || dump.entries.values().map(|tally| tally.weight).sum::<f64>().max(1.0);
+        let sampled = || dump.entries.iter().map(|of| of.tally.weight).sum::<f64>().max(1.0);
         let time = if counted > 0.0 { counted / sampled() } else { time };
         Self { interval, time, allocations: loss_factor(dump, 1) }
     }

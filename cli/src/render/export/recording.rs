@@ -14,7 +14,7 @@ use tickprof::format::{
 use super::hot_code::HotCode;
 use crate::input::magic::RECORDING_START;
 use crate::input::source_code;
-use crate::model::dump::Dump;
+use crate::model::dump::{Dump, Entry};
 use crate::model::dumps::Dumps;
 use crate::model::layout::file_name;
 use crate::model::machine_code::MachineCode;
@@ -118,7 +118,7 @@ fn copy(
 
 /// The lines of a dump that was a list of addresses.
 fn from_addresses(dump: &Dump, id: u32) -> String {
-    let samples = dump.entries.iter().map(|(&(stack, _), tally)| {
+    let samples = dump.entries.iter().map(|&Entry { stack, tally, .. }| {
         let pc = dump.stacks[stack as usize].as_raw().pc;
         let head = SampleHead { pc, count: tally.samples, ..SampleHead::default() };
         Record::Sample(Sample { head, callers: &[] })
@@ -188,7 +188,7 @@ impl Names {
         });
         self.records.push(member.clone());
         for (stack, samples) in dump.stacks_with_samples() {
-            resolver.resolve(&stack, samples, &mut Vec::new());
+            resolver.locate(&stack, samples);
             self.add_stack(&resolver, &stack, id, samples);
             if self.records.len() >= BATCH {
                 self.writer.write(&std::mem::take(&mut self.records));

@@ -23,7 +23,7 @@ pub struct CallerCache {
 }
 
 pub struct Callers {
-    /// All but the leaf's.
+    /// The first is the leaf's.
     pub locations: Box<[LocationId]>,
     pub outcome: Outcome,
     /// That of the stack that they were worked out for.

@@ -3,11 +3,12 @@
 use std::rc::Rc;
 
 use foldhash::HashSet;
-use tickprof::format::Flags;
 pub use tickprof::format::FrameKind;
+use tickprof::format::{Flags, Marker};
 
 use crate::Set;
 use crate::model::function::Definition;
+use crate::model::stack::marker_name;
 
 /// A linker can fold thousands of empty functions into one.
 pub const MOST_ALIASES: usize = 32;
@@ -18,7 +19,7 @@ pub struct FrameId(pub u32);
 
 /// Stands for one [`Location`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct LocationId(u32);
+pub struct LocationId(pub(crate) u32);
 
 /// What one address of a stack, or one marker, stands for.
 #[derive(PartialEq, Eq, Hash)]
@@ -37,6 +38,13 @@ pub struct NamedStack {
     pub is_idle: bool,
     /// Whether a kernel had just turned interrupts on. `None` where its code is not at hand.
     pub follows_unmasking: Option<bool>,
+}
+
+impl NamedStack {
+    /// Leaf first.
+    pub fn locations(&self) -> impl Iterator<Item = LocationId> {
+        self.parts[0].locations.iter().chain(&self.parts[1].locations).copied()
+    }
 }
 
 #[derive(Clone, Default)]
@@ -75,6 +83,8 @@ pub struct FrameTable {
     pub frames: Set<NamedFrame>,
     texts: HashSet<Rc<str>>,
     locations: Set<Location>,
+    /// The few that are the marker of one. It is asked of every stack.
+    system_calls: Set<LocationId>,
 }
 
 impl FrameTable {
@@ -93,7 +103,15 @@ impl FrameTable {
     }
 
     pub fn add_location(&mut self, location: Location) -> LocationId {
-        LocationId(self.locations.insert_full(location).0 as u32)
+        let id: LocationId = LocationId(self.locations.insert_full(location).0 as u32);
+        if *self.outermost(id).name == *marker_name(Marker::SystemCall) {
+            self.system_calls.insert(id);
+        }
+        id
+    }
+
+    pub fn is_system_call(&self, id: LocationId) -> bool {
+        self.system_calls.contains(&id)
     }
 
     pub fn location(&self, id: LocationId) -> &Location {

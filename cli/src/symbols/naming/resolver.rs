@@ -14,7 +14,7 @@ use super::step_frames::name;
 use super::warnings::SampleCounts;
 use crate::Set;
 use crate::model::layout::CodeLayout;
-use crate::model::stack::{ENDINGS, RawStack, marker_name};
+use crate::model::stack::{ENDINGS, RawStack};
 use crate::model::warning::Warning;
 use crate::symbols::binary::{is_asleep_at, is_named};
 use crate::symbols::matching::{Alias, Image, LoadedCode, Origin, Place, Space};
@@ -134,6 +134,14 @@ impl<'a> Resolver<'a> {
         count: u64,
         frames: &mut Vec<FrameId>,
     ) -> Resolved {
+        let resolved: Resolved = self.locate(stack, count);
+        frames.clear();
+        frames.extend(self.stack.locations().flat_map(|id| &self.table.location(id).frames));
+        resolved
+    }
+
+    /// The same, but it leaves the frames in their locations, in [`Self::last_stack`].
+    pub(crate) fn locate(&mut self, stack: &RawStack<'_>, count: u64) -> Resolved {
         let recorded = self.recorded.as_mut().and_then(|of| of.stack(self.table, stack, count));
         match recorded {
             Some(recorded) if self.recorded.as_ref().is_some_and(|of| !of.has_binaries) => {
@@ -143,10 +151,6 @@ impl<'a> Resolver<'a> {
             recorded => self.name_from_binaries(stack, count, recorded),
         }
         let NamedStack { parts: [first, second], is_idle, follows_unmasking } = &self.stack;
-        frames.clear();
-        for &location in first.locations.iter().chain(&second.locations) {
-            frames.extend_from_slice(&self.table.location(location).frames);
-        }
         let mut flags = stack.flags - ENDINGS;
         if self.is_in_system_call() {
             flags -= Flags::USER;
@@ -215,8 +219,7 @@ impl<'a> Resolver<'a> {
 
     /// Whether that is all that `self.stack` knows of its innermost frame.
     fn is_in_system_call(&self) -> bool {
-        let leaf = self.stack.parts[0].locations.first().map(|&id| self.table.outermost(id));
-        leaf.is_some_and(|leaf| *leaf.name == *marker_name(Marker::SystemCall))
+        self.stack.parts[0].locations.first().is_some_and(|&leaf| self.table.is_system_call(leaf))
     }
 
     /// Merges `recorded` into `named`, which is of `steps`. Returns whether the leaf has its
@@ -261,7 +264,7 @@ impl<'a> Resolver<'a> {
             let own = |step| if step == Step::Pc(callers.pc) { Step::Pc(pc) } else { step };
             let outcome = Outcome { ending, frameless: frameless.map(own) };
             locations.extend_from_slice(&callers.locations);
-            locations.insert(0, self.name(Step::Pc(pc), space, generation));
+            locations[0] = self.name(Step::Pc(pc), space, generation);
             return outcome;
         }
         let outcome = self.find_steps(stack, space);
@@ -269,7 +272,7 @@ impl<'a> Resolver<'a> {
             locations.push(self.name(self.steps[at], space, generation));
         }
         if let Some(key) = key {
-            self.callers.add(key, Callers { locations: locations[1..].into(), outcome, pc });
+            self.callers.add(key, Callers { locations: locations[..].into(), outcome, pc });
         }
         outcome
     }
