@@ -375,8 +375,8 @@ impl<'a> Advice<'a> {
             ),
             (_, Target::Program) if self.summary.source == Some(SourceKind::Outside) => (
                 "truncated",
-                "the kernel copies 64 KiB of a stack at most, and less at a low `ulimit -l`; \
-                 TICKPROF_STACK_KIB=1024 preloads, and copies more"
+                "the kernel copies 64 KiB of a stack at most, less at a low `ulimit -l`, and nothing \
+                 beyond a page that is not in use yet; TICKPROF_STACK_KIB=1024 preloads, and copies more"
                     .to_owned(),
             ),
             (_, Target::Program) => (

@@ -262,7 +262,7 @@ fn add_unsampled(profile: &mut Profile, index: usize, dump: &Dump) {
             stack: profile.catalog.add_stack(&[marker]),
             context: Rc::new(Context {
                 dump: index,
-                process: dump.process(),
+                process: dump.process_of(id),
                 thread,
                 is_unsampled: true,
                 ..Context::default()

@@ -35,6 +35,8 @@ OWN_FRAME long faulting(long least) {
 
 static void faults(void) { say("faulting", faulting(400000)), say("steady", steady(400000)); }
 
+static void brief_process(void) { say("steady", steady(2000)); }
+
 /* The pages of its buffer are never touched. */
 OWN_FRAME void roomy(void) {
     char buffer[40000];
@@ -66,8 +68,7 @@ static void generated(void) {
     ((long (*)(long, long (*)(long)))page)(300000, steady);
     sprintf(name, "/tmp/perf-%d.map", getpid());
     FILE *map = fopen(name, "w");
-    fprintf(map, "%lx %zx made at run time\n", (long)page, sizeof code);
-    fclose(map);
+    if (map) fprintf(map, "%lx %zx made at run time\n", (long)page, sizeof code), fclose(map);
     say("pid", getpid());
 }
 
@@ -106,4 +107,4 @@ static void server(void) {
 }
 
 MAIN(SCENARIO(brief_threads), SCENARIO(faults), SCENARIO(large_stacks), SCENARIO(generated),
-     SCENARIO(short_waits), SCENARIO(server))
+     SCENARIO(short_waits), SCENARIO(brief_process), SCENARIO(server))

@@ -130,6 +130,11 @@ pub fn verdict(target: &str, holds: bool) {
     println!("  target: {target}: {}", if holds { "holds" } else { "MISSED" });
 }
 
+/// Whether `ONLY` lists this table, or is not set.
+pub fn is_chosen(name: &str) -> bool {
+    std::env::var("ONLY").ok().is_none_or(|names| names.split(',').any(|chosen| chosen == name))
+}
+
 pub fn run() -> Result<()> {
     let has_gperftools = || {
         Command::new("/sbin/ldconfig")
@@ -157,11 +162,17 @@ pub fn run() -> Result<()> {
         file: folder.join("profile"),
         is_root,
     };
-    pause(&bench)?;
-    rates(&bench)?;
-    slowdown(&bench)?;
-    idle_threads(&bench)?;
-    memory(&bench)?;
+    for (name, measure) in [
+        ("pause", pause as fn(&Bench) -> Result<()>),
+        ("rates", rates),
+        ("time-lost", slowdown),
+        ("idle-threads", idle_threads),
+        ("added-memory", memory),
+    ] {
+        if is_chosen(name) {
+            measure(&bench)?;
+        }
+    }
     super::outside::run()
 }
 

@@ -7,12 +7,12 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::hosted::{median, verdict};
+use super::hosted::{is_chosen, median, verdict};
 use super::stacks;
 use crate::setup::{Package, system_packages};
 use crate::shell::{Run, repository, target_dir};
 
-const TURNS: usize = 5;
+const TURNS: usize = 3;
 const OURS: &str = "tickprof record --outside -o recording -- $0 && tickprof report recording";
 const PERF: &str = "perf record -qN -e cpu-clock -F 1000 --call-graph dwarf -o perf.data -- $0 && \
                     perf report --stdio -i perf.data";
@@ -63,13 +63,15 @@ impl Bench {
 
     fn memory(&self) -> Result<()> {
         let peak = |command: &str| anyhow::Ok(self.usage(OURS, command)?.peak_mib);
-        let (children, brief, long) =
-            (peak("sh children")?, peak("sh busy 3")?, peak("sh busy 30")?);
-        println!("\nPeak memory from outside");
-        println!(
-            "  5,000 children {children:6.1} MiB\n  3 s and 30 s   {brief:6.1} and {long:.1} MiB"
-        );
-        verdict("under 100 MiB, and flat to a tenth", children < 100.0 && long <= 1.1 * brief);
+        println!("\nPeak memory from outside, and in a run that is ten times as long");
+        let mut holds: bool = true;
+        for (title, script, size) in [("500 children", "children", 500), ("2 s busy", "busy", 2)] {
+            let brief: f64 = peak(&format!("sh {script} {size}"))?;
+            let long: f64 = peak(&format!("sh {script} {}", 10 * size))?;
+            println!("  {title:<16} {brief:6.1} {long:6.1} MiB");
+            holds &= long < 100.0 && long <= 1.1 * brief;
+        }
+        verdict("under 100 MiB, and flat to a tenth", holds);
         Ok(())
     }
 
@@ -86,7 +88,7 @@ impl Bench {
 
 pub fn run() -> Result<()> {
     system_packages(&[Package::file("/usr/bin/time", "time"), Package::program("make", "make")])?;
-    let programs = stacks::Bench::prepare()?;
+    let programs: stacks::Bench = stacks::Bench::prepare()?;
     let path = format!("{}:{}", target_dir("release")?.display(), std::env::var("PATH")?);
     let bench = Bench { folder: target_dir("bench-outside")?, path };
     let source = repository().join("xtask/src/bench/programs/words.c");
@@ -98,16 +100,21 @@ pub fn run() -> Result<()> {
     );
     for (name, text) in [
         ("Makefile", &*makefile),
-        ("children", "for child in $(seq 5000); do /bin/true; done"),
+        ("children", "for child in $(seq $1); do /bin/true; done"),
         ("busy", "timeout $1 sh -c 'while :; do :; done' || true"),
         ("idle", "for child in $(seq 10); do sleep 10 & done; wait"),
     ] {
         fs::write(bench.folder.join(name), text)?;
     }
-    bench.cpu_time("one long process", "../bench-stacks/cxx")?;
-    bench.cpu_time("a build of 60 files", "make -sB")?;
-    bench.memory()?;
-    bench.idle()?;
-    println!("\nStacks from outside\n");
-    programs.compare(&["--outside"])
+    if is_chosen("cpu-time") {
+        bench.cpu_time("one long process", "../bench-stacks/cxx")?;
+        bench.cpu_time("a build of 60 files", "make -sB")?;
+    }
+    is_chosen("peak-memory").then(|| bench.memory()).transpose()?;
+    is_chosen("idle-processes").then(|| bench.idle()).transpose()?;
+    if is_chosen("stacks") {
+        println!("\nStacks from outside\n");
+        programs.compare(&["--outside"])?;
+    }
+    Ok(())
 }

@@ -80,7 +80,7 @@ pub struct Dump {
     pub layout: CodeLayout,
     pub modules: Set<Module>,
     pub thread_names: Map<u64, Rc<str>>,
-    /// The threads of a machine that are its processes.
+    /// The threads that are processes: a machine's, or those that share the dump.
     processes: Set<u64>,
     pub names: Map<u64, Rc<str>>,
     pub unsampled_micros: Map<Option<u64>, u64>,
@@ -288,11 +288,12 @@ impl Dump {
         (id != 0).then(|| Process::new(id, main_thread, executable))
     }
 
-    /// The dump's own, or that of a machine which `thread` is.
+    /// The dump's own, or the one that `thread` is.
     pub fn process_of(&self, thread: Option<u64>) -> Option<Process> {
-        let of_machine =
-            |id: u64| Process::new(id, None, self.thread_names.get(&id).map(|name| &**name));
-        thread.filter(|id| self.processes.contains(id)).map(of_machine).or_else(|| self.process())
+        let own: Option<Process> = self.process();
+        let Some(id) = thread.filter(|id| self.processes.contains(id)) else { return own };
+        let name: Option<&str> = self.thread_names.get(&id).map(|name| &**name);
+        Some(Process::new(id, name, own.as_ref().map(|own| &*own.executable).or(name)))
     }
 
     /// The same for dumps that were recorded side by side, on one clock.

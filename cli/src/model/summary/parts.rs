@@ -73,7 +73,7 @@ impl Parts {
             }
             for (&id, &micros) in &dump.unsampled_micros {
                 add(&mut parts.unsampled_microseconds, micros);
-                add(&mut processes.entry(dump.process()).or_default().1, micros);
+                add(&mut processes.entry(dump.process_of(id)).or_default().1, micros);
                 add(&mut threads.entry(dump.thread(id)).or_default().1, micros);
             }
             for (context, tally) in dump.tallies_by_context().filter(|of| !of.0.is_allocation()) {

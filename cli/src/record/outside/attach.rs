@@ -6,7 +6,7 @@ use std::os::unix::fs::MetadataExt;
 use tickprof_unwind::arch::{aarch64, x86};
 use tickprof_unwind::{Frame, Memory, Place};
 
-use super::code::{Capture, LiveMemory, Mapped};
+use super::code::{Capture, LiveMemory, Mapped, Space};
 use super::record::{Event, Stamp};
 use super::timeline::Timeline;
 use super::tracker::Tracker;
@@ -31,6 +31,33 @@ pub fn own_id(process: u32) -> u32 {
     status(process, "NSpid:").unwrap_or(process)
 }
 
+/// Gives `read` the code that a process has mapped. As after an `exec`, the program comes first.
+fn with_code<T>(id: u32, read: impl FnOnce(Vec<Mapped<'_>>) -> T) -> T {
+    // A first thread that has ended shows no memory.
+    let threads: Vec<u32> = threads(id);
+    let paths = |file: &'static str| {
+        threads.iter().take(2).map(move |thread| format!("/proc/{id}/task/{thread}/{file}"))
+    };
+    let maps: Option<Vec<u8>> = paths("maps").flat_map(fs::read).find(|maps| !maps.is_empty());
+    let program: Option<u64> = paths("exe").flat_map(fs::metadata).next().map(|file| file.ino());
+    let lines = maps.iter().flat_map(|maps| maps.split(|&byte| byte == b'\n'));
+    let mut code: Vec<Mapped<'_>> =
+        lines.filter_map(Mapped::from_line).filter(|of| of.1).map(|of| of.0).collect();
+    code.sort_by_key(|mapped| Some(mapped.inode) != program);
+    read(code)
+}
+
+/// Whether a process has the program of `space`, in the same place. `None` if that cannot be seen.
+pub fn still_runs(id: u32, space: &Space) -> Option<bool> {
+    with_code(id, |code| {
+        let inode: u64 = code.first()?.inode;
+        Some(space.program.as_ref().is_some_and(|known| {
+            let has_it = |of: &Mapped<'_>| of.addresses.contains(&known.addresses.start);
+            known.inode == inode && code.iter().filter(|of| of.inode == inode).any(has_it)
+        }))
+    })
+}
+
 /// A thread that is not among those `watched` may have no events, so it is not taken to be running.
 pub fn describe(id: u32, time: u64, watched: Option<&[u32]>, tracker: &mut Tracker) {
     let (settings, parent) = (tracker.settings(), status(id, "PPid:").unwrap_or(0));
@@ -48,18 +75,9 @@ pub fn describe(id: u32, time: u64, watched: Option<&[u32]>, tracker: &mut Track
             blocked.extend((settings.is_wall_clock && state != Some(&b'R')).then_some(thread));
         }
     }
-    // A first thread that has ended shows no memory.
-    let read = |file: &str| {
-        let paths = threads.iter().map(move |thread| format!("/proc/{id}/task/{thread}/{file}"));
-        Vec::from_iter(paths.take(2))
-    };
-    let maps = read("maps").iter().flat_map(fs::read).find(|maps| !maps.is_empty());
-    let program = read("exe").iter().flat_map(fs::metadata).next().map(|file| file.ino());
-    let lines = maps.iter().flat_map(|maps| maps.split(|&byte| byte == b'\n'));
-    let mut code = Vec::from_iter(lines.filter_map(Mapped::from_line).filter(|of| of.1));
-    // As after an `exec`, the program comes first.
-    code.sort_by_key(|(mapped, _)| Some(mapped.inode) != program);
-    code.into_iter().for_each(|(mapped, _)| tracker.take(stamp(id), Event::Mapped(mapped)));
+    with_code(id, |code| {
+        code.into_iter().for_each(|mapped| tracker.take(stamp(id), Event::Mapped(mapped)));
+    });
     for thread in blocked {
         let Some((frame, stack, length)) = where_blocked(id, thread) else { continue };
         let (stack, is_cut) = (&stack[..length], length == STACK_BYTES);
@@ -74,6 +92,13 @@ pub fn describe_again(time: u64, tracker: &mut Tracker) {
     let tops =
         known.iter().filter(|&&id| status(id, "PPid:").is_none_or(|of| !known.contains(&of)));
     for id in Vec::from_iter(tops.flat_map(|&top| family(top))) {
+        if known.contains(&id) && still_runs(id, &tracker.adopt(id, 0, time).space) == Some(false) {
+            let name: Vec<u8> = fs::read(format!("/proc/{id}/comm")).unwrap_or_default();
+            let stamp: Stamp = Stamp { time, process: id, thread: id, cpu: 0 };
+            tracker.take(stamp, Event::Executed(name.trim_ascii_end()));
+            // That does not say that it runs now.
+            tracker.take(stamp, Event::SwitchedOut { is_preempted: false });
+        }
         describe(id, time, None, tracker);
     }
     for id in known {

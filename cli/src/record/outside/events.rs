@@ -99,6 +99,12 @@ pub struct Events {
 
 impl Events {
     pub fn for_children(settings: Settings) -> Result<Self> {
+        // The events go above the limit that the command inherits, and leave room below it.
+        let more: MoreDescriptors = MoreDescriptors::allow();
+        let spare = || fs::File::open("/").ok();
+        let room: usize =
+            more.0.maximum.zip(more.0.current).map_or(0, |(most, now)| most - now).min(64) as usize;
+        let _spare: Vec<fs::File> = std::iter::from_fn(spare).take(room).collect();
         Self::open(settings, &[Scope::Children]).map_err(|error| {
             let fix = match error.raw_os_error() {
                 Some(libc::EMFILE) => "each CPU needs perf events; raise `ulimit -n`",

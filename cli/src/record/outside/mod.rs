@@ -2,7 +2,7 @@
 //! thread of the command unwinds them as they come.
 //!
 //! ```text
-//! events ─▶ rings ─▶ record ─▶ tracker ─▶ process ─▶ dump
+//! events ─▶ rings ─▶ record ─▶ tracker ─▶ process ─▶ dump, or one of the pool
 //!                                 │          ├─ code/     which code lies where, and the walk
 //!                        attach ──┘          └─ timeline  the time that has no sample of its own
 //! ```
@@ -11,6 +11,7 @@ mod attach;
 mod code;
 mod dump;
 mod events;
+mod pool;
 mod process;
 mod record;
 mod rings;
@@ -181,9 +182,7 @@ fn follow(
     loop {
         let (order, time) = (orders.try_recv(), now());
         events.rings.read_until(time, tracker);
-        if tracker.take_confusion() {
-            attach::describe_again(time, tracker);
-        }
+        tracker.catch_up(time);
         match order {
             Ok(Order::End { state, cpu_time }) => {
                 let running = tracker.finish(time, state, cpu_time);

@@ -1,13 +1,16 @@
 //! One process: its threads, its code, and the dump of the program that it runs now.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell, RefMut};
+use std::rc::Rc;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use tickprof::format::{self, Record, State};
 
 use super::code::{Capture, Definitions, Mapped, Shelf, Space, Stack};
 use super::dump::Dump;
+use super::pool::{Output, Pool, Shared, UNSHARED};
 use super::record::Stamp;
+use super::rings::Purpose;
 use super::timeline::Timeline;
 use super::{Access, Settings};
 
@@ -15,13 +18,21 @@ use super::{Access, Settings};
 pub struct Common {
     pub settings: Settings,
     pub shelf: Shelf,
-    pub next_id: Cell<u32>,
+    /// The id of the first dump, and how many there have been.
+    pub first_id: u32,
+    pub begun: Cell<u32>,
+    pub pool: RefCell<Pool>,
     /// Lines that are ready to be written.
     pub text: String,
     /// All that the ended dumps account for.
     pub micros: u64,
-    /// By CPU, the lost samples that no thread has been found to lack yet.
-    pub lost: HashMap<usize, u64>,
+    /// By CPU, the lost samples that no thread has been found to lack yet. It is negative
+    /// where they have been missed before the kernel has told of them.
+    pub lost: HashMap<usize, i64>,
+    /// The rings that have no room, by their CPUs.
+    pub full: HashSet<(usize, Purpose)>,
+    /// While news is being lost: the processes that are known to run the same program all along.
+    pub unchanged: Option<HashSet<u32>>,
 }
 
 pub struct Thread {
@@ -45,15 +56,30 @@ pub struct Process {
     /// A thread of its own profiler, which records it for as long as that lasts.
     pub own_profiler: Option<u32>,
     /// Only begun for something to say: a build has thousands of processes that get no sample.
-    dump: Option<(Dump, Definitions)>,
+    output: Option<Shared>,
+    pub may_share: bool,
+    is_sharing: bool,
     /// Nanoseconds, of threads that are not worth a name.
     unsampled: u64,
 }
 
 impl Process {
     pub fn new(id: u32, parent: u32, space: Space, began: u64) -> Self {
-        let (threads, ended, own_profiler, dump, unsampled) = Default::default();
-        Self { id, parent, threads, space, began, ended, own_profiler, dump, unsampled }
+        let (threads, ended, own_profiler, output, unsampled) = Default::default();
+        let (may_share, is_sharing): (bool, bool) = (true, false);
+        Self {
+            id,
+            parent,
+            threads,
+            space,
+            began,
+            ended,
+            own_profiler,
+            output,
+            may_share,
+            is_sharing,
+            unsampled,
+        }
     }
 
     pub fn add_thread(&mut self, id: u32, name: &[u8], timeline: Timeline) {
@@ -70,54 +96,102 @@ impl Process {
         }
     }
 
-    pub fn dump(&mut self, common: &Common) -> &mut Dump {
-        if self.dump.is_none() {
-            let id = common.next_id.replace((common.next_id.get() + 1) % (1 << 24));
-            let dump = Dump::new(id, common.settings, [self.id, self.parent], self.began);
-            self.dump = Some((dump, Definitions::default()));
+    /// That of its dump. A shared one tells processes apart by their one thread, and knows code by its files.
+    fn output(&mut self, common: &Common) -> &Shared {
+        let may_share: bool = self.may_share && self.threads.keys().eq([&self.id]);
+        let fits = |of: &Shared| may_share && of.borrow().definitions.is_of_program(&self.space);
+        if self.is_sharing && !self.output.as_ref().is_some_and(fits) {
+            self.output = None;
+            self.threads.values_mut().for_each(|of| (of.is_named, of.waits_in) = (false, None));
+        }
+        if self.output.is_none() {
+            let name: &[u8] = self.threads.get(&self.id).map_or(&[], |thread| &thread.name);
+            let is_wanted: bool = may_share && common.begun.get() >= UNSHARED;
+            let found: Option<Shared> =
+                common.pool.borrow().find(name, &self.space).filter(|_| is_wanted);
+            self.is_sharing = found.is_some() || is_wanted && self.space.program.is_some();
+            self.output = Some(found.unwrap_or_else(|| {
+                let id: u32 =
+                    (common.first_id + common.begun.replace(common.begun.get() + 1)) % (1 << 24);
+                let dump: Dump = Dump::new(id, common.settings, [self.id, self.parent], self.began);
+                let (definitions, state, used_at) =
+                    (Definitions::default(), State::Ended, self.began);
+                let new: Shared =
+                    Rc::new(RefCell::new(Output { dump, definitions, state, used_at }));
+                if self.is_sharing {
+                    common.pool.borrow_mut().add(name, new.clone());
+                }
+                new
+            }));
             // The process goes by the name of its first thread.
             self.dump_for(self.id, common);
         }
-        let (dump, definitions) = self.dump.as_mut().expect("it has been begun");
+        let output: &Shared = self.output.as_ref().expect("it has been begun");
+        let Output { dump, definitions, .. } = &mut *output.borrow_mut();
         definitions.begin(&self.space, &common.shelf, dump);
-        dump
+        output
+    }
+
+    pub fn dump(&mut self, common: &Common) -> RefMut<'_, Dump> {
+        RefMut::map(self.output(common).borrow_mut(), |output| &mut output.dump)
     }
 
     /// The dump, once it has the name of thread `id`.
-    fn dump_for(&mut self, id: u32, common: &Common) -> &mut Dump {
+    fn dump_for(&mut self, id: u32, common: &Common) -> RefMut<'_, Dump> {
+        self.output(common);
         let thread = self.threads.get_mut(&id).filter(|thread| !thread.is_named);
         let record = thread.map(|thread| {
             thread.is_named = true;
-            Record::Thread(format::Thread { id: id.into(), name: thread.name.clone().into() })
+            let (id, name) = (id.into(), thread.name.clone().into());
+            match self.is_sharing {
+                true => Record::Process(format::Process { id, name }),
+                false => Record::Thread(format::Thread { id, name }),
+            }
         });
-        let dump = self.dump(common);
+        let mut dump: RefMut<'_, Dump> = self.dump(common);
         record.into_iter().for_each(|record| dump.define(record));
         dump
     }
 
+    /// Samples of no known thread.
+    pub fn lose(&mut self, count: u64, common: &Common) {
+        self.output(common);
+        let thread: Option<u32> = self.is_sharing.then_some(self.id);
+        self.dump(common).lose(thread, count);
+    }
+
     pub fn map(&mut self, mapped: &Mapped<'_>, time: u64, common: &mut Common) {
         let file = common.shelf.find(mapped, [self.id, self.parent], time);
-        if let Some((dump, definitions)) = &mut self.dump {
+        self.space.map(mapped, file.clone());
+        if let Some(output) = self.output.as_ref().filter(|_| !self.is_sharing) {
+            let Output { dump, definitions, .. } = &mut *output.borrow_mut();
             definitions.make_way(&mapped.addresses, file.as_ref(), dump);
+            definitions.begin(&self.space, &common.shelf, dump);
         }
-        self.space.map(mapped.addresses.clone(), mapped.offset, file);
     }
 
     /// The stack of `capture`, with all defined that names it. Without one, that of system time.
     fn stack(&mut self, capture: Option<&Capture<'_>>, common: &Common) -> Stack {
-        self.dump(common);
-        let (dump, definitions) = self.dump.as_mut().expect("it has been begun");
-        let mut stack = capture.map_or_else(Stack::of_system_time, |of| self.space.walk(of));
+        let walk = |of: &Capture<'_>| {
+            let is_gone: bool =
+                of.stack.is_empty() && common.shelf.kernel.replaces_program(of.kernel);
+            self.space.walk(&Capture { frame: of.frame.filter(|_| !is_gone), ..*of })
+        };
+        let mut stack: Stack = capture.map_or_else(Stack::of_system_time, walk);
+        self.may_share = self.may_share && self.space.has_files_for(&stack);
+        let output: Shared = self.output(common).clone();
+        let Output { dump, definitions, .. } = &mut *output.borrow_mut();
         definitions.cover(&mut stack, &self.space, &common.shelf, dump);
         stack
     }
 
-    pub fn tick(&mut self, stamp: Stamp, capture: &Capture<'_>, common: &Common) {
+    /// Without a `capture`, only its timer has fired.
+    pub fn tick(&mut self, stamp: Stamp, capture: Option<&Capture<'_>>, common: &Common) {
         let Stamp { time, thread, cpu, .. } = stamp;
         self.threads.get_mut(&thread).into_iter().for_each(|of| of.timeline.tick(time, cpu));
         self.ended = self.ended.map(|_| time);
-        if self.own_profiler.is_none() {
-            let stack = self.stack(Some(capture), common);
+        if self.own_profiler.is_none() && capture.is_some() {
+            let stack = self.stack(capture, common);
             self.dump_for(thread, common).add(&stack, 1, time, thread, cpu);
         }
     }
@@ -153,10 +227,13 @@ impl Process {
         let Some(thread) = self.threads.get_mut(&id) else { return };
         let count = thread.timeline.take_waited();
         if count > 0 && common.settings.is_wall_clock && self.own_profiler.is_none() {
-            let (waits_in, micros) = (thread.waits_in.clone(), common.settings.period / 1000);
+            // A stack is of no use in another dump.
+            self.output(common);
+            let (waits_in, micros) =
+                (self.threads[&id].waits_in.clone(), common.settings.period / 1000);
             match (waits_in, self.dump_for(id, common)) {
-                (Some((stack, cpu)), dump) => dump.add(&stack, count, now, id, cpu),
-                (None, dump) => dump.add_unsampled(Some(id), count * micros),
+                (Some((stack, cpu)), mut dump) => dump.add(&stack, count, now, id, cpu),
+                (None, mut dump) => dump.add_unsampled(Some(id), count * micros),
             }
         }
     }
@@ -172,23 +249,24 @@ impl Process {
             timeline.advance(now)
         }
         let missing = Vec::from_iter(timeline.take_missing());
-        let rest = if is_last { timeline.take_rest() } else { 0 };
+        let rest: u64 = timeline.take_throttled() + if is_last { timeline.take_rest() } else { 0 };
         let was_sampled = *is_named || !missing.is_empty();
         *has_ended = is_last;
         self.settle_wait(id, now, common);
-        if access == Access::ByCpu || self.own_profiler.is_some() {
+        if access == Access::ByCpu || self.own_profiler.is_some() || common.unchanged.is_some() {
             return;
         }
         for (cpu, count) in missing {
             let unclaimed = common.lost.entry(cpu).or_default();
-            let lost = count.min(*unclaimed);
-            *unclaimed -= lost;
+            let is_full: bool = common.full.contains(&(cpu, Purpose::Ticks));
+            let lost: u64 = if is_full { count } else { count.min((*unclaimed).max(0) as u64) };
+            *unclaimed -= lost as i64;
             self.dump_for(id, common).lose(Some(id), lost);
             match count - lost {
                 0 => {}
                 count if access == Access::UserMode => {
                     let stack = self.stack(None, common);
-                    self.dump(common).add(&stack, count, now, id, cpu);
+                    self.dump_for(id, common).add(&stack, count, now, id, cpu);
                 }
                 count => self.dump(common).add_unsampled(Some(id), count * period / 1000),
             }
@@ -210,11 +288,18 @@ impl Process {
         }
         if self.unsampled >= 1000 {
             let micros = std::mem::take(&mut self.unsampled) / 1000;
-            self.dump(common).add_unsampled(None, micros);
+            self.output(common);
+            let thread: Option<u32> = self.is_sharing.then_some(self.id);
+            self.dump(common).add_unsampled(thread, micros);
         }
         self.threads.retain(|&id, thread| !thread.has_ended || id == self.id);
         self.space.forget_generated_code();
-        if let Some((dump, definitions)) = &mut self.dump {
+        let Some(mut output) = self.output.as_ref().map(|of| of.borrow_mut()) else { return };
+        if self.is_sharing {
+            output.used_at = output.used_at.max(now);
+            output.state = if is_last && state != State::Ended { state } else { output.state };
+        } else {
+            let Output { dump, definitions, .. } = &mut *output;
             definitions.name_generated_code(dump);
             common.text += &dump.take_text(now, state);
             common.micros += if is_last { dump.micros } else { 0 };

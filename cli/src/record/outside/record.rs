@@ -17,6 +17,7 @@ const LOST: u32 = 2;
 const COMM: u32 = 3;
 const EXIT: u32 = 4;
 const THROTTLE: u32 = 5;
+const UNTHROTTLE: u32 = 6;
 const FORK: u32 = 7;
 const SAMPLE: u32 = 9;
 const MMAP2: u32 = 10;
@@ -32,7 +33,7 @@ const IS_X86: bool = cfg!(target_arch = "x86_64");
 /// The general ones and the PC, by the kernel's numbers.
 pub const REGISTERS: u64 = if IS_X86 { 0xff_01ff } else { (1 << 33) - 1 };
 /// The kernel copies less of a stack than was asked where a record would outgrow 64 KiB.
-const REST_OF_RECORD: usize = 2048;
+pub const REST_OF_RECORD: usize = 2048;
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Stamp {
@@ -61,6 +62,8 @@ pub enum Event<'a> {
     Tick(&'a Capture<'a>),
     /// It is about to leave its CPU.
     Waits(&'a Capture<'a>),
+    /// The kernel has stopped its timer, since samples took too long, or has started it again.
+    Throttled(bool),
     SwitchedIn,
     SwitchedOut {
         is_preempted: bool,
@@ -126,7 +129,9 @@ pub fn pass_on(
             tracker.take(stamp, Event::Mapped(mapped));
         }
         LOST => tracker.lose(stamp, purpose, parser().parse::<Lost>().ok()?.lost),
-        THROTTLE => tracker.throttle(),
+        THROTTLE | UNTHROTTLE if purpose == Purpose::Ticks => {
+            tracker.take(stamp, Event::Throttled(raw.ty() == THROTTLE));
+        }
         _ => {}
     }
     Some(())

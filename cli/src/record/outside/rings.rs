@@ -28,9 +28,12 @@ const ENOUGH: usize = 2 << 20;
 /// A ring holds at least so many samples, and those of this many milliseconds.
 const LEAST_SAMPLES: usize = 16;
 const LEAST_MILLIS: usize = 8;
+/// Enough for any news but that of a very long path, whose loss the kernel tells of later.
+const LARGE_NEWS: usize = 512;
+const RECORD_HEADER: usize = 8;
 
 /// Each has a ring on each CPU, so that a flood of stacks costs no news of a process.
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Purpose {
     /// Forks, exits, names, mappings and switches.
     News,
@@ -45,13 +48,42 @@ pub struct Ring {
     /// An event of our own that never fires, so the ring outlasts the threads that write to it.
     owner: Sampler,
     layout: ParseConfig<Native>,
+    fill: Fill,
+}
+
+/// How full a ring was when each record came. The kernel tells of a loss only with the next record
+/// that fits, which is too late for the samples meanwhile, and at the end is never.
+#[derive(Default)]
+struct Fill {
+    bytes: usize,
+    /// What has been read in this pass, and in the one before.
+    read: usize,
+    read_before: usize,
+    /// When that ended. Until then its records may have been in the ring too.
+    emptied: u64,
+    is_full: bool,
+}
+
+impl Fill {
+    /// Returns whether that has changed `is_full`, for a ring whose records are up to `largest`.
+    fn add(&mut self, time: u64, length: usize, largest: usize) -> bool {
+        self.read += length;
+        let held: usize = self.read + if time < self.emptied { self.read_before } else { 0 };
+        let is_full: bool = held + largest >= self.bytes;
+        mem::replace(&mut self.is_full, is_full) != is_full
+    }
+
+    fn end_pass(&mut self, now: u64) {
+        (self.read_before, self.emptied) = (mem::take(&mut self.read), now);
+    }
 }
 
 impl Ring {
     fn map(purpose: Purpose, cpu: usize, bytes: usize) -> io::Result<Self> {
         let mut event = stamped(Software::DUMMY);
         let owner = event.one_cpu(cpu).wakeup_watermark(bytes / 4).build()?.sampled(bytes)?;
-        Ok(Self { purpose, cpu, layout: owner.config().clone(), owner })
+        let fill: Fill = Fill { bytes, ..Fill::default() };
+        Ok(Self { purpose, cpu, layout: owner.config().clone(), owner, fill })
     }
 
     pub fn take_output_of(&mut self, event: &Counter) -> io::Result<()> {
@@ -141,12 +173,21 @@ impl Rings {
         let firsts = self.rings.iter_mut().enumerate().filter_map(|(at, ring)| next(at, ring));
         let mut heads = BinaryHeap::from_iter(firsts);
         while let Some(Reverse((stamp, index))) = heads.pop() {
-            let Ring { purpose, owner, layout, .. } = &mut self.rings[index];
+            let Ring { purpose, owner, layout, fill, .. } = &mut self.rings[index];
             if let Some(raw) = owner.next_record() {
                 record::pass_on(&raw, stamp, (*purpose, layout, self.stack_bytes), tracker);
+                let largest: usize = match purpose {
+                    Purpose::News => LARGE_NEWS,
+                    _ => self.stack_bytes + record::REST_OF_RECORD,
+                };
+                if fill.add(stamp.time, RECORD_HEADER + raw.len(), largest) {
+                    tracker.set_full(stamp.cpu, *purpose, fill.is_full);
+                }
             }
             heads.extend(next(index, &mut self.rings[index]));
         }
+        let now: u64 = super::now();
+        self.rings.iter_mut().for_each(|ring| ring.fill.end_pass(now));
     }
 }
 
@@ -168,6 +209,19 @@ fn online_cpus(list: &str) -> Vec<usize> {
 fn the_copy_of_a_stack_shrinks_with_its_ring_and_at_high_rates() {
     let sizes = [(8 << 20, 1000), (8 << 20, 10_000), (256 << 10, 1000), (256 << 10, 10_000)];
     assert_eq!(sizes.map(|(ring, rate)| stack_bytes(ring, rate)), [65_528, 65_528, 16_384, 3272]);
+}
+
+#[test]
+fn a_ring_is_full_with_what_it_held_while_it_was_being_read() {
+    let mut fill = Fill { bytes: 100, ..Fill::default() };
+    let mut pass = |times: &[u64], end| {
+        let full = times.iter().map(|&time| (fill.add(time, 30, 30), fill.is_full).1);
+        (Vec::from_iter(full), fill.end_pass(end)).0
+    };
+    assert_eq!(pass(&[1, 2], 10), [false, false]);
+    assert_eq!(pass(&[11, 12, 13], 20), [false, false, true]);
+    assert_eq!(pass(&[21, 22], 30), [false, false]);
+    assert_eq!(pass(&[29], 40), [true]);
 }
 
 #[test]

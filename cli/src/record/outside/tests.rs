@@ -1,6 +1,8 @@
 //! The tracker on made-up records, whose dumps are read back.
 
 use std::collections::BTreeMap;
+use std::io::{Read, Write};
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use tickprof::format::{self, Flags, Record, State};
@@ -224,4 +226,73 @@ fn a_wait_whose_stack_was_lost_takes_no_other_s() {
         run.finish(7500, None),
         ["command: never 5000", "command: pipe_read enter 1001 2000"]
     );
+}
+
+#[test]
+fn time_with_a_throttled_timer_is_not_taken_for_system_time() {
+    let mut run = Run::new(Access::UserMode, false, "");
+    run.tick(1000, [COMMAND; 2], 0x1000);
+    run.at(1000, [COMMAND; 2], Event::Throttled(true));
+    run.0.flush(2_500_000);
+    run.at(4000, [COMMAND; 2], Event::Throttled(false));
+    run.tick(6000, [COMMAND; 2], 0x1000);
+    let expected = ["command: 1000 2000", "command: [system time]* 1000", "command: never 3000"];
+    assert_eq!(run.finish(6000, None), expected);
+}
+
+#[test]
+fn samples_for_a_full_ring_count_as_lost_once_however_late_the_kernel_tells_of_them() {
+    for is_told in [false, true] {
+        let mut run = Run::new(Access::UserMode, false, "");
+        run.tick(1000, [COMMAND; 2], 0x1000);
+        run.0.set_full(0, Purpose::Ticks, true);
+        run.0.flush(5_000_000);
+        if is_told {
+            run.lose(4);
+            run.0.set_full(0, Purpose::Ticks, false);
+        }
+        let expected: &[&str] = match is_told {
+            true => &["command: [system time]* 2000", "command: never 4000", "lost 4"],
+            false => &["command: never 6000", "lost 6"],
+        };
+        assert_eq!(run.finish(7000, None), [&["command: 1000 1000"], expected].concat());
+    }
+    let mut run = Run::new(Access::ByCpu, false, "");
+    run.0.set_full(0, Purpose::Ticks, true);
+    assert_eq!(
+        run.finish(7000, Some(Duration::from_micros(6500))),
+        ["command: never 6500", "lost 6"]
+    );
+}
+
+#[test]
+fn a_wait_whose_news_was_lost_is_not_taken_for_system_time() {
+    let mut run = Run::new(Access::UserMode, false, "");
+    run.tick(1000, [COMMAND; 2], 0x1000);
+    run.0.set_full(0, Purpose::News, true);
+    run.0.catch_up(50_000_000);
+    let expected = ["command: 1000 1000", "command: never 500"];
+    assert_eq!(run.finish(90_000, Some(Duration::from_micros(1500))), expected);
+}
+
+#[test]
+fn a_program_whose_exec_was_not_heard_of_does_not_get_the_name_of_the_one_before() {
+    let mut cat = Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+    cat.stdin.as_ref().unwrap().write_all(b"!").unwrap();
+    cat.stdout.as_mut().unwrap().read_exact(&mut [0]).unwrap();
+    let (mut run, child) = (Run::new(Access::ByCpu, false, ""), [cat.id(); 2]);
+    run.start(1, child, COMMAND);
+    run.tick(2, child, 0x1001);
+    run.0.set_full(0, Purpose::News, true);
+    run.tick(3, child, 0x1002);
+    run.0.catch_up(4000);
+    run.tick(5, child, 0x1003);
+    // It is known not to have changed since, so it loses nothing.
+    run.0.set_full(1, Purpose::News, true);
+    run.tick(6, child, 0x1004);
+    run.0.catch_up(7000);
+    cat.wait().unwrap();
+    let expected =
+        ["cat: 1003 1000", "cat: 1004 1000", "command: 1001 1000", "command: never 1000", "lost 1"];
+    assert_eq!(run.finish(8, None), expected);
 }

@@ -19,6 +19,7 @@ struct Timer {
     cpu: usize,
     ran: u64,
     fired: u64,
+    is_throttled: bool,
 }
 
 pub struct Timeline {
@@ -28,17 +29,19 @@ pub struct Timeline {
     timers: Vec<Timer>,
     /// How many ticks of the wall clock have found it off its CPU, and have not been taken.
     waited: u64,
+    /// The nanoseconds that it has run with its timer stopped.
+    throttled: u64,
 }
 
 impl Timeline {
     pub fn new(period: u64, since: u64, is_runnable: bool) -> Self {
         let state = if is_runnable { State::Runnable } else { State::Waiting };
-        Self { period, state, since, timers: Vec::new(), waited: 0 }
+        Self { period, state, since, timers: Vec::new(), waited: 0, throttled: 0 }
     }
 
     fn timer(&mut self, cpu: usize) -> &mut Timer {
         let index = self.timers.iter().position(|timer| timer.cpu == cpu).unwrap_or_else(|| {
-            self.timers.push(Timer { cpu, ran: 0, fired: 0 });
+            self.timers.push(Timer { cpu, ran: 0, fired: 0, is_throttled: false });
             self.timers.len() - 1
         });
         &mut self.timers[index]
@@ -50,7 +53,10 @@ impl Timeline {
         let (since, now) = (self.since, now.max(self.since));
         match self.state {
             State::Runnable => return,
-            State::Running { cpu } => self.timer(cpu).ran += now - since,
+            State::Running { cpu } => match self.timer(cpu) {
+                Timer { is_throttled: true, .. } => self.throttled += now - since,
+                Timer { ran, .. } => *ran += now - since,
+            },
             State::Waiting => self.waited += now / self.period - since / self.period,
         }
         self.since = now;
@@ -80,6 +86,22 @@ impl Timeline {
     pub fn tick(&mut self, now: u64, cpu: usize) {
         self.runs(now, cpu);
         self.timer(cpu).fired += 1;
+    }
+
+    pub fn throttle(&mut self, now: u64, cpu: usize, is_throttled: bool) {
+        self.advance(now);
+        self.timer(cpu).is_throttled = is_throttled;
+    }
+
+    /// After news of its switches may have been lost. It waits until it is seen to run.
+    pub fn start_over(&mut self, now: u64) {
+        self.advance(now);
+        (self.state, self.since) = (State::Waiting, now.max(self.since));
+        self.timers.iter_mut().for_each(|timer| (timer.ran, timer.fired) = (0, 0));
+    }
+
+    pub fn take_throttled(&mut self) -> u64 {
+        std::mem::take(&mut self.throttled)
     }
 
     pub fn take_waited(&mut self) -> u64 {

@@ -39,7 +39,6 @@ pub struct Tracker {
     processes: Map<u32, Process>,
     shares: HashMap<usize, Share>,
     changed_at: u64,
-    is_confused: bool,
     /// Whether samples may be missing that no count has.
     has_gaps: bool,
     /// Whether some of the family's time is in a linked profiler's dump.
@@ -53,11 +52,12 @@ impl Tracker {
         folder: PathBuf,
         keep: Box<dyn Fn(Build) + Send>,
     ) -> Self {
-        let (text, micros, lost) = Default::default();
-        let next_id = ((super::now() / 1000) as u32 % (1 << 24)).into();
+        let (text, micros, lost, full, unchanged, begun, pool) = Default::default();
+        let first_id: u32 = (super::now() / 1000) as u32 % (1 << 24);
         let shelf = Shelf::new(kernel, keep);
-        let common = Common { settings, shelf, next_id, text, micros, lost };
-        let (expected, root, processes, shares, changed_at, is_confused) = Default::default();
+        let common =
+            Common { settings, shelf, first_id, begun, pool, text, micros, lost, full, unchanged };
+        let (expected, root, processes, shares, changed_at) = Default::default();
         let (has_gaps, has_met_profiler) = (false, false);
         Self {
             common,
@@ -67,7 +67,6 @@ impl Tracker {
             processes,
             shares,
             changed_at,
-            is_confused,
             has_gaps,
             has_met_profiler,
         }
@@ -84,7 +83,10 @@ impl Tracker {
     /// Takes on a process that is running, unless it has been.
     pub fn adopt(&mut self, id: u32, parent: u32, now: u64) -> &mut Process {
         self.root = if self.root == 0 { id } else { self.root };
-        self.processes.entry(id).or_insert_with(|| Process::new(id, parent, Space::new(id), now))
+        let new = || Process::new(id, parent, Space::new(id), now);
+        let process: &mut Process = self.processes.entry(id).or_insert_with(new);
+        process.may_share &= id != self.root;
+        process
     }
 
     pub fn running(&self) -> impl Iterator<Item = u32> {
@@ -96,9 +98,32 @@ impl Tracker {
         self.changed_at
     }
 
-    /// Whether news has been lost since the last call.
-    pub fn take_confusion(&mut self) -> bool {
-        std::mem::take(&mut self.is_confused)
+    /// If news has been lost before `now`, finds what it told of.
+    pub fn catch_up(&mut self, now: u64) {
+        if self.common.unchanged.is_some() {
+            let threads = self.processes.values_mut().flat_map(|of| of.threads.values_mut());
+            threads.for_each(|thread| thread.timeline.start_over(now));
+            self.common.unchanged = None;
+            attach::describe_again(now, self);
+        }
+    }
+
+    fn lose_news(&mut self) {
+        let is_same = |&id: &u32| attach::still_runs(id, &self.processes[&id].space) == Some(true);
+        if self.common.unchanged.is_none() {
+            self.common.unchanged = Some(self.running().filter(is_same).collect());
+        }
+        self.has_gaps = true;
+    }
+
+    /// Whether the ring has no room after the latest record, so that those to come are lost.
+    pub fn set_full(&mut self, cpu: usize, purpose: Purpose, is_full: bool) {
+        if !is_full {
+            self.common.full.remove(&(cpu, purpose));
+        } else if self.common.full.insert((cpu, purpose)) && purpose == Purpose::News {
+            self.lose_news();
+        }
+        self.has_gaps |= is_full;
     }
 
     pub fn wants_sample(&mut self, stamp: Stamp) -> bool {
@@ -121,13 +146,25 @@ impl Tracker {
                 return self.start(stamp, by_process, by_thread);
             }
             Event::Executed(name) => return self.execute(stamp, name),
+            Event::Throttled(_) => self.has_gaps = true,
             _ => {}
         }
         let (Some(process), common) = (self.processes.get_mut(&id), &mut self.common) else {
             return;
         };
+        // After an `exec` that was not heard of, the old program would lend its names to the new.
+        let is_known: bool = common.unchanged.as_ref().is_none_or(|all| all.contains(&id));
         match event {
-            Event::Tick(capture) => process.tick(stamp, capture, common),
+            Event::Tick(_) if !is_known && process.own_profiler.is_none() => {
+                process.tick(stamp, None, common);
+                self.processes.entry(self.root).and_modify(|root| root.dump(common).lose(None, 1));
+            }
+            Event::Tick(capture) => process.tick(stamp, Some(capture), common),
+            Event::Waits(_) if !is_known => {}
+            Event::Throttled(is_throttled) => {
+                let of = process.threads.entry(thread);
+                of.and_modify(|of| of.timeline.throttle(time, stamp.cpu, is_throttled));
+            }
             Event::Waits(capture) => process.waits(stamp, capture, common),
             Event::SwitchedIn => process.switch_in(stamp, common),
             Event::SwitchedOut { is_preempted } => process.switch_out(stamp, is_preempted),
@@ -185,6 +222,7 @@ impl Tracker {
         let mut process = before.execute(stamp, name, &mut self.common);
         if id == self.root {
             // It says how long the run was, even if it only waits.
+            process.may_share = false;
             process.dump(&self.common);
             process.flush(stamp.time, State::Running, &mut self.common);
         }
@@ -194,26 +232,23 @@ impl Tracker {
     /// A ring had no room for `count` records.
     pub fn lose(&mut self, stamp: Stamp, purpose: Purpose, count: u64) {
         match purpose {
-            Purpose::News => (self.is_confused, self.has_gaps) = (true, true),
+            Purpose::News if self.common.full.contains(&(stamp.cpu, purpose)) => {}
+            Purpose::News => self.lose_news(),
             // The wait's time is known, and is found to have no stack.
             Purpose::Waits => {}
             Purpose::Ticks if self.common.settings.access != Access::ByCpu => {
-                *self.common.lost.entry(stamp.cpu).or_default() += count;
+                let unclaimed: &mut i64 = self.common.lost.entry(stamp.cpu).or_default();
+                *unclaimed = unclaimed.saturating_add_unsigned(count).max(0);
             }
             // Nobody knows whose they were. Those around them are the best sign.
             Purpose::Ticks => {
                 let Share { ours, all, process } = *self.shares.entry(stamp.cpu).or_default();
                 let id = if self.processes.contains_key(&process) { process } else { self.root };
                 if let Some(process) = self.processes.get_mut(&id) {
-                    process.dump(&self.common).lose(None, count * ours / all.max(1));
+                    process.lose(count * ours / all.max(1), &self.common);
                 }
             }
         }
-    }
-
-    /// The kernel takes no samples for a while, since they took too long.
-    pub fn throttle(&mut self) {
-        self.has_gaps = true;
     }
 
     pub fn flush(&mut self, now: u64) {
@@ -224,6 +259,8 @@ impl Tracker {
             process.flush(process.ended.unwrap_or(now), state, &mut self.common);
             ended.is_none()
         });
+        let Common { pool, text, micros, .. } = &mut self.common;
+        *micros += pool.get_mut().flush(now, false, text);
     }
 
     /// Ends every dump, those of processes that run on in `state`. Returns those.
@@ -235,18 +272,26 @@ impl Tracker {
         };
         let root = self.processes.swap_remove(&self.root);
         self.processes.drain(..).for_each(|(_, mut process)| end(&mut process, common));
+        common.micros += common.pool.get_mut().flush(now, true, &mut common.text);
         if let Some(mut root) = root {
             let threads = Vec::from_iter(root.threads.keys().copied());
             threads.into_iter().for_each(|thread| root.settle(thread, now, true, common));
             root.flush(root.ended.unwrap_or(now), State::Running, common);
-            let dump = root.dump(common);
+            let mut dump = root.dump(common);
             // A thread's own events end before its memory is freed, and at a set-uid program.
-            let Settings { access, is_wall_clock, .. } = common.settings;
+            let Settings { access, is_wall_clock, period, .. } = common.settings;
             let may_lack_time = access != Access::ByCpu || self.has_gaps;
             if may_lack_time && !is_wall_clock && !self.has_met_profiler {
                 let used = cpu_time.unwrap_or_default().as_micros() as u64;
-                dump.add_unsampled(None, used.saturating_sub(common.micros + dump.micros));
+                let mut missing: u64 = used.saturating_sub(common.micros + dump.micros);
+                // No record has come to tell of the last loss.
+                if access == Access::ByCpu && common.full.iter().any(|of| of.1 == Purpose::Ticks) {
+                    dump.lose(None, missing / (period / 1000));
+                    missing %= period / 1000;
+                }
+                dump.add_unsampled(None, missing);
             }
+            drop(dump);
             end(&mut root, common);
         }
         running

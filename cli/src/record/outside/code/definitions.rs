@@ -10,6 +10,7 @@ use tickprof::format::{self, Architecture, Record};
 use tickprof_unwind::arch::{aarch64, x86};
 use tickprof_unwind::code::{Control, Target, Text};
 
+use super::elf::Elf;
 use super::kernel::{KERNEL, SYSTEM_TIME};
 use super::perf_map::PerfMap;
 use super::shelf::{File, Shelf, VDSO};
@@ -36,7 +37,8 @@ struct Published {
 #[derive(Default)]
 pub struct Definitions {
     generation: u64,
-    has_begun: bool,
+    /// `None` until the process has mapped it.
+    program: Option<Rc<File>>,
     modules: Vec<Module>,
     /// The functions of the kernel and the vDSO that the dump has, by their starts.
     functions: HashSet<u64>,
@@ -59,14 +61,23 @@ fn code(addresses: Range<u64>, name: &[u8], generation: u64) -> Record<'static> 
 impl Definitions {
     /// A dump's first module is its program, so none is defined until that is mapped.
     pub fn begin(&mut self, space: &Space, shelf: &Shelf, dump: &mut Dump) {
-        let Some(program) = space.program.as_ref().filter(|_| !self.has_begun) else { return };
-        self.has_begun = true;
+        let Some(program) = space.program.as_ref().filter(|_| self.program.is_none()) else {
+            return;
+        };
+        self.program = program.file.clone();
         self.bias_in_dump(program, space, shelf, dump);
         if cfg!(target_arch = "x86_64") && program.elf().is_some_and(|elf| !elf.is_64) {
             dump.set_architecture(Architecture::I386);
         }
         let (start, end, path) = (KERNEL, u64::MAX, LINUX.as_bytes().into());
         dump.define(Record::Module(format::Module { start, end, path, ..Default::default() }));
+    }
+
+    /// Whether `space` has the dump's program, or none yet.
+    pub fn is_of_program(&self, space: &Space) -> bool {
+        let files =
+            space.program.as_ref().and_then(|of| of.file.as_ref()).zip(self.program.as_ref());
+        files.is_none_or(|(its, own)| Rc::ptr_eq(its, own))
     }
 
     /// Unloads whatever lies at `addresses`, unless it is `file`.
@@ -111,6 +122,16 @@ impl Definitions {
 
     /// Defines all that `stack` is in, and gives it the addresses and the generation of the dump.
     pub fn cover(&mut self, stack: &mut Stack, space: &Space, shelf: &Shelf, dump: &mut Dump) {
+        // In a shared dump, a file may have to give way that another process had placed. It is then
+        // placed again, as this one has it.
+        for _ in 0..self.modules.len() {
+            let before: u64 = self.generation;
+            let mappings = stack.instructions().skip(stack.in_kernel).filter_map(|at| space.at(at));
+            mappings.for_each(|mapping| _ = self.bias_in_dump(mapping, space, shelf, dump));
+            if self.generation == before {
+                break;
+            }
+        }
         for (index, address) in stack.addresses.iter_mut().enumerate() {
             let beyond = u64::from(index > 0);
             let instruction = address.wrapping_sub(beyond);
@@ -126,7 +147,7 @@ impl Definitions {
                 match self.bias_in_dump(mapping, space, shelf, dump) {
                     Some(bias) => {
                         *address = address.wrapping_sub(mapping.bias()).wrapping_add(bias);
-                        self.name_in_vdso(mapping, instruction, dump);
+                        self.name_in_vdso(mapping, address.wrapping_sub(beyond), bias, dump);
                     }
                     None => self.note_generated(instruction, space.process, dump),
                 }
@@ -142,9 +163,15 @@ impl Definitions {
 
     /// The vDSO has no file to read at the end. An export is often just a jump to a function that
     /// has no symbol, which then takes its name.
-    fn name_in_vdso(&mut self, mapping: &Mapping, address: u64, dump: &mut Dump) -> Option<()> {
+    fn name_in_vdso(
+        &mut self,
+        mapping: &Mapping,
+        address: u64,
+        bias: u64,
+        dump: &mut Dump,
+    ) -> Option<()> {
         let file = mapping.binary().filter(|file| file.path == VDSO)?;
-        let (elf, bias) = (file.elf()?, mapping.bias());
+        let elf: &Elf = file.elf()?;
         let function = elf.function(address - bias)?;
         self.functions.insert(function.start + bias).then_some(())?;
         let arch = if cfg!(target_arch = "x86_64") { x86::X86_64 } else { aarch64::AARCH64 };

@@ -9,7 +9,7 @@ use std::os::unix::fs::FileExt;
 
 use foldhash::HashMap;
 use object::read::elf::{FileHeader, ProgramHeader};
-use object::{Endianness, Object, ObjectSection, ReadCache, elf};
+use object::{Endianness, Object, ObjectSection, ObjectSymbol, ReadCache, elf};
 use tickprof_unwind::code::Text;
 use tickprof_unwind::tables::{Dwarf, Kind, Section};
 use tickprof_unwind::{Arch, Entry, Frame, Memory, Place, Rule, Step};
@@ -41,6 +41,8 @@ pub struct Elf {
     indexed: Option<Dwarf>,
     others: OnceCell<Dwarf>,
     rules: RefCell<HashMap<Place, Rule>>,
+    /// By the closures of Go's runtime, the functions that they are written in.
+    owners: OnceCell<HashMap<u64, u64>>,
 }
 
 fn section(addresses: Range<u64>) -> Section {
@@ -85,6 +87,7 @@ impl Elf {
             indexed: None,
             others: OnceCell::new(),
             rules: RefCell::default(),
+            owners: OnceCell::new(),
         };
         let index = table.iter().find(|of| of.p_type(endian) == elf::PT_GNU_EH_FRAME);
         let (mut dwarf, end) = (elf.no_tables(), elf.extent().end);
@@ -156,6 +159,19 @@ impl Elf {
 
     pub fn function(&self, address: u64) -> Option<Range<u64>> {
         self.tables(address).map(|(_, function)| function)
+    }
+
+    /// Go calls the closures of `f` `f.func1` and so on.
+    pub fn owner_of(&self, closure: u64) -> Option<u64> {
+        let read = || {
+            let data: ReadCache<&fs::File> = ReadCache::new(&self.file);
+            let object = object::File::parse(&data).ok()?;
+            let named = object.symbols().filter_map(|of| Some((of.name().ok()?, of.address())));
+            let all: HashMap<&str, u64> = named.filter(|of| of.0.starts_with("runtime.")).collect();
+            let owner = |name: &str| all.get(name.rsplit_once(".func")?.0).copied();
+            Some(all.iter().filter_map(|(name, &start)| Some((start, owner(name)?))).collect())
+        };
+        self.owners.get_or_init(|| read().unwrap_or_default()).get(&closure).copied()
     }
 
     pub fn rule(&self, arch: &'static Arch, place: Place) -> Rule {

@@ -60,6 +60,12 @@ impl KernelNames {
         rest
     }
 
+    /// Whether `stack` is in the part of an `exec` that takes the old program's memory away.
+    pub fn replaces_program(&self, stack: &[u64]) -> bool {
+        let is_it = |name: &[u8]| matches!(name, b"begin_new_exec" | b"flush_old_exec");
+        stack.iter().any(|&address| is_it(self.function(address).1))
+    }
+
     /// The extent and the name of the function at `address`, or else [`SYSTEM_TIME`]'s.
     pub fn function(&self, address: u64) -> (Range<u64>, &[u8]) {
         let after = self.functions.partition_point(|(start, _)| *start <= address);

@@ -7,6 +7,8 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::time::{Duration, SystemTime};
 
+use rustix::fs::{Mode, OFlags, ResolveFlags, openat, openat2};
+
 use crate::record::outside::attach;
 
 pub struct PerfMap {
@@ -24,10 +26,14 @@ pub struct PerfMap {
 
 impl PerfMap {
     pub fn of(process: u32) -> Option<Self> {
-        let folder = File::open(format!("/proc/{process}/root/tmp/"));
+        // In our own `/tmp`, the id that it has in its namespace would be another process's.
+        let (folder, id): (File, u32) = match own_tmp(process) {
+            Some(folder) => (folder, attach::own_id(process)),
+            None => (File::open("/tmp/").ok()?, process),
+        };
         Some(Self {
-            folder: folder.or_else(|_| File::open("/tmp/")).ok()?,
-            name: format!("perf-{}.map", attach::own_id(process)),
+            folder,
+            name: format!("perf-{id}.map"),
             owner: attach::status(process, "Uid:"),
             started: SystemTime::now() - age(process).unwrap_or(Duration::from_secs(1)),
             offset: 0,
@@ -60,6 +66,15 @@ impl PerfMap {
         }
         Some(())
     }
+}
+
+/// If it is a link, that is followed as the process would, which Linux can since 5.6.
+fn own_tmp(process: u32) -> Option<File> {
+    let root: File = File::open(format!("/proc/{process}/root/")).ok()?;
+    let flags: OFlags = OFlags::DIRECTORY | OFlags::CLOEXEC;
+    let plain = openat(&root, "tmp", flags | OFlags::NOFOLLOW, Mode::empty());
+    let linked = |_| openat2(&root, "tmp", flags, Mode::empty(), ResolveFlags::IN_ROOT);
+    plain.or_else(linked).ok().map(File::from)
 }
 
 /// A little more than it is, since the times of files are a little early.

@@ -9,13 +9,14 @@ use tickprof_unwind::{Arch, Code, Entry, Frame, Memory, Place, Rule, Step, Stop}
 
 use super::elf::Elf;
 use super::memory::{LiveMemory, Pages, in_pieces};
-use super::shelf::File;
+use super::shelf::{File, Mapped};
 
 #[derive(Clone)]
 pub struct Mapping {
     pub addresses: Range<u64>,
     offset: u64,
-    file: Option<Rc<File>>,
+    pub inode: u64,
+    pub file: Option<Rc<File>>,
     bias: OnceCell<u64>,
 }
 
@@ -68,9 +69,9 @@ impl Space {
         }
     }
 
-    pub fn map(&mut self, addresses: Range<u64>, offset: u64, file: Option<Rc<File>>) {
-        let Range { start, end } = addresses;
-        let new = Mapping { addresses, offset, file, bias: OnceCell::new() };
+    pub fn map(&mut self, mapped: &Mapped<'_>, file: Option<Rc<File>>) {
+        let Mapped { addresses: Range { start, end }, offset, inode, .. } = *mapped;
+        let new = Mapping { addresses: start..end, offset, inode, file, bias: OnceCell::new() };
         if self.program.is_none() && new.file.is_some() {
             self.program = Some(new.clone());
         }

@@ -1,11 +1,12 @@
 //! Walking the kernel's copy of a stack.
 
 use tickprof::format::Flags;
-use tickprof_unwind::{Code, Frame, FrameSizes, Memory, Place, Rule, Stop, Unwinder};
+use tickprof_unwind::code::Target;
+use tickprof_unwind::{Arch, Code, Frame, FrameSizes, Memory, Place, Rule, Stop, Unwinder};
 
 use super::kernel::SYSTEM_TIME;
 use super::memory::LiveMemory;
-use super::space::{Space, SpaceCode};
+use super::space::{Mapping, Space, SpaceCode};
 
 /// The most frames of a program's stack.
 pub const DEPTH: usize = 2048;
@@ -42,6 +43,11 @@ impl Stack {
         Self { addresses: vec![SYSTEM_TIME], in_kernel: 1, flags: Flags::SYSTEM, generation: 0 }
     }
 
+    /// An address within each frame's instruction.
+    pub fn instructions(&self) -> impl Iterator<Item = u64> {
+        self.addresses.iter().enumerate().map(|(index, at)| at.wrapping_sub((index > 0).into()))
+    }
+
     /// Keeps the program's part alone, if it has one.
     pub fn leave_kernel(&mut self) {
         if (1..self.addresses.len()).contains(&self.in_kernel) {
@@ -68,6 +74,12 @@ impl Space {
             None => {}
         }
         Stack { addresses, in_kernel, flags, generation: 0 }
+    }
+
+    /// Whether all of the program's part of `stack` is in binaries.
+    pub fn has_files_for(&self, stack: &Stack) -> bool {
+        let mut own = stack.instructions().skip(stack.in_kernel);
+        own.all(|address| self.at(address).is_some_and(|mapping| mapping.binary().is_some()))
     }
 
     /// Returns why the stack did not reach its root.
@@ -101,7 +113,7 @@ impl Space {
             callers.push(frame.place.instruction().wrapping_add(1));
             certain = if frame.place.is_calling() { certain } else { callers.len() };
         };
-        if let Some(ending) = self.follow_go(capture, first, callers) {
+        if let Some(ending) = self.follow_go(capture, arch, first, callers) {
             return ending;
         } else if stop == Stop::Root {
             return Flags::empty();
@@ -121,6 +133,7 @@ impl Space {
             && address.wrapping_sub(start) < LARGEST_COPY
         {
             self.fill_hole(start + capture.stack.len() as u64, address);
+            return Flags::TRUNCATED;
         }
         if unwinder.is_limit(stop) && is_sound { Flags::TRUNCATED } else { Flags::BROKEN }
     }
@@ -137,6 +150,7 @@ impl Space {
     fn follow_go(
         &self,
         capture: &Capture<'_>,
+        arch: &'static Arch,
         first: usize,
         callers: &mut Vec<u64>,
     ) -> Option<Flags> {
@@ -146,8 +160,11 @@ impl Space {
         if !is_go(self.program.as_ref().map(|program| &program.addresses.start)?) {
             return None;
         }
-        let is_cut = capture.kernel.len() + chain.len() >= LONGEST_CHAIN;
-        let (mut kept, mut rest) = (first, chain.get(1..)?);
+        // A thread starts with the frame pointer of its maker, which leads on past its root.
+        let is_root = |&to: &u64| SpaceCode(self, arch).rule(Place::Returning(to)) == Rule::Root;
+        let root: Option<usize> = chain.iter().skip(1).position(is_root);
+        let is_cut: bool = root.is_none() && capture.kernel.len() + chain.len() >= LONGEST_CHAIN;
+        let (mut kept, mut rest) = (first, chain.get(1..root.map_or(chain.len(), |at| at + 2))?);
         for (index, caller) in callers.iter().enumerate().skip(first) {
             if rest.first() == Some(caller) {
                 (kept, rest) = (index + 1, &rest[1..]);
@@ -158,7 +175,27 @@ impl Space {
         // Where the chain is cut and the tables went further, they know more.
         (is_go(last) && !(is_cut && rest.is_empty())).then_some(())?;
         callers.truncate(kept);
-        callers.extend(rest);
+        let hidden: Option<u64> =
+            rest.first().and_then(|&next| self.hidden_caller(arch, &callers[first - 1..], next));
+        callers.extend(hidden.iter().chain(rest));
         Some(if is_cut { Flags::TRUNCATED } else { Flags::empty() })
+    }
+
+    /// Before Go 1.21, `systemstack` makes no frame record, so the chain goes from the last of `inner`
+    /// to the caller's caller, at `next`. The function between is the one that is called there, or
+    /// else the one whose closure runs.
+    fn hidden_caller(&self, arch: &'static Arch, inner: &[u64], next: u64) -> Option<u64> {
+        let (mut code, &last) = (SpaceCode(self, arch), inner.last()?);
+        let own: u64 = code.function(last - u64::from(inner.len() > 1))?.start;
+        let start: u64 = match code.text().call_before(next) {
+            Some(Target::Address(called)) => called,
+            _ => {
+                let closure: u64 = code.function(*inner.iter().nth_back(1)?)?.start;
+                let mapping: &Mapping = self.at(closure)?;
+                let owner: u64 = mapping.elf()?.owner_of(closure.wrapping_sub(mapping.bias()))?;
+                owner.wrapping_add(mapping.bias())
+            }
+        };
+        (start != own && start != code.function(next - 1)?.start).then_some(start + 1)
     }
 }

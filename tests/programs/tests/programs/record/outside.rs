@@ -1,11 +1,12 @@
 //! Recording from outside, which is root's default.
 
 use std::fs;
+use std::process::Command;
 
-use testkit::{Finished, repository, tickprof_path};
+use testkit::{Finished, repository, run_within, tickprof_path};
 
 use super::{Folder, RECORDING, assert_near, assert_says, assert_time, said};
-use crate::harness::compile;
+use crate::harness::{LIMIT, compile};
 
 const NOBODY: &str = "setpriv --reuid 65534 --regid 65534 --clear-groups";
 
@@ -124,6 +125,97 @@ fn as_admin_generated_code_is_walked_and_named_by_its_map() {
     fs::remove_file(format!("/tmp/perf-{}.map", said(&finished, "pid"))).unwrap();
     let folded = folder.folded(&[]);
     assert_near(folded.under(&["main", "made at run time", "steady"]), 300_000.0, &folded);
+}
+
+#[test]
+fn as_admin_a_container_s_map_is_found_in_its_own_tmp_and_never_in_ours() {
+    let folder = Folder::new();
+    fs::create_dir_all(folder.path("root/scratch")).unwrap();
+    compile("outside", &folder.path("root/hard"), &["-static"]);
+    let record =
+        "PATH=$PATH:/usr/sbin tickprof record -- unshare --pid --fork chroot root /hard generated";
+    let stranger =
+        "echo 0 7fffffffffff stranger >/tmp/perf-1.map; touch -d tomorrow /tmp/perf-1.map";
+    run(&folder, &format!("{stranger}; {record} && rm /tmp/perf-1.map"));
+    let folded = folder.folded(&[]);
+    assert!(folded.under(&["steady"]) > 0 && folded.under(&["stranger"]) == 0, "{folded:#?}");
+
+    run(&folder, &format!("ln -s /scratch root/tmp; {record}"));
+    let folded = folder.folded(&[]);
+    assert_eq!(folded.under(&["made at run time", "steady"]), folded.under(&["steady"]));
+}
+
+#[test]
+fn as_admin_many_processes_of_one_program_share_a_dump_and_stay_apart() {
+    let folder = folder();
+    let script = "for child in $(seq 400); do ./hard brief_process; done; ./hard generated";
+    let finished = run(&folder, &format!("tickprof record -- sh -c '{script}'"));
+    fs::remove_file(format!("/tmp/perf-{}.map", said(&finished, "pid"))).unwrap();
+    let (folded, info) = (folder.folded(&["--process", "hard"]), folder.info());
+    let count = |list: &str, key: &str| {
+        info[list].as_array().unwrap().iter().filter(|of| of[key] == "hard").count()
+    };
+    assert_eq!((count("processes", "executable"), &info["whole"]), (401, &true.into()));
+    assert!(count("dumps", "process_name") <= 202, "{}", info["dumps"]);
+    assert_eq!(folded.under(&["main", "steady"]), folded.under(&["steady"]));
+    assert_near(folded.under(&["brief_process", "steady"]), 800_000.0, &folded);
+    assert_near(folded.under(&["made at run time", "steady"]), 300_000.0, &folded);
+    // An `exec` that takes the old program's memory away cuts no stack.
+    assert_eq!(folder.folded(&[]).under(&["[unknown]", "begin_new_exec"]), 0);
+}
+
+#[test]
+fn as_admin_go_s_stacks_lack_no_caller_of_the_system_stack_and_end_at_their_roots() {
+    let folder = Folder::new();
+    let source = repository().join("tests/programs/go/collecting/main.go");
+    let mut go = Command::new("go");
+    go.arg("build").arg("-o").arg(folder.path("collecting")).arg(source);
+    go.env("GOCACHE", repository().join("target/go")).env("GOPROXY", "off");
+    run_within(&mut go, LIMIT).succeeded();
+    let line = "tickprof record -- ./collecting >&2 && tickprof export --format folded";
+    let (stacks, mut closures) = (run(&folder, line).stdout.replace(".abi0", ""), 0);
+    for stack in stacks.lines() {
+        assert!(!stack.contains("runtime.execute;runtime.mstart"), "{stack}");
+        if let Some((outer, _)) =
+            stack.split_once(";runtime.systemstack;runtime.gcBgMarkWorker.func")
+        {
+            assert!(outer.ends_with(";runtime.gcBgMarkWorker"), "{stack}");
+            closures += 1;
+        }
+        assert!(!stack.contains("runtime.gcWriteBarrier;runtime.systemstack;"), "{stack}");
+        assert!(
+            !stack.contains("runtime.wbBufFlush.func") || stack.contains("runtime.wbBufFlush;")
+        );
+    }
+    assert!(closures > 0, "{stacks}");
+}
+
+#[test]
+fn as_admin_the_events_need_no_room_below_the_command_s_limit_on_descriptors() {
+    let line =
+        "ulimit -Sn 24; tickprof record --outside --clock wall -- sh -c 'ulimit -Sn; sleep 0.1'";
+    assert_eq!(run(&Folder::new(), line).stdout, "24\n");
+}
+
+#[test]
+fn as_admin_at_paranoia_2_what_overflows_a_ring_is_lost_and_keeps_its_time() {
+    let folder = folder();
+    let script = "kill -STOP $PPID; ./hard faults; kill -CONT $PPID";
+    fs::write(folder.path("stopping"), script).unwrap();
+    let line = "tickprof record --outside -- sh stopping";
+    for runner in [run, run_as_user] {
+        let (finished, folded) = (runner(&folder, line), folder.folded(&[]));
+        assert_near(
+            folded.total(),
+            said(&finished, "faulting") + said(&finished, "steady"),
+            &folded,
+        );
+        assert!(folder.info()["lost"].as_u64() > Some(400), "{}", folder.info());
+        assert!(
+            folded.under(&["[system time]"]) as f64 <= said(&finished, "faulting"),
+            "{folded:#?}"
+        );
+    }
 }
 
 #[test]
