@@ -16,6 +16,13 @@ const SOURCES: [&str; 5] =
     ["../capi/Cargo.toml", "../capi/src", "../src", "../unwind", "../Cargo.toml"];
 /// The part of the command that the plugin is built from too.
 const PROTOCOL: &str = "src/record/machine/counting/protocol.rs";
+/// For the catcher, which is small, and the same whichever C library the command has.
+const WITHOUT_LIBRARIES: [&str; 4] = [
+    "-Copt-level=s",
+    "-Crelro-level=off",
+    "-Ctarget-feature=-crt-static",
+    "-Clink-args=-nostdlib -Wl,-z,defs",
+];
 
 fn main() -> Result<()> {
     println!("cargo::rerun-if-env-changed=TICKPROF_LIBRARY");
@@ -30,23 +37,34 @@ fn main() -> Result<()> {
         Err(VarError::NotPresent) => Vec::new(),
         Err(error) => return Err(format!("TICKPROF_LIBRARY: {error}").into()),
     };
-    build_catcher(&out)?;
     fs::write(out.join("library"), library)?;
-    build_alone("plugin/lib.rs", &["plugin", PROTOCOL], &out.join("plugin"))
+    for source in ["catcher", "plugin", PROTOCOL] {
+        println!("cargo::rerun-if-changed={source}");
+    }
+    let target: String = env::var("TARGET")?;
+    let has_catcher: bool = has_adapter(&target) && target.contains("-linux-");
+    build_alone("catcher", has_catcher, &WITHOUT_LIBRARIES, &out)?;
+    build_alone("plugin", has_loader(&target), &["-Copt-level=3"], &out)
 }
 
-/// A library that needs nothing but `std`, from the file `root`. It is empty where none could be loaded.
-fn build_alone(root: &str, sources: &[&str], library: &Path) -> Result<()> {
-    sources.iter().for_each(|source| println!("cargo::rerun-if-changed={source}"));
-    let target = env::var("TARGET")?;
-    if !(target.ends_with("-linux-gnu") || target.ends_with("-apple-darwin")) || is_check()? {
+fn has_adapter(target: &str) -> bool {
+    target.starts_with("x86_64-") || target.starts_with("aarch64-")
+}
+
+fn has_loader(target: &str) -> bool {
+    target.ends_with("-linux-gnu") || target.ends_with("-apple-darwin")
+}
+
+/// A library that needs no other crate, from the folder `name`. It is empty unless it `is_usable`.
+fn build_alone(name: &str, is_usable: bool, flags: &[&str], out: &Path) -> Result<()> {
+    let (root, library): (String, PathBuf) = (format!("{name}/lib.rs"), out.join(name));
+    if !is_usable || is_check()? {
         return Ok(fs::write(library, "")?);
     }
     let mut rustc = Command::new(env::var("RUSTC")?);
-    rustc
-        .args([root, "--edition=2024", "--crate-type=cdylib", "--target", &target, "-o"])
-        .arg(library);
-    rustc.args(["-Copt-level=3", "-Clto", "-Ccodegen-units=1", "-Cpanic=abort", "-Cstrip=symbols"]);
+    rustc.args([&root, "--edition=2024", "--crate-type=cdylib", "--target", &env::var("TARGET")?]);
+    rustc.args(["-Clto", "-Ccodegen-units=1", "-Cpanic=abort", "-Cstrip=symbols"]);
+    rustc.args(flags).arg("-o").arg(library);
     rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
     if rustc.status()?.success() { Ok(()) } else { Err(format!("cannot build {root}").into()) }
 }
@@ -58,41 +76,9 @@ fn is_check() -> Result<bool> {
         || (env::var("TARGET")? != env::var("HOST")? && env::var("PROFILE")? != "release"))
 }
 
-/// The library that is all that enters a program which is recorded from outside.
-fn build_catcher(out: &Path) -> Result<()> {
-    println!("cargo::rerun-if-changed=catcher.rs");
-    let (target, file) = (env::var("TARGET")?, out.join("catcher"));
-    fs::write(&file, [])?;
-    let is_native = target.starts_with("x86_64-") || target.starts_with("aarch64-");
-    if !is_native || !target.contains("-linux-") {
-        return Ok(());
-    }
-    // Under clippy it is linted too.
-    let mut words = ["RUSTC_WORKSPACE_WRAPPER", "RUSTC"].map(env::var).into_iter().flatten();
-    let mut rustc = Command::new(words.find(|word| !word.is_empty()).ok_or("RUSTC is not set")?);
-    rustc.args(words).args([
-        "catcher.rs",
-        "--edition=2024",
-        "--crate-type=cdylib",
-        "--target",
-        &target,
-    ]);
-    rustc.args(["-Copt-level=s", "-Cpanic=abort", "-Clto", "-Cstrip=symbols", "-Crelro-level=off"]);
-    rustc.args(["-Ctarget-feature=-crt-static", "-Clink-args=-nostdlib -Wl,-z,defs"]);
-    rustc.args(env::var("RUSTC_LINKER").map(|linker| format!("-Clinker={linker}")));
-    if env::var_os("CLIPPY_ARGS").is_some()
-        || (target != env::var("HOST")? && env::var("PROFILE")? != "release")
-    {
-        rustc.arg("--emit=metadata");
-    }
-    let is_built = rustc.arg("-o").arg(file).status()?.success();
-    if is_built { Ok(()) } else { Err("cannot build the library that catches QEMU".into()) }
-}
-
 fn is_wanted() -> Result<bool> {
     let target = env::var("TARGET")?;
-    let can_preload = (target.starts_with("x86_64-") || target.starts_with("aarch64-"))
-        && (target.ends_with("-linux-gnu") || target.ends_with("-apple-darwin"));
+    let can_preload = has_adapter(&target) && has_loader(&target);
     // The packaged crate has no sources beside it.
     let has_sources = SOURCES.iter().all(|source| Path::new(source).exists());
     Ok(can_preload && has_sources && !is_check()?)

@@ -56,6 +56,7 @@ record_enum!(
     Frame,
     Unsampled,
     Source,
+    Unsettled,
     Emulator<'a>,
     Executed<'a>,
     Counting<'a>,

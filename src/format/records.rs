@@ -351,6 +351,12 @@ records! {
         exits_unseen: u64,
     }
 
+    /// More time without a sample, unless later records make up for it. The last one holds.
+    #[allow(dead_code, reason = "only the hosted adapters write it")]
+    24 Unsettled {
+        micros: u64,
+    }
+
     /// A process of a machine that was sampled from outside. Its samples have `id` as their thread.
     #[allow(dead_code, reason = "only the command writes it")]
     23 Process<'a> {

@@ -203,6 +203,10 @@ impl<'a> Core<'a> {
         let _ = self.events().push(&|out| record.write(out));
     }
 
+    pub fn note_unsettled(self, nanos: u64) {
+        let _ = self.events().push(&|out| format::Unsettled { micros: nanos / 1000 }.write(out));
+    }
+
     pub fn define_source(self, source: &SourceRecord, continues: bool) {
         let _ = self.define(&SourceRecord { continues: continues.into(), ..*source });
     }

@@ -11,7 +11,8 @@ mod interpose;
 mod preload;
 #[cfg(unix)]
 mod preload_list;
-#[cfg(unix)]
+#[cfg(any(all(target_os = "linux", target_env = "gnu"), target_vendor = "apple"))]
+#[path = "../../../cli/catcher/qemu.rs"]
 mod qemu;
 mod setup;
 mod status;

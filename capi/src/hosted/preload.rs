@@ -25,15 +25,24 @@ static OUTPUT: OnceLock<PathBuf> = OnceLock::new();
 #[used]
 #[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
 #[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
-static ON_LOAD: extern "C" fn() = on_load;
+static ON_LOAD: unsafe extern "C" fn(c_int, *const *const c_char) = on_load;
 
-extern "C" fn on_load() {
+/// # Safety
+/// The loader calls it. All but musl's pass the program's arguments.
+#[cfg_attr(target_env = "musl", allow(unused_variables, reason = "its loader passes none"))]
+unsafe extern "C" fn on_load(count: c_int, arguments: *const *const c_char) {
     if preload_list::find_own_entry().is_none() {
         return;
     }
     #[cfg(any(feature = "shared", target_vendor = "apple"))]
     super::children::prepare();
-    super::qemu::hand_over();
+    #[cfg(any(target_env = "gnu", target_vendor = "apple"))]
+    if let Some(file) =
+        env::current_exe().ok().and_then(|it| CString::new(it.as_os_str().as_bytes()).ok())
+    {
+        // SAFETY: the caller vouches for the arguments, and no other thread runs yet.
+        unsafe { super::qemu::hand_over(file.as_bytes(), count as usize, arguments) };
+    }
     let lineage = can_join_recording().map(|_| Lineage::Descendant).or_else(choose_output);
     if lineage.is_some_and(|lineage| start(lineage, init)) {
         // SAFETY: the hook is a plain function. It runs after the profiler's own, which was set first.

@@ -33,6 +33,7 @@ struct Followed {
     is_whole: bool,
     /// Whether its program exits without ending the dump.
     exits_unseen: bool,
+    unsettled_micros: u64,
     /// The id and the sequence number of its last line, and its last status.
     last: (u32, u64, Status),
     /// The id of each of its dumps in the partial recording.
@@ -44,6 +45,10 @@ struct Totals {
     samples: u64,
     micros: u64,
     has_wall_clock: bool,
+}
+
+pub fn path_in(folder: &Path, process: u32) -> PathBuf {
+    folder.join(format!("{process}.tickprof"))
 }
 
 impl Dumps {
@@ -60,7 +65,7 @@ impl Dumps {
     }
 
     pub fn path(&self, process: u32) -> PathBuf {
-        self.folder.join(format!("{process}.tickprof"))
+        path_in(&self.folder, process)
     }
 
     /// Reads on, unless that was done too short a time ago. Returns the samples so far.
@@ -129,7 +134,11 @@ impl Dumps {
 
     /// What the dumps account for, unless they count real time.
     pub fn cpu_time(&self) -> Option<Duration> {
-        (!self.totals.has_wall_clock).then(|| Duration::from_micros(self.totals.micros))
+        let micros: u64 = self
+            .files
+            .values()
+            .fold(self.totals.micros, |sum, file| sum.saturating_add(file.unsettled_micros));
+        (!self.totals.has_wall_clock).then(|| Duration::from_micros(micros))
     }
 }
 
@@ -150,6 +159,7 @@ impl Followed {
                     match record {
                         Record::End(_) => self.is_whole = true,
                         Record::Source(source) => self.exits_unseen = source.exits_unseen != 0,
+                        Record::Unsettled(time) => self.unsettled_micros = time.micros,
                         Record::Status(status) => self.last.2 = status,
                         _ => {}
                     }

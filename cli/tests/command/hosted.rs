@@ -5,7 +5,7 @@ use std::io::Read;
 use prost::Message;
 use serde_json::{Value, json};
 use tickprof::format::{
-    Clock, Fallback, Module, Record, Source, SourceKind, System, TakenBy, Unsampled,
+    Clock, Fallback, Module, Record, Source, SourceKind, System, TakenBy, Unsampled, Unsettled,
 };
 
 use crate::support::{Dump, Folder, assert_has, bytes, list, rows};
@@ -184,6 +184,15 @@ fn unsampled_time_is_a_row_in_every_table() {
     let diff = folder.json("diff old log");
     let row = list(&diff["rows"]).iter().find(|row| row["name"] == "[never sampled]").unwrap();
     assert_eq!([&row["self"]["old"], &row["self"]["new"]], [0.0, 50.0]);
+}
+
+#[test]
+fn the_last_unsettled_time_adds_to_the_unsampled() {
+    for (last, all) in [(0, "2000000"), (300, "2000300")] {
+        let records = [100, 900, last].map(|micros| Record::Unsettled(Unsettled { micros }));
+        let folder = Folder::of(&records.into_iter().fold(half_sampled(), Dump::record));
+        assert_eq!(folder.folded("")[0], format!("[never sampled] {all}"));
+    }
 }
 
 #[test]

@@ -189,7 +189,7 @@ impl CpuAccount {
 
 /// The CPU time of the whole program, which has that of threads that were never seen. A stretch
 /// lasts from a start or resume to the next stop or pause.
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub struct ProcessAccount {
     clock_at_start_of_stretch: u64,
     spent: u64,

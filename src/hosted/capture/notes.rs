@@ -16,6 +16,8 @@ pub enum Note {
     Waited(ThreadId, u64),
     /// Nanoseconds that no sample stands for.
     Unsampled(Option<ThreadId>, u64),
+    /// What the program's time without a sample would grow by, if its dump ended now.
+    Unsettled(u64),
     /// The thread did not answer a snapshot.
     Silent(ThreadId),
     Ended(ThreadId),

@@ -30,4 +30,7 @@ pub use windows::Windows as Native;
 
 pub const PLATFORM: &dyn super::platform::Platform = &Native;
 #[cfg(target_os = "linux")]
-pub use linux::{BLANKET, leave_signal, may_stay_unblocked, threads_of_program};
+pub use linux::{
+    BLANKET, borrow, can_borrow, keep_borrowed, leave_signal, may_stay_unblocked,
+    threads_of_program,
+};

@@ -87,6 +87,7 @@ impl<'a> Collector<'a> {
             self.collect();
             self.serve();
             let ends_unannounced = self.libraries.has_go() && session.settings.streams;
+            session.schedule.ends_unannounced.store(ends_unannounced, SeqCst);
             if ends_unannounced && self.samples != samples {
                 self.drain();
             }
@@ -157,7 +158,9 @@ impl<'a> Collector<'a> {
         let now = PLATFORM.now();
         recorder.pool.take_posted(&mut posted);
         recorder.notes.take_until(now, &mut notes);
-        self.libraries.refresh(self.core, |library| self.keep_requests.ask(library));
+        if !posted.is_empty() || recorder.doze.load(SeqCst) == 0 {
+            self.libraries.refresh(self.core, |library| self.keep_requests.ask(library));
+        }
         let mut buffers = posted.drain(..).peekable();
         for (time, note) in notes.drain(..) {
             while let Some(buffer) = buffers.next_if(|buffer| buffer.capture().time < time) {
@@ -215,6 +218,11 @@ impl<'a> Collector<'a> {
             Note::Name(thread, name) => self.threads.set_name(self.core, thread, name.as_bytes()),
             Note::Waited(thread, nanos) => self.threads.store_wait(self.core, thread, nanos, time),
             Note::Unsampled(thread, nanos) => self.core.note_unsampled(thread, nanos),
+            Note::Unsettled(nanos) if self.session.settings.streams => {
+                self.core.note_unsettled(nanos)
+            }
+            // What is kept in memory is not read after an abrupt end.
+            Note::Unsettled(_) => {}
             Note::Silent(thread) => self.threads.add_to_snapshot(self.core, thread, None),
             Note::Ended(thread) => self.threads.forget(thread),
         }

@@ -28,6 +28,9 @@ pub enum Destination {
     Unset,
     Path(PathBuf),
     Writer(Box<dyn Write + Send>),
+    /// The socket through which `tickprof record` lends a file.
+    #[cfg(target_os = "linux")]
+    Lender(PathBuf),
 }
 
 /// How a preloaded program came to run.
@@ -55,13 +58,23 @@ enum ExistingFile {
     Kept(u64),
 }
 
+impl ExistingFile {
+    fn kept(self) -> u64 {
+        if let Self::Kept(bytes) = self { bytes } else { 0 }
+    }
+}
+
 /// Until [`begin`](Self::begin), nothing has been replaced, and dropping it leaves no new file.
 pub(super) struct Output {
     sink: Option<Box<dyn Write + Send>>,
     path: Option<PathBuf>,
+    /// Opens the regular file that `path` leads to a second time.
+    reopen: fn(&Path) -> io::Result<File>,
     /// Whether the name is ours, so that the user needs to be told it.
     announce: bool,
     before: ExistingFile,
+    /// Of what was kept and what has been written since.
+    length: u64,
     unwritten: Vec<u8>,
     failure: Option<io::Error>,
 }
@@ -93,15 +106,40 @@ fn append_to(path: &Path) -> io::Result<File> {
     OpenOptions::new().append(true).create(true).open(path)
 }
 
+/// Not for appending: Windows does not let such a handle truncate.
+fn reopen(path: &Path) -> io::Result<File> {
+    path.is_file().then_some(()).ok_or(io::ErrorKind::NotFound)?;
+    OpenOptions::new().write(true).open(path)
+}
+
 impl Output {
     pub(super) fn open(destination: Destination, lineage: Lineage) -> Result<Self, Error> {
-        let new = |sink, path, announce, before| {
+        let new = |sink, path, announce, before: ExistingFile| {
+            let length: u64 = before.kept();
             let unwritten = Vec::with_capacity(2 * BUFFER_BYTES);
-            Self { sink: Some(sink), path, announce, before, unwritten, failure: None }
+            Self {
+                sink: Some(sink),
+                path,
+                reopen,
+                announce,
+                before,
+                length,
+                unwritten,
+                failure: None,
+            }
         };
         let named = match destination {
             Destination::Writer(writer) => {
                 return Ok(new(writer, None, false, ExistingFile::Unwanted));
+            }
+            #[cfg(target_os = "linux")]
+            Destination::Lender(socket) => {
+                let (sink, length): (Box<dyn Write + Send>, u64) =
+                    crate::hosted::os::keep_borrowed(&socket)
+                        .map_err(|source| Error::Output { path: Some(socket.clone()), source })?;
+                let mut output: Self = new(sink, Some(socket), false, ExistingFile::Kept(length));
+                output.reopen = crate::hosted::os::borrow;
+                return Ok(output);
             }
             Destination::Path(path) => Some(path),
             Destination::Unset => {
@@ -194,18 +232,16 @@ impl Output {
     }
 
     pub(super) fn continue_in_another_dump(&mut self) {
-        let about = self.path.as_ref().and_then(|path| fs::metadata(path).ok());
-        self.before = ExistingFile::Kept(about.map_or(0, |about| about.len()).max(1));
+        self.before = ExistingFile::Kept(self.length.max(1));
     }
 
     /// Takes back what has been written, where that can be done. Elsewhere a second dump follows
     /// the first, and the command reads the last.
     pub(super) fn start_over(&mut self) {
-        let kept = if let ExistingFile::Kept(bytes) = self.before { bytes } else { 0 };
-        if let Some(path) = self.path.as_ref().filter(|path| path.is_file()) {
+        if let Some(file) = self.path.as_ref().and_then(|path| (self.reopen)(path).ok()) {
             self.unwritten.clear();
-            // Not through the sink: Windows does not let an appending handle truncate.
-            let _ = OpenOptions::new().write(true).open(path).and_then(|file| file.set_len(kept));
+            self.length = self.before.kept();
+            let _ = file.set_len(self.length);
         }
     }
 
@@ -224,6 +260,7 @@ impl Output {
                 Ok(0) => return Err(io::ErrorKind::WriteZero.into()),
                 Ok(bytes) => {
                     self.unwritten.drain(..bytes);
+                    self.length += bytes as u64;
                     deadline = PLATFORM.after(timeout);
                 }
                 Err(error) if error.kind() == io::ErrorKind::Interrupted => {}

@@ -14,6 +14,8 @@ pub struct Recording {
     limit: PathBuf,
     /// The folder through which it is asked to keep binaries.
     pub(super) binaries: PathBuf,
+    /// Where it lends the file for a dump. This goes with the switch, and a sandbox may show only this.
+    socket: Option<PathBuf>,
 }
 
 impl Recording {
@@ -28,6 +30,7 @@ impl Recording {
                 switch: folder.join("on"),
                 limit: folder.join("limit"),
                 binaries: folder.join("binaries"),
+                socket: env::var_os("TICKPROF_SOCKET").map(PathBuf::from),
             })
         };
         RECORDING.get_or_init(read).as_ref()
@@ -40,16 +43,32 @@ impl Recording {
         (lineage != Lineage::First || (!is_named() && recording.is_open())).then_some(recording)
     }
 
-    /// Whether this process can join it. One that has changed its user cannot, nor one in a sandbox.
+    /// Whether this process can join it. One that has changed its user cannot.
     pub fn is_open(&self) -> bool {
+        #[cfg(target_os = "linux")]
+        if self.needed_socket().is_some() {
+            return true;
+        }
         #[cfg(unix)]
         return crate::hosted::os::is_writable(&self.switch);
         #[cfg(not(unix))]
         self.switch.exists()
     }
 
+    /// For a process that cannot write to the folder, or is not in the command's PID namespace.
+    #[cfg(target_os = "linux")]
+    fn needed_socket(&self) -> Option<&Path> {
+        use crate::hosted::os::{can_borrow, is_writable};
+        let socket: &Path = self.socket.as_deref()?;
+        let namespace: PathBuf = fs::read_link("/proc/self/ns/pid").ok()?;
+        (!is_writable(&self.switch.with_file_name(namespace)) && can_borrow(socket))
+            .then_some(socket)
+    }
+
     pub(super) fn has_ended(&self) -> bool {
-        fs::metadata(&self.switch).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        [&self.switch].into_iter().chain(&self.socket).all(|path| {
+            fs::metadata(path).is_err_and(|error| error.kind() == io::ErrorKind::NotFound)
+        })
     }
 
     pub(super) fn has_reached_limit(&self) -> bool {
@@ -58,6 +77,10 @@ impl Recording {
 
     /// All of a process's sessions add to one file.
     pub(super) fn output(&self) -> (Destination, Lineage) {
+        #[cfg(target_os = "linux")]
+        if let Some(socket) = self.needed_socket() {
+            return (Destination::Lender(socket.into()), Lineage::Descendant);
+        }
         (Destination::Path(self.dumps.clone()), Lineage::Descendant)
     }
 }

@@ -41,6 +41,8 @@ pub(super) struct Registry<'a, S: SampleSource> {
     /// The last listing, in order and without those two.
     listed: Vec<ThreadId>,
     process: ProcessAccount,
+    /// As last reported.
+    unsettled: u64,
     is_sampling: bool,
     next_check: usize,
 }
@@ -55,6 +57,7 @@ impl<'a, S: SampleSource> Registry<'a, S> {
             own,
             listed: Vec::new(),
             process: ProcessAccount::default(),
+            unsettled: 0,
             is_sampling: false,
             next_check: 0,
         }
@@ -199,19 +202,37 @@ impl<'a, S: SampleSource> Registry<'a, S> {
             tracked.end(self.recorder, &mut self.source, &mut self.process);
         }
         self.process.end_stretch(self.program_cpu_time());
+        // Threads' accounts have just taken their parts of it.
+        self.report_unsettled(0);
     }
 
     /// Tells the collector of the time that has gathered without a new sample.
     pub(super) fn report(&mut self, now: Nanos) {
         let period = self.recorder.core().period_nanos();
+        let (mut process, mut are_all_wanted): (ProcessAccount, bool) = (self.process, true);
         for tracked in self.threads.iter().flatten() {
             self.recorder.collect(tracked.slot, now);
             let mut accounts = tracked.slot.accounts();
             let waited = accounts.wall.take_held(period);
             let unsampled = core::mem::take(&mut accounts.unsampled);
+            process.close(&accounts.cpu, 0, self.source.resolution());
             drop(accounts);
+            are_all_wanted &= self.recorder.core().wants_samples_of(tracked.id);
             self.recorder.note(Note::Waited(tracked.id, waited));
             self.recorder.note(Note::Unsampled(Some(tracked.id), unsampled));
+        }
+        // A program that is killed never closes its accounts, so a copy of them is closed.
+        if self.is_sampling && weighs_cpu_time(self.recorder, &self.source) {
+            process.end_stretch(self.program_cpu_time());
+            let left: u64 =
+                process.take_unsampled(self.recorder.accounted(), self.source.resolution());
+            self.report_unsettled(if are_all_wanted { left } else { 0 });
+        }
+    }
+
+    fn report_unsettled(&mut self, nanos: u64) {
+        if core::mem::replace(&mut self.unsettled, nanos) != nanos {
+            self.recorder.note(Note::Unsettled(nanos));
         }
     }
 

@@ -15,11 +15,11 @@ use crate::{Nanos, ThreadId};
 
 /// How often time without a new sample is reported, which a killed program would lose.
 const REPORT_NANOS: u64 = 200_000_000;
+const SHORT_REPORT_NANOS: u64 = 10_000_000;
 /// Dormant threads are read in turn, for one part in this many of each period.
 const DORMANT_DUTY: u64 = 50;
 
-/// An idle program is looked at after this part of the time that it has been idle, within these bounds.
-const DOZE_SHARE: u64 = 2;
+/// An idle program is looked at after as long as it has been idle, within these bounds.
 const SHORTEST_DOZE_NANOS: u64 = 25_000_000;
 const LONGEST_DOZE_NANOS: u64 = 700_000_000;
 
@@ -36,6 +36,8 @@ pub struct ScheduleControl {
     pub snapshot_caller: AtomicUsize,
     /// New threads make themselves known, so nobody need look for them while the program is idle.
     pub may_doze: AtomicBool,
+    /// The program will exit past all hooks, as Go does, so nothing can wait for a dump's end.
+    pub ends_unannounced: AtomicBool,
     /// The thread that started the profiler has ended, so the profiler's own could become the last.
     pub is_orphaned: AtomicBool,
     /// Set by the profiler thread when they have.
@@ -152,7 +154,7 @@ impl<'a, S: SampleSource> Schedule<'a, S> {
         if self.accounted.0 != recorder.accounted() {
             self.accounted = (recorder.accounted(), now);
         }
-        let doze = (now.0.saturating_sub(self.accounted.1.0) / DOZE_SHARE).min(LONGEST_DOZE_NANOS);
+        let doze = now.0.saturating_sub(self.accounted.1.0).min(LONGEST_DOZE_NANOS);
         if doze >= SHORTEST_DOZE_NANOS
             && self.control.may_doze.load(SeqCst)
             && !self.control.is_orphaned.load(SeqCst)
@@ -209,7 +211,9 @@ impl<S: SampleSource> Targets for Schedule<'_, S> {
             self.registry.check_some(now);
         }
         if now >= self.next_report && self.registry.is_sampling() {
-            self.next_report = Nanos(now.0 + REPORT_NANOS);
+            let is_urgent: bool = self.control.ends_unannounced.load(SeqCst);
+            self.next_report =
+                Nanos(now.0 + if is_urgent { SHORT_REPORT_NANOS } else { REPORT_NANOS });
             self.registry.report(now);
         }
         self.serve(now);

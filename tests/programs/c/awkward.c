@@ -31,6 +31,25 @@ static void blocks_everything(void) {
     CHECK(sigprocmask(SIG_SETMASK, &before, NULL) == 0 && !is_blocked(SIGURG));
 }
 
+static volatile sig_atomic_t handled;
+
+static void handle(int number) { handled = number; }
+
+static void blocks_its_own_handler(void) {
+    sigset_t all, before;
+    sigfillset(&all), signal(SIGURG, handle);
+    CHECK(sigprocmask(SIG_SETMASK, &all, &before) == 0 && raise(SIGURG) == 0 && !handled);
+    CHECK(sigprocmask(SIG_SETMASK, &before, NULL) == 0 && handled);
+}
+
+/* Without a handler, a signal that it lets in is gone. */
+static void lets_everything_in(void) {
+    sigset_t all, none;
+    sigfillset(&all), sigemptyset(&none);
+    CHECK(sigprocmask(SIG_SETMASK, &all, NULL) == 0 && raise(SIGURG) == 0);
+    for (int tries = 0; ppoll(NULL, 0, &(struct timespec){0, 1000000}, &none) != 0; tries++) CHECK(tries < 5);
+}
+
 /* As PostgreSQL does. */
 static void reads_the_signal(void) {
     sigset_t urgent;
@@ -51,6 +70,20 @@ static void changes_namespaces(void) {
     CHECK(unshare(-1) == -1 && errno == EINVAL);
     CHECK(syscall(SYS_unshare, CLONE_NEWUSER) == 0);
     late(400000);
+}
+
+static void *work_briefly(void *used) {
+    *(long *)used += early(1);
+    return NULL;
+}
+
+/* Where it is linked, these threads end before they are found. */
+static void is_killed_after_brief_threads(void) {
+    START();
+    long used = 0;
+    while (used < 300000) pthread_join(start_thread(work_briefly, &used), NULL);
+    usleep(700000);
+    raise(SIGKILL);
 }
 
 static void *work_late(void *unused) {
@@ -74,4 +107,5 @@ static void idles(void) {
     pthread_join(start_thread(work_late, NULL), NULL);
 }
 
-MAIN(SCENARIO(blocks_everything), SCENARIO(reads_the_signal), SCENARIO(changes_namespaces), SCENARIO(idles))
+MAIN(SCENARIO(blocks_everything), SCENARIO(reads_the_signal), SCENARIO(changes_namespaces), SCENARIO(idles),
+     SCENARIO(blocks_its_own_handler), SCENARIO(lets_everything_in), SCENARIO(is_killed_after_brief_threads))

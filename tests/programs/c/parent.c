@@ -32,6 +32,12 @@ int main(int count, char **words) {
         execv(path, list);
     }
     WAY("chroot") CHECK(chroot(".") == 0), execv(path, list);
+    WAY("chroot_with_a_copy") {
+        char *copy[] = {line, NULL};
+        sprintf(line, "LD_PRELOAD=%s", getenv("LD_PRELOAD"));
+        CHECK(chroot("nowhere") == -1 && errno == ENOENT && strcmp(getenv("LD_PRELOAD"), line + 11) == 0);
+        CHECK(chroot(".") == 0), execve(path, list, copy);
+    }
     WAY("setuid") return setuid(65534) != 0 || system(path) != 0;
     CHECK(child > 0);
     wait_for(child);

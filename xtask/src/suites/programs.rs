@@ -13,6 +13,7 @@ pub fn run() -> Result<()> {
         || Command::new("/usr/bin/python3").args(["-c", "import test.test_select"]).read().is_ok();
     system_packages(&[
         Package::program("xz", "xz-utils"),
+        Package::program("bwrap", "bubblewrap"),
         Package::program("git", "git"),
         Package::program("go", "golang-go"),
         Package::file("/usr/bin/python3", "python3"),

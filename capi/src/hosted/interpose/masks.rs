@@ -30,7 +30,10 @@ unsafe fn change(original: Change, how: c_int, new: *const sigset_t, old: *mut s
         let mut without_ours = None;
         if blocks && sigismember(new, BLANKET) != 1 && sigismember(new, libc::SIGWINCH) != 1 {
             leave_signal();
-        } else if blocks && sigismember(new, BLANKET) == 1 && !is_own() && may_stay_unblocked(true)
+        } else if blocks
+            && sigismember(new, BLANKET) == 1
+            && !is_own()
+            && may_stay_unblocked(signal, true)
         {
             libc::sigdelset(without_ours.insert(new.read()), signal);
         }
@@ -38,7 +41,7 @@ unsafe fn change(original: Change, how: c_int, new: *const sigset_t, old: *mut s
         if result == 0
             && !old.is_null()
             && sigismember(old, BLANKET) == 1
-            && may_stay_unblocked(false)
+            && may_stay_unblocked(signal, false)
         {
             libc::sigaddset(old, signal);
         }

@@ -126,6 +126,7 @@ impl Dump {
             Record::Counts(counts) => Repeated::Counts(counts.stream),
             Record::Status(_) => Repeated::Status,
             Record::Source(_) => Repeated::Source,
+            Record::Unsettled(_) => Repeated::Unsettled,
             Record::Emulator(_) => Repeated::Emulator,
             Record::Thread(thread) => Repeated::Thread(thread.id),
             Record::Name(name) => Repeated::Name(name.id),
@@ -199,6 +200,11 @@ impl Dump {
             Record::Unsampled(unsampled) => {
                 let sum = self.unsampled_micros.entry(unsampled.thread).or_default();
                 *sum = sum.saturating_add(unsampled.micros);
+            }
+            Record::Unsettled(format::Unsettled { micros }) => {
+                let before: u64 = std::mem::replace(&mut self.unsettled_micros, micros);
+                let sum: &mut u64 = self.unsampled_micros.entry(None).or_default();
+                *sum = sum.saturating_add(micros).saturating_sub(before);
             }
             Record::Event(format::Event { time, thread, code, bytes }) => {
                 self.add_event(time, thread, EventKind::Data { code, bytes: bytes.into() });

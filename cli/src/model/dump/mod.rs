@@ -84,6 +84,8 @@ pub struct Dump {
     processes: Set<u64>,
     pub names: Map<u64, Rc<str>>,
     pub unsampled_micros: Map<Option<u64>, u64>,
+    /// The part of that which a later record replaces.
+    unsettled_micros: u64,
 
     pub stacks: Set<Stack>,
     /// By their hash. Stacks that differ only at the top share these.
@@ -168,6 +170,7 @@ enum Repeated {
     Counts(u64),
     Status,
     Source,
+    Unsettled,
     Emulator,
     Thread(u64),
     Name(u64),

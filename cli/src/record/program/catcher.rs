@@ -1,4 +1,4 @@
-//! Having the loader put `cli/catcher.rs`, and nothing else, into a command that is recorded from outside.
+//! Having the loader put `cli/catcher/`, and nothing else, into a command that is recorded from outside.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;

@@ -5,6 +5,8 @@ mod binaries;
 mod catcher;
 #[cfg(unix)]
 mod executable;
+#[cfg(target_os = "linux")]
+mod lender;
 #[cfg(unix)]
 mod library;
 #[cfg_attr(windows, path = "linked.rs")]
@@ -17,7 +19,7 @@ mod switch;
 mod way;
 
 use std::process::{Command, ExitStatus};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Error, Result, anyhow};
 use tickprof::format::State;
@@ -34,6 +36,10 @@ use crate::model::warning::Warning;
 
 /// The CPU time that a process may use before its profiler has started and after it has ended.
 const MOST_TO_START: Duration = Duration::from_millis(6);
+/// And one part in this many of the run's length, while it is idle.
+const IDLE_DUTY: u32 = 2000;
+/// Has the path of the socket that lends files.
+const SOCKET_VARIABLE: &str = "TICKPROF_SOCKET";
 
 /// The processes of a command. Dropping this ends their profilers.
 pub struct Programs {
@@ -49,6 +55,7 @@ pub struct Programs {
     refusal: Option<Error>,
     /// That of the runs before this one.
     cpu_time_before: Duration,
+    started: Instant,
 }
 
 impl Programs {
@@ -65,6 +72,7 @@ impl Programs {
             may_start_machine: false,
             refusal: None,
             cpu_time_before: process::cpu_time_of_children().unwrap_or_default(),
+            started: Instant::now(),
         })
     }
 
@@ -76,6 +84,7 @@ impl Programs {
     ) -> Result<Self> {
         let mut all = Self { may_start_machine, ..Self::new(options)? };
         command.env("TICKPROF_RECORD", all.dumps.folder()).env_remove("TICKPROF_OUT");
+        command.env_remove(SOCKET_VARIABLE);
         command.envs(options.rate.map(|rate| ("TICKPROF_RATE", rate.to_string())));
         command.envs(options.clock.map(|clock| match clock {
             Clock::Cpu => ("TICKPROF_CLOCK", "cpu"),
@@ -85,7 +94,11 @@ impl Programs {
         let Ok(path) = which::which(command.get_program()) else { return Ok(all) };
         let mut start = || {
             all.outside = way::start(&path, &all.dumps, &all.keeper, options)?;
-            if all.outside.is_some() { Ok(()) } else { preload::prepare(command, &path, options) }
+            if all.outside.is_some() {
+                Ok(())
+            } else {
+                preload::prepare(command, &path, &mut all.switch, options)
+            }
         };
         match start() {
             Ok(()) => options.progress.start(&command.get_program().to_string_lossy()),
@@ -155,7 +168,8 @@ impl Programs {
             Some(Ok(running)) => (status.map_or(0, |_| outlasting(running)), None, None),
             Some(Err(error)) => (0, None, Some(error)),
             None => {
-                let missing = |used| unrecorded(used, dumps.cpu_time()?, paths.len());
+                let missing =
+                    |used| unrecorded(used, dumps.cpu_time()?, paths.len(), self.started.elapsed());
                 (
                     with_profilers,
                     cpu_time.filter(|_| self.refusal.is_none()).and_then(missing),
@@ -186,12 +200,17 @@ fn outlasting(mut processes: Vec<u32>) -> usize {
 }
 
 /// The system's count of the CPU time shows processes that left no dump.
-fn unrecorded(used: Duration, recorded: Duration, processes: usize) -> Option<Warning> {
+fn unrecorded(
+    used: Duration,
+    recorded: Duration,
+    processes: usize,
+    length: Duration,
+) -> Option<Warning> {
     let missing = used.saturating_sub(recorded);
     (missing > used / 4 && missing > Duration::from_millis(100)).then(|| Warning::UnrecordedTime {
         used_micros: used.as_micros() as u64,
         recorded_micros: recorded.as_micros() as u64,
         processes,
-        is_of_starts: missing <= MOST_TO_START * processes as u32,
+        is_of_starts: missing <= (MOST_TO_START + length / IDLE_DUTY) * processes as u32,
     })
 }

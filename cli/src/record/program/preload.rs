@@ -4,12 +4,12 @@ use std::env;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
 
-use super::{executable, library};
+use super::{Switch, executable, library};
 use crate::record::Options;
 use crate::record::cache::SEPARATORS;
 
@@ -32,9 +32,18 @@ pub const WHY_NO_DUMP: &str = if IS_MACOS {
 };
 
 /// `program` is the file that `command` runs.
-pub fn prepare(command: &mut Command, program: &Path, options: &Options<'_>) -> Result<()> {
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables, reason = "only Linux lends"))]
+pub fn prepare(
+    command: &mut Command,
+    program: &Path,
+    switch: &mut Switch,
+    options: &Options<'_>,
+) -> Result<()> {
     if executable::takes_preloading(program)? {
-        add(command, &library::find(options.folder)?, &[ADDRESS_SANITIZER, THREAD_SANITIZER]);
+        let library: PathBuf = library::find(options.folder)?;
+        add(command, &library, &[ADDRESS_SANITIZER, THREAD_SANITIZER]);
+        #[cfg(target_os = "linux")]
+        switch.lend_beside(&library, command);
     }
     Ok(())
 }

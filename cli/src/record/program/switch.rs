@@ -7,6 +7,8 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result};
 use tempfile::TempPath;
 
+#[cfg(target_os = "linux")]
+use super::lender::Lender;
 use crate::record::dumps::Dumps;
 use crate::record::partial::Partial;
 use crate::record::system::{files, process};
@@ -19,6 +21,8 @@ const PATIENCE: Duration = Duration::from_secs(1);
 
 /// Dropping it ends the dumps too, and waits for none.
 pub struct Switch {
+    #[cfg(target_os = "linux")]
+    _lender: Option<Lender>,
     _file: File,
     _path: TempPath,
 }
@@ -28,7 +32,18 @@ impl Switch {
         let path = dumps.folder().join(ON);
         let _file = files::create_transient(&path)
             .context("cannot write to the temporary folder; check TMPDIR")?;
-        Ok(Self { _file, _path: TempPath::try_from_path(path)? })
+        Ok(Self {
+            #[cfg(target_os = "linux")]
+            _lender: None,
+            _file,
+            _path: TempPath::try_from_path(path)?,
+        })
+    }
+
+    /// Where no socket can be made, the time of sandboxed processes is reported as missing.
+    #[cfg(target_os = "linux")]
+    pub fn lend_beside(&mut self, library: &std::path::Path, command: &mut std::process::Command) {
+        self._lender = Lender::start(command, library, &self._path.with_file_name("")).ok();
     }
 
     /// Has the processes that still run end their dumps, and returns how many they are.

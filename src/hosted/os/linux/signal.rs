@@ -41,10 +41,17 @@ pub fn leave_signal() -> bool {
 
 /// Whether the sampling signal can be left out of a mask that is to block everything. `may_begin` is
 /// false to ask only whether that may have been done.
-pub fn may_stay_unblocked(may_begin: bool) -> bool {
-    let may = !IS_SHARED.load(Relaxed) && (may_begin || WAS_LEFT_OUT.load(Relaxed));
+pub fn may_stay_unblocked(signal: c_int, may_begin: bool) -> bool {
+    // The profiler thread learns of a new handler only some time later.
+    let may: bool = !IS_SHARED.load(Relaxed)
+        && if may_begin { !is_programs(signal) } else { WAS_LEFT_OUT.load(Relaxed) };
     WAS_LEFT_OUT.fetch_or(may, Relaxed);
     may
+}
+
+fn is_programs(signal: c_int) -> bool {
+    let action: libc::sigaction = signals::current(signal);
+    signals::has_handler(&action) && !signals::is_ours(&action)
 }
 
 /// A signal of the program's has reached a thread that believes it blocked. So it is blocked from
@@ -54,10 +61,14 @@ pub fn put_back(delivery: &Delivery) {
     unsafe {
         let (context, info) = (delivery.context().cast::<libc::ucontext_t>(), delivery.info());
         let Some(mask) = context.as_mut().map(|context| &mut context.uc_sigmask) else { return };
-        if !WAS_LEFT_OUT.load(Relaxed) || libc::sigismember(mask, BLANKET) != 1 {
+        let (signal, process) = (delivery.signal, libc::getpid());
+        // If it is blocked already, a call such as `ppoll` has let it in, and would again and again.
+        if !WAS_LEFT_OUT.load(Relaxed)
+            || libc::sigismember(mask, BLANKET) != 1
+            || libc::sigismember(mask, signal) == 1
+        {
             return;
         }
-        let (signal, process) = (delivery.signal, libc::getpid());
         libc::sigaddset(mask, signal);
         if (*info).si_code == libc::SI_TKILL {
             libc::syscall(libc::SYS_rt_tgsigqueueinfo, process, current_thread().0, signal, info);
@@ -96,11 +107,8 @@ pub fn take(
     always_restart: bool,
     handler: fn(&Delivery),
 ) -> Result<c_int, Error> {
-    let is_programs = |action| signals::has_handler(&action) && !signals::is_ours(&action);
-    let is_crowded = || {
-        is_programs(signals::current(libc::SIGURG))
-            && signals::has_handler(&signals::current(libc::SIGWINCH))
-    };
+    let is_crowded =
+        || is_programs(libc::SIGURG) && signals::has_handler(&signals::current(libc::SIGWINCH));
     if chosen.is_none() && is_crowded() {
         HAS_MOVED.store(true, Relaxed);
     }

@@ -58,7 +58,9 @@ fn make_s_qemu_is_caught_by_name_by_path_and_as_kvm() {
          \tcd bin && $(QEMU) $(OPTIONS) -qmp unix:../monitor,server=on,wait=off\n"
     );
     fs::write(guest.path("Makefile"), makefile).unwrap();
-    for command in ["make", "timeout 100 make run QEMU=$FULL", "make QEMU=kvm"] {
+    for command in
+        ["make", "timeout 100 make run QEMU=$FULL", "--preload make QEMU=$FULL", "make QEMU=kvm"]
+    {
         assert_eq!(record_echo(&guest, command), Some(2), "{command}");
         assert!(guest.read("record.err").contains("Error 7"), "{command}");
     }

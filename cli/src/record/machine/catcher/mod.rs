@@ -51,6 +51,8 @@ pub struct Catcher {
     has_seen: bool,
     has_told: bool,
     next_look: Instant,
+    /// The command's processes, and the system's newest when they were listed.
+    family: (Vec<u32>, Option<u32>),
 }
 
 impl Catcher {
@@ -76,6 +78,7 @@ impl Catcher {
             has_seen: false,
             has_told: false,
             next_look,
+            family: (Vec::new(), None),
         }))
     }
 
@@ -136,7 +139,11 @@ impl Catcher {
         if self.has_seen {
             self.has_told = true;
         } else {
-            self.has_seen = runs_machine(command);
+            let newest: Option<u32> = process::newest();
+            if newest.is_none() || newest != self.family.1 {
+                self.family = (process::family(command), newest);
+            }
+            self.has_seen = has_machine(&self.family.0);
             let pause = SHORTEST_PAUSE.max(started.elapsed() * PAUSE_PER_LOOK);
             self.next_look = started + if self.has_seen { TIME_TO_CONNECT } else { pause };
         }
@@ -146,12 +153,13 @@ impl Catcher {
     /// Whether a machine ran and none was caught, as in a `sudo make`. A command that is still
     /// `running` gets a last look, since a busy host makes the others rare.
     pub fn has_missed_qemu(&self, running: Option<u32>) -> bool {
-        !self.has_caught && (self.has_seen || running.is_some_and(runs_machine))
+        !self.has_caught
+            && (self.has_seen || running.is_some_and(|id| has_machine(&process::family(id))))
     }
 }
 
-fn runs_machine(command: u32) -> bool {
-    let lines = process::family(command).into_iter().map(process::arguments);
+fn has_machine(processes: &[u32]) -> bool {
+    let lines = processes.iter().copied().map(process::arguments);
     lines.flat_map(|it| CommandLine::of(&it)).any(|it| it.has_machine())
 }
 

@@ -29,6 +29,11 @@ pub fn end_of(process: u32) -> Option<OwnedFd> {
     pidfd_open(Pid::from_raw(process.cast_signed())?, PidfdFlags::empty()).ok()
 }
 
+/// The id that was given out last.
+pub fn newest() -> Option<u32> {
+    fs::read_to_string("/proc/loadavg").ok()?.split_whitespace().last()?.parse().ok()
+}
+
 /// Each process with its parent.
 pub fn parents() -> Vec<(u32, u32)> {
     let entries = fs::read_dir("/proc").into_iter().flatten().flatten();

@@ -20,6 +20,10 @@ pub fn arguments(process: u32) -> Vec<OsString> {
     line.split_whitespace().map(OsString::from).collect()
 }
 
+pub fn newest() -> Option<u32> {
+    None
+}
+
 /// Each process with its parent.
 pub fn parents() -> Vec<(u32, u32)> {
     let pair = |line: &str| {

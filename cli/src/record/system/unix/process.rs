@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use rustix::event::{PollFd, PollFlags, poll};
 
 use super::native;
-pub use super::native::{arguments, is_alive};
+pub use super::native::{arguments, is_alive, newest};
 
 /// How long a process has to end by itself, once it has been asked to.
 const PATIENCE: Duration = Duration::from_secs(3);

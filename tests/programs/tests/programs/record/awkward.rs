@@ -23,6 +23,52 @@ fn a_program_that_blocks_the_signal_is_sampled_and_keeps_its_own() {
 }
 
 #[test]
+fn a_mask_that_blocks_everything_does_to_a_program_s_own_signal_what_it_does_alone() {
+    let folder = folder();
+    for scenario in ["blocks_its_own_handler", "lets_everything_in"] {
+        folder
+            .run(&format!("./awkward {scenario} && tickprof record -- ./awkward {scenario}"))
+            .succeeded();
+    }
+}
+
+#[test]
+fn time_without_samples_is_counted_although_the_dump_has_no_end() {
+    let folder = folder();
+    compile("awkward", &folder.path("linked"), &["-DLINKED", "-l:libtickprof.a"]);
+    folder.run("TICKPROF_OUT=profile.tickprof ./linked is_killed_after_brief_threads");
+    assert_eq!(folder.info()["whole"], false);
+    let folded = folder.folded(&[]);
+    assert!(folded.total() >= 300_000, "{folded:#?}");
+}
+
+#[test]
+fn as_admin_a_sandbox_that_shows_the_library_is_recorded() {
+    let folder = folder();
+    let family =
+        "sh -c './program brief & ./program brief; wait; ! touch tmp/*/dumps/on 2>/dev/null'";
+    for sandbox in ["", "--unshare-all --tmpfs $TMPDIR --remount-ro $TMPDIR"] {
+        let bwrap = format!("bwrap --ro-bind / / --dev /dev {sandbox}");
+        let run = folder.run(&format!("tickprof record -- {bwrap} {family}")).succeeded();
+        assert!(!run.stderr.contains("cannot") && !run.stderr.contains("is in the"), "{run:?}");
+        assert_time(&folder.folded(&[]), "early", 400);
+    }
+    assert_eq!(folder.run("find cache -name '.tmp*'").stdout, "");
+
+    let bwrap = "bwrap --ro-bind / / --unshare-pid --tmpfs $TMPDIR";
+    folder.run(&format!("tickprof record --duration 1s -- {bwrap} ./program endless")).succeeded();
+    assert_eq!(folder.info()["whole"], true);
+}
+
+#[test]
+fn as_admin_a_process_in_a_pid_namespace_is_not_taken_for_its_namesake() {
+    let line =
+        "tickprof record -- unshare -pf sh -c './program brief; sh -c \"kill -9 \\$\\$\"; true'";
+    let run = folder().run(line).succeeded();
+    assert!(!run.stderr.contains("has left"), "{}", run.stderr);
+}
+
+#[test]
 fn as_admin_a_program_changes_its_namespaces_and_is_sampled_in_them() {
     let folder = folder();
     folder.run("tickprof record -- ./awkward changes_namespaces").succeeded();

@@ -135,6 +135,20 @@ fn as_root_a_child_in_a_chroot_or_of_another_user_gets_no_message() {
     assert_eq!(printed(&folder, &line), "");
 }
 
+#[test]
+fn as_root_from_outside_a_child_of_any_program_that_changes_its_root_gets_no_message() {
+    let folder = family("cc -Wl,--no-as-needed -lm");
+    folder.run("cp --parents $(ldd child | grep -o '/[^ ]*') .").succeeded();
+    let record = "LD_PRELOAD=libm.so.6 tickprof record --outside --";
+    for way in ["chroot", "chroot_with_a_copy"] {
+        let run = folder.run(&format!("{record} ./parent {way} child")).succeeded();
+        assert!(!run.stderr.contains("ld.so"), "{}", run.stderr);
+        assert_eq!(run.stdout.trim_end_matches([':', '\n']), "libm.so.6");
+    }
+    let run = folder.run(&format!("{record} ./parent execve child")).succeeded();
+    assert!(run.stdout.ends_with("catcher.so\n"), "{run:?}");
+}
+
 /// Runs a scenario of `c/starting.c`. Each of its children prints its list.
 #[track_caller]
 fn starting(scenario: &str) -> Finished {

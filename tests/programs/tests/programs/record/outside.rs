@@ -79,7 +79,8 @@ fn as_admin_the_catcher_needs_nothing_and_no_loader_complains_of_it() {
     let list = run(&folder, "tickprof record -- printenv LD_PRELOAD").stdout;
     let library = list.trim().replace("$PLATFORM", "x86_64");
     let listing = run(&folder, &format!("readelf -dsW {library}")).stdout;
-    assert!(!listing.contains("NEEDED") && listing.matches("UND").count() == 1, "{listing}");
+    let needed = listing.lines().filter(|line| line.contains("UND") && !line.contains("WEAK"));
+    assert!(!listing.contains("NEEDED") && needed.count() == 1, "{listing}");
     folder.build("static", &["-static"]);
     folder.build("checked", &["-fsanitize=address"]);
     let children = "/lib32/libc.so.6 >/dev/null; ./checked brief; chroot / true; \
