@@ -245,7 +245,7 @@ impl Host {
 /// The name of a user program's file, without the hash that Cargo may have added to it.
 pub fn program_name(path: &str) -> &str {
     let is_hash = |end: &str| end.len() == 16 && end.bytes().all(|byte| byte.is_ascii_hexdigit());
-    let name = file_name(path);
+    let name = file_name(path.strip_suffix(".debug").unwrap_or(path));
     name.rsplit_once('-').filter(|(_, end)| is_hash(end)).map_or(name, |(name, _)| name)
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::ffi::{OsStr, OsString};
-use std::fs::{self, DirEntry, Metadata};
+use std::fs::{self, DirEntry, FileType, Metadata};
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
@@ -77,12 +77,13 @@ fn search(
             match entry.file_type() {
                 _ if name.as_os_str().as_encoded_bytes().starts_with(b".") => {}
                 Ok(kind) if kind.is_dir() => folders.extend(Some(entry.path()).filter(is_entered)),
-                Ok(kind) if !kind.is_file() => {}
-                _ if ending == "o" => objects.extend(Build::at(&entry.path())),
+                _ if ending == "o" => {
+                    objects.extend(file(&entry).and_then(|at| Build::at(&at).ok()))
+                }
                 _ if may_be_binary(&entry, ending, misses.get(ending)) => {
-                    match is_candidate(&entry.path(), runs) {
-                        true => builds.extend(Build::at(&entry.path())),
-                        false => *misses.entry(ending.into()).or_default() += 1,
+                    match file(&entry).filter(|path| is_candidate(path, runs)) {
+                        Some(path) => builds.extend(Build::at(&path)),
+                        None => *misses.entry(ending.into()).or_default() += 1,
                     }
                 }
                 _ => {}
@@ -96,10 +97,22 @@ fn search(
     (builds, is_complete)
 }
 
+/// The plain file that `entry` is, or is a link to. Links to folders may lead anywhere, and are left.
+fn file(entry: &DirEntry) -> Option<PathBuf> {
+    let kind: FileType = entry.file_type().ok()?;
+    if !kind.is_symlink() {
+        return kind.is_file().then(|| entry.path());
+    }
+    let target: PathBuf = fs::canonicalize(entry.path()).ok()?;
+    let is_safe: bool = !NEVER_ENTERED.iter().any(|never| target.starts_with(never));
+    (is_safe && target.is_file()).then_some(target)
+}
+
 /// Sorts them, and says whether all are left.
 fn keep_newest(builds: &mut Vec<Build>, most_bytes: u64) -> bool {
     let age = |of: &Build| Reverse(of.version.modified);
     builds.sort_by(|a, b| age(a).cmp(&age(b)).then_with(|| a.version.path.cmp(&b.version.path)));
+    builds.dedup_by(|a, b| a.version.path == b.version.path);
     let mut bytes = 0;
     builds.retain(|build| {
         bytes += build.version.length.min(LARGE);

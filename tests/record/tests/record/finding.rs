@@ -47,8 +47,9 @@ fn a_kernel_and_its_programs_are_found_among_stale_builds() {
     }
     shell(
         &guest,
-        "mkdir -p out/deps; cp kernel.elf out/os; $OBJCOPY -Obinary kernel.elf; rm stranger
-         mv beta out/deps/beta-841c1d8239f51e28; mv alpha out; ln out/alpha out/deps/alpha-0123456789abcdef",
+        "mkdir -p out/deps .store; cp kernel.elf out/os; $OBJCOPY -Obinary kernel.elf; rm stranger
+         mv beta .store/beta-841c1d8239f51e28.debug; ln -s $PWD/.store/beta* /dev/zero nowhere out
+         mv alpha out; ln out/alpha out/deps/alpha-0123456789abcdef",
     );
     guest.record_past("", &guest.qemu(""), &"round\n".repeat(4), 100);
 
@@ -57,7 +58,7 @@ fn a_kernel_and_its_programs_are_found_among_stale_builds() {
     let mut found = Vec::from_iter(found.expect(&said).split(", "));
     found.sort_unstable();
     found.retain(|&path| path != "out/os");
-    assert_eq!(found, ["out/alpha", "out/deps/beta-841c1d8239f51e28"]);
+    assert_eq!(found, [".store/beta-841c1d8239f51e28.debug", "out/alpha"]);
     let folded = guest.folded(&["--group-by", "program"]);
     for name in ["alpha", "beta"] {
         assert!(folded.under(&[&format!("[program {name}]")]) > 0, "{folded:?}");
