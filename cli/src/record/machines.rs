@@ -57,6 +57,10 @@ impl<'scope, 'env> Machines<'scope, 'env> {
         is_news
     }
 
+    pub fn were_tried(&self) -> bool {
+        self.count > 0
+    }
+
     pub fn begun(&self) -> Option<Instant> {
         self.begun
     }

@@ -94,7 +94,11 @@ impl<'scope, 'env> Run<'scope, 'env> {
         let status = waited.as_ref().ok().copied().flatten();
         let running = self.child.as_ref().filter(|_| status.is_none()).map(Child::id);
         let has_missed_qemu = self.catcher.take().is_some_and(|of| of.has_missed_qemu(running));
-        let of_programs = self.programs.map(|all| all.finish(status, options, partial));
+        // If QEMU has refused to start, the build before it is not what was asked for.
+        let has_refused: bool =
+            self.machines.were_tried() && status.is_some_and(|of| !of.success());
+        let programs: Option<Programs> = self.programs.filter(|_| !has_refused);
+        let of_programs = programs.map(|all| all.finish(status, options, partial));
         let ended = self.child.as_mut().map(Child::end).transpose();
         let of_machines = self.machines.finish(partial);
         let mut outcome = match of_programs {

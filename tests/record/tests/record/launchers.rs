@@ -173,6 +173,19 @@ fn as_program_records_qemu_itself() {
 }
 
 #[test]
+fn a_qemu_that_refuses_to_start_leaves_no_recording_of_the_build() {
+    let guest = Guest::new(Arch::Riscv64, "split");
+    let build = "i=0; while [ $i -lt 100000 ]; do i=$((i + 1)); done";
+    let line = format!("exec tickprof record -o recording sh -c '{build}; {QEMU} -M none-such'");
+    assert_eq!(start(&guest, &line).wait().code(), Some(1));
+    let said = guest.read("record.err");
+    assert!(said.contains("unsupported machine type") && !said.contains("wrote"), "{said}");
+    assert!(
+        !guest.path("recording").exists() && !guest.path("recording.partial.tickprof").exists()
+    );
+}
+
+#[test]
 fn a_qemu_that_cannot_be_caught_runs_and_is_told_of() {
     let guest = Guest::new(Arch::Riscv64, "split");
     // As `sudo` does.
