@@ -144,7 +144,7 @@ THEN(panics, panic(SEED))
 /* As kernels do, it waits with interrupts off. Its timer wakes it 20 times a second. */
 APART void ticking(word cpu) {
     volatile unsigned long long *now = (void *)0x200bff8, *alarm = (void *)0x2004000;
-    say("working\n");
+    if (!cpu) say("working\n");
     __asm__ volatile("csrw mie, %0" ::"r"(0x80));
     while (!cpu) *alarm = *now + 500000, sleep();
 }
