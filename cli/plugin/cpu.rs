@@ -192,13 +192,15 @@ impl Cpu {
     #[cold]
     fn start_unowned(&self, unowned: &'static Unowned) {
         let (plugin, address) = (plugin(), unowned.shape.address);
-        plugin.wait(match unowned.ticket.load(Relaxed) {
-            ASK_AGAIN => {
-                let question = Question::Owner { address, cpu: Some(self.index() as u64) };
-                plugin.link.ask(question, |ticket| lock(&plugin.code).expect(ticket, unowned, None))
-            }
-            ticket => ticket,
-        });
+        let ticket: u64 = unowned.ticket.load(Relaxed);
+        if ticket != ASK_AGAIN {
+            plugin.wait(ticket);
+        }
+        if unowned.ticket.load(Relaxed) == ASK_AGAIN {
+            let question = Question::Owner { address, cpu: Some(self.index() as u64) };
+            let expect = |ticket: u64| lock(&plugin.code).expect(ticket, unowned, None);
+            plugin.wait(plugin.link.ask(question, expect));
+        }
         // The answer may have told that the kernel has begun, which is sampled more closely.
         if self.weight.load(Relaxed) > 2 * plugin.table.interval().load(Relaxed) {
             self.restart_clock();

@@ -15,16 +15,20 @@ use std::time::Duration;
 use crate::protocol::{Answer, Inbox, Message, Question, Request};
 
 /// The number of the system call in which that thread then sleeps, as Linux writes it.
-const FUTEX: Option<&[u8]> = match () {
-    () if cfg!(target_arch = "x86_64") => Some(b"202 "),
-    () if cfg!(any(target_arch = "aarch64", target_arch = "riscv64")) => Some(b"98 "),
+const FUTEX: Option<&str> = match () {
+    () if cfg!(target_arch = "x86_64") => Some("202"),
+    () if cfg!(any(target_arch = "aarch64", target_arch = "riscv64")) => Some("98"),
     () => None,
 };
+/// How that call's operation ends when glibc waits for a condition, and not for a lock.
+const FOR_CONDITION: &str = if cfg!(target_env = "gnu") { "89" } else { "" };
 const SHORT_PAUSE: Duration = Duration::from_micros(20);
 const LONG_PAUSE: Duration = Duration::from_micros(200);
 const SHORT_PAUSES: u32 = 20;
 /// Where the host does not tell, a stop is taken to come within this many.
 const PAUSES_OF_A_STOP: u32 = 10;
+/// A lock that is not to be had within this many may be the waiting CPU's own.
+const PAUSES_OF_A_LOCK: u32 = 1000;
 
 /// For `poll`: a descriptor, what is waited for, and what has come.
 #[cfg(target_os = "linux")]
@@ -81,7 +85,7 @@ impl Link {
                 self.receive(take);
             }
             let is_open = self.answered.load(Relaxed) < ticket;
-            if is_open && self.is_stopping().unwrap_or(pauses >= PAUSES_OF_A_STOP) {
+            if is_open && self.is_stopping(pauses).unwrap_or(pauses >= PAUSES_OF_A_STOP) {
                 return false;
             }
             pauses += 1;
@@ -131,9 +135,11 @@ impl Link {
         }
     }
 
-    fn is_stopping(&self) -> Option<bool> {
-        let mut text = [0; 8];
+    fn is_stopping(&self, pauses: u32) -> Option<bool> {
+        let mut text: [u8; 32] = [0; 32];
         self.main_thread.as_ref()?.read_at(&mut text, 0).ok()?;
-        Some(text.starts_with(FUTEX?))
+        let mut words = str::from_utf8(&text).ok()?.split(' ');
+        let waits_for_cpus = |of: &str| of.ends_with(FOR_CONDITION) || pauses >= PAUSES_OF_A_LOCK;
+        Some(words.next() == FUTEX && words.nth(1).is_some_and(waits_for_cpus))
     }
 }
