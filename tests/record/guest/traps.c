@@ -148,7 +148,7 @@ APART void user_trap(void) {
     process->pc = READ(sepc);
     if (cause == 8) process->pc += 4, system_call(process->frame[10]);
     else if ((long)cause < 0) interrupt();
-    else fault(), process->pc = cause == 12 ? process->frame[1] : process->pc + 4;
+    else fault(), process->pc += cause == 12 ? 0 : 4;
     back_to_program();
 }
 
