@@ -63,16 +63,23 @@ pub fn add(
         all += if way.context.flags.contains(Flags::FIRMWARE) { Tally::default() } else { tally };
         ways.entry(key).or_insert(way).sampled += tally;
     }
+    let instructions: Vec<(Named, Executed)> = instructions.filter(|of| of.1.count > 0).collect();
+    // Firmware that has no binary has one name.
+    let mut nameless: Map<Stratum, u64> = Map::default();
+    for (named, executed) in instructions.iter().filter(|of| is_nameless(catalog, &of.0)) {
+        *nameless.entry(stratum(catalog, named)).or_default() += executed.count;
+    }
+    strata.retain(|key, ways| nameless.get(key).is_none_or(|&count| weigh_boot(ways, count)));
     let mut contexts = Map::default();
-    for (instruction, Executed { count, mut calls }) in instructions.filter(|of| of.1.count > 0) {
+    for (instruction, Executed { count, mut calls }) in instructions {
         let (own, context) = (split(catalog, instruction.stack).0.to_vec(), &instruction.context);
-        // Firmware that has no binary has one name, and no callers.
-        if context.flags.contains(Flags::FIRMWARE) && catalog.frame(own[0]).address <= 1 {
+        let key: Stratum = stratum(catalog, &instruction);
+        if nameless.contains_key(&key) && !strata.contains_key(&key) {
             let (stack, tally) = (instruction.stack, Tally::unsampled(count as f64));
             entries.push(Entry { stack, context: context.clone(), tally });
             continue;
         }
-        let Some(ways) = strata.get_mut(&stratum(catalog, &instruction)) else {
+        let Some(ways) = strata.get_mut(&key) else {
             let frames = [own, vec![catalog.add_marker(NO_CALLERS)]].concat();
             let (stack, tally) = (catalog.add_stack(&frames), Tally { calls, ..part(count, &all) });
             entries.push(Entry { stack, context: context.clone(), tally });
@@ -99,6 +106,24 @@ pub fn add(
             entries.push(Entry { stack, context: both.clone(), tally });
         }
     }
+}
+
+fn is_nameless(catalog: &Catalog, of: &Named) -> bool {
+    let address: u64 = catalog.frame(catalog.stack(of.stack)[0]).address;
+    of.context.flags.contains(Flags::FIRMWARE) && address <= 1
+}
+
+/// Firmware's boot has few samples, so it gets what the calls leave of `count`. False if there are none.
+fn weigh_boot(ways: &mut Callers, count: u64) -> bool {
+    let sum = |is_boot: bool| -> Tally {
+        ways.iter().filter(|of| of.0.0.is_empty() == is_boot).map(|of| of.1.sampled).sum()
+    };
+    let (boot, calls): (Tally, Tally) = (sum(true), sum(false));
+    let left: f64 = (count as f64 - calls.weight).max(0.0);
+    for (_, way) in ways.iter_mut().filter(|of| of.0.0.is_empty()) {
+        way.sampled = part((left * way.sampled.weight / boot.weight) as u64, &calls);
+    }
+    calls.weight > 0.0
 }
 
 /// So many instructions, which are as uncertain of their stack as those of `sampled`.

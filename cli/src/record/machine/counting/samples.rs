@@ -16,7 +16,7 @@ const CLOSELY_SAMPLED: u64 = 10_000_000;
 /// The interval then grows by a part in so many with each sample, until a stop costs next to nothing.
 const GROWTH: u64 = 40;
 const LONGEST_INTERVAL: u64 = 6_000_000;
-/// Firmware without a binary has no stack to take, so its interval grows at once, and faster.
+/// Firmware that boots without a binary has no stack to take, so its interval grows at once, and faster.
 const NAMELESS_GROWTH: u64 = 4;
 
 /// The instructions that samples have stood for: in firmware without a binary, and elsewhere.
