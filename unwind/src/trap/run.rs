@@ -72,6 +72,8 @@ pub(crate) struct Run<'a> {
     pub(super) registers: [Value; REGISTERS],
     pub(super) stores: Vec<Stored>,
     symbols: u32,
+    /// Unknown values, each with two whose exclusive or it is.
+    xors: Vec<[Value; 3]>,
     steps: u32,
     /// Whether it runs the functions that are called, where all their branches can be decided.
     pub(super) enters_calls: bool,
@@ -95,6 +97,7 @@ impl<'a> Run<'a> {
             registers,
             stores: Vec::new(),
             symbols: REGISTERS as u32,
+            xors: Vec::new(),
             steps: 0,
             enters_calls: false,
             awaited: None,
@@ -180,6 +183,17 @@ impl<'a> Run<'a> {
         self.plus(value, offset)
     }
 
+    fn xor(&mut self, left: Operand, right: Operand) -> Value {
+        let (left, right): (Value, Value) = (self.value(left, 0), self.value(right, 0));
+        let known = left.known().zip(right.known()).map(|(a, b)| Value::of(a ^ b));
+        let undone = || self.xors.iter().find(|of| of[0] == left && of[2] == right).map(|of| of[1]);
+        known.or_else(undone).unwrap_or_else(|| {
+            let result: Value = self.unknown();
+            self.xors.push([result, left, right]);
+            result
+        })
+    }
+
     pub(super) fn carry_out(&mut self, node: &Node) {
         if !node.control.is_plain() {
             let unknown = self.unknown();
@@ -193,6 +207,7 @@ impl<'a> Run<'a> {
                     let both = self.value(left, 0).known().zip(self.value(right, 0).known());
                     (to, both.map_or_else(|| self.unknown(), |(a, b)| Value::of(by(a, b))))
                 }
+                Operation::Xor { to, left, right } => (to, self.xor(left, right)),
                 Operation::Load { to, base, offset, bytes } => {
                     let address = self.value(base, offset);
                     (to, self.load(address, bytes))

@@ -155,6 +155,9 @@ fn operations<const BITS: u32>(bytes: &[u8], _: u64) -> Option<Vec<Operation>> {
             vec![Add { to: destination(rd), from: operand(rs1), offset: imm.into() }]
         }
         ADD { rd, rs1: 0, rs2 } => vec![Operation::copy(destination(rd), operand(rs2))],
+        XOR { rd, rs1, rs2 } => {
+            vec![Operation::Xor { to: destination(rd), left: operand(rs1), right: operand(rs2) }]
+        }
         BEQ { rs1, rs2, .. } => branch(rs1, rs2, |a, b| (a == b).into()),
         BNE { rs1, rs2, .. } => branch(rs1, rs2, |a, b| (a != b).into()),
         BLT { rs1, rs2, .. } => {
@@ -243,7 +246,6 @@ fn arithmetic_operands(instruction: riscv_isa::Instruction) -> Option<(u32, u32,
         | SLL { rd, rs1, rs2 }
         | SLT { rd, rs1, rs2 }
         | SLTU { rd, rs1, rs2 }
-        | XOR { rd, rs1, rs2 }
         | SRL { rd, rs1, rs2 }
         | SRA { rd, rs1, rs2 }
         | OR { rd, rs1, rs2 }
@@ -262,7 +264,7 @@ fn arithmetic<const BITS: u32>(instruction: riscv_isa::Instruction) -> Option<By
         MUL { .. } => u64::wrapping_mul,
         SLT { .. } | SLTI { .. } => |a, b| (signed::<BITS>(a) < signed::<BITS>(b)).into(),
         SLTU { .. } | SLTIU { .. } => |a, b| (a < b).into(),
-        XOR { .. } | XORI { .. } => |a, b| a ^ b,
+        XORI { .. } => |a, b| a ^ b,
         OR { .. } | ORI { .. } => |a, b| a | b,
         AND { .. } | ANDI { .. } => |a, b| a & b,
         SLL { .. } | SLLI { .. } => |a, b| a << (b as u32 % BITS),
