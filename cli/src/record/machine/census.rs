@@ -38,7 +38,13 @@ impl Census {
                     *self.matched.entry(file).or_default() += u64::from(mode == Mode::Kernel);
                 }
             }
-            _ if matches!(mode, Mode::User | Mode::Firmware) => {}
+            _ if mode == Mode::Firmware => {
+                seen.stack
+                    .caller_of_firmware()
+                    .into_iter()
+                    .for_each(|of| count(&mut self.matched, of));
+            }
+            _ if mode == Mode::User => {}
             CodeMatch::Rebuilt(file) => count(&mut self.rebuilt, file),
             CodeMatch::Firmware | CodeMatch::Unknown => {
                 let covers = |file: &Executable| file.is_named && file.has_code_at(seen.cpu.pc);

@@ -87,6 +87,12 @@ impl Modes {
         let is_real_mode = cpu.x86.is_some_and(|x86| x86.is_real_mode);
         let is_machine_mode = cpu.privilege == Privilege::Machine;
         self.has_supervisor |= cpu.privilege == Privilege::Kernel;
+        // A kernel that only polls its console may never be met in its own code.
+        if let (None, Some(kernel)) = (seen.code.placement(), seen.stack.caller_of_firmware()) {
+            self.kernels.insert(kernel);
+            (self.has_supervisor, self.is_booting, self.has_run_kernel) = (true, false, true);
+            return Mode::Firmware;
+        }
         let file = match seen.code {
             _ if cpu.privilege == Privilege::User => {
                 self.is_booting = false;

@@ -49,6 +49,12 @@ impl Stack {
         self.placements[1].last().map(|placement| placement.file)
     }
 
+    /// The file whose call the code at the PC answers, as firmware.
+    pub fn caller_of_firmware(&self) -> Option<usize> {
+        let is_called: bool = self.callers.first() == Some(&Marker::FirmwareCall.as_caller());
+        self.placements[0].last().filter(|_| is_called).map(|placement| placement.file)
+    }
+
     fn add_trap(&mut self, kind: Kind) {
         let marker = match kind {
             Kind::SystemCall => Marker::SystemCall,
