@@ -115,6 +115,12 @@ impl System {
         (self.model.held)(self.level())
     }
 
+    /// Whether the CPU shows that this level has taken no trap since its reset.
+    pub(crate) fn is_untouched(&self) -> bool {
+        let Held { pc, cause, .. } = self.held();
+        [pc, cause.map(|of| of.0)].iter().all(|of| of.and_then(|of| self.get(of)) == Some(0))
+    }
+
     /// What the CPU holds is of one trap, and not of the one that this has interrupted.
     pub(crate) fn forget(&mut self, held: Held) {
         held.pc.into_iter().chain(held.cause.map(|of| of.0)).for_each(|of| self.set(of, None));
@@ -153,6 +159,12 @@ pub(crate) enum Operation {
         right: Operand,
         by: fn(u64, u64) -> u64,
     },
+    /// As `Compute`, but a second one takes the first back. OpenSBI chooses its stack so.
+    Xor {
+        to: u8,
+        left: Operand,
+        right: Operand,
+    },
     /// The bytes are extended with zeros.
     Load {
         to: u8,
@@ -176,7 +188,7 @@ impl Operation {
     }
 
     pub fn writes(self, register: u8) -> bool {
-        matches!(self, Self::Add { to, .. } | Self::Compute { to, .. } | Self::Load { to, .. } if to == register)
+        matches!(self, Self::Add { to, .. } | Self::Compute { to, .. } | Self::Xor { to, .. } | Self::Load { to, .. } if to == register)
     }
 
     /// Whether it copies `register`.

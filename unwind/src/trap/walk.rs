@@ -153,7 +153,8 @@ impl Level {
         let Some(table) = system.get(system.held().vectors).filter(|&table| table != 0) else {
             return;
         };
-        if self.is_fresh && self.vectors.contains_key(&table) {
+        // OpenSBI starts a kernel with the vector at its entry, which is no handler for that.
+        if system.is_untouched() || (self.is_fresh && self.vectors.contains_key(&table)) {
             return;
         }
         let vectors = (system.model.vectors)(table, source.memory);
@@ -199,10 +200,11 @@ impl<C: Code> Stepper<'_, '_, C> {
         frame.get(frame.arch.sp).or(Err(End::Broken))?;
         let reading = self.unwinder.code.reading(frame.place);
         let (facts, bias) = reading.map_or((Facts::default(), 0), |of| (of.facts, of.bias));
-        let in_kernel = self.walk.privilege != Privilege::User;
         let is_called = |this: &mut Self| this.unwinder.code.is_called(frame.place.instruction());
+        let may_be_in_trap: bool = self.walk.privilege != Privilege::User
+            && !self.walk.system.is_some_and(|of| of.is_untouched());
         let (is_reached, leaves_trap) =
-            if in_kernel { self.as_entry(facts) } else { (false, false) };
+            if may_be_in_trap { self.as_entry(facts) } else { (false, false) };
 
         // What entry code keeps where a function has its return address is the interrupted code's.
         if (is_reached || leaves_trap) && !is_called(self) {
@@ -214,7 +216,7 @@ impl<C: Code> Stepper<'_, '_, C> {
         };
         if is_reached || (leaves_trap && end == End::Switched) {
             return self.cross_entry(true);
-        } else if !in_kernel {
+        } else if !may_be_in_trap {
             return Err(end);
         }
         if facts.has_caller
