@@ -88,6 +88,11 @@ fn firmware_without_a_binary_leads_to_its_caller_from_its_entry_code_too() {
         guest.stacks_in("--start-at ask_many --stop-at ask_many", &guest.qemu("-bios default"));
     let calls = Vec::from_iter(stacks(&folded).filter(|stack| stack.ends_with("[firmware]")));
     assert_eq!(calls, ["_start;kernel_main;firmware_calls;ask_many;[firmware call];[firmware]"]);
+
+    // By the clock, next to no sample lands in the kernel's own code.
+    let folded = guest.record("-bios default", 50, "ask_many");
+    assert!(stacks(&folded).any(|stack| stack == calls[0]), "{folded:?}");
+    assert!(!guest.read("record.err").contains("is not the code"));
 }
 
 #[test]
