@@ -108,7 +108,7 @@ pub fn run() -> Result<()> {
     }
     if is_chosen("cpu-time") {
         bench.cpu_time("one long process", "../bench-stacks/cxx")?;
-        bench.cpu_time("a build of 60 files", "make -sB")?;
+        bench.cpu_time("a build of 60 files", "make -rsB")?;
     }
     is_chosen("peak-memory").then(|| bench.memory()).transpose()?;
     is_chosen("idle-processes").then(|| bench.idle()).transpose()?;
