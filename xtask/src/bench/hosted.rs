@@ -11,6 +11,7 @@ use std::thread;
 
 use anyhow::{Context, Result};
 
+use super::is_chosen;
 use crate::setup::{Package, system_packages};
 use crate::shell::{Run, cargo, target_dir};
 
@@ -128,11 +129,6 @@ fn table(title: &str, contenders: &[&str], row: impl Fn(&str) -> String) {
 
 pub fn verdict(target: &str, holds: bool) {
     println!("  target: {target}: {}", if holds { "holds" } else { "MISSED" });
-}
-
-/// Whether `ONLY` lists this table, or is not set.
-pub fn is_chosen(name: &str) -> bool {
-    std::env::var("ONLY").ok().is_none_or(|names| names.split(',').any(|chosen| chosen == name))
 }
 
 pub fn run() -> Result<()> {

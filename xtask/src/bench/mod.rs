@@ -26,3 +26,8 @@ pub const ALL: &[Part] = &[
     Part::new("counting", "the cost of counting instructions, and how well runs repeat", record::counting::run),
     Part::new("search", "finding a kernel among 100,000 files and stale builds", search::run),
 ];
+
+/// Whether `ONLY` lists this table, or is not set.
+fn is_chosen(name: &str) -> bool {
+    std::env::var("ONLY").ok().is_none_or(|names| names.split(',').any(|chosen| chosen == name))
+}

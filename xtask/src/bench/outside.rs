@@ -7,8 +7,8 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use super::hosted::{is_chosen, median, verdict};
-use super::stacks;
+use super::hosted::{median, verdict};
+use super::{is_chosen, stacks};
 use crate::setup::{Package, system_packages};
 use crate::shell::{Run, repository, target_dir};
 

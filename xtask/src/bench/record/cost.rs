@@ -52,10 +52,10 @@ impl Bench {
             let cpus = more.split(' ').nth(1).unwrap_or_default();
             println!("| {arch}, {cpus} | {ratio:.3} × | {target} × | {by_clock} | {noise} |");
         }
-        self.cost_to_linux()
+        Ok(())
     }
 
-    fn cost_to_linux(&self) -> Result<()> {
+    pub(super) fn cost_to_linux(&self) -> Result<()> {
         let (qemu, mut lost) = (linux::prepare(&self.folder)?, Vec::new());
         let pairs = self.pairs(PAIRS_OF_LINUX, "--elf vmlinux", &qemu, || {
             let info: Value =

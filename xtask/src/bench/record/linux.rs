@@ -24,6 +24,8 @@ pub fn prepare(folder: &Path) -> Result<Vec<String>> {
         let _ = fs::remove_file(folder.join(name));
         symlink(file, folder.join(name))?;
     }
+    // As a project of its own, so that `record` does not search this one's builds for programs.
+    fs::create_dir_all(folder.join(".git"))?;
     let source = repository().join("xtask/src/bench/programs/init.c");
     shell(folder, "cc -O2 -static \"$0\" -o init && echo init | cpio -o -H newc > initramfs")
         .arg(source)

@@ -15,6 +15,7 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
+use super::is_chosen;
 use crate::arch::Arch;
 use crate::guest::{self, EH_FRAME};
 use crate::kernel::Image;
@@ -32,7 +33,11 @@ struct Bench {
 
 pub fn run() -> Result<()> {
     let bench = Bench::new()?;
-    bench.costs()?;
+    is_chosen("guests").then(|| bench.costs()).transpose()?;
+    is_chosen("linux").then(|| bench.cost_to_linux()).transpose()?;
+    if !is_chosen("stops") {
+        return Ok(());
+    }
     println!("\n| guest | floor | stop (1.2 ×) | with programs | of 1000 Hz (95%) |");
     println!("| --- | --- | --- | --- | --- |");
     for arch in Arch::ALL {
