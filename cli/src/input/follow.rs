@@ -19,7 +19,7 @@ use crate::model::recording::{Recorded, Recording};
 
 const PIECE: u64 = 1 << 18;
 /// Of a long way to the file's end, only about the last so many bytes give samples.
-const RECENT_BYTES: u64 = 1 << 20;
+const RECENT_BYTES: u64 = 1 << 19;
 /// So many bytes at each end of what has been read show whether a file was written anew.
 const COMPARED: usize = 4096;
 
