@@ -208,8 +208,8 @@ fn cut_stacks(selection: &Selection<'_>) -> Vec<Warning> {
         match Vec::from_iter(catalog.all_calls(chosen.entry.stack).map(|id| catalog.function(id)))[..]
         {
             [_, .., root] if is_trap(root) => in_traps += weight,
-            [_, .., trap, address, root]
-                if is_trap(trap) && address.name.contains("0x") && &*root.name == "[unknown]" =>
+            [.., entry, trap, call, root]
+                if is_trap(trap) && call.binary != entry.binary && &*root.name == "[unknown]" =>
             {
                 in_programs += weight
             }

@@ -67,7 +67,7 @@ pub enum Warning {
     EventsRefused { events: u64 },
     /// Most have the `flag`, and the deepest of those has `depth` frames.
     CutStacks { percent: f64, flag: u16, depth: usize },
-    /// They end in a trap's marker, or just past it in a program that has no binary.
+    /// They end in a trap's marker, or just past it in a program whose binary or memory is missing.
     CutAtTraps { percent: f64, lacks_program: bool },
     /// Their ticks had to wait for the end of a system call.
     UnseenCalls { percent: f64 },

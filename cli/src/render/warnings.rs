@@ -278,9 +278,9 @@ fn words(warning: &Warning, summary: &Summary) -> String {
              what it interrupted: their time is charged to no program"
         ),
         CutAtTraps { percent, lacks_program: true } => format!(
-            "{percent:.0}% of the stacks lead into a program that could not be told, and begin \
-             with [unknown] there: either an exec or an exit had freed its memory, or its ELF was not \
-             found and can be given as --elf"
+            "{percent:.0}% of the stacks lead into a program, and begin with [unknown] there: \
+             either an exec, an exit or a switch of tasks had taken its memory away, or its ELF was \
+             not found and can be given as --elf"
         ),
         UnseenCalls { percent } => format!(
             "{percent:.0}% of the time is in calls that run with interrupts off, of which this timer \

@@ -1,7 +1,7 @@
 //! User programs that all load at one address.
 
 use stacks::Program;
-use tickprof::format::{ELIDED, Flags, Module, Record, SampleHead, USER_ENTRY};
+use tickprof::format::{ELIDED, Flags, Marker, Module, Record, SampleHead, USER_ENTRY};
 
 use crate::support::{Bench, Log, X86, assert_has, at};
 
@@ -161,6 +161,23 @@ fn a_users_stack_stands_below_the_kernels_and_its_main_is_its_own() {
     );
     assert_has(&bench.warned(&log, "--elf user", "cut_stacks"), &["67%"]);
     assert_has(&bench.warned(&log, "", "missing_binary"), &["program cat, in 100%"]);
+}
+
+#[test]
+fn a_stack_that_ends_at_a_program_s_call_is_no_reason_to_rebuild() {
+    let (bench, kernel, [cat, ..]) = built();
+    let call = [Marker::SystemCall.as_caller(), USER_ENTRY, stack(&cat)[0], 0];
+    let addresses = [&at(&kernel, "in_sys_read in_syscall")[..], &call].concat();
+    let head = SampleHead { flags: Flags::BROKEN, ..user(NAMED) };
+    let mut log = Log::of(X86, &kernel).add_with(head, &addresses);
+    log.records.push(named(NAMED, "cat"));
+    assert_eq!(
+        bench.folded(&log, "--elf user"),
+        ["[unknown];cat;[system call];syscall;sys_read 1"]
+    );
+    for options in ["--elf user", ""] {
+        assert_has(&bench.warned(&log, options, "cut_stacks"), &["taken its memory away"]);
+    }
 }
 
 #[test]
