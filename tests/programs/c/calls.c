@@ -133,6 +133,25 @@ static void chains_handlers(void) {
     }
 }
 
+static void count(int signal) { handled += signal == SIGURG; }
+
+/* A sample that is pending would swallow each of these. A runtime with small stacks asks for the signal stack. */
+static void relies_on_every_signal(void) {
+    struct sigaction own = {.sa_handler = count, .sa_flags = SA_ONSTACK}, found;
+    sigset_t urgent;
+    sigemptyset(&urgent), sigaddset(&urgent, SIGURG);
+    sigaction(SIGURG, &own, NULL);
+    usleep(200000);
+    handled = 0;
+    for (int round = 0; round < 50; round++) {
+        block_behind_our_back(&urgent);
+        afterwards(6000);
+        CHECK(raise(SIGURG) == 0 && sigprocmask(SIG_UNBLOCK, &urgent, NULL) == 0);
+    }
+    CHECK(handled == 50);
+    CHECK(sigaction(SIGWINCH, NULL, &found) == 0 && found.sa_flags & SA_ONSTACK);
+}
+
 static void (*saved)(int);
 
 static void count_and_call_plainly(int signal) {
@@ -161,4 +180,4 @@ static void reuses_standard_error(void) {
 MAIN(SCENARIO(whole_calls), SCENARIO(whole_calls_beside_snapshots), SCENARIO(blocks_and_asks),
      SCENARIO(closes_everything), SCENARIO(replaces_itself), SCENARIO(expects_no_signal),
      SCENARIO(unblocks_only_to_wait), SCENARIO(saves_and_restores_the_handler),
-     SCENARIO(chains_handlers), SCENARIO(reuses_standard_error))
+     SCENARIO(chains_handlers), SCENARIO(relies_on_every_signal), SCENARIO(reuses_standard_error))

@@ -1,7 +1,11 @@
 // Loops that never call anything must be preempted, by SIGURG, for each collection to finish.
 package main
 
+// #include <signal.h>
 // static long add(long a, long b) { return a + b; }
+// static struct sigaction at_start;
+// __attribute__((constructor)) static void look(void) { sigaction(SIGURG, 0, &at_start); }
+// static int was_signal_free(void) { return at_start.sa_handler == SIG_DFL; }
 import "C"
 
 import (
@@ -34,5 +38,5 @@ func main() {
 	}
 	time.Sleep(time.Second)
 	stop.Store(true)
-	fmt.Println(sum)
+	fmt.Println(sum, C.was_signal_free())
 }

@@ -6,6 +6,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use std::io;
 use std::string::ToString;
 
+use super::go;
 use super::memory::current_thread;
 use crate::hosted::error::Error;
 use crate::hosted::internals::fold;
@@ -100,28 +101,29 @@ pub fn default() -> c_int {
 /// Installs `handler`, unless it is there, and returns the signal: the one `chosen`, or one that is
 /// ignored by default, so that it does no harm if it is still pending after `exec`.
 ///
-/// Two alike that are pending for one thread become one. Go preempts its threads with `SIGURG`, and
-/// never sends another while one is unanswered. It handles every signal, so ours moves to `SIGWINCH`.
+/// Two alike that are pending for one thread become one, so ours leaves `SIGURG` to a program that
+/// handles it. Go preempts its threads with it from the start, and hangs if one is lost.
 pub fn take(
     chosen: Option<c_int>,
     always_restart: bool,
     handler: fn(&Delivery),
 ) -> Result<c_int, Error> {
-    let is_crowded =
-        || is_programs(libc::SIGURG) && signals::has_handler(&signals::current(libc::SIGWINCH));
-    if chosen.is_none() && is_crowded() {
-        HAS_MOVED.store(true, Relaxed);
+    // It is shared if the program's handler came between the last look and ours being installed.
+    if chosen.is_none() && (go::is_loaded() || IS_SHARED.load(Relaxed) || is_programs(libc::SIGURG))
+    {
+        leave_signal();
     }
     let signal = chosen.unwrap_or_else(default);
     // A signal stack may be too small for any signal, so it is used only where the program's own
-    // action asks for it. Go's does for the sake of its small stacks, even if that is to ignore it.
+    // action asks for it, or the one that we left. Go's stacks have no room for a handler.
     let flags = |previous: &libc::sigaction| {
         if !signals::is_ours(previous) {
             IS_SHARED.store(signals::has_handler(previous) || chosen.is_some(), Relaxed);
         }
         let interrupts = signals::interrupts_calls(previous);
         let restart = if interrupts && !always_restart { 0 } else { libc::SA_RESTART };
-        previous.sa_flags & libc::SA_ONSTACK | restart
+        let asked: c_int = previous.sa_flags | signals::current(libc::SIGURG).sa_flags;
+        restart | if go::is_loaded() { libc::SA_ONSTACK } else { asked & libc::SA_ONSTACK }
     };
     signals::take_over(signal, handler, flags)?;
     Ok(signal)

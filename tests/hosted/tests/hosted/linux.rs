@@ -49,9 +49,11 @@ fn a_handler_that_was_there_gets_its_own_signals_and_none_of_ours() {
 
 #[test]
 fn sampling_goes_on_behind_a_handler_that_comes_later() {
-    let run = scenario("later_handler").run();
-    assert_eq!(run.measured("handled_later"), 20.0);
-    assert_near(run.folded().under(&["after_the_handler"]) as f64, 300_000.0, 20.0);
+    for name in ["", "URG"] {
+        let run = scenario("later_handler").env("TICKPROF_SIGNAL", name).run();
+        assert_eq!(run.measured("handled_later"), 20.0);
+        assert_near(run.folded().under(&["after_the_handler"]) as f64, 300_000.0, 20.0);
+    }
 }
 
 #[test]

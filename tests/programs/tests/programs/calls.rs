@@ -64,7 +64,15 @@ fn sampling_ends_at_exec_while_a_child_has_every_descriptor() {
 
 #[test]
 fn a_later_handler_that_calls_ours_makes_no_loop() {
-    Program::preloaded("calls", &[]).run("chains_handlers").assert_time(&["afterwards"], 300_000);
+    let run =
+        Program::preloaded("calls", &[]).with("TICKPROF_SIGNAL", "URG").run("chains_handlers");
+    run.assert_time(&["afterwards"], 300_000);
+}
+
+#[test]
+fn a_program_that_handles_the_signal_loses_none_of_its_own() {
+    let run = Program::preloaded("calls", &[]).run("relies_on_every_signal");
+    run.assert_time(&["afterwards"], 300_000);
 }
 
 #[test]
