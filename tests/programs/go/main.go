@@ -26,6 +26,12 @@ func spinInGo() {
 }
 
 func main() {
+	fmt.Println(C.was_signal_free())
+	Collect()
+}
+
+//export Collect
+func Collect() {
 	runtime.GOMAXPROCS(2)
 	go spinInGo()
 	sum := C.long(0)
@@ -38,5 +44,5 @@ func main() {
 	}
 	time.Sleep(time.Second)
 	stop.Store(true)
-	fmt.Println(sum, C.was_signal_free())
+	fmt.Println(sum)
 }

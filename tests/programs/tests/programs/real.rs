@@ -82,15 +82,33 @@ fn a_shell_pipeline() {
     assert_unchanged("", script);
 }
 
-#[test]
-fn a_go_program_with_cgo() {
+/// Builds `go/main.go` as `built`, in a folder of its own.
+fn build_go(mode: &str) -> TempDir {
     let (folder, mut go) = (TempDir::new().unwrap(), Command::new("go"));
-    let program = folder.path().join("program");
-    go.arg("build").arg("-o").arg(&program).arg(repository().join("tests/programs/go/main.go"));
+    go.args(["build", "-buildmode", mode, "-o"]).arg(folder.path().join("built"));
+    go.arg(repository().join("tests/programs/go/main.go"));
     go.env("GOCACHE", repository().join("target/go")).env("GOPROXY", "off").env("CGO_ENABLED", "1");
     run_within(&mut go, LIMIT).succeeded();
-    let folded = merged(assert_unchanged("", program.to_str().unwrap()).path());
+    folder
+}
+
+#[track_caller]
+fn assert_go_unchanged(script: &str) {
+    let folded = merged(assert_unchanged("", script).path());
     assert!(folded.under(&["main.spinInGo"]) * 2 > folded.total(), "{folded:#?}");
+}
+
+#[test]
+fn a_go_program_with_cgo() {
+    let folder = build_go("exe");
+    assert_go_unchanged(&format!("{}/built", folder.path().display()));
+}
+
+#[test]
+fn a_go_library_that_python_opens() {
+    let folder = build_go("c-shared");
+    let call = format!("ctypes.CDLL('{}/built').Collect()", folder.path().display());
+    assert_go_unchanged(&format!("/usr/bin/python3 -c \"import ctypes; {call}\""));
 }
 
 #[test]
