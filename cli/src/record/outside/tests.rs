@@ -201,6 +201,17 @@ fn of_a_cpu_s_lost_samples_the_family_gets_its_share() {
 }
 
 #[test]
+fn what_that_share_falls_short_of_the_system_s_count_was_lost_too() {
+    let mut run = Run::new(Access::ByCpu, false, "");
+    [COMMAND, OTHER, OTHER, OTHER].iter().for_each(|&id| run.tick(1, [id; 2], 0x1000));
+    run.0.set_full(0, Purpose::Ticks, true);
+    run.lose(40);
+    run.0.set_full(0, Purpose::Ticks, false);
+    let expected = ["command: 1000 1000", "command: never 30000", "lost 30"];
+    assert_eq!(run.finish(2, Some(Duration::from_millis(31))), expected);
+}
+
+#[test]
 fn on_the_wall_clock_each_wait_gets_its_share_however_brief_it_is() {
     let mut run = Run::new(Access::ByCpu, true, SYMBOLS);
     for start in (0..1000).map(|round| round * 3001) {

@@ -41,6 +41,8 @@ pub struct Tracker {
     changed_at: u64,
     /// Whether samples may be missing that no count has.
     has_gaps: bool,
+    /// Whether a ring has had no room for a sample, of whichever process.
+    has_overflowed: bool,
     /// Whether some of the family's time is in a linked profiler's dump.
     has_met_profiler: bool,
 }
@@ -58,7 +60,7 @@ impl Tracker {
         let common =
             Common { settings, shelf, first_id, begun, pool, text, micros, lost, full, unchanged };
         let (expected, root, processes, shares, changed_at) = Default::default();
-        let (has_gaps, has_met_profiler) = (false, false);
+        let (has_gaps, has_overflowed, has_met_profiler) = (false, false, false);
         Self {
             common,
             folder,
@@ -68,6 +70,7 @@ impl Tracker {
             shares,
             changed_at,
             has_gaps,
+            has_overflowed,
             has_met_profiler,
         }
     }
@@ -124,6 +127,7 @@ impl Tracker {
             self.lose_news();
         }
         self.has_gaps |= is_full;
+        self.has_overflowed |= is_full && purpose == Purpose::Ticks;
     }
 
     pub fn wants_sample(&mut self, stamp: Stamp) -> bool {
@@ -284,8 +288,8 @@ impl Tracker {
             if may_lack_time && !is_wall_clock && !self.has_met_profiler {
                 let used = cpu_time.unwrap_or_default().as_micros() as u64;
                 let mut missing: u64 = used.saturating_sub(common.micros + dump.micros);
-                // No record has come to tell of the last loss.
-                if access == Access::ByCpu && common.full.iter().any(|of| of.1 == Purpose::Ticks) {
+                // The family's share of a loss was too small a guess, or no record has told of it.
+                if access == Access::ByCpu && self.has_overflowed {
                     dump.lose(None, missing / (period / 1000));
                     missing %= period / 1000;
                 }
