@@ -123,8 +123,9 @@ static void brief_children(void) {
 OWN_FRAME void spin_early(long until) { while (micros(CLOCK_MONOTONIC) < until) {} }
 OWN_FRAME void spin_late(long until) { while (micros(CLOCK_MONOTONIC) < until) {} }
 
+/* Long enough for chance to move a share by only half a point. */
 static void cycle_of_one_period(void) {
-    for (begin(); total() < 3000000;) {
+    for (begin(); total() < 12000000;) {
         long cycle = micros(CLOCK_MONOTONIC) / 1000 * 1000, start = cpu_micros();
         spin_early(cycle + 250);
         long middle = cpu_micros();

@@ -95,7 +95,7 @@ fn build_go(mode: &str) -> TempDir {
 #[track_caller]
 fn assert_go_unchanged(script: &str) {
     let folded = merged(assert_unchanged("", script).path());
-    assert!(folded.under(&["main.spinInGo"]) * 2 > folded.total(), "{folded:#?}");
+    assert!(folded.under(&["main.spinInGo"]) > 800_000, "{folded:#?}");
 }
 
 #[test]

@@ -84,7 +84,10 @@ fn blocked_stacks_reach_their_root_with_and_without_frame_pointers() {
             .folded();
         let whole =
             folded.under(&["_start", "main", "waits"]) + folded.under(&["clone*", "wait_in_turns"]);
-        assert!(whole * 100 >= folded.total() * 99, "{flag}: {folded:#?}");
+        // On a crowded machine, starting and ending may take any time.
+        let total =
+            folded.total() - folded.under(&["_dl_init"]) - folded.under(&["_start", "exit"]);
+        assert!(whole * 100 >= total * 99, "{flag}: {folded:#?}");
         assert!(
             folded.under(&["wait_in_turns", "wait_with_a_variable_frame", "poll"]) > 300_000,
             "{folded:#?}"
