@@ -19,7 +19,9 @@ fn with_builds(flags: &[&str]) -> Folder {
 #[track_caller]
 fn assert_named(folder: &Folder, script: &str, builds: &[&str]) {
     let run = folder.run(&format!("tickprof record -- sh -c '{script}'")).succeeded();
-    assert!(!run.stderr.contains("--elf"), "{script}: {}", run.stderr);
+    // The system's own tools, such as `cp`, may get a sample and be stripped.
+    let lacks_names = |line: &str| line.contains("--elf") && !line.contains(": /usr/");
+    assert!(!run.stderr.lines().any(lacks_names), "{script}: {}", run.stderr);
     let folded = folder.folded(&[]);
     let is_named = |build: &&str| folded.under(&["main", "run", &format!("{build}_work")]) > 0;
     let named = Vec::from_iter(["old", "new", "other"].into_iter().filter(is_named));
