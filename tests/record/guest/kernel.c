@@ -311,7 +311,7 @@ APART void firmware(word cpu) {
     for (int left = 1000; left > 0; left--) cpu = round_of_work(cpu);
     __asm__ volatile("lla t0, 1f; csrw mtvec, t0; csrw pmpaddr0, %0; csrwi pmpcfg0, 0x1f;"
                      "csrw mstatus, %1; csrw mepc, %2; li a0, 0; mret;"
-                     ".balign 4; 1: li a0, 2000; 2: addi a0, a0, -1; bnez a0, 2b;"
+                     ".balign 4; 1: li a0, 200000; 2: addi a0, a0, -1; bnez a0, 2b;"
                      "csrr a0, mepc; addi a0, a0, 4; csrw mepc, a0; mret" ::"r"(-1UL),
                      "r"(1 << 11), "r"(0x80200000UL), "r"(cpu) : "t0", "a0");
 }

@@ -53,7 +53,16 @@ impl Registers<'_> {
             frame
         });
         let is_masked = is_masked && privilege != Privilege::User;
-        Cpu { pc, frame, privilege, is_halted: self.is_halted, is_masked, x86: None, system: None }
+        Cpu {
+            pc,
+            frame,
+            privilege,
+            is_halted: self.is_halted,
+            is_masked,
+            is_above_kernel: false,
+            x86: None,
+            system: None,
+        }
     }
 }
 
@@ -78,6 +87,8 @@ pub struct Cpu {
     pub is_halted: bool,
     /// Interrupts are off.
     pub is_masked: bool,
+    /// It is in machine mode, on its way from or to a kernel below that.
+    pub is_above_kernel: bool,
     pub x86: Option<X86State>,
     /// `None` where no way through its traps is known.
     pub system: Option<System>,

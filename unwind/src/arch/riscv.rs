@@ -238,6 +238,8 @@ fn read_cpu(registers: &Registers<'_>) -> Option<(Cpu, Paging)> {
     };
     let is_masked = get("mstatus").is_some_and(|status| !bit(status, enabling_bit));
     let mut cpu = registers.cpu(Some(arch), 0..32, get("pc")?, privilege, is_masked);
+    let previous_level: Option<u64> = get("mstatus").map(|status| status >> 11 & 3);
+    cpu.is_above_kernel = privilege == Privilege::Machine && previous_level == Some(1);
     let satp = get("satp").filter(|_| privilege != Privilege::Machine).unwrap_or(0);
     // A hypervisor's guest has registers of its own for its traps.
     let hgatp = get("hgatp").filter(|&hgatp| hgatp != 0 && privilege != Privilege::Machine);

@@ -35,7 +35,16 @@ impl AddressSpace for Ram {
 /// One that runs a kernel.
 pub fn cpu(frame: Frame) -> Cpu {
     let (pc, frame, privilege) = (frame.place.pc(), Some(frame), Privilege::Kernel);
-    Cpu { pc, frame, privilege, is_halted: false, is_masked: false, x86: None, system: None }
+    Cpu {
+        pc,
+        frame,
+        privilege,
+        is_halted: false,
+        is_masked: false,
+        is_above_kernel: false,
+        x86: None,
+        system: None,
+    }
 }
 
 /// It has two CPUs, and ends after its last stop.

@@ -86,7 +86,7 @@ impl Modes {
         let cpu = &seen.cpu;
         let is_real_mode = cpu.x86.is_some_and(|x86| x86.is_real_mode);
         let is_machine_mode = cpu.privilege == Privilege::Machine;
-        self.has_supervisor |= cpu.privilege == Privilege::Kernel;
+        self.has_supervisor |= cpu.privilege == Privilege::Kernel || cpu.is_above_kernel;
         // A kernel that only polls its console may never be met in its own code.
         if let (None, Some(kernel)) = (seen.code.placement(), seen.stack.caller_of_firmware()) {
             self.kernels.insert(kernel);

@@ -78,10 +78,11 @@ fn firmware_is_known_by_what_runs_whichever_options_load_it() {
     let board = "qemu-system-riscv64 -nodefaults -display none -serial stdio -machine virt";
     for kernel in ["kernel.elf", "kernel.bin,addr=0x80200000"] {
         let line = format!("{board} -bios firmware.bin -device loader,file={kernel}");
-        guest.record_past("", &Vec::from_iter(line.split(' ').map(String::from)), "working\n", 100);
-        let [kernel, firmware] = ["kernel", "firmware"].map(|mode| guest.folded(&["--mode", mode]));
-        let is_of_firmware = |frames: &[String]| frames.iter().any(|of| of.contains("0x80000"));
-        assert!(firmware.total() > 0 && kernel.weight_where(is_of_firmware) == 0, "{kernel:?}");
+        let command = Vec::from_iter(line.split(' ').map(String::from));
+        // It may be that no sample lands in the kernel's own code.
+        let all = guest.record_past("", &command, "working\n", 100);
+        let is_bare = |frames: &[String]| frames.iter().any(|of| of.contains("0x80000"));
+        assert!(all.under(&["[firmware]"]) > 0 && all.weight_where(is_bare) == 0, "{all:?}");
         // The second time, no file tells what the kernel is.
         let _ = fs::remove_file(guest.path("kernel.elf"));
     }
