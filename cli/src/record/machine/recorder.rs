@@ -76,7 +76,12 @@ impl<M: Machine> Recorder<M> {
     }
 
     /// Samples every CPU, and returns for how long the machine stood still, unless it is paused.
-    pub fn sample(&mut self, clock: &mut dyn FnMut() -> Moment) -> Result<Option<Duration>, Fault> {
+    /// `is_wanted` is asked afterwards, since the machine runs on while it is being stopped.
+    pub fn sample(
+        &mut self,
+        clock: &mut dyn FnMut() -> Moment,
+        is_wanted: &dyn Fn() -> bool,
+    ) -> Result<Option<Duration>, Fault> {
         let stop = self.machine.stop(&mut |index, cpu, memory| {
             let seen = Rc::new(self.guest.observe(cpu, memory));
             match self.cpus.get_mut(index) {
@@ -85,7 +90,7 @@ impl<M: Machine> Recorder<M> {
             }
         })?;
         let (now, cpus) = (clock(), self.cpus.clone());
-        let Some(mut stop) = stop else {
+        let Some(mut stop) = stop.filter(|_| is_wanted()) else {
             self.times.skip_to(now);
             return Ok(None);
         };
@@ -276,7 +281,7 @@ mod tests {
             now.time += Duration::from_millis(4);
             now
         };
-        while recorder.sample(&mut clock).is_ok() {}
+        while recorder.sample(&mut clock, &|| true).is_ok() {}
         if !is_killed {
             recorder.finish(now.time).unwrap();
         }
@@ -304,6 +309,18 @@ mod tests {
             Vec::from_iter(seen),
             [(0, false, 3900), (1, true, 3900), (0, false, 1000), (1, true, 3900)]
         );
+    }
+
+    #[test]
+    fn a_stop_that_turns_out_to_be_past_the_window_is_no_sample() {
+        let (file, stops) = (NamedTempFile::new().unwrap(), [stop(1), stop(1)].into());
+        let machine = Scripted { stops, ..Scripted::default() };
+        let mut recorder =
+            Recorder::new(machine, Vec::new(), &Start::default(), file.path(), 250).unwrap();
+        let is_kept = [true, false].map(|is_wanted| {
+            matches!(recorder.sample(&mut Moment::default, &|| is_wanted), Ok(Some(_)))
+        });
+        assert_eq!(is_kept, [true, false]);
     }
 
     #[test]

@@ -163,11 +163,12 @@ impl<M: Machine> Sys for Timer<'_, '_, M> {
         if !state.recorder.machine.is_due() {
             return Ok(());
         }
-        match state.recorder.sample(&mut || state.clock.read()) {
+        let is_within = || state.plugin.as_ref().is_none_or(|of| of.table().phase() < Phase::After);
+        match state.recorder.sample(&mut || state.clock.read(), &is_within) {
             Ok(Some(length)) => {
                 state.next_stop = state.clock.read().time + length.min(LEAST_RUN);
             }
-            // A machine that is paused, or gone, has no time to lose a sample of.
+            // A machine that is paused, past its window or gone has no time to lose a sample of.
             Ok(None) => {}
             Err(Fault::CutShort) => return Err(SysError::ThreadGone),
             Err(Fault::Ended) => state.fail(Fault::Ended),
