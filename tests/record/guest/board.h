@@ -15,7 +15,8 @@ static inline void put(char letter) { out(0x3f8, letter); }
 static inline int get(void) { return in(0x3fd) & 1 ? in(0x3f8) : -1; }
 static inline int get_key(void) { return in(0x64) & 1 ? in(0x60) : -1; }
 static inline void exit_with_7(void) { out(0xf4, 3); }
-static inline void switch_off(void) { __asm__ volatile("outw %0, %1" ::"a"((short)0x2000), "d"(0x604)); }
+/* QEMU may let a guest run on until its main loop gets to the request, so the guest sleeps. */
+static inline void switch_off(void) { __asm__ volatile("outw %0, %1; 1: hlt; jmp 1b" ::"a"((short)0x2000), "d"(0x604)); }
 static inline void sleep(void) { __asm__ volatile("hlt"); }
 static inline void triple_fault(void) {
     static const char no_handlers[10];
@@ -44,7 +45,7 @@ static inline void sleep(void) { __asm__ volatile("wfi"); }
 #define UART ((volatile unsigned char *)DEVICE)
 static inline void put(char letter) { UART[0] = letter; }
 static inline int get(void) { return UART[5] & 1 ? UART[0] : -1; }
-static inline void switch_off(void) { *(volatile unsigned *)0x100000 = 0x5555; }
+static inline void switch_off(void) { __asm__ volatile("sw %0, (%1); 1: wfi; j 1b" ::"r"(0x5555), "r"(0x100000) : "memory"); }
 static inline void exit_with_7(void) { *(volatile unsigned *)0x100000 = 7 << 16 | 0x3333; }
 static inline void sleep(void) { __asm__ volatile("wfi"); }
 

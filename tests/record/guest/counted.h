@@ -143,7 +143,11 @@ APART void some_programs(word cpu) {
 #endif
 
 #if defined(__riscv)
-APART void interrupted(word cpu) { start_ticks(), some_rounds(cpu), poke(TURNS, DEVICE), switch_off(); }
+APART void interrupted(word cpu) {
+    start_ticks(), some_rounds(cpu), poke(TURNS, DEVICE);
+    __asm__ volatile("csrw mie, zero");
+    switch_off();
+}
 APART void interrupted_then_idle(word cpu) { start_ticks(), finite_then_asleep(cpu); }
 
 /* Reads a virtio disk again and again, and spins until each read is done. */
